@@ -1,0 +1,5 @@
+import sys
+
+from envdoctor.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""What results mean: findings, fixes, bisection and changes between runs."""

@@ -1,0 +1,54 @@
+"""Files that are whole or absent, and names that follow from content."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import uuid
+from pathlib import Path
+
+import msgspec
+
+PARTIAL = ".partial-"
+
+
+def key_of(*parts: object) -> str:
+    """A stable name for plain data."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:20]
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def text_of(data: bytes) -> str:
+    """Text as editors and shells save it: UTF-8, or what its byte order mark says."""
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def write_whole(path: Path, content: str | bytes, *, durable: bool = False) -> None:
+    """Readers see the old file or the new one. `durable` makes that hold through a power cut too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(PARTIAL + uuid.uuid4().hex)
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        partial.unlink(missing_ok=True)
+        raise
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a tree, if it is there."""
+    if path.is_symlink() or path.is_file():
+        path.unlink(missing_ok=True)
+    elif path.exists():
+        # TemporaryDirectory's clean-up gets past read-only folders, and the move makes the tree vanish at once.
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=PARTIAL) as doomed:
+            shutil.move(path, doomed)

@@ -1,0 +1,1 @@
+"""Read a machine or pasted text, and judge it against results."""

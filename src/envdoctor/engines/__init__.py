@@ -1,0 +1,1 @@
+"""Places that make environments and run attempts in them."""

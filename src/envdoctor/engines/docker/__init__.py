@@ -1,0 +1,1 @@
+"""Environments as images, attempts as containers."""

@@ -1,0 +1,1 @@
+"""Environments as folders, attempts as processes of this machine."""

@@ -1,0 +1,48 @@
+"""What the supervisor saw of one step, and what is concluded from it."""
+
+from msgspec import Struct
+
+from envdoctor.outcome import Outcome
+
+
+class Frame(Struct, frozen=True):
+    """`function` is demangled, with its arguments, and None where no symbol covers the address."""
+
+    function: str | None
+    library: str
+
+
+class Death(Struct, frozen=True):
+    """A process that a crash signal killed. Frames are innermost first, from where the signal first struck."""
+
+    signal: str
+    program: str | None = None
+    frames: list[Frame] = []
+
+
+class Observed(Struct, frozen=True):
+    # As a shell gives it: 128 + N for signal N.
+    exit: int
+    seconds: float = 0
+    # Both streams as they arrived, capped; and the last 64 KiB of stderr alone.
+    output: str = ""
+    stderr: str = ""
+    # Whether the `output` pattern matched; None where there is none.
+    matched: bool | None = None
+    timed_out: bool = False
+    oom_killed: bool = False
+    # Free space in the working folder as the step ended.
+    free_bytes: int = 1 << 62
+    traced: bool = False
+    # In order. Untraced, only the shell's own death is here.
+    deaths: list[Death] = []
+
+
+class Judgement(Struct, frozen=True):
+    outcome: Outcome
+    summary: str = ""
+    signature: str | None = None
+    signal: str | None = None
+    process: str | None = None
+    frames: list[str] = []
+    python_frames: list[str] = []

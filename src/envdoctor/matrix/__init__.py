@@ -1,0 +1,1 @@
+"""The matrix file: read, validate, expand, select and sample."""

@@ -1,0 +1,129 @@
+"""A matrix as the rest of envdoctor sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from envdoctor.matrix.order import Order
+from envdoctor.matrix.problems import Node, Place, Problems
+from envdoctor.matrix.recipe import Recipe, Record
+from envdoctor.outcome import Outcome
+
+Values = dict[str, str]
+PackageKind = Literal["pip", "conda", "apt"]
+LATEST = "latest"
+NONE = "none"
+KEY_AXES = ("python", "base", "as_of")
+
+
+class Probe(Record, frozen=True):
+    run: str
+    match: str
+
+
+class Subject(Record, frozen=True):
+    """The thing whose version or content an axis's values are."""
+
+    kind: Literal["pip", "conda", "apt", "env", "python"]
+    name: str
+
+
+class Discovery(Record, frozen=True):
+    kind: Literal["pip", "conda"]
+    package: str
+    range: str | None = None
+    last: int | None = None
+    each: Literal["release", "minor", "major"] = "release"
+    prereleases: bool = False
+    yanked: bool = False
+
+
+class Expectation(Record, frozen=True):
+    """`outcomes` is empty for `any`."""
+
+    outcomes: tuple[Outcome, ...] = ()
+    signal: str | None = None
+    frame: str | None = None
+    output: str | None = None
+    recognize: tuple[str, ...] = ()
+    note: str | None = None
+    fix: str | None = None
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Recipe keys as they were typed, and where."""
+
+    keys: Mapping[str, Any]
+    place: Place
+
+
+@dataclass(frozen=True)
+class AxisValue:
+    """With `discovery` it stands for versions yet to be found, and each of those has this one's name as `group`."""
+
+    overlay: Overlay
+    subject: Subject | None = None
+    discovery: Discovery | None = None
+    group: str | None = None
+    recognize: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    values: Mapping[str, AxisValue]
+    subject: Subject | None = None
+    probe: Probe | None = None
+    recognize: tuple[str, ...] = ()
+    title: str | None = None
+    # Whether selectors may name values that it lacks, as they may where an index decides.
+    open: bool = False
+
+    @property
+    def order(self) -> Order:
+        if self.name == "as_of":
+            return "time"
+        return "debian" if self.subject and self.subject.kind == "apt" else "version"
+
+    def value(self, name: str) -> AxisValue:
+        """`include` and bisection bring values that are not listed."""
+        return self.values.get(name) or AxisValue(Overlay({}, ("axes", self.name)), self.subject)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    path: Path
+    shared: Overlay
+    axes: Mapping[str, Axis]
+    exclude: tuple[Mapping[str, list[str]], ...] = ()
+    include: tuple[Values, ...] = ()
+    expect: tuple[tuple[Mapping[str, list[str]], Expectation], ...] = ()
+    title: str | None = None
+    description: str | None = None
+    links: tuple[str, ...] = ()
+    tree: Node = field(default_factory=lambda: Node(None, (1, 1)), repr=False)
+
+    def problems(self) -> Problems:
+        return Problems(str(self.path), self.tree)
+
+
+class Cell(Struct, frozen=True, gc=False):
+    """`environment` is equal for cells that share one."""
+
+    id: str
+    values: Values
+    recipe: Recipe
+    environment: str
+
+
+_ESCAPES = str.maketrans({"%": "%25", ",": "%2C", "=": "%3D"})
+
+
+def cell_id(values: Mapping[str, str]) -> str:
+    return ",".join([f"{axis.translate(_ESCAPES)}={value.translate(_ESCAPES)}" for axis, value in values.items()])

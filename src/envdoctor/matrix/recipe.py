@@ -1,0 +1,90 @@
+"""A cell's finished recipe: every template rendered, every scalar converted. Results store these."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+DEFAULT_BASE = "debian:bookworm-slim"
+DEFAULT_PYTHON = "3.12"
+
+Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{20,64}\Z")]
+
+
+class Record(Struct, frozen=True, omit_defaults=True):
+    """Plain data that is stored without its defaults. Changing a default therefore changes the stored format."""
+
+
+class FileRef(Record, frozen=True):
+    """A local path with the digest of its content, a download, or a git checkout."""
+
+    path: str | None = None
+    digest: Digest | None = None
+    url: str | None = None
+    sha256: Digest | None = None
+    git: str | None = None
+    ref: str | None = None
+
+
+class LocalPackage(Record, frozen=True):
+    """A wheel, a source archive or a project folder named under `pip`."""
+
+    name: str
+    file: FileRef
+    extras: str = ""
+
+
+class Requirements(Record, frozen=True):
+    """The `pip` key, with every `-r` and `-c` file read in."""
+
+    named: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+    local: tuple[LocalPackage, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.named or self.local)
+
+
+class EnvironmentSpec(Record, frozen=True):
+    """The keys that change the environment."""
+
+    base: str | None = None
+    platform: str | None = None
+    apt: tuple[str, ...] = ()
+    python: str | None = None
+    conda: tuple[str, ...] = ()
+    pip: Requirements = Requirements()
+    pip_wheels_only: bool = False
+    pip_isolation: bool = True
+    pip_index: tuple[str, ...] = ()
+    as_of: str | None = None
+    sources: dict[str, FileRef] = {}
+    setup: tuple[str, ...] = ()
+    dockerfile: str | None = None
+
+    @property
+    def container_keys(self) -> list[str]:
+        """The keys in use that only a container engine can honour."""
+        return [key for key in ("base", "platform", "apt", "dockerfile") if getattr(self, key)]
+
+
+class Recipe(Record, frozen=True):
+    run: str
+    environment: EnvironmentSpec = EnvironmentSpec()
+    setup_timeout: float = 3600
+    files: dict[str, FileRef] = {}
+    env: dict[str, str] = {}
+    build: str | None = None
+    output: str | None = None
+    timeout: float = 600
+    build_timeout: float = 600
+    memory: int | None = None
+    network: bool = False
+    repeat: int | None = None
+    trace: bool = True
+    ignore_crashes: tuple[str, ...] = ()
+
+    @property
+    def local_files(self) -> list[FileRef]:
+        packages = (package.file for package in self.environment.pip.local)
+        return [file for file in (*self.files.values(), *self.environment.sources.values(), *packages) if file.digest]

@@ -1,0 +1,28 @@
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """How a cell ended."""
+
+    PASS = "pass"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    OOM = "oom"
+    BUILD_FAILED = "build-failed"
+    UNINSTALLABLE = "uninstallable"
+    UNAVAILABLE = "unavailable"
+    ERROR = "error"
+
+    @property
+    def measured(self) -> bool:
+        """Whether anything was learned about the cell."""
+        return self not in (Outcome.UNAVAILABLE, Outcome.ERROR)
+
+    @property
+    def failure(self) -> bool:
+        """Whether the repro met its environment and went wrong."""
+        return self in WORST_FIRST
+
+
+WORST_FIRST = (Outcome.OOM, Outcome.CRASH, Outcome.TIMEOUT, Outcome.FAIL, Outcome.BUILD_FAILED)

@@ -1,0 +1,1 @@
+"""Package indexes and downloads: list versions, resolve, fetch."""

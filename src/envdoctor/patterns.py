@@ -1,0 +1,28 @@
+"""Users' regular expressions, under a deadline."""
+
+from collections.abc import Iterator
+
+from envdoctor.errors import EnvdoctorError
+
+SECONDS = 2
+
+
+class SlowPattern(EnvdoctorError):
+    pass
+
+
+def readings(pattern: str, text: str) -> Iterator[str]:
+    """Each match's first group, or the whole match where there is no group."""
+    import regex
+
+    try:
+        for match in regex.finditer(pattern, text, regex.MULTILINE, timeout=SECONDS):
+            yield (match[1] if match.re.groups else match[0]) or ""
+    except TimeoutError:
+        raise SlowPattern(f"the regular expression {pattern!r} took over {SECONDS} s; simplify it") from None
+    except regex.error as error:
+        raise EnvdoctorError(f"{pattern!r} is not a regular expression: {error}") from None
+
+
+def first_reading(pattern: str, text: str) -> str | None:
+    return next(readings(pattern, text), None)

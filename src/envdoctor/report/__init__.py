@@ -1,0 +1,1 @@
+"""Results for readers: the site, the terminal, JUnit and Markdown."""

@@ -1,0 +1,198 @@
+"""The stored format. Fields may be added, with a default; none may be renamed or change its meaning."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from envdoctor.matrix.model import Expectation, Probe, Subject, Values
+from envdoctor.matrix.order import Order
+from envdoctor.matrix.recipe import Digest, Recipe, Record
+from envdoctor.outcome import Outcome
+
+FORMAT = 1
+
+Moment = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z")]
+# Relative to the matrix's folder, and named by content.
+LogPath = Annotated[str, Meta(pattern=r"\Alogs/[0-9a-zA-Z_-]+\.txt\Z")]
+# For each package that differs: its version before and after, None where it is absent.
+PackageChanges = dict[str, tuple[str | None, str | None]]
+
+
+class Host(Struct, frozen=True):
+    """Where the cells ran: for Docker, the engine's side."""
+
+    os: str
+    arch: str
+    cpu_flags: list[str] = []
+    engine: str = ""
+
+
+class Lock(Struct, frozen=True):
+    """Exactly what was installed. `apt`, `conda` and `pip` map names to versions; pip names are canonical."""
+
+    base: str | None = None
+    apt: dict[str, str] = {}
+    conda: dict[str, str] = {}
+    pip: dict[str, str] = {}
+    base_made_locally: bool = False
+    conda_builds: dict[str, str] = {}
+    pip_pins: list[str] = []
+    built_from_source: list[str] = []
+    commits: dict[str, str] = {}
+
+
+class Attempt(Struct, frozen=True):
+    outcome: Outcome
+    exit: int | None = None
+    seconds: float = 0
+    log: LogPath | None = None
+
+
+class Lapse(Record, frozen=True):
+    """The latest try learned nothing, so the cell still shows its measurement from before."""
+
+    outcome: Outcome
+    summary: str
+    at: Moment
+    log: LogPath | None = None
+
+
+class Fix(Record, frozen=True):
+    """A passing cell near a failing one."""
+
+    cell: str
+    change: Values
+    packages: PackageChanges = {}
+
+
+class CellResult(Struct, frozen=True):
+    id: str
+    values: Values
+    measured: Moment
+    outcome: Outcome
+    expected: bool = True
+    flaky: bool = False
+    summary: str = ""
+    signal: str | None = None
+    process: str | None = None
+    # Innermost first, without runtime frames. A frame with no symbol is its library in brackets: "[libfoo.so]".
+    frames: list[str] = []
+    python_frames: list[str] = []
+    signature: str | None = None
+    attempts: list[Attempt] = []
+    lock: Lock = Lock()
+    recipe: Recipe | None = None
+    platform: str = ""
+    dockerfile: LogPath | None = None
+    # The `expect` entry that applies, as an index into Results.expectations.
+    expectation: int | None = None
+    # What each probe printed, by axis.
+    readings: Values = {}
+    # Limits of this measurement, as sentences: it ran untraced, a cap was not enforced.
+    caveats: list[str] = []
+    fixes: list[Fix] = []
+    lapse: Lapse | None = None
+    # The matrix now gives this cell another recipe, so this result is shown but is evidence of nothing.
+    outdated: bool = False
+
+    @property
+    def evidence(self) -> bool:
+        """Whether findings, fixes and verdicts may rest on this cell."""
+        return not self.outdated and (self.outcome is Outcome.PASS or self.outcome.failure)
+
+    @property
+    def latest_outcome(self) -> Outcome:
+        return self.lapse.outcome if self.lapse else self.outcome
+
+
+class Finding(Struct, frozen=True):
+    """One failure under one condition. `when` holds only the axes that matter."""
+
+    outcome: Outcome
+    signature: str
+    when: dict[str, list[str]]
+    text: str
+    cells: int
+    untested: int
+    # From `example`, a cell that it covers.
+    example: str = ""
+    summary: str = ""
+    signal: str | None = None
+    frames: list[str] = []
+    # From the `expect` entry that foresaw this failure, if one did.
+    note: str | None = None
+    fix: str | None = None
+    link: str | None = None
+    recognize: list[str] = []
+
+
+class ValueInfo(Record, frozen=True):
+    subject: Subject | None = None
+    # Set on a discovered version: the name that stands for all that were found with it.
+    group: str | None = None
+    recognize: tuple[str, ...] = ()
+
+
+class AxisInfo(Record, frozen=True):
+    """How to order an axis, and how to read it from a machine or from pasted text."""
+
+    title: str | None = None
+    order: Order = "version"
+    probe: Probe | None = None
+    recognize: tuple[str, ...] = ()
+    values: dict[str, ValueInfo] = {}
+
+
+ChangeKind = Literal["regressed", "fixed", "changed", "new", "retired", "flaky"]
+
+
+class Change(Record, frozen=True):
+    """How a cell differs from the run before. A discovered value is compared with its predecessor, `before_cell`."""
+
+    kind: ChangeKind
+    cell: str
+    values: Values
+    text: str
+    before_cell: str | None = None
+    before: Outcome | None = None
+    after: Outcome | None = None
+    summary: str = ""
+    packages: PackageChanges = {}
+
+
+class Shard(Record, frozen=True):
+    """`grid` lists the cells of all shards together, so that a merge can tell what is missing."""
+
+    index: int
+    count: int
+    grid: list[str]
+
+
+class Results(Struct, frozen=True, kw_only=True):
+    """The state of a matrix after a run: results.json, and each file under runs/."""
+
+    format: int = FORMAT
+    name: str
+    started: Moment
+    # None while the run is under way.
+    finished: Moment | None = None
+    title: str | None = None
+    description: str | None = None
+    links: list[str] = []
+    # The matrix file as a reader would name it to `envdoctor matrix run`.
+    source: str = ""
+    host: Host
+    axes: dict[str, list[str]]
+    axis_info: dict[str, AxisInfo] = {}
+    # A combination is excluded when, for one entry, each of its axes has one of the listed values.
+    excluded: list[dict[str, list[str]]] = []
+    expectations: list[Expectation] = []
+    # Cells that were never run are absent.
+    cells: list[CellResult]
+    findings: list[Finding] = []
+    changes: list[Change] = []
+    # Cells that this run was to measure and has not: it is under way, or was interrupted.
+    pending: list[str] = []
+    shard: Shard | None = None
+    # Small local files by digest, as base64 of a gzipped tar, so that `replay` needs no matrix folder.
+    files: dict[Digest, str] = {}

@@ -1,0 +1,1 @@
+"""From cells to stored results: schedule, measure, bisect, replay, merge."""
