@@ -46,3 +46,5 @@ class Judgement(Struct, frozen=True):
     process: str | None = None
     frames: list[str] = []
     python_frames: list[str] = []
+    # The runtime's frames too, which an expectation's `frame` may name.
+    stack: list[str] = []

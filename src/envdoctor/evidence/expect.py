@@ -1,0 +1,34 @@
+"""Whether a cell did what the matrix said it would."""
+
+from envdoctor.evidence.observed import Judgement
+from envdoctor.matrix.model import Expectation
+from envdoctor.outcome import Outcome
+from envdoctor.patterns import first_reading
+
+
+def as_expected(judgement: Judgement, output: str, expectation: Expectation | None) -> bool:
+    """A cell that nothing was learned about contradicts nothing. A slow `output` pattern raises SlowPattern."""
+    outcome = judgement.outcome
+    if not outcome.measured:
+        return True
+    if expectation is None:
+        return outcome is Outcome.PASS
+    if not expectation.outcomes:
+        return True
+    if outcome not in expectation.outcomes:
+        return False
+    # Among several outcomes, details describe those that can have them: `[pass, crash]` with a signal allows a pass.
+    if outcome is Outcome.PASS and len(set(expectation.outcomes)) > 1:
+        return True
+    if (outcome is Outcome.CRASH or Outcome.CRASH not in expectation.outcomes) and not _same_crash(
+        judgement, expectation
+    ):
+        return False
+    return expectation.output is None or first_reading(expectation.output, output) is not None
+
+
+def _same_crash(judgement: Judgement, expectation: Expectation) -> bool:
+    if expectation.signal and expectation.signal != judgement.signal:
+        return False
+    frames = (*judgement.frames, *judgement.stack, *judgement.python_frames)
+    return not expectation.frame or any(expectation.frame in frame for frame in frames)

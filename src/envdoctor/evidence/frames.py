@@ -1,0 +1,97 @@
+"""Native frames as names that stay the same across compilers, versions and machines.
+
+Every pattern here is valid in Python and in JavaScript, because the report's page reads pasted stacks with them.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from envdoctor.evidence.observed import Frame
+
+LONGEST_NAME = 4000
+REWRITE_ROUNDS = 40
+
+# In order, each (pattern, literal replacement) is applied everywhere until nothing changes or the rounds run out.
+NAME_REWRITES = (
+    (r"\s+", " "),
+    (r" ?\[(?:clone |abi:)[^\[\]]*\]", ""),
+    (r"^ | $|@.*| ?\+ ?0x[0-9a-fA-F]+$|::h[0-9a-f]{16}$", ""),
+    (r"\(anonymous namespace\)::|(?<=std::)__(?:cxx11|1|ndk1)::", ""),
+    # Hidden from the rule that removes arguments, and put back after it.
+    (r"operator\(\)", "operator{}"),
+    (r"(?<!\.)\([^()]*\)(?: const\b| volatile\b| &&?)*", ""),
+    (r"(?<!\.)\(.*", ""),
+    (r"operator\{\}", "operator()"),
+    (r"\{lambda#\d+\}|<lambda>|'lambda\d*'|\$_\d+", "{lambda}"),
+    (r"(?<=.)(?<!operator)(?<!operator<) ?<[^<>]*>", ""),
+    # Rust's `<Type as Trait>::method`.
+    (r"^<|(?: as [\w:]+)?>(?=::)", ""),
+    # A return type, or "non-virtual thunk to".
+    (r"^(?:(?![^ ]*\boperator\b)[^ ]+ +(?=[^ ]))+", ""),
+    (r"\.(?:cold|isra|constprop|part|lto_priv|llvm|localalias|__uniq|_omp_fn|\d+)(?:\.\d+)*(?=\.| ?$)| $", ""),
+)
+
+# Frames that many unrelated crashes share. Each is searched for in a name from `function_name`.
+RUNTIME_FUNCTIONS = (
+    r"^_*(?:GI_+)?(?:abort|raise|gsignal|kill|tgkill|syscall|exit|start|clone3?|restore_rt|sigtramp)$",
+    r"^_*(?:GI_|libc_|pthread_|assert_|stack_chk_|fortify_|chk_fail|run_exit_handlers|dl_|IO_|kernel_)",
+    r"^(?:start_thread|thread_start|call_init|malloc_printerr|malloc_consolidate|unlink_chunk|munmap_chunk)$",
+    r"^(?:_int_)?(?:malloc|calloc|realloc|c?free)(?:_[a-z_]*chunk)?$|^operator (?:new|delete)\b",
+    r"^(?:mem(?:cpy|move|set|cmp|chr)|str(?:n?len|n?cpy|n?cmp|n?cat|r?chr|dup)|v?(?:f|s|sn)?printf|f?puts)$",
+    r"^__(?:mem|str|wcs|v?f?printf)",
+    r"^(?:__cxa_|__cxxabiv1::|__gxx_personality|__gnu_cxx::|_Unwind_|std::|__clang_call_terminate)",
+    r"^_*(?:asan|lsan|msan|tsan|ubsan|sanitizer|interceptor|interception)(?:_|::)",
+    r"^(?:core::|alloc::|_*rust_|runtime\.)",
+    r"^(?:_?Py_|_Py[A-Z]|pymain_|pyrun_|faulthandler_|fatal_error|ffi_|_ctypes_|__Pyx_|_TAIL_CALL_)",
+    r"^Py(?:Eval|Object|Run|Err|Import|Number|Sequence|Mapping|Iter|Type|C?Function|Method|Module|Vectorcall|Mem|Gen"
+    r"|Dict|List|Tuple|Set|Long|Float|Unicode|Bytes|Frame|Thread|ThreadState|GILState|Arg|CFuncPtr)_",
+    r"^(?:cfunction_|method_vectorcall|slot_(?:tp|nb|sq|mp)_|builtin_(?:exec|eval|__)|run_eval_code_obj)",
+    r"^(?:call_function|fast_function|function_call|function_code_fastcall|do_call(?:_core)?|ext_do_call|run_mod)$",
+    r"^(?:method_call|type_call|object_vacall|none_dealloc|subtype_dealloc|binary_op1?|t_bootstrap|thread_run)$",
+)
+
+# Each is searched for in a library's file name.
+RUNTIME_LIBRARIES = (
+    r"^lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+|c\+\+(?:abi)?|unwind|ffi|[almt]san|ubsan)(?:[-.][\w.]*)?\.so\b",
+    r"^(?:ld-|libc\.musl|libclang_rt\.|linux-vdso|linux-gate|\[vdso)",
+    r"^(?:lib)?python[\d.]*[dmtu]*(?:\.so[\d.]*)?$",
+    r"^_ctypes\.",
+)
+
+_REWRITES = [(re.compile(pattern), replacement) for pattern, replacement in NAME_REWRITES]
+_RUNTIME_FUNCTION = re.compile("|".join(RUNTIME_FUNCTIONS))
+_RUNTIME_LIBRARY = re.compile("|".join(RUNTIME_LIBRARIES))
+
+
+@lru_cache(maxsize=4096)
+def function_name(raw: str) -> str:
+    """A demangled name without its return type, arguments, template arguments or the optimiser's suffixes."""
+    name = raw[:LONGEST_NAME]
+    for pattern, replacement in _REWRITES:
+        for _ in range(REWRITE_ROUNDS):
+            name, before = pattern.sub(replacement, name), name
+            if name == before:
+                break
+    return name
+
+
+def is_runtime(name: str, library: str = "") -> bool:
+    """Whether a frame belongs to the C or C++ runtime, a sanitizer or the interpreter, and so tells no bug apart."""
+    return bool(_RUNTIME_FUNCTION.search(name) or _RUNTIME_LIBRARY.search(file_name(library)))
+
+
+def file_name(path: str) -> str:
+    return path.removesuffix(" (deleted)").rpartition("/")[2]
+
+
+def label(frame: Frame) -> str:
+    """A frame with no symbol is its library in brackets, and one with neither is empty."""
+    if name := function_name(frame.function or ""):
+        return name
+    return f"[{file_name(frame.library)}]" if frame.library else ""
+
+
+def own_frames(frames: Iterable[Frame]) -> list[str]:
+    """The labels of the frames that are not the runtime's."""
+    return [name for frame in frames if (name := label(frame)) and not is_runtime(name, frame.library)]

@@ -1,0 +1,56 @@
+"""What stays the same when one bug shows in two environments, and differs between two bugs."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from envdoctor.disk import key_of
+
+# Wording that gets corrected from one release to the next.
+_FILLER = frozenset(
+    {"a", "an", "the", "is", "are", "was", "be", "been", "not", "to", "of", "in", "at", "on", "for", "has", "have"}
+    | {"can", "cannot", "could", "t", "s", "do", "does", "did", "error", "fatal"}
+)
+_SENTENCE_END = re.compile(r"(?<=[^.\s])[.!?] +(?=[A-Z])|[;,] did you mean")
+_QUALIFIER = re.compile(r"(?<![\w.<>])[\w.<>]+\.(?=\w+\(\))")
+_PATH = re.compile(r"(?<![^\s'\"(=])[^\s'\"(=/]*/[^\s'\"]*")
+_VARYING = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
+# A function that appears this often in one stack is recursing.
+_RECURSION = 8
+
+
+def signature(*parts: object) -> str:
+    return key_of(*parts)[:12]
+
+
+def gist(message: str) -> list[str]:
+    """The words of a message's first sentence, without filler, numbers, addresses or paths."""
+    sentence = _SENTENCE_END.split(message, maxsplit=1)[0]
+    sentence = _PATH.sub(" ", _QUALIFIER.sub("", sentence))
+    words = re.findall(r"\w+", re.sub(r"(?<!\w)tmp\.\w+", " ", sentence))
+    # A quoted single letter is a name, although "a" is also filler.
+    quoted = re.findall(r"['\"‘`]([^\W\d])['\"’`]", sentence)  # noqa: RUF001
+    return sorted({word for word in map(str.lower, words) if _telling(word)}.union(quoted))
+
+
+def _telling(word: str) -> bool:
+    return word not in _FILLER and not _VARYING.fullmatch(word)
+
+
+def crash_site(frames: Sequence[str]) -> str:
+    """The frame that names a crash. A stack overflows anywhere in its cycle, so one member stands for all."""
+    counts = Counter(frames)
+    site = frames[0]
+    if counts[site] >= _RECURSION and not site.startswith("["):
+        site = min(name for name, count in counts.items() if count >= _RECURSION - 1 and not name.startswith("["))
+    if site.startswith("["):
+        return f"[{unversioned(site[1:-1])}]"
+    if site.startswith("__pyx_"):
+        # Cython numbers the functions of a module.
+        return re.sub(r"\d+", "", site)
+    return re.sub(r"(?i)_(?:avx\w*|sse\d\w*|fma\d?|neon|asimd\w*|sve|x86_v\d)$", "", site)
+
+
+def unversioned(file: str) -> str:
+    """`libfoo-1a2b3c4d.so.5.1`, `_foo.cpython-311.so` or `python3.11` without what releases change."""
+    return re.sub(r"(?:-[0-9a-f]{8}|(?<![-\d])[-\d]+)$", "", file.partition(".")[0]) or file
