@@ -1,0 +1,82 @@
+"""One reading and one answer for each matrix of a source, the most pressing first."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.doctor.machine import Machine
+from envdoctor.doctor.model import NOT_INSTALLED, Answer, Reading
+from envdoctor.doctor.paste import Paste, trimmed
+from envdoctor.doctor.probes import Prober, shown
+from envdoctor.doctor.search import Search
+from envdoctor.doctor.verdict import judge
+from envdoctor.errors import EnvdoctorError, suggest
+from envdoctor.matrix.model import NONE
+from envdoctor.report.doctor_guide import guide_of
+from envdoctor.report.doctor_model import Guide
+from envdoctor.results.model import AxisInfo, Results
+
+_MOST_PRESSING_FIRST = ("broken", "depends", "unknown", "ok")
+
+
+class Checkup(Struct, frozen=True):
+    results: Results
+    answer: Answer
+    # Whether the user has anything that this matrix is about. Every machine has a Python, so that is not enough.
+    concerned: bool
+    symptomatic: bool
+
+
+def check(
+    sources: Sequence[Results], reader: Machine | Paste, settings: Mapping[str, str], prober: Prober
+) -> list[Checkup]:
+    axes = dict.fromkeys(axis for results in sources for axis in results.axes)
+    for name in settings:
+        if name not in axes:
+            raise EnvdoctorError(f'--set names no axis: "{name}". {suggest(name, axes)}')
+    return sorted((_checkup(results, reader, settings, prober) for results in sources), key=_urgency)
+
+
+def _checkup(results: Results, reader: Machine | Paste, settings: Mapping[str, str], prober: Prober) -> Checkup:
+    guide = guide_of(results)
+    reading = reader.read(guide)
+    # What the user sets replaces what was read, and so does away with any doubt about it.
+    notes = [note for note in reading.notes if not any(f" gives {axis} as " in note for axis in settings)]
+    reading = replace(reading, values={**reading.values, **settings}, notes=notes)
+    if isinstance(reader, Machine):
+        reading = _probed(results, guide, reading, prober)
+    answer = judge(guide, reading)
+    concerned = bool(reading.symptoms) or answer.cell is not None or _has_something(guide, reading)
+    return Checkup(results, answer, concerned or any(axis in results.axes for axis in settings), bool(reading.symptoms))
+
+
+def _probed(results: Results, guide: Guide, reading: Reading, prober: Prober) -> Reading:
+    """A program may be there although its package is not: built by hand, say."""
+    values, notes = dict(reading.values), list(reading.notes)
+    for axis in guide.axes:
+        probe = results.axis_info.get(axis.name, AxisInfo()).probe
+        if not probe or values.get(axis.name, NOT_INSTALLED) != NOT_INSTALLED:
+            continue
+        output = prober.output(axis.name, probe)
+        if output is None:
+            values.pop(axis.name, None)
+            notes.append(f"To read {axis.name}, allow this command with --run-probes: {shown(probe)}")
+        elif found := trimmed(axis, Search(output).find(probe.match)):
+            values[axis.name] = found[0]
+        else:
+            notes.append(f"The probe for {axis.name} gave no reading: {shown(probe)}")
+    return replace(reading, values=values, notes=notes)
+
+
+def _has_something(guide: Guide, reading: Reading) -> bool:
+    read = (reading.values.get(axis.name) for axis in guide.axes if axis.name != "python")
+    dated = any(axis.order == "time" for axis in guide.axes)
+    return any(value not in (None, NONE, NOT_INSTALLED) for value in read) or (
+        dated and any(package.kind == "pip" and reading.has(package.key) for package, _ in guide.pins)
+    )
+
+
+def _urgency(checkup: Checkup) -> tuple[bool, bool, bool, int]:
+    verdict = checkup.answer.verdict
+    return verdict != "broken", not checkup.concerned, not checkup.symptomatic, _MOST_PRESSING_FIRST.index(verdict)

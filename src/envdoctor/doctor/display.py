@@ -1,0 +1,67 @@
+"""Answers as they are printed. Every string may come from a stranger's results, so none keeps its escapes."""
+
+import json
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
+
+import msgspec
+
+from envdoctor.doctor.checkup import Checkup
+from envdoctor.report.plain_text import one_line, printable
+
+_HEADINGS = {
+    "ok": ("✓ ok", "32"),
+    "broken": ("✕ broken", "31"),
+    "depends": ("? depends", "33"),
+    "unknown": ("? unknown", "33"),
+}
+
+
+def print_json(checkups: Sequence[Checkup], stream: TextIO) -> None:
+    """The most pressing answer, and for a site all of them under `matrices`."""
+    answers = [msgspec.to_builtins(checkup.answer) for checkup in checkups]
+    document = answers[0] | ({"matrices": answers} if len(answers) > 1 else {})
+    print(json.dumps(_printable(document), indent=2), file=stream)
+
+
+def _printable(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {printable(key): _printable(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_printable(item) for item in data]
+    return printable(data) if isinstance(data, str) else data
+
+
+def print_checkups(checkups: Sequence[Checkup], stream: TextIO) -> None:
+    colour = stream.isatty() and not os.environ.get("NO_COLOR")
+    told = [c for c in checkups if len(checkups) == 1 or c.concerned or c.answer.verdict == "broken"]
+    blocks = ["\n".join(_lines(checkup, colour)) for checkup in told]
+    if others := [one_line(checkup.results.name) for checkup in checkups[len(told) :]]:
+        blocks.append(f"Nothing was read that {'these matrices vary' if len(others) > 1 else 'this matrix varies'}:")
+        blocks[-1] += f" {', '.join(others)}. Check one alone to see what it needs."
+    encoding = stream.encoding or "utf-8"
+    print("\n\n".join(blocks).encode(encoding, "replace").decode(encoding), file=stream)
+
+
+def _lines(checkup: Checkup, colour: bool) -> Iterator[str]:
+    def bold(text: str, code: str = "1") -> str:
+        return f"\x1b[1;{code}m{text}\x1b[0m" if colour else text
+
+    results, answer = checkup.results, checkup.answer
+    title = f"{results.name}: {results.title}" if results.title else results.name
+    yield f"{bold(one_line(title))} (measured {results.started[:10]})"
+    yield "Read: " + (", ".join(one_line(f"{axis} {value}") for axis, value in answer.values.items()) or "no axis")
+    yield ""
+    yield f"{bold(*_HEADINGS[answer.verdict])}: {one_line(answer.text[0])}"
+    yield from (f"  {one_line(sentence)}" for sentence in answer.text[1:])
+    if answer.finding and answer.finding.link:
+        yield f"  {one_line(answer.finding.link)}"
+    unread = [axis for axis in results.axes if axis not in answer.values and axis != "as_of"]
+    if unread and answer.verdict in ("depends", "unknown"):
+        yield "  Name what you have with " + " ".join(f"--set {shlex.quote(one_line(axis))}=VALUE" for axis in unread)
+    for position, fix in enumerate(answer.fixes):
+        yield f"\n{bold('Fix:')} {one_line(fix.text)}" if position == 0 else f"{bold('Or:')}  {one_line(fix.text)}"
+        if fix.command:
+            yield f"     {printable(fix.command)}"

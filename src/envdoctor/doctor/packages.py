@@ -1,0 +1,20 @@
+"""From a package's version to the value of its axis."""
+
+import re
+
+from envdoctor.report.doctor_model import Guide, GuideAxis, Package
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name.lower())
+
+
+def packages_in(guide: Guide) -> list[Package]:
+    on_axes = (package for axis in guide.axes for package in axis.packages)
+    return list(dict.fromkeys([*on_axes, *(package for package, _ in guide.pins)]))
+
+
+def labelled(axis: GuideAxis, package: Package, version: str) -> str:
+    """Where packages share an axis, one's version must not pass for the other's."""
+    owner = next((value.package for value in axis.values if value.name == version), None)
+    return f"{package.name} {version}" if owner and owner != package else version

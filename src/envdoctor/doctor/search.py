@@ -1,0 +1,39 @@
+"""A stranger's regular expressions, under one deadline for them all."""
+
+import re
+import time
+from math import prod
+
+from envdoctor import patterns
+from envdoctor.errors import EnvdoctorError
+
+# `regex` writes counted repeats out in full, before its own deadline starts.
+_LONGEST_WRITTEN_OUT = 500_000
+
+
+class Search:
+    """A pattern that is broken or too slow finds nothing, and is listed in `skipped`."""
+
+    def __init__(self, text: str) -> None:
+        self.skipped: set[str] = set()
+        self._text = text
+        self._seconds_left = float(patterns.SECONDS)
+
+    def find(self, pattern: str) -> list[str]:
+        began = time.monotonic()
+        try:
+            if self._seconds_left > 0 and _modest(pattern):
+                return list(patterns.readings(pattern, self._text))
+        except (EnvdoctorError, MemoryError, RecursionError, ValueError, OverflowError):
+            pass
+        finally:
+            self._seconds_left -= time.monotonic() - began
+        self.skipped.add(pattern)
+        return []
+
+
+def _modest(pattern: str) -> bool:
+    if len(pattern) > 5000 or ("{" in pattern and re.search(r"\(\?\w*x", pattern) and "#" in pattern):
+        return False
+    counts = re.findall(r"\{([0-9]{1,20})", re.sub(r"\s", "", pattern))
+    return len(pattern) * prod(max(int(count), 1) for count in counts) <= _LONGEST_WRITTEN_OUT

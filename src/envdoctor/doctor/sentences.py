@@ -1,0 +1,59 @@
+"""What a set of cells does, in words."""
+
+from collections.abc import Sequence
+
+from envdoctor.doctor.cells import fails
+from envdoctor.outcome import Outcome
+from envdoctor.report.doctor_model import Guide, GuideCell
+
+MOST_NAMED = 8
+_VERBS = {
+    Outcome.OOM: "runs out of memory",
+    Outcome.CRASH: "crashes",
+    Outcome.TIMEOUT: "hangs",
+    Outcome.FAIL: "fails",
+    Outcome.BUILD_FAILED: "does not build",
+}
+_Box = dict[int, dict[str | None, None]]
+
+
+def list_of(items: Sequence[str], word: str) -> str:
+    if len(items) > MOST_NAMED:
+        items = [*items[: MOST_NAMED - 1], f"{len(items) - MOST_NAMED + 1} more"]
+    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def behaviour(guide: Guide, cells: Sequence[GuideCell], unread: Sequence[int], word: str) -> str:
+    """Such as "passes" or "crashes unless model is none". `word` is the form to prefer where both are true."""
+    failing, passing = [cell for cell in cells if fails(cell)], [cell for cell in cells if not fails(cell)]
+    if not failing:
+        return "passes"
+    outcomes = {cell.outcome for cell in failing}
+    verb = list_of([verb for outcome, verb in _VERBS.items() if outcome in outcomes], "or") or "fails"
+    said = f"sometimes {verb}" if all(cell.flaky for cell in failing) else verb
+    if not passing:
+        return said
+    forms = {"when": _condition(guide, failing, passing, unread), "unless": _condition(guide, passing, failing, unread)}
+    form = next((name for name in (word, *forms) if forms[name]), None)
+    if form:
+        return f"{said} {form} {forms[form]}"
+    return f"{said} in {len(failing)} of {len(cells)} measured configurations"
+
+
+def _condition(guide: Guide, inside: list[GuideCell], outside: list[GuideCell], unread: Sequence[int]) -> str | None:
+    """The values of the unread axes that hold all of `inside` and none of `outside`."""
+
+    def leaks(box: _Box) -> bool:
+        return any(all(cell.values[position] in values for position, values in box.items()) for cell in outside)
+
+    sides = {position: dict.fromkeys(cell.values[position] for cell in inside) for position in unread}
+    box = {position: values for position, values in sides.items() if None not in values}
+    if leaks(box):
+        return None
+    for needless in list(box):
+        without = {position: values for position, values in box.items() if position != needless}
+        box = box if leaks(without) else without
+    return " and ".join(
+        f"{guide.axes[position].name} is {list_of([str(value) for value in values], 'or')}"
+        for position, values in box.items()
+    )
