@@ -1,0 +1,99 @@
+"""What the page shows of an opened cell, in scripts that it loads on demand: fetch() fails on file://."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from envdoctor.disk import write_whole
+from envdoctor.report.history import History, Span
+from envdoctor.report.logs import excerpt, telling_log
+from envdoctor.report.marks import flags_of, mark_of, outcome_mark
+from envdoctor.report.plain_text import printable
+from envdoctor.report.wording import change_to, package_moves, replay_command, run_command, web_link
+from envdoctor.results.model import CellResult, Lock, Results
+
+DATA_FOLDER = "data"
+CELLS_PER_CHUNK = 100
+_LOG_BYTES = {True: 16_000, False: 3_000}
+_MOST_FIXES = 5
+
+
+def write_chunk(folder: Path, content: object) -> str:
+    """Named by content, so that no browser pairs a new page with an old chunk."""
+    # As one string, which parses faster than a literal and keeps a key named __proto__ an ordinary key.
+    data = msgspec.json.encode(msgspec.json.encode(content).decode())
+    name = f"{DATA_FOLDER}/{hashlib.sha256(data).hexdigest()[:20]}.js"
+    script = b"document.currentScript.deliver(" + data + b");\n"
+    path = folder / name
+    if not path.is_file() or path.stat().st_size != len(script):
+        write_whole(path, script)
+    return name
+
+
+def detail_chunks(folder: Path, results: Results, history: History) -> Iterator[object]:
+    for start in range(0, len(results.cells), CELLS_PER_CHUNK):
+        cells = results.cells[start : start + CELLS_PER_CHUNK]
+        # Cells that share an environment share a lock, which is most of their size.
+        locks: dict[bytes, int] = {}
+        details = [
+            _details(results, cell, history.spans[cell.id])
+            | {"lock": locks.setdefault(msgspec.json.encode(_installed(cell.lock)), len(locks))}
+            for cell in cells
+        ]
+        yield {"cells": details, "locks": [msgspec.Raw(lock) for lock in locks], "texts": _texts(folder, cells)}
+
+
+def _installed(lock: Lock) -> Mapping[str, object]:
+    return {
+        "base": lock.base and lock.base + (" (made locally)" if lock.base_made_locally else ""),
+        "packages": {"pip": lock.pip, "conda": lock.conda, "apt": lock.apt, "git": lock.commits},
+        "built": lock.built_from_source,
+    }
+
+
+def _texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | None]:
+    wanted = {}
+    for cell in cells:
+        wanted[telling_log(cell)] = _LOG_BYTES[cell.outcome != "pass"]
+        wanted[cell.dockerfile] = _LOG_BYTES[True]
+    return {log: excerpt(folder, log, size) for log, size in wanted.items() if log}
+
+
+def _details(results: Results, cell: CellResult, spans: list[Span]) -> dict[str, object]:
+    index = cell.expectation
+    expectation = results.expectations[index] if index is not None and 0 <= index < len(results.expectations) else None
+    foreseen = expectation if cell.expected and not cell.outdated and cell.outcome.measured else None
+    details = {
+        "values": list(cell.values.items()),
+        "outcome": cell.outcome,
+        "mark": mark_of(cell),
+        "was": outcome_mark(cell.outcome, cell.signal).word if cell.outdated else None,
+        "flags": flags_of(cell),
+        "measured": cell.measured,
+        "platform": cell.platform,
+        "summary": printable(cell.summary),
+        "expected": None if cell.expected else " or ".join(expectation.outcomes) if expectation else "pass",
+        "note": foreseen and foreseen.note,
+        "fix": foreseen and foreseen.fix,
+        "link": foreseen and web_link(foreseen.link),
+        "lapse": cell.lapse,
+        "caveats": cell.caveats,
+        "fixes": [
+            {"cell": fix.cell, "text": f"Change {change_to(fix.change)}", "packages": package_moves(fix.packages)}
+            for fix in cell.fixes[:_MOST_FIXES]
+        ],
+        "frames": cell.frames,
+        "pythonFrames": cell.python_frames,
+        "readings": list(cell.readings.items()),
+        "attempts": [(outcome_mark(each.outcome), each.exit, each.seconds, each.log) for each in cell.attempts],
+        "log": telling_log(cell),
+        "dockerfile": cell.dockerfile,
+        "history": [
+            (outcome_mark(span.outcome, span.signal), span.flaky, span.first, span.last, span.runs) for span in spans
+        ],
+        "run": printable(run_command(results, cell.id)),
+        "replay": printable(replay_command(cell.id)) if cell.recipe and cell.outcome.measured else None,
+    }
+    return {key: value for key, value in details.items() if value}

@@ -1,0 +1,56 @@
+"""What the index and the feed need of one matrix. It is kept in its folder, so that a run reads no other's history."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from envdoctor.disk import key_of, write_whole
+from envdoctor.report.feed import Entry, entry_of
+from envdoctor.report.history import History
+from envdoctor.report.verdict import Verdict
+from envdoctor.report.wording import title_of
+from envdoctor.results.document import RESULTS_FILE, run_files
+from envdoctor.results.model import Results
+
+_DIGEST_FILE = "data/digest.json"
+_MOST_FINDINGS = 2
+
+
+class Digest(Struct, frozen=True):
+    """`made_from` stands for the stored files as they were when it was made."""
+
+    made_from: str
+    name: str
+    title: str
+    verdict: Verdict
+    findings: list[str]
+    more_findings: int
+    entries: list[Entry]
+
+
+def state_of(folder: Path) -> str:
+    stored = (folder / RESULTS_FILE).stat()
+    return key_of(folder.name, stored.st_size, stored.st_mtime_ns, [path.name for path in run_files(folder)])
+
+
+def write_digest(folder: Path, made_from: str, results: Results, verdict: Verdict, history: History) -> Digest:
+    digest = Digest(
+        made_from=made_from,
+        name=folder.name,
+        title=title_of(results),
+        verdict=verdict,
+        findings=[finding.text for finding in results.findings[:_MOST_FINDINGS]],
+        more_findings=len(results.findings[_MOST_FINDINGS:]),
+        entries=[entry_of(results, folder.name, dated) for dated in history.events],
+    )
+    write_whole(folder / _DIGEST_FILE, msgspec.json.encode(digest))
+    return digest
+
+
+def current_digest(folder: Path) -> Digest | None:
+    try:
+        digest = msgspec.json.decode((folder / _DIGEST_FILE).read_bytes(), type=Digest)
+        return digest if digest.made_from == state_of(folder) else None
+    except (OSError, ValueError):
+        return None

@@ -1,0 +1,154 @@
+"""GitHub-flavoured Markdown, short enough for a job summary or a comment in a bug thread."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+from envdoctor.report.diagnoses import Diagnosis, asides_of, diagnoses_of
+from envdoctor.report.events import Event, latest_events
+from envdoctor.report.layout import Layout, Slot, layout_of
+from envdoctor.report.marks import flags_of
+from envdoctor.report.plain_text import counted, one_line
+from envdoctor.report.verdict import verdict_of
+from envdoctor.report.wording import configuration, readable_moment, run_command, some_of, title_of, web_link
+from envdoctor.results.model import Results
+
+# GitHub refuses a comment of more than 65,536 characters.
+_MOST_CHARACTERS = 60_000
+_MOST_GRID_CHARACTERS = 15_000
+_MOST_ITEMS = 10
+_LONGEST_TEXT = 600
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)|:(?=//|\w+:)|(?<=www)\.")
+
+
+def markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
+    room = _MOST_CHARACTERS // max(len(matrices), 1)
+    sections = []
+    for results, folder in matrices:
+        page = web_link(site_url and f"{site_url.rstrip('/')}/{quote(folder.name)}/index.html")
+        sections += _within(room, _blocks(results, page))
+    return "\n\n".join(sections) + "\n"
+
+
+def _within(room: int, blocks: Iterable[str]) -> Iterator[str]:
+    for block in blocks:
+        room -= len(block) + 2
+        if room < 0:
+            yield "The rest is in the full report."
+            return
+        yield block
+
+
+def _shortened(text: str) -> str:
+    text = one_line(text)
+    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+
+
+def _text(text: str) -> str:
+    """GitHub finds mentions after it has undone escapes, so a word joiner parts each @ from its name."""
+    return _MARKUP.sub(r"\\\g<0>", _shortened(text)).replace("@", "@\u2060")
+
+
+def _code(text: str) -> str:
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _link(label: str, url: str) -> str:
+    return f"[{label}]({quote(url, safe=':/?#@!$&*+,;=%')})"
+
+
+def _blocks(results: Results, page: str | None) -> Iterator[str]:
+    verdict = verdict_of(results)
+    facts = [
+        f"**{verdict.text}**",
+        verdict.unexpected and f"{verdict.unexpected:,} unexpected",
+        verdict.newest and f"measured {readable_moment(verdict.newest)}",
+        page and _link("full report", page),
+    ]
+    yield f"## {_text(title_of(results))}"
+    yield " · ".join(str(fact) for fact in facts if fact)
+    yield from (f"> {caveat}" for caveat in (verdict.partial, *verdict.caveats) if caveat)
+    yield from _list("Since the run before", "change", [_event(event) for event in latest_events(results)])
+    yield from _list("Findings", "finding", [_finding(diagnosis) for diagnosis in diagnoses_of(results)])
+    asides = [
+        _item(f"{aside.heading}: {_text(some_of(aside.configurations, 3, '; '))}", _summary(aside.reason))
+        for aside in asides_of(results)
+    ]
+    yield from _list("Also worth knowing", "reason", asides)
+    yield from _grid(results)
+    if results.findings:
+        yield f"Reproduce: {_code(one_line(run_command(results, results.findings[0].example)))}"
+
+
+def _summary(text: str) -> str | None:
+    return _code(shown) if (shown := _shortened(text)) else None
+
+
+def _item(first: str, *details: str | None) -> str:
+    return "\n".join([f"- {first}", *(f"  - {detail}" for detail in details if detail)])
+
+
+def _list(heading: str, noun: str, items: list[str]) -> Iterator[str]:
+    if items:
+        rest = [f"- and {counted(len(items) - _MOST_ITEMS, f'more {noun}')}"] if len(items) > _MOST_ITEMS else []
+        yield "\n".join([f"### {heading}", "", *items[:_MOST_ITEMS], *rest])
+
+
+def _event(event: Event) -> str:
+    return _item(
+        f"**{event.heading}:** {_text(some_of(event.configurations, 3, '; '))}",
+        _summary(event.summary),
+        " · ".join(f"{label}: {_text(build)}" for label, build in event.builds),
+        f"Packages: {_text(some_of(event.packages, 6))}" if event.packages else None,
+    )
+
+
+def _finding(diagnosis: Diagnosis) -> str:
+    finding = diagnosis.finding
+    remedies = [
+        _text(f"{remedy.text} ({remedy.reach})")
+        + (f"; that moves {_text(some_of(remedy.packages, 6))}" if remedy.packages else "")
+        for remedy in diagnosis.remedies
+    ]
+    link = web_link(finding.link)
+    return _item(
+        f"**{_text(finding.text)}** ({diagnosis.extent})",
+        _summary(finding.summary),
+        finding.note and _text(finding.note),
+        finding.fix and f"Fix: {_text(finding.fix)}",
+        *remedies,
+        link and _link(_text(link), link),
+    )
+
+
+def _grid(results: Results) -> Iterator[str]:
+    layout = layout_of(results)
+    tables = "\n\n".join(_tables(layout))
+    if len(tables) > _MOST_GRID_CHARACTERS:
+        yield f"The grid of {len(results.cells):,} configurations is in the full report."
+    elif tables:
+        yield f"### Every configuration\n\n{tables}"
+        yield from [f"With {_text(configuration(layout.fixed))}."] if layout.fixed else []
+
+
+def _tables(layout: Layout) -> Iterator[str]:
+    for panel in layout.panels:
+        yield from [f"**{_text(configuration(panel.values))}**"] if panel.values else []
+        head = [f"{layout.row_axis} ↓ {layout.column_axis} →", *layout.varying[layout.column_axis or ""]]
+        yield _table(head, [[_text(value), *map(_slot, slots)] for value, slots in panel.rows])
+    if layout.listed:
+        axes = layout.listed_axes
+        rows = [[*(_text(values.get(axis, "")) for axis in axes), _slot(slot)] for values, slot in layout.listed]
+        yield _table([*axes, "result"], rows)
+
+
+def _table(head: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [[*map(_text, head)], ["---"] * len(head), *rows])
+
+
+def _slot(slot: Slot) -> str:
+    text = _text(f"{slot.mark.glyph} {slot.mark.word}")
+    flags = ", ".join(flag.name for flag in flags_of(slot.cell)) if slot.cell else ""
+    return (f"**{text}**" if slot.mark.tone in ("crash", "fail") else text) + (f" ({flags})" if flags else "")

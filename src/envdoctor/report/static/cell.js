@@ -1,0 +1,140 @@
+// A cell, opened. cell_details.py writes what is shown here.
+const dialog = byId("cell");
+const TICKS = 40;
+const paragraph = (text, className = "") => text && make("p", { className }, text);
+const section = (title, ...content) => content.flat().some(Boolean) && make("section", {}, title && make("h3", {}, title), content);
+const disclosure = (title, ...content) => make("details", {}, make("summary", {}, title), content);
+const readable = (moment) => `${moment.slice(0, 10)} ${moment.slice(11, 16)} UTC`;
+const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+const stack = (frames) => frames && make("ol", { className: "frames", tabIndex: 0 }, frames.map((frame) => make("li", {}, frame)));
+
+function overview(cell) {
+  const { lapse, was, mark: [tone] } = cell;
+  const notices = [
+    was && `The matrix now gives this cell another recipe, so this result (${was}) is evidence of nothing.`,
+    lapse && [
+      `The latest try, on ${readable(lapse.at)}, learned nothing (${lapse.outcome}: ${lapse.summary}). This is the result from before. `,
+      lapse.log && make("a", { href: lapse.log }, "Its log"),
+    ],
+    tone === "unknown" && "Nothing was learned. This says nothing about whether the configuration works.",
+    ...(cell.flags ?? []).map(([name]) => ({
+      unexpected: cell.expected?.split(" or ").includes(cell.outcome)
+        ? "Unexpected: this is not the failure that the matrix describes."
+        : `Unexpected: the matrix expects ${cell.expected}.`,
+      flaky: "Flaky: its attempts differed, and the worst is shown.",
+    })[name]),
+  ];
+  return section("",
+    paragraph(cell.summary, "lead"),
+    paragraph([`${tone === "unknown" ? "Tried" : "Measured"} ${readable(cell.measured)}`, cell.platform && ` on ${cell.platform}`], "quiet small"),
+    notices.map((notice) => paragraph(notice, "notice")),
+    (cell.caveats ?? []).map((caveat) => paragraph(caveat, "quiet")),
+    paragraph(cell.note),
+    cell.link && paragraph(make("a", { href: cell.link }, cell.link)),
+  );
+}
+
+function remedies({ fix, fixes = [] }) {
+  const remedy = ({ cell, text, packages }) =>
+    make("div", { className: "remedy" },
+      paragraph(["→ ", make("a", { href: cellLink(cell) }, text)]),
+      packages.length > 6 ? disclosure(`${packages.length} packages differ`, packageList(packages)) : packages.length && packageList(packages),
+    );
+  return (fix || fixes.length) && make("div", { className: "remedies" }, paragraph(fix), fixes.map(remedy));
+}
+
+function attempts(cell) {
+  const attempt = ([mark, exit, seconds, log]) =>
+    make("li", {}, chipOf(mark), exit !== null && ` exit ${exit},`, ` ${+seconds.toFixed(2)} s `, log && make("a", { href: log }, "whole log"));
+  return cell.attempts && make("ul", {}, cell.attempts.map(attempt));
+}
+
+function textOf(chunk, path, className) {
+  const text = chunk.texts[path];
+  if (!text) return path && paragraph(text === "" ? "It printed nothing." : "This file is no longer stored.", "quiet");
+  return make("pre", { className, tabIndex: 0 }, text);
+}
+
+function historyOf({ history: spans }) {
+  if (!spans) return null;
+  const dates = (first, last) => (first.slice(0, 10) === last.slice(0, 10) ? first.slice(0, 10) : `${first.slice(0, 10)} to ${last.slice(0, 10)}`);
+  const ticks = spans.flatMap(([[tone, glyph, word], , first, last, runs]) =>
+    Array.from({ length: Math.min(runs, TICKS) }, () => make("span", { className: tone, title: `${word}, ${dates(first, last)}` }, glyph)),
+  );
+  const lines = spans.toReversed().map(([mark, flaky, first, last, runs]) =>
+    make("li", {}, chipOf(mark), flaky && " flaky,", ` ${plural(runs, "run")}, ${dates(first, last)}`),
+  );
+  return [
+    ticks.length > 1 && make("div", { className: "strip", ariaHidden: "true" }, ticks.slice(-TICKS)),
+    make("ul", { className: "spans" }, lines.slice(0, 5)),
+    lines.length > 5 && disclosure("Earlier", make("ul", { className: "spans" }, lines.slice(5))),
+  ];
+}
+
+function installed(cell, { base, packages, built }) {
+  const lists = Object.entries(packages).map(([kind, versions]) => {
+    const texts = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
+    return texts.length && Object.assign(disclosure(`${kind}: ${plural(texts.length, "package")}`, packageList(texts)), { open: texts.length <= 12 });
+  });
+  return [
+    paragraph(cell.readings && `Probes read: ${described(cell.readings)}`),
+    paragraph(base && `Base: ${base}`, "summary"),
+    ...lists,
+    paragraph(built.length && `Built from source: ${built.join(", ")}`),
+  ];
+}
+
+function detailsOf(chunk, cell) {
+  return [
+    overview(cell),
+    section("What to change", remedies(cell)),
+    section("Stack", stack(cell.frames)),
+    section("Python stack", stack(cell.pythonFrames)),
+    section("Reproduce it", command(cell.run), cell.replay && [
+      paragraph(["Or with exactly these versions, from ", make("a", { href: "results.json" }, "results.json"), ":"], "quiet small"),
+      command(cell.replay),
+    ]),
+    section("Attempts and log", attempts(cell), textOf(chunk, cell.log, "log")),
+    section("History", historyOf(cell)),
+    section("Installed", installed(cell, chunk.locks[cell.lock]), cell.dockerfile &&
+      disclosure("Dockerfile", textOf(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfile }, "whole file")))),
+  ];
+}
+
+function present(mark, title, content) {
+  const close = make("button", { type: "button", onclick: () => dialog.close() }, "Close");
+  dialog.replaceChildren(make("header", {}, mark && chipOf(mark), make("h2", { id: "cell-title" }, title), close), make("div", {}, content));
+  if (!dialog.open) dialog.showModal();
+  close.focus();
+  dialog.scrollTop = 0;
+  dialog.querySelector(".log")?.scrollTo(0, 1e9);
+}
+
+let opened = null;
+
+follow(async (chosen) => {
+  const id = chosen.get("cell");
+  if (id === opened) return;
+  opened = id;
+  if (id === null) return dialog.close();
+  const position = positionOf.get(id);
+  if (position === undefined) return present(null, id, paragraph("This configuration is not in the latest results."));
+  try {
+    const chunk = await load(data.chunks[Math.floor(position / data.cellsPerChunk)]);
+    const cell = chunk.cells[position % data.cellsPerChunk];
+    if (id === opened) present(cell.mark, cell.values ? described(cell.values) : "The only configuration", detailsOf(chunk, cell));
+  } catch (error) {
+    if (id === opened) present(null, id, paragraph(error.message, "notice"));
+  }
+});
+
+dialog.addEventListener("close", () => dialog.open || opened === null || choose({ cell: null }));
+dialog.addEventListener("mousedown", (event) => event.clientX < dialog.getBoundingClientRect().left && dialog.close());
+
+// Opening a cell keeps the reader's other choices.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest('a[href^="#cell="]');
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  choose({ cell: new URLSearchParams(link.hash.slice(1)).get("cell") }, { newEntry: true });
+});

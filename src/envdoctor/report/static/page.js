@@ -1,0 +1,74 @@
+// What grid.js, cell.js and check.js share. The four are joined into one module.
+const byId = (id) => document.getElementById(id);
+const data = JSON.parse(byId("page-data").textContent);
+const positionOf = new Map(data.ids.map((id, position) => [id, position]));
+const chips = [];
+for (const chip of document.querySelectorAll("[data-cell]")) chips[chip.dataset.cell] = chip;
+
+// Strings only ever become text nodes.
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  for (const child of children.flat(Infinity)) if (child) element.append(child);
+  return element;
+}
+
+const chipOf = ([tone, glyph, word]) => make("span", { className: `chip ${tone}` }, `${glyph} ${word}`);
+const described = (pairs) => pairs.map(([axis, value]) => `${axis} ${value}`).join(", ");
+const cellLink = (id) => `#${new URLSearchParams({ cell: id })}`;
+
+// The reader's choices live in the URL's fragment, which is never sent anywhere.
+const followers = [];
+const choices = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+const announce = () => followers.forEach((follower) => follower(choices()));
+
+function follow(follower) {
+  followers.push(follower);
+  follower(choices());
+}
+
+function choose(changes, { newEntry = false } = {}) {
+  const chosen = choices();
+  for (const [key, value] of Object.entries(changes)) value === null ? chosen.delete(key) : chosen.set(key, value);
+  const url = new URL(location);
+  url.hash = chosen.toString();
+  history[newEntry ? "pushState" : "replaceState"](null, "", url);
+  announce();
+}
+
+addEventListener("hashchange", announce);
+
+const loading = new Map();
+
+function load(source) {
+  if (!loading.has(source)) {
+    const promise = new Promise((resolve, reject) => {
+      const fail = () => {
+        loading.delete(source);
+        reject(new Error("This could not be loaded. The report may have been updated: reload the page."));
+      };
+      const script = make("script", { src: source, onerror: fail, deliver: (json) => resolve(JSON.parse(json)) });
+      document.head.append(script);
+    });
+    loading.set(source, promise);
+  }
+  return loading.get(source);
+}
+
+function command(text) {
+  const code = make("code", {}, text);
+  const button = make("button", { type: "button" }, "Copy");
+  button.onclick = async () => {
+    try {
+      await navigator.clipboard.writeText(text);
+      button.textContent = "Copied";
+    } catch {
+      // Pages served over plain http have no clipboard.
+      getSelection().selectAllChildren(code);
+      button.textContent = "Selected";
+    }
+    setTimeout(() => (button.textContent = "Copy"), 2000);
+  };
+  return make("div", { className: "command" }, code, button);
+}
+
+const packageList = (texts) => make("ul", { className: "packages" }, texts.map((text) => make("li", {}, text)));

@@ -1,0 +1,86 @@
+"""Jinja, set up so that every value is shown as text."""
+
+import contextlib
+import re
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
+from markupsafe import Markup
+
+from envdoctor import clock
+from envdoctor.report import wording
+from envdoctor.report.plain_text import counted, printable
+from envdoctor.report.verdict import STALE_AFTER_DAYS
+from envdoctor.settings import Settings
+
+_HERE = Path(__file__).parent
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling takes longer than writing a small site. A cache that is damaged or read-only only costs that time."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def is_stale(moment: str | None) -> bool:
+    try:
+        return moment is not None and (clock.now() - datetime.fromisoformat(moment)).days >= STALE_AFTER_DAYS
+    except ValueError:
+        return True
+
+
+def _static(*patterns: str) -> Markup:
+    """Styles and scripts go inside each page, so that a matrix's folder works wherever it is copied."""
+    paths = [path for pattern in patterns for path in sorted((_HERE / "static").glob(pattern))]
+    text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
+    return Markup(re.sub(r"(?i)<(?=/script|!--)", r"\\x3c", text))
+
+
+def _json(value: object) -> Markup:
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+def _as_text(value: object) -> object:
+    return printable(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        bytecode_cache=_CompiledTemplates(str(Settings.from_environment().cache / "templates")),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(static=_static, STALE_AFTER_DAYS=STALE_AFTER_DAYS)
+    environment.tests["stale"] = is_stale
+    environment.filters.update(
+        configuration=wording.configuration,
+        counted=counted,
+        json=_json,
+        moment=wording.readable_moment,
+        quoted=lambda text: quote(text, safe=""),
+        some_of=wording.some_of,
+        web_link=wording.web_link,
+    )
+    return environment

@@ -1,0 +1,100 @@
+"""A whole matrix in one sentence, and what that sentence leaves out."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from envdoctor.outcome import WORST_FIRST, Outcome
+from envdoctor.report.marks import OUTDATED, Mark, is_unexpected, outcome_mark
+from envdoctor.report.plain_text import counted
+from envdoctor.results.model import Moment, Results
+
+STALE_AFTER_DAYS = 3
+
+_VERBS = {
+    Outcome.CRASH: ("crashes", "crash"),
+    Outcome.FAIL: ("fails", "fail"),
+    Outcome.TIMEOUT: ("times out", "time out"),
+    Outcome.OOM: ("runs out of memory", "run out of memory"),
+    Outcome.BUILD_FAILED: ("fails to build", "fail to build"),
+}
+
+
+class Verdict(Struct, frozen=True):
+    """`judged` counts only the cells that passed or failed. `newest` and `oldest` date what was measured."""
+
+    tone: Literal["pass", "crash", "unknown"]
+    text: str
+    broken: int
+    judged: int
+    unexpected: int
+    tally: list[tuple[Mark, int]]
+    partial: str | None
+    caveats: list[str]
+    newest: Moment | None
+    oldest: Moment | None
+
+
+def verdict_of(results: Results) -> Verdict:
+    current = [cell for cell in results.cells if not cell.outdated]
+    counts = Counter(cell.outcome for cell in current)
+    broken = sum(counts[outcome] for outcome in WORST_FIRST)
+    judged = broken + counts[Outcome.PASS]
+    order = (*WORST_FIRST, Outcome.PASS, Outcome.UNINSTALLABLE, Outcome.UNAVAILABLE, Outcome.ERROR)
+    tally = [(outcome_mark(outcome), counts[outcome]) for outcome in order]
+    tally.append((OUTDATED, len(results.cells) - len(current)))
+    dates = [cell.measured for cell in current if cell.outcome.measured]
+    return Verdict(
+        tone="crash" if broken else "pass" if judged else "unknown",
+        text=_sentence(results, counts, broken, judged),
+        broken=broken,
+        judged=judged,
+        unexpected=sum(map(is_unexpected, current)),
+        tally=[(mark, number) for mark, number in tally if number],
+        partial=_partial(results),
+        caveats=_caveats(results),
+        newest=max(dates, default=None),
+        oldest=min(dates, default=None),
+    )
+
+
+def _sentence(results: Results, counts: Counter[Outcome], broken: int, judged: int) -> str:
+    if not judged:
+        if counts[Outcome.UNINSTALLABLE]:
+            return f"Nothing ran: {counted(counts[Outcome.UNINSTALLABLE], 'configuration')} cannot be installed"
+        return "Nothing was measured"
+    kinds = [outcome for outcome in WORST_FIRST if counts[outcome]]
+    singular, plural = (
+        ("passes", "pass") if not kinds else _VERBS[kinds[0]] if len(kinds) == 1 else ("is broken", "are broken")
+    )
+    everything = judged == len(results.cells) and not results.pending
+    noun = "configuration" if everything else "tested configuration"
+    if judged == 1:
+        return f"The one {noun} {singular}"
+    if broken in (0, judged):
+        return f"{'Both' if judged == 2 else f'All {judged:,}'} {noun}s {plural}"
+    return f"{broken:,} of {judged:,} {noun}s {singular if broken == 1 else plural}"
+
+
+def _partial(results: Results) -> str | None:
+    if results.pending:
+        return f"Partial run: {counted(len(results.pending), 'configuration')} still to be measured."
+    if results.finished is None:
+        return "Partial run: it is under way, or was interrupted."
+    if results.shard and results.shard.count > 1:
+        return f"Partial run: shard {results.shard.index} of {results.shard.count}."
+    return None
+
+
+def _caveats(results: Results) -> list[str]:
+    lapsed = sum(cell.lapse is not None for cell in results.cells)
+    outdated = sum(cell.outdated for cell in results.cells)
+    caveats = []
+    if lapsed:
+        caveats.append(
+            f"The latest try of {counted(lapsed, 'configuration')} learned nothing, so an earlier result is shown."
+        )
+    if outdated:
+        caveats.append(f"Not counted: {counted(outdated, 'result')} from a recipe that has since changed.")
+    return caveats
