@@ -46,15 +46,7 @@ def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
     python = tracebacks.stack_at_crash(lines)
     python_frames = tracebacks.shown(python)
     reason = _abort_reason(lines) if death.signal == "SIGABRT" else None
-    if reason and reason.identity:
-        identity = reason.identity
-    elif frames:
-        identity = (crash_site(frames), _uncaught(lines) if reason else None)
-    elif python:
-        # The interpreter's own functions are called from many places, so the repro's line tells them apart.
-        identity = next((frame for frame in python if not frame.installed), python[0]).place
-    else:
-        identity = (unversioned(program or ""), _uncaught(lines) if reason else None)
+    identity = (reason and reason.identity) or (*_site(program, frames, python), reason and _uncaught(lines))
     summary = f"{program or 'A process'} died of {death.signal}"
     summary += "".join(f" in {place}" for place in (frames or python_frames)[:1])
     return Judgement(
@@ -71,6 +63,15 @@ def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
 
 def shortened(frames: Sequence[str]) -> list[str]:
     return [name for name, _ in groupby(frames)][: tracebacks.MOST_FRAMES]
+
+
+def _site(program: str | None, frames: Sequence[str], python: Sequence[tracebacks.PythonFrame]) -> tuple[object, ...]:
+    if frames and frames[0] != "main":
+        return (crash_site(frames),)
+    if python:
+        # The interpreter's own functions are called from many places, so the repro's line tells them apart.
+        return next((frame for frame in python if not frame.installed), python[0]).place
+    return (unversioned(program or ""), *frames[:1])
 
 
 def _reported(lines: Sequence[str]) -> Iterator[Death]:

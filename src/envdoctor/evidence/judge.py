@@ -39,8 +39,7 @@ def judge_run(observed: Observed, recipe: Recipe) -> Judgement:
         return crash
     if observed.exit:
         # The streams interleave by chance, so stderr alone is read first.
-        errors = lines_of(observed.stderr)
-        return _failure(Outcome.FAIL, run_clue(errors) or run_clue(lines), observed, lines)
+        return _failure(Outcome.FAIL, run_clue(lines_of(observed.stderr), lines), observed, lines)
     return Judgement(Outcome.FAIL, one_line(f"The output does not match {recipe.output}"), signature("output"))
 
 

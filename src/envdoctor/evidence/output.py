@@ -17,11 +17,12 @@ _COMPLAINT = re.compile(
     r"(?i:\b(?:error|fatal|fail(?:s|ed|ure)?|panic(?:ked)?|cannot|can't|could not|couldn't|unable to|not found"
     r"|no such|denied|invalid|undefined|unsupported|mismatch|wrong)\b)|[a-z](?:Error|Exception)\b|^E: "
 )
-# What wrappers add after the real message, stack lines, and warnings.
+# What wrappers add after the real message, stack lines, warnings and routine logging.
 _NOISE = re.compile(
     r"g?make(?:\[\d+\])?: (?:\*\*\* (?:\[|Deleting|Waiting)|Leaving|Entering|Target .* not remade)|ninja: build stopped"
     r"|\S+:\d+: recipe for target|collect2: |compilation terminated|npm (?:ERR!|error)|Node\.js v\d|exit status \d+$"
     r"|Traceback \(most|\s+at \S|\s*\.\.\. \d+ more|\++ |\W*$|(?i:\W*(?:warning|note|hint|help)\b)|\S+ warning: "
+    r"|[IW]\d{4} [\d:.]+ |\d{4}-[-\d :.]+ [IW] |[-\d :.,\[\]]*(?:INFO|DEBUG|WARN(?:ING)?)\b"
 )
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ")
 _PYTEST_FAILURE = re.compile(r"FAILED (\S+::\S+)")
@@ -38,8 +39,10 @@ def build_clue(lines: Sequence[str]) -> Clue | None:
     return compiler_error(lines) or resolver_conflict(lines) or run_clue(_unquoted(lines))
 
 
-def run_clue(lines: Sequence[str]) -> Clue | None:
-    return sanitizer_report(lines) or _failed_test(lines) or _exception(lines) or _plain_clue(lines)
+def run_clue(*streams: Sequence[str]) -> Clue | None:
+    """The most specific kind of report, from the first stream that has one."""
+    readers = (sanitizer_report, _failed_test, _exception, _plain_clue)
+    return next((clue for read in readers for lines in streams if (clue := read(lines))), None)
 
 
 def last_words(lines: Sequence[str]) -> str:

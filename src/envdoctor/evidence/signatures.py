@@ -24,8 +24,11 @@ def signature(*parts: object) -> str:
 
 
 def gist(message: str) -> list[str]:
-    """The words of a message's first sentence, without filler, numbers, addresses or paths."""
-    sentence = _SENTENCE_END.split(message, maxsplit=1)[0]
+    """The words of a message's first telling sentence, without filler, numbers, addresses or paths."""
+    return next(filter(None, map(_words, _SENTENCE_END.split(message))), [])
+
+
+def _words(sentence: str) -> list[str]:
     sentence = _PATH.sub(" ", _QUALIFIER.sub("", sentence))
     words = re.findall(r"\w+", re.sub(r"(?<!\w)tmp\.\w+", " ", sentence))
     # A quoted single letter is a name, although "a" is also filler.

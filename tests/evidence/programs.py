@@ -1,0 +1,49 @@
+"""Runs small broken programs under the real supervisor."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from envdoctor.evidence.judge import judge_run
+from envdoctor.evidence.observed import Observed
+from envdoctor.matrix.recipe import Recipe
+
+LIBRARIES = next((str(path.parent) for path in Path("/usr/lib").glob("*/libdw.so.1")), None)
+needs_stacks = pytest.mark.skipif(LIBRARIES is None, reason="libdw is not installed")
+
+
+def observe(script, files=None, *, trace=True, timeout=60, pattern=None):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in (files or {}).items():
+            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, name).write_text(text)
+        request = {
+            "steps": [{"script": script, "timeout": timeout, "trace": trace, "pattern": pattern}],
+            "env": {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTHONFAULTHANDLER": "1"},
+            "scratch": folder,
+            "cwd": folder,
+            "libraries": LIBRARIES,
+        }
+        command = [sys.executable, "-c", "from envdoctor.supervisor.main import serve; serve(once=True)"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as supervisor:
+            print(json.dumps(request), file=supervisor.stdin, flush=True)
+            return msgspec.convert(json.loads(supervisor.stdout.readline())["steps"][0], Observed)
+
+
+def judged(script, files=None, *, trace=True, timeout=60, **keys):
+    recipe = Recipe(script, timeout=timeout, **keys)
+    return judge_run(observe(script, files, trace=trace, timeout=timeout, pattern=recipe.output), recipe)
+
+
+def judged_python(source):
+    return judged("python repro.py", {"repro.py": source})
+
+
+def judged_cpp(source, flags="", run="./repro"):
+    return judged(f"g++ -w {flags} repro.cpp -o repro; {run}", {"repro.cpp": source})

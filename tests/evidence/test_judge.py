@@ -1,0 +1,110 @@
+import pytest
+
+from envdoctor.errors import BuildFailed, Unavailable, Uninstallable
+from envdoctor.evidence.judge import combine, judge_build, judge_run, judge_setback
+from envdoctor.evidence.observed import Judgement, Observed
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.outcome import Outcome
+from tests.evidence.programs import judged, observe
+
+FILES = {"crash.py": "import ctypes\nctypes.string_at(0)", "Makefile": "all:\n\t@python crash.py"}
+
+
+@pytest.mark.parametrize("trace", [True, False])
+@pytest.mark.parametrize("script", ["python crash.py", "python crash.py || true; true", "make"])
+def test_a_crash_shows_through_its_launcher(script, trace):
+    found = judged(script, FILES, trace=trace)
+    assert (found.outcome, found.signal) == ("crash", "SIGSEGV")
+    assert found.python_frames[-1] == "<module> (crash.py:2)"
+
+
+@pytest.mark.parametrize("trace", [True, False])
+@pytest.mark.parametrize("script", ["exit 139", "echo Segmentation fault >&2; exit 139"])
+def test_an_exit_code_is_no_crash(script, trace):
+    assert judged(script, trace=trace).outcome == "fail"
+
+
+@pytest.mark.parametrize("trace", [True, False])
+def test_a_program_that_is_meant_to_die(trace):
+    assert judged("python crash.py || true; true", FILES, trace=trace, ignore_crashes=("python",)).outcome == "pass"
+    assert judged("python crash.py || exit 2", FILES, trace=trace, ignore_crashes=("python",)).outcome == "fail"
+
+
+def test_a_timeout_outranks_a_crash_and_mentions_it():
+    found = judged("bash -c 'kill -SEGV $$' || sleep 60", timeout=1)
+    assert (found.outcome, found.signal) == ("timeout", None)
+    assert found.summary.startswith("Still running after 1 s; earlier, bash died of SIGSEGV")
+
+
+def test_output_must_match():
+    assert judged("echo ok", output="^ok$").outcome == "pass"
+    assert judged("echo no", output="^ok$").summary == "The output does not match ^ok$"
+
+
+def test_sigpipe_gets_a_hint():
+    found = judged("yes | head -1")
+    assert found.outcome == "fail"
+    assert "SIGPIPE" in found.summary
+
+
+@pytest.mark.parametrize(
+    ("observed", "memory", "run", "build"),
+    [
+        (Observed(137, oom_killed=True), 1 << 29, "oom", "build-failed"),
+        (Observed(137, oom_killed=True), None, "error", "error"),
+        (Observed(137), 1 << 29, "fail", "build-failed"),
+        (Observed(137, timed_out=True), None, "timeout", "build-failed"),
+        (Observed(1, free_bytes=4096), None, "error", "error"),
+        (Observed(0, free_bytes=4096), None, "pass", "pass"),
+        (Observed(1, output="No space left on device", free_bytes=1 << 24), None, "error", "error"),
+        (Observed(1, output="/dev/full: No space left on device"), None, "fail", "build-failed"),
+    ],
+)
+def test_the_machine_is_not_mistaken_for_the_repro(observed, memory, run, build):
+    recipe = Recipe("x", memory=memory)
+    assert (judge_run(observed, recipe).outcome, judge_build(observed, recipe).outcome) == (run, build)
+
+
+def test_a_build_that_crashes_has_failed_unless_it_carries_on():
+    found = judge_build(observe("make", FILES), Recipe("x"))
+    assert (found.outcome, found.signal) == ("build-failed", None)
+    assert found.summary.startswith("python died of SIGSEGV")
+    assert judge_build(observe("make || true", FILES), Recipe("x")).outcome == "pass"
+
+
+def test_a_compile_error_is_one_failure_in_any_file_and_locale():
+    def built(name, source, locale="C"):
+        return judge_build(observe(f"LC_ALL={locale} g++ -c {name}", {name: source}), Recipe("x")).signature
+
+    assert built("a.cpp", "int x = lamp;") == built("sub/b.cpp", "\n\nint y = lamp;", "C.UTF-8")
+    assert built("a.cpp", "int x = lamp;") != built("a.cpp", "int x = bulb;")
+    assert built("a.cpp", "#include <x/lamp.h>") != built("a.cpp", "#include <x/bulb.h>")
+
+
+def test_setbacks():
+    assert judge_setback(Unavailable("The index\nanswered 503")) == Judgement("unavailable", "The index answered 503")
+    assert judge_setback(Uninstallable("no lamp")).signature != judge_setback(Uninstallable("no bulb")).signature
+    one, other = (BuildFailed(f"{name} failed", f"/{name}/a.c:1:2: error: no lamp") for name in ("p", "q"))
+    assert judge_setback(one).signature == judge_setback(other).signature
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "worst", "flaky"),
+    [
+        ("pass pass", "pass", False),
+        ("pass fail", "fail", True),
+        ("fail timeout", "timeout", True),
+        ("timeout crash fail", "crash", True),
+        ("crash oom", "oom", True),
+        ("fail error", "fail", False),
+        ("error", "error", False),
+    ],
+)
+def test_attempts_combine_to_the_worst(outcomes, worst, flaky):
+    combined, differ = combine([Judgement(Outcome(outcome)) for outcome in outcomes.split()])
+    assert (combined.outcome, differ) == (worst, flaky)
+
+
+def test_the_most_frequent_signal_stands_for_all():
+    attempts = [Judgement(Outcome.CRASH, signal=signal) for signal in ("SIGBUS", "SIGSEGV", "SIGSEGV")]
+    assert combine(attempts) == (attempts[1], False)
