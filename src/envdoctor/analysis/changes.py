@@ -3,6 +3,7 @@
 from typing import get_args
 
 from envdoctor.analysis.locks import package_changes
+from envdoctor.analysis.lost_stacks import stack_is_lost
 from envdoctor.analysis.sentences import VERBS
 from envdoctor.analysis.succession import Succession
 from envdoctor.outcome import Outcome
@@ -37,12 +38,16 @@ def kind_of_change(before: CellResult, after: CellResult) -> ChangeKind | None:
         return None if after.outcome is Outcome.PASS else "regressed"
     if after.outcome is Outcome.PASS:
         return None if before.flaky else "fixed"
+    return "changed" if (before.flaky and not after.flaky) or not _same_failure(before, after) else None
+
+
+def _same_failure(before: CellResult, after: CellResult) -> bool:
     if before.outcome is not after.outcome:
-        return "changed"
+        return False
+    if stack_is_lost(before) and stack_is_lost(after):
+        return (before.signal, before.process) == (after.signal, after.process)
     # A resolver words one conflict differently as the index grows.
-    if after.outcome is not Outcome.UNINSTALLABLE and before.signature != after.signature:
-        return "changed"
-    return "changed" if before.flaky and not after.flaky else None
+    return after.outcome is Outcome.UNINSTALLABLE or before.signature == after.signature
 
 
 def _change(before: CellResult | None, after: CellResult) -> Change | None:

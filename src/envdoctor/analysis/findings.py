@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from math import prod
 
-from envdoctor.analysis.conditions import Condition, ConditionFinder
+from envdoctor.analysis.conditions import Condition
+from envdoctor.analysis.cover import ConditionFinder
 from envdoctor.analysis.grid import Grid, members
+from envdoctor.analysis.lost_stacks import stack_is_lost
 from envdoctor.analysis.sentences import finding_text
 from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import WORST_FIRST, Outcome
@@ -37,7 +39,7 @@ def _finding(grid: Grid, condition: Condition, expectations: Sequence[Expectatio
     ]
     when = {axis.name: [value for value in values if value is not None] for axis, values in chosen}
     combinations = prod(len(when[axis.name]) if axis.name in when else axis.size for axis in grid.axes)
-    example, expectation = _foreseen(cells, expectations)
+    example, expectation = _foreseen(sorted(cells, key=stack_is_lost), expectations)
     return Finding(
         outcome=example.outcome,
         signature=example.signature or "",

@@ -1,0 +1,53 @@
+"""Findings and fixes for 10,000 cells on 6 axes, from tidy rules to pure noise."""
+
+import random
+import time
+from collections.abc import Callable
+from itertools import product
+
+from envdoctor.analysis.explain import explain
+from envdoctor.matrix.model import cell_id
+from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult, Host, Lock, Results
+
+SIZES = {"a": 5, "b": 5, "c": 5, "d": 5, "e": 4, "f": 4}
+MOMENT = "2026-01-01T00:00:00Z"
+
+
+def results_of(signature_of: Callable[..., str | None]) -> Results:
+    cells = []
+    for point in product(*map(range, SIZES.values())):
+        values = {axis: f"1.{number}" for axis, number in zip(SIZES, point, strict=True)}
+        signature = signature_of(*point)
+        outcome = Outcome.FAIL if signature else Outcome.PASS
+        lock = Lock(pip={f"package-{number}": "1.0" for number in range(30)} | values)
+        cells.append(CellResult(cell_id(values), values, MOMENT, outcome, signature=signature, lock=lock))
+    axes = {axis: [f"1.{number}" for number in range(size)] for axis, size in SIZES.items()}
+    return Results(name="benchmark", started=MOMENT, host=Host("linux", "x86_64"), axes=axes, cells=cells)
+
+
+def three_causes(a: int, b: int, c: int, d: int, e: int, f: int) -> str | None:
+    if a >= 3 and b < 2 and c != 2:
+        return "interaction"
+    return "shared" if d == 0 or (e, f) == (1, 2) else None
+
+
+def rows() -> list[tuple[str, float, float | None, str]]:
+    chance = random.Random(0)
+    grids: dict[str, Callable[..., str | None]] = {
+        "three causes": three_causes,
+        "half fail at random": lambda *_: chance.choice([None, "noise"]),
+        "half fail, each in its own way": lambda *point: chance.choice([None, str(point)]),
+    }
+    measured: list[tuple[str, float, float | None, str]] = []
+    for name, signature_of in grids.items():
+        results = results_of(signature_of)
+        started = time.perf_counter()
+        explain(results)
+        measured.append((f"Findings and fixes, 10,000 cells: {name}", time.perf_counter() - started, None, "2 s"))
+    return measured
+
+
+if __name__ == "__main__":
+    for work, seconds, _, target in rows():
+        print(f"{work}: {seconds:.2f} s (target {target})")
