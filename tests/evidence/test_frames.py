@@ -40,6 +40,11 @@ def test_runtime_functions(name):
     assert is_runtime(name)
 
 
+def test_mangled_rust_names():
+    assert is_runtime("_RNvNtCsjrHSEGnQ3l9_3std7process5abort")
+    assert not is_runtime("_RNvCsfLfy6EI15iL_4lamp4main")
+
+
 @pytest.mark.parametrize("library", ["/lib/libc.so.6", "libc-2.31.so", "libstdc++.so.6.0.30", "python3.11"])
 def test_runtime_libraries(library):
     assert is_runtime("anything", library)

@@ -48,6 +48,7 @@ make: *** [Makefile:12: training] Error 1
         ("a.py:1: RuntimeWarning: invalid value\n  x = log(-1)\nNONFINITE\n", "NONFINITE"),
         ("\x1b[31mfatal:\x00 no lamp\x1b[0m\r\n", "fatal: no lamp"),
         ("NONFINITE\n2026-01-01 10:00:00.1: W loader.cc:64] Could not load cudart\n", "NONFINITE"),
+        ('a.js:2\nthrow new Error("x")\n^\n\nError: x\n    at f (a.js:2:7)\n\nNode.js v20.1.0\n', "Error: x"),
         (" \n\n", ""),
     ],
 )

@@ -69,6 +69,7 @@ def test_two_messages(one, other):
         (["[libopenblas-1a2b3c4d.so.0]"], ["[libopenblas-99ffee00.so.3]"]),
         (["[_fast.cpython-39-x86_64-linux-gnu.so]"], ["[_fast.abi3.so]"]),
         (["__pyx_pf_3lib_12parse"], ["__pyx_pf_3lib_14parse"]),
+        (["_RNvCsfLfy6EI15iL_4lamp4main"], ["_RNvCsjrHSEGnQ3l9_4lamp4main"]),
         (["ping", "pong"] * 60, ["pong", "ping"] * 60),
     ],
 )

@@ -21,8 +21,8 @@ _COMPLAINT = re.compile(
 _NOISE = re.compile(
     r"g?make(?:\[\d+\])?: (?:\*\*\* (?:\[|Deleting|Waiting)|Leaving|Entering|Target .* not remade)|ninja: build stopped"
     r"|\S+:\d+: recipe for target|collect2: |compilation terminated|npm (?:ERR!|error)|Node\.js v\d|exit status \d+$"
-    r"|Traceback \(most|\s+at \S|\s*\.\.\. \d+ more|\++ |\W*$|(?i:\W*(?:warning|note|hint|help)\b)|\S+ warning: "
-    r"|[IW]\d{4} [\d:.]+ |\d{4}-[-\d :.]+ [IW] |[-\d :.,\[\]]*(?:INFO|DEBUG|WARN(?:ING)?)\b"
+    r"|Traceback \(most|\s+at \S|\s*throw |\s*\.\.\. \d+ more|\++ |\W*$|(?i:\W*(?:warning|note|hint|help)\b)"
+    r"|\S+ warning: |[IW]\d{4} [\d:.]+ |\d{4}-[-\d :.]+ [IW] |[-\d :.,\[\]]*(?:INFO|DEBUG|WARN(?:ING)?)\b"
 )
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ")
 _PYTEST_FAILURE = re.compile(r"FAILED (\S+::\S+)")

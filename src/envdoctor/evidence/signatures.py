@@ -51,6 +51,9 @@ def crash_site(frames: Sequence[str]) -> str:
     if site.startswith("__pyx_"):
         # Cython numbers the functions of a module.
         return re.sub(r"\d+", "", site)
+    if site.startswith("_RN"):
+        # A Rust name that stayed mangled holds a hash of the compiler's version.
+        return re.sub(r"Cs[0-9A-Za-z]+_", "C", site)
     return re.sub(r"(?i)_(?:avx\w*|sse\d\w*|fma\d?|neon|asimd\w*|sve|x86_v\d)$", "", site)
 
 
