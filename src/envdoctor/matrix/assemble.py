@@ -1,60 +1,35 @@
 """A cell's recipe: the shared keys with its values' keys laid over them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from envdoctor.disk import key_of
-from envdoctor.matrix.axes import overlay_for
-from envdoctor.matrix.model import KEY_AXES, Cell, Matrix, Overlay, Values, cell_id
+from envdoctor.matrix.layers import Key, Layers
+from envdoctor.matrix.model import Cell, Matrix, Values, cell_id
 from envdoctor.matrix.problems import Problems
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, EnvironmentSpec, Recipe
-from envdoctor.matrix.recipe_keys import LISTS, MAPPINGS, Item, items_of
-from envdoctor.matrix.references import References
+from envdoctor.matrix.recipe_keys import LISTS, MAPPINGS, MOST_REMEMBERED, UNKNOWN, Item
 from envdoctor.matrix.requirements import joined, name_of
-from envdoctor.matrix.selectors import known_values
-from envdoctor.matrix.templates import EVERY_NAME
 
-_MOST_REMEMBERED = 4096
-
-
-@dataclass
-class _Key:
-    """One recipe key's items. Its value depends on few axes, so it is worked out once for each mix of those."""
-
-    name: str
-    shared: list[Item]
-    by_value: dict[str, dict[str, list[Item]]]
-    depends_on: tuple[str, ...] = ()
-    remembered: dict[tuple[str | None, ...], Any] = field(default_factory=dict)
-
-    def all_items(self) -> Iterator[Item]:
-        yield from self.shared
-        for values in self.by_value.values():
-            for items in values.values():
-                yield from items
-
-    def items_for(self, values: Values) -> Iterator[tuple[str | None, Item]]:
-        for item in self.shared:
-            yield None, item
-        for axis, items in self.by_value.items():
-            for item in items.get(values.get(axis, "\0"), ()):
-                yield axis, item
+NO_RUN = 'there is no "run". Add the repro, such as "run: python repro.py".'
 
 
 class Assembler:
     """Makes cells, and adds what is wrong with them to `problems`."""
 
     def __init__(self, matrix: Matrix, problems: Problems, *, require_run: bool = True) -> None:
-        self._matrix = matrix
+        self._axes = matrix.axes
         self._problems = problems
         self._require_run = require_run
-        self._references = References(matrix.path.parent)
-        self._overlays = _overlays(matrix)
-        self._vars = self._key("vars", set())
-        through_vars = set(self._vars.depends_on)
-        self._environment_keys = self._keys_in_use(EnvironmentSpec.__struct_fields__, through_vars)
-        self._other_keys = self._keys_in_use(Recipe.__struct_fields__, through_vars)
+        self._layers = Layers(matrix)
+        self._environment_keys = self._layers.keys_in_use(EnvironmentSpec.__struct_fields__)
+        self._other_keys = self._layers.keys_in_use(Recipe.__struct_fields__)
+        self._run = next((key for key in self._other_keys if key.name == "run"), None)
+        # These are passed over, so that a mistake is told once. A file entry with an unread part is told already.
+        damaged = {place[:-1] for place in problems.unread}
+        self._failed = {item for item in self._items() if item.place in damaged} if damaged else set()
+        self._undiscovered = {
+            (axis.name, name) for axis in matrix.axes.values() for name, value in axis.values.items() if value.discovery
+        }
 
     def cell(self, identifier: str, values: Values) -> Cell:
         keys = self._values_of(self._environment_keys, values)
@@ -62,97 +37,79 @@ class Assembler:
             keys["python"] = DEFAULT_PYTHON
         environment = EnvironmentSpec(**keys)
         keys = self._values_of(self._other_keys, values)
-        if not keys.setdefault("run", "").strip() and self._require_run and not self._has_run(values):
-            self._problems.add(
-                (), 'there is no "run". Add the repro, such as "run: python repro.py".', example=identifier
-            )
+        if self._require_run and not ("run" in keys and keys["run"].strip()):
+            self._complain_of_run(values, blank="run" in keys)
+        keys.setdefault("run", "")
         return Cell(identifier, values, Recipe(environment=environment, **keys), key_of(environment))
 
-    def _has_run(self, values: Values) -> bool:
-        """A `run` that failed to render has been complained of already."""
-        keys = [key for key in self._other_keys if key.name == "run"]
-        return any(item.parts[""].text.strip() for key in keys for _, item in key.items_for(values))
+    def unfaulted_items(self) -> list[Item]:
+        return [item for item in self._items() if item not in self._failed]
 
-    def _keys_in_use(self, names: tuple[str, ...], through_vars: set[str]) -> list[_Key]:
-        keys = (self._key(name, through_vars) for name in names)
-        return [key for key in keys if key.shared or key.by_value]
+    def _items(self) -> list[Item]:
+        return [item for key in (self._layers.vars, *self._environment_keys, *self._other_keys) for item in key.items()]
 
-    def _key(self, name: str, through_vars: set[str]) -> _Key:
-        by_value = {
-            axis: {value: list(items_of(name, overlay, self._references)) for value, overlay in overlays.items()}
-            for axis, overlays in self._overlays.items()
-            if any(name in overlay.keys for overlay in overlays.values())
-        }
-        key = _Key(name, list(items_of(name, self._matrix.shared, self._references)), by_value)
-        mentioned = {mention for item in key.all_items() for mention in item.names}
-        axes = self._overlays.keys()
-        relevant = axes if EVERY_NAME in mentioned else by_value.keys() | (mentioned & axes)
-        key.depends_on = tuple({*relevant, *(through_vars if mentioned else ())})
-        return key
+    def _complain_of_run(self, values: Values, *, blank: bool) -> None:
+        """A `run` that was typed and gave no text at all has been complained of, or rests on an unknown name."""
+        if self._run is None:
+            self._problems.add((), NO_RUN)
+        elif blank or not self._run.layers_for(values):
+            self._problems.add((), NO_RUN, example=self._example(values))
 
-    def _values_of(self, keys: list[_Key], values: Values) -> dict[str, Any]:
+    def _values_of(self, keys: list[Key], values: Values) -> dict[str, Any]:
         return {key.name: value for key in keys if (value := self._value(key, values)) is not None}
 
-    def _value(self, key: _Key, values: Values) -> Any:
+    def _value(self, key: Key, values: Values) -> Any:
         mix = tuple(map(values.get, key.depends_on))
         if mix in key.remembered:
             return key.remembered[mix]
         value = self._combine(key, values)
-        if len(key.remembered) < _MOST_REMEMBERED:
+        if len(key.remembered) < MOST_REMEMBERED:
             key.remembered[mix] = value
         return value
 
-    def _combine(self, key: _Key, values: Values) -> Any:
-        names = dict(values) if key is self._vars else self._value(self._vars, values) | values
-        listed = []
+    def _combine(self, key: Key, values: Values) -> Any:
+        is_vars = key is self._layers.vars
+        names = dict(values) if is_vars else self._value(self._layers.vars, values) | values
+        if self._undiscovered:
+            names.update((axis, UNKNOWN) for axis, _ in self._undiscovered & values.items())
+        if key.name in LISTS:
+            found = [self._evaluate(item, names, values) for _, item in key.layers_for(values)]
+            listed = [entry[1] for entry in found if entry and entry[1] is not None]
+            return joined(listed) if key.name == "pip" else tuple(listed)
         settled: dict[str | None, tuple[str | None, Any]] = {}
-        for axis, item in key.items_for(values):
-            try:
-                name, value = item.evaluate(names)
-            except ValueError as error:
-                self._problems.add(item.place, str(error), example=cell_id(values) if item.names else "")
-                if key is self._vars:
-                    settled[str(item.place[-1])] = axis, ""
+        for axis, item in key.layers_for(values):
+            name, value = self._evaluate(item, names, values) or (str(item.place[-1]), UNKNOWN if is_vars else None)
+            if value is None:
                 continue
-            if key.name in LISTS:
-                listed.append(value)
-                continue
-            if name in settled and settled[name][1] != value:
+            if name in settled and settled[name][1] != value and UNKNOWN not in (value, settled[name][1]):
                 self._check_replacement(item, name, settled[name][0], axis, values)
             settled[name] = axis, value
-            if key is self._vars and name not in values:
+            if is_vars and name not in values:
                 names[str(name)] = value
-        if key.name in LISTS:
-            return joined(listed) if key.name == "pip" else tuple(filter(None, listed))
         if key.name in MAPPINGS:
             return {name: value for name, (_, value) in settled.items()}
         return settled[None][1] if settled else None
+
+    def _evaluate(self, item: Item, names: Values, values: Values) -> tuple[str | None, Any] | None:
+        if item not in self._failed:
+            try:
+                return item.evaluate(names)
+            except ValueError as error:
+                self._failed.add(item)
+                self._problems.add(item.place, str(error), example=self._example(values) if item.names else "")
+        return None
+
+    def _example(self, values: Values) -> str:
+        return cell_id({name: "…" if (name, value) in self._undiscovered else value for name, value in values.items()})
 
     def _check_replacement(
         self, item: Item, name: str | None, first: str | None, second: str | None, values: Values
     ) -> None:
         what = f"{item.key}.{name}" if name else item.key
         if first == second:
-            self._problems.add(
-                item.place, f'two files would both be "{name}". Name them: "{item.key}: {{a: …, b: …}}".'
-            )
-        elif first and second in self._matrix.axes:
+            self._problems.add(item.place, f'two entries of "{item.key}" would both be "{name}". Name them apart.')
+        elif first in self._axes and second in self._axes:
             message = (
                 f'axes "{first}" and "{second}" give "{what}" different values. Set it in one, or exclude the cell.'
             )
-            self._problems.add(item.place, message, example=cell_id(values))
-
-
-def _overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
-    """For every name that a cell may have, what each of its values adds."""
-    overlays: dict[str, dict[str, Overlay]] = {}
-    for name, values in known_values(matrix).items():
-        if name in matrix.axes:
-            overlays[name] = {value: overlay_for(matrix.axes[name], value) for value in values}
-        else:
-            overlays[name] = {
-                entry[name]: Overlay({name: entry[name]} if name in KEY_AXES else {}, ("include", index))
-                for index, entry in enumerate(matrix.include)
-                if name in entry
-            }
-    return overlays
+            self._problems.add(item.place, message, example=self._example(values))

@@ -1,80 +1,12 @@
-"""From an axis as it was typed to its values, and what each value adds to a recipe."""
+"""What each value of an axis adds to a recipe, and what it is the version of."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from envdoctor.matrix import schema
-from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisValue, Discovery, Overlay, Probe, Subject
-from envdoctor.matrix.problems import Place, Problems
+from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisValue, Overlay, Subject
 from envdoctor.matrix.requirements import name_of
-from envdoctor.matrix.selectors import version_range
-
-# The one value of an axis that is all `discover`, until the index has answered.
-UNDISCOVERED = "0"
-_KINDS = ("pip", "conda", "apt", "env")
-
-
-def overlay_of(entry: schema.RecipeEntry, place: Place) -> Overlay:
-    typed = entry.model_fields_set & schema.RecipeEntry.model_fields.keys()
-    return Overlay(entry.model_dump(include=typed, exclude_none=True), place)
-
-
-def read_axis(name: str, entry: schema.AxisEntry, problems: Problems, *, damaged: bool) -> Axis:
-    """A `damaged` axis has been complained of already, so what it lacks is not a further mistake."""
-    place = ("axes", name)
-    subjects = [Subject(kind, getattr(entry, kind)) for kind in _KINDS if getattr(entry, kind)]  # type: ignore[arg-type]
-    if len(subjects) > 1:
-        kinds = " and ".join(subject.kind for subject in subjects)
-        problems.add(place, f'axis "{name}" has both {kinds}. Keep one, and set the other under each value.', key=True)
-    subject = subjects[0] if subjects else Subject("python", "python") if name == "python" else None
-    values = {
-        value: _read_value(value, keys, subject, (*place, "values", value), problems)
-        for value, keys in entry.values.items()
-    }
-    if entry.discover and values:
-        problems.add(
-            (*place, "discover"), 'use "values" or "discover"; for both, put discover under a value.', key=True
-        )
-    elif entry.discover:
-        whole = schema.ValueEntry.model_construct(discover=entry.discover)
-        values = {UNDISCOVERED: _read_value(UNDISCOVERED, whole, subject, place, problems)}
-    elif not values and not damaged:
-        hint = "Move it to the top level." if name in ("include", "exclude") else 'Add "values" or "discover".'
-        problems.add(place, f'axis "{name}" has no values. {hint}', key=True)
-    return Axis(
-        name,
-        values or {UNDISCOVERED: AxisValue(Overlay({}, place), discovery=Discovery("pip", name))},
-        subject,
-        Probe(entry.probe.run, entry.probe.match) if entry.probe else None,
-        tuple(entry.recognize),
-        entry.title,
-        open=damaged or not values or any(value.discovery for value in values.values()),
-    )
-
-
-def _read_value(
-    name: str, entry: schema.ValueEntry, subject: Subject | None, place: Place, problems: Problems
-) -> AxisValue:
-    value = AxisValue(overlay_of(entry, place), subject, recognize=tuple(entry.recognize))
-    if not entry.discover:
-        return value
-    options = entry.discover.model_dump(exclude={"pip", "conda"})
-    if entry.discover.range:
-        try:
-            version_range(entry.discover.range, "version")
-        except ValueError as error:
-            problems.add((*place, "discover", "range"), str(error))
-    if entry.discover.pip or entry.discover.conda:
-        subject = (
-            Subject("pip", entry.discover.pip) if entry.discover.pip else Subject("conda", str(entry.discover.conda))
-        )
-    if subject and subject.kind in ("pip", "conda", "python"):
-        discovery = Discovery("pip" if subject.kind == "pip" else "conda", subject.name, **options)
-        return replace(value, subject=subject, discovery=discovery)
-    problems.add((*place, "discover"), 'discover needs a package. Add "pip: NAME" or "conda: NAME".', key=True)
-    return replace(value, discovery=Discovery("pip", name))
 
 
 def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
@@ -95,10 +27,13 @@ def overlay_for(axis: Axis, name: str) -> Overlay:
     value = axis.value(name)
     keys = _implied(axis, value.subject, name) if not value.discovery else {}
     for key, typed in value.overlay.keys.items():
-        implied = keys.get(key)
-        keys[key] = (
-            typed + implied if isinstance(implied, list) else implied | typed if key == "env" and implied else typed
-        )
+        match keys.get(key):
+            case list(implied):
+                keys[key] = typed + implied
+            case dict(implied):
+                keys[key] = implied | typed
+            case _:
+                keys[key] = typed
     return Overlay(keys, value.overlay.place)
 
 

@@ -2,20 +2,21 @@
 
 import logging
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError, suggest
-from envdoctor.matrix import scalars, schema
-from envdoctor.matrix.axes import overlay_of, read_axis
-from envdoctor.matrix.expand import find_mistakes
+from envdoctor.matrix import scalars
+from envdoctor.matrix.mistakes import check_recipes, check_selectors
 from envdoctor.matrix.model import Expectation, Matrix
-from envdoctor.matrix.problems import MatrixError, Place, Problems
-from envdoctor.matrix.selectors import chosen_values, known_values
-from envdoctor.matrix.validate import validate
-from envdoctor.matrix.yaml_tree import MOST_BYTES, read_tree
+from envdoctor.matrix.problems import MatrixError, Problems
+from envdoctor.matrix.read_axis import overlay_of, read_axis
+from envdoctor.matrix.schema import read_keys
+from envdoctor.matrix.shapes import Json
+from envdoctor.matrix.yaml_tree import read_tree
 from envdoctor.outcome import Outcome
 from envdoctor.settings import shipped
+
+MOST_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +37,12 @@ def locate(file: str | os.PathLike[str]) -> Path:
 
 
 def load(file: str | os.PathLike[str]) -> Matrix:
-    path = locate(file)
     try:
+        path = locate(file)
         with path.open("rb") as stream:
             data = stream.read(MOST_BYTES + 1)
     except OSError as error:
-        raise EnvdoctorError(f"Cannot read {path}: {error.strerror}.") from None
+        raise EnvdoctorError(f"Cannot read {file}: {error.strerror}.") from None
     if len(data) > MOST_BYTES:
         size = max(path.stat().st_size, len(data))
         raise MatrixError(f"{path}:1:1: this file has {size:,} bytes, and the limit is {MOST_BYTES:,} (1 MiB).")
@@ -50,26 +51,25 @@ def load(file: str | os.PathLike[str]) -> Matrix:
 
 def parse(data: bytes, path: Path) -> Matrix:
     problems = Problems(str(path))
-    problems.root = read_tree(data, problems)
-    entry, set_aside = validate(problems)
-    damaged_axes = {place[1] for place in set_aside if place[0] == "axes" and len(place) > 1}
+    root = read_tree(data, problems)
+    keys = read_keys(root, problems)
     matrix = Matrix(
-        name=entry.name or _default_name(path, problems),
+        name=keys.get("name") or _default_name(path, problems),
         path=path,
-        shared=overlay_of(entry, ()),
-        axes={name: read_axis(name, axis, problems, damaged=name in damaged_axes) for name, axis in entry.axes.items()},
-        exclude=tuple(entry.exclude),
-        include=tuple(entry.include),
-        expect=tuple((expect.when, _expectation(expect)) for expect in entry.expect),
-        title=entry.title,
-        description=entry.description,
-        links=tuple(entry.links),
-        tree=problems.root,
+        shared=overlay_of(keys, ()),
+        axes={name: read_axis(name, axis, problems) for name, axis in keys.get("axes", {}).items()},
+        exclude=tuple(keys.get("exclude", ())),
+        include=tuple(keys.get("include", ())),
+        expect=tuple((entry.get("when", {}), _expectation(entry)) for entry in keys.get("expect", ())),
+        title=keys.get("title"),
+        description=keys.get("description"),
+        links=tuple(keys.get("links", ())),
+        positions=problems.positions,
     )
-    if ("axes",) not in set_aside:
-        _check_selectors(matrix, problems)
-        if problems.found:
-            find_mistakes(matrix, problems, run_was_typed=any("run" in place for place in set_aside))
+    check_selectors(matrix, problems)
+    # Otherwise expand() comes next, and finds the same mistakes as it makes the cells.
+    if problems.found or any(axis.open for axis in matrix.axes.values()):
+        check_recipes(matrix, problems, run_typed=root.holds_key("run"))
     problems.raise_any()
     return matrix
 
@@ -79,37 +79,12 @@ def _default_name(path: Path, problems: Problems) -> str:
     try:
         return scalars.folder_name(name)
     except ValueError as error:
-        problems.add((), f'add a "name" key: {error}')
+        if not problems.unread_under("name"):
+            problems.add((), f'add a "name" key: {error}')
         return name
 
 
-def _expectation(entry: schema.ExpectEntry) -> Expectation:
-    outcomes = () if "any" in entry.outcome else tuple(map(Outcome, entry.outcome))
-    details = entry.model_dump(exclude={"when", "outcome", "recognize"})
-    return Expectation(outcomes, recognize=tuple(entry.recognize), **details)
-
-
-def _check_selectors(matrix: Matrix, problems: Problems) -> None:
-    known = known_values(matrix)
-    axes_only = {name: known[name] for name in matrix.axes}
-    for index, entry in enumerate(matrix.exclude):
-        if not entry:
-            problems.add(("exclude", index), "an empty exclude entry would drop every cell. Name an axis in it.")
-        _check_selector(matrix, ("exclude", index), entry, axes_only, problems)
-    for index, (when, _) in enumerate(matrix.expect):
-        _check_selector(matrix, ("expect", index, "when"), when, known, problems)
-
-
-def _check_selector(
-    matrix: Matrix, place: Place, entry: Mapping[str, list[str]], known: dict[str, list[str]], problems: Problems
-) -> None:
-    for name, terms in entry.items():
-        if not terms:
-            problems.add((*place, name), f'this lists no value of "{name}". Add one, or remove the key.')
-        for index, term in enumerate(terms):
-            try:
-                chosen_values(matrix, name, [term], known)
-            except ValueError as error:
-                problems.add(
-                    (*place, name, index) if name in known else (*place, name), str(error), key=name not in known
-                )
+def _expectation(entry: Json) -> Expectation:
+    outcomes = () if "any" in entry["outcome"] else tuple(map(Outcome, entry["outcome"]))
+    details = {key: text for key, text in entry.items() if key not in ("when", "outcome", "recognize")}
+    return Expectation(outcomes, recognize=tuple(entry.get("recognize", ())), **details)

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from envdoctor.matrix.order import Order
-from envdoctor.matrix.problems import Node, Place, Problems
+from envdoctor.matrix.problems import Place, Positions, Problems
 from envdoctor.matrix.recipe import Recipe, Record
 from envdoctor.outcome import Outcome
 
@@ -16,6 +17,8 @@ Values = dict[str, str]
 PackageKind = Literal["pip", "conda", "apt"]
 LATEST = "latest"
 NONE = "none"
+# In a template, the mapping of all names.
+EVERY_NAME = "cell"
 KEY_AXES = ("python", "base", "as_of")
 
 
@@ -107,10 +110,10 @@ class Matrix:
     title: str | None = None
     description: str | None = None
     links: tuple[str, ...] = ()
-    tree: Node = field(default_factory=lambda: Node(None, (1, 1)), repr=False)
+    positions: Positions = field(default_factory=Positions, repr=False)
 
     def problems(self) -> Problems:
-        return Problems(str(self.path), self.tree)
+        return Problems(str(self.path), self.positions)
 
 
 class Cell(Struct, frozen=True, gc=False):
@@ -126,4 +129,9 @@ _ESCAPES = str.maketrans({"%": "%25", ",": "%2C", "=": "%3D"})
 
 
 def cell_id(values: Mapping[str, str]) -> str:
-    return ",".join([f"{axis.translate(_ESCAPES)}={value.translate(_ESCAPES)}" for axis, value in values.items()])
+    return ",".join(map(_id_part, values, values.values()))
+
+
+@lru_cache(maxsize=4096)
+def _id_part(axis: str, value: str) -> str:
+    return f"{axis.translate(_ESCAPES)}={value.translate(_ESCAPES)}"

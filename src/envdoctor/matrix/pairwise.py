@@ -1,57 +1,79 @@
 """Few cells that still cover every allowed pair of values."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from itertools import combinations
 
-from covertable import Controller
+import covertable
 
 from envdoctor.matrix.model import Values
-from envdoctor.matrix.product import Domains, allowed, count_allowed
-from envdoctor.matrix.selectors import Selector, matches
+from envdoctor.matrix.product import Product
+
+_Pair = frozenset[tuple[str, str]]
+# covertable often packs pairs more tightly than _row_around does, in a time that grows with the square of the work.
+_MOST_PAIRS_FOR_COVERTABLE = 5000
 
 
-def covering_rows(domains: Domains, excluded: Sequence[Selector]) -> list[Values]:
-    if len(domains) <= 2 or not all(domains.values()):
-        return list(allowed(domains, excluded))
-    rows = [row for row in _sampled(domains, excluded) if not any(matches(entry, row) for entry in excluded)]
-    rows += _rows_for_missed_pairs(rows, domains, excluded)
+def fewest_rows(product: Product, enough: int) -> int:
+    """A lower bound: the pairs of the two longest axes, less all that an entry could rule out."""
+    longest = sorted(product.domains, key=lambda name: len(product.domains[name]))[-2:]
+    on_those = [{name: entry[name] for name in longest if name in entry} for entry in product.excluded]
+    return Product({name: product.domains[name] for name in longest}, on_those).count(enough)[0]
+
+
+def covering_rows(product: Product, selections: Iterable[Values], enough: int) -> list[Values]:
+    """Some row also has each allowed one of `selections`. It stops once it has more than `enough` rows."""
+    domains = product.domains
+    if len(domains) <= 2 or product.example({}) is None:
+        return list(product.rows())
+    selections = list(selections)
+    starts = [[], *filter(None, [_rows_of_covertable(product)])]
+    rows = min((_completed(start, product, selections, enough) for start in starts), key=len)
     positions = {name: {value: index for index, value in enumerate(values)} for name, values in domains.items()}
     return sorted(rows, key=lambda row: [positions[name][value] for name, value in row.items()])
 
 
-def _sampled(domains: Domains, excluded: Sequence[Selector]) -> list[Values]:
-    # covertable reads a dot in a name as a path, so the axes go in by number.
-    numbers = {name: str(number) for number, name in enumerate(domains)}
-    constraints = [
-        {
-            "operator": "not",
-            "condition": {
-                "operator": "and",
-                "conditions": [
-                    {"operator": "in", "left": numbers[name], "values": sorted(values)}
-                    for name, values in entry.items()
-                ],
-            },
-        }
-        for entry in excluded
-    ]
-    factors = {numbers[name]: list(values) for name, values in domains.items()}
-    sample = Controller(factors, constraints=constraints).make()  # type: ignore[no-untyped-call]
-    return [{name: row[number] for name, number in numbers.items()} for row in sample if len(row) == len(numbers)]
+def _completed(rows: list[Values], product: Product, selections: list[Values], enough: int) -> list[Values]:
+    covered = {pair for row in rows for pair in _pairs_in(row)}
+    for wanted in selections:
+        missed = len(wanted) > 2 and not any(wanted.items() <= row.items() for row in rows)
+        if missed and product.example(wanted):
+            rows.append(_row_around(wanted, product, covered))
+    for pair in _all_pairs(product):
+        if len(rows) > enough:
+            break
+        if frozenset(pair.items()) not in covered and product.example(pair):
+            rows.append(_row_around(pair, product, covered))
+    return rows
 
 
-def _rows_for_missed_pairs(rows: list[Values], domains: Domains, excluded: Sequence[Selector]) -> list[Values]:
-    """covertable gives up on a pair when its greedy search meets a dead end; an exact search does not."""
-    covered = {pair for row in rows for pair in combinations(row.items(), 2)}
-    added = []
-    for first, second in combinations(domains, 2):
-        for a, b in ((a, b) for a in domains[first] for b in domains[second]):
-            if ((first, a), (second, b)) in covered:
-                continue
-            narrowed = {**domains, first: [a], second: [b]}
-            if count_allowed(narrowed, excluded):
-                for name, values in narrowed.items():
-                    narrowed[name] = next([v] for v in values if count_allowed({**narrowed, name: [v]}, excluded))
-                added.append({name: values[0] for name, values in narrowed.items()})
-                covered.update(combinations(added[-1].items(), 2))
-    return added
+def _pairs_in(row: Values) -> Iterator[_Pair]:
+    return map(frozenset, combinations(row.items(), 2))
+
+
+def _all_pairs(product: Product) -> Iterator[Values]:
+    for (first, ones), (second, others) in combinations(sorted(product.domains.items(), key=lambda d: -len(d[1])), 2):
+        yield from ({first: one, second: other} for one in ones for other in others)
+
+
+def _rows_of_covertable(product: Product) -> list[Values]:
+    """covertable is not told of exclusions: under them it is slow, and gives up on a pair at a dead end."""
+    sizes = [len(values) for values in product.domains.values()]
+    if (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2 > _MOST_PAIRS_FOR_COVERTABLE:
+        return []
+    sample = covertable.make([list(values) for values in product.domains.values()])  # type: ignore[attr-defined]
+    rows = [dict(zip(product.domains, row, strict=True)) for row in sample]
+    return [row for row in rows if product.example(row)]
+
+
+def _row_around(fixed: Values, product: Product, covered: set[_Pair]) -> Values:
+    """Give each other axis the allowed value that covers most new pairs, and mark them all as covered."""
+    row = dict(fixed)
+    for name, values in product.domains.items():
+        if name not in row:
+            gains = {
+                value: sum(frozenset((item, (name, value))) not in covered for item in row.items()) for value in values
+            }
+            best_first = sorted(values, key=gains.__getitem__, reverse=True)
+            row[name] = next(value for value in best_first if product.example({**row, name: value}))
+    covered.update(_pairs_in(row))
+    return {name: row[name] for name in product.domains}

@@ -1,9 +1,11 @@
 """Mistakes in a matrix file, gathered so that all are told at once."""
 
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 from envdoctor.errors import EnvdoctorError
 
+# The keys and list indexes that lead to a part of the file.
 Place = tuple[str | int, ...]
 Position = tuple[int, int]
 MOST_SHOWN = 200
@@ -13,52 +15,68 @@ class MatrixError(EnvdoctorError):
     """One line per mistake, each as `file:line:column: what and how to mend it`."""
 
 
+class BadTemplate(ValueError):
+    """It is wrong whatever values its names have."""
+
+
+class UndefinedName(BadTemplate):
+    pass
+
+
 @dataclass
-class Node:
-    """A piece of YAML as it was typed."""
+class Positions:
+    values: dict[Place, Position] = field(default_factory=dict)
+    keys: dict[Place, Position] = field(default_factory=dict)
 
-    value: "str | list[Node] | dict[str, Node] | None"
-    position: Position
-    key_positions: dict[str, Position] = field(default_factory=dict)
-    size: int = 1
-    height: int = 0
-
-    def position_of(self, place: Place, *, key: bool = False) -> Position:
-        """Parts of `place` that only the models have, such as the index of a bare item, are stepped over."""
-        node, key_position = self, self.position
-        for part in place:
-            if isinstance(node.value, dict) and isinstance(part, str) and part in node.value:
-                node, key_position = node.value[part], node.key_positions[part]
-            elif isinstance(node.value, list):
-                if isinstance(part, int) and part < len(node.value):
-                    node = node.value[part]
-                else:
-                    node = next((item for item in node.value if item.value == part), node)
-                key_position = node.position
-        return key_position if key else node.position
+    def of(self, place: Place, *, key: bool = False) -> Position:
+        """What was implied rather than typed stands where its nearest typed parent does."""
+        while place and place not in self.values:
+            place = place[:-1]
+        return (self.keys.get(place) if key else None) or self.values.get(place, (1, 1))
 
 
 @dataclass
 class Problems:
     file: str
-    root: Node = field(default_factory=lambda: Node(None, (1, 1)))
+    positions: Positions = field(default_factory=Positions)
     found: dict[tuple[Position, str], str] = field(default_factory=dict)
+    # Parts that could not be read. What follows from their absence is no further mistake.
+    unread: set[Place] = field(default_factory=set)
 
     def at(self, position: Position, message: str, example: str = "") -> None:
         """A mistake that many cells meet is told once, with the first one's `example`."""
         self.found.setdefault((position, message), example)
+        if len(self.found) > MOST_SHOWN:
+            raise self.error()
 
     def add(self, place: Place, message: str, *, key: bool = False, example: str = "") -> None:
-        self.at(self.root.position_of(place, key=key), message, example)
+        self.at(self.positions.of(place, key=key), message, example)
+
+    def reject(self, place: Place, message: str, *, key: bool = False) -> None:
+        self.unread.add(place)
+        self.add(place, message, key=key)
+
+    def refuse(self, position: Position, message: str) -> NoReturn:
+        """For a mistake past which nothing can be read."""
+        self.at(position, message)
+        raise self.error()
+
+    def unread_under(self, *place: str | int) -> bool:
+        return any(unread[: len(place)] == place for unread in self.unread)
 
     def error(self) -> MatrixError:
         lines = [
-            f"{self.file}:{line}:{column}: {message}" + (f" (First in cell {example}.)" if example else "")
+            _one_line(f"{self.file}:{line}:{column}: {message}" + (f" (First in cell {example}.)" if example else ""))
             for ((line, column), message), example in sorted(self.found.items())
         ]
-        more = [f"… and {len(lines) - MOST_SHOWN:,} more."] if len(lines) > MOST_SHOWN else []
-        return MatrixError("\n".join(lines[:MOST_SHOWN] + more))
+        return MatrixError("\n".join(lines[:MOST_SHOWN] + ["… and more."] * (len(lines) > MOST_SHOWN)))
 
     def raise_any(self) -> None:
         if self.found:
             raise self.error()
+
+
+def _one_line(text: str) -> str:
+    """Messages quote the file, whose text may be long or hold line breaks and terminal codes."""
+    text = text if len(text) <= 1000 else f"{text[:600]}…{text[-300:]}"
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -1,5 +1,6 @@
 """Turn the paths that a recipe names into references by content."""
 
+import os
 from pathlib import Path
 
 from envdoctor.errors import nearest
@@ -25,8 +26,10 @@ class References:
 
     def existing(self, path: str) -> Path:
         found = self.folder / path
-        if found.is_file() or found.is_dir():
+        if path and (found.is_file() or found.is_dir()):
             return found
+        if "\\" in path:
+            raise ValueError(f'no file or folder "{path}". Write / between folders.')
         close = found.parent.is_dir() and nearest(found.name, (sibling.name for sibling in found.parent.iterdir()))
         advice = f'Did you mean "{Path(path).with_name(close)}"?' if close else "Paths are relative to the matrix file."
         raise ValueError(f'no file or folder "{path}". {advice}')
@@ -41,7 +44,7 @@ class References:
             return FileRef(url=scalars.web_url(keys["url"]), sha256=scalars.sha256(keys["sha256"]).lower())
         if keys.keys() == {"git", "ref"} and git_allowed:
             remote = scalars.git_word(keys["git"])
-            remote = remote if ":" in remote else str((self.folder / remote).resolve())
+            remote = remote if ":" in remote else os.path.realpath(self.folder / remote)
             return FileRef(git=remote, ref=scalars.git_word(keys["ref"]))
         forms = "a path, {url, sha256} or {git, ref}" if git_allowed else "a path or {url, sha256}"
         raise ValueError(f"this has {' and '.join(keys) or 'no keys'}. Give {forms}.")

@@ -4,9 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from urllib.parse import unquote
 
 from envdoctor.disk import text_of
 from envdoctor.matrix.recipe import LocalPackage, Requirements
@@ -17,22 +15,33 @@ _OPTION = re.compile(
     r"--(pre|no-index|(index-url|extra-index-url|no-binary|only-binary)[ =]\S+)|-i \S+|(-f|--find-links)[ =]\w+://\S+"
 )
 _URL = re.compile(r"[\w+]+://\S+")
+_FILE_URL = re.compile(r"(?:[\w.-]+(\[[^]]*\])? ?@ ?)?file:(?://(?=/))?([^#\s]+)(?:#\S*)?")
+_PLAIN_PIN = re.compile(r"[a-zA-Z0-9]+([-_.][a-zA-Z0-9]+)*(==[0-9]+(\.[0-9]+)*)?")
 _ARCHIVES = (".whl", ".tar.gz", ".zip", ".tar.bz2")
 _MOST_NESTED_FILES = 10
 
 
 def read_requirement(text: str, references: References, inside: Path = Path(), depth: int = 0) -> Requirements:
-    return joined(_read_line(line, references, inside, depth) for line in _lines(text))
+    return joined([_read_line(line, references, inside, depth) for line in _lines(text)])
 
 
 def joined(parts: Iterable[Requirements]) -> Requirements:
-    parts = list(parts)
-    fields = Requirements.__struct_fields__
-    return Requirements(*(tuple(item for part in parts for item in getattr(part, field)) for field in fields))
+    named: list[str] = []
+    constraints: list[str] = []
+    options: list[str] = []
+    local: list[LocalPackage] = []
+    for part in parts:
+        named += part.named
+        constraints += part.constraints
+        options += part.options
+        local += part.local
+    return Requirements(tuple(named), tuple(constraints), tuple(options), tuple(local))
 
 
 def name_of(requirement: str) -> str:
     """The canonical name that a requirement starts with."""
+    from packaging.utils import canonicalize_name
+
     return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
 
 
@@ -50,25 +59,41 @@ def _read_line(line: str, references: References, inside: Path, depth: int) -> R
     line = re.sub(r"^(-e|--editable)[ =]*", "", line)
     if line.startswith("-"):
         raise ValueError(f'"{line}" is not an option that envdoctor passes on. Use pip_index, or name a wheel by path.')
-    if _URL.fullmatch(line):
-        return Requirements(named=(line,))
+    if frozen := _FILE_URL.fullmatch(line):
+        return _local(inside / unquote(frozen[2]), frozen[1] or "", references)
     path, bracket, extras = line.partition("[")
-    if "://" not in line and (line.startswith(".") or "/" in path or path.endswith(_ARCHIVES)):
-        path = os.path.normpath(inside / path)
-        return Requirements(local=(LocalPackage(references.last_name(path), references.local(path), bracket + extras),))
+    if "://" not in line and (line.startswith(".") or "/" in path.partition(";")[0] or path.endswith(_ARCHIVES)):
+        return _local(inside / path, bracket + extras, references)
+    if not (_PLAIN_PIN.fullmatch(line) or _URL.fullmatch(line)):
+        _check_requirement(line)
+    return Requirements(named=(line,))
+
+
+def _local(path: Path, extras: str, references: References) -> Requirements:
+    file = references.local(os.path.normpath(path))
+    return Requirements(local=(LocalPackage(references.last_name(os.path.normpath(path)), file, extras),))
+
+
+def _check_requirement(line: str) -> None:
+    from packaging.requirements import InvalidRequirement, Requirement  # slow to import, and seldom needed
+
     try:
         Requirement(line)
-    except InvalidRequirement:
-        raise ValueError(f'"{line}" is not one requirement. Write it like numpy==1.26.4, or ./folder.') from None
-    return Requirements(named=(line,))
+    except (InvalidRequirement, RecursionError):
+        split = line[:1] in "<>=!~"
+        advice = 'Quote one that has a comma: "numpy>=1,<2".' if split else "Write it like numpy==1.26.4, or ./folder."
+        raise ValueError(f'"{line}" is not one requirement. {advice}') from None
 
 
 def _read_file(path: Path, references: References, depth: int, *, constrains: bool) -> Requirements:
     if depth >= _MOST_NESTED_FILES:
-        raise ValueError(f'requirement files nest over {_MOST_NESTED_FILES} deep at "{path}". Does it include itself?')
+        raise ValueError(f"requirement files nest over {_MOST_NESTED_FILES} deep. Does one include itself?")
     try:
         text = text_of(references.existing(str(path)).read_bytes())
     except OSError as error:
         raise ValueError(f'cannot read "{path}": {error.strerror}.') from None
-    found = read_requirement(text, references, path.parent, depth + 1)
+    try:
+        found = read_requirement(text, references, path.parent, depth + 1)
+    except ValueError as error:
+        raise (error if str(error).startswith('in "') else ValueError(f'in "{path}": {error}')) from None
     return Requirements(constraints=found.named + found.constraints) if constrains else found

@@ -1,10 +1,13 @@
 """The few scalars that are more than text. Each parser's ValueError says what to write instead."""
 
 import re
+import signal
+import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from envdoctor.clock import stamp
+from envdoctor.errors import suggest
 from envdoctor.matrix.order import parse_moment
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -22,7 +25,7 @@ def duration(text: str, *, zero: bool = False) -> float:
 
 
 def size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:i?B?)", text, re.IGNORECASE)
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:i?B?)", text, re.IGNORECASE | re.ASCII)
     amount = int(float(match[1]) * 1024 ** " KMGT".index(match[2].upper() or " ")) if match else 0
     if amount < _LEAST_MEMORY:
         raise ValueError(f'"{text}" is not a size of 16M or more. Write 512M or 2G.')
@@ -42,20 +45,37 @@ def count(text: str) -> int:
 
 
 def moment(text: str) -> str:
-    return stamp(parse_moment(text))
+    if (parsed := parse_moment(text)).year < 1970:
+        raise ValueError(f'"{text}" is before any index began. Write a date such as 2023-09-30.')
+    return stamp(parsed)
+
+
+def signal_name(text: str) -> str:
+    name = "SIG" + text.upper().removeprefix("SIG")
+    if name not in signal.Signals.__members__:
+        raise ValueError(f'unknown signal "{text}". {suggest(name, signal.Signals.__members__)}')
+    return name
+
+
+def dockerfile(text: str) -> str:
+    if re.search(r"^[ \t]*FROM[ \t]", re.sub(r"\\[ \t]*\n", " ", text), re.MULTILINE | re.IGNORECASE):
+        raise ValueError('a fragment cannot have FROM. Name the image under "base".')
+    return text
 
 
 def pattern(text: str) -> str:
     try:
-        re.compile(text)
+        with warnings.catch_warnings(action="ignore"):  # of [[:alpha:]], which the matcher does understand
+            re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"this is not a regular expression: {error}. Put \\ before a literal bracket.") from None
     return text
 
 
 def capturing_pattern(text: str) -> str:
-    if not re.compile(pattern(text)).groups:
-        raise ValueError("this regular expression has no group. Put ( ) around the part that is the value.")
+    with warnings.catch_warnings(action="ignore"):
+        if not re.compile(pattern(text)).groups:
+            raise ValueError("this regular expression has no group. Put ( ) around the part that is the value.")
     return text
 
 
@@ -92,4 +112,7 @@ web_url = _shaped(r"(?i:https?)://[^\s/]\S*", "an http or https URL", "https://e
 index_url = _shaped(r"(https?|file)://\S+", "an index URL", "https://example.org/simple")
 variable = _shaped(r"[^=\s]+", "a variable's name", "OMP_NUM_THREADS")
 git_word = _shaped(r"[^-\n][^\n]*", "a git remote or ref", "https://example.org/project.git or v1.2")
+pip_name = _shaped(r"[a-zA-Z0-9][\w.-]*(\[[\w, .-]+\])?", "one package's name", "numpy, with no version")
+conda_name = _shaped(r"\w[\w.-]*", "one package's name", "numpy, with no version")
+apt_name = _shaped(r"[a-z0-9][a-z0-9+.-]+(:\w+)?", "one package's name", "make, with no version")
 conda_spec = _shaped(r"(conda-forge::)?\w[\w.-]*([ =<>!~\[][^\n:]*)?", "a conda-forge package", "numpy or numpy=1.26")

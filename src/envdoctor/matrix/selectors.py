@@ -1,8 +1,10 @@
 """`exclude`, `when` and `--only`: which cells are meant."""
 
+import contextlib
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -16,7 +18,7 @@ Selector = Mapping[str, frozenset[str]]
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne, "<": operator.lt, ">": operator.gt,
 }  # fmt: skip
-_CLAUSE = re.compile(rf"\s*({'|'.join(_COMPARISONS)})\s*(.*?)\s*")
+_CLAUSE = re.compile(rf"\s*({'|'.join(_COMPARISONS)})(.*)")
 
 
 def matches(selector: Selector, values: Values) -> bool:
@@ -27,7 +29,7 @@ def version_range(text: str, order: Order) -> Callable[[str], bool]:
     clauses = []
     for part in text.split(","):
         clause = _CLAUSE.fullmatch(part)
-        bound = rank(clause[2], order) if clause else None
+        bound = rank(clause[2].strip(), order) if clause else None
         if not clause or bound is None:
             example = ">=2023-09-30" if order == "time" else ">=1.14,<2"
             raise ValueError(f'"{text}" is not a range. Write it like "{example}".')
@@ -40,63 +42,86 @@ def version_range(text: str, order: Order) -> Callable[[str], bool]:
     return contains
 
 
-def known_values(matrix: Matrix) -> dict[str, list[str]]:
+class Choices:
     """Every name that a cell may have with its values, those that only `include` brings too."""
-    known = {name: dict.fromkeys(axis.values) for name, axis in matrix.axes.items()}
-    for entry in matrix.include:
-        for name, value in entry.items():
-            if not (name in matrix.axes and members(matrix.axes[name], value)):
-                known.setdefault(name, {})[value] = None
-    return {name: list(values) for name, values in known.items()}
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._axes = matrix.axes
+        self.known = {name: dict.fromkeys(axis.values) for name, axis in matrix.axes.items()}
+        # By axis and group, the versions that were discovered under that name.
+        self.members: dict[tuple[str, str], list[str]] = {}
+        for axis in matrix.axes.values():
+            for name, value in axis.values.items():
+                if value.group is not None:
+                    self.members.setdefault((axis.name, value.group), []).append(name)
+        for entry in matrix.include:
+            for name, added in entry.items():
+                if (name, added) not in self.members:
+                    self.known.setdefault(name, {})[added] = None
+
+    def check(self, name: str, term: str) -> None:
+        if name not in self.known:
+            raise ValueError(f'unknown axis "{name}". {suggest(name, self.known)}')
+        if term in self.known[name]:
+            return
+        if _CLAUSE.fullmatch(term):
+            version_range(term, self._axis(name).order)
+        elif not self._axis(name).open:
+            raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, islice(self.known[name], 500))}')
+
+    def meant_by(self, name: str, terms: Sequence[str]) -> frozenset[str]:
+        """A term that `check` once passed means nothing after bisection has taken its value off the axis."""
+        known = self.known.get(name, {})
+        chosen: set[str] = set()
+        for term in terms:
+            if term in known:
+                chosen.add(term)
+            elif _CLAUSE.fullmatch(term):
+                with contextlib.suppress(ValueError):
+                    chosen.update(filter(version_range(term, self._axis(name).order), known))
+            else:
+                chosen.update(self.members.get((name, term), ()))
+        return frozenset(chosen)
+
+    def _axis(self, name: str) -> Axis:
+        return self._axes.get(name) or Axis(name, {})
 
 
-def members(axis: Axis, group: str) -> list[str]:
-    return [name for name, value in axis.values.items() if value.group == group]
-
-
-def chosen_values(matrix: Matrix, name: str, terms: Sequence[str], known: Mapping[str, list[str]]) -> frozenset[str]:
-    if name not in known:
-        raise ValueError(f'unknown axis "{name}". {suggest(name, known)}')
-    axis = matrix.axes.get(name) or Axis(name, {})
-    chosen: set[str] = set()
-    for term in terms:
-        if term in known[name]:
-            chosen.add(term)
-        elif _CLAUSE.fullmatch(term):
-            chosen.update(filter(version_range(term, axis.order), known[name]))
-        elif axis.open:
-            chosen.update(members(axis, term))
-        else:
-            raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, known[name])}')
-    return frozenset(chosen)
+def known_values(matrix: Matrix) -> dict[str, list[str]]:
+    return {name: list(values) for name, values in Choices(matrix).known.items()}
 
 
 def resolve(matrix: Matrix, entries: Sequence[Mapping[str, Sequence[str]]]) -> list[Selector]:
-    known = known_values(matrix)
-    return [{name: chosen_values(matrix, name, terms, known) for name, terms in entry.items()} for entry in entries]
+    choices = Choices(matrix)
+    return [{name: choices.meant_by(name, terms) for name, terms in entry.items()} for entry in entries]
 
 
 def parse_only(matrix: Matrix, options: Sequence[str]) -> Selector:
     """Each option is `AXIS=V[,V…]`, `AXIS<V` or a cell's id. All of them must hold."""
     selector: dict[str, frozenset[str]] = {}
-    known = known_values(matrix)
+    choices = Choices(matrix)
     for option in options:
         try:
-            for name, terms in _split_option(option, known):
-                chosen = chosen_values(matrix, name, terms, known)
+            for name, terms in _split_option(option, choices.known):
+                for term in terms:
+                    choices.check(name, term)
+                chosen = choices.meant_by(name, terms)
                 selector[name] = selector.get(name, chosen) & chosen
         except ValueError as error:
             raise EnvdoctorError(f"--only {option}: {error}") from None
     return selector
 
 
-def _split_option(option: str, known: Mapping[str, list[str]]) -> list[tuple[str, list[str]]]:
+def _split_option(option: str, known: Mapping[str, Collection[str]]) -> list[tuple[str, list[str]]]:
     found: list[tuple[str, list[str]]] = []
     name, _, whole = option.partition("=")
     if whole in known.get(name, ()):
         return [(name, [whole])]
+    in_id = [(unquote(name), unquote(value)) for name, _, value in (part.partition("=") for part in option.split(","))]
+    if all(value in known.get(name, ()) for name, value in in_id) and "=" in option:
+        return [(name, [value]) for name, value in in_id]
     for part in option.split(","):
-        named = re.fullmatch(r"([^<>=!]+)(?:=(?!=)|(?=[<>]|[=!]=))(.*)", part)
+        named = re.fullmatch(r"([^<>=!]+)(?:=(?!=)|(?=[<>]|[=!]=))(.*)", part.strip())
         if named:
             found.append((unquote(named[1].strip()), [unquote(named[2].strip())]))
         elif not found:

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from tests.matrix.reading import mistakes_in, recipe_of, write
+
+
+def requirements(item):
+    return recipe_of(f"run: x\npip: '{item}'").environment.pip
+
+
+@pytest.mark.parametrize(
+    "item",
+    [
+        "a",
+        "a[x,y]>=1,<2",
+        'a==1; platform_version == "1/2"',
+        "a @ https://example.org/a.whl#sha256=00",
+        "git+https://example.org/a@v1#egg=a",
+    ],
+)
+def test_named_requirements_pass_through(item):
+    assert requirements(item).named == (item,)
+
+
+def test_files_are_read_in_with_paths_relative_to_each():
+    write("needs/all.txt", "# top\na==1 \\\n  --hash=sha256:00  # why\n\n-r more.txt\n-c ../pins.txt\n--pre\n")
+    Path("needs/more.txt").write_bytes("b\r\n-e ../project[test]\r\n".encode("utf-16"))
+    write("pins.txt", "c<2")
+    write("project/pyproject.toml")
+    found = requirements("-r needs/all.txt")
+    assert (found.named, found.constraints, found.options) == (("a==1", "b"), ("c<2",), ("--pre",))
+    assert [(local.name, local.file.path, local.extras) for local in found.local] == [("project", "project", "[test]")]
+
+
+@pytest.mark.parametrize("item", ["a-1-py3-none-any.whl", "./a-1-py3-none-any.whl", "a @ {uri}", "{uri}"])
+def test_a_wheel_is_local_however_it_is_named(item):
+    write("a-1-py3-none-any.whl")
+    found = requirements(item.format(uri=Path("a-1-py3-none-any.whl").resolve().as_uri()))
+    assert (found.named, [local.name for local in found.local]) == ((), ["a-1-py3-none-any.whl"])
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("-r r.txt", "Does one include itself?"),
+        ("-r absent.txt", 'no file or folder "absent.txt"'),
+        ("-r .", "Is a directory"),
+        ("a=1", '"a=1" is not one requirement'),
+        ("--target /x", "not an option that envdoctor passes on"),
+    ],
+)
+def test_a_mistake_in_a_file_names_that_file(text, words):
+    write("r.txt", text)
+    (mistake,) = mistakes_in("run: x\npip: -r r.txt")
+    assert mistake.startswith('2:6: in "r.txt": ')
+    assert words in mistake
