@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from envdoctor.disk import write_whole
+from envdoctor.outcome import Outcome
 from envdoctor.report.history import History, Span
 from envdoctor.report.logs import excerpt, telling_log
 from envdoctor.report.marks import flags_of, mark_of, outcome_mark
@@ -16,7 +17,8 @@ from envdoctor.results.model import CellResult, Lock, Results
 
 DATA_FOLDER = "data"
 CELLS_PER_CHUNK = 100
-_LOG_BYTES = {True: 16_000, False: 3_000}
+_BYTES_OF_A_TEXT = 16_000
+_BYTES_OF_A_PASS = 3_000
 _MOST_FIXES = 5
 
 
@@ -56,8 +58,8 @@ def _installed(lock: Lock) -> Mapping[str, object]:
 def _texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | None]:
     wanted = {}
     for cell in cells:
-        wanted[telling_log(cell)] = _LOG_BYTES[cell.outcome != "pass"]
-        wanted[cell.dockerfile] = _LOG_BYTES[True]
+        wanted[telling_log(cell)] = _BYTES_OF_A_PASS if cell.outcome is Outcome.PASS else _BYTES_OF_A_TEXT
+        wanted[cell.dockerfile] = _BYTES_OF_A_TEXT
     return {log: excerpt(folder, log, size) for log, size in wanted.items() if log}
 
 
@@ -76,7 +78,7 @@ def _details(results: Results, cell: CellResult, spans: list[Span]) -> dict[str,
         "summary": printable(cell.summary),
         "expected": None if cell.expected else " or ".join(expectation.outcomes) if expectation else "pass",
         "note": foreseen and foreseen.note,
-        "fix": foreseen and foreseen.fix,
+        "fix": foreseen and cell.outcome is not Outcome.PASS and foreseen.fix,
         "link": foreseen and web_link(foreseen.link),
         "lapse": cell.lapse,
         "caveats": cell.caveats,

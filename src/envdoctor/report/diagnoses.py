@@ -53,7 +53,7 @@ class Diagnosis:
     def extent(self) -> str:
         untested = f", {self.finding.untested:,} more untested" if self.finding.untested else ""
         flaky = sum(cell.flaky for cell in self.cells)
-        return counted(self.finding.cells, "configuration") + (f" ({flaky:,} flaky)" if flaky else "") + untested
+        return counted(self.finding.cells, "configuration") + (f", {flaky:,} flaky" if flaky else "") + untested
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ class Digest(Struct, frozen=True):
     made_from: str
     name: str
     title: str
+    platform: str
     verdict: Verdict
     findings: list[str]
     more_findings: int
@@ -39,6 +40,7 @@ def write_digest(folder: Path, made_from: str, results: Results, verdict: Verdic
         made_from=made_from,
         name=folder.name,
         title=title_of(results),
+        platform=f"{results.host.os} {results.host.arch}",
         verdict=verdict,
         findings=[finding.text for finding in results.findings[:_MOST_FINDINGS]],
         more_findings=len(results.findings[_MOST_FINDINGS:]),

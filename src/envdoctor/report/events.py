@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
+from envdoctor.matrix.order import in_order
 from envdoctor.report.plain_text import counted
 from envdoctor.report.wording import configuration, distinct, package_moves
 from envdoctor.results.model import Change, ChangeKind, Results
@@ -45,7 +46,9 @@ class Event(Struct, frozen=True):
     def subject(self) -> str:
         if len(self.changes) == 1:
             return configuration(self.changes[0].values)
-        return counted(len(self.changes), "configuration")
+        first, *rest = (change.values for change in self.changes)
+        shared = {axis: value for axis, value in first.items() if all(other.get(axis) == value for other in rest)}
+        return counted(len(self.changes), "configuration") + (f" with {configuration(shared)}" if shared else "")
 
     @property
     def configurations(self) -> list[str]:
@@ -90,21 +93,26 @@ def _summary(change: Change) -> str:
 
 
 def _builds(kind: ChangeKind, group: list[Change]) -> list[tuple[str, str]]:
-    pairs = {_sides(change) for change in group}
-    if len(pairs) != 1 or not all(pair := pairs.pop()):
+    moves = [_moves(change) for change in group]
+    if not moves[0] or any(move.keys() != moves[0].keys() for move in moves):
         return []
-    return list(zip(_SIDES.get(kind, ("Before", "After")), pair, strict=True))
+    sides = []
+    for name in moves[0]:
+        befores, afters = ({move[name][side] for move in moves} for side in (0, 1))
+        # Several nightlies may appear between two runs, and then the oldest is the first to show the change.
+        ordered = in_order(afters, "version") if all(change.before_cell for change in group) else []
+        if len(befores - afters) != 1 or (len(afters) > 1 and len(ordered) < len(afters)):
+            return []
+        sides.append((f"{name} {(befores - afters).pop()}", f"{name} {(ordered or list(afters))[0]}"))
+    return list(zip(_SIDES.get(kind, ("Before", "After")), map(", ".join, zip(*sides, strict=True)), strict=True))
 
 
-def _sides(change: Change) -> tuple[str, str]:
+def _moves(change: Change) -> dict[str, tuple[str, str]]:
     """A discovered value and its predecessor, or else the few packages that moved under one cell."""
-    if change.before_cell and change.before_cell != change.cell:
+    if change.before_cell:
         parts = (part.partition("=") for part in change.before_cell.split(","))
         earlier = {unquote(axis): unquote(value) for axis, _, value in parts}
-        moved = {axis: (old, new) for axis, old in earlier.items() if (new := change.values.get(axis, old)) != old}
-    else:
-        moved = {name: (old or "absent", new or "absent") for name, (old, new) in change.packages.items()}
-        if len(moved) > _MOST_PACKAGES_THAT_NAME_A_BUILD:
-            return "", ""
-    before, after = (", ".join(f"{name} {pair[side]}" for name, pair in moved.items()) for side in (0, 1))
-    return before, after
+        return {axis: (old, new) for axis, old in earlier.items() if (new := change.values.get(axis, old)) != old}
+    if len(change.packages) > _MOST_PACKAGES_THAT_NAME_A_BUILD:
+        return {}
+    return {name: (old or "absent", new or "absent") for name, (old, new) in change.packages.items()}

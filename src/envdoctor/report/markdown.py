@@ -19,12 +19,13 @@ _MOST_CHARACTERS = 60_000
 _MOST_GRID_CHARACTERS = 15_000
 _MOST_ITEMS = 10
 _LONGEST_TEXT = 600
-_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)|:(?=//|\w+:)|(?<=www)\.")
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)|(?<=www)\.")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
     room = _MOST_CHARACTERS // max(len(matrices), 1)
-    sections = []
+    sections: list[str] = []
     for results, folder in matrices:
         page = web_link(site_url and f"{site_url.rstrip('/')}/{quote(folder.name)}/index.html")
         sections += _within(room, _blocks(results, page))
@@ -47,7 +48,8 @@ def _shortened(text: str) -> str:
 
 def _text(text: str) -> str:
     """GitHub finds mentions after it has undone escapes, so a word joiner parts each @ from its name."""
-    return _MARKUP.sub(r"\\\g<0>", _shortened(text)).replace("@", "@\u2060")
+    escaped = _MARKUP.sub(r"\\\g<0>", _shortened(text)).replace("@", "@\u2060")
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped)
 
 
 def _code(text: str) -> str:
@@ -63,13 +65,14 @@ def _blocks(results: Results, page: str | None) -> Iterator[str]:
     verdict = verdict_of(results)
     facts = [
         f"**{verdict.text}**",
+        *(f"{number:,} {mark.word}" for mark, number in verdict.tally if mark.tone in ("uninstallable", "unknown")),
         verdict.unexpected and f"{verdict.unexpected:,} unexpected",
         verdict.newest and f"measured {readable_moment(verdict.newest)}",
         page and _link("full report", page),
     ]
     yield f"## {_text(title_of(results))}"
     yield " · ".join(str(fact) for fact in facts if fact)
-    yield from (f"> {caveat}" for caveat in (verdict.partial, *verdict.caveats) if caveat)
+    yield from (f"> {warning}" for warning in verdict.warnings)
     yield from _list("Since the run before", "change", [_event(event) for event in latest_events(results)])
     yield from _list("Findings", "finding", [_finding(diagnosis) for diagnosis in diagnoses_of(results)])
     asides = [

@@ -14,6 +14,7 @@ from envdoctor.report.digest import Digest, current_digest, state_of, write_dige
 from envdoctor.report.feed import feed
 from envdoctor.report.history import history_of
 from envdoctor.report.page import PAGE_FILE, write_page
+from envdoctor.report.site_listing import write_listing
 from envdoctor.report.templating import render
 from envdoctor.report.verdict import verdict_of
 from envdoctor.report.wording import web_link
@@ -70,6 +71,7 @@ def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
         except EnvdoctorError as error:
             log.warning("%s Its page is left as it was.", str(error).rstrip(".") + ".")
             unreadable[folder.name] = str(error)
+    write_listing(root)
     entries = [entry for digest in digests for entry in digest.entries]
     write_whole(root / "feed.xml", feed(entries, remembered_url(root)))
     write_whole(root / PAGE_FILE, render("index.html", digests=digests, unreadable=list(unreadable)))

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from datetime import datetime
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
@@ -12,10 +11,9 @@ from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, Stric
 from jinja2.bccache import Bucket
 from markupsafe import Markup
 
-from envdoctor import clock
 from envdoctor.report import wording
 from envdoctor.report.plain_text import counted, printable
-from envdoctor.report.verdict import STALE_AFTER_DAYS
+from envdoctor.report.verdict import STALE_AFTER_DAYS, is_stale
 from envdoctor.settings import Settings
 
 _HERE = Path(__file__).parent
@@ -36,13 +34,6 @@ class _CompiledTemplates(FileSystemBytecodeCache):
 
 def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
-
-
-def is_stale(moment: str | None) -> bool:
-    try:
-        return moment is not None and (clock.now() - datetime.fromisoformat(moment)).days >= STALE_AFTER_DAYS
-    except ValueError:
-        return True
 
 
 def _static(*patterns: str) -> Markup:

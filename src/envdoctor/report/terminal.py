@@ -61,7 +61,7 @@ def _lines(results: Results, width: int, paint: Paint) -> Iterator[str]:
     yield from _rest(asides, "reason")
     yield from _changes(results, paint)
     verdict = verdict_of(results)
-    yield from (paint(caveat, "unknown") for caveat in (verdict.partial, *verdict.caveats) if caveat)
+    yield from (paint(warning, "unknown") for warning in verdict.warnings)
     facts = [f"{number:,} {mark.word}" for mark, number in verdict.tally] if len(verdict.tally) > 1 else []
     if verdict.unexpected:
         facts.append(f"{verdict.unexpected:,} unexpected")

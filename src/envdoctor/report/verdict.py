@@ -1,10 +1,12 @@
 """A whole matrix in one sentence, and what that sentence leaves out."""
 
 from collections import Counter
+from datetime import timedelta
 from typing import Literal
 
 from msgspec import Struct
 
+from envdoctor import clock
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.report.marks import OUTDATED, Mark, is_unexpected, outcome_mark
 from envdoctor.report.plain_text import counted
@@ -22,7 +24,7 @@ _VERBS = {
 
 
 class Verdict(Struct, frozen=True):
-    """`judged` counts only the cells that passed or failed. `newest` and `oldest` date what was measured."""
+    """`judged` counts only the cells that passed or failed. `newest` dates the last that learned anything."""
 
     tone: Literal["pass", "crash", "unknown"]
     text: str
@@ -33,7 +35,16 @@ class Verdict(Struct, frozen=True):
     partial: str | None
     caveats: list[str]
     newest: Moment | None
-    oldest: Moment | None
+
+    @property
+    def warnings(self) -> list[str]:
+        """For outputs that are read when they are written. A page works out its own staleness."""
+        stale = f"Stale: nothing was measured in the last {STALE_AFTER_DAYS} days." if is_stale(self.newest) else None
+        return [warning for warning in (stale, self.partial, *self.caveats) if warning]
+
+
+def is_stale(moment: str | None) -> bool:
+    return moment is not None and moment <= clock.stamp(clock.now() - timedelta(days=STALE_AFTER_DAYS))
 
 
 def verdict_of(results: Results) -> Verdict:
@@ -55,7 +66,6 @@ def verdict_of(results: Results) -> Verdict:
         partial=_partial(results),
         caveats=_caveats(results),
         newest=max(dates, default=None),
-        oldest=min(dates, default=None),
     )
 
 
@@ -90,7 +100,14 @@ def _partial(results: Results) -> str | None:
 def _caveats(results: Results) -> list[str]:
     lapsed = sum(cell.lapse is not None for cell in results.cells)
     outdated = sum(cell.outdated for cell in results.cells)
+    kept = [
+        cell.measured
+        for cell in results.cells
+        if cell.measured < results.started and cell.outcome.measured and not (cell.lapse or cell.outdated)
+    ]
     caveats = []
+    if kept:
+        caveats.append(f"Kept from earlier runs: {counted(len(kept), 'result')}, the oldest from {min(kept)[:10]}.")
     if lapsed:
         caveats.append(
             f"The latest try of {counted(lapsed, 'configuration')} learned nothing, so an earlier result is shown."

@@ -19,7 +19,7 @@ function answerOf(answer) {
     make("p", { className: `ruling ${tone}` }, make("strong", {}, heading), " ", first),
     paragraph(pasteBox.value.trim() && values.length && `Read: ${described(values)}`, "quiet small"),
     fixes.length && make("div", { className: "remedies" }, fixes),
-    rest.map((sentence) => paragraph(sentence)),
+    rest.map((sentence) => paragraph(sentence, sentence === answer.finding?.summary ? "summary" : "")),
     answer.cell !== null && paragraph(make("a", { href: cellLink(answer.cell) }, "See the measurement")),
   );
   shown.dataset.verdict = answer.verdict;

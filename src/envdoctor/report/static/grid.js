@@ -33,6 +33,7 @@ function panelOf({ rows, columns }, others, { place, cells }) {
     make("tr", {}, make("th", { className: "axis", scope: "col" }, down.title), across.values.map((value) => make("th", { scope: "col" }, value))),
   );
   const table = make("table", {}, caption && make("caption", {}, caption), head, make("tbody", {}, down.values.map(line)));
+  table.style.setProperty("--columns", across.values.length);
   return make("div", { className: "panel" }, table);
 }
 
@@ -104,6 +105,12 @@ resetTabStops();
 
 if (data.rows !== null) {
   let drawn = JSON.stringify(viewFrom(new URLSearchParams()));
+  // On a phone the columns that do not fit could be all those that pass.
+  const panel = document.querySelector("#panels .panel");
+  const size = (name) => data.axes[axisNamed(name)].values.length;
+  if (innerWidth < 640 && size(data.rows) < size(data.columns) && panel.scrollWidth > panel.clientWidth) {
+    [data.rows, data.columns] = [data.columns, data.rows];
+  }
   follow((chosen) => {
     const view = viewFrom(chosen);
     drawControls(view);
