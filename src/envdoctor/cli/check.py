@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         sources = load(args.source)
         reader = Machine(args.python) if args.paste is None else Paste(_pasted(args.paste))
-        checkups = check(sources, reader, dict(args.settings), Prober(allowed=args.run_probes))
+        checkups = check(sources, reader, dict(args.settings), Prober(allowed=args.run_probes, python=args.python))
     except EnvdoctorError as error:
         # Messages quote the results and the server.
         raise EnvdoctorError(printable(str(error))) from None

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from envdoctor.doctor.machine import Machine
 from envdoctor.doctor.model import NOT_INSTALLED, Answer, Reading
 from envdoctor.doctor.paste import Paste, trimmed
+from envdoctor.doctor.pins import pins_of
 from envdoctor.doctor.probes import Prober, shown
 from envdoctor.doctor.search import Search
 from envdoctor.doctor.verdict import judge
@@ -47,7 +48,7 @@ def _checkup(results: Results, reader: Machine | Paste, settings: Mapping[str, s
     if isinstance(reader, Machine):
         reading = _probed(results, guide, reading, prober)
     answer = judge(guide, reading)
-    concerned = bool(reading.symptoms) or answer.cell is not None or _has_something(guide, reading)
+    concerned = bool(reading.symptoms) or _uses_its_subject(guide, reading, answer)
     return Checkup(results, answer, concerned or any(axis in results.axes for axis in settings), bool(reading.symptoms))
 
 
@@ -69,14 +70,21 @@ def _probed(results: Results, guide: Guide, reading: Reading, prober: Prober) ->
     return replace(reading, values=values, notes=notes)
 
 
-def _has_something(guide: Guide, reading: Reading) -> bool:
-    read = (reading.values.get(axis.name) for axis in guide.axes if axis.name != "python")
-    dated = any(axis.order == "time" for axis in guide.axes)
-    return any(value not in (None, NONE, NOT_INSTALLED) for value in read) or (
-        dated and any(package.kind == "pip" and reading.has(package.key) for package, _ in guide.pins)
-    )
+def _uses_its_subject(guide: Guide, reading: Reading, answer: Answer) -> bool:
+    read = [reading.values.get(axis.name) for axis in guide.axes if axis.name != "python"]
+    if NOT_INSTALLED in read:
+        return False
+    if any(value not in (None, NONE) for value in read):
+        return True
+    # Where only the interpreter, the date or a variable varies, the matrix is about the packages that stay.
+    fixed = [package for cell in guide.cells[:1] for package, _ in pins_of(guide, cell) if package.kind == "pip"]
+    if any(package.kind not in ("python", "env") for axis in guide.axes for package in axis.packages):
+        return False
+    return all(reading.has(package.key) for package in fixed) if fixed else answer.cell is not None
 
 
 def _urgency(checkup: Checkup) -> tuple[bool, bool, bool, int]:
     verdict = checkup.answer.verdict
-    return verdict != "broken", not checkup.concerned, not checkup.symptomatic, _MOST_PRESSING_FIRST.index(verdict)
+    if not checkup.concerned:
+        return True, verdict != "unknown", True, 0
+    return False, verdict != "broken", not checkup.symptomatic, _MOST_PRESSING_FIRST.index(verdict)

@@ -36,11 +36,10 @@ def _printable(data: Any) -> Any:
 
 def print_checkups(checkups: Sequence[Checkup], stream: TextIO) -> None:
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
-    told = [c for c in checkups if len(checkups) == 1 or c.concerned or c.answer.verdict == "broken"]
+    told = [checkup for checkup in checkups if checkup.concerned or len(checkups) == 1]
     blocks = ["\n".join(_lines(checkup, colour)) for checkup in told]
     if others := [one_line(checkup.results.name) for checkup in checkups[len(told) :]]:
-        blocks.append(f"Nothing was read that {'these matrices vary' if len(others) > 1 else 'this matrix varies'}:")
-        blocks[-1] += f" {', '.join(others)}. Check one alone to see what it needs."
+        blocks.append(f"Nothing that was read concerns {', '.join(others)}. Check a matrix alone to see what it needs.")
     encoding = stream.encoding or "utf-8"
     print("\n\n".join(blocks).encode(encoding, "replace").decode(encoding), file=stream)
 

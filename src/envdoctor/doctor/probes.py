@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 from envdoctor.disk import text_of
 from envdoctor.matrix.model import Probe
@@ -26,14 +27,21 @@ def shown(probe: Probe) -> str:
 class Prober:
     """`allowed` is --run-probes. Without it the user is asked, if there is a terminal to ask at."""
 
-    def __init__(self, *, allowed: bool) -> None:
+    def __init__(self, *, allowed: bool, python: str | None) -> None:
         self._allowed = allowed
+        self._variables = dict(os.environ)
+        if python and (os.sep in python or Path(python).is_dir()):
+            # A probe that runs `python` must meet the environment that was named.
+            folder = Path(python, "bin") if Path(python).is_dir() else Path(python).parent
+            self._variables["PATH"] = os.pathsep.join([str(folder.absolute()), *os.get_exec_path()])
         self._outputs: dict[str, str | None] = {}
 
     def output(self, axis: str, probe: Probe) -> str | None:
         """None if the probe was not allowed to run."""
         if probe.run not in self._outputs:
-            self._outputs[probe.run] = _run(probe.run) if self._consent(one_line(axis), probe) else None
+            self._outputs[probe.run] = (
+                _run(probe.run, self._variables) if self._consent(one_line(axis), probe) else None
+            )
         return self._outputs[probe.run]
 
     def _consent(self, axis: str, probe: Probe) -> bool:
@@ -47,12 +55,17 @@ class Prober:
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
-def _run(command: str) -> str:
+def _run(command: str, variables: dict[str, str]) -> str:
     """Some programs print their version and exit 1, so only the shell's own complaints are discarded."""
     with tempfile.TemporaryFile() as output:
         try:
             process = subprocess.Popen(
-                ["bash", "-c", command], stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+                ["bash", "-c", command],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=variables,
+                start_new_session=True,
             )
         except (OSError, ValueError):
             return ""

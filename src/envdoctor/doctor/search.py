@@ -9,6 +9,9 @@ from envdoctor.errors import EnvdoctorError
 
 # `regex` writes counted repeats out in full, before its own deadline starts.
 _LONGEST_WRITTEN_OUT = 500_000
+# Recursion can fill the memory within the deadline, and in verbose mode a comment can split a count.
+_RECURSION = re.compile(r"\(\?(?:[R&]|[-+]?[0-9]|P[>&])")
+_VERBOSE = re.compile(r"\(\?\w*x")
 
 
 class Search:
@@ -33,7 +36,7 @@ class Search:
 
 
 def _modest(pattern: str) -> bool:
-    if len(pattern) > 5000 or ("{" in pattern and re.search(r"\(\?\w*x", pattern) and "#" in pattern):
+    if len(pattern) > 5000 or _RECURSION.search(pattern) or ({"{", "#"} <= set(pattern) and _VERBOSE.search(pattern)):
         return False
     counts = re.findall(r"\{([0-9]{1,20})", re.sub(r"\s", "", pattern))
     return len(pattern) * prod(max(int(count), 1) for count in counts) <= _LONGEST_WRITTEN_OUT

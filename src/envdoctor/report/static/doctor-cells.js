@@ -20,7 +20,8 @@
   function valueFor(axis, text) {
     const early = (value) => /^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)/.test(text.slice(value.name.length));
     const fitting = axis.values.filter(
-      (value) => spelling(value.name) === spelling(text) || (extendsAt(text, value.name, value.extends_at) && !early(value)),
+      (value) =>
+        spelling(value.name) === spelling(text) || (extendsAt(text, value.name, value.extends_at) && !early(value)),
     );
     return fitting.sort((a, b) => b.name.length - a.name.length)[0]?.name;
   }
@@ -38,16 +39,20 @@
     const total = unread.reduce((size, position) => size * data.axes[position].values.length, 1);
     if (total > MOST_COMBINATIONS) return true;
     const covered = new Set(cells.map((cell) => JSON.stringify(unread.map((position) => cell.values[position]))));
-    const extend = (rows, position) => rows.flatMap((row) => data.axes[position].values.map(({ name }) => [...row, name]));
+    const extend = (rows, position) =>
+      rows.flatMap((row) => data.axes[position].values.map(({ name }) => [...row, name]));
     return unread.reduce(extend, [[]]).some((row) => {
       if (covered.has(JSON.stringify(row))) return false;
       const values = new Map(data.axes.map(({ name }, at) => [name, row[unread.indexOf(at)] ?? cells[0].values[at]]));
-      return !data.excluded.some((entry) => Object.entries(entry).every(([axis, out]) => out.includes(values.get(axis))));
+      return !data.excluded.some((entry) =>
+        Object.entries(entry).every(([axis, out]) => out.includes(values.get(axis))),
+      );
     });
   }
 
   function listOf(items, word) {
-    const named = items.length > MOST_NAMED ? [...items.slice(0, MOST_NAMED - 1), `${items.length - MOST_NAMED + 1} more`] : items;
+    const named =
+      items.length > MOST_NAMED ? [...items.slice(0, MOST_NAMED - 1), `${items.length - MOST_NAMED + 1} more`] : items;
     return named.length > 1 ? `${named.slice(0, -1).join(", ")} ${word} ${named.at(-1)}` : named.join("");
   }
 
@@ -56,13 +61,16 @@
     const box = unread
       .map((position) => [position, new Set(inside.map((cell) => cell.values[position]))])
       .filter(([position, values]) => !values.has(null) && outside.some((cell) => !values.has(cell.values[position])));
-    const leaks = (sides) => outside.some((cell) => sides.every(([position, values]) => values.has(cell.values[position])));
+    const leaks = (sides) =>
+      outside.some((cell) => sides.every(([position, values]) => values.has(cell.values[position])));
     if (leaks(box)) return null;
     const needed = box.reduce((kept, side) => {
       const without = kept.filter((other) => other !== side);
       return leaks(without) ? kept : without;
     }, box);
-    return needed.map(([position, values]) => `${data.axes[position].name} is ${listOf([...values], "or")}`).join(" and ");
+    return needed
+      .map(([position, values]) => `${data.axes[position].name} is ${listOf([...values], "or")}`)
+      .join(" and ");
   }
 
   // "passes", "crashes", "crashes unless model is none". `word` is the form to prefer where both are true.
@@ -70,12 +78,21 @@
     const [failing, passing] = [cells.filter(fails), cells.filter((cell) => !fails(cell))];
     if (!failing.length) return "passes";
     const verbs = Object.keys(VERBS).filter((outcome) => failing.some((cell) => cell.outcome === outcome));
-    const verb = listOf(verbs.map((outcome) => VERBS[outcome]), "or") || "fails";
+    const verb =
+      listOf(
+        verbs.map((outcome) => VERBS[outcome]),
+        "or",
+      ) || "fails";
     const said = failing.every((cell) => cell.flaky) ? `sometimes ${verb}` : verb;
     if (!passing.length) return said;
-    const forms = { when: condition(data, failing, passing, unread), unless: condition(data, passing, failing, unread) };
+    const forms = {
+      when: condition(data, failing, passing, unread),
+      unless: condition(data, passing, failing, unread),
+    };
     const form = [word, "when", "unless"].find((name) => forms[name]);
-    return form ? `${said} ${form} ${forms[form]}` : `${said} in ${failing.length} of ${cells.length} measured configurations`;
+    return form
+      ? `${said} ${form} ${forms[form]}`
+      : `${said} in ${failing.length} of ${cells.length} measured configurations`;
   }
 
   Object.assign(doctor, { unique, fails, extendsAt, fitting, narrowed, hasGaps, listOf, behaviour });

@@ -13,7 +13,9 @@
 
   // What the cell held apart from its axes, where the reader is known to have something else.
   function otherPins(data, cell, installed) {
-    return pinsOf(data, cell).filter(([thing, version]) => installed[thing.key] && differs(thing, installed[thing.key], version));
+    return pinsOf(data, cell).filter(
+      ([thing, version]) => installed[thing.key] && differs(thing, installed[thing.key], version),
+    );
   }
 
   const unmetPins = (data, cell, installed) =>
@@ -33,7 +35,9 @@
 
   function commandFor(steps) {
     const safe = ([thing, version]) =>
-      thing.kind === "env" ? VARIABLE.test(thing.name) && !/[^ -~]/.test(version ?? "") : WORD.test(thing.name) && WORD.test(version ?? "0");
+      thing.kind === "env"
+        ? VARIABLE.test(thing.name) && !/[^ -~]/.test(version ?? "")
+        : WORD.test(thing.name) && WORD.test(version ?? "0");
     if (!steps.length || !steps.every(safe)) return null;
     const programs = [
       ["pip", "pip uninstall -y", "pip install", "=="],
@@ -44,8 +48,15 @@
     const commands = programs.flatMap(([kind, remove, add, sign]) => {
       const own = steps.filter(([thing]) => thing.kind === kind);
       const removed = own.filter(([, version]) => version === null).map(([thing]) => thing.name);
-      const added = own.filter(([, version]) => version !== null).map(([thing, version]) => thing.name + sign + quote(version));
-      return [[remove, ...removed], [add, ...added]].filter((words) => words.length > 1).map((words) => words.join(" "));
+      const added = own
+        .filter(([, version]) => version !== null)
+        .map(([thing, version]) => thing.name + sign + quote(version));
+      return [
+        [remove, ...removed],
+        [add, ...added],
+      ]
+        .filter((words) => words.length > 1)
+        .map((words) => words.join(" "));
     });
     return commands.join(" && ");
   }
@@ -54,12 +65,18 @@
     const steps = changed.map((position) => stepsFor(data, position, target, installed));
     const change = changed.map((position) => [data.axes[position].name, target.values[position]]);
     const before = new Map(pinsOf(data, source).map(([thing, version]) => [thing.key, version]));
-    const moved = ([thing, version]) => thing.kind === "python" && differs(thing, before.get(thing.key) ?? version, version);
-    const beside = pinsOf(data, target).filter(moved).map(([, version]) => `, with python ${series(version)}`);
+    const moved = ([thing, version]) =>
+      thing.kind === "python" && differs(thing, before.get(thing.key) ?? version, version);
+    const beside = pinsOf(data, target)
+      .filter(moved)
+      .map(([, version]) => `, with python ${series(version)}`);
     return {
       change: Object.fromEntries(change),
       command: steps.includes(null) ? null : commandFor(steps.flat()),
-      text: `Change ${doctor.listOf(change.map(([axis, value]) => `${axis} to ${value}`), "and")}${beside.join("")}.`,
+      text: `Change ${doctor.listOf(
+        change.map(([axis, value]) => `${axis} to ${value}`),
+        "and",
+      )}${beside.join("")}.`,
     };
   }
 
@@ -76,7 +93,9 @@
       }
     }
     const mends = ([, target, changed]) =>
-      candidates.every((cell) => passing.has(JSON.stringify(cell.values.map((value, at) => (changed.includes(at) ? target.values[at] : value)))));
+      candidates.every((cell) =>
+        passing.has(JSON.stringify(cell.values.map((value, at) => (changed.includes(at) ? target.values[at] : value)))),
+      );
     const sound = [...proposals.values()].filter(mends).sort((a, b) => a[2].length - b[2].length);
     return sound.slice(0, MOST_FIXES).map((proposal) => fixFor(data, ...proposal, installed));
   }

@@ -18,7 +18,10 @@
     const onlyDev = dev !== undefined && post === undefined;
     return [
       Number(epoch ?? 0),
-      release.replace(/(\.0+)+$/, "").split(".").map(Number),
+      release
+        .replace(/(\.0+)+$/, "")
+        .split(".")
+        .map(Number),
       stage ? [STAGES[stage.toLowerCase()], Number(stageNumber)] : [onlyDev ? -1 : 3],
       post === undefined ? -1 : Number(post),
       dev === undefined ? Infinity : Number(dev),

@@ -47,7 +47,7 @@
     // The first character that a match needs lets the engine skip ahead.
     const first = steps.find((step) => step.kind !== "open");
     const start = first.kind === "take" ? new RegExp(first.a.source, first.a.flags.replace("y", "g")) : /(?:)/gu;
-    for (let at = 0; at <= text.length; ) {
+    for (let at = 0; at <= text.length;) {
       start.lastIndex = at;
       const candidate = start.exec(text);
       if (!candidate) break;

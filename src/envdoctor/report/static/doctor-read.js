@@ -60,14 +60,18 @@
     for (const axis of data.axes) {
       for (const found of mentions(axis, text, listed, search)) {
         if (found.length === 1) values.push([axis.name, found[0]]);
-        if (found.length > 1) notes.push(`The text gives ${axis.name} as ${doctor.listOf(found, "and")}, so none was taken.`);
+        if (found.length > 1)
+          notes.push(`The text gives ${axis.name} as ${doctor.listOf(found, "and")}, so none was taken.`);
         if (found.length) break;
       }
     }
     const things = [...data.axes.flatMap((axis) => axis.packages), ...data.pins.map(([thing]) => thing)];
-    const installed = things.filter((thing) => listed(thing).length === 1).map((thing) => [thing.key, listed(thing)[0]]);
+    const installed = things
+      .filter((thing) => listed(thing).length === 1)
+      .map((thing) => [thing.key, listed(thing)[0]]);
     const shown = doctor.symptoms(data, text, search);
-    if (search.skipped.size) notes.push(`${search.skipped.size} of the matrix's patterns could not be run on this text.`);
+    if (search.skipped.size)
+      notes.push(`${search.skipped.size} of the matrix's patterns could not be run on this text.`);
     const platform = syntax.platforms.find(([pattern]) => new RegExp(pattern, "m").test(text))?.[1] ?? null;
     return { values: Object.fromEntries(values), installed: Object.fromEntries(installed), ...shown, platform, notes };
   }

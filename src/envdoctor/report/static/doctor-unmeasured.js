@@ -22,19 +22,31 @@
     });
     const names = axis.values.map(({ name }) => name).filter((name) => measured.has(name));
     const others = neighbours.length || !names.length ? [] : [`Measured: ${doctor.listOf(names, "and")}.`];
-    const first = text === "not installed" ? `${axis.name} is not installed.` : `${axis.name} ${text} was not measured.`;
-    return { neighbours, text: [first, ...others, ...neighbours.flatMap(({ text, note }) => (note ? [text, note] : text))] };
+    const first =
+      text === "not installed" ? `${axis.name} is not installed.` : `${axis.name} ${text} was not measured.`;
+    return {
+      neighbours,
+      text: [first, ...others, ...neighbours.flatMap(({ text, note }) => (note ? [text, note] : text))],
+    };
   }
 
   // `given` maps the position of each axis that was read to its text.
   function unmeasured(data, cells, given) {
     const strange = [...given].filter((entry) => !doctor.fitting(data, cells, ...entry).length);
-    if (!strange.length) return { neighbours: [], text: ["Each of these values was measured, but not this combination."] };
+    if (!strange.length)
+      return { neighbours: [], text: ["Each of these values was measured, but not this combination."] };
     const known = new Map([...given].filter(([position]) => !strange.some(([other]) => other === position)));
-    const near = doctor.narrowed(data, cells.filter((cell) => cell.outcome !== "uninstallable"), known);
+    const near = doctor.narrowed(
+      data,
+      cells.filter((cell) => cell.outcome !== "uninstallable"),
+      known,
+    );
     const open = (position) => [...data.axes.keys()].filter((other) => other !== position && !known.has(other));
     const parts = strange.map(([position, text]) => aboutAxis(data, near, position, text, open(position)));
-    return { neighbours: parts.flatMap((part) => part.neighbours), text: doctor.unique(parts.flatMap((part) => part.text)) };
+    return {
+      neighbours: parts.flatMap((part) => part.neighbours),
+      text: doctor.unique(parts.flatMap((part) => part.text)),
+    };
   }
 
   // A date cannot be read from a machine, but what was resolved on it can be compared.

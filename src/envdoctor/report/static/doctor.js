@@ -8,13 +8,18 @@
   const doctor = (globalThis.envdoctor ??= {});
   const installable = (cell) => cell.outcome !== "uninstallable";
   const platformOf = (data, cell) => data.settings[cell.setting].platform;
-  const because = (finding) => (finding ? [`${finding.text}.`, finding.summary, finding.note, finding.fix].filter(Boolean) : []);
+  const because = (finding) =>
+    finding ? [`${finding.text}.`, finding.summary, finding.note, finding.fix].filter(Boolean) : [];
 
   function caveats(data, cell, given, installed) {
     const builds = [...given]
-      .filter(([position, text]) => cell.held?.[position] && ![cell.held[position], cell.values[position]].includes(text))
+      .filter(
+        ([position, text]) => cell.held?.[position] && ![cell.held[position], cell.values[position]].includes(text),
+      )
       .map(([position, text]) => `${data.axes[position].name} ${cell.held[position]} (yours: ${text})`);
-    const pins = doctor.otherPins(data, cell, installed).map(([thing, version]) => `${thing.name} ${version} (yours: ${installed[thing.key]})`);
+    const pins = doctor
+      .otherPins(data, cell, installed)
+      .map(([thing, version]) => `${thing.name} ${version} (yours: ${installed[thing.key]})`);
     return builds.length || pins.length ? [`It was measured with ${doctor.listOf([...builds, ...pins], "and")}.`] : [];
   }
 
@@ -30,18 +35,30 @@
     const uniform = verdict === "depends" && [0, live.length].includes(failing.length);
     const text = [`This configuration ${does}${uniform ? " wherever it was measured" : ""}.`];
     if (verdict === "depends" && unread.length) {
-      text.push(`Not read: ${doctor.listOf(unread.map((position) => data.axes[position].name), "and")}.`);
+      text.push(
+        `Not read: ${doctor.listOf(
+          unread.map((position) => data.axes[position].name),
+          "and",
+        )}.`,
+      );
       if (gaps) text.push("Some combinations were not measured.");
     }
     const sole = unread.length ? null : (culprit ?? live.at(-1));
     text.push(...because(finding), ...caveats(data, sole ?? live[0], given, reading.installed));
-    return { verdict, cell: sole?.id ?? null, finding, fixes: doctor.fixes(data, cells, live, reading.installed), text };
+    return {
+      verdict,
+      cell: sole?.id ?? null,
+      finding,
+      fixes: doctor.fixes(data, cells, live, reading.installed),
+      text,
+    };
   }
 
   function byConfiguration(data, reading, cells, given) {
     let candidates = doctor.narrowed(data, cells, given);
     if (!candidates.length) return doctor.unmeasured(data, cells, given);
-    if (!candidates.some(installable)) return { text: ["This combination could not be installed, so it was not measured."] };
+    if (!candidates.some(installable))
+      return { text: ["This combination could not be installed, so it was not measured."] };
     let unread = [...data.axes.keys()].filter((position) => !given.has(position));
     const dated = datedAxis(data, reading, given);
     if (dated < 0) return measured(data, reading, cells, given, candidates, unread);
@@ -54,7 +71,8 @@
 
   // The position of an unread `as_of` axis that the reader's packages can stand for, or -1.
   function datedAxis(data, reading, given) {
-    const has = ([thing]) => thing.kind !== "python" && ![undefined, "not installed"].includes(reading.installed[thing.key]);
+    const has = ([thing]) =>
+      thing.kind !== "python" && ![undefined, "not installed"].includes(reading.installed[thing.key]);
     return data.pins.some(has) ? data.axes.findIndex((axis, at) => axis.order === "time" && !given.has(at)) : -1;
   }
 
@@ -75,7 +93,8 @@
     }
     const answer = byConfiguration(data, reading, cells, given);
     if (!suspects.length) return answer;
-    if (suspects.includes(answer.finding)) return { ...answer, text: [...answer.text, `The pasted ${trace} matches this failure.`] };
+    if (suspects.includes(answer.finding))
+      return { ...answer, text: [...answer.text, `The pasted ${trace} matches this failure.`] };
     const [finding] = suspects;
     const first = `Same ${trace}, different configuration: it matches a failure that was measured elsewhere.`;
     const rest = answer.verdict ? [`As measured: ${answer.text[0]}`] : answer.text;
@@ -86,11 +105,22 @@
   function judge(data, partial) {
     const reading = { values: {}, installed: {}, symptoms: [], notes: [], ...partial };
     const texts = new Map(Object.entries(reading.values));
-    const given = new Map(data.axes.flatMap(({ name }, position) => (texts.get(name) ? [[position, texts.get(name)]] : [])));
+    const given = new Map(
+      data.axes.flatMap(({ name }, position) => (texts.get(name) ? [[position, texts.get(name)]] : [])),
+    );
     const values = Object.fromEntries([...given].map(([position, text]) => [data.axes[position].name, text]));
-    const blank = { matrix: data.name, verdict: "unknown", values, cell: null, finding: null, fixes: [], neighbours: [] };
+    const blank = {
+      matrix: data.name,
+      verdict: "unknown",
+      values,
+      cell: null,
+      finding: null,
+      fixes: [],
+      neighbours: [],
+    };
     const answer = { ...blank, ...decide(data, reading, given) };
-    const unmatched = reading.trace && !reading.symptoms.length ? [`The pasted ${reading.trace} matches no known failure.`] : [];
+    const unmatched =
+      reading.trace && !reading.symptoms.length ? [`The pasted ${reading.trace} matches no known failure.`] : [];
     return { ...answer, text: [...answer.text, ...unmatched, ...reading.notes] };
   }
 
