@@ -51,7 +51,7 @@ def matrix(axes, rule=lambda **values: {}, *, at=None, extra=(), **fields):
     """`rule` gives each cell's fields, or None to leave it out."""
     at = at or days_ago(0)
     rows = [dict(zip(axes, row, strict=True)) for row in product(*axes.values())]
-    cells = [cell(row, at=at, **found) for row in rows if (found := rule(**row)) is not None]
+    cells = [cell(row, **{"at": at} | found) for row in rows if (found := rule(**row)) is not None]
     usual = {"name": "sample", "source": "sample.yaml", "finished": at, "host": Host("linux", "x86_64", engine="local")}
     return explain(Results(started=at, axes=axes, cells=[*cells, *extra], **usual | fields))
 
@@ -155,3 +155,35 @@ def night(number, *, nights=6, broken=(3, 4)):
 
     info = packages({"widget": axes["widget"]}, group="nightly")
     return matrix(axes, rule, name="nightly", at=days_ago(nights - number), axis_info=info)
+
+
+MARKUP = "</script><!--<img src=x onerror=alert(1)> \"'&amp; | `*_[a](b)_*` @someone"
+
+
+def full_of_markup(word=MARKUP):
+    """Every text that a matrix, a repro or a results file controls holds `word`."""
+    axes = {f"x{word}": [f"1{word}", f"2{word}"], "__proto__": ["constructor", f"3{word}"]}
+
+    def rule(**values):
+        if values[f"x{word}"].startswith("2"):
+            return {"lock": Lock(word, pip={word: "2"})}
+        texts = {"summary": word, "signal": word, "frames": [word], "python_frames": [word], "caveats": [word]}
+        return CRASH | texts | {"lock": Lock(word, pip={word: "1"}), "expected": True, "expectation": 0}
+
+    return matrix(
+        axes,
+        rule,
+        name="a <b> & #c?",
+        title=word,
+        description=word,
+        source=word,
+        links=["javascript:alert(1)", 'https://example.org/"onclick="alert(1)'],
+        expectations=[Expectation(note=word, fix=word, link="javascript:alert(2)")],
+        host=Host(word, word, engine=word),
+        extra=[cell({word: word}, "uninstallable", summary=word)],
+    )
+
+
+def all_passing(results, *, at):
+    cells = [cell(each.values, at=at) for each in results.cells]
+    return explain(structs.replace(results, cells=cells, started=at, finished=at))

@@ -27,7 +27,7 @@ function panelOf({ rows, columns }, others, { place, cells }) {
   const caption = described(others.map((at) => [data.axes[at].name, data.axes[at].values[place[at]]]));
   const slot = (row, column) => cells.get(`${row} ${column}`) ?? holeAt(place.with(rows, row).with(columns, column));
   const line = (value, row) =>
-    make("tr", {}, make("th", { scope: "row" }, value), across.values.map((_, column) => make("td", {}, slot(row, column))));
+    make("tr", {}, make("th", { scope: "row" }, make("div", {}, value)), across.values.map((_, column) => make("td", {}, slot(row, column))));
   const head = make("thead", {},
     make("tr", {}, make("td"), make("th", { className: "axis", colSpan: across.values.length, scope: "colgroup" }, across.title)),
     make("tr", {}, make("th", { className: "axis", scope: "col" }, down.title), across.values.map((value) => make("th", { scope: "col" }, value))),

@@ -1,0 +1,43 @@
+from xml.etree import ElementTree
+
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
+
+from envdoctor.report.junit import junit
+from tests.report.samples import CRASH, every_state, matrix, store, tesseract
+
+
+def parsed(root, *runs, logs=None):
+    return ElementTree.fromstring(junit([(store(root, run, logs), root / run.name) for run in runs]).encode())
+
+
+def test_only_surprises_fail_and_outages_are_skipped(tmp_path):
+    root = parsed(tmp_path, every_state(), tesseract())
+    marked = {case.get("name"): case[0].tag for case in root[0] if len(case) and case[0].tag != "system-out"}
+    assert marked == {
+        "lib=a,tool=2": "failure",
+        "lib=b,tool=1": "skipped",
+        "lib=b,tool=2": "skipped",
+        "lib=b,tool=3": "skipped",
+        "lib=c,tool=1": "error",
+        "lib=c,tool=3": "skipped",
+        "lib=d,tool=1": "failure",
+    }
+    counts = [[int(each.get(key)) for key in ("tests", "failures", "errors", "skipped")] for each in (root, *root)]
+    assert counts == [[25, 2, 1, 4], [10, 2, 1, 4], [15, 0, 0, 0]]
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))
+@given(log=st.binary(), text=st.text())
+@example(log=bytes(range(256)) + b"]]></system-out>\xef\xbf\xbe\xed\xa0\x80", text="\x00\x1b[31m\uffff<&")
+def test_it_is_valid_whatever_a_log_holds(tmp_path, log, text):
+    results = matrix({"a": [text]}, lambda a: CRASH | {"summary": text, "frames": [text]})
+    root = parsed(tmp_path, results, logs={text: log + b"\n\nthe end"})
+    assert root.findtext(".//system-out").endswith("the end")
+
+
+def test_a_long_log_keeps_both_ends(tmp_path):
+    log = "first\n" + "x" * 1_000_000 + "\nlast"
+    shown = parsed(tmp_path, matrix({}, lambda: CRASH), logs={CRASH["summary"]: log}).findtext(".//system-out")
+    assert (shown[:5], shown[-4:]) == ("first", "last")
+    assert "984,011 bytes left out" in shown

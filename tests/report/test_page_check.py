@@ -1,0 +1,43 @@
+"""The page's "Check your configuration"."""
+
+from playwright.sync_api import expect
+
+from tests.report.samples import jinja, tesseract
+
+
+def verdict(page, wanted):
+    answer = page.locator("#answer > div")
+    expect(answer).to_have_attribute("data-verdict", wanted)
+    return answer
+
+
+def test_selecting_answers_marks_the_cell_and_lives_in_the_url(publish, visit):
+    page = visit(publish(tesseract()))
+    check = page.locator("#check")
+    check.get_by_label("tesseract").select_option("4.1.1")
+    expect(verdict(page, "depends")).to_contain_text("unless model is tessdata_best or none")
+    check.get_by_label("model").select_option("tessdata")
+    page.reload()
+    expect(verdict(page, "broken")).to_contain_text("Change model to tessdata_best")
+    expect(page.locator(".yours")).to_have_attribute("data-cell", "1")
+    check.get_by_label("model").select_option("tessdata_best")
+    verdict(page, "ok").get_by_role("link").click()
+    expect(page.locator("#cell-title")).to_have_text("tesseract 4.1.1, model tessdata_best")
+
+
+def test_a_paste_replaces_earlier_picks_and_stays_out_of_the_url(publish, visit):
+    page = visit(publish(jinja()), "my.jinja2=3.0.3&my.markupsafe=2.1.0")
+    verdict(page, "ok")
+    page.locator("#paste").fill("Jinja2==2.11.3\r\nMarkupSafe==2.1.0\r\n")
+    expect(verdict(page, "broken").locator("code").first).to_contain_text("jinja2==3.0.3")
+    assert "2.11.3" not in page.url
+    page.locator("#check").get_by_label("markupsafe").select_option("2.0.1")
+    expect(verdict(page, "ok")).to_contain_text("jinja2 2.11.3, markupsafe 2.0.1")
+
+
+def test_an_unmeasured_version_is_not_called_fine_and_an_empty_box_has_no_answer(publish, visit):
+    page = visit(publish(jinja()))
+    page.locator("#paste").fill("Jinja2==3.1.6\nMarkupSafe==2.1.0")
+    verdict(page, "unknown")
+    page.locator("#paste").fill("")
+    expect(page.locator("#answer")).to_be_empty()

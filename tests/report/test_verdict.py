@@ -1,0 +1,50 @@
+import pytest
+
+from envdoctor.report.verdict import verdict_of
+from tests.report.samples import cell, days_ago, every_state, matrix
+
+
+def of_outcomes(outcomes, **fields):
+    axes = {"n": [str(number) for number in range(len(outcomes.split()))]}
+    return matrix(axes, lambda n: {"outcome": outcomes.split()[int(n)]}, **fields)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "text", "tone"),
+    [
+        ("pass", "The one configuration passes", "pass"),
+        ("pass pass pass", "All 3 configurations pass", "pass"),
+        ("crash crash pass", "2 of 3 configurations crash", "crash"),
+        ("timeout pass", "1 of 2 configurations times out", "crash"),
+        ("oom oom", "Both configurations run out of memory", "crash"),
+        ("crash build-failed pass", "2 of 3 configurations are broken", "crash"),
+        ("pass pass unavailable error uninstallable", "Both tested configurations pass", "pass"),
+        ("unavailable error", "Nothing was measured", "unknown"),
+        ("uninstallable error", "Nothing ran: 1 configuration cannot be installed", "unknown"),
+    ],
+)
+def test_only_passes_and_failures_are_counted(outcomes, text, tone):
+    verdict = verdict_of(of_outcomes(outcomes))
+    assert (verdict.text, verdict.tone) == (text, tone)
+
+
+def test_what_the_sentence_leaves_out_is_said():
+    verdict = verdict_of(every_state())
+    assert (verdict.text, verdict.unexpected) == ("1 of 5 tested configurations crashes", 2)
+    assert verdict.warnings == [
+        "Partial run: 1 configuration still to be measured.",
+        "The latest try of 1 configuration learned nothing, so an earlier result is shown.",
+        "Not counted: 1 result from a recipe that has since changed.",
+    ]
+
+
+def test_a_run_that_never_finished_is_partial():
+    assert "interrupted" in verdict_of(of_outcomes("pass", finished=None)).partial
+
+
+def test_an_outage_today_does_not_make_old_results_fresh():
+    verdict = verdict_of(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
+    assert verdict.warnings == [
+        "Stale: nothing was measured in the last 3 days.",
+        f"Kept from earlier runs: 1 result, the oldest from {days_ago(9)[:10]}.",
+    ]
