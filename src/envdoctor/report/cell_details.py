@@ -37,20 +37,23 @@ def write_chunk(folder: Path, content: object) -> str:
 def detail_chunks(folder: Path, results: Results, history: History) -> Iterator[object]:
     for start in range(0, len(results.cells), CELLS_PER_CHUNK):
         cells = results.cells[start : start + CELLS_PER_CHUNK]
-        # Cells that share an environment share a lock, which is most of their size.
-        locks: dict[bytes, int] = {}
+        lists: dict[bytes, int] = {}
         details = [
-            _details(results, cell, history.spans[cell.id])
-            | {"lock": locks.setdefault(msgspec.json.encode(_installed(cell.lock)), len(locks))}
-            for cell in cells
+            _details(results, cell, history.spans[cell.id]) | {"lock": _installed(cell.lock, lists)} for cell in cells
         ]
-        yield {"cells": details, "locks": [msgspec.Raw(lock) for lock in locks], "texts": _texts(folder, cells)}
+        yield {"cells": details, "lists": [msgspec.Raw(each) for each in lists], "texts": _texts(folder, cells)}
 
 
-def _installed(lock: Lock) -> Mapping[str, object]:
+def _installed(lock: Lock, lists: dict[bytes, int]) -> Mapping[str, object]:
+    """Package lists are most of a cell's size and are often shared, so each is kept once, in `lists`."""
+    kinds = {"pip": lock.pip, "conda": lock.conda, "apt": lock.apt, "git": lock.commits}
     return {
         "base": lock.base and lock.base + (" (made locally)" if lock.base_made_locally else ""),
-        "packages": {"pip": lock.pip, "conda": lock.conda, "apt": lock.apt, "git": lock.commits},
+        "packages": [
+            (kind, lists.setdefault(msgspec.json.encode(versions), len(lists)))
+            for kind, versions in kinds.items()
+            if versions
+        ],
         "built": lock.built_from_source,
     }
 

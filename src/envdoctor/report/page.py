@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from envdoctor.disk import remove, write_whole
+from envdoctor.disk import PARTIAL, remove, write_whole
 from envdoctor.report import marks
 from envdoctor.report.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, detail_chunks, write_chunk
 from envdoctor.report.diagnoses import Diagnosis, asides_of, diagnoses_of
@@ -49,7 +49,7 @@ def write_page(folder: Path, results: Results, verdict: Verdict, history: Histor
     )
     write_whole(folder / PAGE_FILE, page)
     current = {folder / name for name in (*chunks, doctor)}
-    for path in set((folder / DATA_FOLDER).glob("*.js")) - current:
+    for path in {*folder.glob(f"{DATA_FOLDER}/*.js"), *folder.glob(f"{DATA_FOLDER}/{PARTIAL}*")} - current:
         remove(path)
 
 

@@ -71,10 +71,11 @@ function historyOf({ history: spans }) {
   ];
 }
 
-function installed(cell, { base, packages, built }) {
-  const lists = Object.entries(packages).map(([kind, versions]) => {
-    const texts = Object.entries(versions).map(([name, version]) => `${name} ${version}`);
-    return texts.length && Object.assign(disclosure(`${kind}: ${plural(texts.length, "package")}`, packageList(texts)), { open: texts.length <= 12 });
+function installed(chunk, cell) {
+  const { base, packages, built } = cell.lock;
+  const lists = packages.map(([kind, list]) => {
+    const texts = Object.entries(chunk.lists[list]).map(([name, version]) => `${name} ${version}`);
+    return Object.assign(disclosure(`${kind}: ${plural(texts.length, "package")}`, packageList(texts)), { open: texts.length <= 12 });
   });
   return [
     paragraph(cell.readings && `Probes read: ${described(cell.readings)}`),
@@ -96,7 +97,7 @@ function detailsOf(chunk, cell) {
     ]),
     section("Attempts and log", attempts(cell), textOf(chunk, cell.log, "log")),
     section("History", historyOf(cell)),
-    section("Installed", installed(cell, chunk.locks[cell.lock]), cell.dockerfile &&
+    section("Installed", installed(chunk, cell), cell.dockerfile &&
       disclosure("Dockerfile", textOf(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfile }, "whole file")))),
   ];
 }
