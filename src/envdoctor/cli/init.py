@@ -1,0 +1,21 @@
+"""envdoctor matrix init: write a starter matrix for a repro."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.description = "Write a starter matrix for a repro, from the packages it imports as installed here."
+    parser.epilog = "example: envdoctor matrix init repro.py --python .venv/bin/python"
+    parser.add_argument("script", type=Path, metavar="SCRIPT", help="a Python, shell, C or C++ file; it is not run")
+    parser.add_argument("--python", metavar="PATH", help="whose packages to read (default: the python on PATH)")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="where to write (default: beside SCRIPT, as .yaml)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from envdoctor.runner.starter import write_starter
+
+    written = write_starter(args.script, args.out, args.python)
+    print(f"Wrote {written}. Look it over, then: envdoctor matrix run {shlex.quote(str(written))}")
+    return 0
