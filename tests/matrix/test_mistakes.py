@@ -16,6 +16,7 @@ ONE_MISTAKE = [
     ("run: ' '", "1:1", 'there is no "run"'),
     ("axes: {a: {values: {1: {run: x}, 2: }}}", "1:1", "First in cell a=2"),
     ("run: x\n---\nrun: y", "2:1", "a second YAML document"),
+    ("```yaml\nrun: x\n```", "1:1", "Markdown fence"),
     ("run: x\nrun: y", "2:1", 'repeated key "run", first on line 1'),
     ("run: x\naxes:\n\ta: [1]", "3:1", "a tab indents"),
     ("run: x\n python: 3.11", "2:8", "indent is off"),

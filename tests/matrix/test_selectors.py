@@ -61,7 +61,7 @@ def test_an_exclusion_outlives_the_value_that_it_names():
 
 def test_version_order():
     ordered = ["1.9", "1.10", "v2", "5.0.0-alpha", "5.0.0-alpha-20210401-158", "5.0.0-rc1", "5.0.0", "5.0.0-12-gabc"]
-    assert in_order(["nightly", *reversed(ordered)], "version") == ordered
+    assert in_order(["nightly", "1." * 100_000 + "!", *reversed(ordered)], "version") == ordered
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from envdoctor.matrix.assemble import Assembler
+from envdoctor.matrix.collector import collector_paused
 from envdoctor.matrix.includes import Includes
 from envdoctor.matrix.model import Axis, Cell, Matrix, Values
 from envdoctor.matrix.problems import Problems
@@ -14,6 +15,7 @@ from envdoctor.matrix.selectors import Selector, matches, resolve
 MOST_CELLS = 100_000
 
 
+@collector_paused()
 def expand(matrix: Matrix, *, only: Selector | None = None, pairwise: bool = False) -> list[Cell]:
     """The cells in order. Values under `discover` must have been found already."""
     problems = matrix.problems()

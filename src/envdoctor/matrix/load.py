@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix import scalars
+from envdoctor.matrix.collector import collector_paused
 from envdoctor.matrix.mistakes import check_recipes, check_selectors
 from envdoctor.matrix.model import Expectation, Matrix
 from envdoctor.matrix.problems import MatrixError, Problems
@@ -49,6 +50,7 @@ def load(file: str | os.PathLike[str]) -> Matrix:
     return parse(data, path)
 
 
+@collector_paused()
 def parse(data: bytes, path: Path) -> Matrix:
     problems = Problems(str(path))
     root = read_tree(data, problems)

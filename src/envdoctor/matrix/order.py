@@ -9,6 +9,7 @@ from typing import Any, Literal
 from packaging.version import InvalidVersion, Version
 
 Order = Literal["version", "debian", "time"]
+_LONGEST_VERSION = 200
 
 
 def parse_moment(text: str) -> datetime:
@@ -27,6 +28,8 @@ def parse_moment(text: str) -> datetime:
 @lru_cache(maxsize=65536)
 def rank(value: str, order: Order) -> Any | None:
     """Something that sorts as the value does, or None for a value with no order."""
+    if len(value) > _LONGEST_VERSION:
+        return None
     try:
         if order == "time":
             return parse_moment(value)

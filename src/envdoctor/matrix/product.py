@@ -73,9 +73,10 @@ class Product:
     def _choices(self, depth: int, live: int) -> list[_Choice]:
         """The values of one axis that lead to at least one row."""
         if (depth, live) not in self._onward:
-            name, later = self._names[depth], self._names[depth + 1 :]
+            name = self._names[depth]
             choices = [(value, self._after(live, name, value)) for value in self.domains[name]]
-            dead = {rest for rest in {rest for _, rest in choices} if self._search(later, rest) is None}
+            doubtful = {rest for _, rest in choices if rest}
+            dead = {rest for rest in doubtful if self._search(self._names[depth + 1 :], rest) is None}
             self._onward[depth, live] = [choice for choice in choices if choice[1] not in dead]
         return self._onward[depth, live]
 

@@ -37,6 +37,8 @@ def _cause(error: yaml.MarkedYAMLError, line: str) -> str:
         return 'unexpected ": ". If this line starts a key, its indent is off; otherwise put the value in quotes.'
     if re.match(r"""[^"']*\{\{""", line):
         return QUOTE_TEMPLATE
+    if line.startswith("```"):
+        return "this is a Markdown fence. Remove it, and the one that closes it."
     if "nesting depth" in problem:  # libyaml reads ahead, and so may meet its own limit before ours
         return f"this is nested over 1,000 deep, and the limit is {MOST_DEPTH}."
     if "unknown escape" in problem:
