@@ -170,6 +170,8 @@ def test_quoted_text_cannot_break_a_line_or_steer_the_terminal():
         ("run: echo {{ n }} {{ m }}", 'undefined name "m"'),
         ("run: x\nfiles: absent.py", "no file or folder"),
         ("run: x\npython: three", "not a Python version"),
+        ("run: echo {{ n }} {{ cell['g++'] }}", "undefined name"),
+        ("run: x\ndockerfile: \"{% include 'absent.j2' %}\"", "no fragment"),
         ("  python: [3.9]\n  b: {values: {1: {python: 3.8}}}\nrun: x", "different values"),
         ("  b: [soon]\nrun: x\ntimeout: '{{ b }}'", "not a duration"),
         ("run: x\nfiles: absent.py\nexclude: {n: '<1'}\ninclude: {n: 1.0, a: b}", "no file or folder"),
@@ -189,6 +191,9 @@ def test_mistakes_show_before_an_index_is_asked(text, words):
         "run: x\nfiles: '{{ cell[\"n\"] }}.diff'",
         "  b: [1]\nrun: echo {{ b }} {{ flag }}\ninclude: {n: 1.0, flag: x}",
         "  b: {values: {1: {run: x}, 2: }}\nexclude: {b: 2, n: '>=1'}",
+        "  b: [old]\nrun: echo {{ {'old':'-x'}[b] }} {{ {'2.0':'-y'}[n] }}",
+        "run: echo {{ cell['for' ~ n] }}\nvars: {for2: x}",
+        "run: x\ndockerfile: \"{% include n ~ '.j2' %}\"",
         "run: x\nexpect: {when: {n: 1.2.3}, outcome: fail}",
     ],
 )

@@ -45,10 +45,11 @@ def render(text: str, fragments: Path | None, names: Mapping[str, str]) -> str:
         rendered = _compiled(text, fragments).render({**names, EVERY_NAME: names})
         rendered.encode()
     except jinja2.UndefinedError as error:
-        raise _undefined(str(error), names) from None
+        raise _undefined(str(error), text, names) from None
     except jinja2.TemplateNotFound as error:
         known = [path.name for folder in (fragments, shipped("dockerfiles")) if folder for path in folder.glob("*.j2")]
-        raise ValueError(f'no fragment "{error.name}". {suggest(str(error.name), known)}') from None
+        kind = BadTemplate if str(error.name) in text else ValueError  # a computed name may be right in another cell
+        raise kind(f'no fragment "{error.name}". {suggest(str(error.name), known)}') from None
     except jinja2.TemplateSyntaxError as error:
         where = f' "{error.name}", line {error.lineno}' if error.name else ""
         reason = str(error.message).rstrip(".")
@@ -60,11 +61,15 @@ def render(text: str, fragments: Path | None, names: Mapping[str, str]) -> str:
     return rendered
 
 
-def _undefined(message: str, names: Mapping[str, str]) -> ValueError:
+def _undefined(message: str, text: str, names: Mapping[str, str]) -> ValueError:
     missing = re.fullmatch(r"'(.*)' is undefined|'dict object' has no attribute '(.*)'", message)
     if not missing:
         return ValueError(f"this template failed: {message}.")
     name = missing[1] or missing[2]
+    if not missing[1] and not any(
+        f"{EVERY_NAME}{lookup}" in text for lookup in (f".{name}", f"[{name!r}]", f'["{name}"]')
+    ):
+        return ValueError(f'this template looks up "{name}", which its mapping lacks.')
     if name == "matrix":
         return UndefinedName('undefined name "matrix". Write {{ x }} where GitHub Actions has ${{ matrix.x }}.')
     if odd := [known for known in names if not known.isidentifier() and re.split(r"\W", known)[0] == name]:
