@@ -103,7 +103,11 @@ def _remedies(cells: list[CellResult], passing: set[str], axes: Mapping[str, obj
         unnamed = {name: move for name, move in fix.packages.items() if fix.change.get(name) != (move[1] or "none")}
         remedies.append(Remedy(fix.change, mends, len(cells), package_moves(unnamed)))
     remedies.sort(key=lambda remedy: (len(remedy.change), -remedy.mends))
-    return [remedy for remedy in remedies if remedy.change][:_MOST_REMEDIES]
+    return [remedy for remedy in remedies if remedy.change and not _outdone(remedy, remedies)][:_MOST_REMEDIES]
+
+
+def _outdone(remedy: Remedy, others: list[Remedy]) -> bool:
+    return any(len(other.change) < len(remedy.change) and other.mends == other.out_of for other in others)
 
 
 def _mends(change: Values, cell: CellResult, passing: set[str], axes: Mapping[str, object]) -> bool:
