@@ -26,7 +26,7 @@ def editor_accepts(text):
 
 def test_the_published_schema_is_current():
     Draft202012Validator.check_schema(PUBLISHED)
-    assert schema.json_schema() == PUBLISHED, "run: python -m envdoctor.matrix.schema > docs/matrix.schema.json"
+    assert schema.json_schema() == PUBLISHED, "run: envdoctor matrix schema > docs/matrix.schema.json"
 
 
 @pytest.mark.parametrize(("text", "cells"), list(zip(EXAMPLES, [4, 1, 2, 8, None, 4, 2], strict=True)))

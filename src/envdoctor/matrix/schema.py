@@ -180,9 +180,3 @@ def json_schema() -> Json:
         "patternProperties": {"^x-": {}},
         "$defs": DEFINITIONS,
     }
-
-
-if __name__ == "__main__":
-    import json
-
-    print(json.dumps(json_schema(), indent=2))
