@@ -9,6 +9,7 @@ import pytest
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
+from envdoctor.report.markdown import markdown
 from envdoctor.report.site import write_site
 from envdoctor.report.wording import run_command
 from tests.report.samples import CRASH, all_passing, days_ago, full_of_markup, jinja, log_name, matrix, store, tesseract
@@ -32,6 +33,7 @@ def test_the_site_url_is_remembered_and_checked(publish, site):
     publish(jinja(), site_url="https://example.org/reports")
     write_site(site)
     assert 'href="https://example.org/reports/feed.xml"' in (site / "feed.xml").read_text()
+    assert "(https://example.org/reports/jinja/index.html)" in markdown([(jinja(), site / "jinja")])
     with pytest.raises(EnvdoctorError, match="not an http or https URL"):
         write_site(site, site_url="example.org")
 
@@ -66,7 +68,8 @@ def test_a_matrix_that_cannot_be_read_is_named_and_left_untouched(publish, site,
 
 def test_matrices_written_at_once_are_all_in_the_index(site):
     script = (
-        "import sys, pathlib; from tests.report.samples import *; from envdoctor.report.site import write_site;"
+        "import sys, pathlib; from tests.report.samples import *; from envdoctor.report.markdown import markdown
+from envdoctor.report.site import write_site;"
         "site, name = pathlib.Path(sys.argv[1]), sys.argv[2];"
         "[(store(site, matrix({}, name=name, title=f'{name}-{n}')), write_site(site, only=name)) for n in range(10)]"
     )

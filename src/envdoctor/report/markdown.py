@@ -10,6 +10,7 @@ from envdoctor.report.events import Event, latest_events
 from envdoctor.report.layout import Layout, Slot, layout_of
 from envdoctor.report.marks import flags_of
 from envdoctor.report.plain_text import counted, one_line
+from envdoctor.report.site_url import remembered_url
 from envdoctor.report.verdict import verdict_of
 from envdoctor.report.wording import configuration, readable_moment, run_command, some_of, title_of, web_link
 from envdoctor.results.model import Results
@@ -27,7 +28,8 @@ def markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = No
     room = _MOST_CHARACTERS // max(len(matrices), 1)
     sections: list[str] = []
     for results, folder in matrices:
-        page = web_link(site_url and f"{site_url.rstrip('/')}/{quote(folder.name)}/index.html")
+        site = site_url or remembered_url(folder.parent)
+        page = web_link(site and f"{site.rstrip('/')}/{quote(folder.name)}/index.html")
         sections += _within(room, _blocks(results, page))
     return "\n\n".join(sections) + "\n"
 

@@ -3,7 +3,6 @@
 import logging
 from pathlib import Path
 
-import msgspec
 from filelock import FileLock
 
 from envdoctor.disk import write_whole
@@ -15,20 +14,14 @@ from envdoctor.report.feed import feed
 from envdoctor.report.history import history_of
 from envdoctor.report.page import PAGE_FILE, write_page
 from envdoctor.report.site_listing import write_listing
+from envdoctor.report.site_url import remember_url, remembered_url
 from envdoctor.report.templating import render
 from envdoctor.report.verdict import verdict_of
-from envdoctor.report.wording import web_link
 from envdoctor.results.document import matrix_folders, read_results
 
 log = logging.getLogger(__name__)
 
-# Not a hidden file, since some ways of publishing leave those out.
-_SETTINGS_FILE = "site.json"
 _LOCK_FILE = ".site.lock"
-
-
-class _SiteSettings(msgspec.Struct):
-    url: str | None = None
 
 
 def write_site(root: Path, *, site_url: str | None = None, only: str | None = None) -> list[str]:
@@ -36,10 +29,6 @@ def write_site(root: Path, *, site_url: str | None = None, only: str | None = No
 
     Returns why each matrix that cannot be read was left untouched.
     """
-    if site_url and not web_link(site_url):
-        raise EnvdoctorError(
-            f'The site URL "{site_url}" is not an http or https URL, like https://example.org/reports.'
-        )
     try:
         root.mkdir(parents=True, exist_ok=True)
         # Whoever writes last has then read every other writer's results.
@@ -49,20 +38,12 @@ def write_site(root: Path, *, site_url: str | None = None, only: str | None = No
         raise EnvdoctorError(f"Cannot write the report at {error.filename or root}: {error.strerror}.") from None
 
 
-def remembered_url(root: Path) -> str | None:
-    """Where the site was last said to be published, ending in a slash."""
-    try:
-        return web_link(msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings).url)
-    except (OSError, ValueError):
-        return None
-
-
 def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
     for marker in (SITE_MARKER, ".nojekyll"):
         if not (root / marker).exists():
             write_whole(root / marker, "")
     if site_url:
-        write_whole(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(site_url.rstrip("/") + "/")))
+        remember_url(root, site_url)
     digests, unreadable = [], {}
     for folder in matrix_folders(root):
         try:

@@ -1,0 +1,30 @@
+"""Where a site is published. It is kept in the site, so that it need be given only once."""
+
+from pathlib import Path
+
+import msgspec
+
+from envdoctor.disk import write_whole
+from envdoctor.errors import EnvdoctorError
+from envdoctor.report.wording import web_link
+
+# Not a hidden file, since some ways of publishing leave those out.
+_SETTINGS_FILE = "site.json"
+
+
+class _SiteSettings(msgspec.Struct):
+    url: str | None = None
+
+
+def remember_url(root: Path, url: str) -> None:
+    if not web_link(url):
+        raise EnvdoctorError(f'The site URL "{url}" is not an http or https URL, like https://example.org/reports.')
+    write_whole(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(url.rstrip("/") + "/")))
+
+
+def remembered_url(root: Path) -> str | None:
+    """It ends in a slash."""
+    try:
+        return web_link(msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings).url)
+    except (OSError, ValueError):
+        return None
