@@ -6,7 +6,7 @@ from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import Outcome
 
 PASS, FAIL, CRASH, UNINSTALLABLE, UNAVAILABLE = map(Outcome, ["pass", "fail", "crash", "uninstallable", "unavailable"])
-SEGFAULT = Judgement(CRASH, signal="SIGSEGV", frames=["Net::Transpose"], stack=["PyErr_Restore", "Net::Transpose"])
+SEGFAULT = Judgement(CRASH, signal="SIGSEGV", frames=["Net::Transpose"])
 
 
 @pytest.mark.parametrize(
@@ -19,7 +19,6 @@ SEGFAULT = Judgement(CRASH, signal="SIGSEGV", frames=["Net::Transpose"], stack=[
         (Judgement(PASS), Expectation((CRASH,)), False),
         (SEGFAULT, Expectation(), True),
         (SEGFAULT, Expectation((CRASH,), signal="SIGSEGV", frame="Transpose", output="^second$"), True),
-        (SEGFAULT, Expectation((CRASH,), frame="PyErr_Restore"), True),
         (SEGFAULT, Expectation((CRASH,), signal="SIGABRT"), False),
         (SEGFAULT, Expectation((CRASH,), frame="Backward"), False),
         (SEGFAULT, Expectation((CRASH,), output="third"), False),

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from envdoctor.evidence import tracebacks
 from envdoctor.evidence.clue import Clue
-from envdoctor.evidence.frames import file_name, function_name, label, own_frames
+from envdoctor.evidence.frames import file_name, function_name, own_frames
 from envdoctor.evidence.lines import one_line
 from envdoctor.evidence.observed import Death, Judgement, Observed
 from envdoctor.evidence.sanitizers import sanitizer_report
@@ -57,7 +57,6 @@ def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
         program,
         shortened(frames),
         python_frames,
-        stack=list(dict.fromkeys(filter(None, map(label, death.frames)))),
     )
 
 

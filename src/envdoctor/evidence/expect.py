@@ -30,5 +30,5 @@ def as_expected(judgement: Judgement, output: str, expectation: Expectation | No
 def _same_crash(judgement: Judgement, expectation: Expectation) -> bool:
     if expectation.signal and expectation.signal != judgement.signal:
         return False
-    frames = (*judgement.frames, *judgement.stack, *judgement.python_frames)
+    frames = (*judgement.frames, *judgement.python_frames)
     return not expectation.frame or any(expectation.frame in frame for frame in frames)

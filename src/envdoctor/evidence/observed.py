@@ -46,5 +46,3 @@ class Judgement(Struct, frozen=True):
     process: str | None = None
     frames: list[str] = []
     python_frames: list[str] = []
-    # The runtime's frames too, which an expectation's `frame` may name.
-    stack: list[str] = []
