@@ -1,11 +1,9 @@
 import argparse
 import json
-import shutil
 from pathlib import Path
 
 import msgspec
 import pytest
-from playwright.sync_api import sync_playwright
 
 import envdoctor.report
 from envdoctor.cli import check as command
@@ -14,18 +12,18 @@ from envdoctor.doctor.verdict import judge
 from envdoctor.report.doctor_data import page_data
 from envdoctor.report.doctor_guide import guide_of
 from envdoctor.results.document import encode
+from tests.report.conftest import browser
+
+__all__ = ["browser"]
 
 
 @pytest.fixture(scope="module")
-def page():
-    """A blank page in the system's Chromium, with the doctor's scripts."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page()
-        for script in sorted(Path(envdoctor.report.__file__).parent.glob("static/doctor*.js")):
-            page.add_script_tag(path=script)
-        yield page
-        browser.close()
+def page(browser):
+    """A blank page with the doctor's scripts."""
+    page = browser.new_page()
+    for script in sorted(Path(envdoctor.report.__file__).parent.glob("static/doctor*.js")):
+        page.add_script_tag(path=script)
+    return page
 
 
 @pytest.fixture

@@ -42,9 +42,7 @@ def check(
 def _checkup(results: Results, reader: Machine | Paste, settings: Mapping[str, str], prober: Prober) -> Checkup:
     guide = guide_of(results)
     reading = reader.read(guide)
-    # What the user sets replaces what was read, and so does away with any doubt about it.
-    notes = [note for note in reading.notes if not any(f" gives {axis} as " in note for axis in settings)]
-    reading = replace(reading, values={**reading.values, **settings}, notes=notes)
+    reading = replace(reading, values={**reading.values, **settings})
     if isinstance(reader, Machine):
         reading = _probed(results, guide, reading, prober)
     answer = judge(guide, reading)

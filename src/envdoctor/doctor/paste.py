@@ -44,7 +44,7 @@ class Paste:
         listed = {package.key: self._listed(package) for package in packages_in(guide)}
         symptoms = [index for index, finding in enumerate(guide.findings) if self._shows(finding)]
         notes = [
-            f"The text gives {axis} as {list_of(texts, 'and')}, so none was taken."
+            f"The text gives {axis} as {list_of(texts, 'and')}, so none was taken from it."
             for axis, texts in found.items()
             if len(texts) > 1
         ]

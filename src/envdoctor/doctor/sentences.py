@@ -2,18 +2,12 @@
 
 from collections.abc import Sequence
 
+from envdoctor.analysis.sentences import VERBS
 from envdoctor.doctor.cells import fails
-from envdoctor.outcome import Outcome
+from envdoctor.outcome import WORST_FIRST
 from envdoctor.report.doctor_model import Guide, GuideCell
 
 MOST_NAMED = 8
-_VERBS = {
-    Outcome.OOM: "runs out of memory",
-    Outcome.CRASH: "crashes",
-    Outcome.TIMEOUT: "hangs",
-    Outcome.FAIL: "fails",
-    Outcome.BUILD_FAILED: "does not build",
-}
 _Box = dict[int, dict[str | None, None]]
 
 
@@ -29,7 +23,7 @@ def behaviour(guide: Guide, cells: Sequence[GuideCell], unread: Sequence[int], w
     if not failing:
         return "passes"
     outcomes = {cell.outcome for cell in failing}
-    verb = list_of([verb for outcome, verb in _VERBS.items() if outcome in outcomes], "or") or "fails"
+    verb = list_of([VERBS[outcome][0] for outcome in WORST_FIRST if outcome in outcomes], "or") or "fails"
     said = f"sometimes {verb}" if all(cell.flaky for cell in failing) else verb
     if not passing:
         return said

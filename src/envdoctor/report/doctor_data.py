@@ -4,12 +4,15 @@ from typing import Any
 
 import msgspec
 
+from envdoctor.analysis.sentences import VERBS
 from envdoctor.evidence import backtraces, frames, pasted, pasted_versions
+from envdoctor.outcome import WORST_FIRST
 from envdoctor.report.doctor_guide import guide_of
 from envdoctor.report.doctor_patterns import program_for
 from envdoctor.results.model import Results
 
 _SYNTAX = {
+    "verbs": [(outcome, VERBS[outcome][0]) for outcome in WORST_FIRST],
     "mostCharacters": pasted.MOST_CHARACTERS,
     "tidying": pasted.TIDYING,
     "errorLine": pasted.ERROR_LINE,

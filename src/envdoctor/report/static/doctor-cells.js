@@ -4,13 +4,6 @@
   const doctor = (globalThis.envdoctor ??= {});
   const MOST_COMBINATIONS = 100000;
   const MOST_NAMED = 8;
-  const VERBS = {
-    oom: "runs out of memory",
-    crash: "crashes",
-    timeout: "hangs",
-    fail: "fails",
-    "build-failed": "does not build",
-  };
   const unique = (items) => [...new Set(items)];
   const fails = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
   const spelling = (text) => text.replace(/-dev(?=\d)/g, ".dev").replace(/-rc(?=\d)/g, "rc");
@@ -77,12 +70,9 @@
   function behaviour(data, cells, unread, word) {
     const [failing, passing] = [cells.filter(fails), cells.filter((cell) => !fails(cell))];
     if (!failing.length) return "passes";
-    const verbs = Object.keys(VERBS).filter((outcome) => failing.some((cell) => cell.outcome === outcome));
-    const verb =
-      listOf(
-        verbs.map((outcome) => VERBS[outcome]),
-        "or",
-      ) || "fails";
+    const seen = ([outcome]) => failing.some((cell) => cell.outcome === outcome);
+    const verbs = data.syntax.verbs.filter(seen).map(([, verb]) => verb);
+    const verb = listOf(verbs, "or") || "fails";
     const said = failing.every((cell) => cell.flaky) ? `sometimes ${verb}` : verb;
     if (!passing.length) return said;
     const forms = {

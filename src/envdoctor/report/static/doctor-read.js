@@ -61,7 +61,7 @@
       for (const found of mentions(axis, text, listed, search)) {
         if (found.length === 1) values.push([axis.name, found[0]]);
         if (found.length > 1)
-          notes.push(`The text gives ${axis.name} as ${doctor.listOf(found, "and")}, so none was taken.`);
+          notes.push(`The text gives ${axis.name} as ${doctor.listOf(found, "and")}, so none was taken from it.`);
         if (found.length) break;
       }
     }
