@@ -29,6 +29,7 @@ def test_real_bugs_keep_one_signature_each_across_versions():
 def test_summaries_of_real_bugs():
     protobuf, jsonyx = judged_samples("protobuf")[1], judged_samples("jsonyx")[1]
     assert protobuf.summary == "TypeError: Descriptors cannot be created directly."
+    assert judged_samples("jinja2")[0].summary.endswith("from 'markupsafe' (markupsafe/__init__.py)")
     assert protobuf.python_frames[0] == "__new__ (google/protobuf/descriptor.py:789)"
     assert jsonyx.summary == "python died of SIGABRT in <module> (repro.py:6): Fatal Python error: deallocating None"
 

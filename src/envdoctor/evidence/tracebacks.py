@@ -16,6 +16,7 @@ _FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
 _GROUP_MARGIN = re.compile(r"^ +\| ")
 _INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
+_PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
 # These say nothing of which bug it is, or say it differently in each Python.
 _GENERIC_TYPES = ("AssertionError", "IndexError", "ZeroDivisionError")
 _SIGNAL_NAMES = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating")
@@ -58,7 +59,8 @@ class Traceback(Struct, frozen=True):
         return self.kind.endswith("CalledProcessError")
 
     def clue(self) -> Clue:
-        text = f"{self.kind}: {self.message}" if self.message else f"{self.kind} at {self._statement()}"
+        message = _PACKAGES_FOLDER.sub("", self.message)
+        text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._statement()}"
         return Clue(text, (self.kind.rpartition(".")[2], *self._identity()), python_frames=shown(self.frames))
 
     def _culprit(self) -> PythonFrame:
