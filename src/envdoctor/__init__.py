@@ -1,1 +1,40 @@
-"""Run a repro across a matrix of environments, and name the combination that breaks it."""
+"""Run a repro across a matrix of environments, and name the combination that breaks it.
+
+The three functions here are the Python API. They import late, so that the command starts quickly.
+"""
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+from envdoctor.errors import EnvdoctorError
+from envdoctor.outcome import Outcome
+
+if TYPE_CHECKING:
+    from envdoctor.matrix.model import Matrix
+    from envdoctor.results.model import Results
+
+__all__ = ["EnvdoctorError", "Outcome", "load", "read_results", "run"]
+
+
+def load(file: str | PathLike[str]) -> "Matrix":
+    """Read and check a matrix file, found as `envdoctor matrix run` finds it."""
+    from envdoctor.matrix import load
+
+    return load.load(file)
+
+
+def run(matrix: "Matrix | str | PathLike[str]", **options: Any) -> "Results":
+    """Run a matrix, store its results and write the site. The options are those of `envdoctor matrix run`."""
+    from envdoctor.runner.options import RunOptions
+    from envdoctor.runner.plan import plan
+    from envdoctor.runner.run import Watcher, run_plan
+
+    chosen = RunOptions(**options)
+    return run_plan(plan(load(matrix) if isinstance(matrix, str | PathLike) else matrix, chosen), chosen, Watcher())
+
+
+def read_results(path: str | PathLike[str]) -> "Results":
+    """Read a results.json, a file under runs/, or a matrix's report folder."""
+    from envdoctor.results import document
+
+    return document.read_results(str(path))

@@ -1,0 +1,68 @@
+title: Training tesseract from a start model
+description: >-
+  lstmtraining continues from a start model, driven by make as in tesstrain.
+  The model decides: only one with floating-point weights can be trained further.
+links: https://github.com/tesseract-ocr/tesstrain/issues/269
+
+apt: [tesseract-ocr, fonts-dejavu-core, make]
+files: tesseract/Makefile
+env: {OMP_THREAD_LIMIT: 1}  # with several threads, lstmtraining can spin for ever
+run: make training
+timeout: 2m
+
+axes:
+  tesseract:
+    probe: {run: tesseract --version, match: 'tesseract v?(\d\S*)'}
+    recognize: '(?i)\btesseract(?:[ -]ocr)?(?: open source ocr engine| version)?[:=\s]+v?(\d+\.\d+\.\d+[\w.-]*\w|\d+\.\d+\.\d+)'
+    values:
+      4.1.1: {base: "debian:bullseye-slim"}
+      5.3.0: {base: "debian:bookworm-slim"}
+      5.5.0: {base: "debian:trixie-slim"}
+  model:
+    title: start model
+    values:
+      system:
+        env: {START_MODEL: $(TESSDATA)/eng.traineddata}
+        recognize: /usr/share/tesseract-ocr\b
+      tessdata:
+        files:
+          start.traineddata:
+            url: https://github.com/tesseract-ocr/tessdata/raw/4.1.0/ceb.traineddata
+            sha256: 391d8ac6317933c1d3cee56a0eeb4517442180b5794b68aa5584611888dd26a1
+        recognize: github\.com/tesseract-ocr/tessdata\b
+      tessdata_fast:
+        files:
+          start.traineddata:
+            url: https://github.com/tesseract-ocr/tessdata_fast/raw/4.1.0/ceb.traineddata
+            sha256: 346a39de801495c93ece6656d018d7d19d298af7db42d82ebae99dfe8ee14961
+        recognize: tessdata[_-]fast
+      tessdata_best:
+        files:
+          start.traineddata:
+            url: https://github.com/tesseract-ocr/tessdata_best/raw/4.1.0/ceb.traineddata
+            sha256: 3ae6bf43f11a5c6a1656f23d8c89adc8c0c641a2ae0a4963bbbbbb6e7b177eff
+        recognize: tessdata[_-]best
+      none:
+        run: make from-scratch
+        recognize: --net_spec\b
+
+x-integer-models: &integer-models [system, tessdata, tessdata_fast]
+x-advice: &advice
+  fix: Start from the tessdata_best model of your language, or train from scratch.
+  link: https://github.com/tesseract-ocr/tessdata_best
+
+expect:
+  - when: {tesseract: "<5", model: *integer-models}
+    outcome: crash
+    signal: SIGSEGV
+    frame: NetworkIO::Transpose
+    note: >-
+      These models hold integer weights, which cannot be trained further. Before 5.0.0, lstmtraining does not check,
+      and its backward pass reads floating-point data that was never allocated.
+    <<: *advice
+  - when: {tesseract: ">=5", model: *integer-models}
+    outcome: fail
+    output: is an integer \(fast\) model
+    recognize: is an integer \(fast\) model
+    note: These models hold integer weights, which cannot be trained further. lstmtraining sees that, and refuses.
+    <<: *advice

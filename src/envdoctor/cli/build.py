@@ -1,0 +1,28 @@
+import argparse
+from pathlib import Path
+
+from envdoctor.cli.flags import add_flags, completes_paths
+from envdoctor.errors import EnvdoctorError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    completes_paths(
+        parser.add_argument(
+            "site", metavar="DIR", nargs="?", type=Path, default="reports", help="the site's root (default: reports)"
+        )
+    )
+    add_flags(parser, "--site-url --junit --markdown")
+    parser.epilog = "example:\n  envdoctor report build reports --markdown summary.md"
+
+
+def run(args: argparse.Namespace) -> int:
+    from envdoctor.cli.outputs import write_extras
+    from envdoctor.report.site import write_site
+    from envdoctor.results.document import matrix_folders, read_results
+
+    if not (folders := matrix_folders(args.site)):
+        raise EnvdoctorError(f"{args.site} holds no results. Give the folder that a run had as --out.")
+    write_site(args.site, site_url=args.site_url)
+    write_extras(args, args.site, [read_results(folder) for folder in folders])
+    print(f"Report: {args.site / 'index.html'}")
+    return 0

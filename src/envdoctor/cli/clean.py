@@ -1,0 +1,30 @@
+import argparse
+
+from envdoctor.cli.flags import scalar
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--older-than",
+        metavar="AGE",
+        type=scalar("duration", zero=True),
+        default=0,
+        help="only what was last used longer ago, such as 7d",
+    )
+    parser.add_argument("--downloads", action="store_true", help="empty the package caches too")
+    parser.add_argument("--dry-run", action="store_true", help="list it, and remove nothing")
+    parser.epilog = "example:\n  envdoctor clean --older-than 7d"
+
+
+def run(args: argparse.Namespace) -> int:
+    from envdoctor.engines.cleaning import clean
+    from envdoctor.settings import Settings
+
+    cache = Settings.from_environment().cache
+    count = 0
+    for what in clean(cache, older_than=args.older_than, downloads=args.downloads, dry_run=args.dry_run):
+        print(f"{'Would remove' if args.dry_run else 'Removed'} {what}")
+        count += 1
+    if not count:
+        print("Nothing to remove.")
+    return 0

@@ -1,0 +1,35 @@
+"""What commands print and write besides the site."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from envdoctor.disk import write_whole
+from envdoctor.results.model import Results
+
+
+def print_json(data: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(data) + b"\n")
+
+
+def write_extras(args: argparse.Namespace, site: Path, matrices: Sequence[Results]) -> None:
+    located = [(results, site / results.name) for results in matrices]
+    if args.junit:
+        from envdoctor.report.junit import junit
+
+        _write(args.junit, junit(located))
+    if args.markdown:
+        from envdoctor.report.markdown import markdown
+
+        _write(args.markdown, markdown(located, site_url=args.site_url))
+
+
+def _write(path: Path, text: str) -> None:
+    # Replacing /dev/stdout, a pipe or a link would be no way to write to it.
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        path.write_text(text, encoding="utf-8", errors="replace")
+    else:
+        write_whole(path, text)

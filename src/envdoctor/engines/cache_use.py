@@ -1,0 +1,41 @@
+"""Who is using the cache, and when each thing in it was last used."""
+
+import fcntl
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from envdoctor.disk import key_of
+from envdoctor.errors import EnvdoctorError
+
+
+@contextmanager
+def holding(cache: Path, *, alone: bool = False) -> Iterator[None]:
+    """Any number of runs may share a cache; `clean` needs it alone."""
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        (cache / "CACHEDIR.TAG").touch()
+        file = (cache / "in-use").open("a")
+    except OSError as error:
+        raise EnvdoctorError(f"Cannot use {cache} as the cache: {error.strerror}. Set ENVDOCTOR_CACHE.") from None
+    with file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
+        except BlockingIOError:
+            raise EnvdoctorError(f"A run is using {cache}. Clean when it has ended.") from None
+        yield
+
+
+def cache_id(cache: Path) -> str:
+    return key_of(socket.gethostname(), str(cache))[:12]
+
+
+def note_use(cache: Path, key: str) -> None:
+    (cache / "used").mkdir(exist_ok=True)
+    (cache / "used" / key).touch()
+
+
+def last_use(cache: Path, key: str, made: float) -> float:
+    note = cache / "used" / key
+    return max(note.stat().st_mtime, made) if note.exists() else made

@@ -1,0 +1,75 @@
+"""Which engines answer here, and which one to use."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from envdoctor.engines.cache_use import holding
+from envdoctor.engines.making import Supplies
+from envdoctor.engines.protocol import Engine
+from envdoctor.errors import Unavailable
+from envdoctor.packages.secrets import redact
+
+if TYPE_CHECKING:
+    from envdoctor.engines.docker.client import Client
+
+log = logging.getLogger(__name__)
+
+EngineName = Literal["auto", "docker", "local"]
+HOW_TO_GET_ONE = (
+    "Start Docker or Podman's socket, or set DOCKER_HOST; if one is running, check that you may use its socket. "
+    "To install one see https://docs.docker.com/engine/install/, or on Debian run "
+    '`eval "$(scripts/start-engine)"` in a checkout of envdoctor.'
+)
+
+
+def docker_client() -> "Client":
+    reasons = []
+    for address in _addresses():
+        from envdoctor.engines.docker.client import Client
+
+        try:
+            return Client(address)
+        except Unavailable as outage:
+            reasons.append(redact(f"{address or os.environ.get('DOCKER_HOST') or 'Docker'}: {outage}"))
+    raise Unavailable(f"No container engine answers ({'; '.join(reasons) or 'no socket was found'}).")
+
+
+def _addresses() -> Iterator[str | None]:
+    """Looking first spares a machine with no engine the import of the SDK."""
+    if os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT"):
+        yield None
+        return
+    contexts = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts")
+    if os.path.exists("/var/run/docker.sock") or os.path.exists(contexts):  # noqa: PTH110 (Path.exists raises where access is denied)
+        yield None
+    for folder in filter(None, (os.environ.get("XDG_RUNTIME_DIR"), "/run")):
+        if os.path.exists(socket := f"{folder}/podman/podman.sock"):  # noqa: PTH110
+            yield f"unix://{socket}"
+
+
+@contextmanager
+def opened(name: EngineName, supplies: Supplies) -> Iterator[Engine]:
+    with holding(supplies.settings.cache), closing(_engine(name, supplies)) as engine:
+        yield engine
+
+
+def _engine(name: EngineName, supplies: Supplies) -> Engine:
+    if name != "local":
+        try:
+            client = docker_client()
+        except Unavailable as outage:
+            if name == "docker":
+                raise Unavailable(f"{outage} {HOW_TO_GET_ONE}") from None
+            log.info("%s Using the local engine.", outage)
+        else:
+            from envdoctor.engines.docker.engine import DockerEngine
+
+            log.info("Using %s.", client.name)
+            return DockerEngine(client, supplies)
+    from envdoctor.engines.local.engine import LocalEngine
+
+    return LocalEngine(supplies)

@@ -1,0 +1,61 @@
+"""`envdoctor clean`: what is envdoctor's own, and how to remove it."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from envdoctor.disk import PARTIAL, remove
+from envdoctor.engines.cache_use import holding, last_use
+from envdoctor.engines.choose import docker_client
+from envdoctor.errors import Setback, Unavailable
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Leftover:
+    what: str
+    used: float
+    remove: Callable[[], None]
+
+
+def clean(cache: Path, *, older_than: float, downloads: bool, dry_run: bool) -> Iterator[str]:
+    """Yields what was removed, or would be."""
+    with holding(cache, alone=True):
+        for leftover in [*_in_cache(cache, downloads), *_on_engine(cache, downloads)]:
+            if leftover.used <= time.time() - older_than:
+                try:
+                    if not dry_run:
+                        leftover.remove()
+                    yield leftover.what
+                except Setback as refusal:
+                    log.warning("Kept %s: %s", leftover.what, refusal)
+
+
+def _in_cache(cache: Path, downloads: bool) -> Iterator[Leftover]:
+    patterns = {
+        "environments/[!.]*": "environment",
+        "inputs/[!.]*": "copy of a local file",
+        f"{PARTIAL}*": "unfinished work",
+    }
+    patterns |= {"packages/*": "package cache", "answers": "indexes' answers"} if downloads else {}
+    for pattern, kind in patterns.items():
+        for path in sorted(cache.glob(pattern)):
+            used = (
+                0 if pattern.startswith(("packages", "answers")) else last_use(cache, path.name, path.stat().st_ctime)
+            )
+            yield Leftover(f"{kind} {path}", used, partial(remove, path))
+
+
+def _on_engine(cache: Path, downloads: bool) -> Iterator[Leftover]:
+    try:
+        client = docker_client()
+    except Unavailable as outage:
+        log.info("%s No images were looked for.", outage)
+        return
+    from envdoctor.engines.docker.leftovers import leftovers
+
+    yield from (Leftover(*found) for found in leftovers(client, cache, downloads))

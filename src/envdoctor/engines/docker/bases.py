@@ -1,0 +1,183 @@
+"""Base images: pull one, or make a Debian one locally, and learn what it is."""
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+import docker
+import msgspec
+
+from envdoctor.engines import inventory
+from envdoctor.engines.cache_use import note_use
+from envdoctor.engines.docker import apt
+from envdoctor.engines.docker.client import Client
+from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.local.processes import Supervisors
+from envdoctor.engines.making import Job, Supplies
+from envdoctor.errors import Setback, Unavailable, Uninstallable
+from envdoctor.evidence.output import first_error
+from envdoctor.packages import this_machine
+from envdoctor.packages.answers import lock_for
+from envdoctor.packages.outages import setback_from
+from envdoctor.packages.secrets import redact
+from envdoctor.supervisor.protocol import Request
+
+
+BASES = "localhost/envdoctor/base"
+_DEBIAN = re.compile(r"docker\.io/library/debian:([a-z]+|\d+)(-slim)?")
+_SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "latest": "stable"}
+_SURVEY = f"""
+echo "machine $HOSTTYPE"; echo "libc $(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"
+grep -m1 -E '^(flags|Features)' /proc/cpuinfo; {inventory.DEBIAN_PACKAGES}
+"""
+
+
+class Base(msgspec.Struct, frozen=True):
+    id: str
+    machine: str
+    glibc: str
+    cpu_flags: list[str]
+    apt: dict[str, str]
+    made_locally: bool = False
+
+
+class Bases:
+    def __init__(self, client: Client, containers: Containers, supplies: Supplies) -> None:
+        self._client = client
+        self._containers = containers
+        self._supplies = supplies
+        self._supervisors = Supervisors()
+        self._found: dict[tuple[str, str], Base | Setback] = {}
+
+    def get(self, name: str, platform: str, job: Job) -> Base:
+        """Looked for once a run."""
+        with lock_for(self._supplies.settings.cache / "bases" / re.sub(r"\W", "-", f"{name}-{platform}")[-200:]):
+            if (name, platform) not in self._found:
+                try:
+                    self._found[name, platform] = self._find(name, platform, job)
+                except Setback as setback:
+                    self._found[name, platform] = setback
+        found = self._found[name, platform]
+        if isinstance(found, Setback):
+            raise type(found)(found.summary, found.log)
+        return found
+
+    def close(self) -> None:
+        self._supervisors.close()
+
+    def _find(self, name: str, platform: str, job: Job) -> Base:
+        if name.startswith("sha256:"):
+            if not (stored := self._client.image(name)):
+                raise Unavailable(f"base {name} is not on this engine")
+            return self._survey(name, name, any(tag.startswith(BASES) for tag in stored["RepoTags"] or ()))
+        full = _qualified(name)
+        trouble = self._pull(full, platform, job)
+        if image := self._present(name, platform) or self._present(full, platform):
+            return self._survey(name, image, made_locally=False)
+        debian = _DEBIAN.fullmatch(full)
+        if debian and isinstance(trouble, Unavailable):
+            suite = _SUITES.get(debian[1], debian[1])
+            tag = f"debian-{suite}-{platform.partition('/')[2]}"
+            if not self._present(f"{BASES}:{tag}", platform) and shutil.which("mmdebstrap"):
+                job.progress(f"making Debian {suite} with mmdebstrap, since {trouble.summary}")
+                self._bootstrap(suite, platform, tag, job)
+            if image := self._present(f"{BASES}:{tag}", platform):
+                note_use(self._supplies.settings.cache, tag)
+                return self._survey(name, image, made_locally=True)
+            raise Unavailable(f"{trouble.summary}; with mmdebstrap installed, envdoctor would make it locally")
+        raise trouble or Unavailable(f"base {name} has no image for {platform}")
+
+    def _present(self, name: str, platform: str) -> str | None:
+        image = self._client.image(name)
+        return str(image["Id"]) if image and f"{image['Os']}/{image['Architecture']}" == platform else None
+
+    def _pull(self, name: str, platform: str, job: Job) -> Setback | None:
+        """A tag moves, so it is pulled again once an hour."""
+        short = name.removeprefix("docker.io/").removeprefix("library/")
+        if self._supplies.settings.no_download:
+            return Unavailable(f"base {short} is not on this engine, and downloads are turned off")
+
+        def pull() -> bool:
+            job.progress(f"pulling {short}")
+            try:
+                events = self._client.api.pull(name, platform=platform, stream=True, decode=True)
+                reason = next((event["error"] for event in events if "error" in event), None)
+            except docker.errors.APIError as error:
+                reason = str(error.explanation)
+            if reason is None:
+                return True
+            kind = Uninstallable if re.search(r"manifest unknown|no matching manifest", reason) else Unavailable
+            raise kind(redact(f"base {short} cannot be pulled: {reason}"))
+
+        try:
+            present = self._present(short, platform) or self._present(name, platform)
+            self._supplies.answers.ask(("pull", name, platform), bool, pull) if present else pull()
+        except Setback as setback:
+            return setback
+        return None
+
+    def _bootstrap(self, suite: str, platform: str, tag: str, job: Job) -> None:
+        with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
+            Path(folder).chmod(0o755)
+            archive = Path(folder, "base.tar")
+            # In unshare mode its mounts go with it, however it ends.
+            words = [
+                "mmdebstrap",
+                "--mode=unshare",
+                "--variant=apt",
+                f"--arch={platform.partition('/')[2]}",
+                suite,
+                str(archive),
+            ]
+            request = Request(
+                steps=[
+                    {
+                        "script": f'chmod 1777 "$TMPDIR"; chmod 711 "$TMPDIR/.."; {shlex.join(words)}',
+                        "timeout": job.seconds_left,
+                    }
+                ],
+                env={"PATH": os.environ.get("PATH", os.defpath), **apt.proxy_variables()},
+                scratch=tempfile.gettempdir(),
+            )
+            [observed], _ = self._supervisors.ask(request)
+            if job.spend(observed).exit:
+                raise setback_from(observed.output, Unavailable(f"mmdebstrap {suite}: {first_error(observed.output)}"))
+            self._client.api.import_image_from_file(str(archive), BASES, tag, changes=['CMD ["bash"]'])
+
+    def _survey(self, name: str, image: str, made_locally: bool) -> Base:
+        def survey() -> Base:
+            try:
+                with self._containers.created(
+                    image, ["bash", "-c", _SURVEY], limits={"network_mode": "none"}
+                ) as container:
+                    text = self._containers.output_of(container)
+            except docker.errors.APIError as error:
+                if "bash" not in str(error.explanation):
+                    raise
+                raise Setback(f"base {name} has no bash, which runs every recipe; choose another base") from None
+            machine, glibc = (
+                re.search(r"^machine (\S+)", text, re.M),
+                re.search(r"(?i)^libc .*(?:glibc|gnu libc).* (2\.\d+)$", text, re.M),
+            )
+            if not machine:
+                raise Unavailable(f"this engine cannot run base {name}; another platform needs emulation", text)
+            if not glibc:
+                raise Setback(f"base {name} has no glibc, which conda-forge's programs need; choose another base")
+            return Base(
+                image, machine[1], glibc[1], this_machine.cpu_flags(text), inventory.debian_packages(text), made_locally
+            )
+
+        return self._supplies.answers.ask(("base", image), Base, survey, forever=True)
+
+
+def _qualified(name: str) -> str:
+    """Podman guesses no registry, and a pull with no tag fetches every tag."""
+    first, slash, _ = name.partition("/")
+    if not slash:
+        name = f"docker.io/library/{name}"
+    elif "." not in first and ":" not in first and first != "localhost":
+        name = f"docker.io/{name}"
+    return name if re.search(r"[:@][^/]*$", name) else f"{name}:latest"

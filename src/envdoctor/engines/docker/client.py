@@ -1,0 +1,73 @@
+"""Find an engine, and turn its failures into setbacks."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import docker
+import requests
+import urllib3
+
+from envdoctor.errors import Setback, Unavailable
+from envdoctor.packages.network import why_unreachable
+from envdoctor.packages.outages import setback_from
+
+_ANSWER_SECONDS = 10
+_WORK_SECONDS = 3600
+_ENGINE_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+
+
+class Client:
+    """The SDK's client is not safe to share, so each thread gets its own."""
+
+    def __init__(self, address: str | None) -> None:
+        """None is the engine that the `docker` command would use."""
+        self._address = address
+        self._threads = threading.local()
+        try:
+            self.version: dict[str, Any] = self.api.version()
+        except (*_ENGINE_ERRORS, OSError, ImportError, ValueError) as error:
+            raise Unavailable(why_unreachable(error)) from None
+
+    @property
+    def api(self) -> docker.APIClient:
+        if not hasattr(self._threads, "api"):
+            if self._address:
+                client = docker.DockerClient(self._address, version="auto", timeout=_ANSWER_SECONDS)
+            else:
+                client = docker.from_env(timeout=_ANSWER_SECONDS)
+            client.api.timeout = _WORK_SECONDS
+            self._threads.api = client.api
+        api: docker.APIClient = self._threads.api
+        return api
+
+    @property
+    def name(self) -> str:
+        return f"{'podman' if 'Podman' in str(self.version.get('Components')) else 'docker'} {self.version['Version']}"
+
+    @property
+    def shares_this_disk(self) -> bool:
+        return self.api.base_url == "http+docker://localhost"
+
+    @cached_property
+    def network(self) -> str:
+        """For a repro that asks for one. A private engine has no bridge."""
+        return "bridge" if any(network["Driver"] == "bridge" for network in self.api.networks()) else "host"
+
+    def image(self, name: str) -> dict[str, Any] | None:
+        try:
+            return dict(self.api.inspect_image(name))
+        except docker.errors.NotFound:
+            return None
+
+
+@contextmanager
+def engine_errors() -> Iterator[None]:
+    try:
+        yield
+    except docker.errors.APIError as error:
+        raise setback_from(str(error.explanation), Setback(f"the engine refused: {error.explanation}")) from None
+    except _ENGINE_ERRORS as error:
+        raise Unavailable(f"the container engine stopped answering: {why_unreachable(error)}") from None

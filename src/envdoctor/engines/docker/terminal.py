@@ -1,0 +1,65 @@
+"""Join the user's terminal to a container."""
+
+import os
+import shlex
+import socket
+import sys
+import termios
+import threading
+import tty
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import docker
+from docker.utils.socket import STDOUT, frames_iter
+
+from envdoctor.engines.docker.client import Client
+from envdoctor.engines.docker.containers import Containers
+
+
+def present() -> bool:
+    return os.isatty(0) and os.isatty(1)
+
+
+def command(files: dict[str, str], words: Sequence[str]) -> list[str]:
+    """Bash stays as process 1, since the kernel spares that process signals such as SIGABRT."""
+    copies = "".join(
+        f'mkdir -p "$(dirname -- {name})"; cp -R -- {path} {name}; '
+        for name, path in zip(map(shlex.quote, files), files.values(), strict=True)
+    )
+    return ["bash", "-ec", f'export HOME=$(mktemp -d); cd "$(mktemp -d)"; {copies}"$@"; exit', "bash", *words]
+
+
+def attend(client: Client, containers: Containers, container: str) -> int:
+    with containers.started(container) as stream, _raw_terminal():
+        if present():
+            size = os.get_terminal_size()
+            with suppress(docker.errors.APIError):
+                client.api.resize(container, size.lines, size.columns)
+        threading.Thread(target=_forward_input, args=[stream], daemon=True).start()
+        for channel, data in frames_iter(stream, tty=present()):
+            output = sys.stdout.buffer if channel == STDOUT else sys.stderr.buffer
+            output.write(data)
+            output.flush()
+    return int(client.api.wait(container)["StatusCode"])
+
+
+def _forward_input(stream: Any) -> None:
+    with suppress(OSError):
+        while data := os.read(0, 1 << 16):
+            stream.sendall(data)
+        stream.shutdown(socket.SHUT_WR)
+
+
+@contextmanager
+def _raw_terminal() -> Iterator[None]:
+    if not present():
+        yield
+        return
+    saved = termios.tcgetattr(0)
+    tty.setraw(0)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, saved)

@@ -1,0 +1,94 @@
+"""Containers that have what a build needs and an image must not keep: logins, certificates and package caches.
+
+Docker's classic builder has no secret or cache mounts, so each RUN happens here and is committed.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from envdoctor.engines.cache_use import cache_id
+from envdoctor.engines.docker import tools
+from envdoctor.engines.docker.client import Client
+from envdoctor.engines.docker.containers import OWNER, Containers
+from envdoctor.engines.making import Job
+from envdoctor.evidence.observed import Observed
+from envdoctor.packages import network
+from envdoctor.packages.pip import Command, indexes_for
+from envdoctor.supervisor.protocol import Request, Step
+
+CACHE = "/.envdoctor-cache"
+IMAGE_LABEL = "envdoctor.image"
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Workshop:
+    def __init__(self, client: Client, containers: Containers, tools_volume: str, cache: Path, job: Job) -> None:
+        self._client = client
+        self._containers = containers
+        self._tools_volume = tools_volume
+        self._cache_volume = f"envdoctor-packages-{cache_id(cache)}"
+        self._job = job
+
+    def look(self, image: str, script: str) -> Observed:
+        """Run a script with the image's own variables and no others."""
+        limits = {"network_mode": "none", "binds": [f"{self._tools_volume}:{tools.MOUNT}:ro"], "auto_remove": True}
+        with self._containers.created(image, tools.SUPERVISOR, limits=limits) as container:
+            return self._ask(container, script, _variables_of(self._config(image)), "/")
+
+    def run(
+        self,
+        image: str,
+        script: str,
+        command: Command,
+        inputs: Mapping[str, Path],
+        *,
+        keep: bool = False,
+        as_root: bool = True,
+    ) -> tuple[Observed, str | None]:
+        """With `keep`, a script that succeeds gives a new image."""
+        config = self._config(image)
+        indexes = indexes_for(self._job.spec)
+        indexes = indexes if self._client.shares_this_disk else indexes.without_folders()
+        variables = {
+            "LANG": "C.UTF-8",
+            **({"HOME": "/root"} if as_root or not config.get("User") else {}),
+            **dict.fromkeys(network.CERTIFICATE_VARIABLES, tools.CERTIFICATES),
+            **network.proxy_variables(),
+            **indexes.variables(),
+            **_variables_of(config),
+            **command.variables,
+            "UV": f"{tools.MOUNT}/bin/uv",
+            "UV_CACHE_DIR": f"{CACHE}/uv",
+            "UV_LINK_MODE": "copy",
+            "PIP_NO_CACHE_DIR": "1",
+        }
+        if not self._client.api.volumes({"name": self._cache_volume})["Volumes"]:
+            self._client.api.create_volume(self._cache_volume, labels={tools.VOLUME_LABEL: "packages"})
+        binds = [f"{self._tools_volume}:{tools.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
+        binds += [f"{folder}:{folder}:ro" for folder in dict.fromkeys(indexes.folders)]
+        # The host's network reaches what the host reaches: a proxy or an index on loopback, a VPN.
+        limits = {"network_mode": "host", "binds": binds, "auto_remove": not keep}
+        user = "0" if as_root and config.get("User") else None
+        with self._containers.created(image, tools.SUPERVISOR, limits=limits, inputs=inputs, user=user) as container:
+            observed = self._ask(container, script, variables, config.get("WorkingDir") or "/")
+            return observed, self._commit(container, config) if keep and not observed.exit else None
+
+    def _ask(self, container: str, script: str, variables: dict[str, str], folder: str) -> Observed:
+        step: Step = {"script": script, "timeout": self._job.seconds_left, "progress": True}
+        request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder)
+        [observed] = self._containers.ask(container, request, lambda line: self._job.progress(f"  {line}"))
+        return self._job.spend(observed)
+
+    def _commit(self, container: str, parent: dict[str, Any]) -> str:
+        self._client.api.wait(container)
+        changes = ['CMD ["bash"]', f'LABEL {OWNER}="" {IMAGE_LABEL}=1']
+        changes += [f"USER {parent['User']}"] if parent.get("User") else []
+        return str(self._client.api.commit(container, changes=changes, pause=False)["Id"])
+
+    def _config(self, image: str) -> dict[str, Any]:
+        return dict(self._client.api.inspect_image(image)["Config"] or {})
+
+
+def _variables_of(config: dict[str, Any]) -> dict[str, str]:
+    return {"PATH": DEFAULT_PATH} | dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)

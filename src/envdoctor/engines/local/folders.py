@@ -1,0 +1,34 @@
+"""Folders that are built in place, under a lock, and count only once their marker is written."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from envdoctor.disk import remove, write_whole
+from envdoctor.engines.cache_use import note_use
+from envdoctor.packages.answers import lock_for
+
+MARKER = ".complete"
+
+
+def built(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
+    folder = cache / "environments" / key
+    if not (folder / MARKER).exists():
+        with lock_for(folder):
+            if not (folder / MARKER).exists():
+                remove(folder)
+                folder.mkdir()
+                try:
+                    build(folder)
+                except BaseException:
+                    remove(folder)
+                    raise
+                write_whole(folder / MARKER, b"")
+    note_use(cache, key)
+    return folder
+
+
+def fingerprint(folder: Path) -> int:
+    """Changes when anything under the folder is written, added or removed."""
+    paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
+    return hash(frozenset((path, path.lstat().st_ctime_ns) for path in paths))

@@ -1,0 +1,106 @@
+"""The parts of making an environment that are the same on both engines."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from envdoctor.clock import span
+from envdoctor.engines.protocol import Progress
+from envdoctor.errors import Setback, Unavailable, Uninstallable
+from envdoctor.evidence.observed import Observed
+from envdoctor.evidence.output import first_error
+from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
+from envdoctor.matrix.requirements import name_of
+from envdoctor.packages.answers import Answers
+from envdoctor.packages.conda import Conda, Package, Target
+from envdoctor.packages.inputs import Inputs
+from envdoctor.packages.outages import setback_from
+from envdoctor.packages.pip import Command
+from envdoctor.settings import Settings
+
+SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
+ACTIVATE = (
+    'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
+)
+POST_LINK = """\
+for script in "$CONDA_PREFIX"/bin/.*-post-link.sh; do
+  if [ -f "$script" ]; then PREFIX="$CONDA_PREFIX" bash "$script"; fi
+done"""
+
+
+@dataclass(frozen=True)
+class Supplies:
+    """Where packages and files come from."""
+
+    settings: Settings
+    answers: Answers
+    conda: Conda
+    inputs: Inputs
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Supplies":
+        answers = Answers(settings)
+        return cls(settings, answers, Conda(settings, answers), Inputs(settings, answers))
+
+    def conda_packages(self, spec: EnvironmentSpec, target: Target) -> list[Package]:
+        # uv needs no pip, but a setup command may well call it, and must not find some other Python's.
+        pip = ["pip"] if spec.python and (spec.setup or spec.dockerfile) else []
+        if not (spec.python or spec.conda):
+            return []
+        return self.conda.solve(target, [*spec.conda, *pip], python=spec.python, as_of=spec.as_of)
+
+
+class Job:
+    """The making of one environment: its time limit, and who to tell how it goes."""
+
+    def __init__(self, recipe: Recipe, progress: Progress) -> None:
+        self.spec = recipe.environment
+        self.progress = progress
+        self._limit = recipe.setup_timeout
+        self._spent = 0.0
+
+    @property
+    def seconds_left(self) -> float:
+        """Waiting for a layer that another worker is building does not count."""
+        return max(self._limit - self._spent, 0.001)
+
+    def spend(self, observed: Observed) -> Observed:
+        self._spent += observed.seconds
+        if observed.timed_out:
+            raise self.overdue(observed.output)
+        if observed.oom_killed:
+            raise setback_from(observed.output, Setback("the machine ran out of memory while making the environment"))
+        return observed
+
+    def overdue(self, output: str) -> Setback:
+        """A slow machine or a stalled download says nothing about the cell."""
+        return setback_from(
+            output, Unavailable(f"the environment was not ready within setup_timeout ({span(self._limit)})")
+        )
+
+
+def conda_versions(spec: EnvironmentSpec, packages: list[Package]) -> dict[str, str]:
+    """The Python packages that the recipe asks conda for."""
+    asked = {name_of(item) for item in spec.conda}
+    for_python = (package for package in packages if any(need.split()[0] == "python" for need in package.depends))
+    return {
+        package.name: package.version for package in for_python if name_of(package.name) in asked and _plain(package)
+    }
+
+
+def _plain(package: Package) -> bool:
+    return bool(re.fullmatch(r"\d+(\.\d+)*", package.version))
+
+
+def shell_command(script: str, title: str) -> Command:
+    return Command(script, partial(_failed, title), {}, {})
+
+
+def setup_command(script: str) -> Command:
+    first, *rest = script.strip().splitlines()
+    return shell_command(script, f"setup `{first[:60]}{' …' if rest or len(first) > 60 else ''}`")
+
+
+def _failed(title: str, output: str) -> Setback:
+    reason = first_error(output) if output.strip() else "it printed nothing"
+    return setback_from(output, Uninstallable(f"{title} failed: {reason}"))

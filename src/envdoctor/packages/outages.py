@@ -1,0 +1,41 @@
+"""Tell "the sources said no" from "the sources did not answer"."""
+
+import re
+
+from envdoctor.errors import Setback, Unavailable
+from envdoctor.packages.secrets import redact
+
+# The words of uv, rattler, apt, pip, curl, wget, git and Python, most telling first.
+_STATUS = r"(401|403|407|408|429|5\d\d)"
+_OUTAGES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"\b(401 +Unauthorized|403 +Forbidden|407 +Proxy|429 +Too Many|50[0-4] +(Internal|Not Impl|Bad Gate|Service|Gateway))",
+        rf"HTTP status \w+ error \({_STATUS}|(HTTP Error|returned error:|too many) {_STATUS}\b",
+        r"Could not resolve (host|proxy|')|Temporary failure (resolving|in name resolution)|failed to lookup address",
+        r"Name or service not known|unable to resolve host|nodename nor servname|dns error|Network is unreachable",
+        r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to|No route to host",
+        r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem|operation timed out|Read timed out",
+        r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
+        r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
+    )
+]
+_MACHINE_FAULT = re.compile(r"No space left on device|Disk quota exceeded|enough free space in|Cannot allocate memory")
+_TAIL = 8000
+
+
+def line_at(text: str, position: int) -> str:
+    line = text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]
+    return re.sub(r"^\s*((hint|cause|error|fatal|Caused by|[EW]):\s*)+", "", line).strip()[:300]
+
+
+def setback_from(log: str, otherwise: Setback) -> Setback:
+    """The setback that a failed command's output shows. In doubt it is an outage: a missing cell, not a wrong one."""
+    log = redact(log)
+    tail = log[-_TAIL:]
+    if fault := _MACHINE_FAULT.search(log):
+        return Setback(line_at(log, fault.start()), log)
+    for pattern in _OUTAGES:
+        if outage := pattern.search(tail):
+            return Unavailable(line_at(tail, outage.start()), log)
+    return type(otherwise)(redact(otherwise.summary), log)

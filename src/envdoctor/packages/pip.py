@@ -1,0 +1,224 @@
+"""pip requirements through uv: the commands for any engine to run inside the target, and what their output means."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import msgspec
+
+from envdoctor.disk import key_of
+from envdoctor.errors import BuildFailed, Setback, Uninstallable
+from envdoctor.evidence.observed import Observed
+from envdoctor.evidence.output import first_error
+from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, LocalPackage
+from envdoctor.matrix.requirements import name_of
+from envdoctor.packages.answers import Answers
+from envdoctor.packages.outages import setback_from
+from envdoctor.packages.pip_settings import Indexes, as_url, read_indexes
+from envdoctor.packages.secrets import note_url, without_credentials
+
+_PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
+_FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
+_INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =](\S+)")
+_MOST_FILES_COMPILED = 300
+
+# uv revalidates even a cached wheel unless it is offline. Its wheels built from source are cached by the variables in
+# its settings, so naming the toolchain there keeps one compiler's build out of another compiler's cell.
+_PRELUDE = """\
+export UV_CONFIG_FILE="$TMPDIR/uv.toml"
+printf %s "$UV_SETTINGS" > "$UV_CONFIG_FILE"
+uv() {
+  "$UV" --offline "$@" > "$TMPDIR/offline" 2>&1 && return
+  grep -qiE 'offline|connectivity is disabled|network was disabled|in the cache' "$TMPDIR/offline" || { cat "$TMPDIR/offline"; return 1; }
+  "$UV" "$@"
+}
+"""
+# No attempt can leave bytecode for the next, so it pays to compile a small environment, though not a large one.
+_COMPILE_IF_SMALL = f"""\
+site=("${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/lib/python*/site-packages)
+if (( $(find "$site" -name '*.py' | wc -l) <= {_MOST_FILES_COMPILED} )); then python -m compileall -qq "$site" || true; fi
+"""
+
+
+class Resolution(msgspec.Struct, frozen=True):
+    """`late` requirements could not be resolved before the pins were in place, as they build against them."""
+
+    pins: tuple[str, ...] = ()
+    late: tuple[str, ...] = ()
+    local_names: tuple[str, ...] = ()
+    local_unresolved: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    """`script` stands alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings."""
+
+    script: str
+    explain: Callable[[str], Setback]
+    files: dict[str, FileRef]
+    variables: dict[str, str]
+    prelude: str = ""
+
+
+class Pip:
+    def __init__(self, spec: EnvironmentSpec, toolchain: str, conda_versions: dict[str, str]) -> None:
+        """`toolchain` names all that lies under pip. `conda_versions` are packages that pip must not replace."""
+        self._spec = spec
+        self._toolchain = toolchain
+        self._constraints = [*spec.pip.constraints, *(f"{name}=={version}" for name, version in conda_versions.items())]
+        for requirement in spec.pip.named:
+            for url in re.findall(r"[\w+]+://\S+", requirement):
+                note_url(url)
+
+    @cached_property
+    def indexes(self) -> Indexes:
+        return indexes_for(self._spec)
+
+    def resolve(self, answers: Answers, run: Callable[[Command], Observed], *, refresh: bool) -> Resolution:
+        sources = [without_credentials(url) for url in (*self.indexes.all, *self.indexes.find_links)]
+        spec = self._spec
+        question = ("pip", self._toolchain, spec.pip, self._options, spec.pip_isolation, sources, self.indexes.strategy)
+        return answers.ask(question, Resolution, lambda: self._resolve(run, refresh))
+
+    def commands(self, resolution: Resolution) -> dict[str, Command]:
+        """By title: the pinned packages, then whatever is built against them."""
+        pins = [self._with_login(pin) for pin in resolution.pins]
+        install = shlex.join(["uv", "pip", "install", *self._options])
+        commands = {}
+        if pins and self._spec.pip_isolation:
+            commands["pip packages"] = f"{install} --no-deps {shlex.join(pins)}\n{_COMPILE_IF_SMALL}"
+        elif pins:
+            listed = [name_of(requirement) for requirement in self._spec.pip.named]
+            pins.sort(key=lambda pin: listed.index(name_of(pin)) if name_of(pin) in listed else -1)
+            commands["pip packages"] = (
+                f"sources=()\nfor pin in {shlex.join(pins)}; do\n"
+                f'  {install} --no-deps --only-binary :all: "$pin" >/dev/null 2>&1 || sources+=("$pin")\ndone\n'
+                f'for pin in "${{sources[@]}}"; do {install} --no-deps --no-build-isolation "$pin"; done'
+            )
+        built = {title: self._command(script, resolution, {}) for title, script in commands.items()}
+        if late := [*resolution.late, *map(_path_of, self._spec.pip.local)]:
+            exact = [pin for pin in pins if " @ " not in pin]
+            flags = _constraining([*exact, *self._constraints]) + (
+                "" if self._spec.pip_isolation else " --no-build-isolation"
+            )
+            # A project's copy has no .git to read its version from.
+            version = "export SETUPTOOLS_SCM_PRETEND_VERSION=0\n" if resolution.local_unresolved else ""
+            script = version + "\n".join(f"{install}{flags} {shlex.quote(item)}" for item in late)
+            built["local packages"] = self._command(script, resolution, self._files(self._spec.pip.local))
+        return built
+
+    def unresolved(self) -> Command:
+        """One command that resolves as it installs, for a Dockerfile that is built elsewhere."""
+        spec = self._spec
+        words = ["uv", "pip", "install", *self._options, *([] if spec.pip_isolation else ["--no-build-isolation"])]
+        words += [word for line in spec.pip.options if _INDEX_OPTION.match(line) for word in line.split()]
+        words += [word for url in spec.pip_index for word in ("--index", url, "--index-strategy=unsafe-best-match")]
+        script = shlex.join([*words, *spec.pip.named, *map(_path_of, spec.pip.local)]) + _constraining(
+            self._constraints
+        )
+        return self._command(script, Resolution(), self._files(spec.pip.local))
+
+    @cached_property
+    def _options(self) -> list[str]:
+        typed = [word for line in self._spec.pip.options if not _INDEX_OPTION.match(line) for word in line.split()]
+        typed += ["--no-index"] if self.indexes.default is None and "--no-index" not in typed else []
+        typed += ["--only-binary", ":all:"] if self._spec.pip_wheels_only else []
+        return typed + (["--exclude-newer", self._spec.as_of] if self._spec.as_of else [])
+
+    def _resolve(self, run: Callable[[Command], Observed], refresh: bool) -> Resolution:
+        named, local = list(self._spec.pip.named), list(self._spec.pip.local)
+        late: list[str] = []
+        if sum(not url.startswith("file:") for url in self.indexes.all) > 1:
+            from envdoctor.packages.pip_index import require_answers
+
+            require_answers(self.indexes, next((name_of(item) for item in named if "://" not in item), "pip"))
+        planned: list[str] = []
+        while named or local:
+            words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
+            script = f'"$UV" {shlex.join([*words, *named, *map(_path_of, local)])}{_constraining(self._constraints)}'
+            observed = run(self._command(script, Resolution(), self._files(tuple(local))))
+            if not observed.exit:
+                planned = _PLANNED.findall(observed.output)
+                break
+            setback = explain(observed.output)
+            failed = _FAILED_BUILD.search(observed.output)
+            culprits = [item for item in named if failed and name_of(item) == name_of(failed[1])]
+            if isinstance(setback, BuildFailed) and local:
+                local.clear()
+            elif isinstance(setback, Uninstallable) and culprits and not self._spec.pip_isolation:
+                late += culprits
+                named = [item for item in named if item not in culprits]
+            else:
+                raise setback
+        is_local = re.compile("|".join(["$^", *(str(package.file.digest) for package in local)])).search
+        return Resolution(
+            pins=tuple(without_credentials(pin) for pin in planned if not is_local(pin)),
+            late=tuple(sorted(late, key=self._spec.pip.named.index)),
+            local_names=tuple(name_of(pin) for pin in planned if is_local(pin)),
+            local_unresolved=len(local) < len(self._spec.pip.local),
+        )
+
+    def _with_login(self, pin: str) -> str:
+        typed = (url for item in self._spec.pip.named for url in re.findall(r"[\w+]+://[^/\s]*@[^/\s]*", item))
+        for start in typed:
+            pin = pin.replace(without_credentials(start), start)
+        return pin
+
+    def _files(self, packages: tuple[LocalPackage, ...]) -> dict[str, FileRef]:
+        return {f"{package.file.digest}/{package.name}": package.file for package in packages}
+
+    def _command(self, script: str, resolution: Resolution, files: dict[str, FileRef]) -> Command:
+        names = {*map(name_of, (*resolution.pins, *resolution.late)), *resolution.local_names}
+        context = self._toolchain + ("" if self._spec.pip_isolation else " ".join(resolution.pins))
+        tables = (
+            f"[extra-build-variables.{name}]\nENVDOCTOR_TOOLCHAIN = {json.dumps(key_of(context))}\n"
+            for name in sorted(names)
+        )
+        variables = {
+            "UV_SETTINGS": "".join(tables),
+            "UV_NO_PROGRESS": "1",
+            "UV_NO_WRAP": "1",
+            "UV_PYTHON_DOWNLOADS": "never",
+        }
+        return Command(script, explain, files, variables, _PRELUDE)
+
+
+def indexes_for(spec: EnvironmentSpec) -> Indexes:
+    typed = [(option[1], as_url(option[2])) for line in spec.pip.options if (option := _INDEX_OPTION.match(line))]
+    indexes = read_indexes((*spec.pip_index, *(url for flag, url in typed if flag == "--extra-index-url")))
+    return replace(
+        indexes,
+        default=next((url for flag, url in typed if flag in ("-i", "--index-url")), indexes.default),
+        find_links=(*indexes.find_links, *(url for flag, url in typed if flag in ("-f", "--find-links"))),
+    )
+
+
+def explain(output: str) -> Setback:
+    """Why uv failed."""
+    failed = _FAILED_BUILD.search(output)
+    if failed and "No solution found" not in output:
+        name = failed[1].partition(" @ ")[0].rpartition("/")[2]
+        kind = BuildFailed if "file://" in failed[1] and not failed[1].endswith((".tar.gz", ".zip")) else Uninstallable
+        return setback_from(output, kind(f"{name} does not build: {first_error(output[failed.end() :])}"))
+    if reason := re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\Z)", output, re.DOTALL):
+        return setback_from(output, Uninstallable(_shortened(" ".join(reason[1].split()))))
+    refusal = re.search(
+        r"incompatible|not compatible|requires Python|Invalid wheel|wheel .*is invalid|Failed to (build|parse)", output
+    )
+    return setback_from(output, (Uninstallable if refusal else Setback)(f"uv: {first_error(output)}"))
+
+
+def _shortened(reason: str) -> str:
+    reason = re.sub(r",? we can conclude that your requirements are unsatisfiable", "", reason)
+    return reason if len(reason) <= 400 else f"{reason[:240]} … {reason[-150:]}"
+
+
+def _path_of(package: LocalPackage) -> str:
+    return f"./{package.file.digest}/{package.name}{package.extras}"
+
+
+def _constraining(constraints: list[str]) -> str:
+    return f" -c <(printf '%s\\n' {shlex.join(constraints)})" if constraints else ""

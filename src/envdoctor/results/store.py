@@ -1,0 +1,155 @@
+"""One matrix's folder, held by one run at a time."""
+
+import fcntl
+import hashlib
+import logging
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from envdoctor.disk import PARTIAL, remove, write_whole
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.local_files import SITE_MARKER
+from envdoctor.results.document import RESULTS_FILE, DamagedResults, decode, encode, run_files
+from envdoctor.results.model import CellResult, Results
+
+log = logging.getLogger(__name__)
+
+# results.json is rewritten as cells finish, but never for more than this share of the time.
+_WRITING_SHARE = 0.03
+_LOG_NAME = re.compile(rb'"logs/([\w-]+\.txt)"')
+
+
+def log_path(text: str) -> str:
+    return f"logs/{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:20]}.txt"
+
+
+@contextmanager
+def locked(site: Path, name: str) -> Iterator["Store"]:
+    folder = site / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (site / SITE_MARKER).touch()
+        lock = (folder / ".lock").open("a")
+    except OSError as error:
+        raise EnvdoctorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.") from None
+        for leftover in (*folder.glob(f"{PARTIAL}*"), *folder.glob(f"runs/{PARTIAL}*")):
+            remove(leftover)
+        yield Store(folder)
+
+
+def latest(folder: Path) -> Results | None:
+    """The stored state with the cells of a killed run, or the last whole run if results.json is damaged."""
+    path = folder / RESULTS_FILE
+    try:
+        results = decode(path.read_bytes(), path)
+    except (FileNotFoundError, DamagedResults):
+        return last_run(folder)
+    if results.finished:
+        return results
+    finished = {}
+    for entry in (folder / "unfinished").glob("*.json"):
+        with suppress(msgspec.DecodeError):
+            cell = msgspec.json.decode(entry.read_bytes(), type=CellResult)
+            finished[cell.id] = cell
+    return with_cells(results, finished)
+
+
+def last_run(folder: Path) -> Results | None:
+    for path in reversed(run_files(folder)):
+        with suppress(DamagedResults):
+            return decode(path.read_bytes(), path)
+    return None
+
+
+def with_cells(results: Results, finished: Mapping[str, CellResult]) -> Results:
+    cells = {cell.id: cell for cell in results.cells} | dict(finished)
+    return replace(
+        results, cells=list(cells.values()), pending=[name for name in results.pending if name not in finished]
+    )
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._under_way: Results | None = None
+        self._finished: dict[str, CellResult] = {}
+        self._written = 0
+        self._next_write = 0.0
+
+    def read(self) -> Results | None:
+        path = self.folder / RESULTS_FILE
+        try:
+            results = decode(path.read_bytes(), path) if path.exists() else None
+        except DamagedResults as damage:
+            aside = path.rename(path.with_name(f"{RESULTS_FILE}.damaged-{time.time_ns()}"))
+            log.warning("%s. It is kept as %s; the last whole run is used.", damage, aside.name)
+            results = None
+        return results if results and results.finished else latest(self.folder)
+
+    def add_log(self, text: str) -> str:
+        name = log_path(text)
+        if not (self.folder / name).exists():
+            write_whole(self.folder / name, text)
+        return name
+
+    def read_log(self, name: str | None) -> str:
+        path = self.folder / (name or "")
+        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+
+    def begin(self, results: Results) -> None:
+        remove(self.folder / "unfinished")
+        self._under_way = results
+        write_whole(self.folder / RESULTS_FILE, encode(results), durable=True)
+
+    def add_cell(self, cell: CellResult) -> None:
+        write_whole(self.folder / "unfinished" / f"{len(self._finished)}.json", msgspec.json.encode(cell))
+        self._finished[cell.id] = cell
+
+    def catch_up(self) -> None:
+        if len(self._finished) > self._written and (started := time.monotonic()) >= self._next_write:
+            write_whole(self.folder / RESULTS_FILE, encode(self.current()))
+            self._written = len(self._finished)
+            self._next_write = started + (time.monotonic() - started) / _WRITING_SHARE
+
+    def current(self) -> Results:
+        assert self._under_way
+        return with_cells(self._under_way, self._finished)
+
+    def finish(self, results: Results) -> None:
+        document = encode(results)
+        stem = results.started.replace("-", "").replace(":", "")
+        # A run must sort after the ones before it, whatever this machine's clock says.
+        stem = max([stem, *(path.stem.partition("_")[0] for path in run_files(self.folder)[-1:])])
+        same = [int(path.stem.partition("_")[2] or 0) for path in self.folder.glob(f"runs/{stem}*.json")]
+        write_whole(
+            self.folder / "runs" / (f"{stem}_{max(same) + 1:03}.json" if same else f"{stem}.json"),
+            document,
+            durable=True,
+        )
+        write_whole(self.folder / RESULTS_FILE, document, durable=True)
+        remove(self.folder / "unfinished")
+
+    def prune(self, keep: int) -> None:
+        """Keep the newest runs, and the logs that they name."""
+        runs = run_files(self.folder)
+        for path in runs[:-keep]:
+            path.unlink()
+        named = {
+            name
+            for path in (*runs[-keep:], self.folder / RESULTS_FILE)
+            for name in _LOG_NAME.findall(path.read_bytes())
+        }
+        for path in self.folder.glob("logs/*.txt"):
+            if path.name.encode() not in named:
+                path.unlink()

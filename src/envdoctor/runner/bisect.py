@@ -1,0 +1,63 @@
+"""`matrix bisect`: run the cells that the search asks for."""
+
+import threading
+from dataclasses import replace
+
+from envdoctor.analysis.bisection import Bisection, bisect_values, days_between
+from envdoctor.engines.making import Supplies
+from envdoctor.errors import EnvdoctorError, suggest
+from envdoctor.matrix.expand import expand, with_axis
+from envdoctor.matrix.model import LATEST, NONE, Axis, Cell, Matrix
+from envdoctor.matrix.order import in_order
+from envdoctor.matrix.selectors import parse_only
+from envdoctor.results.model import CellResult
+from envdoctor.runner.options import RunOptions
+from envdoctor.runner.plan import with_discoveries
+from envdoctor.runner.run import Watcher, executor_for, tasks_for
+
+
+def bisect(matrix: Matrix, name: str, options: RunOptions, watcher: Watcher) -> Bisection:
+    if name not in matrix.axes:
+        raise EnvdoctorError(f'--axis: unknown axis "{name}". {suggest(name, matrix.axes)}')
+    matrix = with_discoveries(matrix, options)
+    only = dict(parse_only(matrix, options.only))
+    axis = matrix.axes[name]
+    chosen = only.pop(name, axis.values)
+    values = _candidates(axis, [value for value in axis.values if value in chosen])
+    matrix = with_axis(matrix, replace(axis, values={**axis.values, **{value: axis.value(value) for value in values}}))
+    cells = _one_for_each_value(expand(matrix, only={**only, name: frozenset(values)}), name)
+    supplies = Supplies.of(options.settings)
+    watcher.started(matrix.name, 0)
+    with executor_for(options, supplies, watcher) as executor:
+
+        def measure(value: str, repeat: int | None) -> CellResult:
+            tasks = tasks_for(matrix, [cells[value]], supplies.inputs, max(repeat or 0, options.repeat or 0) or None)
+            [measured] = filter(None, executor.measure(tasks, threading.Event()))
+            watcher.finished(measured.result)
+            return measured.result
+
+        return bisect_values([value for value in values if value in cells], measure)
+
+
+def _candidates(axis: Axis, values: list[str]) -> list[str]:
+    """Oldest first; in the order written where the values are not versions."""
+    ordered = in_order(values, axis.order)
+    if axis.order == "time" and len(ordered) > 1:
+        return in_order({*ordered, *days_between(ordered[0], ordered[-1])}, "time")
+    if set(values) - set(ordered) - {LATEST, NONE}:
+        return values
+    return ordered + ([LATEST] if LATEST in values else [])
+
+
+def _one_for_each_value(cells: list[Cell], name: str) -> dict[str, Cell]:
+    by_value: dict[str, Cell] = {}
+    for cell in cells:
+        other = by_value.setdefault(cell.values[name], cell)
+        if other is not cell:
+            free = next(axis for axis in cell.values | other.values if cell.values.get(axis) != other.values.get(axis))
+            raise EnvdoctorError(
+                f'Bisecting {name} needs one value of every other axis. Add, say, --only "{free}={(other.values | cell.values)[free]}".'
+            )
+    if len(by_value) < 2:
+        raise EnvdoctorError(f'Axis "{name}" has fewer than two values to bisect.')
+    return by_value

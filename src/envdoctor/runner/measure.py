@@ -1,0 +1,172 @@
+"""One cell in its environment, from attempts to a result."""
+
+import traceback
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec import Struct
+
+from envdoctor import clock
+from envdoctor.engines.protocol import Engine, Environment, Progress
+from envdoctor.errors import EnvdoctorError, Setback
+from envdoctor.evidence.judge import combine, judge_build, judge_run, judge_setback
+from envdoctor.evidence.observed import Judgement, Observed
+from envdoctor.matrix.model import Cell
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.outcome import Outcome
+from envdoctor.packages.inputs import Inputs
+from envdoctor.packages.secrets import redact, without_credentials
+from envdoctor.results.model import Attempt, CellResult, Lock
+from envdoctor.results.store import log_path
+from envdoctor.runner.labels import Label, check_lock, check_probe
+from envdoctor.supervisor.protocol import Step
+
+_PROBE_SECONDS = 120
+_UNTRACED = "It ran untraced, since ptrace is not to be had here: a crash that a parent hides may be missed, and there is no native stack."
+
+
+class Task(Struct, frozen=True):
+    cell: Cell
+    labels: list[Label] = []
+    repeat: int | None = None
+
+
+class Measured(Struct, frozen=True):
+    """`logs` holds the text of each path that the result names."""
+
+    result: CellResult
+    logs: dict[str, str]
+
+
+def prepared(engine: Engine, inputs: Inputs, tasks: list[Task], progress: Progress) -> Environment | Setback:
+    """The environment that the tasks share. It is not built if no task can get its files."""
+    try:
+        for number, task in enumerate(tasks, 1):
+            try:
+                _fetch_files(inputs, task)
+                break
+            except Setback:
+                if number == len(tasks):
+                    return Setback("its files could not be fetched")
+        return engine.prepare(
+            max((task.cell.recipe for task in tasks), key=lambda recipe: recipe.setup_timeout), progress
+        )
+    except Exception as error:
+        return as_setback(error)
+
+
+def measure(engine: Engine, inputs: Inputs, environment: Environment | Setback, task: Task) -> Measured:
+    """Never raises: one bad cell must not stop the rest."""
+    record = _Record(task)
+    try:
+        _fetch_files(inputs, task)
+        if isinstance(environment, Setback):
+            record.set_back(environment)
+        else:
+            record.environment = environment
+            record.caveats += check_lock(task.labels, environment.lock)
+            while record.wants_attempt():
+                _attempt(engine, environment, record)
+    except Exception as error:
+        record.set_back(as_setback(error))
+    return record.measured()
+
+
+def not_measured(task: Task, setback: Setback) -> Measured:
+    record = _Record(task)
+    record.set_back(setback)
+    return record.measured()
+
+
+def as_setback(error: Exception) -> Setback:
+    if isinstance(error, Setback):
+        return error
+    if isinstance(error, EnvdoctorError | OSError):
+        return Setback(str(getattr(error, "strerror", None) or error), str(error))
+    return Setback(f"envdoctor broke: {error!r}", "".join(traceback.format_exception(error)))
+
+
+def publishable(recipe: Recipe) -> Recipe:
+    encoded = msgspec.json.encode(recipe)
+    return msgspec.json.decode(without_credentials(encoded.decode()), type=Recipe) if b"://" in encoded else recipe
+
+
+def _fetch_files(inputs: Inputs, task: Task) -> None:
+    for file in task.cell.recipe.files.values():
+        inputs.path(file)
+
+
+def _attempt(engine: Engine, environment: Environment, record: "_Record") -> None:
+    recipe = record.task.cell.recipe
+    probed = [] if record.attempts else [label for label in record.task.labels if label.probe]
+    steps = [Step(script=label.probe.run, timeout=_PROBE_SECONDS, optional=True) for label in probed if label.probe]
+    steps += [Step(script=recipe.build, timeout=recipe.build_timeout)] if recipe.build else []
+    steps.append(Step(script=recipe.run, timeout=recipe.timeout, trace=recipe.trace, pattern=recipe.output))
+    witness = engine.attempt(environment, recipe, steps)
+    for label, observed in zip(probed, witness.steps, strict=False):
+        if reading := check_probe(label, observed):
+            record.readings[label.axis] = reading
+    last = witness.steps[-1]
+    ran = len(witness.steps) == len(steps)
+    built = witness.steps[-2].output if ran and recipe.build else ""
+    record.caveats += [
+        *witness.caveats,
+        *([_UNTRACED] if ran and recipe.trace and not last.traced and not last.oom_killed else []),
+    ]
+    text = f"--- build ---\n{_ends(built)}\n--- run ---\n{last.output}" if built else last.output
+    record.add((judge_run if ran else judge_build)(last, recipe), text, last)
+
+
+def _ends(text: str, size: int = 8192) -> str:
+    return text if len(text) <= 2 * size else f"{text[:size]}\n[…]\n{text[-size:]}"
+
+
+@dataclass
+class _Record:
+    task: Task
+    environment: Environment | None = None
+    judgements: list[Judgement] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    logs: dict[str, str] = field(default_factory=dict)
+    readings: dict[str, str] = field(default_factory=dict)
+    caveats: list[str] = field(default_factory=list)
+
+    def wants_attempt(self) -> bool:
+        outcomes = [attempt.outcome for attempt in self.attempts]
+        if outcomes and (outcomes[-1] is Outcome.BUILD_FAILED or not outcomes[-1].measured):
+            return False
+        if repeat := self.task.repeat or self.task.cell.recipe.repeat:
+            return len(outcomes) < repeat
+        return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH])
+
+    def add(self, judgement: Judgement, text: str, observed: Observed | None = None) -> None:
+        self.judgements.append(judgement)
+        ending = (observed.exit, observed.seconds) if observed else (None, 0)
+        self.attempts.append(Attempt(judgement.outcome, *ending, self._kept(text)))
+
+    def set_back(self, setback: Setback) -> None:
+        self.add(judge_setback(setback), setback.log or setback.summary)
+
+    def measured(self) -> Measured:
+        cell, environment = self.task.cell, self.environment
+        judgement, flaky = combine(self.judgements)
+        result = CellResult(
+            id=cell.id,
+            values=cell.values,
+            measured=clock.stamp(clock.now()),
+            flaky=flaky,
+            attempts=self.attempts,
+            lock=environment.lock if environment else Lock(),
+            recipe=publishable(cell.recipe),
+            platform=environment.platform if environment else cell.recipe.environment.platform or "",
+            dockerfile=self._kept(environment.dockerfile) if environment and environment.dockerfile else None,
+            readings=self.readings,
+            caveats=list(dict.fromkeys(self.caveats)),
+            **msgspec.structs.asdict(judgement) | {"summary": redact(judgement.summary)},
+        )
+        return Measured(result, self.logs)
+
+    def _kept(self, text: str) -> str:
+        text = redact(text)
+        self.logs[name := log_path(text)] = text
+        return name

@@ -1,0 +1,104 @@
+"""Which cells a command is about."""
+
+import heapq
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from envdoctor.disk import text_of
+from envdoctor.errors import EnvdoctorError, suggest
+from envdoctor.matrix.expand import expand
+from envdoctor.matrix.model import Cell, Matrix
+from envdoctor.matrix.selectors import parse_only
+from envdoctor.results.model import Shard
+from envdoctor.results.store import latest
+from envdoctor.runner.options import RunOptions
+
+# Axis → the name of a discovering value → its versions.
+Discovered = dict[str, dict[str, list[str]]]
+
+
+class _Expansion(msgspec.Struct):
+    name: str
+    discovered: Discovered
+
+
+@dataclass(frozen=True)
+class Plan:
+    matrix: Matrix
+    cells: list[Cell]
+    shard: Shard | None = None
+
+
+def plan(matrix: Matrix, options: RunOptions) -> Plan:
+    matrix = with_discoveries(matrix, options)
+    cells = expand(matrix, only=parse_only(matrix, options.only), pairwise=options.pairwise)
+    if not cells:
+        raise EnvdoctorError(f"{matrix.path}: no cell is left after exclude{' and --only' if options.only else ''}.")
+    if not options.shard:
+        return Plan(matrix, cells)
+    return Plan(matrix, shard_of(cells, *options.shard), Shard(*options.shard, [cell.id for cell in cells]))
+
+
+def with_discoveries(matrix: Matrix, options: RunOptions) -> Matrix:
+    if not any(value.discovery for axis in matrix.axes.values() for value in axis.values.values()):
+        return matrix
+    from envdoctor.packages.discovery import discover
+
+    last: Discovered = {}
+    with suppress(EnvdoctorError, OSError):
+        if stored := latest(Path(options.out, matrix.name)):
+            last = _grouped(
+                {axis: {v: info.group for v, info in about.values.items()} for axis, about in stored.axis_info.items()}
+            )
+    fixed = _expanded_earlier(Path(options.discovered), matrix.name) if options.discovered else None
+    return discover(matrix, options.settings, fixed=fixed, last=last)
+
+
+def discovered_values(matrix: Matrix) -> Discovered:
+    return _grouped({name: {v: value.group for v, value in axis.values.items()} for name, axis in matrix.axes.items()})
+
+
+def shard_of(cells: list[Cell], index: int, count: int) -> list[Cell]:
+    """Deals out environments, the largest first, each to the lightest shard. Only the cells' order decides ties."""
+    loads = [(0, shard) for shard in range(1, min(count, len(cells)) + 1)]
+    mine = set()
+    for environment, size in Counter(cell.environment for cell in cells).most_common():
+        load, shard = loads[0]
+        heapq.heapreplace(loads, (load + size, shard))
+        if shard == index:
+            mine.add(environment)
+    return [cell for cell in cells if cell.environment in mine]
+
+
+def one_cell(matrix: Matrix, name: str) -> Cell:
+    """By its id, or by enough `axis=value` parts to leave one."""
+    cells = expand(matrix, only=parse_only(matrix, [name] if name else []))
+    cells = [cell for cell in cells if cell.id == name] or cells
+    if len(cells) != 1:
+        raise EnvdoctorError(f'"{name}" names {len(cells)} cells, not one. {suggest("", (cell.id for cell in cells))}')
+    return cells[0]
+
+
+def _grouped(groups: dict[str, dict[str, str | None]]) -> Discovered:
+    found: Discovered = {}
+    for axis, values in groups.items():
+        for value, group in values.items():
+            if group is not None:
+                found.setdefault(axis, {}).setdefault(group, []).append(value)
+    return found
+
+
+def _expanded_earlier(path: Path, name: str) -> Discovered:
+    """`path` is the output of `matrix expand --json`, or a folder with one such file for each matrix."""
+    path = path / f"{name}.json" if path.is_dir() else path
+    try:
+        expansion = msgspec.json.decode(text_of(path.read_bytes()), type=_Expansion)
+    except (OSError, msgspec.DecodeError) as error:
+        raise EnvdoctorError(f"--discovered wants the output of `matrix expand --json`; {path}: {error}") from None
+    if expansion.name != name:
+        raise EnvdoctorError(f'{path} is the expansion of "{expansion.name}", not of "{name}".')
+    return expansion.discovered

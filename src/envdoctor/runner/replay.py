@@ -1,0 +1,146 @@
+"""`matrix replay`: a stored cell, rebuilt from its lock."""
+
+import re
+import tarfile
+from base64 import b64decode
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envdoctor.disk import key_of
+from envdoctor.engines.choose import opened
+from envdoctor.engines.making import Supplies
+from envdoctor.engines.protocol import Engine, Environment, Progress
+from envdoctor.errors import EnvdoctorError, Setback, Unavailable, suggest
+from envdoctor.matrix import scalars
+from envdoctor.matrix.model import Cell
+from envdoctor.matrix.recipe import FileRef, Recipe
+from envdoctor.matrix.requirements import name_of
+from envdoctor.packages.inputs import Inputs
+from envdoctor.results.model import CellResult, Lock, Results
+from envdoctor.runner.measure import Measured, Task, measure, prepared
+from envdoctor.runner.options import RunOptions
+from envdoctor.settings import shipped
+
+
+@dataclass(frozen=True)
+class Replay:
+    stored: CellResult
+    measured: Measured
+    not_restored: list[str]
+
+
+def replay(results: Results, name: str, options: RunOptions, progress: Progress) -> Replay:
+    stored = _stored_cell(results, name)
+    recipe = stored.recipe
+    if recipe is None:
+        raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
+    supplies = Supplies.of(options.settings)
+    with opened(options.engine, supplies) as engine:
+        _restore_files(recipe, results, supplies.inputs)
+        task, environment = _closest_environment(engine, supplies.inputs, stored, recipe, progress)
+        measured = measure(engine, supplies.inputs, environment, replace(task, repeat=options.repeat))
+    differences = [] if isinstance(environment, Setback) else _differences(stored, measured.result)
+    return Replay(stored, measured, differences)
+
+
+def _stored_cell(results: Results, name: str) -> CellResult:
+    parts = set(filter(None, name.split(",")))
+    found = [cell for cell in results.cells if cell.id == name] or [
+        cell for cell in results.cells if parts <= set(cell.id.split(","))
+    ]
+    if len(found) != 1:
+        raise EnvdoctorError(
+            f'"{name}" names {len(found)} stored cells, not one. {suggest(name, (c.id for c in found or results.cells))}'
+        )
+    return found[0]
+
+
+def _restore_files(recipe: Recipe, results: Results, inputs: Inputs) -> None:
+    try:
+        for name in (
+            *recipe.files,
+            *recipe.environment.sources,
+            *(package.name for package in recipe.environment.pip.local),
+        ):
+            scalars.inner_name(name)
+        for file in recipe.local_files:
+            if not inputs.has(file) and file.digest in results.files:
+                inputs.unpack(file, b64decode(results.files[file.digest]))
+    except (ValueError, EOFError, tarfile.TarError) as error:
+        raise EnvdoctorError(f"The results' files are damaged: {error}") from None
+    for file in recipe.local_files:
+        for folder in (Path(results.source).parent, Path(), shipped("matrices")):
+            with suppress(OSError, Setback):
+                inputs.add_local(folder, [file])
+        if not inputs.has(file):
+            raise Unavailable(
+                f'"{file.path}" could not be restored: the results do not hold it, and no file here has the same content. '
+                "Run this in the matrix's folder, as it was then."
+            )
+
+
+def _closest_environment(
+    engine: Engine, inputs: Inputs, stored: CellResult, recipe: Recipe, progress: Progress
+) -> tuple[Task, Environment | Setback]:
+    """Try the whole lock, and then let go of the pins that each failure names."""
+    lock = stored.lock if engine.host.engine != "local" else replace(stored.lock, base=None, apt={})
+    while True:
+        pinned = _pinned(recipe, lock)
+        task = Task(Cell(stored.id, stored.values, pinned, key_of(pinned.environment)))
+        environment = prepared(engine, inputs, [task], progress)
+        if not isinstance(environment, Setback) or (looser := _loosened(lock, environment)) == lock:
+            return task, environment
+        lock = looser
+
+
+def _pinned(recipe: Recipe, lock: Lock) -> Recipe:
+    spec = recipe.environment
+    apt = {package.partition("=")[0]: package for package in spec.apt} | {
+        name: f"{name}={at}" for name, at in lock.apt.items()
+    }
+    conda = [f"{name} =={version} {lock.conda_builds.get(name, '*')}" for name, version in lock.conda.items()]
+    by_url = tuple(pin for pin in lock.pip_pins if " @ " in pin)
+    named = tuple(item for item in spec.pip.named if name_of(item) not in map(name_of, by_url))
+    constraints = tuple(pin for pin in lock.pip_pins if pin not in by_url)
+    return replace(
+        recipe,
+        environment=replace(
+            spec,
+            base=lock.base or spec.base,
+            apt=tuple(apt.values()) if spec.apt else (),
+            conda=(*spec.conda, *conda),
+            pip=replace(spec.pip, named=named + by_url, constraints=spec.pip.constraints + constraints),
+            as_of=None if lock.conda and (lock.pip_pins or not spec.pip) else spec.as_of,
+            sources={
+                name: FileRef(git=file.git, ref=lock.commits[name]) if name in lock.commits else file
+                for name, file in spec.sources.items()
+            },
+        ),
+    )
+
+
+def _loosened(lock: Lock, setback: Setback) -> Lock:
+    if lock.base and lock.base in setback.summary:
+        return replace(lock, base=None)
+    if not setback.outcome.measured:
+        return lock
+    words = set(re.findall(r"[\w.+-]+", setback.summary))
+    without_named = replace(
+        lock,
+        apt={name: version for name, version in lock.apt.items() if name not in words},
+        conda={name: version for name, version in lock.conda.items() if name not in words},
+        pip_pins=[pin for pin in lock.pip_pins if name_of(pin) not in words],
+    )
+    candidates = (without_named, replace(lock, apt={}), replace(lock, conda={}), replace(lock, pip_pins=[]))
+    return next((candidate for candidate in candidates if candidate != lock), lock)
+
+
+def _differences(then: CellResult, now: CellResult) -> list[str]:
+    pairs = [("platform", then.platform, now.platform), ("base", then.lock.base, now.lock.base)]
+    for kind in ("apt", "conda", "conda_builds", "pip", "commits"):
+        before, after = getattr(then.lock, kind), getattr(now.lock, kind)
+        pairs += [(f"{kind} {name}", before.get(name), after.get(name)) for name in sorted(before | after)]
+    return [f"{what}: was {was or 'absent'}, is {now_is or 'absent'}" for what, was, now_is in pairs if was != now_is]

@@ -1,0 +1,125 @@
+"""How a run's cells join the results that were there before."""
+
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from envdoctor import clock
+from envdoctor.analysis.changes import changes_between
+from envdoctor.analysis.explain import explain
+from envdoctor.errors import EnvdoctorError
+from envdoctor.evidence.expect import as_expected
+from envdoctor.evidence.observed import Judgement
+from envdoctor.matrix.expand import expand
+from envdoctor.matrix.model import Cell, Matrix
+from envdoctor.matrix.selectors import known_values, matches, resolve
+from envdoctor.patterns import SlowPattern
+from envdoctor.results.model import CellResult, Host, Lapse, Results
+from envdoctor.results.store import Store, last_run
+from envdoctor.runner.measure import publishable
+from envdoctor.runner.options import RunOptions
+from envdoctor.runner.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+def recovered(store: Store) -> Results | None:
+    """The stored state. A run that was killed first takes its place in history."""
+    earlier = store.read()
+    if earlier and not earlier.finished:
+        kept = last_run(store.folder)
+        if kept is None or _measurements(kept) != _measurements(earlier):
+            return concluded(store, earlier, kept)
+    return earlier
+
+
+def concluded(store: Store, results: Results, before: Results | None) -> Results:
+    results = explain(replace(results, finished=clock.stamp(clock.now())))
+    results = replace(results, changes=changes_between(before, results))
+    store.finish(results)
+    return results
+
+
+def same_platform(first: Host, second: Host) -> bool:
+    return (first.os, first.arch) == (second.os, second.arch)
+
+
+def carried_over(earlier: Results | None, plan: Plan, host: Host) -> dict[str, CellResult]:
+    """The earlier results of cells that are still in the grid."""
+    if earlier is None:
+        return {}
+    if not same_platform(earlier.host, host):
+        log.warning("The earlier results are from %s/%s, and stay in runs/ only.", earlier.host.os, earlier.host.arch)
+        return {}
+    grid: dict[str, Cell | None] = {cell.id: cell for cell in plan.cells}
+    if any(cell.id not in grid for cell in earlier.cells):
+        grid = _whole_grid(plan.matrix, earlier) | grid
+    return {
+        old.id: replace(old, fixes=[], outdated=bool(cell and old.recipe != publishable(cell.recipe)))
+        for old in earlier.cells
+        if old.id in grid
+        for cell in [grid[old.id]]
+    }
+
+
+def _whole_grid(matrix: Matrix, earlier: Results) -> dict[str, Cell | None]:
+    """None stands for a cell of a grid that is too large to expand."""
+    with suppress(EnvdoctorError):
+        return {cell.id: cell for cell in expand(matrix)}
+    known = {name: frozenset(values) for name, values in known_values(matrix).items() if name in matrix.axes}
+    excluded = resolve(matrix, matrix.exclude)
+    return {
+        cell.id: None
+        for cell in earlier.cells
+        if matches(known, cell.values) and not any(matches(e, cell.values) for e in excluded)
+    }
+
+
+def is_due(cell: Cell, old: CellResult | None, unfinished: set[str], options: RunOptions) -> bool:
+    if not (options.resume or options.rerun_failed):
+        return True
+    if options.resume and (old is None or old.outdated or cell.id in unfinished or not old.latest_outcome.measured):
+        return True
+    return (
+        options.rerun_failed and old is not None and (not old.expected or old.flaky or not old.latest_outcome.measured)
+    )
+
+
+def over(old: CellResult | None, new: CellResult) -> CellResult:
+    """A try that learned nothing never erases a measurement."""
+    if new.outcome.measured or old is None or not old.outcome.measured:
+        return new
+    return replace(
+        old, lapse=Lapse(new.outcome, new.summary, new.measured, new.attempts[-1].log if new.attempts else None)
+    )
+
+
+def expecter(matrix: Matrix, store: Store) -> Callable[[CellResult], CellResult]:
+    """Judges a cell, whenever it was measured, by what the matrix expects now."""
+    selectors = resolve(matrix, [when for when, _ in matrix.expect])
+
+    def judged(cell: CellResult) -> CellResult:
+        index = next((index for index, selector in enumerate(selectors) if matches(selector, cell.values)), None)
+        expectation = None if index is None else matrix.expect[index][1]
+        worst = next((attempt for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
+        output = store.read_log(worst.log) if worst and expectation and expectation.output else ""
+        judgement = Judgement(**{name: getattr(cell, name) for name in Judgement.__struct_fields__})
+        try:
+            return replace(cell, expectation=index, expected=as_expected(judgement, output, expectation))
+        except SlowPattern as slow:
+            return replace(cell, expectation=index, expected=False, caveats=[*cell.caveats, f"In expect, {slow}."])
+
+    return judged
+
+
+def _measurements(results: Results) -> dict[str, object]:
+    return {cell.id: (cell.measured, cell.attempts, cell.lapse) for cell in results.cells}
+
+
+def in_grid_order(cells: Iterable[CellResult], axes: dict[str, list[str]]) -> list[CellResult]:
+    places = {name: {value: place for place, value in enumerate(values)} for name, values in axes.items()}
+    return sorted(
+        cells, key=lambda cell: ([at.get(cell.values.get(name, ""), len(at)) for name, at in places.items()], cell.id)
+    )

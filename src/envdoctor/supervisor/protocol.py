@@ -1,0 +1,36 @@
+from typing import Any, TypedDict
+
+
+class Step(TypedDict, total=False):
+    """Shell text. The steps of a request run in order, and the first to fail ends it unless it is `optional`."""
+
+    script: str
+    timeout: float
+    trace: bool
+    optional: bool
+    pattern: str | None
+    progress: bool
+
+
+class Request(TypedDict, total=False):
+    steps: list[Step]
+    env: dict[str, str]
+    # Where the throw-away folder for HOME, TMPDIR and the working folder is made.
+    scratch: str
+    # Name → path, copied into the working folder.
+    files: dict[str, str]
+    # Instead of the fresh working folder.
+    cwd: str
+    # The folder of libdw and libstdc++, which read stacks.
+    libraries: str | None
+    # What a container would otherwise see to.
+    offline: bool
+    protect: list[str]
+    memory: int | None
+
+
+Reply = dict[str, Any]
+
+
+class Abandoned(Exception):
+    """Nobody is waiting for the answer any more."""
