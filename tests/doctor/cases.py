@@ -50,7 +50,7 @@ REPORTS = [
         "tesseract-gdb",
         "unknown",
         {"tesseract": "5.0.0-alpha-20210401-158-ge1761", "model": "tessdata_best"},
-        ("Same stack, different configuration", "Its neighbour 4.1.1 passes."),
+        ("Same stack, different configuration", "With your model, its neighbour 4.1.1 passes."),
         never="Start from",
     ),
     Case(

@@ -177,3 +177,9 @@ def test_a_probe_meets_the_python_that_was_named(site, check, environment):
     root = environment()
     (next(root.glob("lib/*/site-packages")) / "mine.py").write_text("print('tool 1.0')")
     assert check(site(probed("python -m mine")), "--run-probes", "--python", root)[0] == 0
+
+
+def test_a_site_about_other_things_gives_no_verdict(site, check, environment):
+    root = site(MATRICES["edges"], replace(MATRICES["edges"], name="again"))
+    code, answer = check(root, "--python", environment(), "--json")
+    assert (code, answer["verdict"], answer["matrix"]) == (3, "unknown", "")

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from envdoctor.doctor import display
-    from envdoctor.doctor.checkup import check
+    from envdoctor.doctor.checkup import check, overall
     from envdoctor.doctor.machine import Machine
     from envdoctor.doctor.paste import Paste
     from envdoctor.doctor.probes import Prober
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         # Messages quote the results and the server.
         raise EnvdoctorError(printable(str(error))) from None
     (display.print_json if args.json else display.print_checkups)(checkups, sys.stdout)
-    return EXIT_CODES[checkups[0].answer.verdict]
+    return EXIT_CODES[overall(checkups).verdict]
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -39,6 +39,13 @@ def check(
     return sorted((_checkup(results, reader, settings, prober) for results in sources), key=_urgency)
 
 
+def overall(checkups: Sequence[Checkup]) -> Answer:
+    """A matrix that was named alone is answered for in any case; of a site's, only those that concern the user."""
+    if checkups[0].concerned or len(checkups) == 1:
+        return checkups[0].answer
+    return Answer(text=["Nothing that was read concerns any of these matrices."])
+
+
 def _checkup(results: Results, reader: Machine | Paste, settings: Mapping[str, str], prober: Prober) -> Checkup:
     guide = guide_of(results)
     reading = reader.read(guide)
@@ -83,6 +90,4 @@ def _uses_its_subject(guide: Guide, reading: Reading, answer: Answer) -> bool:
 
 def _urgency(checkup: Checkup) -> tuple[bool, bool, bool, int]:
     verdict = checkup.answer.verdict
-    if not checkup.concerned:
-        return True, verdict != "unknown", True, 0
-    return False, verdict != "broken", not checkup.symptomatic, _MOST_PRESSING_FIRST.index(verdict)
+    return not checkup.concerned, verdict != "broken", not checkup.symptomatic, _MOST_PRESSING_FIRST.index(verdict)

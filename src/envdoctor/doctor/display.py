@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from envdoctor.doctor.checkup import Checkup
+from envdoctor.doctor.checkup import Checkup, overall
 from envdoctor.report.plain_text import one_line, printable
 
 _HEADINGS = {
@@ -22,7 +22,7 @@ _HEADINGS = {
 def print_json(checkups: Sequence[Checkup], stream: TextIO) -> None:
     """The most pressing answer, and for a site all of them under `matrices`."""
     answers = [msgspec.to_builtins(checkup.answer) for checkup in checkups]
-    document = answers[0] | ({"matrices": answers} if len(answers) > 1 else {})
+    document = msgspec.to_builtins(overall(checkups)) | ({"matrices": answers} if len(answers) > 1 else {})
     print(json.dumps(_printable(document), indent=2), file=stream)
 
 

@@ -28,11 +28,13 @@ def _about_axis(guide: Guide, cells: Sequence[GuideCell], position: int, text: s
     axis = guide.axes[position]
     measured = {cell.values[position] for cell in cells}
     sentences = [f"{axis.name} is not installed." if text == NOT_INSTALLED else f"{axis.name} {text} was not measured."]
+    yours = [other.name for at, other in enumerate(guide.axes) if at not in unread]
+    opening = f"With your {list_of(yours, 'and')}, its" if yours else "Its"
     neighbours = []
     for value in _nearest_values(axis, text, measured):
         own = [cell for cell in cells if cell.values[position] == value]
         finding = next((guide.findings[cell.finding].shown for cell in own if cell.finding is not None), None)
-        said = f"Its neighbour {value} {behaviour(guide, own, [at for at in unread if at != position], 'when')}."
+        said = f"{opening} neighbour {value} {behaviour(guide, own, [at for at in unread if at != position], 'when')}."
         note = (finding.note or finding.summary or None) if finding else None
         neighbours.append(Neighbour(axis.name, value, said, note))
         sentences += [said, note] if note else [said]

@@ -14,10 +14,12 @@
   function aboutAxis(data, cells, position, text, unread) {
     const axis = data.axes[position];
     const measured = new Set(cells.map((cell) => cell.values[position]));
+    const yours = data.axes.filter((_, at) => at !== position && !unread.includes(at)).map(({ name }) => name);
+    const opening = yours.length ? `With your ${doctor.listOf(yours, "and")}, its` : "Its";
     const neighbours = nearestValues(axis, text, measured).map((value) => {
       const own = cells.filter((cell) => cell.values[position] === value);
       const finding = data.findings[own.find((cell) => cell.finding !== undefined)?.finding]?.shown;
-      const said = `Its neighbour ${value} ${doctor.behaviour(data, own, unread, "when")}.`;
+      const said = `${opening} neighbour ${value} ${doctor.behaviour(data, own, unread, "when")}.`;
       return { axis: axis.name, value, text: said, note: finding?.note || finding?.summary || null };
     });
     const names = axis.values.map(({ name }) => name).filter((name) => measured.has(name));
