@@ -37,7 +37,15 @@ def test_a_fix_names_the_package_that_is_on_no_axis():
 
     good = {"lock": Lock(pip={"werkzeug": "2.3.7"})}
     text = printed(matrix({"as_of": ["2023-09-29", "2023-10-01"]}, rule))
-    assert "→ Change as_of to 2023-09-29 (passes); that moves werkzeug 3.0.0 → 2.3.7" in text
+    assert "→ Change as_of to 2023-09-29 (passes); with it: werkzeug 3.0.0 → 2.3.7" in text
+
+
+def test_a_fix_does_not_list_packages_that_only_follow_the_axis():
+    def rule(gxx):
+        lock = Lock(conda={"gxx_impl": f"{gxx}.0", "binutils": f"2.{gxx[0]}"})
+        return {"lock": lock} | (CRASH if gxx == "8.5" else {})
+
+    assert "(passes); with it: binutils 2.8 → 2.7\n" in printed(matrix({"gxx": ["7.5", "8.5"]}, rule))
 
 
 def test_a_fix_is_not_claimed_where_it_was_not_measured():

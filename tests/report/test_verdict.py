@@ -30,7 +30,7 @@ def test_only_passes_and_failures_are_counted(outcomes, text, tone):
 
 def test_what_the_sentence_leaves_out_is_said():
     verdict = verdict_of(every_state())
-    assert (verdict.text, verdict.unexpected) == ("1 of 5 tested configurations crashes", 2)
+    assert (verdict.text, verdict.unexpected) == ("1 of 5 tested configurations crashes so far", 2)
     assert verdict.warnings == [
         "Partial run: 1 configuration still to be measured.",
         "The latest try of 1 configuration learned nothing, so an earlier result is shown.",
@@ -39,7 +39,9 @@ def test_what_the_sentence_leaves_out_is_said():
 
 
 def test_a_run_that_never_finished_is_partial():
-    assert "interrupted" in verdict_of(of_outcomes("pass", finished=None)).partial
+    verdict = verdict_of(of_outcomes("pass pass", finished=None))
+    assert (verdict.text, verdict.tone) == ("Both configurations pass so far", "unknown")
+    assert "interrupted" in verdict.partial
 
 
 def test_an_outage_today_does_not_make_old_results_fresh():

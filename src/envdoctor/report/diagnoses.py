@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from string import ascii_uppercase
 
-from envdoctor.matrix.model import Values, cell_id
+from envdoctor.matrix.model import NONE, Values, cell_id
+from envdoctor.matrix.order import extends
 from envdoctor.outcome import Outcome
 from envdoctor.report.marks import Mark, is_unexpected, outcome_mark
 from envdoctor.report.plain_text import counted
 from envdoctor.report.wording import change_to, configuration, package_moves
-from envdoctor.results.model import CellResult, Finding, Fix, Results
+from envdoctor.results.model import CellResult, Finding, Fix, PackageChanges, Results
 
 _MOST_REMEDIES = 3
 _CANDIDATES_TRIED = 8
@@ -18,7 +19,7 @@ _CANDIDATES_TRIED = 8
 
 @dataclass(frozen=True)
 class Remedy:
-    """`packages` are those that differ in one cell that it mends, but for the ones that `change` names."""
+    """`packages` are the others that differ, in one cell that it mends."""
 
     change: Values
     mends: int
@@ -90,20 +91,29 @@ def diagnoses_of(results: Results) -> list[Diagnosis]:
 
 def _remedies(cells: list[CellResult], passing: set[str], axes: Mapping[str, object]) -> list[Remedy]:
     """The cells' own smallest fixes, each tried on all the cells, so that how far it reaches is measured."""
-    offered: dict[tuple[tuple[str, str], ...], Fix] = {}
+    offered: dict[tuple[tuple[str, str], ...], tuple[CellResult, Fix]] = {}
     votes: Counter[tuple[tuple[str, str], ...]] = Counter()
     for cell in cells:
         for fix in cell.fixes:
-            offered.setdefault(key := tuple(fix.change.items()), fix)
+            offered.setdefault(key := tuple(fix.change.items()), (cell, fix))
             votes[key] += 1
     remedies = []
     for key, _ in votes.most_common(_CANDIDATES_TRIED):
-        fix = offered[key]
+        example, fix = offered[key]
         mends = sum(_mends(fix.change, cell, passing, axes) for cell in cells)
-        unnamed = {name: move for name, move in fix.packages.items() if fix.change.get(name) != (move[1] or "none")}
-        remedies.append(Remedy(fix.change, mends, len(cells), package_moves(unnamed)))
+        remedies.append(Remedy(fix.change, mends, len(cells), package_moves(_side_effects(example, fix))))
     remedies.sort(key=lambda remedy: (len(remedy.change), -remedy.mends))
     return [remedy for remedy in remedies if remedy.change and not _outdone(remedy, remedies)][:_MOST_REMEDIES]
+
+
+def _side_effects(cell: CellResult, fix: Fix) -> PackageChanges:
+    """Without the packages whose move only repeats an axis's, as the parts of a compiler do."""
+    told = [(cell.values.get(axis, ""), value) for axis, value in fix.change.items()]
+    return {
+        name: (before, after)
+        for name, (before, after) in fix.packages.items()
+        if not any(extends(before or NONE, old) and extends(after or NONE, new) for old, new in told)
+    }
 
 
 def _outdone(remedy: Remedy, others: list[Remedy]) -> bool:

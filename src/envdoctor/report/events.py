@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from envdoctor.matrix.order import in_order
+from envdoctor.outcome import Outcome
 from envdoctor.report.plain_text import counted
 from envdoctor.report.wording import configuration, distinct, package_moves
 from envdoctor.results.model import Change, ChangeKind, Results
@@ -89,7 +90,7 @@ def _summary(change: Change) -> str:
         return ""
     if change.kind == "fixed":
         return f"was: {change.summary}" if change.summary else ""
-    return change.summary or change.after or ""
+    return "passes" if change.after is Outcome.PASS else change.summary or change.after or ""
 
 
 def _builds(kind: ChangeKind, group: list[Change]) -> list[tuple[str, str]]:

@@ -114,7 +114,7 @@ def _finding(diagnosis: Diagnosis) -> str:
     finding = diagnosis.finding
     remedies = [
         _text(f"{remedy.text} ({remedy.reach})")
-        + (f"; that moves {_text(some_of(remedy.packages, 6))}" if remedy.packages else "")
+        + (f"; with it: {_text(some_of(remedy.packages, 6))}" if remedy.packages else "")
         for remedy in diagnosis.remedies
     ]
     link = web_link(finding.link)

@@ -89,7 +89,7 @@ def _diagnosis(diagnosis: Diagnosis, paint: Paint) -> Iterator[str]:
     yield f"{paint(mark.glyph, mark.tone)} {paint(finding.text, 'bold')} {paint(f'({diagnosis.extent})', 'dim')}"
     details = [finding.summary, finding.note, finding.fix and f"Fix: {finding.fix}"]
     for remedy in diagnosis.remedies:
-        packages = f"; that moves {some_of(remedy.packages, 6)}" if remedy.packages else ""
+        packages = f"; with it: {some_of(remedy.packages, 6)}" if remedy.packages else ""
         details.append(f"→ {remedy.text} ({remedy.reach}){packages}")
     yield from _indented(*details, web_link(finding.link))
 

@@ -56,14 +56,15 @@ def verdict_of(results: Results) -> Verdict:
     tally = [(outcome_mark(outcome), counts[outcome]) for outcome in order]
     tally.append((OUTDATED, len(results.cells) - len(current)))
     dates = [cell.measured for cell in current if cell.outcome.measured]
+    partial = _partial(results)
     return Verdict(
-        tone="crash" if broken else "pass" if judged else "unknown",
-        text=_sentence(results, counts, broken, judged),
+        tone="crash" if broken else "pass" if judged and not partial else "unknown",
+        text=_sentence(results, counts, broken, judged) + (" so far" if partial else ""),
         broken=broken,
         judged=judged,
         unexpected=sum(map(is_unexpected, current)),
         tally=[(mark, number) for mark, number in tally if number],
-        partial=_partial(results),
+        partial=partial,
         caveats=_caveats(results),
         newest=max(dates, default=None),
     )
