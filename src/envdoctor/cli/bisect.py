@@ -43,7 +43,7 @@ def _sentences(found: "Bisection", axis: str) -> Iterator[str]:
     if found.before is None:
         yield f"No value of {axis} could be judged."
     elif found.after is None:
-        yield f"No change was found: {axis} gives {found.cells[found.before].outcome} at both ends of what could be judged."
+        yield f"No change: {axis} gives {found.cells[found.before].outcome} at both ends of what could be judged."
     else:
         before, after = found.cells[found.before], found.cells[found.after]
         yield f"The outcome changes between {axis} {found.before} and {found.after}."

@@ -31,10 +31,8 @@ def run(args: argparse.Namespace) -> int:
         print_json({"name": planned.matrix.name, "discovered": discovered_values(planned.matrix), "cells": cells})
     else:
         print("\n".join(f"{cell.environment}  {printable(cell.id) or '(the only cell)'}" for cell in planned.cells))
-        cells_in_all, environments = len(planned.cells), len({cell.environment for cell in planned.cells})
-        print(
-            f"\n{cells_in_all:,} cell{'s' * (cells_in_all != 1)} in {environments:,} environment{'s' * (environments != 1)}"
-        )
+        total, shared = len(planned.cells), len({cell.environment for cell in planned.cells})
+        print(f"\n{total:,} cell{'s' * (total != 1)} in {shared:,} environment{'s' * (shared != 1)}")
     return _write_contexts(planned, args) if args.dockerfiles else 0
 
 

@@ -107,7 +107,7 @@ class Conda:
         import rattler
 
         def solved(wanted: Sequence[str], **options: Any) -> "list[rattler.RepoDataRecord]":
-            place = {"platforms": self._subdirs(target), "virtual_packages": _virtual_packages(target)}
+            place: dict[str, Any] = {"platforms": self._subdirs(target), "virtual_packages": _virtual_packages(target)}
             return _wait(rattler.solve([self._channel], wanted, gateway=self._gateway, **place, **options))
 
         # In conda's own syntax `name 12.4` is exact, and only `name=12.4` is the newest 12.4.x.
@@ -131,7 +131,9 @@ class Conda:
     def _record(self, package: Package) -> "rattler.RepoDataRecord":
         import rattler
 
-        fields = {name: getattr(package, name) for name in _RECORD_FIELDS} | {"depends": list(package.depends)}
+        fields: dict[str, Any] = {name: getattr(package, name) for name in _RECORD_FIELDS} | {
+            "depends": list(package.depends)
+        }
         sha256 = bytes.fromhex(package.sha256) if package.sha256 else None
         record = rattler.PackageRecord(build=rattler.BuildString(package.build), sha256=sha256, **fields)
         # The record is written into the prefix, so its URL must carry no login; the client adds that.

@@ -10,12 +10,14 @@ _STATUS = r"(401|403|407|408|429|5\d\d)"
 _OUTAGES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        r"\b(401 +Unauthorized|403 +Forbidden|407 +Proxy|429 +Too Many|50[0-4] +(Internal|Not Impl|Bad Gate|Service|Gateway))",
+        r"\b(401 +Unauthorized|403 +Forbidden|407 +Proxy|429 +Too Many)",
+        r"\b50[0-4] +(Internal|Not Impl|Bad Gate|Service|Gateway)",
         rf"HTTP status \w+ error \({_STATUS}|(HTTP Error|returned error:|too many) {_STATUS}\b",
         r"Could not resolve (host|proxy|')|Temporary failure (resolving|in name resolution)|failed to lookup address",
         r"Name or service not known|unable to resolve host|nodename nor servname|dns error|Network is unreachable",
-        r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to|No route to host",
-        r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem|operation timed out|Read timed out",
+        r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to",
+        r"No route to host|operation timed out|Read timed out",
+        r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem",
         r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
         r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
     )

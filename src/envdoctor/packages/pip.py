@@ -32,14 +32,16 @@ export UV_CONFIG_FILE="$TMPDIR/uv.toml"
 printf %s "$UV_SETTINGS" > "$UV_CONFIG_FILE"
 uv() {
   "$UV" --offline "$@" > "$TMPDIR/offline" 2>&1 && return
-  grep -qiE 'offline|connectivity is disabled|network was disabled|in the cache' "$TMPDIR/offline" || { cat "$TMPDIR/offline"; return 1; }
-  "$UV" "$@"
+  if grep -qiE 'offline|connectivity is disabled|network was disabled|in the cache' "$TMPDIR/offline"
+  then "$UV" "$@"
+  else cat "$TMPDIR/offline"; return 1
+  fi
 }
 """
 # No attempt can leave bytecode for the next, so it pays to compile a small environment, though not a large one.
 _COMPILE_IF_SMALL = f"""\
 site=("${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/lib/python*/site-packages)
-if (( $(find "$site" -name '*.py' | wc -l) <= {_MOST_FILES_COMPILED} )); then python -m compileall -qq "$site" || true; fi
+(( $(find "$site" -name '*.py' | wc -l) > {_MOST_FILES_COMPILED} )) || python -m compileall -qq "$site" || true
 """
 
 

@@ -55,9 +55,8 @@ def _one_for_each_value(cells: list[Cell], name: str) -> dict[str, Cell]:
         other = by_value.setdefault(cell.values[name], cell)
         if other is not cell:
             free = next(axis for axis in cell.values | other.values if cell.values.get(axis) != other.values.get(axis))
-            raise EnvdoctorError(
-                f'Bisecting {name} needs one value of every other axis. Add, say, --only "{free}={(other.values | cell.values)[free]}".'
-            )
+            example = f'--only "{free}={(other.values | cell.values)[free]}"'
+            raise EnvdoctorError(f"Bisecting {name} needs one value of every other axis. Add, say, {example}.")
     if len(by_value) < 2:
         raise EnvdoctorError(f'Axis "{name}" has fewer than two values to bisect.')
     return by_value

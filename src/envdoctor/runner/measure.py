@@ -22,7 +22,7 @@ from envdoctor.runner.labels import Label, check_lock, check_probe
 from envdoctor.supervisor.protocol import Step
 
 _PROBE_SECONDS = 120
-_UNTRACED = "It ran untraced, since ptrace is not to be had here: a crash that a parent hides may be missed, and there is no native stack."
+_UNTRACED = "It ran untraced, as ptrace is not to be had here: there is no stack, and a hidden crash may be missed."
 
 
 class Task(Struct, frozen=True):
@@ -141,8 +141,8 @@ class _Record:
 
     def add(self, judgement: Judgement, text: str, observed: Observed | None = None) -> None:
         self.judgements.append(judgement)
-        ending = (observed.exit, observed.seconds) if observed else (None, 0)
-        self.attempts.append(Attempt(judgement.outcome, *ending, self._kept(text)))
+        code, seconds = (observed.exit, observed.seconds) if observed else (None, 0)
+        self.attempts.append(Attempt(judgement.outcome, code, seconds, self._kept(text)))
 
     def set_back(self, setback: Setback) -> None:
         self.add(judge_setback(setback), setback.log or setback.summary)
@@ -162,7 +162,7 @@ class _Record:
             dockerfile=self._kept(environment.dockerfile) if environment and environment.dockerfile else None,
             readings=self.readings,
             caveats=list(dict.fromkeys(self.caveats)),
-            **msgspec.structs.asdict(judgement) | {"summary": redact(judgement.summary)},
+            **msgspec.structs.asdict(msgspec.structs.replace(judgement, summary=redact(judgement.summary))),
         )
         return Measured(result, self.logs)
 

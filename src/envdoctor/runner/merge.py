@@ -120,15 +120,13 @@ def _shard_gaps(parts: list[_Part]) -> list[str]:
         if index not in present
     ]
     if any(shard.grid != newest.grid for shard in shards):
-        gaps.append(
-            "The shards had different cells. Give each the same matrix, and --discovered with one `matrix expand --json`."
-        )
+        gaps.append("The shards had different cells. Give each the same matrix and the same --discovered.")
     return gaps
 
 
 def _copy_logs(cell: CellResult, folder: Path, store: Store) -> None:
     for name in filter(
-        None, (cell.dockerfile, cell.lapse and cell.lapse.log, *(attempt.log for attempt in cell.attempts))
+        None, (cell.dockerfile, cell.lapse.log if cell.lapse else None, *(attempt.log for attempt in cell.attempts))
     ):
         if (folder / name).is_file() and not (store.folder / name).exists():
             write_whole(store.folder / name, (folder / name).read_bytes())

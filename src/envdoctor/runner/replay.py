@@ -53,7 +53,7 @@ def _stored_cell(results: Results, name: str) -> CellResult:
     ]
     if len(found) != 1:
         raise EnvdoctorError(
-            f'"{name}" names {len(found)} stored cells, not one. {suggest(name, (c.id for c in found or results.cells))}'
+            f'"{name}" names {len(found)} cells, not one. {suggest(name, (c.id for c in found or results.cells))}'
         )
     return found[0]
 
@@ -77,7 +77,7 @@ def _restore_files(recipe: Recipe, results: Results, inputs: Inputs) -> None:
                 inputs.add_local(folder, [file])
         if not inputs.has(file):
             raise Unavailable(
-                f'"{file.path}" could not be restored: the results do not hold it, and no file here has the same content. '
+                f'"{file.path}" could not be restored: it is not in the results, and no file here has its content. '
                 "Run this in the matrix's folder, as it was then."
             )
 

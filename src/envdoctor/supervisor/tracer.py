@@ -1,4 +1,4 @@
-"""Sees every process of a repro die, whatever its parent then does. System calls are not stopped, so it costs little."""
+"""Sees every process of a repro die, whatever its parent then does. System calls are not stopped."""
 
 import os
 import signal

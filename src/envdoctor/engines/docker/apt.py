@@ -21,11 +21,12 @@ _PRELUDE = """\
 mkdir -p "$APT_CACHE"/{lists,archives}/partial
 printf %s "$APT_LOGINS" > "$TMPDIR/auth.conf"
 apt-get() {
-  if [ "$1" = update ] && [ -n "$APT_LISTS_ARE_FRESH" ] && compgen -G "$APT_CACHE/lists/*Packages*" >/dev/null; then return; fi
+  [[ $1 = update && $APT_LISTS_ARE_FRESH ]] && compgen -G "$APT_CACHE/lists/*Packages*" >/dev/null && return
   command apt-get -o Dir::State::lists="$APT_CACHE/lists" -o Dir::Cache::archives="$APT_CACHE/archives" \\
     -o Dir::Cache::pkgcache="$APT_CACHE/pkgcache.bin" -o Dir::Cache::srcpkgcache="$APT_CACHE/srcpkgcache.bin" \\
     -o Dir::Etc::netrc="$TMPDIR/auth.conf" -o Acquire::https::CaInfo="$SSL_CERT_FILE" -o Acquire::Languages=none \\
-    -o APT::Update::Error-Mode=any -o APT::Sandbox::User=root -o Dpkg::Use-Pty=0 -o Dpkg::Options::=--force-unsafe-io "$@"
+    -o APT::Update::Error-Mode=any -o APT::Sandbox::User=root -o Dpkg::Use-Pty=0 \\
+    -o Dpkg::Options::=--force-unsafe-io "$@"
 }
 """
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"

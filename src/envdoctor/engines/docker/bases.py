@@ -25,7 +25,6 @@ from envdoctor.packages.outages import setback_from
 from envdoctor.packages.secrets import redact
 from envdoctor.supervisor.protocol import Request
 
-
 BASES = "localhost/envdoctor/base"
 _DEBIAN = re.compile(r"docker\.io/library/debian:([a-z]+|\d+)(-slim)?")
 _SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "latest": "stable"}

@@ -48,7 +48,7 @@ class Containers:
         """`limits` is the host configuration. `inputs` are copied in, as a bind mount fails on a remote engine."""
         api = self._client.api
         self._require_open()
-        host_config = api.create_host_config(log_config={"type": "none"}, **limits)
+        host_config = api.create_host_config(log_config=docker.types.LogConfig(type="none"), **limits)
         container: str = api.create_container(
             image, command, entrypoint=[""], labels={OWNER: self._owner}, host_config=host_config, stdin_open=True,
             healthcheck={"test": ["NONE"]}, use_config_proxy=False, **config,

@@ -3,8 +3,7 @@
 import tempfile
 from pathlib import Path
 
-
-from envdoctor import supervisor
+import envdoctor.supervisor
 from envdoctor.disk import key_of, remove, sha256_of
 from envdoctor.engines import conversation, toolbox
 from envdoctor.engines.cache_use import note_use
@@ -59,7 +58,10 @@ class Tools:
         return toolbox.container_tools(self._supplies, this_machine.linux_target(base.machine, base.glibc).subdir)
 
     def _filled(self, base: Base, progress: Progress) -> str:
-        files = {f"{MOUNT}/code/supervisor/{path.name}": path for path in Path(supervisor.__file__).parent.glob("*.py")}
+        files = {
+            f"{MOUNT}/code/supervisor/{path.name}": path
+            for path in Path(envdoctor.supervisor.__file__).parent.glob("*.py")
+        }
         files[CERTIFICATES] = network.ca_bundle()
         name = (
             f"envdoctor-tools-{key_of(self._packages(base), {name: sha256_of(path) for name, path in files.items()})}"

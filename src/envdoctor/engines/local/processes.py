@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-import envdoctor
+import envdoctor.supervisor
 from envdoctor.engines.conversation import command, converse
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import Setback
@@ -49,7 +49,7 @@ class Supervisors:
             if self._idle:
                 return self._idle.pop()
             # A session of its own keeps Ctrl-C from reaching a repro, where it would look like a failure.
-            start = command(sys.executable, str(Path(envdoctor.__file__).parent), once=False)
+            start = command(sys.executable, str(Path(envdoctor.supervisor.__file__).parents[1]), once=False)
             self._all.append(
                 subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
             )
