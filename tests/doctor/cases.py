@@ -94,6 +94,8 @@ VERSIONS = [
     Case("tensorflow", "tensorflow 2.22.0-dev20260905 in /lib/python3.7/site-packages, g++ 9.5.0", "ok"),
     Case("protobuf", "protobuf==4.21.1", "depends", says=("unless impl is python",)),
     Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL='python'", "ok"),
+    Case("protobuf", "protobuf==4.21.1\n(env) me@box:~$ A=1 PB_IMPL=python ./run", "ok"),
+    Case("protobuf", "protobuf==4.21.1\n 2. Set PB_IMPL=python (but it is slower).", "depends", {"protobuf": "4.21.1"}),
     Case("protobuf", "protobuf==4.21.1\nPB_IMPL=cpp", "unknown", says=("Measured: none and python.",)),
     Case("apt", "ii  libfoo1:amd64  1.2-1  amd64  Foo", "broken", says=("Change libfoo to 1.2-3.",)),
     Case("apt", "libfoo1/stable,now 1.2-3+deb12u1 amd64 [installed]", "unknown", says=("1.2-3 pa", "1:0.9-1 pa")),

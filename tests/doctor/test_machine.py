@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from envdoctor.doctor import probes
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.model import Probe
+from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, Lock
 from tests.doctor.cases import BAD_PAIR
 from tests.doctor.matrices import MATRICES, failure, made_up, of
@@ -183,3 +184,10 @@ def test_a_site_about_other_things_gives_no_verdict(site, check, environment):
     root = site(MATRICES["edges"], replace(MATRICES["edges"], name="again"))
     code, answer = check(root, "--python", environment(), "--json")
     assert (code, answer["verdict"], answer["matrix"]) == (3, "unknown", "")
+
+
+def test_a_dated_matrix_concerns_whoever_has_its_packages(site, check, environment):
+    flask = MATRICES["flask"]
+    too_early = replace(flask.cells[0], outcome=Outcome.UNINSTALLABLE, lock=Lock())
+    root = site(MATRICES["jinja2"], replace(flask, cells=[too_early, *flask.cells[1:]]))
+    assert check(root, "--python", environment("flask==2.2.2", "werkzeug==3.1.0"), "--json")[1]["matrix"] == "flask"

@@ -78,3 +78,8 @@ def test_a_fix_is_a_safe_command_or_none(kind, name, value, command, answers):
     results = made_up("m", {"lib": ["1", value]}, lambda own: failure() if own == "1" else {}, info)
     [fix] = answers(results, ["mine is 1"])[0]["fixes"]
     assert (fix["change"], fix["command"]) == ({"lib": value}, command)
+
+
+def test_results_with_no_measurement_say_so(answers):
+    [answer] = answers(made_up("m", {"lib": ["1.0"]}, lambda _: None), ["lib 1.0"])
+    assert (answer["verdict"], answer["text"]) == ("unknown", ["No cell of this matrix has been measured."])

@@ -82,10 +82,12 @@ def _uses_its_subject(guide: Guide, reading: Reading, answer: Answer) -> bool:
     if any(value not in (None, NONE) for value in read):
         return True
     # Where only the interpreter, the date or a variable varies, the matrix is about the packages that stay.
-    fixed = [package for cell in guide.cells[:1] for package, _ in pins_of(guide, cell) if package.kind == "pip"]
     if any(package.kind not in ("python", "env") for axis in guide.axes for package in axis.packages):
         return False
-    return all(reading.has(package.key) for package in fixed) if fixed else answer.cell is not None
+    fixed = [[package for package, _ in pins_of(guide, cell) if package.kind == "pip"] for cell in guide.cells]
+    if not any(fixed):
+        return answer.cell is not None
+    return any(packages and all(reading.has(package.key) for package in packages) for packages in fixed)
 
 
 def _urgency(checkup: Checkup) -> tuple[bool, bool, bool, int]:

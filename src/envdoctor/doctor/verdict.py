@@ -22,13 +22,15 @@ def judge(guide: Guide, reading: Reading) -> Answer:
 
 
 def _decide(guide: Guide, reading: Reading, given: Given) -> Answer:
+    if not guide.cells:
+        return Answer(text=["No cell of this matrix has been measured."])
     suspects = [guide.findings[index].shown for index in reading.symptoms]
     trace = reading.trace or "error"
     if not given and dated_axis(guide, reading, given) is None:
         return _by_trace_alone(suspects, trace)
     platforms = [guide.settings[cell.setting].platform for cell in guide.cells]
     cells = [cell for cell, on in zip(guide.cells, platforms, strict=True) if on.startswith(reading.platform or "")]
-    if guide.cells and not cells:
+    if not cells:
         measured_on = list_of(list(dict.fromkeys(platforms)), "and")
         there = by_configuration(guide, reading, guide.cells, given).text[0]
         return Answer(text=[f"Nothing was measured on {reading.platform}.", f"On {measured_on}: {there}"])

@@ -21,6 +21,8 @@ LISTINGS = (
 
 _BEFORE = r"(?<![\w.+/-])"
 _VERSION = r"v?(\d{1,9}(?:\.\w{1,30}){1,6}(?:[-+~][\w.+~-]{0,60}\w)?)(?!\w|\.[\w*])"
+# The start of a shell command. Elsewhere "NAME=value" is often an error message's advice, and not what the user has.
+_COMMAND = r"^(?:[^\n$#%]{0,80}[$#%] )?(?:(?:export|env|set|declare -x) )?(?:\w{1,99}=\S{0,200} ){0,9}"
 _ASIDE = r"(?: ?\([^()\n]{0,80}\))?"
 _JOINER = rf"(?:[ _.]{{1,3}}version_{{0,2}})?{_ASIDE}[*'\"]{{0,3}}(?: is |[ :=|]{{1,40}}|-)[*'\" ]{{0,4}}"
 _COMPILERS = {"gxx": ["g++", "c++"], "gcc": ["gcc"], "clangxx": ["clang++", "clang"], "gfortran": ["gfortran"]}
@@ -37,10 +39,10 @@ def version_patterns(names: Sequence[str]) -> list[str]:
 
 
 def setting_pattern(names: Sequence[str], values: Sequence[str] | None) -> str:
-    """For "NAME=value" or "name: value". With no `values`, any word counts, and only after "="."""
+    """For "NAME=value" or "name: value". With no `values`, any word counts, but only as a shell would set it."""
     either = "|".join(map(_literal, names))
     if values is None:
-        return rf"{_BEFORE}(?:{either})=['\"]?([^\s'\"]{{0,199}}[^\s'\".,;)])"
+        return rf"{_COMMAND}(?:{either})=['\"]?([^\s'\"]{{0,199}}[^\s'\".,;)])"
     known = "|".join(map(_literal, sorted(values, key=len, reverse=True))) or "(?!)"
     return rf"{_BEFORE}(?:{either})\*{{0,2}} ?[:=][*'\" ]{{0,4}}({known})(?![\w+-]|\.\w)"
 

@@ -77,6 +77,7 @@
   }
 
   function decide(data, reading, given) {
+    if (!data.cells.length) return { text: ["No cell of this matrix has been measured."] };
     const suspects = reading.symptoms.map((index) => data.findings[index].shown);
     const trace = reading.trace ?? "error";
     if (!given.size && datedAxis(data, reading, given) < 0) {
@@ -86,7 +87,7 @@
       return { verdict: "depends", finding, text: [first, ...because(finding)] };
     }
     const cells = data.cells.filter((cell) => !reading.platform || platformOf(data, cell).startsWith(reading.platform));
-    if (data.cells.length && !cells.length) {
+    if (!cells.length) {
       const platforms = doctor.listOf(doctor.unique(data.cells.map((cell) => platformOf(data, cell))), "and");
       const there = byConfiguration(data, reading, data.cells, given).text[0];
       return { text: [`Nothing was measured on ${reading.platform}.`, `On ${platforms}: ${there}`] };
