@@ -108,7 +108,13 @@ class Conda:
 
         def solved(wanted: Sequence[str], **options: Any) -> "list[rattler.RepoDataRecord]":
             place: dict[str, Any] = {"platforms": self._subdirs(target), "virtual_packages": _virtual_packages(target)}
-            return _wait(rattler.solve([self._channel], wanted, gateway=self._gateway, **place, **options))
+
+            async def solving() -> "list[rattler.RepoDataRecord]":
+                # Given text, rattler is stricter than conda, and refuses `name=version=build`.
+                parsed = [rattler.MatchSpec(spec, strict=False) for spec in wanted]
+                return await rattler.solve([self._channel], parsed, gateway=self._gateway, **place, **options)
+
+            return _wait(solving())
 
         # In conda's own syntax `name 12.4` is exact, and only `name=12.4` is the newest 12.4.x.
         wanted = [re.sub(r"^([\w.-]+) +([\d.]+)$", r"\1=\2", spec.removeprefix(f"{_CHANNEL}::")) for spec in specs]
