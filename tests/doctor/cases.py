@@ -51,7 +51,7 @@ REPORTS = [
         "unknown",
         {"tesseract": "5.0.0-alpha-20210401-158-ge1761", "model": "tessdata_best"},
         ("Same stack, different configuration", "With your model, its neighbour 4.1.1 passes."),
-        never="Start from",
+        never="Fine-tune",
     ),
     Case(
         "tensorflow",
@@ -117,7 +117,7 @@ NEVER_OK = [
 
 _STACK = PASTES["tesseract-gdb"].partition("(gdb)")[2]
 STACKS = [
-    Case("tesseract", f"tesseract 4.1.1, tessdata_best{_STACK}", "unknown", says=("Same stack",), never="Start from"),
+    Case("tesseract", f"tesseract 4.1.1, tessdata_best{_STACK}", "unknown", says=("Same stack",), never="Fine-tune"),
     Case("tesseract", f"tesseract 4.1.1, tessdata_fast{_STACK}", "broken", says=("stack matches this failure",)),
     Case("tesseract", f"tesseract 4.1.1{_STACK}", "depends", says=("unless model is", "stack matches this failure")),
     Case("tesseract", _STACK.replace("NetworkIO::Transpose", "WeightMatrix::Dot"), "unknown", says=("matches no",)),

@@ -69,7 +69,12 @@ def tesseract():
             return crash("tesseract::NetworkIO::Transpose", "tesseract::LSTM::Backward", "main", expectation=0)
         return failure("Error, start.lstm is an integer (fast) model, cannot continue training")
 
-    known = Expectation((Outcome.CRASH,), note="These models hold integer weights.", fix="Start from tessdata_best.")
+    known = Expectation(
+        (Outcome.CRASH,),
+        note="These models hold integer weights.",
+        fix="Fine-tune from tessdata_best.",
+        link="https://example.org/Fine-tune",
+    )
     axes = {"tesseract": ["4.1.1", "5.3.0", "5.5.0"], "model": list(marks)}
     return made_up("tesseract", axes, cell, info, expectations=[known])
 

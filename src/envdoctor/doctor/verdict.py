@@ -41,7 +41,7 @@ def _decide(guide: Guide, reading: Reading, given: Given) -> Answer:
         return replace(answer, text=[*answer.text, f"The pasted {trace} matches this failure."])
     # The finding's advice is for a configuration that this user does not have.
     return Answer(
-        finding=replace(suspects[0], note=None, fix=None),
+        finding=replace(suspects[0], note=None, fix=None, link=None),
         neighbours=answer.neighbours,
         text=[
             f"Same {trace}, different configuration: it matches a failure that was measured elsewhere.",

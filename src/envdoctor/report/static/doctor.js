@@ -100,7 +100,7 @@
     const first = `Same ${trace}, different configuration: it matches a failure that was measured elsewhere.`;
     const rest = answer.verdict ? [`As measured: ${answer.text[0]}`] : answer.text;
     const text = [first, `${finding.text}.`, ...rest];
-    return { neighbours: answer.neighbours ?? [], finding: { ...finding, note: null, fix: null }, text };
+    return { neighbours: answer.neighbours ?? [], finding: { ...finding, note: null, fix: null, link: null }, text };
   }
 
   function judge(data, partial) {
