@@ -14,6 +14,7 @@ from envdoctor.engines.docker.containers import OWNER, Containers
 from envdoctor.engines.making import Job
 from envdoctor.evidence.observed import Observed
 from envdoctor.packages import network
+from envdoctor.packages.folder_index import folders_read_by
 from envdoctor.packages.pip import Command, indexes_for
 from envdoctor.supervisor.protocol import Request, Step
 
@@ -66,7 +67,8 @@ class Workshop:
         if not self._client.api.volumes({"name": self._cache_volume})["Volumes"]:
             self._client.api.create_volume(self._cache_volume, labels={tools.VOLUME_LABEL: "packages"})
         binds = [f"{self._tools_volume}:{tools.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
-        binds += [f"{folder}:{folder}:ro" for folder in dict.fromkeys(indexes.folders)]
+        folders = dict.fromkeys(folder for index in indexes.folders for folder in folders_read_by(index))
+        binds += [f"{folder}:{folder}:ro" for folder in folders]
         # The host's network reaches what the host reaches: a proxy or an index on loopback, a VPN.
         limits = {"network_mode": "host", "binds": binds, "auto_remove": not keep}
         user = "0" if as_root and config.get("User") else None
