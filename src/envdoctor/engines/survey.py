@@ -29,11 +29,10 @@ def _docker() -> tuple[bool, str]:
 def _local() -> tuple[bool, str]:
     with closing(Supervisors()) as supervisors, tempfile.TemporaryDirectory() as folder:
         steps: list[Step] = [{"script": "true", "timeout": 10, "trace": True}]
-        request = Request(
-            steps=steps, env={"PATH": os.defpath}, scratch=tempfile.gettempdir(), offline=True, protect=[folder]
-        )
+        request = Request(steps=steps, env={"PATH": os.defpath}, scratch=tempfile.gettempdir())
         try:
-            [observed], lacks = supervisors.ask(request)
+            [observed], _ = supervisors.ask(request)
+            _, lacks = supervisors.ask(request | {"steps": [], "offline": True, "protect": [folder]})
         except Setback as trouble:
             return False, str(trouble)
     if observed.exit:

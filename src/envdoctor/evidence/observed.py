@@ -31,7 +31,7 @@ class Observed(Struct, frozen=True):
     matched: bool | None = None
     timed_out: bool = False
     oom_killed: bool = False
-    # Free space in the working folder as the step ended.
+    # The least free space that the working folder had during the step.
     free_bytes: int = 1 << 62
     traced: bool = False
     # In order. Untraced, only the shell's own death is here.

@@ -42,9 +42,10 @@ def oom_kills() -> int:
     return 0
 
 
-def end_all(group: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(group, signal.SIGKILL)
+def end_all(group: int | None = None) -> None:
+    if group:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, signal.SIGKILL)
     with suppress(ChildProcessError):
         while True:
             while os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)[0]:

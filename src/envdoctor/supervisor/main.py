@@ -2,7 +2,9 @@ import json
 import os
 import resource
 import sys
+from contextlib import suppress
 
+from . import family, scratch
 from .attempt import perform
 from .protocol import Abandoned, Reply, Request
 
@@ -10,28 +12,36 @@ from .protocol import Abandoned, Reply, Request
 def serve(*, once: bool) -> None:
     """Namespaces cannot be left once entered, so each request of many gets a process of its own."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    while line := sys.stdin.buffer.readline():
+    family.adopt_orphans()
+    # Half a line means that envdoctor was killed as it wrote.
+    while (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+        request: Request = json.loads(line)
+        folder = scratch.name_in(request["scratch"])
         if once:
-            _answer(json.loads(line))
+            _answer(request, folder)
             return
         if not (child := os.fork()):
             try:
-                _answer(json.loads(line))
+                _answer(request, folder)
             finally:
                 os._exit(0)
         if os.waitpid(child, 0)[1]:
+            family.end_all()
+            scratch.discard(folder)
             _send({"error": "the process that watched the repro was killed"})
 
 
-def _answer(request: Request) -> None:
+def _answer(request: Request, folder: str) -> None:
     try:
-        _send(perform(request, lambda line: _send({"progress": line})))
-    except (Abandoned, BrokenPipeError):
+        _send(perform(request, folder, lambda line: _send({"progress": line})))
+    except Abandoned:
         pass
     except Exception as error:
         _send({"error": str(error) or repr(error)})
 
 
 def _send(reply: Reply) -> None:
-    sys.stdout.buffer.write(json.dumps(reply).encode() + b"\n")
-    sys.stdout.buffer.flush()
+    data = memoryview(json.dumps(reply).encode() + b"\n")
+    with suppress(BrokenPipeError):
+        while data:
+            data = data[os.write(1, data) :]

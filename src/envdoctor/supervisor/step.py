@@ -10,11 +10,11 @@ from typing import NoReturn
 
 from . import family, libc
 from .capture import CHUNK, Output
+from .gauges import INTERVAL, Gauges
 from .protocol import Abandoned, Reply, Request, Step
 from .tracer import Tracer
 
 _SHELL = ("bash", "-eo", "pipefail", "-c")
-_WEIGHING_INTERVAL = 0.05
 _MOST_EVENTS_AT_ONCE = 256
 _NOT_FOUND = 127
 
@@ -24,6 +24,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
     oom_kills = family.oom_kills()
     tracer = Tracer(request.get("libraries"))
     output = Output(step.get("pattern"), progress if step.get("progress") else None)
+    gauges = Gauges([request["scratch"], folder], request.get("memory"))
     wake, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -35,9 +36,8 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
     try:
         traced = step.get("trace", False) and tracer.attach(shell)
         os.write(opener, b"!")
-        ending = _watch(shell, tracer, output, wake, started + step["timeout"], request.get("memory"))
+        ending = _watch(shell, tracer, output, wake, started + step["timeout"], gauges)
         seconds = time.monotonic() - started
-        space = os.statvfs(request["scratch"])
     finally:
         family.end_all(shell)
         signal.set_wakeup_fd(-1)
@@ -49,7 +49,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
         "seconds": round(seconds, 3),
         "timed_out": ending == "timeout",
         "oom_killed": ending == "oom" or ((killed or os.getpid() == 1) and family.oom_kills() > oom_kills),
-        "free_bytes": space.f_bavail * space.f_frsize,
+        "free_bytes": gauges.least_free,
         "traced": traced,
         "deaths": tracer.deaths,
         **output.finish(),
@@ -80,18 +80,16 @@ def _become_shell(
         os._exit(_NOT_FOUND)
 
 
-def _watch(shell: int, tracer: Tracer, output: Output, wake: int, deadline: float, memory: int | None) -> int | str:
+def _watch(shell: int, tracer: Tracer, output: Output, wake: int, deadline: float, gauges: Gauges) -> int | str:
     """The shell's exit code, or the limit that it met."""
-    next_weighing = 0.0
     while (now := time.monotonic()) < deadline:
-        if memory and libc.LINUX and now >= next_weighing:
-            if family.memory_in_use() > memory:
-                return "oom"
-            next_weighing = now + _WEIGHING_INTERVAL
+        gauges.read_disks()
+        if gauges.over_memory():
+            return "oom"
         code, more = _reap(shell, tracer)
         if code is not None:
             return code
-        patience = 0 if more else min(deadline - now, _WEIGHING_INTERVAL if memory else 3600)
+        patience = 0 if more else min(deadline - now, INTERVAL)
         for ready in select.select([0, wake, *output.readers], [], [], patience)[0]:
             if ready == 0:
                 raise Abandoned

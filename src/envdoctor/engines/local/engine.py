@@ -4,14 +4,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from envdoctor.disk import key_of
 from envdoctor.engines import toolbox
-from envdoctor.engines.local.folders import MARKER, built, fingerprint
+from envdoctor.engines.local.folders import built, watched
 from envdoctor.engines.local.prefixes import PrefixMaker
 from envdoctor.engines.local.processes import Supervisors
 from envdoctor.engines.making import SOURCES_VARIABLE, Job, Supplies
@@ -20,9 +20,8 @@ from envdoctor.errors import Setback, Unavailable
 from envdoctor.evidence.observed import Observed
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages import this_machine
-from envdoctor.packages.answers import lock_for
 from envdoctor.results.model import Host
-from envdoctor.supervisor.attempt import furnish
+from envdoctor.supervisor.scratch import furnish
 from envdoctor.supervisor.protocol import Request, Step
 
 log = logging.getLogger(__name__)
@@ -76,12 +75,13 @@ class LocalEngine:
 
     def shell(self, environment: Environment, recipe: Recipe, command: Sequence[str]) -> int:
         """The user works in copies, since hard links would carry an edit into other environments."""
-        private = PrefixMaker(self._supplies, self._supervisors, Job(recipe, log.info), protected=False).make()
+        maker = PrefixMaker(self._supplies, self._supervisors, Job(recipe, log.info), protected=False)
+        private = maker.make()
         variables = attempt_variables(private, recipe) | {
             "TERM": os.environ.get("TERM", "dumb"),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        with tempfile.TemporaryDirectory(prefix="envdoctor-") as scratch, _watched(Path(private.handle)):
+        with tempfile.TemporaryDirectory(prefix="envdoctor-") as scratch, watched(Path(private.handle), maker.make):
             folder = furnish(scratch, self._files(recipe), variables)
             code = subprocess.run(["bash", "-c", 'exec "$@"', "bash", *command], cwd=folder, env=variables).returncode
         return code if code >= 0 else 128 - code
@@ -98,11 +98,8 @@ class LocalEngine:
         """With no overlay to absorb writes, attempts take turns, and one that wrote has the environment rebuilt."""
         folder = Path(environment.handle)
         request["env"].setdefault("PYTHONDONTWRITEBYTECODE", "1")
-        with lock_for(folder.with_suffix(".turn")):
-            if not (folder / MARKER).exists():
-                self.prepare(recipe, lambda _: None)
-            with _watched(folder):
-                return self._supervisors.ask(request)
+        with watched(folder, lambda: self.prepare(recipe, lambda _: None)):
+            return self._supervisors.ask(request)
 
     @cached_property
     def _protects(self) -> bool:
@@ -123,14 +120,3 @@ class LocalEngine:
                 / "lib"
             )
         return None
-
-
-@contextmanager
-def _watched(folder: Path) -> Iterator[None]:
-    """The marker is away meanwhile, so an environment that is changed, or left in doubt by a kill, is rebuilt."""
-    with lock_for(folder):
-        (folder / MARKER).unlink(missing_ok=True)
-        before = fingerprint(folder)
-        yield
-        if fingerprint(folder) == before:
-            (folder / MARKER).touch()

@@ -1,11 +1,13 @@
 """Folders that are built in place, under a lock, and count only once their marker is written."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from envdoctor.disk import remove, write_whole
 from envdoctor.engines.cache_use import note_use
+from envdoctor.errors import Setback
 from envdoctor.packages.answers import lock_for
 
 MARKER = ".complete"
@@ -28,7 +30,23 @@ def built(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-def fingerprint(folder: Path) -> int:
+@contextmanager
+def watched(folder: Path, rebuild: Callable[[], object]) -> Iterator[None]:
+    """Users take turns. The marker is away meanwhile, so a folder that is changed, or left in doubt, is rebuilt."""
+    with lock_for(folder.with_suffix(".turn")):
+        if not (folder / MARKER).exists():
+            rebuild()
+        with lock_for(folder):
+            if not (folder / MARKER).exists():
+                raise Setback("a repro changed its environment, and the same one cannot be made again")
+            (folder / MARKER).unlink()
+            before = _fingerprint(folder)
+            yield
+            if _fingerprint(folder) == before:
+                (folder / MARKER).touch()
+
+
+def _fingerprint(folder: Path) -> int:
     """Changes when anything under the folder is written, added or removed."""
     paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
     return hash(frozenset((path, path.lstat().st_ctime_ns) for path in paths))

@@ -56,6 +56,7 @@ class PrefixMaker:
         self._job = job
         self._spec = job.spec
         self._cache = supplies.settings.cache
+        self._protected = protected
         # What may be written to must not be a hard link into the package caches.
         self._copies = bool(job.spec.setup) or not protected
 
@@ -78,6 +79,7 @@ class PrefixMaker:
             )
             commands = pip.commands(resolution)
         key = key_of("local", packages, [c.script for c in commands.values()], sources, spec.setup, self._copies)
+        key += "" if self._protected else "-watched"  # never the folder that another run has under an overlay
         build = partial(self._build, packages, shared, commands, sources)
         folder = supplies.answers.unless_refused(key, lambda: built(self._cache, key, build))
         found = msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=inventory.Inventory)

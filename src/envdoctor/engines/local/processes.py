@@ -21,7 +21,7 @@ _SECONDS_TO_END = 20
 class Supervisors:
     def __init__(self) -> None:
         self._idle: list[subprocess.Popen[bytes]] = []
-        self._all: list[subprocess.Popen[bytes]] = []
+        self._all: set[subprocess.Popen[bytes]] = set()
         self._closed = False
         self._guard = threading.Lock()
 
@@ -31,7 +31,10 @@ class Supervisors:
         try:
             reply = converse(request, partial(_send, process.stdin), process.stdout, progress)
         except BaseException:
-            _end(process)
+            process.stdout.close()
+            _end([process])
+            with self._guard:
+                self._all.discard(process)
             raise
         self._idle.append(process)
         return reply
@@ -39,8 +42,8 @@ class Supervisors:
     def close(self) -> None:
         with self._guard:
             self._closed = True
-        for process in self._all:
-            _end(process)
+            processes = list(self._all)
+        _end(processes)
 
     def _take(self) -> subprocess.Popen[bytes]:
         with self._guard:
@@ -50,10 +53,9 @@ class Supervisors:
                 return self._idle.pop()
             # A session of its own keeps Ctrl-C from reaching a repro, where it would look like a failure.
             start = command(sys.executable, str(Path(envdoctor.supervisor.__file__).parents[1]), once=False)
-            self._all.append(
-                subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
-            )
-            return self._all[-1]
+            process = subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+            self._all.add(process)
+            return process
 
 
 def _send(stream: IO[bytes], data: bytes) -> None:
@@ -61,11 +63,13 @@ def _send(stream: IO[bytes], data: bytes) -> None:
     stream.flush()
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    assert process.stdin
-    with suppress(OSError):
-        process.stdin.close()
-    try:
-        process.wait(_SECONDS_TO_END)
-    except subprocess.TimeoutExpired:
-        process.kill()
+def _end(processes: list[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        assert process.stdin
+        with suppress(OSError):
+            process.stdin.close()
+    for process in processes:
+        try:
+            process.wait(_SECONDS_TO_END)
+        except subprocess.TimeoutExpired:
+            process.kill()
