@@ -7,12 +7,26 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from envdoctor.disk import PARTIAL, remove
+from envdoctor.disk import PARTIAL, key_of, remove
 from envdoctor.engines.cache_use import holding, last_use
 from envdoctor.engines.choose import docker_client
 from envdoctor.errors import Setback, Unavailable
 
 log = logging.getLogger(__name__)
+
+# By exact shape, since ENVDOCTOR_CACHE may name a folder that holds other things too.
+_KEY = "[0-9a-f]" * len(key_of())
+_MADE = {
+    "environment": [f"environments/{_KEY}", f"environments/{_KEY}-watched"],
+    "copy of a local file": [f"inputs/{_KEY}"],
+    "unfinished work": [
+        f"{folder}/{PARTIAL}*" for folder in (".", "environments", "inputs", "packages/git", "packages/downloads")
+    ],
+}
+_FETCHED = {
+    "package cache": [f"packages/{name}" for name in ("conda", "uv", "git", "downloads")],
+    "indexes' answers": ["answers"],
+}
 
 
 @dataclass(frozen=True)
@@ -24,7 +38,7 @@ class Leftover:
 
 def clean(cache: Path, *, older_than: float, downloads: bool, dry_run: bool) -> Iterator[str]:
     """Yields what was removed, or would be."""
-    with holding(cache, alone=True):
+    with holding(cache, alone=not dry_run):
         for leftover in [*_in_cache(cache, downloads), *_on_engine(cache, downloads)]:
             if leftover.used <= time.time() - older_than:
                 try:
@@ -36,17 +50,9 @@ def clean(cache: Path, *, older_than: float, downloads: bool, dry_run: bool) -> 
 
 
 def _in_cache(cache: Path, downloads: bool) -> Iterator[Leftover]:
-    patterns = {
-        "environments/[!.]*": "environment",
-        "inputs/[!.]*": "copy of a local file",
-        f"{PARTIAL}*": "unfinished work",
-    }
-    patterns |= {"packages/*": "package cache", "answers": "indexes' answers"} if downloads else {}
-    for pattern, kind in patterns.items():
-        for path in sorted(cache.glob(pattern)):
-            used = (
-                0 if pattern.startswith(("packages", "answers")) else last_use(cache, path.name, path.stat().st_ctime)
-            )
+    for kind, patterns in (_MADE | _FETCHED if downloads else _MADE).items():
+        for path in sorted(path for pattern in patterns for path in cache.glob(pattern)):
+            used = 0 if kind in _FETCHED else last_use(cache, path.name, path.lstat().st_ctime)
             yield Leftover(f"{kind} {path}", used, partial(remove, path))
 
 

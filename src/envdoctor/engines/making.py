@@ -18,6 +18,7 @@ from envdoctor.packages.outages import setback_from
 from envdoctor.packages.pip import Command
 from envdoctor.settings import Settings
 
+_FULL_DISK = 1 << 20
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
 ACTIVATE = (
     'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
@@ -66,6 +67,8 @@ class Job:
 
     def spend(self, observed: Observed) -> Observed:
         self._spent += observed.seconds
+        if observed.exit and observed.free_bytes < _FULL_DISK:
+            raise setback_from(observed.output, Setback("the disk filled up while the environment was being made"))
         if observed.timed_out:
             raise self.overdue(observed.output)
         if observed.oom_killed:

@@ -6,9 +6,10 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
-from envdoctor.disk import key_of, remove, sha256_of
+from envdoctor.disk import PARTIAL, key_of, remove, sha256_of
 from envdoctor.errors import Setback, Unavailable
 from envdoctor.matrix.local_files import digest_of, entries
 from envdoctor.matrix.recipe import FileRef
@@ -113,9 +114,12 @@ class Inputs:
         if path not in self._served:
             with lock_for(path):
                 if not path.exists():
-                    partial = path.with_name(f".{path.name}.partial")
+                    # A name of its own, since the git of a run that was killed may still be writing to the last one.
+                    for stale in list(path.parent.glob(f"{PARTIAL}{path.name}-*")):
+                        with suppress(OSError):
+                            remove(stale)
+                    partial = path.with_name(f"{PARTIAL}{path.name}-{os.urandom(4).hex()}")
                     try:
-                        remove(partial)
                         make(partial)
                         partial.rename(path)
                     finally:

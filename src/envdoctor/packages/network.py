@@ -50,14 +50,15 @@ def why_unreachable(error: Exception) -> str:
 
 def download(url: str, target: Path) -> None:
     import requests
+    import urllib3
 
     try:
-        # Without "identity", a .tar.gz that is served as gzip-encoded would be unpacked, and miss its checksum.
+        # The bytes as they are stored: a .tar.gz that is served as gzip-encoded would miss its checksum if unpacked.
         headers = {"Accept-Encoding": "identity"}
         with http_session() as session, session.get(url, stream=True, timeout=TIMEOUT, headers=headers) as response:
             if not response.ok:
                 raise Unavailable(redact(f"{url} answered {response.status_code} {response.reason}"))
             with target.open("wb") as file:
-                file.writelines(response.iter_content(1 << 20))
-    except requests.RequestException as error:
+                file.writelines(response.raw.stream(1 << 20, decode_content=False))
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
         raise Unavailable(redact(f"{url} could not be fetched: {why_unreachable(error)}")) from None

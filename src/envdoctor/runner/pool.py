@@ -47,7 +47,7 @@ class Pool:
 
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measured | None]:
         work = _Work(by_environment(tasks))
-        done: queue.SimpleQueue[Measured | Exception] = queue.SimpleQueue()
+        done: queue.SimpleQueue[Measured | BaseException] = queue.SimpleQueue()
         # Daemons, so that a worker that is stuck in a download cannot hold up Ctrl-C.
         for number in range(min(self._workers, len(tasks))):
             threading.Thread(target=self._work, args=[number, work, done], daemon=True).start()
@@ -58,7 +58,7 @@ class Pool:
                     finished = done.get(timeout=TICK)
                 except queue.Empty:
                     finished = None
-                if isinstance(finished, Exception):
+                if isinstance(finished, BaseException):
                     raise finished
                 left -= finished is not None
                 yield finished
@@ -68,7 +68,7 @@ class Pool:
         finally:
             work.abandon()
 
-    def _work(self, number: int, work: "_Work", done: "queue.SimpleQueue[Measured | Exception]") -> None:
+    def _work(self, number: int, work: "_Work", done: "queue.SimpleQueue[Measured | BaseException]") -> None:
         try:
             while item := work.take():
                 if isinstance(item, list):
@@ -79,7 +79,7 @@ class Pool:
                     self._activity(number, item[1].cell.id, "")
                     done.put(measure(self._engine, self._inputs, *item))
                 self._activity(number, None, "")
-        except Exception as error:
+        except BaseException as error:  # a panic in py-rattler is no Exception
             done.put(error)  # or the run would wait for this worker for ever
 
 

@@ -15,7 +15,7 @@ from envdoctor.packages.inputs import Inputs
 from envdoctor.report.site import write_site
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, locked
-from envdoctor.runner import state
+from envdoctor.runner import full_disk, state
 from envdoctor.runner.describe import describe, embedded_files
 from envdoctor.runner.labels import labels_of
 from envdoctor.runner.measure import Task
@@ -43,7 +43,7 @@ class Interrupted(KeyboardInterrupt):
 def run_plan(plan: Plan, options: RunOptions, watcher: Watcher) -> Results:
     supplies = Supplies.of(options.settings)
     site = Path(options.out)
-    with locked(site, plan.matrix.name) as store:
+    with locked(site, plan.matrix.name) as store, full_disk.explained(site):
         earlier = state.recovered(store)
         with executor_for(options, supplies, watcher) as executor, _stop_on_signals() as stop:
             results = _measure(plan, options, store, earlier, executor, supplies.inputs, watcher, stop)
@@ -99,11 +99,11 @@ def _measure(
     for measured in executor.measure(tasks, stop):
         if measured:
             for text in measured.logs.values():
-                store.add_log(text)
+                full_disk.when_there_is_room(store.add_log, text)
             cell = judged(measured.result)
-            store.add_cell(state.over(kept.get(cell.id), cell))
+            full_disk.when_there_is_room(store.add_cell, state.over(kept.get(cell.id), cell))
             watcher.finished(cell)
-        store.catch_up()
+        full_disk.when_there_is_room(store.catch_up)
     results = store.current()
     cells = state.in_grid_order(results.cells, results.axes)
     return replace(results, host=executor.host, cells=cells, files=embedded_files(cells, inputs, files))

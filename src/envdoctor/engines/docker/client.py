@@ -16,7 +16,12 @@ from envdoctor.packages.outages import setback_from
 
 _ANSWER_SECONDS = 10
 _WORK_SECONDS = 3600
-_ENGINE_ERRORS = (docker.errors.DockerException, requests.RequestException, urllib3.exceptions.HTTPError)
+_ENGINE_ERRORS = (
+    docker.errors.DockerException,
+    requests.RequestException,
+    urllib3.exceptions.HTTPError,
+    ConnectionError,
+)
 
 
 class Client:
@@ -26,6 +31,7 @@ class Client:
         """None is the engine that the `docker` command would use."""
         self._address = address
         self._threads = threading.local()
+        self._patience = _WORK_SECONDS
         try:
             self.version: dict[str, Any] = self.api.version()
         except (*_ENGINE_ERRORS, OSError, ImportError, ValueError) as error:
@@ -38,10 +44,14 @@ class Client:
                 client = docker.DockerClient(self._address, version="auto", timeout=_ANSWER_SECONDS)
             else:
                 client = docker.from_env(timeout=_ANSWER_SECONDS)
-            client.api.timeout = _WORK_SECONDS
+            client.api.timeout = self._patience
             self._threads.api = client.api
         api: docker.APIClient = self._threads.api
         return api
+
+    def hurry(self) -> None:
+        """From now on, do not wait long for an engine that hangs."""
+        self._patience = self.api.timeout = _ANSWER_SECONDS
 
     @property
     def name(self) -> str:
@@ -70,4 +80,5 @@ def engine_errors() -> Iterator[None]:
     except docker.errors.APIError as error:
         raise setback_from(str(error.explanation), Setback(f"the engine refused: {error.explanation}")) from None
     except _ENGINE_ERRORS as error:
-        raise Unavailable(f"the container engine stopped answering: {why_unreachable(error)}") from None
+        # An error and not an outage, or a run whose engine died after its first cell would exit 0.
+        raise Setback(f"the container engine stopped answering: {why_unreachable(error)}") from None

@@ -48,7 +48,7 @@ class Containers:
         """`limits` is the host configuration. `inputs` are copied in, as a bind mount fails on a remote engine."""
         api = self._client.api
         self._require_open()
-        host_config = api.create_host_config(log_config=docker.types.LogConfig(type="none"), **limits)
+        host_config = api.create_host_config(log_config=docker.types.LogConfig(type="none"), init=False, **limits)
         container: str = api.create_container(
             image, command, entrypoint=[""], labels={OWNER: self._owner}, host_config=host_config, stdin_open=True,
             healthcheck={"test": ["NONE"]}, use_config_proxy=False, **config,
@@ -106,13 +106,15 @@ class Containers:
         for container in self._client.api.containers(all=True, filters={"label": OWNER}):
             machine, _, rest = container["Labels"][OWNER].partition(":")
             abandoned = container["State"] != "running" and container["Created"] < time.time() - _DAY
-            if rest and (not _alive(int(rest.partition(":")[0])) if machine == _machine() else abandoned):
+            pid = rest.partition(":")[0]
+            if pid.isdecimal() and (not _alive(int(pid)) if machine == _machine() else abandoned):
                 yield container["Id"]
 
     def close(self) -> None:
         self._closed = True
         deadline = time.monotonic() + 30
         with suppress(Setback), engine_errors():
+            self._client.hurry()
             own = {"label": f"{OWNER}={self._owner}"}
             while (left := self._client.api.containers(all=True, filters=own)) and time.monotonic() < deadline:
                 for container in left:

@@ -18,6 +18,7 @@ from envdoctor.engines.docker.workshop import Workshop
 from envdoctor.engines.making import Job, Supplies
 from envdoctor.errors import Setback, Unavailable
 from envdoctor.packages.answers import lock_for
+from envdoctor.packages.outages import setback_from
 
 LAYERS = "localhost/envdoctor/layer"
 _DOCKERFILE = ".envdoctor.Dockerfile"
@@ -105,8 +106,11 @@ class LayerBuilder:
                 )
         output = "".join(event.get("stream") or event.get("error", "") for event in events)
         built = [event["aux"]["ID"] for event in events if "ID" in event.get("aux", ())]
-        if any("error" in event for event in events) or not built:
+        failed = any("error" in event for event in events)
+        if failed and layer.fragment and "context canceled" not in output:
             raise layer.command.explain(output)
+        if failed or not built:
+            raise setback_from(output, Setback(f"the engine did not finish building {layer.title}"))
         return str(built[-1])
 
 

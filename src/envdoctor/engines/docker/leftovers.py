@@ -13,6 +13,7 @@ from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.layers import LAYERS
 from envdoctor.engines.docker.tools import VOLUME_LABEL
+from envdoctor.engines.docker.workshop import IMAGE_LABEL
 from envdoctor.matrix.order import parse_moment
 
 
@@ -26,6 +27,11 @@ def leftovers(client: Client, cache: Path, downloads: bool) -> Iterator[tuple[st
                 0,
                 partial(_removing, partial(api.remove_container, v=True, force=True), container),
             )
+        # An image that somebody builds on one of ours inherits the label, but not the comment.
+        for image in api.images(filters={"dangling": True, "label": IMAGE_LABEL}):
+            if (client.image(image["Id"]) or {}).get("Comment", "").strip() == IMAGE_LABEL:
+                name = image["Id"].removeprefix("sha256:")[:12]
+                yield f"unfinished image {name}", image["Created"], partial(_removing, api.remove_image, image["Id"])
         for repository in (LAYERS, BASES):
             for image in sorted(api.images(repository), key=lambda image: -image["Created"]):
                 for tag in (tag for tag in image["RepoTags"] or () if tag.startswith(f"{repository}:")):

@@ -86,7 +86,7 @@ class Workshop:
         self._client.api.wait(container)
         changes = ['CMD ["bash"]', f'LABEL {OWNER}="" {IMAGE_LABEL}=1']
         changes += [f"USER {parent['User']}"] if parent.get("User") else []
-        return str(self._client.api.commit(container, changes=changes, pause=False)["Id"])
+        return str(self._client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])
 
     def _config(self, image: str) -> dict[str, Any]:
         return dict(self._client.api.inspect_image(image)["Config"] or {})

@@ -21,8 +21,8 @@ from envdoctor.evidence.observed import Observed
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages import this_machine
 from envdoctor.results.model import Host
-from envdoctor.supervisor.scratch import furnish
 from envdoctor.supervisor.protocol import Request, Step
+from envdoctor.supervisor.scratch import furnish
 
 log = logging.getLogger(__name__)
 
