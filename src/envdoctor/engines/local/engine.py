@@ -2,6 +2,7 @@ import logging
 import os
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ class LocalEngine:
         self._supplies = supplies
         self._supervisors = Supervisors()
         self._first_use = threading.Lock()
+        # Finding uv reads these, and before Python 3.12 a second thread can see them half filled.
+        sysconfig.get_config_vars()
         self.host = Host(sys.platform, this_machine.arch(), this_machine.cpu_flags(), "local")
 
     def prepare(self, recipe: Recipe, progress: Progress) -> Environment:
