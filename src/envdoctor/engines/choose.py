@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 EngineName = Literal["auto", "docker", "local"]
+_PRIVATE_SOCKET = "/run/envdoctor-engine/docker.sock"  # scripts/start-engine makes it
 HOW_TO_GET_ONE = (
     "Start Docker or Podman's socket, or set DOCKER_HOST; if one is running, check that you may use its socket. "
     "To install one see https://docs.docker.com/engine/install/, or on Debian run "
-    '`eval "$(scripts/start-engine)"` in a checkout of envdoctor.'
+    "scripts/start-engine in a checkout of envdoctor."
 )
 
 
@@ -46,8 +47,9 @@ def _addresses() -> Iterator[str | None]:
     contexts = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts")
     if os.path.exists("/var/run/docker.sock") or os.path.exists(contexts):  # noqa: PTH110 (Path.exists raises where access is denied)
         yield None
-    for folder in filter(None, (os.environ.get("XDG_RUNTIME_DIR"), "/run")):
-        if os.path.exists(socket := f"{folder}/podman/podman.sock"):  # noqa: PTH110
+    podman = [f"{folder}/podman/podman.sock" for folder in (os.environ.get("XDG_RUNTIME_DIR"), "/run") if folder]
+    for socket in (_PRIVATE_SOCKET, *podman):
+        if os.path.exists(socket):  # noqa: PTH110
             yield f"unix://{socket}"
 
 

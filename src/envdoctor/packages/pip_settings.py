@@ -129,7 +129,7 @@ def _from_variable(name: str) -> list[str]:
 
 def _pip_settings() -> dict[str, str]:
     chosen = os.environ.get("PIP_CONFIG_FILE")
-    folders = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", platformdirs.user_config_dir("pip")]
+    folders: list[str | Path] = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", platformdirs.user_config_dir("pip")]
     files = [Path(folder, "pip.conf") for folder in (*folders, _xdg_config() / "pip", sys.prefix)]
     parser = configparser.RawConfigParser(strict=False)
     try:
