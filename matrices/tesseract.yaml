@@ -2,9 +2,11 @@ title: Training tesseract from a start model
 description: >-
   lstmtraining continues from a start model, driven by make as in tesstrain.
   The model decides: only one with floating-point weights can be trained further.
+  The same crash was reported on 5.0.0-alpha. One reporter saw its stack on that version while naming tessdata_best,
+  which nobody has reproduced.
 links: https://github.com/tesseract-ocr/tesstrain/issues/269
 
-apt: [tesseract-ocr, fonts-dejavu-core, make]
+apt: [fonts-dejavu-core, make]
 files: tesseract/Makefile
 env: {OMP_THREAD_LIMIT: 1}  # with several threads, lstmtraining can spin for ever
 run: make training
@@ -15,9 +17,16 @@ axes:
     probe: {run: tesseract --version, match: 'tesseract v?(\d\S*)'}
     recognize: '(?i)\btesseract(?:[ -]ocr)?(?: open source ocr engine| version)?[:=\s]+v?(\d+\.\d+\.\d+[\w.-]*\w|\d+\.\d+\.\d+)'
     values:
-      4.1.1: {base: "debian:bullseye-slim"}
-      5.3.0: {base: "debian:bookworm-slim"}
-      5.5.0: {base: "debian:trixie-slim"}
+      4.1.1: {base: "debian:bullseye-slim", apt: tesseract-ocr}
+      5.0.0-alpha:
+        base: debian:bullseye-slim
+        apt: [tesseract-ocr-eng, g++, autoconf, automake, libtool, pkg-config,
+              libleptonica-dev, libicu-dev, libpango1.0-dev, libcairo2-dev]
+        sources:
+          tesseract: {git: "https://github.com/tesseract-ocr/tesseract.git", ref: 5.0.0-alpha-20210401}
+        dockerfile: '{% include "tesseract-from-source.j2" %}'
+      5.3.0: {base: "debian:bookworm-slim", apt: tesseract-ocr}
+      5.5.0: {base: "debian:trixie-slim", apt: tesseract-ocr}
   model:
     title: start model
     values:
