@@ -89,7 +89,7 @@ def inner_name(text: str) -> str:
 def folder_name(text: str) -> str:
     if not re.fullmatch(r"[^/\\\x00-\x1f]+", text) or text.startswith(".") or len(text.encode()) > 200:
         raise ValueError(f'"{text}" cannot name a folder. Use one short path component that does not start with ".".')
-    if text in ("index.html", "feed.xml"):
+    if text in ("index.html", "index.json", "site.json", "feed.xml"):
         raise ValueError(f'"{text}" is a file of the site. Choose another name.')
     return text
 

@@ -12,16 +12,13 @@ import msgspec
 from envdoctor.disk import key_of
 from envdoctor.errors import BuildFailed, Setback, Uninstallable
 from envdoctor.evidence.observed import Observed
-from envdoctor.evidence.output import first_error
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, LocalPackage
 from envdoctor.matrix.requirements import name_of
 from envdoctor.packages.answers import Answers
-from envdoctor.packages.outages import setback_from
 from envdoctor.packages.pip_settings import Indexes, as_url, read_indexes
 from envdoctor.packages.secrets import note_url, without_credentials
+from envdoctor.packages.uv_output import FAILED_BUILD, PLANNED, explain
 
-_PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
-_FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =](\S+)")
 _MOST_FILES_COMPILED = 300
 
@@ -143,10 +140,10 @@ class Pip:
             script = f'"$UV" {shlex.join([*words, *named, *map(_path_of, local)])}{_constraining(self._constraints)}'
             observed = run(self._command(script, Resolution(), self._files(tuple(local))))
             if not observed.exit:
-                planned = _PLANNED.findall(observed.output)
+                planned = PLANNED.findall(observed.output)
                 break
             setback = explain(observed.output)
-            failed = _FAILED_BUILD.search(observed.output)
+            failed = FAILED_BUILD.search(observed.output)
             culprits = [item for item in named if failed and name_of(item) == name_of(failed[1])]
             if isinstance(setback, BuildFailed) and local:
                 local.clear()
@@ -196,26 +193,6 @@ def indexes_for(spec: EnvironmentSpec) -> Indexes:
         default=next((url for flag, url in typed if flag in ("-i", "--index-url")), indexes.default),
         find_links=(*indexes.find_links, *(url for flag, url in typed if flag in ("-f", "--find-links"))),
     )
-
-
-def explain(output: str) -> Setback:
-    """Why uv failed."""
-    failed = _FAILED_BUILD.search(output)
-    if failed and "No solution found" not in output:
-        name = failed[1].partition(" @ ")[0].rpartition("/")[2]
-        kind = BuildFailed if "file://" in failed[1] and not failed[1].endswith((".tar.gz", ".zip")) else Uninstallable
-        return setback_from(output, kind(f"{name} does not build: {first_error(output[failed.end() :])}"))
-    if reason := re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\Z)", output, re.DOTALL):
-        return setback_from(output, Uninstallable(_shortened(" ".join(reason[1].split()))))
-    refusal = re.search(
-        r"incompatible|not compatible|requires Python|Invalid wheel|wheel .*is invalid|Failed to (build|parse)", output
-    )
-    return setback_from(output, (Uninstallable if refusal else Setback)(f"uv: {first_error(output)}"))
-
-
-def _shortened(reason: str) -> str:
-    reason = re.sub(r",? we can conclude that your requirements are unsatisfiable", "", reason)
-    return reason if len(reason) <= 400 else f"{reason[:240]} … {reason[-150:]}"
 
 
 def _path_of(package: LocalPackage) -> str:

@@ -1,0 +1,100 @@
+"""The Docker engine against a Dockerfile for each cell."""
+
+import json
+import shutil
+import tempfile
+import uuid
+from itertools import product
+from pathlib import Path
+
+import docker
+from timing import ENVDOCTOR, JOBS, Row, call, seconds, two_at_a_time
+
+from envdoctor.engines.cache_use import cache_id
+from envdoctor.packages.network import ca_bundle
+
+PANDAS, NUMPY = ["2.1.3", "2.2.1", "2.2.2"], ["1.26.2", "1.26.3"]
+IMPORT = 'python3 -c "import pandas"'
+PEER = "envdoctor-benchmark-peer"
+PEER_BASE = """\
+FROM {base}
+RUN apt-get update && apt-get install -y --no-install-recommends python3-pip
+COPY certificates.pem /certificates.pem
+ENV PIP_CERT=/certificates.pem PIP_BREAK_SYSTEM_PACKAGES=1
+"""
+
+
+def rows() -> list[Row]:
+    client = docker.from_env()
+    before = {tag for image in client.images.list() for tag in image.tags}
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        try:
+            return [_repeat_run(folder), _first_run(folder)]
+        finally:
+            for tag in (tag for image in client.images.list() for tag in image.tags):
+                if tag not in before and tag.startswith((PEER, "localhost/envdoctor/layer")):
+                    client.images.remove(tag)
+            for volume in client.volumes.list(filters={"name": cache_id(folder.resolve() / "cache")}):
+                volume.remove()
+
+
+def _ours(folder: Path, matrix: dict[str, object]) -> None:
+    (folder / "m.yaml").write_text(json.dumps(matrix))
+    call(
+        [ENVDOCTOR, "matrix", "run", "m.yaml", "--engine", "docker", "--jobs", JOBS],
+        folder,
+        ENVDOCTOR_CACHE=folder / "cache",
+    )
+
+
+def _build(folder: Path, name: str, dockerfile: str) -> None:
+    context = folder / "contexts" / name
+    context.mkdir(parents=True, exist_ok=True)
+    (context / "Dockerfile").write_text(dockerfile)
+    if "COPY" in dockerfile:
+        shutil.copyfile(ca_bundle(), context / "certificates.pem")
+    call(["docker", "build", "--network", "host", "--tag", f"{PEER}:{name}", context], folder, DOCKER_BUILDKIT=0)
+
+
+def _build_and_run(folder: Path, name: str, dockerfile: str, command: str) -> None:
+    _build(folder, name, dockerfile)
+    call(["docker", "run", "--rm", "--network", "none", f"{PEER}:{name}", "bash", "-c", command], folder)
+
+
+def _base(folder: Path) -> str:
+    return str(json.loads((folder / "reports/m/results.json").read_text())["cells"][0]["lock"]["base"])
+
+
+def _repeat_run(folder: Path) -> Row:
+    matrix: dict[str, object] = {"run": "true", "axes": {"cell": list(range(12))}}
+    _ours(folder, matrix)
+    base = _base(folder)
+
+    def peer() -> None:
+        two_at_a_time(
+            lambda cell: _build_and_run(folder, f"c{cell}", f"FROM {base}\nENV CELL={cell}\n", "true"), range(12)
+        )
+
+    peer()
+    return "Docker, repeat run, 12 empty cells", seconds(lambda: _ours(folder, matrix)), seconds(peer), "no slower"
+
+
+def _first_run(folder: Path) -> Row:
+    """Both start from an image that has Python, and with no wheel downloaded."""
+    _build(folder, "base", PEER_BASE.format(base=_base(folder)))
+    # A base of its own, so that no layer of an earlier run fits.
+    _build(folder, "ours", f"FROM {_base(folder)}\nLABEL run={uuid.uuid4()}\n")
+    shared: dict[str, object] = {"base": f"{PEER}:ours", "python": "3.11"}
+    _ours(folder, shared | {"run": "true"})
+    axes = {"pandas": {"pip": "pandas", "values": PANDAS}, "numpy": {"pip": "numpy", "values": NUMPY}}
+    dockerfiles = {
+        f"p{pandas}n{numpy}": f"FROM {PEER}:base\nRUN pip install --no-cache-dir pandas=={pandas} numpy=={numpy}\n"
+        for pandas, numpy in product(PANDAS, NUMPY)
+    }
+    ours = seconds(lambda: _ours(folder, shared | {"run": IMPORT, "axes": axes}), times=1)
+    peer = seconds(
+        lambda: two_at_a_time(lambda name: _build_and_run(folder, name, dockerfiles[name], IMPORT), list(dockerfiles)),
+        times=1,
+    )
+    return "Docker, first run, 6 pandas × numpy cells", ours, peer, "2× faster"

@@ -1,0 +1,20 @@
+"""Print the table of docs/performance.md from one run: `scripts/test -e benchmarks [-- NAME…]`."""
+
+import sys
+from importlib import import_module
+
+BENCHMARKS = ["local_peers", "docker_peers", "expand", "findings", "site_pages", "check_speed", "start_up"]
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(BENCHMARKS):
+        raise SystemExit(f"No benchmark {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
+    print("| Work | envdoctor | Peer | Peer ÷ envdoctor | Target |\n|---|--:|--:|--:|---|", flush=True)
+    for name in names or BENCHMARKS:
+        for work, ours, peer, target in import_module(name).rows():
+            against = f"{peer:.2f} s | {peer / ours:.2f}" if peer else " | "
+            print(f"| {work} | {ours:.2f} s | {against} | {target} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,46 @@
+"""Time commands, and refuse a time from a run that went wrong."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+# The work, envdoctor's seconds, a peer's seconds in the same run, and the target.
+Row = tuple[str, float, float | None, str]
+ENVDOCTOR = str(Path(sys.executable).with_name("envdoctor"))
+JOBS = 2
+
+
+def call(command: Sequence[object], folder: Path, *, allowed: Sequence[int] = (0,), **variables: object) -> int:
+    """Returns the command's peak memory in megabytes."""
+    env = os.environ | {name: str(value) for name, value in variables.items()}
+    with subprocess.Popen(
+        list(map(str, command)), cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in allowed:
+        raise SystemExit(f"{command} exited {process.returncode}:\n{output[-3000:].decode(errors='replace')}")
+    return usage.ru_maxrss >> 10
+
+
+def two_at_a_time(work: Callable[[object], object], items: Sequence[object]) -> None:
+    with ThreadPoolExecutor(JOBS) as pool:
+        list(pool.map(work, items))
+
+
+def seconds(work: Callable[[], object], *, before: Callable[[], object] = lambda: None, times: int = 3) -> float:
+    """The median."""
+    taken = []
+    for _ in range(times):
+        before()
+        started = time.perf_counter()
+        work()
+        taken.append(time.perf_counter() - started)
+    return statistics.median(taken)

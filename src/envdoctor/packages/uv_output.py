@@ -1,0 +1,30 @@
+"""What uv's messages mean."""
+
+import re
+
+from envdoctor.errors import BuildFailed, Setback, Uninstallable
+from envdoctor.evidence.output import first_error
+from envdoctor.packages.outages import setback_from
+
+PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
+FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
+
+
+def explain(output: str) -> Setback:
+    """Why uv failed."""
+    failed = FAILED_BUILD.search(output)
+    if failed and "No solution found" not in output:
+        name = failed[1].partition(" @ ")[0].rpartition("/")[2]
+        kind = BuildFailed if "file://" in failed[1] and not failed[1].endswith((".tar.gz", ".zip")) else Uninstallable
+        return setback_from(output, kind(f"{name} does not build: {first_error(output[failed.end() :])}"))
+    if reason := re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\Z)", output, re.DOTALL):
+        return setback_from(output, Uninstallable(_shortened(" ".join(reason[1].split()))))
+    refusal = re.search(
+        r"incompatible|not compatible|requires Python|Invalid wheel|wheel .*is invalid|Failed to (build|parse)", output
+    )
+    return setback_from(output, (Uninstallable if refusal else Setback)(f"uv: {first_error(output)}"))
+
+
+def _shortened(reason: str) -> str:
+    reason = reason.replace("we can conclude that your requirements are unsatisfiable", "there is no solution")
+    return reason if len(reason) <= 400 else f"{reason[:240]} … {reason[-150:]}"
