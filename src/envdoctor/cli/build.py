@@ -1,4 +1,5 @@
 import argparse
+from contextlib import suppress
 from pathlib import Path
 
 from envdoctor.cli.flags import add_flags, completes_paths
@@ -16,13 +17,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from msgspec.structs import replace
+
     from envdoctor.cli.outputs import write_extras
     from envdoctor.report.site import write_site
     from envdoctor.results.document import matrix_folders, read_results
 
     if not (folders := matrix_folders(args.site)):
         raise EnvdoctorError(f"{args.site} holds no results. Give the folder that a run had as --out.")
-    write_site(args.site, site_url=args.site_url)
-    write_extras(args, args.site, [read_results(folder) for folder in folders])
+    unreadable = write_site(args.site, site_url=args.site_url)
+    readable = []
+    for folder in folders:
+        with suppress(EnvdoctorError):
+            readable.append(replace(read_results(folder), name=folder.name))
+    write_extras(args, args.site, readable)
     print(f"Report: {args.site / 'index.html'}")
-    return 0
+    return EnvdoctorError.exit_code if unreadable else 0

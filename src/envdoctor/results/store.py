@@ -43,7 +43,11 @@ def locked(site: Path, name: str) -> Iterator["Store"]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.") from None
-        for leftover in (*folder.glob(f"{PARTIAL}*"), *folder.glob(f"runs/{PARTIAL}*")):
+        for leftover in (
+            *folder.glob(f"{PARTIAL}*"),
+            *folder.glob(f"runs/{PARTIAL}*"),
+            *folder.glob(f"logs/{PARTIAL}*"),
+        ):
             remove(leftover)
         yield Store(folder)
 
@@ -52,14 +56,17 @@ def latest(folder: Path) -> Results | None:
     """The stored state with the cells of a killed run, or the last whole run if results.json is damaged."""
     path = folder / RESULTS_FILE
     try:
-        results = decode(path.read_bytes(), path)
+        return _with_unfinished(decode(path.read_bytes(), path), folder)
     except (FileNotFoundError, DamagedResults):
         return last_run(folder)
+
+
+def _with_unfinished(results: Results, folder: Path) -> Results:
     if results.finished:
         return results
     finished = {}
     for entry in (folder / "unfinished").glob("*.json"):
-        with suppress(msgspec.DecodeError):
+        with suppress(ValueError, FileNotFoundError):
             cell = msgspec.json.decode(entry.read_bytes(), type=CellResult)
             finished[cell.id] = cell
     return with_cells(results, finished)
@@ -88,20 +95,45 @@ class Store:
         self._next_write = 0.0
 
     def read(self) -> Results | None:
+        """A damaged results.json is set aside, and the last whole run takes its place."""
         path = self.folder / RESULTS_FILE
         try:
-            results = decode(path.read_bytes(), path) if path.exists() else None
+            return _with_unfinished(decode(path.read_bytes(), path), self.folder)
+        except FileNotFoundError:
+            results = last_run(self.folder)
         except DamagedResults as damage:
-            aside = path.rename(path.with_name(f"{RESULTS_FILE}.damaged-{time.time_ns()}"))
-            log.warning("%s. It is kept as %s; the last whole run is used.", damage, aside.name)
-            results = None
-        return results if results and results.finished else latest(self.folder)
+            results = last_run(self.folder)
+            aside = path.with_name(f"{RESULTS_FILE}.damaged-{time.time_ns()}")
+            path.rename(aside)
+            instead = "the last whole run is used" if results else "no whole run is left"
+            log.warning("%s. It is kept as %s; %s.", damage, aside.name, instead)
+        if results:
+            write_whole(path, encode(results), durable=True)
+        return results
 
     def add_log(self, text: str) -> str:
         name = log_path(text)
         if not (self.folder / name).exists():
             write_whole(self.folder / name, text)
         return name
+
+    def copy_logs(self, cell: CellResult, origin: Path) -> None:
+        lapsed = cell.lapse.log if cell.lapse else None
+        for name in filter(None, (cell.dockerfile, lapsed, *(attempt.log for attempt in cell.attempts))):
+            # Results are somebody else's data, and a link among them could get any file of this machine published.
+            inside = (origin / name).resolve() == origin.resolve() / name
+            if inside and (origin / name).is_file() and not (self.folder / name).exists():
+                write_whole(self.folder / name, (origin / name).read_bytes())
+
+    def adopt_history(self, origin: Path, *, before: str) -> None:
+        """Take over another folder's runs, but for its shards and its latest run."""
+        for path in run_files(origin)[:-1]:
+            with suppress(DamagedResults):
+                run = decode(path.read_bytes(), path)
+                if run.started <= before and not run.shard:
+                    for cell in run.cells:
+                        self.copy_logs(cell, origin)
+                    write_whole(self.folder / "runs" / path.name, encode(replace(run, name=self.folder.name)))
 
     def read_log(self, name: str | None) -> str:
         path = self.folder / (name or "")

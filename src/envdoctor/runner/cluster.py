@@ -2,27 +2,29 @@
 
 import logging
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import msgspec
 
-from envdoctor.engines.choose import opened
-from envdoctor.engines.making import Supplies
 from envdoctor.errors import EnvdoctorError, Setback, Unavailable
-from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.inputs import Inputs
 from envdoctor.results.model import Host
-from envdoctor.runner.measure import Measured, Task, as_setback, measure, not_measured, prepared
+from envdoctor.runner.measure import Measured, Task, as_setback, not_measured
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.pool import TICK, by_environment
+from envdoctor.runner.worker import Parcel, host_here, kind_of, measure_parcel
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 20
 _SECONDS_WITHOUT_WORKERS = 60
+_SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_TO_FETCH = 10
 
 
 @contextmanager
@@ -47,29 +49,37 @@ class Cluster:
         self._options = RunOptions(
             engine=options.engine, refresh=options.refresh, no_download=options.settings.no_download
         )
-        self._inputs = inputs
+        self._pack = cache(inputs.pack)
         try:
             client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
-            hosts: dict[str, Host] = client.run(_host, self._options)
+            answers: dict[str, Host | Exception] = client.run(host_here, self._options, on_error="return")
         except Exception as error:
             raise Unavailable(f"The cluster's workers cannot run envdoctor: {error}") from None
-        # One grid must not mix platforms.
-        [(platform, _)] = Counter((host.os, host.arch) for host in hosts.values()).most_common(1)
-        alike = [worker for worker, host in hosts.items() if (host.os, host.arch) == platform]
+        hosts = {worker: host for worker, host in answers.items() if isinstance(host, Host)}
+        if not hosts:
+            raise Unavailable(f"The cluster's workers cannot run envdoctor: {next(iter(answers.values()), 'all left')}")
+        # One grid must not mix platforms, nor depend on which worker got a cell.
+        [(kind, _)] = Counter(sorted(map(kind_of, hosts.values()))).most_common(1)
+        alike = [worker for worker, host in hosts.items() if kind_of(host) == kind]
         self.host = hosts[alike[0]]
-        self._workers = alike if len(alike) < len(hosts) else None
-        if self._workers:
-            log.warning("Using only the %d workers on %s.", len(alike), "/".join(platform))
+        self._workers = alike if len(alike) < len(answers) else None
+        for worker in sorted(answers.keys() - alike):
+            reason = f"it is {kind_of(hosts[worker])}, not {kind}" if worker in hosts else answers[worker]
+            log.warning("The worker %s is not used: %s", worker, reason)
 
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measured | None]:
         waiting = {self._submit(group): group for group in by_environment(tasks)}
-        deserted = 0.0
+        asked = manned = time.monotonic()
         try:
             while waiting and not stop.wait(TICK):
                 for future in [future for future in waiting if future.done()]:
-                    yield from _outcome_of(future, waiting.pop(future))
-                deserted = 0 if self._has_workers() else deserted + TICK
-                if deserted > _SECONDS_WITHOUT_WORKERS:
+                    if measured := _outcome_of(future, waiting[future]):
+                        del waiting[future]
+                        yield from measured
+                if waiting and time.monotonic() - asked > _SECONDS_BETWEEN_ROLL_CALLS:
+                    asked = time.monotonic()
+                    manned = asked if self._has_workers() else manned
+                if asked - manned > _SECONDS_WITHOUT_WORKERS:
                     gone = Unavailable("the cluster has no workers left")
                     yield from (not_measured(task, gone) for group in waiting.values() for task in group)
                     return
@@ -84,31 +94,17 @@ class Cluster:
         return False
 
     def _submit(self, group: list[Task]) -> Any:
-        files = {file: self._inputs.pack(file) for task in group for file in task.cell.recipe.local_files}
-        parcel = msgspec.msgpack.encode((group, list(files.items())))
-        return self._client.submit(_measure_environment, parcel, self._options, pure=False, workers=self._workers)
+        files = {file: self._pack(file) for task in group for file in task.cell.recipe.local_files}
+        parcel = msgspec.msgpack.encode(Parcel(group, list(files.items()), kind_of(self.host)))
+        return self._client.submit(measure_parcel, parcel, self._options, pure=False, workers=self._workers)
 
 
 def _outcome_of(future: Any, group: list[Task]) -> list[Measured]:
+    """Nothing yet, if the worker died between finishing and handing over: another one then starts again."""
     try:
-        return msgspec.msgpack.decode(future.result(), type=list[Measured])
+        return msgspec.msgpack.decode(future.result(timeout=_SECONDS_TO_FETCH), type=list[Measured])
     except Exception as error:
-        setback = (
-            error if isinstance(error, Setback) else Setback(f"the cluster lost this cell: {as_setback(error).summary}")
-        )
-        return [not_measured(task, setback) for task in group]
-
-
-def _host(options: RunOptions) -> Host:
-    with opened(options.engine, Supplies.of(options.settings)) as engine:
-        return engine.host
-
-
-def _measure_environment(parcel: bytes, options: RunOptions) -> bytes:
-    tasks, files = msgspec.msgpack.decode(parcel, type=tuple[list[Task], list[tuple[FileRef, bytes]]])
-    supplies = Supplies.of(options.settings)
-    with opened(options.engine, supplies) as engine:
-        for file, packed in files:
-            supplies.inputs.unpack(file, packed)
-        environment = prepared(engine, supplies.inputs, tasks, lambda _: None)
-        return msgspec.msgpack.encode([measure(engine, supplies.inputs, environment, task) for task in tasks])
+        if isinstance(error, TimeoutError) and future.status != "error":
+            return []
+        lost = Setback(f"the cluster lost this cell: {as_setback(error).summary}")
+        return [not_measured(task, error if isinstance(error, Setback) else lost) for task in group]

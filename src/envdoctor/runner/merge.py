@@ -1,132 +1,110 @@
 """`report merge`: shards, or runs from several machines, as one run."""
 
+import logging
+from collections import defaultdict
+from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.disk import write_whole
+from envdoctor.analysis.explain import explain
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.selectors import matches
+from envdoctor.matrix.scalars import folder_name
+from envdoctor.report.plain_text import counted
 from envdoctor.report.site import write_site
-from envdoctor.results.document import RESULTS_FILE, matrix_folders, read_results
+from envdoctor.results.document import run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, latest, locked
 from envdoctor.runner import state
+from envdoctor.runner.joining import fresh_cells, joined
+from envdoctor.runner.parts import Part, only_carried_along, parts_in, shard_gaps, without_leftovers
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Merged:
-    """`gaps` says in sentences what is missing from it."""
+    """`cells` are those of each matrix that the parts were about, and `gaps` says in sentences what is missing."""
 
-    results: Results
+    matrices: list[Results]
+    cells: list[list[CellResult]]
     gaps: list[str]
 
 
-@dataclass(frozen=True)
-class _Part:
-    results: Results
-    folder: Path
-
-
-def merge(sources: list[Path], site: Path, *, keep: int | None = None, site_url: str | None = None) -> list[Merged]:
-    groups: dict[tuple[str, str], list[_Part]] = {}
-    for part in (part for source in sources for part in _parts_in(source)):
-        groups.setdefault((part.results.name, f"{part.results.host.os}-{part.results.host.arch}"), []).append(part)
-    merged = []
-    for (name, platform), parts in groups.items():
-        # The first platform to arrive has the plain name, and each other one a folder of its own.
-        there = latest(site / name)
-        name = name if there is None or state.same_platform(there.host, parts[0].results.host) else f"{name}@{platform}"
-        with locked(site, name) as store:
-            earlier = state.recovered(store)
-            parts.sort(key=lambda part: part.results.started)
-            results, gaps = _joined(parts, earlier, store)
-            merged.append(Merged(state.concluded(store, replace(results, name=name), earlier), gaps))
-            if keep:
-                store.prune(keep)
-    write_site(site, site_url=site_url)
-    return merged
-
-
-def _parts_in(source: Path) -> list[_Part]:
-    folders = [source] if (source / RESULTS_FILE).is_file() else matrix_folders(source)
-    if not folders:
-        raise EnvdoctorError(f"{source} holds no results. Give the folder that a run had as --out.")
-    return [_Part(latest(folder) or read_results(folder), folder) for folder in folders]
-
-
-def _joined(parts: list[_Part], earlier: Results | None, store: Store) -> tuple[Results, list[str]]:
-    """The newest part says what the grid is, and each cell is its newest try."""
-    newest = parts[-1].results
-    grid = {name: frozenset(values) for name, values in newest.axes.items()}
-    excluded = [{name: frozenset(values) for name, values in entry.items()} for entry in newest.excluded]
-    listed = {*(cell.id for cell in newest.cells), *newest.pending, *(newest.shard.grid if newest.shard else ())}
-    tries = [(cell, earlier, store.folder) for cell in earlier.cells] if earlier else []
-    tries += [(cell, part.results, part.folder) for part in parts for cell in part.results.cells]
-    cells: dict[str, CellResult] = {}
-    for cell, origin, folder in sorted(tries, key=lambda entry: _tried(entry[0])):
-        if cell.id in listed or (
-            matches(grid, cell.values) and not any(matches(entry, cell.values) for entry in excluded)
-        ):
-            _copy_logs(cell, folder, store)
-            cells[cell.id] = state.over(cells.get(cell.id), _under(newest, origin, cell))
-    fresh = {cell.id for part in parts for cell in part.results.cells if _tried(cell) >= part.results.started}
-    wanted = newest.shard.grid if newest.shard else [name for part in parts for name in part.results.pending]
-    # A shard that ran on top of stored results carries other shards' cells along; those are not tonight's.
-    complete = not _shard_gaps(parts) and not any(part.results.pending for part in parts)
-    pending = [name for name in dict.fromkeys(wanted) if name not in (cells if complete else fresh)]
-    files = {
-        digest: text
-        for origin in (earlier, *(part.results for part in parts))
-        if origin
-        for digest, text in origin.files.items()
+def merge(
+    sources: list[Path],
+    site: Path,
+    *,
+    planned: Collection[str] = (),
+    keep: int | None = None,
+    site_url: str | None = None,
+) -> Merged:
+    """`planned` names the matrices that the parts were to run."""
+    found = {source: parts_in(source) for source in sources}
+    gaps = [f"{source} holds no results." for source, parts in found.items() if not parts]
+    if len(gaps) == len(found):
+        raise EnvdoctorError(f"{' '.join(gaps)} Give the folder that a run had as --out.")
+    groups = _by_folder([part for parts in found.values() for part in parts], site)
+    news = {
+        name: own
+        for name, parts in groups.items()
+        if (own := [part for part in parts if not only_carried_along(part, site / name)])
     }
-    named = {file.digest for cell in cells.values() if cell.recipe for file in cell.recipe.local_files}
-    results = replace(
-        newest,
-        started=parts[0].results.started,
-        cells=state.in_grid_order(cells.values(), newest.axes),
-        pending=pending,
-        shard=None,
-        files={digest: text for digest, text in files.items() if digest in named},
-    )
-    return results, _shard_gaps(parts) + ([f"{len(pending)} cells were not run."] if pending else [])
+    ran = {parts[0].matrix for parts in news.values()}
+    gaps += [f"{name}: no part has run it." for name in planned if name not in ran]
+    for name in sorted(groups.keys() - news.keys()):
+        log.info("%s: the parts hold nothing new.", name)
+    matrices, cells = [], []
+    with ExitStack() as locks:
+        stores = {name: locks.enter_context(locked(site, name)) for name in news or groups}
+        for name, parts in (news or groups).items():
+            one = _merge_matrix(parts, stores[name])
+            matrices += one.matrices
+            cells += one.cells
+            gaps += [f"{name}: {gap}" for gap in one.gaps]
+            if keep:
+                stores[name].prune(keep)
+    write_site(site, site_url=site_url)
+    return Merged(matrices, cells, gaps)
 
 
-def _tried(cell: CellResult) -> str:
-    return cell.lapse.at if cell.lapse else cell.measured
+def _by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
+    """The first platform to arrive has the plain name, and each other one a folder of its own."""
+    owners: dict[str, str] = {}
+    groups = defaultdict(list)
+    for part in parts:
+        if part.matrix not in owners:
+            there = latest(site / part.matrix)
+            owners[part.matrix] = (Part(there, site) if there else part).platform
+        try:
+            name = folder_name(
+                part.matrix if owners[part.matrix] == part.platform else f"{part.matrix}@{part.platform}"
+            )
+        except ValueError as error:
+            raise EnvdoctorError(f"{part.folder}: {error}") from None
+        groups[name].append(part)
+    return {name: sorted(group, key=lambda part: part.results.started) for name, group in groups.items()}
 
 
-def _under(newest: Results, origin: Results, cell: CellResult) -> CellResult:
-    """Point the cell at the same expectation in the merged document."""
-    expectation = origin.expectations[cell.expectation :][:1] if cell.expectation is not None else []
-    if newest.expectations == origin.expectations or not expectation:
-        return cell
-    return replace(
-        cell, expectation=newest.expectations.index(expectation[0]) if expectation[0] in newest.expectations else None
-    )
-
-
-def _shard_gaps(parts: list[_Part]) -> list[str]:
-    shards = [part.results.shard for part in parts if part.results.shard]
-    if not shards:
-        return []
-    newest = shards[-1]
-    present = {shard.index for shard in shards if shard.count == newest.count}
-    gaps = [
-        f"Shard {index}/{newest.count} is missing."
-        for index in range(1, min(newest.count, 1000) + 1)
-        if index not in present
-    ]
-    if any(shard.grid != newest.grid for shard in shards):
-        gaps.append("The shards had different cells. Give each the same matrix and the same --discovered.")
-    return gaps
-
-
-def _copy_logs(cell: CellResult, folder: Path, store: Store) -> None:
-    for name in filter(
-        None, (cell.dockerfile, cell.lapse.log if cell.lapse else None, *(attempt.log for attempt in cell.attempts))
+def _merge_matrix(parts: list[Part], store: Store) -> Merged:
+    if not run_files(store.folder):
+        store.adopt_history(parts[-1].folder, before=parts[0].results.started)
+    stored = state.recovered(store)
+    parts = without_leftovers(parts, stored)
+    results = replace(joined(parts, stored, store), name=store.folder.name)
+    # Merging the same parts again must not bury their changes under a run in which nothing changed.
+    if (
+        stored
+        and stored.finished
+        and explain(replace(results, finished=stored.finished, changes=stored.changes)) == stored
     ):
-        if (folder / name).is_file() and not (store.folder / name).exists():
-            write_whole(store.folder / name, (folder / name).read_bytes())
+        results = stored
+    else:
+        results = state.concluded(store, results, stored)
+    gaps = shard_gaps(parts)
+    if results.pending:
+        gaps.append(f"Not run: {counted(len(results.pending), 'cell')}. `matrix run --resume` runs what is missing.")
+    about = fresh_cells(parts).union(*(part.results.shard.grid for part in parts if part.results.shard))
+    return Merged([results], [[cell for cell in results.cells if cell.id in about or not about]], gaps)

@@ -54,7 +54,7 @@ def with_discoveries(matrix: Matrix, options: RunOptions) -> Matrix:
             last = _grouped(
                 {axis: {v: info.group for v, info in about.values.items()} for axis, about in stored.axis_info.items()}
             )
-    fixed = _expanded_earlier(Path(options.discovered), matrix.name) if options.discovered else None
+    fixed = _expanded_earlier(Path(options.discovered), matrix) if options.discovered else None
     return discover(matrix, options.settings, fixed=fixed, last=last)
 
 
@@ -92,13 +92,28 @@ def _grouped(groups: dict[str, dict[str, str | None]]) -> Discovered:
     return found
 
 
-def _expanded_earlier(path: Path, name: str) -> Discovered:
-    """`path` is the output of `matrix expand --json`, or a folder with one such file for each matrix."""
-    path = path / f"{name}.json" if path.is_dir() else path
-    try:
-        expansion = msgspec.json.decode(text_of(path.read_bytes()), type=_Expansion)
-    except (OSError, msgspec.DecodeError) as error:
-        raise EnvdoctorError(f"--discovered wants the output of `matrix expand --json`; {path}: {error}") from None
-    if expansion.name != name:
-        raise EnvdoctorError(f'{path} is the expansion of "{expansion.name}", not of "{name}".')
-    return expansion.discovered
+def expansions_in(path: Path) -> dict[str, Discovered | str]:
+    """By matrix, from one output of `matrix expand --json` or a folder of them. For a bad file: what is wrong."""
+    found: dict[str, Discovered | str] = {}
+    for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
+        try:
+            expansion = msgspec.json.decode(text_of(file.read_bytes()), type=_Expansion)
+            found[expansion.name] = expansion.discovered
+        except OSError as error:
+            raise EnvdoctorError(f"Cannot read {file}: {error.strerror}.") from None
+        except (ValueError, RecursionError) as error:
+            found.setdefault(file.stem, f"{file} is not the output of `matrix expand --json`: {error}.")
+    return found
+
+
+def _expanded_earlier(path: Path, matrix: Matrix) -> Discovered:
+    found = expansions_in(path)
+    lists = found.get(matrix.name)
+    if not isinstance(lists, dict):
+        faults = [fault for fault in found.values() if isinstance(fault, str)]
+        raise EnvdoctorError(" ".join([f'{path} holds no expansion of "{matrix.name}".', *faults]))
+    for axis in matrix.axes.values():
+        for name, value in axis.values.items():
+            if value.discovery and not lists.get(axis.name, {}).get(name):
+                raise EnvdoctorError(f'{path} lists no versions for "{axis.name}". Expand {matrix.path} again.')
+    return lists

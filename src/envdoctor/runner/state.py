@@ -1,28 +1,30 @@
 """How a run's cells join the results that were there before."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from envdoctor import clock
-from envdoctor.analysis.changes import changes_between
 from envdoctor.analysis.explain import explain
 from envdoctor.errors import EnvdoctorError
 from envdoctor.evidence.expect import as_expected
 from envdoctor.evidence.observed import Judgement
 from envdoctor.matrix.expand import expand
-from envdoctor.matrix.model import Cell, Matrix
+from envdoctor.matrix.model import Cell, Expectation, Matrix
 from envdoctor.matrix.selectors import known_values, matches, resolve
 from envdoctor.patterns import SlowPattern
 from envdoctor.results.model import CellResult, Host, Lapse, Results
 from envdoctor.results.store import Store, last_run
+from envdoctor.runner.baseline import changes_since
 from envdoctor.runner.measure import publishable
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
 
 log = logging.getLogger(__name__)
+
+_SLOW_EXPECT = "In expect, "
 
 
 def recovered(store: Store) -> Results | None:
@@ -36,8 +38,9 @@ def recovered(store: Store) -> Results | None:
 
 
 def concluded(store: Store, results: Results, before: Results | None) -> Results:
-    results = explain(replace(results, finished=clock.stamp(clock.now())))
-    results = replace(results, changes=changes_between(before, results))
+    cells = in_grid_order(results.cells, results.axes)
+    results = explain(replace(results, cells=cells, finished=clock.stamp(clock.now())))
+    results = replace(results, changes=changes_since(before, results, store.folder))
     store.finish(results)
     return results
 
@@ -57,7 +60,7 @@ def carried_over(earlier: Results | None, plan: Plan, host: Host) -> dict[str, C
     if any(cell.id not in grid for cell in earlier.cells):
         grid = _whole_grid(plan.matrix, earlier) | grid
     return {
-        old.id: replace(old, fixes=[], outdated=bool(cell and old.recipe != publishable(cell.recipe)))
+        old.id: replace(old, fixes=[], outdated=old.recipe != publishable(cell.recipe) if cell else old.outdated)
         for old in earlier.cells
         if old.id in grid
         for cell in [grid[old.id]]
@@ -91,27 +94,32 @@ def over(old: CellResult | None, new: CellResult) -> CellResult:
     """A try that learned nothing never erases a measurement."""
     if new.outcome.measured or old is None or not old.outcome.measured:
         return new
-    return replace(
-        old, lapse=Lapse(new.outcome, new.summary, new.measured, new.attempts[-1].log if new.attempts else None)
-    )
+    lapse = Lapse(new.outcome, new.summary, new.measured, new.attempts[-1].log if new.attempts else None)
+    return replace(old, lapse=lapse, outdated=old.recipe != new.recipe)
 
 
 def expecter(matrix: Matrix, store: Store) -> Callable[[CellResult], CellResult]:
     """Judges a cell, whenever it was measured, by what the matrix expects now."""
     selectors = resolve(matrix, [when for when, _ in matrix.expect])
+    expectations = [expectation for _, expectation in matrix.expect]
 
-    def judged(cell: CellResult) -> CellResult:
+    def by_first_match(cell: CellResult) -> CellResult:
         index = next((index for index, selector in enumerate(selectors) if matches(selector, cell.values)), None)
-        expectation = None if index is None else matrix.expect[index][1]
-        worst = next((attempt for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
-        output = store.read_log(worst.log) if worst and expectation and expectation.output else ""
-        judgement = Judgement(**{name: getattr(cell, name) for name in Judgement.__struct_fields__})
-        try:
-            return replace(cell, expectation=index, expected=as_expected(judgement, output, expectation))
-        except SlowPattern as slow:
-            return replace(cell, expectation=index, expected=False, caveats=[*cell.caveats, f"In expect, {slow}."])
+        return judged(cell, index, expectations, store)
 
-    return judged
+    return by_first_match
+
+
+def judged(cell: CellResult, index: int | None, expectations: Sequence[Expectation], store: Store) -> CellResult:
+    expectation = None if index is None else expectations[index]
+    worst = next((attempt for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
+    output = store.read_log(worst.log) if worst and expectation and expectation.output else ""
+    judgement = Judgement(**{name: getattr(cell, name) for name in Judgement.__struct_fields__})
+    caveats = [caveat for caveat in cell.caveats if not caveat.startswith(_SLOW_EXPECT)]
+    try:
+        return replace(cell, expectation=index, expected=as_expected(judgement, output, expectation), caveats=caveats)
+    except SlowPattern as slow:
+        return replace(cell, expectation=index, expected=False, caveats=[*caveats, f"{_SLOW_EXPECT}{slow}."])
 
 
 def _measurements(results: Results) -> dict[str, object]:

@@ -1,0 +1,76 @@
+"""The parts of a merge: finding them, and telling which are missing or left over from another night."""
+
+import logging
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from envdoctor.results.document import RESULTS_FILE, matrix_folders, read_results, run_files
+from envdoctor.results.model import Results
+from envdoctor.results.store import latest
+
+log = logging.getLogger(__name__)
+
+# Longer than the wait before a failed shard is tried again, and shorter than that between two nights.
+_ONE_SITTING = timedelta(hours=12)
+_MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Part:
+    results: Results
+    folder: Path
+
+    @property
+    def platform(self) -> str:
+        return f"{self.results.host.os}-{self.results.host.arch}"
+
+    @property
+    def matrix(self) -> str:
+        return self.results.name.removesuffix(f"@{self.platform}")
+
+
+def parts_in(source: Path) -> list[Part]:
+    """`source` is a site's root, or one matrix's folder."""
+    folders = [source] if (source / RESULTS_FILE).is_file() else matrix_folders(source)
+    return [Part(latest(folder) or read_results(folder), folder) for folder in folders]
+
+
+def only_carried_along(part: Part, target: Path) -> bool:
+    """A shard that starts from the site has every matrix in its folder, even those that it never got to run."""
+    if part.results.shard or not part.results.finished:
+        return False
+    return any(
+        (target / "runs" / run.name).is_file() and (target / "runs" / run.name).read_bytes() == run.read_bytes()
+        for run in run_files(part.folder)[-1:]
+    )
+
+
+def without_leftovers(parts: list[Part], stored: Results | None) -> list[Part]:
+    """A shard that did not run tonight must not be stood in for by the folder that it wrote last night."""
+    if stored is None or stored.finished is None:
+        return parts
+    tonight = datetime.fromisoformat(max(part.results.started for part in parts)) - _ONE_SITTING
+    current = []
+    for part in parts:
+        ended = part.results.finished or part.results.started
+        if part.results.shard and ended <= stored.finished and datetime.fromisoformat(ended) < tonight:
+            log.warning("%s is left over from %s, and is not used.", part.folder, ended[:10])
+        else:
+            current.append(part)
+    return current
+
+
+def shard_gaps(parts: list[Part]) -> list[str]:
+    """`parts` are oldest first."""
+    shards = [part.results.shard for part in parts if part.results.shard]
+    if not shards:
+        return []
+    count = shards[-1].count
+    missing = sorted(set(range(1, count + 1)) - {shard.index for shard in shards if shard.count == count})
+    gaps = [f"Shard {index}/{count} is missing." for index in missing[:_MOST_NAMED]]
+    if len(missing) > _MOST_NAMED:
+        gaps.append(f"{len(missing) - _MOST_NAMED:,} more shards are missing.")
+    if any(shard.grid != shards[-1].grid for shard in shards):
+        gaps.append("The shards had different cells. Give each the same matrix and the same --discovered.")
+    return gaps
