@@ -17,7 +17,7 @@ from envdoctor.matrix.requirements import name_of
 from envdoctor.packages.answers import Answers
 from envdoctor.packages.pip_settings import Indexes, as_url, read_indexes
 from envdoctor.packages.secrets import note_url, without_credentials
-from envdoctor.packages.uv_output import FAILED_BUILD, PLANNED, explain
+from envdoctor.packages.uv_output import FAILED_BUILD, NOT_FOUND, PLANNED, explain
 
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =](\S+)")
 _MOST_FILES_COMPILED = 300
@@ -130,10 +130,9 @@ class Pip:
     def _resolve(self, run: Callable[[Command], Observed], refresh: bool) -> Resolution:
         named, local = list(self._spec.pip.named), list(self._spec.pip.local)
         late: list[str] = []
+        first = next((name_of(item) for item in named if "://" not in item), "pip")
         if sum(not url.startswith("file:") for url in self.indexes.all) > 1:
-            from envdoctor.packages.pip_index import require_answers
-
-            require_answers(self.indexes, next((name_of(item) for item in named if "://" not in item), "pip"))
+            self._require_answers(first)
         planned: list[str] = []
         while named or local:
             words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
@@ -151,6 +150,8 @@ class Pip:
                 late += culprits
                 named = [item for item in named if item not in culprits]
             else:
+                for missing in NOT_FOUND.findall(observed.output)[:1]:
+                    self._require_answers(name_of(missing))
                 raise setback
         is_local = re.compile("|".join(["$^", *(str(package.file.digest) for package in local)])).search
         return Resolution(
@@ -159,6 +160,11 @@ class Pip:
             local_names=tuple(name_of(pin) for pin in planned if is_local(pin)),
             local_unresolved=len(local) < len(self._spec.pip.local),
         )
+
+    def _require_answers(self, project: str) -> None:
+        from envdoctor.packages.pip_index import require_answers
+
+        require_answers(self.indexes, project)
 
     def _with_login(self, pin: str) -> str:
         typed = (url for item in self._spec.pip.named for url in re.findall(r"[\w+]+://[^/\s]*@[^/\s]*", item))

@@ -39,7 +39,7 @@ def releases(indexes: Indexes, project: str) -> dict[str, bool]:
 
 
 def require_answers(indexes: Indexes, project: str) -> None:
-    """uv passes over an index that says 401 or 403 if another has the project, and would install the wrong build."""
+    """When it looks in every index, uv takes a 401 or 403 for "no such project", and does not mention it."""
     for index in indexes.all:
         if not index.startswith("file:"):
             _page(index, project, "*/*")

@@ -7,6 +7,7 @@ from envdoctor.evidence.output import first_error
 from envdoctor.packages.outages import setback_from
 
 PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
+NOT_FOUND = re.compile(r"(\S+)\s+was\s+not\s+found\s+in\s+the")
 FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
 
 
