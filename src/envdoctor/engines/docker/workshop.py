@@ -35,7 +35,7 @@ class Workshop:
         """Run a script with the image's own variables and no others."""
         limits = {"network_mode": "none", "binds": [f"{self._tools_volume}:{tools.MOUNT}:ro"], "auto_remove": True}
         with self._containers.created(image, tools.SUPERVISOR, limits=limits) as container:
-            return self._ask(container, script, _variables_of(self._config(image)), "/")
+            return self._ask(container, script, _variables_of(self._config(image)), "/", progress=False)
 
     def run(
         self,
@@ -76,8 +76,10 @@ class Workshop:
             observed = self._ask(container, script, variables, config.get("WorkingDir") or "/")
             return observed, self._commit(container, config) if keep and not observed.exit else None
 
-    def _ask(self, container: str, script: str, variables: dict[str, str], folder: str) -> Observed:
-        step: Step = {"script": script, "timeout": self._job.seconds_left, "progress": True}
+    def _ask(
+        self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
+    ) -> Observed:
+        step: Step = {"script": script, "timeout": self._job.seconds_left, "progress": progress}
         request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder)
         [observed] = self._containers.ask(container, request, lambda line: self._job.progress(f"  {line}"))
         return self._job.spend(observed)

@@ -164,7 +164,7 @@ class PrefixMaker:
         self, script: str, variables: dict[str, str], files: dict[str, str] | None = None, cwd: Path | None = None
     ) -> Observed:
         request = Request(
-            steps=[{"script": script, "timeout": self._job.seconds_left, "progress": True}],
+            steps=[{"script": script, "timeout": self._job.seconds_left, "progress": script != inventory.SCRIPT}],
             env=variables,
             scratch=tempfile.gettempdir(),
             files=files or {},
