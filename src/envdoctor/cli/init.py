@@ -7,7 +7,7 @@ from pathlib import Path
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.description = "Write a starter matrix for a repro, from the packages it imports as installed here."
-    parser.epilog = "example: envdoctor matrix init repro.py --python .venv/bin/python"
+    parser.epilog = "example:\n  envdoctor matrix init repro.py --python .venv/bin/python"
     parser.add_argument("script", type=Path, metavar="SCRIPT", help="a Python, shell, C or C++ file; it is not run")
     parser.add_argument("--python", metavar="PATH", help="whose packages to read (default: the python on PATH)")
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write (default: beside SCRIPT, as .yaml)")

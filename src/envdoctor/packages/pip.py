@@ -22,11 +22,12 @@ from envdoctor.packages.uv_output import FAILED_BUILD, NOT_FOUND, PLANNED, expla
 _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =](\S+)")
 _MOST_FILES_COMPILED = 300
 
-# uv revalidates even a cached wheel unless it is offline. Its wheels built from source are cached by the variables in
-# its settings, so naming the toolchain there keeps one compiler's build out of another compiler's cell.
+# Offline, uv installs what it has cached without asking the index again. It caches a wheel built from source by the
+# build variables in its settings, so naming the toolchain there keeps one compiler's build out of another's cell.
 _PRELUDE = """\
 export UV_CONFIG_FILE="$TMPDIR/uv.toml"
 printf %s "$UV_SETTINGS" > "$UV_CONFIG_FILE"
+unset UV_SETTINGS UV_DEFAULT_INDEX UV_INDEX
 uv() {
   "$UV" --offline "$@" > "$TMPDIR/offline" 2>&1 && return
   if grep -qiE 'offline|connectivity is disabled|network was disabled|in the cache' "$TMPDIR/offline"
@@ -183,7 +184,7 @@ class Pip:
             for name in sorted(names)
         )
         variables = {
-            "UV_SETTINGS": "".join(tables),
+            "UV_SETTINGS": self.indexes.uv_tables() + "".join(tables),
             "UV_NO_PROGRESS": "1",
             "UV_NO_WRAP": "1",
             "UV_PYTHON_DOWNLOADS": "never",

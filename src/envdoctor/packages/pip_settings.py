@@ -1,6 +1,7 @@
 """The user's index settings, as pip and uv read them. uv reads none of pip's, and a container has neither's."""
 
 import configparser
+import json
 import netrc
 import os
 import re
@@ -47,8 +48,16 @@ class Indexes:
         )
         return replace(self, extra=extra, find_links=links)
 
+    def uv_tables(self) -> str:
+        """The indexes for uv.toml. Without the cache rule, a plain file server is asked for a wheel at every resolve."""
+        return "".join(
+            f"[[index]]\nurl = {json.dumps(url, ensure_ascii=False)}\ndefault = {json.dumps(url == self.default)}\n"
+            'cache-control = { files = "max-age=31536000, immutable" }\n'
+            for url in dict.fromkeys(self.all)
+        )
+
     def variables(self) -> dict[str, str]:
-        """For uv, and for a pip that `setup` calls."""
+        """For whichever of uv and pip a build calls."""
         found = {
             "UV_DEFAULT_INDEX": self.default or "",
             "UV_INDEX": " ".join(self.extra),

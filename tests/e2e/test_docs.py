@@ -1,0 +1,48 @@
+"""The docs' examples, run as they are written."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_tutorial(user):
+    codes = []
+    for language, text in blocks("docs/tutorial.md"):
+        if language == "console":
+            command, *shown = text.splitlines()
+            done = user(*shlex.split(command)[2:])
+            codes.append(done.code)
+            assert [line for line in shown if line not in done.out] == [], done.out + done.err
+        else:
+            with (user.folder / {"python": "repro.py", "yaml": "remainder.yaml"}[language]).open("a") as file:
+                file.write(text)
+    assert codes == [1, 0, 0, 0, 1]
+
+
+def test_the_readmes_matrix(user):
+    [matrix] = [text for language, text in blocks("README.md") if language == "yaml"]
+    [finding] = user.run(matrix).json["findings"]
+    assert finding["text"] in (ROOT / "README.md").read_text()
+
+
+def test_the_api_example(user):
+    [code] = [text for language, text in blocks("docs/commands.md") if language == "python"]
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=user.folder, text=True)
+    assert printed.startswith("Fails when markupsafe is ≥ 2.1.0")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
