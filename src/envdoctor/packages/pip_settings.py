@@ -49,7 +49,7 @@ class Indexes:
         return replace(self, extra=extra, find_links=links)
 
     def uv_tables(self) -> str:
-        """The indexes for uv.toml. Without the cache rule, a plain file server is asked for a wheel at every resolve."""
+        """For uv.toml. Without the cache rule, a plain file server is asked for a wheel at every resolve."""
         return "".join(
             f"[[index]]\nurl = {json.dumps(url, ensure_ascii=False)}\ndefault = {json.dumps(url == self.default)}\n"
             'cache-control = { files = "max-age=31536000, immutable" }\n'
