@@ -1,0 +1,134 @@
+import itertools
+import random
+import shutil
+import signal
+import sys
+import time
+import uuid
+
+import docker
+import psutil
+import pytest
+
+from tests.faults.runs import Run, assert_nothing_runs, containers_of, outcomes, processes_of, stored
+from tests.support.command import wait_until
+
+each_signal = pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
+
+GRID = """
+setup: 'echo -n first >>halves; sleep 0.2; echo second >>halves # {{ build }} TOKEN'
+build: test "$(cat "$ENVDOCTOR_SOURCES/halves")" = firstsecond
+axes:
+  build: [a, b]
+  how:
+    values:
+      pass: {run: setsid sleep 600 & sleep 0.2}
+      fail: {run: sleep 0.1; exit 4}
+      crash: {run: "bash -c 'sleep 0.1; kill -SEGV $$' || true"}
+"""
+TRUTH = {f"build={build},how={how}": how for build in "ab" for how in ("pass", "fail", "crash")}
+
+# Runs a script, and is killed just before its Nth change to the files under reports/.
+KILLED_AT_WRITE = """
+import itertools, os, runpy, sys
+writes, fatal = itertools.count(1), int(sys.argv[1])
+def audit(event, arguments):
+    if event == "os.rename" and "reports/" in str(arguments[1]) and next(writes) == fatal:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(audit)
+del sys.argv[:2]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+@each_signal
+def test_at_random_moments(anywhere, client, number):
+    anywhere.write("m.yaml", GRID.replace("TOKEN", uuid.uuid4().hex))
+    chance, folder, runs, before = random.Random(number), anywhere.folder / "reports/m", [], {}
+    for lines in (1, 2, 4, 2, 3):
+        runs.append(run := Run(anywhere, "--resume", "--jobs", 2))
+        run.wait_for(lambda run=run, lines=lines: len(run.lines) >= lines)
+        time.sleep(chance.uniform(0, 0.3))
+        run.signal(number)
+        # Once all is stored, the run may be over, or Python may have given up its handler.
+        assert run.finish().code in ({130, 1, -number} if outcomes(folder) == TRUTH else {130, -signal.SIGKILL})
+        assert_nothing_runs(run, client)
+        now = stored(folder)
+        assert run.announced.items() <= outcomes(folder).items() <= TRUTH.items()
+        assert not any(cell.flaky for cell in now.values())
+        assert all(
+            (now[name].measured, now[name].attempts) == (old.measured, old.attempts) for name, old in before.items()
+        )
+        before = now
+    last = Run(anywhere, "--resume")
+    assert last.finish().outcomes == TRUTH
+    assert last.announced.keys() == TRUTH.keys() - before.keys()
+    if client:
+        wait_until(lambda: not any(containers_of(run, client) for run in (*runs, last)))
+
+
+@each_signal
+def test_a_half_built_environment_is_never_used(anywhere, client, gate, number):
+    anywhere.write("m.yaml", f"setup: '{gate.setup}'\nrun: {gate.built_whole}")
+    run = Run(anywhere)
+    with gate.arrival() as setup:
+        run.signal(number)
+        assert setup.recv(1) == b""
+    assert run.finish().code == (130 if number == signal.SIGINT else -number)
+    assert_nothing_runs(run, client)
+    assert stored(anywhere.folder / "reports/m") == {}
+    gate.open()
+    assert Run(anywhere).finish().cell["outcome"] == "pass"
+    assert gate.arrivals == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT, signal.SIGTERM], ids=["kill", "ctrl-c", "term"])
+def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number):
+    anywhere.write(
+        "m.yaml",
+        """
+        trace: false
+        axes: {how: {values: {quick: {run: 'true'}, stubborn: {run: "trap '' INT TERM HUP; setsid sleep 600 & wait"}}}}
+        """,
+    )
+
+    def sleeping():
+        if not client:
+            return any(process.name() == "sleep" for process in processes_of(anywhere))
+        running = [found["Id"] for found in containers_of(run, client) if found["State"] == "running"]
+        return len(running) == 1 and "sleep 600" in str(client.api.top(running[0]))
+
+    run = Run(anywhere, "--jobs", 1)
+    run.wait_for(lambda: run.announced and _or_gone(sleeping))
+    run.signal(number)
+    assert run.finish(60).code == (-number if number == signal.SIGKILL else 130)
+    assert_nothing_runs(run, client)
+    assert outcomes(anywhere.folder / "reports/m") == {"how=quick": "pass"}
+
+
+def test_at_every_write(user):
+    """Each kill is followed by a second, as the next run first writes."""
+    matrix = "trace: false\naxes: {code: [0, 1]}\nrun: echo %s; exit {{ code }}"
+    truth, folder = {"code=0": "pass", "code=1": "fail"}, user.folder / "reports/m"
+    assert user.run(matrix % "old").outcomes == truth
+    shutil.copytree(folder.parent, user.folder / "earlier")
+    user.write("m.yaml", matrix % "new")
+    for write in itertools.count(1):
+        shutil.rmtree(folder.parent)
+        shutil.copytree(user.folder / "earlier", folder.parent)
+        run = Run(user, "--jobs", 1, through=[sys.executable, "-c", KILLED_AT_WRITE, write])
+        if run.finish().code != -signal.SIGKILL:
+            break
+        assert_nothing_runs(run)
+        Run(user, "--resume", through=[sys.executable, "-c", KILLED_AT_WRITE, 2]).finish()
+        assert outcomes(folder) == truth
+        assert all("new" in stored(folder)[name].recipe.run for name in run.announced), write
+    assert write > 8
+
+
+def _or_gone(look):
+    """What is looked at may end meanwhile."""
+    try:
+        return look()
+    except (psutil.Error, docker.errors.APIError):
+        return False

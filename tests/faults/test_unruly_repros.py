@@ -1,0 +1,93 @@
+import os
+
+import pytest
+
+from envdoctor.engines.docker.engine import MOST_PROCESSES
+from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs, outcomes, processes_of
+
+
+def test_a_repro_that_forks_without_end(docker_user, docker_client):
+    if not docker_client.info().get("PidsLimit"):
+        pytest.skip("this engine cannot cap processes")
+    docker_user.write(
+        "m.yaml",
+        f"""
+        axes:
+          how:
+            values:
+              forks:
+                timeout: 2s
+                build: grep -qsx {MOST_PROCESSES} /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max
+                run: "breed() {{ breed | breed & wait; }}; breed & exec sleep 600"
+              healthy: {{run: sleep 1; ls | cat}}
+        """,
+    )
+    run = Run(docker_user, "--jobs", 2)
+    assert run.finish().outcomes == {"how=forks": "timeout", "how=healthy": "pass"}
+    assert_nothing_runs(run, docker_client)
+
+
+@pytest.mark.parametrize("place", ["local", "restricted", "docker"])
+def test_what_a_repro_writes_into_its_environment_reaches_no_other_attempt(request, index, place):
+    """The two environments have one file of `lamp` between them, where it is a hard link."""
+    user = request.getfixturevalue("docker_user" if place == "docker" else "user")
+    index.publish("lamp", "1.0")
+    index.publish("shade", "1.0")
+    user.env["PIP_INDEX_URL"] = index.url
+    user.write(
+        "m.yaml",
+        """
+        pip: lamp
+        repeat: 2
+        trace: false
+        run: |
+          lamp=$(python -c 'import lamp; print(lamp.__file__)'); test ! -e "$CONDA_PREFIX/litter"
+          if [ {{ shade }} = none ]; then echo 'raise SystemExit(1)' >>"$lamp"; touch "$CONDA_PREFIX/litter"; fi
+        axes: {shade: {pip: shade, values: [none, "1.0"]}}
+        """,
+    )
+    run = Run(user, "--jobs", 1, through=RESTRICTED if place == "restricted" else ())
+    assert run.finish().outcomes == {"shade=none": "pass", "shade=1.0": "pass"}
+    assert_nothing_runs(run, request.getfixturevalue("docker_client") if place == "docker" else None)
+
+
+def test_a_repro_that_kills_its_watcher_or_leaves_a_mess(user):
+    user.write(
+        "m.yaml",
+        """
+        trace: false
+        axes:
+          how:
+            values:
+              watcher: {run: setsid sleep 600 & kill -KILL $PPID; wait}
+              group: {run: setsid sleep 600 & kill 0}
+              locked: {run: mkdir -p a/b; touch a/b/c; chmod 0 a/b a}
+              deep: {run: mkdir -p $(printf 'a/%.0s' $(seq 1500))}
+        """,
+    )
+    run = Run(user, "--jobs", 1)
+    assert run.finish().code == 3
+    assert outcomes(user.folder / "reports/m") == {
+        "how=watcher": "error",
+        "how=group": "fail",
+        "how=locked": "pass",
+        "how=deep": "pass",
+    }
+    assert_nothing_runs(run)
+
+
+def test_a_daemon_that_may_not_be_killed_does_not_hold_up_the_run(user):
+    if os.geteuid():
+        pytest.skip("becoming another user needs root")
+    user.write(
+        "m.yaml",
+        """
+        trace: false
+        run: read < <(setpriv --reuid 65534 sh -c 'echo; exec sleep 600')
+        """,
+    )
+    try:
+        assert Run(user, through=["setpriv", "--bounding-set", "-kill"]).finish(60).cell["outcome"] == "pass"
+    finally:
+        for process in processes_of(user):
+            process.kill()
