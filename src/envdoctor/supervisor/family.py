@@ -51,7 +51,16 @@ def end_all(group: int | None = None) -> None:
             while os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)[0]:
                 pass
             # As process 1 of a container, -1 is everything else in it, in one stroke that no fork can outrun.
-            for pid in [-1] if os.getpid() == 1 else descendants() if libc.LINUX else []:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.SIGKILL)
+            targets = [-1] if os.getpid() == 1 else descendants() if libc.LINUX else []
+            spared = [pid for pid in targets if not _killed(pid)]
+            if spared:
+                return  # another user's, as under sudo: waiting for it could take for ever
             os.waitpid(-1, ALL_CHILDREN)
+
+
+def _killed(pid: int) -> bool:
+    try:
+        os.kill(pid, signal.SIGKILL)
+    except OSError as error:
+        return not isinstance(error, PermissionError)
+    return True

@@ -24,7 +24,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
     oom_kills = family.oom_kills()
     tracer = Tracer(request.get("libraries"))
     output = Output(step.get("pattern"), progress if step.get("progress") else None)
-    gauges = Gauges([request["scratch"], folder], request.get("memory"))
+    gauges = Gauges([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
     wake, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
