@@ -3,6 +3,7 @@ import uuid
 import pytest
 
 from tests.nightly.github import GitHub
+from tests.results.console import Console
 from tests.support.index import Index
 
 _CRASH = "import os\ndef work(mode):\n    if mode == 'fast':\n        os.abort()"
@@ -53,3 +54,8 @@ def upstream():
 def github(tmp_path):
     """Its runners have no container engine."""
     return GitHub(tmp_path, env={"DOCKER_HOST": f"unix://{tmp_path}/none.sock"})
+
+
+@pytest.fixture
+def console(tmp_path, monkeypatch, capfd):
+    return Console(tmp_path, monkeypatch, capfd)

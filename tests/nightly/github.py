@@ -17,6 +17,7 @@ import yaml
 from tests.support.command import COMMAND
 
 ROOT = Path(__file__).parents[2]
+[DOCUMENTED_WORKFLOW] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/nightly.md").read_text())
 PAGES_URL = "https://example.org/project"
 _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}")
 
@@ -45,7 +46,6 @@ class GitHub:
     folder: Path
     env: dict = field(default_factory=dict)
     lost: tuple = ()
-    after_job: object = None
 
     def __post_init__(self):
         self.origin, self.author, self.pages = (self.folder / name for name in ("origin.git", "author", "pages"))
@@ -81,7 +81,7 @@ class GitHub:
             if _wanted(job, context, all(result == "success" for result in context.values())):
                 [(key, values)] = job.get("strategy", {}).get("matrix", {"": [""]}).items()
                 contexts = [context | {f"matrix.{key}": value, "strategy.job-total": len(values)} for value in values]
-                with ThreadPoolExecutor(1 if self.after_job else 3) as runners:
+                with ThreadPoolExecutor(len(values)) as runners:
                     played[name] = list(runners.map(self._job, [job] * len(values), contexts, values))
         return played
 
@@ -89,12 +89,8 @@ class GitHub:
         job = Job(Path(tempfile.mkdtemp(dir=self.folder)), context)
         job.context["runner.temp"] = job.folder
         (job.folder / "work").mkdir()
-        if value in self.lost:
+        if value in self.lost or not self._steps(description["steps"], job):
             job.result = "failure"
-        elif not self._steps(description["steps"], job):
-            job.result = "failure"
-        if self.after_job:
-            self.after_job(value)
         return job
 
     def _steps(self, steps, job):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.nightly.github import PAGES_URL, ROOT, git
+from tests.nightly.github import DOCUMENTED_WORKFLOW, PAGES_URL, ROOT, git
 
 WORKFLOW = (ROOT / ".github/workflows/nightly.yml").read_text()
 ATOM = "{http://www.w3.org/2005/Atom}"
@@ -109,12 +109,11 @@ def test_a_lost_shard_and_a_bad_matrix_fail_the_night_and_cost_no_result(github,
 
 
 def test_the_documented_ten_lines_publish_and_keep_a_failing_run(github):
-    [workflow] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/nightly.md").read_text())
-    assert len(workflow.splitlines()) <= 10
+    assert len(DOCUMENTED_WORKFLOW.splitlines()) <= 10
     results = []
     for command in ("exit 0", "exit 1"):
         github.commit({"matrices/m.yaml": f"run: {command}\n"})
-        [[job]] = github.play(workflow).values()
+        [[job]] = github.play(DOCUMENTED_WORKFLOW).values()
         results.append(job.result)
     assert results == ["success", "failure"], job.log
     assert [(kind, link.startswith(PAGES_URL)) for _, kind, link, _ in feed(github)] == [("regressed", True)]

@@ -1,0 +1,148 @@
+"""A real scheduler and worker processes on loopback, each with its own folder and cache."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from envdoctor.runner import cluster as cluster_module
+from tests.support.command import wait_until
+
+pytest.importorskip("distributed")
+
+MATRIX = """\
+axes:
+  n: [1, 2, 3, 4]
+  ending: [exit 0, exit 1, kill -SEGV $$]
+setup: echo {{ n }}
+files: repro.sh
+run: bash repro.sh '{{ ending }}'
+trace: false
+repeat: 1
+"""
+REPRO = 'until [ -e "{gate}/open" ]; do sleep 0.05; done; echo "$1"; eval "$1"\n'
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+        announced = folder / "scheduler.json"
+        self._start("scheduler", "scheduler", "--port", "0", "--scheduler-file", announced)
+        wait_until(lambda: announced.exists() and announced.read_text().rstrip().endswith("}"))
+        self.address = json.loads(announced.read_text())["address"]
+
+    def workers(self, *names, **env):
+        started = [self._start(name, "worker", self.address, "--nthreads", "1", "--no-nanny", **env) for name in names]
+        wait_until(lambda: all("Registered to" in (self.folder / name / "log").read_text() for name in names))
+        return started
+
+    def _start(self, name, *arguments, **env):
+        home = self.folder / name
+        home.mkdir(parents=True)
+        loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        with (home / "log").open("w") as log:
+            process = subprocess.Popen(
+                [Path(sys.executable).with_name("dask"), *arguments, *loopback],
+                cwd=home,
+                env=os.environ | {"ENVDOCTOR_CACHE": str(home / "cache"), "TMPDIR": str(home)} | env,
+                stdout=log,
+                stderr=log,
+            )
+        self.processes.append(process)
+        return process
+
+
+@pytest.fixture
+def cluster(tmp_path_factory):
+    started = Cluster(tmp_path_factory.mktemp("cluster"))
+    yield started
+    for process in started.processes:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def gate(tmp_path, user):
+    folder = tmp_path / "gate"
+    folder.mkdir()
+    user.write("m.yaml", MATRIX)
+    user.write("repro.sh", REPRO.format(gate=folder))
+    yield folder
+    (folder / "open").touch()
+
+
+def start(user, cluster):
+    return user.start("matrix", "run", "m.yaml", "--engine", "local", "--scheduler", cluster.address)
+
+
+def repros_under(worker):
+    found = []
+    for process in psutil.Process(worker.pid).children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] if "repro.sh" in process.cmdline() else []
+    return found
+
+
+def comparable(results):
+    cells = [
+        cell | {"measured": None, "attempts": [attempt | {"seconds": None} for attempt in cell["attempts"]]}
+        for cell in results["cells"]
+    ]
+    return results | {"started": None, "finished": None, "cells": cells, "files": list(results["files"])}
+
+
+def test_losing_a_worker_in_mid_run_changes_no_result(user, cluster, gate):
+    doomed, survivor = cluster.workers("first", "second")
+    run = start(user, cluster)
+    orphans = wait_until(lambda: repros_under(survivor) and repros_under(doomed))
+    # From here on, the workers can have the repro only from the client's parcels.
+    script = (user.folder / "repro.sh").rename(user.folder / "away")
+    doomed.kill()
+    wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in orphans))
+    (gate / "open").touch()
+    _, err = run.communicate(timeout=120)
+    assert run.returncode == 1, err
+
+    script.rename(user.folder / "repro.sh")
+    assert user.run(MATRIX, "--out", "single").code == 1
+    spread = user.results()
+    assert comparable(spread) == comparable(user.results(out="single"))
+    assert [cell["outcome"] for cell in spread["cells"]] == ["pass", "fail", "crash"] * 4
+    assert user.log(spread["cells"][1]) == "exit 1\n"
+    assert not list(cluster.folder.rglob("results.json"))
+
+
+def test_an_interrupted_client_stops_the_workers_repros(user, cluster, gate):
+    [worker] = cluster.workers("only")
+    run = start(user, cluster)
+    wait_until(lambda: repros_under(worker))
+    run.send_signal(signal.SIGINT)
+    run.communicate(timeout=60)
+    assert run.returncode == 130 and len(user.results()["pending"]) == 12
+    wait_until(lambda: not repros_under(worker), 20)
+
+    run = start(user, cluster)
+    wait_until(lambda: repros_under(worker))
+    cluster.processes[0].kill()
+    _, err = run.communicate(timeout=120)
+    assert run.returncode == 3, err
+    assert {cell["outcome"] for cell in user.results()["cells"]} <= {"error", "unavailable"}
+
+
+def test_a_worker_that_cannot_work_is_passed_over_and_no_workers_is_an_outage(console, cluster, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 1)
+    (console.folder / "a file").touch()
+    cluster.workers("unfit", ENVDOCTOR_CACHE=str(console.folder / "a file/cache"))
+    [worker] = cluster.workers("fit")
+    done = console.run(
+        f"run: kill -KILL {worker.pid}; sleep 30\ntrace: false\n", "site", "--scheduler", cluster.address
+    )
+    assert done.code == 3 and "is not used" in done.err
+    [cell] = console.results().cells
+    assert (cell.outcome, cell.summary) == ("unavailable", "the cluster has no workers left")
