@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
@@ -147,3 +148,21 @@ def test_a_cell_that_needs_a_container_is_unavailable_without_one(user):
     assert done.err.count("not a sandbox") == 1
     assert user.run(matrix, "--strict").code == 3
     assert user.run(matrix, "--only", "a=boxed").code == 3
+
+
+def test_queueing_for_a_processor_does_not_count_towards_the_timeout(user):
+    """The repro needs 1.5 s of a processor that it shares with two others, which takes over 4 s."""
+    user.write("work.py", "import time\nwhile time.process_time() < 1.5: pass")
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    spin = [*pinned, "timeout", "30", "sh", "-c", "while :; do :; done"]
+    rivals = [subprocess.Popen(spin, start_new_session=True) for _ in range(2)]
+    try:
+        cell = user.run(f"files: work.py\nrun: {' '.join(pinned)} {sys.executable} work.py\ntimeout: 4").cell
+    finally:
+        for rival in rivals:
+            rival.terminate()
+            rival.wait()
+    seconds = cell["attempts"][0]["seconds"]
+    assert seconds > 4
+    # A machine that is busier still may use up all three timeouts.
+    assert cell["outcome"] == "pass" or seconds > 10

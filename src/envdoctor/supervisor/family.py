@@ -7,6 +7,7 @@ from contextlib import suppress
 from . import libc
 
 _SET_CHILD_SUBREAPER = 36
+_CROWD = 32
 ALL_CHILDREN = 0x40000000 if libc.LINUX else 0
 
 
@@ -31,6 +32,13 @@ def memory_in_use() -> int:
     """Memory that cannot be paged back to a file, with shared pages counted once."""
     shares = (libc.fields(f"/proc/{pid}/smaps_rollup") for pid in descendants())
     return sum(int(share.get(kind, 0)) << 10 for share in shares for kind in ("Pss_Anon", "Pss_Shmem"))
+
+
+def seconds_queued() -> float:
+    """The longest that one of them has waited for a processor. A crowd of them has only itself to blame."""
+    members = descendants() if libc.LINUX else []
+    waits = [int(times[1]) for pid in members if (times := libc.read(f"/proc/{pid}/schedstat").split())]
+    return max(waits, default=0) / 1e9 if len(members) < _CROWD else 0
 
 
 def oom_kills() -> int:

@@ -4,7 +4,7 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NoReturn
 
@@ -17,6 +17,8 @@ from .tracer import Tracer
 _SHELL = ("bash", "-eo", "pipefail", "-c")
 _MOST_EVENTS_AT_ONCE = 256
 _NOT_FOUND = 127
+_MOST_TIMEOUTS = 3
+_LEAST_EXTENSION = 0.1
 
 
 def run_step(step: Step, request: Request, folder: str, env: dict[str, str], progress: Callable[[str], None]) -> Reply:
@@ -36,7 +38,9 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
     try:
         traced = step.get("trace", False) and tracer.attach(shell)
         os.write(opener, b"!")
-        ending = _watch(shell, tracer, output, wake, started + step["timeout"], gauges)
+        for deadline in _deadlines(started, step["timeout"]):
+            if (ending := _watch(shell, tracer, output, wake, deadline, gauges)) != "timeout":
+                break
         seconds = time.monotonic() - started
     finally:
         family.end_all(shell)
@@ -78,6 +82,16 @@ def _become_shell(
         os.write(2, f"cannot start bash: {error}\n".encode())
     finally:
         os._exit(_NOT_FOUND)
+
+
+def _deadlines(started: float, timeout: float) -> Iterator[float]:
+    """Time spent queueing for a processor is given back, so that a busy machine does not turn a pass into a timeout."""
+    allowed = timeout
+    while True:
+        yield started + allowed
+        earlier, allowed = allowed, min(timeout + family.seconds_queued(), _MOST_TIMEOUTS * timeout)
+        if allowed < earlier + _LEAST_EXTENSION * timeout:
+            return
 
 
 def _watch(shell: int, tracer: Tracer, output: Output, wake: int, deadline: float, gauges: Gauges) -> int | str:
