@@ -18,6 +18,7 @@ JOBS = 2
 def call(command: Sequence[object], folder: Path, *, allowed: Sequence[int] = (0,), **variables: object) -> int:
     """Returns the command's peak memory in megabytes."""
     env = os.environ | {name: str(value) for name, value in variables.items()}
+    env.pop("PYTHONDONTWRITEBYTECODE", None)  # it would make a peer compile its packages at every run
     with subprocess.Popen(
         list(map(str, command)), cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:

@@ -1,6 +1,5 @@
 """conda-forge, through py-rattler: solve on this machine for any target, and link into a folder."""
 
-import asyncio
 import os
 import re
 import threading
@@ -195,6 +194,8 @@ def _virtual_packages(target: Target) -> list[Any]:
 
 
 def _wait(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
     from rattler import exceptions
 
     try:
