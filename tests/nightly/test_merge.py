@@ -203,3 +203,15 @@ def test_no_results_at_all_is_bad_usage(console):
     done = console.merge("nothing")
     assert done.code == 2 and "nothing holds no results" in done.err
     assert not (console.folder / "site").exists()
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "code"),
+    [("started", "2099-13-45T00:00:00Z", 2), ("shard", {"index": 1, "count": 10**15, "grid": []}, 3)],
+)
+def test_absurd_parts_get_a_message(console, field, value, code):
+    console.run(matrix())
+    [part] = shards(console, matrix(), numbers=[1])
+    edit(console.folder / part / "m/results.json", lambda results: results.update({field: value}))
+    done = console.merge(part)
+    assert done.code == code and 0 < len(done.err.splitlines()) < 15

@@ -120,9 +120,10 @@ class Store:
     def copy_logs(self, cell: CellResult, origin: Path) -> None:
         lapsed = cell.lapse.log if cell.lapse else None
         for name in filter(None, (cell.dockerfile, lapsed, *(attempt.log for attempt in cell.attempts))):
+            if (self.folder / name).exists() or not (origin / name).is_file():
+                continue
             # Results are somebody else's data, and a link among them could get any file of this machine published.
-            inside = (origin / name).resolve() == origin.resolve() / name
-            if inside and (origin / name).is_file() and not (self.folder / name).exists():
+            if (origin / name).resolve() == origin.resolve() / name:
                 write_whole(self.folder / name, (origin / name).read_bytes())
 
     def adopt_history(self, origin: Path, *, before: str) -> None:
@@ -169,6 +170,10 @@ class Store:
             document,
             durable=True,
         )
+        self.settle(document)
+
+    def settle(self, document: bytes) -> None:
+        """Make a run that is in history the latest state."""
         write_whole(self.folder / RESULTS_FILE, document, durable=True)
         remove(self.folder / "unfinished")
 

@@ -82,7 +82,7 @@ def _still_in_grid(lead: Results, cells: dict[str, CellResult]) -> set[str]:
 
 
 def _made_by_include(lead: Results, cells: dict[str, CellResult]) -> set[str]:
-    """Such a cell has a value that no cell of the product has, or its id names more or less than the axes."""
+    """Those whose id names more or less than the axes. Any other looks like a cell of the product."""
     return {
         cell.id
         for cell in cells.values()
@@ -128,7 +128,8 @@ def _pending(
     done = fresh_cells(parts)
     left = [name for origin in (lead, *(part.results for part in parts)) for name in origin.pending]
     if not lead.shard:
-        return [name for name in dict.fromkeys(left) if name not in done and (name in cells or name in lead.pending)]
+        in_grid = {*cells, *lead.pending}
+        return [name for name in dict.fromkeys(left) if name not in done and name in in_grid]
     if shard_gaps(parts):
         # A shard that was resumed finished some of its cells before it last started.
         done |= {name for name in cells.keys() & before.keys() if _tried(cells[name]) > _tried(before[name])}

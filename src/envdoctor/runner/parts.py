@@ -3,8 +3,11 @@
 import logging
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
+from envdoctor import clock
+from envdoctor.errors import EnvdoctorError
 from envdoctor.results.document import RESULTS_FILE, matrix_folders, read_results, run_files
 from envdoctor.results.model import Results
 from envdoctor.results.store import latest
@@ -50,11 +53,15 @@ def without_leftovers(parts: list[Part], stored: Results | None) -> list[Part]:
     """A shard that did not run tonight must not be stood in for by the folder that it wrote last night."""
     if stored is None or stored.finished is None:
         return parts
-    tonight = datetime.fromisoformat(max(part.results.started for part in parts)) - _ONE_SITTING
+    newest = parts[-1]
+    try:
+        tonight = clock.stamp(datetime.fromisoformat(newest.results.started) - _ONE_SITTING)
+    except (ValueError, OverflowError):
+        raise EnvdoctorError(f"{newest.folder} is damaged: no run started at {newest.results.started}.") from None
     current = []
     for part in parts:
-        ended = part.results.finished or part.results.started
-        if part.results.shard and ended <= stored.finished and datetime.fromisoformat(ended) < tonight:
+        ended = max(part.results.finished or "", part.results.started)
+        if part.results.shard and ended <= stored.finished and ended < tonight:
             log.warning("%s is left over from %s, and is not used.", part.folder, ended[:10])
         else:
             current.append(part)
@@ -67,10 +74,11 @@ def shard_gaps(parts: list[Part]) -> list[str]:
     if not shards:
         return []
     count = shards[-1].count
-    missing = sorted(set(range(1, count + 1)) - {shard.index for shard in shards if shard.count == count})
+    present = {shard.index for shard in shards if shard.count == count}
+    missing = list(islice((index for index in range(1, count + 1) if index not in present), _MOST_NAMED + 1))
     gaps = [f"Shard {index}/{count} is missing." for index in missing[:_MOST_NAMED]]
-    if len(missing) > _MOST_NAMED:
-        gaps.append(f"{len(missing) - _MOST_NAMED:,} more shards are missing.")
+    if missing[_MOST_NAMED:]:
+        gaps.append("So are more shards.")
     if any(shard.grid != shards[-1].grid for shard in shards):
         gaps.append("The shards had different cells. Give each the same matrix and the same --discovered.")
     return gaps

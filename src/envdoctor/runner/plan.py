@@ -34,6 +34,8 @@ class Plan:
 
 
 def plan(matrix: Matrix, options: RunOptions) -> Plan:
+    if options.rerun_failed and not options.resume and latest(Path(options.out, matrix.name)) is None:
+        raise EnvdoctorError(f'--rerun-failed finds no results of "{matrix.name}" in {options.out}. Check --out.')
     matrix = with_discoveries(matrix, options)
     cells = expand(matrix, only=parse_only(matrix, options.only), pairwise=options.pairwise)
     if not cells:

@@ -15,6 +15,7 @@ from envdoctor.matrix.expand import expand
 from envdoctor.matrix.model import Cell, Expectation, Matrix
 from envdoctor.matrix.selectors import known_values, matches, resolve
 from envdoctor.patterns import SlowPattern
+from envdoctor.results.document import encode
 from envdoctor.results.model import CellResult, Host, Lapse, Results
 from envdoctor.results.store import Store, last_run
 from envdoctor.runner.baseline import changes_since
@@ -34,6 +35,10 @@ def recovered(store: Store) -> Results | None:
         kept = last_run(store.folder)
         if kept is None or _measurements(kept) != _measurements(earlier):
             return concluded(store, earlier, kept)
+        # Otherwise it was killed before its first cell, and --resume needs its list of pending cells.
+        if (kept.started, kept.pending) == (earlier.started, earlier.pending):
+            store.settle(encode(kept))  # it was killed between its last two writes
+            return kept
     return earlier
 
 
@@ -83,10 +88,12 @@ def _whole_grid(matrix: Matrix, earlier: Results) -> dict[str, Cell | None]:
 def is_due(cell: Cell, old: CellResult | None, unfinished: set[str], options: RunOptions) -> bool:
     if not (options.resume or options.rerun_failed):
         return True
-    if options.resume and (old is None or old.outdated or cell.id in unfinished or not old.latest_outcome.measured):
-        return True
+    if old is None:
+        return options.resume
     return (
-        options.rerun_failed and old is not None and (not old.expected or old.flaky or not old.latest_outcome.measured)
+        not old.latest_outcome.measured
+        or (options.resume and (old.outdated or cell.id in unfinished))
+        or (options.rerun_failed and (not old.expected or old.flaky))
     )
 
 
