@@ -61,7 +61,9 @@ class Pool:
                 if isinstance(finished, BaseException):
                     raise finished
                 left -= finished is not None
-                yield finished
+                # Ctrl-C reaches git too, and a cell that it cut short is still to be run.
+                if not (stop.is_set() and finished and not finished.result.outcome.measured):
+                    yield finished
             # The engine is still open, so whatever is here ended by itself.
             rest = [done.get() for _ in range(done.qsize())]
             yield from (cell for cell in rest if isinstance(cell, Measured) and cell.result.outcome.measured)

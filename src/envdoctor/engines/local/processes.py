@@ -44,6 +44,9 @@ class Supervisors:
             self._closed = True
             processes = list(self._all)
         _end(processes)
+        for process in self._idle:
+            assert process.stdout
+            process.stdout.close()
 
     def _take(self) -> subprocess.Popen[bytes]:
         with self._guard:
