@@ -18,6 +18,7 @@ MATRIX = "trace: false\nfiles: data\nsetup: 'true'\nrun: cat data"
 def loner(user):
     """With a cache that is all its own, and no container engine."""
     user.env |= {"ENVDOCTOR_CACHE": user.folder / "own", "DOCKER_HOST": f"unix://{user.folder}/none"}
+    user.env["DOCKER_CONTEXT"] = None
     user.write("data", "text")
     return user
 
@@ -67,7 +68,8 @@ def test_clean_refuses_a_cache_that_a_run_is_using(loner, gate):
 
 
 def test_engines_says_which_work(loner, docker_client):
-    found = loner("engines", "--require", "docker", DOCKER_HOST=os.environ.get("DOCKER_HOST"))
+    usual = {name: os.environ.get(name) for name in ("DOCKER_HOST", "DOCKER_CONTEXT")}
+    found = loner("engines", "--require", "docker", **usual)
     assert found.code == 0
     assert docker_client.version()["Version"] in found.out
     missing = loner("engines", "--require", "docker")

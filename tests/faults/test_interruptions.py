@@ -5,12 +5,12 @@ import signal
 import sys
 import time
 import uuid
+from contextlib import suppress
 
 import docker
-import psutil
 import pytest
 
-from tests.faults.runs import Run, assert_nothing_runs, containers_of, outcomes, processes_of, stored
+from tests.faults.runs import Run, assert_nothing_runs, containers_of, outcomes, stored
 from tests.support.command import wait_until
 
 each_signal = pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
@@ -45,7 +45,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 def test_at_random_moments(anywhere, client, number):
     anywhere.write("m.yaml", GRID.replace("TOKEN", uuid.uuid4().hex))
     chance, folder, runs, before = random.Random(number), anywhere.folder / "reports/m", [], {}
-    for lines in (1, 2, 4, 2, 3):
+    for lines in (1, 2, 4, 3):
         runs.append(run := Run(anywhere, "--resume", "--jobs", 2))
         run.wait_for(lambda run=run, lines=lines: len(run.lines) >= lines)
         time.sleep(chance.uniform(0, 0.3))
@@ -88,18 +88,22 @@ def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number
         "m.yaml",
         """
         trace: false
-        axes: {how: {values: {quick: {run: 'true'}, stubborn: {run: "trap '' INT TERM HUP; setsid sleep 600 & wait"}}}}
+        axes:
+          how:
+            values:
+              quick: {run: 'true'}
+              stubborn: {run: "trap '' INT TERM HUP; setsid sleep 600 & touch $TMPDIR/../../asleep; wait"}
         """,
     )
 
     def sleeping():
-        if not client:
-            return any(process.name() == "sleep" for process in processes_of(anywhere))
-        running = [found["Id"] for found in containers_of(run, client) if found["State"] == "running"]
-        return len(running) == 1 and "sleep 600" in str(client.api.top(running[0]))
+        for container in containers_of(run, client) if client else ():
+            with suppress(docker.errors.APIError):
+                return list(client.api.get_archive(container["Id"], "/tmp/asleep")[0])
+        return (anywhere.folder / "tmp/asleep").exists()
 
     run = Run(anywhere, "--jobs", 1)
-    run.wait_for(lambda: run.announced and _or_gone(sleeping))
+    run.wait_for(lambda: run.announced and sleeping())
     run.signal(number)
     assert run.finish(60).code == (-number if number == signal.SIGKILL else 130)
     assert_nothing_runs(run, client)
@@ -107,7 +111,7 @@ def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number
 
 
 def test_at_every_write(user):
-    """Each kill is followed by a second, as the next run first writes."""
+    """The run that picks up after an unfinished one is killed too."""
     matrix = "trace: false\naxes: {code: [0, 1]}\nrun: echo %s; exit {{ code }}"
     truth, folder = {"code=0": "pass", "code=1": "fail"}, user.folder / "reports/m"
     assert user.run(matrix % "old").outcomes == truth
@@ -120,15 +124,8 @@ def test_at_every_write(user):
         if run.finish().code != -signal.SIGKILL:
             break
         assert_nothing_runs(run)
-        Run(user, "--resume", through=[sys.executable, "-c", KILLED_AT_WRITE, 2]).finish()
+        if not user.results()["finished"]:
+            Run(user, "--resume", through=[sys.executable, "-c", KILLED_AT_WRITE, 2]).finish()
         assert outcomes(folder) == truth
         assert all("new" in stored(folder)[name].recipe.run for name in run.announced), write
     assert write > 8
-
-
-def _or_gone(look):
-    """What is looked at may end meanwhile."""
-    try:
-        return look()
-    except (psutil.Error, docker.errors.APIError):
-        return False

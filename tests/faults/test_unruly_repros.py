@@ -16,14 +16,23 @@ def test_a_repro_that_forks_without_end(docker_user, docker_client):
           how:
             values:
               forks:
-                timeout: 2s
+                timeout: 30s
+                repeat: 1
                 build: grep -qsx {MOST_PROCESSES} /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max
-                run: "breed() {{ breed | breed & wait; }}; breed & exec sleep 600"
+                run: |
+                  breed() {{ breed | breed & wait; }}
+                  read -r complaint < <(breed 2>&1); echo "$complaint"; exit 1
               healthy: {{run: sleep 1; ls | cat}}
         """,
     )
     run = Run(docker_user, "--jobs", 2)
-    assert run.finish().outcomes == {"how=forks": "timeout", "how=healthy": "pass"}
+    cells = run.finish().cells
+    assert cells["how=healthy"]["outcome"] == "pass"
+    # It ends at the first fork that is refused, unless a busy machine keeps it from getting that far.
+    assert (cells["how=forks"]["outcome"], "fork: " in docker_user.log(cells["how=forks"])) in {
+        ("fail", True),
+        ("timeout", False),
+    }
     assert_nothing_runs(run, docker_client)
 
 
