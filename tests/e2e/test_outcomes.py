@@ -166,3 +166,8 @@ def test_queueing_for_a_processor_does_not_count_towards_the_timeout(user):
     assert seconds > 4
     # A machine that is busier still may use up all three timeouts.
     assert cell["outcome"] == "pass" or seconds > 10
+
+
+def test_an_axis_may_be_called_cell(user):
+    done = user.run("run: test {{ cell }} = 1\naxes: {cell: [1, 2]}")
+    assert done.outcomes == {"cell=1": "pass", "cell=2": "fail"}

@@ -42,7 +42,7 @@ def _is_cell(node: nodes.Node) -> bool:
 
 def render(text: str, fragments: Path | None, names: Mapping[str, str]) -> str:
     try:
-        rendered = _compiled(text, fragments).render({**names, EVERY_NAME: names})
+        rendered = _compiled(text, fragments).render({EVERY_NAME: names, **names})
         rendered.encode()
     except jinja2.UndefinedError as error:
         raise _undefined(str(error), text, names) from None
