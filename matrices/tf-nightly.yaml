@@ -8,7 +8,8 @@ python: 3.11
 pip_wheels_only: true
 files: [tensorflow-op/twice_op.cc, tensorflow-op/build.sh, tensorflow-op/launcher.py, tensorflow-op/twice_run.py]
 build: bash build.sh
-run: python launcher.py twice_run.py ./op.so
+# The op needs its compiler's libstdc++, and TensorFlow would load the system's older one first.
+run: LD_LIBRARY_PATH=$CONDA_PREFIX/lib python launcher.py twice_run.py ./op.so
 
 axes:
   tensorflow:
@@ -17,10 +18,17 @@ axes:
       nightly: {discover: {pip: tf-nightly-cpu, last: 3, prereleases: true}}
   gxx:
     title: g++
-    conda: gxx_linux-64
-    values: [7.3, latest]
     probe: {run: "${CXX:-g++} --version", match: '[gc]\+\+\S* \(.*\) (\d+\.\d+\.\d+)'}
     recognize: '(?i)(?<![\w\[])(?:gcc|g\+\+)(?:/compiler)?(?: version)?(?: \(if [^)]*\))?[-:= ]+(\d+\.\d+(?:\.\d+)?)'
+    values:
+      7.3:
+        # Its old linker and libgomp conflict with those of a current Python, so it gets a prefix of its own.
+        conda: micromamba
+        setup: |
+          micromamba create --yes --prefix "$PWD/gxx" --channel conda-forge gxx_linux-64=7.3
+          ln -s "$PWD"/gxx/bin/*-c++ "$CONDA_PREFIX/bin/g++-7.3"
+        env: {CXX: g++-7.3}
+      latest: {conda: gxx_linux-64}
 
 expect:
   - when: {gxx: 7.3}
