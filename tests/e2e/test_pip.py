@@ -1,6 +1,8 @@
 """pip and conda environments on both engines, against an index on loopback."""
 
+import hashlib
 import io
+import json
 import tarfile
 import uuid
 
@@ -70,6 +72,7 @@ def test_an_outage_is_unavailable_and_is_not_remembered(user_of, index, lamp):
         done = user_of.run(matrix)
         assert (done.cell["outcome"], done.code) == ("unavailable", 3), index.status
         assert str(index.status) in done.cell["summary"]
+        assert index.address not in done.out + user_of.log(done.cell)
     refused = user_of.run(matrix, PIP_INDEX_URL="http://127.0.0.1:9/simple")
     assert refused.cell["outcome"] == "unavailable"
     index.status = None
@@ -98,7 +101,7 @@ def test_logins_reach_the_build_and_nothing_that_is_kept(user_of, index, lamp, r
     """
     done = user_of.run(matrix, PIP_INDEX_URL=f"http://me:{secret}@{index.address}/simple")
     assert done.outcomes == {"a=works": "pass", "a=leaks": "uninstallable"}
-    assert f"http://{index.address}" in user_of.log(done.cells["a=leaks"])
+    assert "<pip index>" in user_of.log(done.cells["a=leaks"])
     kept = [path.read_bytes() for path in (user_of.folder / "reports").rglob("*") if path.is_file()]
     assert not any(secret.encode() in text for text in (*kept, done.err.encode()))
     if user_of.engine == "docker":
@@ -169,14 +172,33 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
-def publish_source(index, name, body):
+def tar_of(files, mode):
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for path, text in {"pyproject.toml": PYPROJECT, "backend.py": BACKEND.format(name=name, body=body)}.items():
-            entry = tarfile.TarInfo(f"{name}-1.0/{path}")
+    with tarfile.open(fileobj=buffer, mode=mode) as archive:
+        for path, text in files.items():
+            entry = tarfile.TarInfo(path)
             entry.size = len(text)
             archive.addfile(entry, io.BytesIO(text.encode()))
-    index.add(name, f"{name}-1.0.tar.gz", buffer.getvalue())
+    return buffer.getvalue()
+
+
+def publish_source(index, name, body):
+    files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND.format(name=name, body=body)}
+    index.add(name, f"{name}-1.0.tar.gz", tar_of({f"{name}-1.0/{path}": text for path, text in files.items()}, "w:gz"))
+
+
+def test_a_conda_mirror_with_a_login_leaves_no_trace(user, index, lamp):
+    record = {"name": lamp, "version": "1", "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
+    package = tar_of({"info/index.json": json.dumps(record), "info/files": "lamp.txt\n", "lamp.txt": "lit"}, "w:bz2")
+    listed = {f"{lamp}-1-0.tar.bz2": record | {"sha256": hashlib.sha256(package).hexdigest()}}
+    index.files[f"conda-forge/noarch/{lamp}-1-0.tar.bz2"] = package
+    index.files["conda-forge/noarch/repodata.json"] = json.dumps({"packages": listed}).encode()
+    index.login = "me:s3cret"
+    done = user.run(
+        f"conda: {lamp}\ntrace: false\nrun: cd $CONDA_PREFIX; cat lamp.txt; ! grep -rE 's3cret|{index.server_port}/' .",
+        CONDA_CHANNEL_ALIAS=f"http://me:s3cret@{index.address}/files",
+    )
+    assert (done.cell["outcome"], user.log(done.cell)) == ("pass", "lit")
 
 
 def test_a_source_package_is_built_against_each_cells_own_packages(user_of, index, lamp):

@@ -14,11 +14,12 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 import yaml
 
+from envdoctor.disk import key_of
 from envdoctor.errors import Setback, Unavailable, Uninstallable
 from envdoctor.matrix.order import parse_moment
 from envdoctor.packages.answers import Answers
 from envdoctor.packages.outages import setback_from
-from envdoctor.packages.secrets import note_url, redact, without_credentials
+from envdoctor.packages.secrets import note_address, redact, without_credentials
 from envdoctor.settings import Settings
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _CHANNEL = "conda-forge"
+_PUBLIC_URL = f"https://conda.anaconda.org/{_CHANNEL}"
 _RECORD_FIELDS = ("name", "version", "build_number", "subdir", "noarch", "depends", "size", "python_site_packages_path")
 
 
@@ -73,7 +75,7 @@ class Conda:
 
     def versions(self, target: Target, name: str) -> list[str]:
         with self._solving:
-            found = _wait(self._gateway.query([self._channel], self._subdirs(target), [name], recursive=False))
+            found = _wait(self._gateway.query([_PUBLIC_URL], self._subdirs(target), [name], recursive=False))
         return sorted({str(record.version) for records in found for record in records})
 
     def link(
@@ -111,7 +113,7 @@ class Conda:
             async def solving() -> "list[rattler.RepoDataRecord]":
                 # Given text, rattler is stricter than conda, and refuses `name=version=build`.
                 parsed = [rattler.MatchSpec(spec, strict=False) for spec in wanted]
-                return await rattler.solve([self._channel], parsed, gateway=self._gateway, **place, **options)
+                return await rattler.solve([_PUBLIC_URL], parsed, gateway=self._gateway, **place, **options)
 
             return _wait(solving())
 
@@ -141,9 +143,8 @@ class Conda:
         }
         sha256 = bytes.fromhex(package.sha256) if package.sha256 else None
         record = rattler.PackageRecord(build=rattler.BuildString(package.build), sha256=sha256, **fields)
-        # The record is written into the prefix, so its URL must carry no login; the client adds that.
-        channel = without_credentials(self._channel)
-        return rattler.RepoDataRecord(record, package.fn, f"{channel}/{package.subdir}/{package.fn}", channel)
+        # The record is written into the prefix, so it names no mirror and no login; the client adds those.
+        return rattler.RepoDataRecord(record, package.fn, f"{_PUBLIC_URL}/{package.subdir}/{package.fn}", _PUBLIC_URL)
 
     def _subdirs(self, target: Target) -> "list[rattler.Subdir]":
         import rattler
@@ -157,16 +158,16 @@ class Conda:
             if not alias and (path := Path(file).expanduser()).is_file():
                 settings = yaml.safe_load(path.read_bytes()) or {}
                 alias = (settings.get("custom_channels") or {}).get(_CHANNEL) or settings.get("channel_alias")
-        return note_url(f"{(alias or 'https://conda.anaconda.org').rstrip('/')}/{_CHANNEL}")
+        return note_address(f"{alias.rstrip('/')}/{_CHANNEL}", "conda mirror") if alias else _PUBLIC_URL
 
     @cached_property
     def _client(self) -> "rattler.Client":
         import rattler
         from rattler.networking import AuthenticationMiddleware, MirrorMiddleware, RetryMiddleware
 
-        public = without_credentials(self._channel)
-        mirror = [MirrorMiddleware({f"{public}/": [f"{self._channel}/"]})] if public != self._channel else []
         login = urlsplit(self._channel)
+        address = login._replace(netloc=login.netloc.rpartition("@")[2]).geturl()
+        mirror = [MirrorMiddleware({f"{_PUBLIC_URL}/": [f"{address}/"]})] if address != _PUBLIC_URL else []
         basic = b64encode(unquote(f"{login.username}:{login.password or ''}").encode()).decode()
         headers = {"Authorization": f"Basic {basic}"} if login.username else None
         return rattler.Client([RetryMiddleware(2), *mirror, AuthenticationMiddleware()], headers=headers)
@@ -175,7 +176,7 @@ class Conda:
     def _gateway(self) -> "rattler.Gateway":
         import rattler
 
-        return rattler.Gateway(cache_dir=self._cache / "repodata", client=self._client)
+        return rattler.Gateway(cache_dir=self._cache / "repodata" / key_of(self._channel), client=self._client)
 
 
 def _undated(records: "list[rattler.RepoDataRecord]") -> "list[rattler.RepoDataRecord]":

@@ -5,18 +5,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.secrets import note_url, redact
+from envdoctor.packages.secrets import note_address, redact
 
 if TYPE_CHECKING:
     import requests
 
 TIMEOUT = (10, 60)
-CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO")
+CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
+    "CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY",
+)  # fmt: skip
 
 
 def proxy_variables() -> dict[str, str]:
     names = [name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")]
-    return {name: note_url(os.environ[name]) for name in names if os.environ.get(name)}
+    return {name: note_address(os.environ[name], "proxy") for name in names if os.environ.get(name)}
 
 
 def chosen_ca_bundle() -> Path | None:

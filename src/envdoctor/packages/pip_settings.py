@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote, urlsplit
 import platformdirs
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.secrets import note_url
+from envdoctor.packages.secrets import note_address, note_url
 
 PYPI = "https://pypi.org/simple"
 
@@ -93,13 +93,16 @@ def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
     no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on") or uv.get("no-index")
     # pip looks in every index. Someone who set up uv's indexes relies on its guard against dependency confusion.
     strategy = "first-index" if uv_extra else "unsafe-best-match"
-    return Indexes(
+    indexes = Indexes(
         default=None if no_index else as_url(next(filter(None, defaults))),
         extra=_usable([*matrix_indexes, *([] if no_index else [*uv_extra, *pip.get("extra-index-url", "").split()])]),
         find_links=_usable(links),
         insecure_hosts=(*pip.get("trusted-host", "").split(), *os.environ.get("UV_INSECURE_HOST", "").split()),
         strategy=os.environ.get("UV_INDEX_STRATEGY") or uv.get("index-strategy") or strategy,
     )
+    for url in {*indexes.all, *indexes.find_links} - set(map(as_url, matrix_indexes)):
+        note_address(url, "pip index")
+    return indexes
 
 
 def _usable(locations: list[str]) -> tuple[str, ...]:

@@ -1,16 +1,18 @@
-"""Keep credentials out of logs and results."""
+"""Keep credentials, and the addresses in the user's settings, out of logs and results."""
 
 import re
 from urllib.parse import unquote, urlsplit
 
 _IN_URL = re.compile(r"(?<=://)[^/\s\"'@]{1,4096}(?:@[^/\s\"'@]{1,256})?@|(?<=/t/)[\w-]{20,256}(?=/)")
 _SHORTEST_SECRET = 4
-_known: set[str] = set()
+_PUBLIC_HOSTS = ("pypi.org", "conda.anaconda.org")
+# What to hide, and what to show in its place.
+_hidden: dict[str, str] = {}
 
 
 def note_secret(secret: str | None) -> None:
     if secret and len(secret) >= _SHORTEST_SECRET:
-        _known.update((secret, unquote(secret)))
+        _hidden.update(dict.fromkeys((secret, unquote(secret)), "****"))
 
 
 def note_url(url: str) -> str:
@@ -20,12 +22,23 @@ def note_url(url: str) -> str:
     return url
 
 
+def note_address(url: str, what: str) -> str:
+    """A private host's name, and any token in its path, are not for a published page."""
+    bare = without_credentials(note_url(url)).rstrip("/")
+    parts = urlsplit(bare)
+    if parts.hostname and parts.hostname not in _PUBLIC_HOSTS:
+        # A name such as localhost or 127.0.0.1 turns up in repros' own output, and gives nothing away.
+        telling = [parts.hostname] if "." in parts.hostname and not parts.hostname.startswith("127.") else []
+        _hidden.update(dict.fromkeys((bare, *([parts.netloc] if ":" in parts.netloc else []), *telling), f"<{what}>"))
+    return url
+
+
 def without_credentials(text: str) -> str:
     return _IN_URL.sub(lambda found: "" if found[0].endswith("@") else "****", text)
 
 
 def redact(text: str) -> str:
     text = without_credentials(text)
-    for secret in sorted(_known, key=len, reverse=True):
-        text = text.replace(secret, "****")
+    for secret in sorted(_hidden, key=len, reverse=True):
+        text = text.replace(secret, _hidden[secret])
     return text

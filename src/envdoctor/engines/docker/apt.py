@@ -14,7 +14,7 @@ from envdoctor.evidence.output import first_error
 from envdoctor.packages import network
 from envdoctor.packages.outages import setback_from
 from envdoctor.packages.pip import Command
-from envdoctor.packages.secrets import note_secret, note_url
+from envdoctor.packages.secrets import note_address, note_secret
 
 # Lists and archives stay in the cache volume, so each is fetched once for a base and none ends up in an image.
 _PRELUDE = """\
@@ -56,7 +56,9 @@ def proxy_variables() -> dict[str, str]:
         else ""
     )
     proxies = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
-    return {f"{scheme.lower()}_proxy": note_url(url) for scheme, url in proxies} | network.proxy_variables()
+    return {
+        f"{scheme.lower()}_proxy": note_address(url, "proxy") for scheme, url in proxies
+    } | network.proxy_variables()
 
 
 @cache

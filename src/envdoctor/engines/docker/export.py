@@ -13,7 +13,7 @@ from envdoctor.matrix.recipe import DEFAULT_BASE, EnvironmentSpec
 from envdoctor.packages import network, this_machine
 from envdoctor.packages.conda import Target
 from envdoctor.packages.pip import Pip
-from envdoctor.packages.secrets import redact
+from envdoctor.packages.secrets import without_credentials
 
 _MACHINES = {"linux/amd64": "x86_64", "linux/arm64": "aarch64"}
 
@@ -41,7 +41,7 @@ def write_context(supplies: Supplies, spec: EnvironmentSpec, folder: Path) -> No
     text = render(
         "Dockerfile.j2", base=spec.base or DEFAULT_BASE, platform=spec.platform, layers=layers, tools=bool(spec.pip)
     )
-    write_whole(folder / "Dockerfile", redact(text) + "\n")
+    write_whole(folder / "Dockerfile", without_credentials(text) + "\n")
 
 
 def _layers(supplies: Supplies, spec: EnvironmentSpec, target: Target) -> Iterator[Layer]:
