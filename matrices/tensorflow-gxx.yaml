@@ -31,8 +31,8 @@ expect:
       This wheel was built with g++ 4.8.5, and takes an op's shape function as a std::function. g++ 5 changed how a
       std::function receives its arguments, so an op built with a newer compiler reads a pointer that is not one.
     fix: >-
-      Build the op with g++ 4.8, or use a wheel from a newer compiler: TensorFlow 1.15, or 1.14.0 on Python 3.7.
-      tf.version.COMPILER_VERSION names a wheel's compiler.
+      Use a wheel from a newer compiler: TensorFlow 1.15, or 1.14.0 on Python 3.7. Building the op with g++ 4.8 was
+      reported to work too.
     link: https://github.com/tensorflow/tensorflow/issues/27067
   - when: {gxx: 4.8, python: 3.7}
     <<: &newer-wheel
