@@ -17,6 +17,7 @@ _OUTAGES = [
         r"Name or service not known|unable to resolve host|nodename nor servname|dns error|Network is unreachable",
         r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to",
         r"No route to host|operation timed out|Read timed out",
+        r"SSL peer certificate|unable to get local issuer|self.signed certificate|CondaHTTPError|CondaSSLError",
         r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem",
         r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
         r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
