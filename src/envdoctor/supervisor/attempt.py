@@ -13,7 +13,7 @@ def perform(request: Request, scratch: str, progress: Callable[[str], None]) -> 
     os.mkdir(scratch, 0o700)
     try:
         env = dict(request["env"])
-        work = furnish(scratch, request.get("files", {}), env)
+        work = furnish(scratch, request.get("files", {}), env, request.get("enclosed"))
         folder = request.get("cwd") or work
         with isolation.entered(
             scratch, offline=request.get("offline", False), protect=request.get("protect", [])

@@ -19,6 +19,8 @@ class Request(TypedDict, total=False):
     scratch: str
     # Name → path, copied into the working folder.
     files: dict[str, str]
+    # Path → mode and base64 content, for those of `files` that come with the request.
+    enclosed: dict[str, tuple[int, str]]
     # Instead of the fresh working folder.
     cwd: str
     # The folder of libdw and libstdc++, which read stacks.

@@ -1,5 +1,6 @@
 """The throw-away folder of one request."""
 
+import binascii
 import os
 import shutil
 
@@ -8,7 +9,9 @@ def name_in(parent: str) -> str:
     return os.path.join(parent, f"envdoctor-{os.urandom(6).hex()}")
 
 
-def furnish(scratch: str, files: dict[str, str], env: dict[str, str]) -> str:
+def furnish(
+    scratch: str, files: dict[str, str], env: dict[str, str], enclosed: dict[str, tuple[int, str]] | None = None
+) -> str:
     work, home, temporary = (os.path.join(scratch, name) for name in ("work", "home", "tmp"))
     for folder in (work, home, temporary):
         os.mkdir(folder)
@@ -19,7 +22,12 @@ def furnish(scratch: str, files: dict[str, str], env: dict[str, str]) -> str:
         if not target.startswith(work + os.sep):
             raise ValueError(f"{name} is outside the working folder")
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        if os.path.isdir(source):
+        if enclosed and source in enclosed:
+            mode, content = enclosed[source]
+            with open(target, "wb") as file:
+                file.write(binascii.a2b_base64(content))
+            os.chmod(target, mode)
+        elif os.path.isdir(source):
             shutil.copytree(source, target, dirs_exist_ok=True)
         else:
             shutil.copy2(source, target)

@@ -1,3 +1,4 @@
+from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from envdoctor.supervisor.protocol import Request, Step
 
 MOST_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
+_MOST_ENCLOSED = 8 << 20
 _FILES = "/.envdoctor-files"
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -63,6 +65,9 @@ class DockerEngine:
         names, inputs = self._files(recipe)
         variables = attempt_variables(environment, recipe)
         request = Request(steps=list(steps), env=variables, scratch="/tmp", files=names, libraries=tools.LIBRARIES)
+        # Under a memory cap the request itself would count against the repro.
+        request["enclosed"] = {} if recipe.memory else _enclosed(inputs)
+        inputs = {name: path for name, path in inputs.items() if name not in request["enclosed"]}
         with engine_errors():
             # A container with a cap must outlast its end, to say whether the cap took the supervisor too.
             limits = self._limits(environment, recipe) | {"auto_remove": not recipe.memory}
@@ -117,3 +122,13 @@ class DockerEngine:
             "mem_limit": cap,
             "memswap_limit": cap,
         }
+
+
+def _enclosed(inputs: dict[str, Path]) -> dict[str, tuple[int, str]]:
+    """A few small files travel with the request, since the engine starts a program of its own for every copy."""
+    if (
+        not all(path.is_file() for path in inputs.values())
+        or sum(p.stat().st_size for p in inputs.values()) > _MOST_ENCLOSED
+    ):
+        return {}
+    return {name: (path.stat().st_mode & 0o777, b64encode(path.read_bytes()).decode()) for name, path in inputs.items()}
