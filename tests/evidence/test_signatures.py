@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from envdoctor.evidence.judge import judge_run
-from envdoctor.evidence.observed import Death, Observed
+from envdoctor.evidence.observed import Death, Frame, Observed
 from envdoctor.evidence.signatures import crash_site, gist
 from envdoctor.matrix.recipe import Recipe
 from tests.evidence.programs import judged, judged_cpp, judged_python, needs_stacks
@@ -72,6 +72,7 @@ def test_two_messages(one, other):
         (["__pyx_pf_3lib_12parse"], ["__pyx_pf_3lib_14parse"]),
         (["_RNvCsfLfy6EI15iL_4lamp4main"], ["_RNvCsjrHSEGnQ3l9_4lamp4main"]),
         (["ping", "pong"] * 60, ["pong", "ping"] * 60),
+        (["{lambda}::_FUN", "run"], ["{lambda}::operator()", "{lambda}::_FUN", "run"]),
     ],
 )
 def test_one_crash_site(one, other):
@@ -134,6 +135,15 @@ def test_native_bugs_keep_their_signatures_across_builds(tmp_path):
 def test_two_programs_that_die_in_main_are_two_bugs():
     source = "int main() { *(volatile int *)0 = 1; }"
     assert judged_cpp(source).signature != judged_cpp(source, run="mv repro other; ./other").signature
+
+
+def test_a_lambda_is_told_by_its_caller():
+    def under(caller):
+        frames = [Frame("{lambda(Context*)#1}::_FUN(Context*)", "op.so"), Frame(f"{caller}()", "libhost.so")]
+        return judge_run(Observed(139, traced=True, deaths=[Death("SIGSEGV", "host", frames)]), Recipe("x"))
+
+    assert under("reading").signature != under("writing").signature
+    assert under("reading").summary == "host died of SIGSEGV in {lambda}::_FUN under reading"
 
 
 @needs_stacks

@@ -10,7 +10,7 @@ from envdoctor.evidence.frames import file_name, function_name, own_frames
 from envdoctor.evidence.lines import one_line
 from envdoctor.evidence.observed import Death, Judgement, Observed
 from envdoctor.evidence.sanitizers import sanitizer_report
-from envdoctor.evidence.signatures import crash_site, signature, unversioned
+from envdoctor.evidence.signatures import crash_site, first_named, signature, unversioned
 from envdoctor.outcome import Outcome
 
 _SIGNALS = {
@@ -49,6 +49,7 @@ def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
     identity = (reason and reason.identity) or (*_site(program, frames, python), reason and _uncaught(lines))
     summary = f"{program or 'A process'} died of {death.signal}"
     summary += "".join(f" in {place}" for place in (frames or python_frames)[:1])
+    summary += f" under {first_named(frames)}" if frames and first_named(frames) != frames[0] else ""
     return Judgement(
         Outcome.CRASH,
         one_line(f"{summary}: {reason.text}" if reason else summary),

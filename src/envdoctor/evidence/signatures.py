@@ -40,10 +40,15 @@ def _telling(word: str) -> bool:
     return word not in _FILLER and not _VARYING.fullmatch(word)
 
 
+def first_named(frames: Sequence[str]) -> str:
+    """A lambda outside any function has the same name in every program, so its caller stands for it."""
+    return next((name for name in frames if not name.startswith("{lambda}")), frames[0])
+
+
 def crash_site(frames: Sequence[str]) -> str:
     """The frame that names a crash. A stack overflows anywhere in its cycle, so one member stands for all."""
     counts = Counter(frames)
-    site = frames[0]
+    site = first_named(frames)
     if counts[site] >= _RECURSION and not site.startswith("["):
         site = min(name for name, count in counts.items() if count >= _RECURSION - 1 and not name.startswith("["))
     if site.startswith("["):
