@@ -21,13 +21,7 @@ axes:
     probe: {run: "${CXX:-g++} --version", match: '[gc]\+\+\S* \(.*\) (\d+\.\d+\.\d+)'}
     recognize: '(?i)(?<![\w\[])(?:gcc|g\+\+)(?:/compiler)?(?: version)?(?: \(if [^)]*\))?[-:= ]+(\d+\.\d+(?:\.\d+)?)'
     values:
-      7.3:
-        # Its old linker and libgomp conflict with those of a current Python, so it gets a prefix of its own.
-        conda: micromamba
-        setup: |
-          micromamba create --yes --prefix "$PWD/gxx" --channel conda-forge gxx_linux-64=7.3
-          ln -s "$PWD"/gxx/bin/*-c++ "$CONDA_PREFIX/bin/g++-7.3"
-        env: {CXX: g++-7.3}
+      7.3: {conda: gxx_linux-64=7.3}
       latest: {conda: gxx_linux-64}
 
 expect:

@@ -1,26 +1,8 @@
-"""pip and conda environments on both engines, against an index on loopback."""
+"""pip environments on both engines, against an index on loopback."""
 
-import hashlib
-import io
-import json
-import tarfile
 import uuid
 
-import pytest
-
-from tests.support.index import wheel
-
-
-@pytest.fixture
-def user_of(anywhere, index):
-    anywhere.env = {"PIP_INDEX_URL": index.url, "UV_HTTP_RETRIES": "0"}
-    return anywhere
-
-
-@pytest.fixture
-def lamp():
-    """A name of its own, so that no cache knows it."""
-    return f"lamp{uuid.uuid4().hex[:8]}"
+from tests.support.index import tar_of, wheel
 
 
 def test_locks_follow_the_index_and_nothing_else_rebuilds(user_of, index, lamp):
@@ -172,33 +154,9 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 PYPROJECT = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 
 
-def tar_of(files, mode):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode) as archive:
-        for path, text in files.items():
-            entry = tarfile.TarInfo(path)
-            entry.size = len(text)
-            archive.addfile(entry, io.BytesIO(text.encode()))
-    return buffer.getvalue()
-
-
 def publish_source(index, name, body):
     files = {"pyproject.toml": PYPROJECT, "backend.py": BACKEND.format(name=name, body=body)}
     index.add(name, f"{name}-1.0.tar.gz", tar_of({f"{name}-1.0/{path}": text for path, text in files.items()}, "w:gz"))
-
-
-def test_a_conda_mirror_with_a_login_leaves_no_trace(user, index, lamp):
-    record = {"name": lamp, "version": "1", "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
-    package = tar_of({"info/index.json": json.dumps(record), "info/files": "lamp.txt\n", "lamp.txt": "lit"}, "w:bz2")
-    listed = {f"{lamp}-1-0.tar.bz2": record | {"sha256": hashlib.sha256(package).hexdigest()}}
-    index.files[f"conda-forge/noarch/{lamp}-1-0.tar.bz2"] = package
-    index.files["conda-forge/noarch/repodata.json"] = json.dumps({"packages": listed}).encode()
-    index.login = "me:s3cret"
-    done = user.run(
-        f"conda: {lamp}\ntrace: false\nrun: cd $CONDA_PREFIX; cat lamp.txt; ! grep -rE 's3cret|{index.server_port}/' .",
-        CONDA_CHANNEL_ALIAS=f"http://me:s3cret@{index.address}/files",
-    )
-    assert (done.cell["outcome"], user.log(done.cell)) == ("pass", "lit")
 
 
 def test_a_source_package_is_built_against_each_cells_own_packages(user_of, index, lamp):
@@ -251,22 +209,6 @@ def test_a_setup_that_replaces_the_labelled_package_is_an_error(user, index, lam
     assert done.cell["outcome"] == "error"
 
 
-def test_conda_conflicts_and_outages(user, index):
-    assert user.run("python: 3.1\nrun: 'true'").cell["outcome"] == "uninstallable"
-    for index.status in (401, 503):
-        done = user.run(
-            "conda: make\nrun: 'true'", "--out", index.status, CONDA_CHANNEL_ALIAS=f"http://{index.address}"
-        )
-        assert done.cell["outcome"] == "unavailable"
-
-
-def test_conda_as_of_moves_packages_but_not_the_interpreter(user):
-    done = user.run("python: 3.11\nconda: six\nrun: python -c 'import six'\naxes: {as_of: [2023-01-01, 2025-06-01]}")
-    old, new = (cell["lock"]["conda"] for cell in done.cells.values())
-    assert (old["six"], new["six"]) == ("1.16.0", "1.17.0")
-    assert old["python"] == new["python"]
-
-
 def test_replay_uses_the_lock_and_needs_no_matrix(user_of, index, lamp):
     index.publish(lamp, "1.0", "raise RuntimeError('old bug')")
     user_of.write("repro.py", f"import {lamp}")
@@ -290,3 +232,12 @@ def test_shell_has_the_cells_files_and_variables(anywhere):
     done = anywhere(*shell, "--", "bash", "-c", 'cat "a b.txt"; echo $V; python -V; exit 7')
     assert (done.code, done.out[:23]) == (7, "content\ntwo\nPython 3.11")
     assert anywhere(*shell, stdin="echo $V\n").out == "two\n"
+
+
+def test_an_index_that_is_a_folder_keeps_its_files_beside_it(anywhere, lamp):
+    name, content = wheel(lamp, "1.0")
+    anywhere.write(f"mirror/simple/{lamp}/index.html", f'<a href="../../files/ab/{name}">{name}</a>')
+    anywhere.write(f"mirror/files/ab/{name}", "").write_bytes(content)
+    simple = (anywhere.folder / "mirror/simple").as_uri()
+    done = anywhere.run(f"python: 3.11\npip: {lamp}\nrun: python -c 'import {lamp}'", PIP_INDEX_URL=simple)
+    assert (done.cell["outcome"], done.cell["lock"]["pip"]) == ("pass", {lamp: "1.0"})

@@ -56,8 +56,8 @@ def read_inventory(observed: Observed) -> Inventory:
 
 def lock_of(inventory: Inventory, conda: list[Package], resolution: Resolution, sources: dict[str, FileRef]) -> Lock:
     return Lock(
-        conda={package.name: package.version for package in conda},
-        conda_builds={package.name: package.build for package in conda},
+        conda={package.name_in_lock: package.version for package in conda},
+        conda_builds={package.name_in_lock: package.build for package in conda},
         pip=inventory.pip,
         pip_pins=list(resolution.pins),
         built_from_source=sorted({*inventory.built, *resolution.local_names}),

@@ -101,7 +101,8 @@ def _pinned(recipe: Recipe, lock: Lock) -> Recipe:
     apt = {package.partition("=")[0]: package for package in spec.apt} | {
         name: f"{name}={at}" for name, at in lock.apt.items()
     }
-    conda = [f"{name} =={version} {lock.conda_builds.get(name, '*')}" for name, version in lock.conda.items()]
+    # What lies beside the compilers in their own prefix, `compilers/name`, follows from them.
+    conda = [f"{name} =={at} {lock.conda_builds.get(name, '*')}" for name, at in lock.conda.items() if "/" not in name]
     by_url = tuple(pin for pin in lock.pip_pins if " @ " in pin)
     named = tuple(item for item in spec.pip.named if name_of(item) not in map(name_of, by_url))
     constraints = tuple(pin for pin in lock.pip_pins if pin not in by_url)
