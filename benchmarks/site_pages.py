@@ -27,7 +27,7 @@ SYSTEM_PACKAGES = {f"libpackage-{number}": "1.2.3-4+deb12u1" for number in range
 
 # In a process of its own, so that imports and peak memory are counted. A run has loaded the model by then.
 WRITE = """
-import io, pathlib, re, sys, time, filelock, jinja2
+import io, pathlib, re, sys, time, jinja2
 from envdoctor.results.document import read_results
 root = pathlib.Path(sys.argv[1])
 results = read_results(root / "benchmark")

@@ -44,6 +44,15 @@ def write_whole(path: Path, content: str | bytes, *, durable: bool = False) -> N
         raise
 
 
+def copy(source: Path, target: Path) -> None:
+    """A file or a tree, with its links as links."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if source.is_dir():
+        shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
+    else:
+        shutil.copy2(source, target)
+
+
 def remove(path: Path) -> None:
     """Remove a file or a tree, if it is there."""
     if path.is_symlink() or path.is_file():

@@ -12,9 +12,6 @@ from envdoctor.doctor.verdict import judge
 from envdoctor.report.doctor_data import page_data
 from envdoctor.report.doctor_guide import guide_of
 from envdoctor.results.document import encode
-from tests.report.conftest import browser
-
-__all__ = ["browser"]
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import threading
 from contextlib import suppress
@@ -14,7 +13,7 @@ import psutil
 from envdoctor.engines.docker.containers import OWNER
 from envdoctor.results.document import decode
 from envdoctor.results.store import latest, log_path
-from tests.support.command import COMMAND, Done, wait_until
+from tests.support.command import Done, wait_until
 
 RESTRICTED = [sys.executable, "-I", str(Path(__file__).with_name("restricted.py"))]
 
@@ -25,17 +24,8 @@ class Run:
     started = []
 
     def __init__(self, user, *options, through=(), **env):
-        words = [*through, COMMAND, "matrix", "run", "m.yaml", "--engine", user.engine, "--json", *options]
-        self.process = subprocess.Popen(
-            list(map(str, words)),
-            cwd=user.folder,
-            env=user.variables(env),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
+        words = ["matrix", "run", "m.yaml", "--engine", user.engine, "--json", *options]
+        self.process = user.start(*words, through=through, **env)
         self.started.append(self)
         self.user, self.lines, self._out = user, [], []
         self._readers = [

@@ -1,7 +1,4 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
 from envdoctor.report.site import write_site
 from tests.report.samples import store
@@ -15,16 +12,6 @@ def _report_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_cache(_report_cache, monkeypatch):
     monkeypatch.setenv("ENVDOCTOR_CACHE", str(_report_cache))
-
-
-# Playwright keeps an event loop running, which must be gone before other modules' tests start theirs.
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not chromium:
-        pytest.skip("there is no Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture

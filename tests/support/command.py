@@ -63,10 +63,10 @@ class User:
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
         return Done(done.returncode, done.stdout, done.stderr)
 
-    def start(self, *arguments, **env):
-        """In a session of its own, as a terminal's job is."""
+    def start(self, *arguments, through=(), **env):
+        """In a session of its own, as a terminal's job is. `through` is a command that starts it."""
         return subprocess.Popen(
-            [COMMAND, *map(str, arguments)],
+            [*map(str, through), COMMAND, *map(str, arguments)],
             cwd=self.folder,
             env=self.variables(env),
             stdin=subprocess.DEVNULL,

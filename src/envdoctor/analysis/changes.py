@@ -12,7 +12,7 @@ from envdoctor.results.model import CellResult, Change, ChangeKind, Results
 
 def changes_between(before: Results | None, after: Results) -> list[Change]:
     """Regressions first. The first run, on any one platform, has nothing to differ from."""
-    if before is None or (before.host.os, before.host.arch) != (after.host.os, after.host.arch):
+    if before is None or before.host.platform != after.host.platform:
         return []
     succession = Succession(before, after)
     earlier = {cell.id: cell for cell in before.cells if cell.outcome.measured}

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from envdoctor.runner.starter import write_starter
+    from envdoctor.starter.write import write_starter
 
     written = write_starter(args.script, args.out, args.python)
     print(f"Wrote {written}. Look it over, then: envdoctor matrix run {shlex.quote(str(written))}")

@@ -25,7 +25,7 @@ The site is written whatever the exit code, which is that of `matrix run`; a mis
 def run(args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import write_extras
     from envdoctor.report.terminal import print_results
-    from envdoctor.runner.merge import merge
+    from envdoctor.runner.merging.merge import merge
     from envdoctor.runner.plan import expansions_in
     from envdoctor.runner.verdict import exit_code
 

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 import requests
 
 from envdoctor.errors import EnvdoctorError
+from envdoctor.packages.network import why_unreachable
 
 MOST_BYTES = 64 << 20
 SECONDS = 30
@@ -33,7 +34,7 @@ class Fetcher:
         except TimeoutError:
             raise EnvdoctorError(f"{url} took over {SECONDS} s. Download the results, and name the file.") from None
         except (requests.RequestException, ValueError) as error:
-            raise EnvdoctorError(f"Cannot fetch {url}: {_cause(error)}") from None
+            raise EnvdoctorError(f"Cannot fetch {url}: {why_unreachable(error)}") from None
 
     def _settle(self, outcome: Future[bytes | None], url: str) -> None:
         try:
@@ -54,10 +55,3 @@ class Fetcher:
                 if self._bytes_left < 0:
                     raise EnvdoctorError(f"{url} is over the limit of {MOST_BYTES >> 20} MiB for results from a URL.")
             return bytes(body)
-
-
-def _cause(error: BaseException) -> BaseException:
-    """The innermost error is the readable one, such as "Connection refused"."""
-    while error.__context__:
-        error = error.__context__
-    return error

@@ -9,11 +9,13 @@ from functools import cached_property
 from pathlib import Path
 
 from envdoctor.disk import text_of
-from envdoctor.doctor.interpreter import find_interpreter, version_in
 from envdoctor.doctor.model import NOT_INSTALLED, Pip, Reading
-from envdoctor.doctor.packages import labelled, packages_in, plain_name
+from envdoctor.doctor.packages import labelled, packages_in
+from envdoctor.doctor.site_packages import pip_commands, pip_packages, version_in
+from envdoctor.interpreter import find_interpreter
 from envdoctor.matrix.model import NONE
-from envdoctor.report.doctor_guide import platform_name
+from envdoctor.matrix.requirements import name_of
+from envdoctor.platforms import platform_name
 from envdoctor.report.doctor_model import Guide, GuideAxis, Package
 
 # Results choose which variables are read, and what is read is printed, perhaps into a public log.
@@ -34,11 +36,12 @@ class Machine:
         installed = {key: version for key, version in found.items() if version is not None}
         values = {axis.name: _value(guide, position, installed) for position, axis in enumerate(guide.axes)}
         python = self._interpreter
+        system, machine = (python.system, python.machine) if python else (platform.system(), platform.machine())
         return Reading(
             values={axis: value for axis, value in values.items() if value},
             installed=installed,
-            platform=python.platform if python else platform_name(platform.system(), platform.machine()),
-            pip=python.pip(has_pip="pip" in self._pip) if python else Pip(),
+            platform=platform_name(system, machine),
+            pip=pip_commands(python, has_pip="pip" in self._pip) if python else Pip(),
         )
 
     def _version(self, package: Package) -> str | None:
@@ -57,7 +60,7 @@ class Machine:
 
     def _pip_version(self, name: str, absent: str | None = NOT_INSTALLED) -> str | None:
         """A broken upgrade leaves two versions' records side by side, and then neither can be trusted."""
-        versions = {version for file in self._pip.get(plain_name(name), []) if (version := version_in(file))}
+        versions = {version for file in self._pip.get(name_of(name), []) if (version := version_in(file))}
         return None if len(versions) > 1 else next(iter(versions), absent)
 
     @property
@@ -66,12 +69,12 @@ class Machine:
 
     @cached_property
     def _pip(self) -> dict[str, list[Path]]:
-        return self._interpreter.pip_packages() if self._interpreter else {}
+        return pip_packages(self._interpreter) if self._interpreter else {}
 
     @cached_property
     def _conda(self) -> dict[str, str]:
         """The interpreter's own prefix, or else the active one, which need not hold a Python."""
-        prefixes = [self._interpreter.prefix] if self._interpreter else []
+        prefixes = [Path(self._interpreter.prefix)] if self._interpreter else []
         if not self._python_was_named and (active := os.environ.get("CONDA_PREFIX")):
             prefixes.insert(0, Path(active))
         records = next(filter(None, (list(prefix.glob("conda-meta/*-*-*.json")) for prefix in prefixes)), list[Path]())
@@ -91,16 +94,11 @@ def _value(guide: Guide, position: int, installed: dict[str, str]) -> str | None
     if not axis.packages or any(package.key not in installed for package in axis.packages):
         return None
     present = [(package, text) for package in axis.packages if (text := installed[package.key]) != NOT_INSTALLED]
+    if len(present) > 1:
+        return None  # two packages of one axis write the same files, and either may have come last
     if present:
         package, text = present[0]
-        # Two packages of one axis write the same files, and either may have come last.
-        return (
-            None
-            if len(present) > 1
-            else _setting(axis, package, text)
-            if package.kind == "env"
-            else labelled(axis, package, text)
-        )
+        return _setting(axis, package, text) if package.kind == "env" else labelled(axis, package, text)
     if axis.packages[0].kind == "env":
         return NONE
     # A cell that leaves a package out may still have been given it, as a dependency.

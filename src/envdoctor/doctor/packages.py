@@ -1,12 +1,6 @@
 """From a package's version to the value of its axis."""
 
-import re
-
 from envdoctor.report.doctor_model import Guide, GuideAxis, Package
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name.lower())
 
 
 def packages_in(guide: Guide) -> list[Package]:

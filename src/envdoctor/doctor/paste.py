@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from envdoctor.doctor.cells import extends_at
 from envdoctor.doctor.model import Reading
-from envdoctor.doctor.packages import labelled, packages_in, plain_name
+from envdoctor.doctor.packages import labelled, packages_in
 from envdoctor.doctor.search import Search
 from envdoctor.doctor.sentences import list_of
 from envdoctor.errors import EnvdoctorError
 from envdoctor.evidence.backtraces import pasted_frames, same_stack
 from envdoctor.evidence.pasted import FLAGS, MOST_CHARACTERS, error_lines, pasted_platform, tidy
 from envdoctor.evidence.pasted_versions import LISTINGS
+from envdoctor.matrix.requirements import name_of
 from envdoctor.report.doctor_model import Guide, GuideAxis, GuideFinding, Package
 
 _MOST_COMPARED = 20
@@ -35,7 +36,7 @@ class Paste:
         self._listings: dict[str, list[str]] = defaultdict(list)
         for pattern in LISTINGS:
             for name, version in re.findall(pattern, self._text, FLAGS | re.IGNORECASE):
-                self._listings[plain_name(name)].append(version)
+                self._listings[name_of(name)].append(version)
 
     def read(self, guide: Guide) -> Reading:
         """An axis that the text gives in two ways is left unread, since a guess could be a wrong verdict."""
@@ -71,7 +72,7 @@ class Paste:
             yield settle(trimmed(axis, re.findall(pattern, self._text, FLAGS | re.IGNORECASE)))
 
     def _listed(self, package: Package) -> list[str]:
-        return [] if package.kind == "env" else _distinct(self._listings.get(plain_name(package.name), []))
+        return [] if package.kind == "env" else _distinct(self._listings.get(name_of(package.name), []))
 
     def _marked(self, axis: GuideAxis) -> list[str]:
         """A pattern for "tessdata" also matches inside "tessdata_best", and then the longer match is meant."""

@@ -1,6 +1,5 @@
 """Who is using the cache, and when each thing in it was last used."""
 
-import fcntl
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from envdoctor.disk import key_of
 from envdoctor.errors import EnvdoctorError
+from envdoctor.locks import held
 
 
 @contextmanager
@@ -16,14 +16,10 @@ def holding(cache: Path, *, alone: bool = False) -> Iterator[None]:
     try:
         cache.mkdir(parents=True, exist_ok=True)
         (cache / "CACHEDIR.TAG").touch()
-        file = (cache / "in-use").open("a")
     except OSError as error:
         raise EnvdoctorError(f"Cannot use {cache} as the cache: {error.strerror}. Set ENVDOCTOR_CACHE.") from None
-    with file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)
-        except BlockingIOError:
-            raise EnvdoctorError(f"A run is using {cache}. Clean when it has ended.") from None
+    busy = EnvdoctorError(f"A run is using {cache}. Clean when it has ended.") if alone else None
+    with held(cache / "in-use", shared=not alone, busy=busy):
         yield
 
 

@@ -9,7 +9,7 @@ from envdoctor.engines.protocol import Progress
 from envdoctor.errors import Setback, Unavailable, Uninstallable
 from envdoctor.evidence.observed import Observed
 from envdoctor.evidence.output import first_error
-from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
+from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, Recipe
 from envdoctor.matrix.requirements import name_of
 from envdoctor.packages.answers import Answers
 from envdoctor.packages.conda import Conda, Package, Target
@@ -19,6 +19,7 @@ from envdoctor.packages.pip import Command
 from envdoctor.settings import Settings
 
 _FULL_DISK = 1 << 20
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
 ACTIVATE = (
     'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
@@ -42,6 +43,13 @@ class Supplies:
     def of(cls, settings: Settings) -> "Supplies":
         answers = Answers(settings)
         return cls(settings, answers, Conda(settings, answers), Inputs(settings, answers))
+
+    def sources(self, spec: EnvironmentSpec) -> dict[str, FileRef]:
+        """Pinned and fetched. They come first, so that a remote that cannot be reached costs no build."""
+        sources = {name: self.inputs.pinned(file) for name, file in spec.sources.items()}
+        for file in sources.values():
+            self.inputs.path(file)
+        return sources
 
     def conda_packages(self, spec: EnvironmentSpec, target: Target) -> list[Package]:
         # uv needs no pip, but a setup command may well call it, and must not find some other Python's.

@@ -14,6 +14,8 @@ from envdoctor.matrix.recipe import Recipe, Record
 from envdoctor.outcome import Outcome
 
 Values = dict[str, str]
+# Axis → the name of a discovering value → its versions.
+Discovered = dict[str, dict[str, list[str]]]
 PackageKind = Literal["pip", "conda", "apt"]
 LATEST = "latest"
 NONE = "none"

@@ -38,11 +38,14 @@ def joined(parts: Iterable[Requirements]) -> Requirements:
     return Requirements(tuple(named), tuple(constraints), tuple(options), tuple(local))
 
 
-def name_of(requirement: str) -> str:
-    """The canonical name that a requirement starts with."""
-    from packaging.utils import canonicalize_name
+def name_in(requirement: str) -> str:
+    """The name that a pip requirement or a conda spec starts with."""
+    return re.split(r"[^\w.-]", requirement.strip().lower(), maxsplit=1)[0]
 
-    return canonicalize_name(re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0])
+
+def name_of(requirement: str) -> str:
+    """That name as PEP 503 spells it. `packaging.utils` does the same, but its import would slow every run."""
+    return re.sub(r"[-_.]+", "-", name_in(requirement))
 
 
 def _lines(text: str) -> Iterator[str]:

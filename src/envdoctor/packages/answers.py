@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
-from filelock import FileLock
 
 from envdoctor.disk import key_of, write_whole
 from envdoctor.errors import BuildFailed, Uninstallable
+from envdoctor.locks import lock_for
 from envdoctor.settings import Settings
 
 T = TypeVar("T")
@@ -81,9 +81,3 @@ class Answers:
     def _keep(self, path: Path, stored: _Stored) -> _Stored:
         write_whole(path, msgspec.json.encode(stored))
         return stored
-
-
-def lock_for(path: Path) -> FileLock:
-    """Holds between threads and between runs, and dies with its holder."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return FileLock(path.with_name(f".{path.name}.lock"))

@@ -8,7 +8,7 @@ from packaging.version import Version
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.axes import with_versions
 from envdoctor.matrix.expand import with_axis
-from envdoctor.matrix.model import Axis, Discovery, Matrix
+from envdoctor.matrix.model import Axis, Discovered, Discovery, Matrix
 from envdoctor.matrix.order import in_order, rank
 from envdoctor.matrix.requirements import name_of
 from envdoctor.matrix.selectors import version_range
@@ -20,9 +20,6 @@ from envdoctor.packages.this_machine import conda_target
 from envdoctor.settings import Settings
 
 log = logging.getLogger(__name__)
-
-# Axis → the name of a discovering value → its versions.
-Discovered = Mapping[str, Mapping[str, list[str]]]
 
 
 def discover(

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from envdoctor.disk import PARTIAL, key_of, remove, sha256_of
 from envdoctor.errors import Setback, Unavailable
+from envdoctor.locks import lock_for
 from envdoctor.matrix.local_files import digest_of, entries
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import git, network
-from envdoctor.packages.answers import Answers, lock_for
+from envdoctor.packages.answers import Answers
 from envdoctor.packages.secrets import note_url, redact, without_credentials
 from envdoctor.settings import Settings
 

@@ -4,16 +4,11 @@ import sys
 from pathlib import Path
 
 from envdoctor.packages.conda import Target
-
-_DOCKER_ARCHES = {"x86_64": "amd64", "aarch64": "arm64"}
+from envdoctor.platforms import machine_name
 
 
 def arch() -> str:
-    return "aarch64" if platform.machine() == "arm64" else platform.machine()
-
-
-def docker_platform(machine: str, system: str = "linux") -> str:
-    return f"{system}/{_DOCKER_ARCHES.get(machine, machine)}"
+    return machine_name(platform.machine())
 
 
 def linux_target(machine: str, glibc: str) -> Target:

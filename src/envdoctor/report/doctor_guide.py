@@ -1,24 +1,20 @@
 """From results to the guide that `check` and the page both judge by."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 
 from envdoctor.evidence.backtraces import telling_frames
 from envdoctor.evidence.pasted import error_lines, tidy
 from envdoctor.matrix.model import Subject
+from envdoctor.matrix.requirements import name_in, name_of
 from envdoctor.outcome import Outcome
+from envdoctor.platforms import platform_name
 from envdoctor.report.doctor_axes import guide_axes
 from envdoctor.report.doctor_model import Guide, GuideAxis, GuideCell, GuideFinding, Package, Setting, ShownFinding
 from envdoctor.results.model import CellResult, Finding, Results
 
 # `pip freeze` leaves these out, so they cannot tell one day's resolution from another's.
 _INSTALLERS = ("pip", "setuptools", "wheel")
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
-
-
-def platform_name(system: str, architecture: str) -> str:
-    return f"{system.lower()}/{_ARCHITECTURES.get(architecture.lower(), architecture.lower())}"
 
 
 def guide_of(results: Results) -> Guide:
@@ -60,17 +56,10 @@ def _covers(finding: Finding, cell: CellResult) -> bool:
     return all(cell.values.get(axis) in values for axis, values in finding.when.items())
 
 
-def _locked(cell: CellResult, package: Package) -> str | None:
-    lock = cell.lock
-    return {"pip": lock.pip, "conda": lock.conda, "python": lock.conda, "apt": lock.apt}.get(package.kind, {}).get(
-        package.name
-    )
-
-
 def _held(cell: CellResult, axis: GuideAxis, packages: dict[str, Package | None]) -> str | None:
     value = cell.values.get(axis.name)
     package = packages.get(value or "")
-    held = (package and _locked(cell, package)) or cell.readings.get(axis.name)
+    held = (package and cell.lock.version_of(package.kind, package.name)) or cell.readings.get(axis.name)
     return held if held != value else None
 
 
@@ -79,17 +68,13 @@ def _pins(cell: CellResult, dated: bool) -> Iterator[tuple[Package, str]]:
     subjects = [Subject("python", "python")]
     if cell.recipe:
         environment = cell.recipe.environment
-        subjects += [Subject("conda", _name_in(spec)) for spec in environment.conda]
-        subjects += [Subject("pip", re.sub(r"[-_.]+", "-", _name_in(line))) for line in environment.pip.named]
+        subjects += [Subject("conda", name_in(spec)) for spec in environment.conda]
+        subjects += [Subject("pip", name_of(line)) for line in environment.pip.named]
     if dated:
         subjects += [Subject("pip", name) for name in cell.lock.pip if name not in _INSTALLERS]
     for package in dict.fromkeys(map(Package.of, subjects)):
-        if version := _locked(cell, package):
+        if version := cell.lock.version_of(package.kind, package.name):
             yield package, version
-
-
-def _name_in(requirement: str) -> str:
-    return re.split(r"[^\w.-]", requirement.strip().lower(), maxsplit=1)[0]
 
 
 def _finding(finding: Finding) -> GuideFinding:

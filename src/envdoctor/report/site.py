@@ -3,10 +3,9 @@
 import logging
 from pathlib import Path
 
-from filelock import FileLock
-
 from envdoctor.disk import write_whole
 from envdoctor.errors import EnvdoctorError
+from envdoctor.locks import held
 from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.report.badge import badge
 from envdoctor.report.digest import Digest, current_digest, state_of, write_digest
@@ -30,9 +29,8 @@ def write_site(root: Path, *, site_url: str | None = None, only: str | None = No
     Returns why each matrix that cannot be read was left untouched.
     """
     try:
-        root.mkdir(parents=True, exist_ok=True)
         # Whoever writes last has then read every other writer's results.
-        with FileLock(root / _LOCK_FILE):
+        with held(root / _LOCK_FILE):
             return _write(root, site_url, only)
     except OSError as error:
         raise EnvdoctorError(f"Cannot write the report at {error.filename or root}: {error.strerror}.") from None

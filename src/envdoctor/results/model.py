@@ -26,6 +26,11 @@ class Host(Struct, frozen=True):
     cpu_flags: list[str] = []
     engine: str = ""
 
+    @property
+    def platform(self) -> str:
+        """Results from two of these never share a grid."""
+        return f"{self.os}-{self.arch}"
+
 
 class Lock(Struct, frozen=True):
     """Exactly what was installed. `apt`, `conda` and `pip` map names to versions; pip names are canonical."""
@@ -39,6 +44,9 @@ class Lock(Struct, frozen=True):
     pip_pins: list[str] = []
     built_from_source: list[str] = []
     commits: dict[str, str] = {}
+
+    def version_of(self, kind: str, name: str) -> str | None:
+        return {"pip": self.pip, "conda": self.conda, "python": self.conda, "apt": self.apt}.get(kind, {}).get(name)
 
 
 class Attempt(Struct, frozen=True):

@@ -1,6 +1,5 @@
 """One matrix's folder, held by one run at a time."""
 
-import fcntl
 import hashlib
 import logging
 import re
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 
 from envdoctor.disk import PARTIAL, remove, write_whole
 from envdoctor.errors import EnvdoctorError
+from envdoctor.locks import held
 from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.results.document import RESULTS_FILE, DamagedResults, decode, encode, run_files
 from envdoctor.results.model import CellResult, Results
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 # results.json is rewritten as cells finish, but never for more than this share of the time.
 _WRITING_SHARE = 0.03
+_LOCK_FILE = ".lock"
 _LOG_NAME = re.compile(rb'"logs/([\w-]+\.txt)"')
 
 
@@ -35,19 +36,12 @@ def locked(site: Path, name: str) -> Iterator["Store"]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         (site / SITE_MARKER).touch()
-        lock = (folder / ".lock").open("a")
+        (folder / _LOCK_FILE).touch()
     except OSError as error:
         raise EnvdoctorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.") from None
-        for leftover in (
-            *folder.glob(f"{PARTIAL}*"),
-            *folder.glob(f"runs/{PARTIAL}*"),
-            *folder.glob(f"logs/{PARTIAL}*"),
-        ):
+    busy = EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.")
+    with held(folder / _LOCK_FILE, busy=busy):
+        for leftover in [path for part in (".", "runs", "logs") for path in (folder / part).glob(f"{PARTIAL}*")]:
             remove(leftover)
         yield Store(folder)
 

@@ -31,7 +31,7 @@ def _with_predecessors(before: Results, folder: Path) -> Results:
             break
         with suppress(EnvdoctorError):
             run = read_results(path)
-            if (run.host.os, run.host.arch) != (before.host.os, before.host.arch):
+            if run.host.platform != before.host.platform:
                 break
             before = _with_gone_values(before, run)
     return before

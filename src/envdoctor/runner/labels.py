@@ -39,8 +39,8 @@ def check_lock(labels: list[Label], lock: Lock) -> Iterator[str]:
     for label in labels:
         if not label.subject or label.subject.kind == "env":
             continue
-        kind, name = label.subject.kind, label.subject.name
-        installed = {"pip": lock.pip, "apt": lock.apt}.get(kind, lock.conda).get(name)
+        name = label.subject.name
+        installed = lock.version_of(label.subject.kind, name)
         if installed and label.value == NONE:
             yield f"{name} {installed} is installed although {label.axis} is none: something else needs it."
         elif installed and rank(label.value, "version") and not _same(installed, label.value):

@@ -11,14 +11,11 @@ import msgspec
 from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.expand import expand
-from envdoctor.matrix.model import Cell, Matrix
+from envdoctor.matrix.model import Cell, Discovered, Matrix
 from envdoctor.matrix.selectors import parse_only
 from envdoctor.results.model import Shard
 from envdoctor.results.store import latest
 from envdoctor.runner.options import RunOptions
-
-# Axis → the name of a discovering value → its versions.
-Discovered = dict[str, dict[str, list[str]]]
 
 
 class _Expansion(msgspec.Struct):

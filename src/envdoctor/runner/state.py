@@ -50,15 +50,11 @@ def concluded(store: Store, results: Results, before: Results | None) -> Results
     return results
 
 
-def same_platform(first: Host, second: Host) -> bool:
-    return (first.os, first.arch) == (second.os, second.arch)
-
-
 def carried_over(earlier: Results | None, plan: Plan, host: Host) -> dict[str, CellResult]:
     """The earlier results of cells that are still in the grid."""
     if earlier is None:
         return {}
-    if not same_platform(earlier.host, host):
+    if earlier.host.platform != host.platform:
         log.warning("The earlier results are from %s/%s, and stay in runs/ only.", earlier.host.os, earlier.host.arch)
         return {}
     grid: dict[str, Cell | None] = {cell.id: cell for cell in plan.cells}

@@ -1,5 +1,8 @@
 from typing import Any, TypedDict
 
+# On a busy machine a step may get this many times its timeout.
+MOST_TIMEOUTS = 3
+
 
 class Step(TypedDict, total=False):
     """Shell text. The steps of a request run in order, and the first to fail ends it unless it is `optional`."""

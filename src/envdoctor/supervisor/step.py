@@ -11,13 +11,12 @@ from typing import NoReturn
 from . import family, libc
 from .capture import CHUNK, Output
 from .gauges import INTERVAL, Gauges
-from .protocol import Abandoned, Reply, Request, Step
+from .protocol import MOST_TIMEOUTS, Abandoned, Reply, Request, Step
 from .tracer import Tracer
 
 _SHELL = ("bash", "-eo", "pipefail", "-c")
 _MOST_EVENTS_AT_ONCE = 256
 _NOT_FOUND = 127
-_MOST_TIMEOUTS = 3
 _LEAST_EXTENSION = 0.1
 
 
@@ -89,7 +88,7 @@ def _deadlines(started: float, timeout: float) -> Iterator[float]:
     allowed = timeout
     while True:
         yield started + allowed
-        earlier, allowed = allowed, min(timeout + family.seconds_queued(), _MOST_TIMEOUTS * timeout)
+        earlier, allowed = allowed, min(timeout + family.seconds_queued(), MOST_TIMEOUTS * timeout)
         if allowed < earlier + _LEAST_EXTENSION * timeout:
             return
 

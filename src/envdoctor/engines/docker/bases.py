@@ -1,33 +1,23 @@
 """Base images: pull one, or make a Debian one locally, and learn what it is."""
 
-import os
 import re
-import shlex
-import shutil
-import tempfile
-from pathlib import Path
 
 import docker
 import msgspec
 
 from envdoctor.engines import inventory
 from envdoctor.engines.cache_use import note_use
-from envdoctor.engines.docker import apt
+from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.docker.debian import BASES
 from envdoctor.engines.local.processes import Supervisors
 from envdoctor.engines.making import Job, Supplies
 from envdoctor.errors import Setback, Unavailable, Uninstallable
-from envdoctor.evidence.output import first_error
+from envdoctor.locks import lock_for
 from envdoctor.packages import this_machine
-from envdoctor.packages.answers import lock_for
-from envdoctor.packages.outages import setback_from
 from envdoctor.packages.secrets import redact
-from envdoctor.supervisor.protocol import Request
 
-BASES = "localhost/envdoctor/base"
-_DEBIAN = re.compile(r"docker\.io/library/debian:([a-z]+|\d+)(-slim)?")
-_SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "latest": "stable"}
 _SURVEY = f"""
 echo "machine $HOSTTYPE"; echo "libc $(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"
 grep -m1 -E '^(flags|Features)' /proc/cpuinfo; {inventory.DEBIAN_PACKAGES}
@@ -76,18 +66,20 @@ class Bases:
         trouble = self._pull(full, platform, job)
         if image := self._present(name, platform) or self._present(full, platform):
             return self._survey(name, image, made_locally=False)
-        debian = _DEBIAN.fullmatch(full)
-        if debian and isinstance(trouble, Unavailable):
-            suite = _SUITES.get(debian[1], debian[1])
-            tag = f"debian-{suite}-{platform.partition('/')[2]}"
-            if not self._present(f"{BASES}:{tag}", platform) and shutil.which("mmdebstrap"):
-                job.progress(f"making Debian {suite} with mmdebstrap, since {trouble.summary}")
-                self._bootstrap(suite, platform, tag, job)
-            if image := self._present(f"{BASES}:{tag}", platform):
-                note_use(self._supplies.settings.cache, tag)
-                return self._survey(name, image, made_locally=True)
-            raise Unavailable(f"{trouble.summary}; with mmdebstrap installed, envdoctor would make it locally")
+        if (suite := debian.suite_of(full)) and isinstance(trouble, Unavailable):
+            return self._survey(name, self._made_locally(suite, platform, trouble, job), made_locally=True)
         raise trouble or Unavailable(f"base {name} has no image for {platform}")
+
+    def _made_locally(self, suite: str, platform: str, trouble: Unavailable, job: Job) -> str:
+        architecture = platform.partition("/")[2]
+        tag = f"debian-{suite}-{architecture}"
+        if not self._present(f"{BASES}:{tag}", platform) and debian.can_bootstrap():
+            job.progress(f"making Debian {suite} with mmdebstrap, since {trouble.summary}")
+            debian.bootstrap(self._client, self._supervisors, suite, architecture, tag, job)
+        if not (image := self._present(f"{BASES}:{tag}", platform)):
+            raise Unavailable(f"{trouble.summary}; with mmdebstrap installed, envdoctor would make it locally")
+        note_use(self._supplies.settings.cache, tag)
+        return image
 
     def _present(self, name: str, platform: str) -> str | None:
         image = self._client.image(name)
@@ -117,34 +109,6 @@ class Bases:
         except Setback as setback:
             return setback
         return None
-
-    def _bootstrap(self, suite: str, platform: str, tag: str, job: Job) -> None:
-        with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
-            Path(folder).chmod(0o755)
-            archive = Path(folder, "base.tar")
-            # In unshare mode its mounts go with it, however it ends.
-            words = [
-                "mmdebstrap",
-                "--mode=unshare",
-                "--variant=apt",
-                f"--arch={platform.partition('/')[2]}",
-                suite,
-                str(archive),
-            ]
-            request = Request(
-                steps=[
-                    {
-                        "script": f'chmod 1777 "$TMPDIR"; chmod 711 "$TMPDIR/.."; {shlex.join(words)}',
-                        "timeout": job.seconds_left,
-                    }
-                ],
-                env={"PATH": os.environ.get("PATH", os.defpath), **apt.proxy_variables()},
-                scratch=tempfile.gettempdir(),
-            )
-            [observed], _ = self._supervisors.ask(request)
-            if job.spend(observed).exit:
-                raise setback_from(observed.output, Unavailable(f"mmdebstrap {suite}: {first_error(observed.output)}"))
-            self._client.api.import_image_from_file(str(archive), BASES, tag, changes=['CMD ["bash"]'])
 
     def _survey(self, name: str, image: str, made_locally: bool) -> Base:
         def survey() -> Base:

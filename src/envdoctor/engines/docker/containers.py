@@ -21,7 +21,7 @@ from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import Setback
 from envdoctor.evidence.observed import Observed
-from envdoctor.supervisor.protocol import Request
+from envdoctor.supervisor.protocol import MOST_TIMEOUTS, Request
 
 OWNER = "envdoctor.owner"
 _GRACE_SECONDS = 120
@@ -83,7 +83,7 @@ class Containers:
         """The supervisor keeps the deadlines; the timer here is for an engine that hangs."""
         complaints = bytearray()
         with self.started(container) as stream:
-            seconds = sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
+            seconds = MOST_TIMEOUTS * sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
             timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), _hang_up, [stream])
             timer.daemon = True
             timer.start()

@@ -16,6 +16,7 @@ from envdoctor.engines.protocol import Environment, Progress, Witness, attempt_v
 from envdoctor.evidence.observed import Observed
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
 from envdoctor.packages import this_machine
+from envdoctor.platforms import machine_name
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 
@@ -23,7 +24,6 @@ MOST_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
 _MOST_ENCLOSED = 8 << 20
 _FILES = "/.envdoctor-files"
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 class DockerEngine:
@@ -41,14 +41,11 @@ class DockerEngine:
     @property
     def host(self) -> Host:
         version = self._client.version
-        return Host(version["Os"], _MACHINES.get(version["Arch"], version["Arch"]), self._cpu_flags, self._client.name)
+        return Host(version["Os"], machine_name(version["Arch"]), self._cpu_flags, self._client.name)
 
     def prepare(self, recipe: Recipe, progress: Progress) -> Environment:
-        job, spec, inputs = Job(recipe, progress), recipe.environment, self._supplies.inputs
-        # Sources come first, so that a remote that cannot be reached costs no build.
-        sources = {name: inputs.pinned(file) for name, file in spec.sources.items()}
-        for file in sources.values():
-            inputs.path(file)
+        job, spec = Job(recipe, progress), recipe.environment
+        sources = self._supplies.sources(spec)
         with engine_errors():
             base = self._bases.get(
                 spec.base or DEFAULT_BASE, spec.platform or f"linux/{self._client.version['Arch']}", job

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from envdoctor.disk import remove, write_whole
+from envdoctor.disk import copy, remove, write_whole
 from envdoctor.engines import toolbox
 from envdoctor.engines.docker import apt, plan
 from envdoctor.engines.docker.dockerfile import Layer, render
@@ -14,14 +14,14 @@ from envdoctor.packages import network, this_machine
 from envdoctor.packages.conda import Target
 from envdoctor.packages.pip import Pip
 from envdoctor.packages.secrets import without_credentials
-
-_MACHINES = {"linux/amd64": "x86_64", "linux/arm64": "aarch64"}
+from envdoctor.platforms import machine_name
 
 
 def write_context(supplies: Supplies, spec: EnvironmentSpec, folder: Path) -> None:
     # With no engine to ask, conda is solved for the default base's glibc, or else for one that any base has.
     glibc = toolbox.OLDEST_GLIBC if spec.base else "2.36"
-    target = this_machine.linux_target(_MACHINES.get(spec.platform or "", this_machine.arch()), glibc)
+    machine = machine_name(spec.platform.removeprefix("linux/")) if spec.platform else this_machine.arch()
+    target = this_machine.linux_target(machine, glibc)
     layers = list(_layers(supplies, spec, target))
     remove(folder)
     if spec.pip:
@@ -33,11 +33,7 @@ def write_context(supplies: Supplies, spec: EnvironmentSpec, folder: Path) -> No
     for layer in layers:
         with layer.files() as files:
             for name, path in files.items():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                if path.is_dir():
-                    shutil.copytree(path, folder / name, symlinks=True, dirs_exist_ok=True)
-                else:
-                    shutil.copy2(path, folder / name)
+                copy(path, folder / name)
     text = render(
         "Dockerfile.j2", base=spec.base or DEFAULT_BASE, platform=spec.platform, layers=layers, tools=bool(spec.pip)
     )
@@ -51,6 +47,4 @@ def _layers(supplies: Supplies, spec: EnvironmentSpec, target: Target) -> Iterat
         yield plan.conda_layer(supplies, packages, target)
     if spec.pip:
         yield plan.pip_layer(supplies, "pip packages", Pip(spec, "", conda_versions(spec, packages)).unresolved())
-    yield from plan.later_layers(
-        supplies, spec, {name: supplies.inputs.pinned(file) for name, file in spec.sources.items()}
-    )
+    yield from plan.later_layers(supplies, spec, supplies.sources(spec))

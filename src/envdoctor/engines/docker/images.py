@@ -11,11 +11,12 @@ from envdoctor.engines.docker.workshop import CACHE, Workshop
 from envdoctor.engines.making import Job, Supplies, conda_versions
 from envdoctor.engines.protocol import Environment
 from envdoctor.evidence.observed import Observed
+from envdoctor.locks import lock_for
 from envdoctor.matrix.recipe import DEFAULT_BASE, FileRef
 from envdoctor.packages import this_machine
-from envdoctor.packages.answers import lock_for
 from envdoctor.packages.conda import Package
 from envdoctor.packages.pip import Command, Pip, Resolution
+from envdoctor.platforms import platform_name
 
 
 class ImageMaker:
@@ -54,7 +55,7 @@ class ImageMaker:
         dockerfile = render(
             "Dockerfile.j2", base=spec.base or DEFAULT_BASE, platform=spec.platform, layers=self._layers, tools=False
         )
-        return Environment(self._image, lock, found.variables, this_machine.docker_platform(base.machine), dockerfile)
+        return Environment(self._image, lock, found.variables, platform_name("linux", base.machine), dockerfile)
 
     def _add(self, layer: Layer) -> None:
         self._image = self._builder.on(self._image, layer)

@@ -17,7 +17,7 @@ from envdoctor.engines.docker.dockerfile import Layer, exec_form, instructions
 from envdoctor.engines.docker.workshop import Workshop
 from envdoctor.engines.making import Job, Supplies
 from envdoctor.errors import Setback, Unavailable
-from envdoctor.packages.answers import lock_for
+from envdoctor.locks import lock_for
 from envdoctor.packages.outages import setback_from
 
 LAYERS = "localhost/envdoctor/layer"

@@ -8,9 +8,9 @@ from pathlib import Path
 import docker
 
 from envdoctor.engines.cache_use import last_use
-from envdoctor.engines.docker.bases import BASES
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.docker.debian import BASES
 from envdoctor.engines.docker.layers import LAYERS
 from envdoctor.engines.docker.tools import VOLUME_LABEL
 from envdoctor.engines.docker.workshop import IMAGE_LABEL

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import envdoctor.supervisor
-from envdoctor.disk import key_of, remove, sha256_of
+from envdoctor.disk import PARTIAL, key_of, remove, sha256_of
 from envdoctor.engines import conversation, toolbox
 from envdoctor.engines.cache_use import note_use
 from envdoctor.engines.docker.bases import Base
@@ -13,8 +13,8 @@ from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.making import Supplies
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import Setback
+from envdoctor.locks import lock_for
 from envdoctor.packages import network, this_machine
-from envdoctor.packages.answers import lock_for
 from envdoctor.packages.conda import Package
 
 MOUNT = "/.envdoctor"
@@ -71,7 +71,7 @@ class Tools:
         if {name, f"{name}-ready"} - {volume["Name"] for volume in api.volumes({"name": name})["Volumes"] or ()}:
             progress("setting up envdoctor's tools on the engine")
             api.create_volume(name, labels={VOLUME_LABEL: "tools"})
-            with tempfile.TemporaryDirectory(dir=self._supplies.settings.cache, prefix=".partial-") as folder:
+            with tempfile.TemporaryDirectory(dir=self._supplies.settings.cache, prefix=PARTIAL) as folder:
                 self.unpack(base, Path(folder))
                 limits = {"network_mode": "none", "binds": [f"{name}:{MOUNT}"]}
                 start = [*SUPERVISOR[:-1], _WARM_UP]

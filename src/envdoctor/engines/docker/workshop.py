@@ -11,7 +11,7 @@ from envdoctor.engines.cache_use import cache_id
 from envdoctor.engines.docker import tools
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import OWNER, Containers
-from envdoctor.engines.making import Job
+from envdoctor.engines.making import SYSTEM_PATH, Job
 from envdoctor.evidence.observed import Observed
 from envdoctor.packages import network
 from envdoctor.packages.folder_index import folders_read_by
@@ -20,7 +20,6 @@ from envdoctor.supervisor.protocol import Request, Step
 
 CACHE = "/.envdoctor-cache"
 IMAGE_LABEL = "envdoctor.image"
-DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class Workshop:
@@ -95,4 +94,4 @@ class Workshop:
 
 
 def _variables_of(config: dict[str, Any]) -> dict[str, str]:
-    return {"PATH": DEFAULT_PATH} | dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)
+    return {"PATH": SYSTEM_PATH} | dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)

@@ -5,7 +5,7 @@ import sys
 import sysconfig
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -66,15 +66,7 @@ class LocalEngine:
             observed, lacks = self._supervisors.ask(request)
         else:
             observed, lacks = self._watched_for_writes(environment, recipe, request)
-        caveats = {
-            "The network was not cut off: this machine allows no network namespace.": "offline" in lacks,
-            "The memory cap was not enforced: the local engine can do that on Linux only.": recipe.memory
-            and sys.platform != "linux",
-            "No stack was read: elfutils could not be fetched from conda-forge.": observed[-1].deaths
-            and observed[-1].traced
-            and not libraries,
-        }
-        return Witness(observed, [caveat for caveat, applies in caveats.items() if applies])
+        return Witness(observed, list(_caveats(request, observed[-1], lacks)))
 
     def shell(self, environment: Environment, recipe: Recipe, command: Sequence[str]) -> int:
         """The user works in copies, since hard links would carry an edit into other environments."""
@@ -123,3 +115,12 @@ class LocalEngine:
                 / "lib"
             )
         return None
+
+
+def _caveats(request: Request, last: Observed, lacks: list[str]) -> Iterator[str]:
+    if "offline" in lacks:
+        yield "The network was not cut off: this machine allows no network namespace."
+    if request["memory"] and sys.platform != "linux":
+        yield "The memory cap was not enforced: the local engine can do that on Linux only."
+    if last.deaths and last.traced and not request["libraries"]:
+        yield "No stack was read: elfutils could not be fetched from conda-forge."

@@ -8,7 +8,7 @@ from pathlib import Path
 from envdoctor.disk import remove, write_whole
 from envdoctor.engines.cache_use import note_use
 from envdoctor.errors import Setback
-from envdoctor.packages.answers import lock_for
+from envdoctor.locks import lock_for
 
 MARKER = ".complete"
 

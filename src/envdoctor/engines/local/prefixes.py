@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from envdoctor import disk
 from envdoctor.disk import key_of
 from envdoctor.engines import inventory
 from envdoctor.engines.local.folders import built
@@ -19,6 +19,7 @@ from envdoctor.engines.making import (
     ACTIVATE,
     POST_LINK,
     SOURCES_VARIABLE,
+    SYSTEM_PATH,
     Job,
     Supplies,
     conda_versions,
@@ -31,9 +32,9 @@ from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import network, this_machine
 from envdoctor.packages.conda import Package
 from envdoctor.packages.pip import Command, Pip, Resolution, indexes_for
+from envdoctor.platforms import platform_name
 from envdoctor.supervisor.protocol import Request
 
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _INVENTORY = "inventory.json"
 
 
@@ -45,7 +46,7 @@ class _Place:
 
     def variables(self) -> dict[str, str]:
         named = {"VIRTUAL_ENV": self.venv, "CONDA_PREFIX": self.conda, SOURCES_VARIABLE: self.sources}
-        path = os.pathsep.join([*(str(prefix / "bin") for prefix in (self.venv, self.conda) if prefix), _SYSTEM_PATH])
+        path = os.pathsep.join([*(str(prefix / "bin") for prefix in (self.venv, self.conda) if prefix), SYSTEM_PATH])
         return {"PATH": path, **{name: str(folder) for name, folder in named.items() if folder}}
 
 
@@ -62,9 +63,7 @@ class PrefixMaker:
 
     def make(self) -> Environment:
         supplies, spec = self._supplies, self._spec
-        sources = {name: supplies.inputs.pinned(file) for name, file in spec.sources.items()}
-        for file in sources.values():
-            supplies.inputs.path(file)
+        sources = supplies.sources(spec)
         packages = supplies.conda_packages(spec, this_machine.conda_target())
         shared = (
             built(self._cache, key_of("conda", packages), partial(self._link, packages, copy=False))
@@ -83,7 +82,7 @@ class PrefixMaker:
         build = partial(self._build, packages, shared, commands, sources)
         folder = supplies.answers.unless_refused(key, lambda: built(self._cache, key, build))
         found = msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=inventory.Inventory)
-        platform = this_machine.docker_platform(this_machine.arch(), sys.platform)
+        platform = platform_name(sys.platform, this_machine.arch())
         return Environment(
             str(folder), inventory.lock_of(found, packages, resolution, sources), found.variables, platform
         )
@@ -111,7 +110,9 @@ class PrefixMaker:
             self._job.progress(f"installing {title}")
             self._must(place, command)
         if place.sources:
-            self._lay_out(sources, place.sources)
+            place.sources.mkdir()
+            for name, file in sources.items():
+                disk.copy(self._supplies.inputs.path(file), place.sources / name)
         for number, script in enumerate(self._spec.setup, 1):
             self._job.progress(f"running setup {number} of {len(self._spec.setup)}")
             self._must(place, setup_command(script), cwd=place.sources)
@@ -123,16 +124,6 @@ class PrefixMaker:
         self._supplies.conda.link(packages, this_machine.conda_target(), prefix, copy=copy)
         if any(prefix.glob("bin/.*-post-link.sh")):
             self._must(_Place(prefix), shell_command(POST_LINK, "a conda package's post-link script"))
-
-    def _lay_out(self, sources: dict[str, FileRef], folder: Path) -> None:
-        folder.mkdir()
-        for name, file in sources.items():
-            origin, target = self._supplies.inputs.path(file), folder / name
-            target.parent.mkdir(parents=True, exist_ok=True)
-            if origin.is_dir():
-                shutil.copytree(origin, target, symlinks=True, dirs_exist_ok=True)
-            else:
-                shutil.copy2(origin, target)
 
     def _must(self, place: _Place, command: Command, cwd: Path | None = None) -> None:
         observed = self._run(place, command, cwd)

@@ -26,7 +26,7 @@ class Part:
 
     @property
     def platform(self) -> str:
-        return f"{self.results.host.os}-{self.results.host.arch}"
+        return self.results.host.platform
 
     @property
     def matrix(self) -> str:

@@ -11,7 +11,7 @@ from envdoctor.matrix.selectors import matches
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store
 from envdoctor.runner import state
-from envdoctor.runner.parts import Part, shard_gaps
+from envdoctor.runner.merging.parts import Part, shard_gaps
 
 _Try = tuple[CellResult, Part]
 

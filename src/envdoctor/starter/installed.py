@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Iterable
 from importlib.metadata import Distribution, distributions
 from pathlib import Path
@@ -11,28 +9,11 @@ from urllib.parse import unquote, urlsplit
 
 import msgspec
 
-from envdoctor.errors import EnvdoctorError
+from envdoctor.interpreter import Interpreter
 from envdoctor.matrix.requirements import name_of
 from envdoctor.packages.secrets import without_credentials
 
-# It runs on any Python 3, and first drops the current folder from the path, where a json.py may lie.
-_QUESTION = """
-import sys
-sys.path[:] = [folder for folder in sys.path if folder]
-import json, os, pkgutil
-home = os.path.dirname(os.__file__)
-folders = [folder for folder in sys.path if folder == home or folder.endswith("lib-dynload")]
-standard = list(sys.builtin_module_names) + [module[1] for module in pkgutil.iter_modules(folders)]
-print("\\n" + json.dumps({"version": sys.version_info[:3], "path": sys.path, "standard": standard}))
-"""
-_SECONDS = 30
 _MODULE_FILE = re.compile(r"([\w/]+?)(?:/__init__)?(?:\.py|(?:\.[\w-]+)?\.(?:so|pyd)),")
-
-
-class Interpreter(msgspec.Struct, frozen=True):
-    version: tuple[int, int, int]
-    path: list[str]
-    standard: frozenset[str]
 
 
 class Package(msgspec.Struct, frozen=True):
@@ -42,19 +23,6 @@ class Package(msgspec.Struct, frozen=True):
     version: str
     folder: Path | None = None
     url: str | None = None
-
-
-def ask_interpreter(python: str | None) -> Interpreter:
-    program = shutil.which(python) if python else shutil.which("python") or shutil.which("python3")
-    if not program:
-        raise EnvdoctorError(f'No interpreter "{python or "python"}" was found. Name the repro\'s own with --python.')
-    try:
-        answer = subprocess.run(
-            [program, "-c", _QUESTION], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS, check=True
-        )
-        return msgspec.json.decode(answer.stdout.strip().rpartition(b"\n")[2], type=Interpreter)
-    except (OSError, subprocess.SubprocessError, msgspec.DecodeError):
-        raise EnvdoctorError(f"{program} did not answer as Python 3 does. Name another with --python.") from None
 
 
 class Installed:

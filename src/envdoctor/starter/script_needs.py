@@ -11,8 +11,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envdoctor.disk import text_of
+from envdoctor.interpreter import Interpreter
 from envdoctor.matrix.local_files import entries
-from envdoctor.runner.installed import Installed, Interpreter, Package
+from envdoctor.starter.installed import Installed, Package
 
 _QUOTED_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 _SYNTAX_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)

@@ -14,7 +14,7 @@ from envdoctor.cli import init
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.expand import expand
 from envdoctor.matrix.load import load
-from envdoctor.runner.starter import write_starter
+from envdoctor.starter.write import write_starter
 from tests.matrix.reading import write
 
 
@@ -146,8 +146,8 @@ def test_c_and_cpp(source, compiler):
     [
         ("absent.py", None, "Cannot read"),
         ("notes.txt", None, "Cannot tell how to run"),
-        ("repro.py", "./absent", "No interpreter"),
-        ("repro.py", "true", "did not answer as Python"),
+        ("repro.py", "./absent", "Cannot run ./absent"),
+        ("repro.py", "true", "did not answer as a Python"),
     ],
 )
 def test_refusals_write_nothing(script, python, words):

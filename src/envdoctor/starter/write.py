@@ -11,8 +11,10 @@ from pathlib import Path
 
 from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError
-from envdoctor.runner.installed import Package, ask_interpreter
-from envdoctor.runner.script_needs import files_named, included_files, python_needs
+from envdoctor.interpreter import find_interpreter
+from envdoctor.platforms import machine_name
+from envdoctor.starter.installed import Package
+from envdoctor.starter.script_needs import files_named, included_files, python_needs
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +64,11 @@ def _matrix_for(script: Path, home: Path, python: str | None) -> list[str]:
 
 
 def _python(script: Path, home: Path, python: str | None) -> list[str]:
-    interpreter = ask_interpreter(python)
+    interpreter = find_interpreter(python)
+    if interpreter is None or interpreter.version.startswith("2."):
+        raise EnvdoctorError("No Python 3 was found. Name the repro's own with --python.")
     needs = python_needs(script, interpreter)
-    major, minor, micro = interpreter.version
+    major, minor, micro = interpreter.version.split(".", 2)
     varied = [package for package in needs.packages if not (package.folder or package.url)][:MOST_PACKAGE_AXES]
     fixed = [_requirement(package, home) for package in needs.packages if package not in varied]
     fixed += ["pytest"] if needs.is_test and "pytest" in needs.missing else []
@@ -90,7 +94,7 @@ def _python(script: Path, home: Path, python: str | None) -> list[str]:
 
 def _compiled(source: Path, home: Path) -> list[str]:
     name, compiler = ("gcc", "$CC") if source.suffix == ".c" else ("gxx", "$CXX")
-    architecture = "aarch64" if platform.machine() in ("aarch64", "arm64") else "64"
+    architecture = "aarch64" if machine_name(platform.machine()) == "aarch64" else "64"
     build = f"{compiler} {{{{ opt }}}} -g {_literal(_argument(source))} -o repro -lm -pthread"
     return [
         *_files(included_files(source), source, home),

@@ -1,4 +1,4 @@
-"""`report merge`: shards, or runs from several machines, as one run."""
+"""One merge from end to end: group the parts, join each matrix, write the site."""
 
 import logging
 from collections import defaultdict
@@ -18,8 +18,8 @@ from envdoctor.results.document import run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, latest, locked
 from envdoctor.runner import state
-from envdoctor.runner.joining import fresh_cells, joined
-from envdoctor.runner.parts import Part, only_carried_along, parts_in, shard_gaps, without_leftovers
+from envdoctor.runner.merging.joining import fresh_cells, joined
+from envdoctor.runner.merging.parts import Part, only_carried_along, parts_in, shard_gaps, without_leftovers
 
 log = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""`report merge`: shards, or runs from several machines, as one run."""

@@ -1,0 +1,1 @@
+"""`matrix init`: a first matrix for a repro."""
