@@ -1,14 +1,16 @@
 """The Docker engine against a Dockerfile for each cell."""
 
 import json
+import os
 import shutil
 import tempfile
 import uuid
+from collections.abc import Callable
 from itertools import product
 from pathlib import Path
 
 import docker
-from timing import ENVDOCTOR, JOBS, Row, call, seconds, two_at_a_time
+from timing import ENVDOCTOR, JOBS, Row, call, race, two_at_a_time
 
 from envdoctor.engines.cache_use import cache_id
 from envdoctor.packages.network import ca_bundle
@@ -29,14 +31,18 @@ def rows() -> list[Row]:
     before = {tag for image in client.images.list() for tag in image.tags}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        try:
-            return [_repeat_run(folder), _first_run(folder)]
-        finally:
+
+        def forget(*, keep: str = f"{PEER}:python") -> None:
             for tag in (tag for image in client.images.list() for tag in image.tags):
-                if tag not in before and tag.startswith((PEER, "localhost/envdoctor/layer")):
+                if tag not in {*before, keep} and tag.startswith((PEER, "localhost/envdoctor/layer")):
                     client.images.remove(tag)
             for volume in client.volumes.list(filters={"name": cache_id(folder.resolve() / "cache")}):
                 volume.remove()
+
+        try:
+            return [_repeat_run(folder), _first_run(folder, forget)]
+        finally:
+            forget(keep="")
 
 
 def _ours(folder: Path, matrix: dict[str, object]) -> None:
@@ -77,24 +83,32 @@ def _repeat_run(folder: Path) -> Row:
         )
 
     peer()
-    return "Docker, repeat run, 12 empty cells", seconds(lambda: _ours(folder, matrix)), seconds(peer), "no slower"
+    ours, theirs = race(lambda: _ours(folder, matrix), peer, times=5)
+    return "Docker, repeat run, 12 empty cells", ours, theirs, "no slower"
 
 
-def _first_run(folder: Path) -> Row:
+def _first_run(folder: Path, forget: Callable[[], None]) -> Row:
     """Both start from an image that has Python, and with no wheel downloaded."""
-    _build(folder, "base", PEER_BASE.format(base=_base(folder)))
-    # A base of its own, so that no layer of an earlier run fits.
-    _build(folder, "ours", f"FROM {_base(folder)}\nLABEL run={uuid.uuid4()}\n")
+    base = _base(folder)
+    _build(folder, "python", PEER_BASE.format(base=base))
     shared: dict[str, object] = {"base": f"{PEER}:ours", "python": "3.11"}
-    _ours(folder, shared | {"run": "true"})
     axes = {"pandas": {"pip": "pandas", "values": PANDAS}, "numpy": {"pip": "numpy", "values": NUMPY}}
     dockerfiles = {
-        f"p{pandas}n{numpy}": f"FROM {PEER}:base\nRUN pip install --no-cache-dir pandas=={pandas} numpy=={numpy}\n"
+        f"p{pandas}n{numpy}": f"FROM {PEER}:theirs\nRUN pip install --no-cache-dir pandas=={pandas} numpy=={numpy}\n"
         for pandas, numpy in product(PANDAS, NUMPY)
     }
-    ours = seconds(lambda: _ours(folder, shared | {"run": IMPORT, "axes": axes}), times=1)
-    peer = seconds(
-        lambda: two_at_a_time(lambda name: _build_and_run(folder, name, dockerfiles[name], IMPORT), list(dockerfiles)),
-        times=1,
-    )
-    return "Docker, first run, 6 pandas × numpy cells", ours, peer, "2× faster"
+
+    def start_afresh() -> None:
+        """Bases of their own, so that no layer of an earlier round fits."""
+        forget()
+        for name, parent in (("ours", base), ("theirs", f"{PEER}:python")):
+            _build(folder, name, f"FROM {parent}\nLABEL round={uuid.uuid4()}\n")
+        _ours(folder, shared | {"run": "true"})
+        os.sync()
+
+    def peer() -> None:
+        two_at_a_time(lambda name: _build_and_run(folder, name, dockerfiles[name], IMPORT), list(dockerfiles))
+
+    matrix = shared | {"run": IMPORT, "axes": axes}
+    ours, theirs = race(lambda: _ours(folder, matrix), peer, before=start_afresh, times=3)
+    return "Docker, first run, 6 pandas × numpy cells", ours, theirs, "2× faster"

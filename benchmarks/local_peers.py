@@ -7,7 +7,7 @@ import tempfile
 from itertools import product
 from pathlib import Path
 
-from timing import ENVDOCTOR, JOBS, Row, call, seconds
+from timing import ENVDOCTOR, JOBS, Row, call, race, seconds
 from uv import find_uv_bin
 
 JINJA2, MARKUPSAFE, MODES = ["3.0.3", "3.1.6"], ["2.0.1", "2.1.5"], ["a", "b", "c"]
@@ -69,10 +69,9 @@ def _against_peers(folder: Path) -> list[Row]:
 
     for warm_up in (ours, tox, nox):
         warm_up()
-    recreating = seconds(lambda: tox("-r"))
-    first = seconds(ours, before=lambda: _forget_pip(folder / "cache"))
-    from_nothing = seconds(ours, before=lambda: _forget_all(folder / "cache"))
-    repeat, with_tox, with_nox = (seconds(work, times=5) for work in (ours, tox, nox))
+    first, recreating = race(ours, lambda: tox("-r"), before=lambda: _forget_pip(folder / "cache"), times=7)
+    from_nothing, recreating_too = race(ours, lambda: tox("-r"), before=lambda: _forget_all(folder / "cache"), times=3)
+    repeat, with_tox, with_nox = race(ours, tox, nox, times=15)
     return [
         (
             "Local, first run, downloads cached, Python in place as it is for `tox -r -p 2`",
@@ -80,7 +79,7 @@ def _against_peers(folder: Path) -> list[Row]:
             recreating,
             "2× faster",
         ),
-        ("The same, also solving and installing Python", from_nothing, recreating, "none"),
+        ("The same, also solving and installing Python", from_nothing, recreating_too, "none"),
         (
             f"Local, repeat run; tox-uv {with_tox:.2f} s, `nox -R` {with_nox:.2f} s",
             repeat,
@@ -107,7 +106,7 @@ def _empty_cells(folder: Path, count: int) -> Row:
     axes = {"a": list(range(count // 100)), "b": list(range(100))}
     (folder / f"empty{count}.yaml").write_text(json.dumps({"run": "true", "axes": axes}))
     peaks: list[int] = []
-    taken = seconds(lambda: peaks.append(_run(folder, f"empty{count}.yaml")), times=1)
+    taken = seconds(lambda: peaks.append(_run(folder, f"empty{count}.yaml")))
     return (
         f"{count:,} empty local cells: {1000 * taken / count:.1f} ms a cell, {peaks[0]} MB",
         taken,

@@ -1,10 +1,11 @@
 import sys
+from functools import partial
 from pathlib import Path
 
-from timing import ENVDOCTOR, Row, call, seconds
+from timing import ENVDOCTOR, Row, call, race
 
 
 def rows() -> list[Row]:
-    bare = seconds(lambda: call([sys.executable, "-c", "pass"], Path()), times=9)
-    ours = seconds(lambda: call([ENVDOCTOR, "--help"], Path()), times=9)
+    commands = ([ENVDOCTOR, "--help"], [sys.executable, "-c", "pass"])
+    ours, bare = race(*(partial(call, command, Path()) for command in commands), times=9)
     return [(f"`envdoctor --help`; Python alone takes {bare:.2f} s", ours, None, "0.25 s")]

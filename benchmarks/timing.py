@@ -36,12 +36,16 @@ def two_at_a_time(work: Callable[[object], object], items: Sequence[object]) -> 
         list(pool.map(work, items))
 
 
-def seconds(work: Callable[[], object], *, before: Callable[[], object] = lambda: None, times: int = 3) -> float:
-    """The median."""
-    taken = []
+def race(*rivals: Callable[[], object], before: Callable[[], object] = lambda: None, times: int) -> list[float]:
+    """Each one's median. They take turns, so that a machine whose speed drifts slows them alike."""
+    rounds = []
     for _ in range(times):
         before()
-        started = time.perf_counter()
-        work()
-        taken.append(time.perf_counter() - started)
-    return statistics.median(taken)
+        rounds.append([seconds(work) for work in rivals])
+    return [statistics.median(taken) for taken in zip(*rounds, strict=True)]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

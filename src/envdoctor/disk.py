@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import tempfile
-import uuid
 from pathlib import Path
 
 import msgspec
@@ -31,7 +30,7 @@ def text_of(data: bytes) -> str:
 def write_whole(path: Path, content: str | bytes, *, durable: bool = False) -> None:
     """Readers see the old file or the new one. `durable` makes that hold through a power cut too."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(PARTIAL + uuid.uuid4().hex)
+    partial = path.with_name(PARTIAL + os.urandom(16).hex())
     try:
         with partial.open("wb") as file:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)

@@ -51,6 +51,12 @@ def test_conda_as_of_moves_packages_but_not_the_interpreter(user):
     assert old["python"] == new["python"]
 
 
+def test_the_standard_library_is_not_compiled_again_in_every_attempt(user, tmp_path):
+    run = "python -v -c 'import asyncio, decimal, json, unittest' 2>&1 | grep -c 'bytecode is stale' || true"
+    done = user.run(f"python: 3.11\nsetup: ': {tmp_path}'\nrun: {run}")
+    assert user.log(done.cell) == "0\n"
+
+
 def test_a_spec_may_name_its_build(user):
     lock = user.run("conda: make\nrun: 'true'").cell["lock"]
     done = user.run(f"conda: make={lock['conda']['make']}={lock['conda_builds']['make']}\nrun: make -v")

@@ -57,6 +57,7 @@ FRAGMENT = """
     run: |
       test "$(cat /said /copied)" = "$(printf 'hello one\\nhello two\\nnote')"
       test "$GREETING $(id -un)" = "a b nobody"
+      getent hosts localhost
       cat "$ENVDOCTOR_SOURCES"/'data $x/a b.txt'
 """
 

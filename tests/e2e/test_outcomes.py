@@ -55,6 +55,7 @@ CASES = {
     "fresh": ({"run": "test ! -e x -a ! -e ~/x; touch x ~/x; ! read -r", "repeat": 2}, "pass", None),
     "clean-env": ({"run": 'test -z "${LEAK-}" -a "$SET" = "a b"', "env": {"SET": "a b"}}, "pass", None),
     "offline": ({"run": "test $(grep -c : /proc/net/route) = 0 -a $(wc -l < /proc/net/route) -le 1"}, "pass", None),
+    "loopback": ({"run": "(: </dev/tcp/localhost/1) 2>said || grep 'Connection refused' said"}, "pass", None),
     "flaky": ({"run": "(( RANDOM % 2 )) || ./broken segv", "repeat": 20}, "crash", "SIGSEGV"),
 }
 

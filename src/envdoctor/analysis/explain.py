@@ -4,9 +4,11 @@ from envdoctor.analysis.findings import findings_in
 from envdoctor.analysis.fixes import fixes_in
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.lost_stacks import adopted_signatures
+from envdoctor.matrix.collector import collector_paused
 from envdoctor.results.model import Results
 
 
+@collector_paused()
 def explain(results: Results) -> Results:
     """The results with their findings, and each failing cell's fixes, worked out afresh."""
     grid = Grid(results)

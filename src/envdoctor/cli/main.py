@@ -1,4 +1,5 @@
 import argparse
+import gc
 import io
 import logging
 import os
@@ -25,6 +26,8 @@ _COMMANDS = {
     "clean": ("clean", "Remove envdoctor's own images and environments."),
     "completion": ("completion", "Print a shell's completion script."),
 }
+# At Python's default of 700, searching fresh imports for garbage is a tenth of a short run.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _EXAMPLES = """\
 examples:
   envdoctor matrix init repro.py          write a matrix for a script that crashes
@@ -58,6 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if arguments is None else arguments)
     # argparse cannot keep options before a command that follows "--".
     cut = words.index("--") if words[:2] == ["matrix", "shell"] and "--" in words else len(words)

@@ -73,7 +73,7 @@ class Assembler:
         if self._undiscovered:
             names.update((axis, UNKNOWN) for axis, _ in self._undiscovered & values.items())
         if key.name in LISTS:
-            found = [self._evaluate(item, names, values) for _, item in key.layers_for(values)]
+            found = [item.constant or self._evaluate(item, names, values) for _, item in key.layers_for(values)]
             listed = [entry[1] for entry in found if entry and entry[1] is not None]
             return joined(listed) if key.name == "pip" else tuple(listed)
         settled: dict[str | None, tuple[str | None, Any]] = {}

@@ -86,7 +86,9 @@ class _KeepShellLengths(Extension):
 
 @cache
 def _compiled(text: str, fragments: Path | None) -> jinja2.Template:
-    return _environment(fragments).from_string(text)
+    template = _environment(fragments).from_string(text)
+    template.globals = dict(template.globals)  # a ChainMap, which each cell would pay to flatten
+    return template
 
 
 @cache

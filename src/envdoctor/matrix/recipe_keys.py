@@ -49,6 +49,8 @@ class Item:
     name: Template | None
     parts: dict[str, Template]
     references: References
+    # What it evaluates to in every cell, once that is known.
+    constant: tuple[str | None, Any] | None = None
     _remembered: dict[tuple[str | None, ...], tuple[str | None, Any]] = field(default_factory=dict)
 
     @property
@@ -69,6 +71,8 @@ class Item:
         if UNKNOWN in mix:
             return None
         found = self._rendered(names)
+        if not mix:
+            self.constant = found
         if len(self._remembered) < MOST_REMEMBERED:
             self._remembered[mix] = found
         return found

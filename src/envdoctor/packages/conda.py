@@ -11,7 +11,7 @@ import msgspec
 
 from envdoctor.errors import Uninstallable
 from envdoctor.matrix.order import parse_moment
-from envdoctor.packages import conda_compilers
+from envdoctor.packages import conda_bytecode, conda_compilers
 from envdoctor.packages.answers import Answers
 from envdoctor.packages.conda_channel import NAME, PUBLIC_URL, Channel, wait_for
 from envdoctor.packages.secrets import without_credentials
@@ -90,6 +90,7 @@ class Conda:
     ) -> None:
         """Files are hard links into the package cache unless `copy`. Post-link scripts are left to the caller."""
         self._install([package for package in packages if not package.apart], target, folder, runs_at, copy)
+        conda_bytecode.revalidate(folder)
         if compilers := [package for package in packages if package.apart]:
             inner = conda_compilers.FOLDER
             self._install(compilers, target, folder / inner, runs_at and f"{runs_at}/{inner}", copy)

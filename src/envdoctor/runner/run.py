@@ -12,7 +12,6 @@ from envdoctor.engines.choose import opened
 from envdoctor.engines.making import Supplies
 from envdoctor.matrix.model import Cell, Matrix
 from envdoctor.packages.inputs import Inputs
-from envdoctor.report.site import write_site
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, locked
 from envdoctor.runner import full_disk, state
@@ -46,6 +45,8 @@ def run_plan(plan: Plan, options: RunOptions, watcher: Watcher) -> Results:
     with locked(site, plan.matrix.name) as store, full_disk.explained(site):
         earlier = state.recovered(store)
         with executor_for(options, supplies, watcher) as executor, _stop_on_signals() as stop:
+            from envdoctor.report.site import write_site  # late, so that the engine starts up meanwhile
+
             results = _measure(plan, options, store, earlier, executor, supplies.inputs, watcher, stop)
             results = state.concluded(store, results, earlier)
             if options.keep:

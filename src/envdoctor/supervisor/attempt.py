@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import isolation
+from . import isolation, libc
 from .protocol import Reply, Request
 from .scratch import discard, furnish
 from .step import run_step
@@ -12,6 +12,8 @@ from .step import run_step
 def perform(request: Request, scratch: str, progress: Callable[[str], None]) -> Reply:
     os.mkdir(scratch, 0o700)
     try:
+        if "hosts" in request and not libc.read("/etc/hosts"):
+            libc.write("/etc/hosts", request["hosts"])
         env = dict(request["env"])
         work = furnish(scratch, request.get("files", {}), env, request.get("enclosed"))
         folder = request.get("cwd") or work

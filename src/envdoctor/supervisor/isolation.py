@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import socket
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,8 @@ from . import libc
 _NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _PRIVATE_RECURSIVELY = 0x40000 | 0x4000
 _DETACH = 2
+# Importing the socket module would slow the start of every container.
+_INTERNET, _DATAGRAMS = 2, 2
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
@@ -33,7 +34,7 @@ def entered(scratch: str, *, offline: bool, protect: list[str]) -> Iterator[list
             _tried(lambda: libc.call("umount2", os.fsencode(upper), _DETACH))
 
 
-def _tried(action: Callable[[], None]) -> bool:
+def _tried(action: Callable[[], object]) -> bool:
     try:
         if libc.LINUX:
             action()
@@ -60,7 +61,7 @@ def _map_own_user() -> None:
 
 def _leave_the_network() -> None:
     libc.call("unshare", _NEW_NETWORK)
-    with socket.socket() as control:
+    with open(libc.call("socket", _INTERNET, _DATAGRAMS, 0), "rb", buffering=0) as control:
         fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 

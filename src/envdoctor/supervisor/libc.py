@@ -6,11 +6,13 @@ LINUX = sys.platform == "linux"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def call(name: str, *arguments: int | bytes | None) -> None:
+def call(name: str, *arguments: int | bytes | None) -> int:
     """Call a C function that answers -1 and sets errno."""
     widened = [ctypes.c_long(item) if isinstance(item, int) else item for item in arguments]
-    if getattr(_libc, name)(*widened) == -1:
+    answer: int = getattr(_libc, name)(*widened)
+    if answer == -1:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
+    return answer
 
 
 def read(path: str) -> str:

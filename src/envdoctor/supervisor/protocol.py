@@ -28,6 +28,8 @@ class Request(TypedDict, total=False):
     cwd: str
     # The folder of libdw and libstdc++, which read stacks.
     libraries: str | None
+    # For a container whose engine has left /etc/hosts empty.
+    hosts: str
     # What a container would otherwise see to.
     offline: bool
     protect: list[str]

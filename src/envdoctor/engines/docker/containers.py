@@ -6,7 +6,6 @@ import tarfile
 import tempfile
 import threading
 import time
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,7 +31,7 @@ _CHUNK = 1 << 20
 class Containers:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._owner = f"{_machine()}:{os.getpid()}:{uuid.uuid4().hex[:8]}"
+        self._owner = f"{_machine()}:{os.getpid()}:{os.urandom(4).hex()}"
         self._closed = False
 
     @contextmanager
@@ -62,8 +61,11 @@ class Containers:
             yield container
             finished = True
         finally:
-            if not (finished and limits.get("auto_remove")):
+            if not finished:
                 self._remove(container)
+            elif not limits.get("auto_remove"):
+                # Deleting a build's files takes the engine seconds. `close` waits for it.
+                threading.Thread(target=self._remove, args=[container], daemon=True).start()
 
     @contextmanager
     def started(self, container: str) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from envdoctor.engines.conversation import NoAnswer
 from envdoctor.engines.docker import terminal, tools
@@ -24,6 +24,12 @@ MOST_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
 _MOST_ENCLOSED = 8 << 20
 _FILES = "/.envdoctor-files"
+_HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
+
+
+class _Prepared(NamedTuple):
+    tools_volume: str
+    as_root: bool
 
 
 class DockerEngine:
@@ -33,7 +39,7 @@ class DockerEngine:
         self._containers = Containers(client)
         self._bases = Bases(client, self._containers, supplies)
         self._tools = tools.Tools(client, self._containers, supplies)
-        self._volumes: dict[str, str] = {}
+        self._prepared: dict[str, _Prepared] = {}
         self._cpu_flags = this_machine.cpu_flags() if client.shares_this_disk else []
         with engine_errors():
             self._containers.reap_orphans()
@@ -55,7 +61,8 @@ class DockerEngine:
             workshop = Workshop(self._client, self._containers, volume, self._supplies.settings.cache, job)
             builder = LayerBuilder(self._client, workshop, self._supplies, job)
             environment = ImageMaker(self._supplies, workshop, builder, base, job).make(sources)
-        self._volumes[environment.handle] = volume
+            as_root = not self._client.api.inspect_image(environment.handle)["Config"].get("User")
+        self._prepared[environment.handle] = _Prepared(volume, as_root)
         return environment
 
     def attempt(self, environment: Environment, recipe: Recipe, steps: Sequence[Step]) -> Witness:
@@ -65,20 +72,21 @@ class DockerEngine:
         # Under a memory cap the request itself would count against the repro.
         request["enclosed"] = {} if recipe.memory else _enclosed(inputs)
         inputs = {name: path for name, path in inputs.items() if name not in request["enclosed"]}
+        # Docker takes longer to set up an empty network than the rest of a container. Told to skip that, it still gives
+        # the container a namespace of its own, but no /etc/hosts, which only root can make up for.
+        bare = not recipe.network and self._prepared[environment.handle].as_root
+        if bare:
+            request["hosts"] = _HOSTS
         with engine_errors():
             # A container with a cap must outlast its end, to say whether the cap took the supervisor too.
             limits = self._limits(environment, recipe) | {"auto_remove": not recipe.memory}
             with self._containers.created(
-                environment.handle, tools.SUPERVISOR, limits=limits, inputs=inputs
+                environment.handle, tools.SUPERVISOR, limits=limits, inputs=inputs, network_disabled=bare
             ) as container:
                 try:
                     observed = self._containers.ask(container, request)
                 except NoAnswer:
-                    if not (
-                        recipe.memory
-                        and self._client.api.inspect_container(container)["State"]["OOMKilled"]
-                        and len(steps) == 1
-                    ):
+                    if not (recipe.memory and len(steps) == 1 and self._ran_out_of_memory(container)):
                         raise
                     observed = [Observed(exit=137, oom_killed=True)]
             unenforced = recipe.memory and not self._client.api.info().get("MemoryLimit")
@@ -105,6 +113,9 @@ class DockerEngine:
         self._bases.close()
         self._containers.close()
 
+    def _ran_out_of_memory(self, container: str) -> bool:
+        return bool(self._client.api.inspect_container(container)["State"]["OOMKilled"])
+
     def _files(self, recipe: Recipe) -> tuple[dict[str, str], dict[str, Path]]:
         """Where each of the recipe's files is in the container, and where that is on this machine."""
         names = {name: f"{_FILES}/{number}" for number, name in enumerate(recipe.files)}
@@ -114,7 +125,7 @@ class DockerEngine:
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
         return {
             "network_mode": self._client.network if recipe.network else "none",
-            "binds": [f"{self._volumes[environment.handle]}:{tools.MOUNT}:ro"],
+            "binds": [f"{self._prepared[environment.handle].tools_volume}:{tools.MOUNT}:ro"],
             "pids_limit": MOST_PROCESSES,
             "mem_limit": cap,
             "memswap_limit": cap,

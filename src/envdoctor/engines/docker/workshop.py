@@ -33,7 +33,7 @@ class Workshop:
     def look(self, image: str, script: str) -> Observed:
         """Run a script with the image's own variables and no others."""
         limits = {"network_mode": "none", "binds": [f"{self._tools_volume}:{tools.MOUNT}:ro"], "auto_remove": True}
-        with self._containers.created(image, tools.SUPERVISOR, limits=limits) as container:
+        with self._containers.created(image, tools.SUPERVISOR, limits=limits, network_disabled=True) as container:
             return self._ask(container, script, _variables_of(self._config(image)), "/", progress=False)
 
     def run(
@@ -84,7 +84,7 @@ class Workshop:
         return self._job.spend(observed)
 
     def _commit(self, container: str, parent: dict[str, Any]) -> str:
-        self._client.api.wait(container)
+        # The supervisor answers once all that it started has ended, so the files are at rest.
         changes = ['CMD ["bash"]', f'LABEL {OWNER}="" {IMAGE_LABEL}=1']
         changes += [f"USER {parent['User']}"] if parent.get("User") else []
         return str(self._client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])

@@ -32,6 +32,7 @@ class LocalEngine:
     def __init__(self, supplies: Supplies) -> None:
         self._supplies = supplies
         self._supervisors = Supervisors()
+        self._supervisors.start_one()
         self._first_use = threading.Lock()
         # Finding uv reads these, and before Python 3.12 a second thread can see them half filled.
         sysconfig.get_config_vars()

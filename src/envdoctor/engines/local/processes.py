@@ -48,6 +48,10 @@ class Supervisors:
             assert process.stdout
             process.stdout.close()
 
+    def start_one(self) -> None:
+        """Ahead of the first request, so that it starts up while envdoctor still does."""
+        self._idle.append(self._take())
+
     def _take(self) -> subprocess.Popen[bytes]:
         with self._guard:
             if self._closed:
