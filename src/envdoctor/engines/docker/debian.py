@@ -11,7 +11,7 @@ from envdoctor.engines.docker import apt
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.local.processes import Supervisors
 from envdoctor.engines.making import Job
-from envdoctor.errors import Unavailable
+from envdoctor.errors import Setback, Unavailable
 from envdoctor.evidence.output import first_error
 from envdoctor.packages.outages import setback_from
 from envdoctor.supervisor.protocol import Request
@@ -45,4 +45,7 @@ def bootstrap(client: Client, supervisors: Supervisors, suite: str, architecture
         [observed], _ = supervisors.ask(request)
         if job.spend(observed).exit:
             raise setback_from(observed.output, Unavailable(f"mmdebstrap {suite}: {first_error(observed.output)}"))
-        client.api.import_image_from_file(archive, BASES, tag, changes=['CMD ["bash"]'])
+        # Podman ignores a tag that is given apart from the repository.
+        said = client.api.import_image_from_file(archive, f"{BASES}:{tag}", changes=['CMD ["bash"]'])
+    if not client.image(f"{BASES}:{tag}"):
+        raise setback_from(said, Setback(f"the engine did not take in Debian {suite}"))
