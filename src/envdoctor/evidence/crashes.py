@@ -7,7 +7,7 @@ from itertools import groupby
 from envdoctor.evidence import tracebacks
 from envdoctor.evidence.clue import Clue
 from envdoctor.evidence.frames import file_name, function_name, own_frames
-from envdoctor.evidence.lines import one_line
+from envdoctor.evidence.lines import as_summary
 from envdoctor.evidence.observed import Death, Judgement, Observed
 from envdoctor.evidence.sanitizers import sanitizer_report
 from envdoctor.evidence.signatures import crash_site, first_named, signature, unversioned
@@ -52,7 +52,7 @@ def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
     summary += f" under {first_named(frames)}" if frames and first_named(frames) != frames[0] else ""
     return Judgement(
         Outcome.CRASH,
-        one_line(f"{summary}: {reason.text}" if reason else summary),
+        as_summary(f"{summary}: {reason.text}" if reason else summary),
         signature(death.signal, *identity),
         death.signal,
         program,

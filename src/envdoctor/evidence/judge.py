@@ -9,7 +9,7 @@ from envdoctor.clock import span
 from envdoctor.errors import Setback
 from envdoctor.evidence.clue import Clue
 from envdoctor.evidence.crashes import first_crash, judge_crash, shortened
-from envdoctor.evidence.lines import lines_of, one_line
+from envdoctor.evidence.lines import as_summary, lines_of
 from envdoctor.evidence.observed import Judgement, Observed
 from envdoctor.evidence.output import build_clue, last_words, run_clue
 from envdoctor.evidence.signatures import gist, signature
@@ -34,13 +34,13 @@ def judge_run(observed: Observed, recipe: Recipe) -> Judgement:
     crash = judge_crash(death, lines) if death else None
     if observed.timed_out:
         summary = f"Still running after {span(recipe.timeout)}" + (f"; earlier, {crash.summary}" if crash else "")
-        return Judgement(Outcome.TIMEOUT, one_line(summary), signature("timeout", crash and crash.signature))
+        return Judgement(Outcome.TIMEOUT, as_summary(summary), signature("timeout", crash and crash.signature))
     if crash:
         return crash
     if observed.exit:
         # The streams interleave by chance, so stderr alone is read first.
         return _failure(Outcome.FAIL, run_clue(lines_of(observed.stderr), lines), observed, lines)
-    return Judgement(Outcome.FAIL, one_line(f"The output does not match {recipe.output}"), signature("output"))
+    return Judgement(Outcome.FAIL, as_summary(f"The output does not match {recipe.output}"), signature("output"))
 
 
 def judge_build(observed: Observed, recipe: Recipe) -> Judgement:
@@ -64,7 +64,7 @@ def judge_build(observed: Observed, recipe: Recipe) -> Judgement:
 
 
 def judge_setback(setback: Setback) -> Judgement:
-    summary = one_line(setback.summary)
+    summary = as_summary(setback.summary)
     if not setback.outcome.measured:
         return Judgement(setback.outcome, summary)
     clue = build_clue(lines_of(setback.log))
@@ -110,7 +110,7 @@ def _failure(outcome: Outcome, clue: Clue | None, observed: Observed, lines: Seq
         clue = structs.replace(clue, text=f"{clue.text[:150]} ({_SIGPIPE_HINT})")
     return Judgement(
         outcome,
-        one_line(clue.text),
+        as_summary(clue.text),
         signature(outcome, *clue.identity),
         frames=shortened(clue.frames),
         python_frames=clue.python_frames,

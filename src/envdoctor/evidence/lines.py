@@ -14,6 +14,6 @@ def lines_of(text: str) -> list[str]:
     return [kept for line in _ESCAPES.sub("", text).splitlines() if (kept := line[:LONGEST_LINE].rstrip())]
 
 
-def one_line(text: str) -> str:
+def as_summary(text: str) -> str:
     line = " ".join(_ESCAPES.sub("", text).split())
     return line if len(line) <= LONGEST_SUMMARY else line[: LONGEST_SUMMARY - 1] + "…"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from envdoctor.evidence.clue import Clue
-from envdoctor.evidence.lines import lines_of, one_line
+from envdoctor.evidence.lines import as_summary, lines_of
 from envdoctor.evidence.sanitizers import sanitizer_report, undefined_behaviour
 from envdoctor.evidence.signatures import gist
 from envdoctor.evidence.toolchain import compiler_error, resolver_conflict
@@ -32,7 +32,7 @@ def first_error(log: str) -> str:
     """One line: the compiler's or linker's first error, else the most telling line."""
     lines = lines_of(log)
     clue = build_clue(lines)
-    return one_line(clue.text if clue else last_words(lines))
+    return as_summary(clue.text if clue else last_words(lines))
 
 
 def build_clue(lines: Sequence[str]) -> Clue | None:
