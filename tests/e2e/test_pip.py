@@ -176,6 +176,16 @@ def test_a_source_package_is_built_against_each_cells_own_packages(user_of, inde
     assert "No module named 'abi'" in done.cells["abi=1,how=isolated"]["summary"]
 
 
+def test_images_share_the_dependencies_that_they_have_in_common(docker_user, index, lamp):
+    index.publish(f"{lamp}oil", "1")
+    for version in ("1", "2"):
+        index.publish(lamp, version, f"import {lamp}oil", requires=[f"{lamp}oil"])
+    matrix = f"python: 3.11\nrun: python -c 'import {lamp}'\naxes: {{v: {{pip: {lamp}, values: [1, 2]}}}}"
+    done = docker_user.run(matrix, PIP_INDEX_URL=index.url)
+    assert list(done.outcomes.values()) == ["pass", "pass"]
+    assert (done.err.count("building pip dependencies"), done.err.count("building pip packages")) == (1, 2)
+
+
 def test_one_toolchains_build_is_not_reused_by_another(user, index, lamp):
     publish_source(index, lamp, "value = os.path.exists(os.environ['CONDA_PREFIX'] + '/bin/make')")
     done = user.run(

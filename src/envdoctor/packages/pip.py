@@ -83,15 +83,24 @@ class Pip:
         question = ("pip", self._toolchain, spec.pip, self._options, spec.pip_isolation, sources, self.indexes.strategy)
         return answers.ask(question, Resolution, lambda: self._resolve(run, refresh))
 
-    def commands(self, resolution: Resolution) -> dict[str, Command]:
-        """By title: the pinned packages, then whatever is built against them."""
+    def commands(self, resolution: Resolution, *, layered: bool) -> dict[str, Command]:
+        """By title: the pinned packages, then whatever is built against them.
+
+        `layered` installs first what the recipe does not name, which cells have in common more often.
+        """
         pins = [self._with_login(pin) for pin in resolution.pins]
         install = shlex.join(["uv", "pip", "install", *self._options])
+        listed = [name_of(requirement) for requirement in self._spec.pip.named]
         commands = {}
-        if pins and self._spec.pip_isolation:
-            commands["pip packages"] = f"{install} --no-deps {shlex.join(pins)}\n{_COMPILE_IF_SMALL}"
+        if self._spec.pip_isolation:
+            first = [pin for pin in pins if layered and name_of(pin) not in listed]
+            groups = {"pip dependencies": first, "pip packages": [pin for pin in pins if pin not in first]}
+            commands = {
+                title: f"{install} --no-deps {shlex.join(group)}\n{_COMPILE_IF_SMALL}"
+                for title, group in groups.items()
+                if group
+            }
         elif pins:
-            listed = [name_of(requirement) for requirement in self._spec.pip.named]
             pins.sort(key=lambda pin: listed.index(name_of(pin)) if name_of(pin) in listed else -1)
             commands["pip packages"] = (
                 f"sources=()\nfor pin in {shlex.join(pins)}; do\n"

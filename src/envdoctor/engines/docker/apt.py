@@ -1,29 +1,28 @@
 """Debian packages, resolved and installed inside the base."""
 
-import os
 import re
 import shlex
-import shutil
-import subprocess
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 
+from envdoctor.engines.docker import apt_settings
 from envdoctor.errors import Setback, Uninstallable
 from envdoctor.evidence.output import first_error
-from envdoctor.packages import network
 from envdoctor.packages.outages import setback_from
 from envdoctor.packages.pip import Command
-from envdoctor.packages.secrets import note_address, note_secret
 
 # Lists and archives stay in the cache volume, so each is fetched once for a base and none ends up in an image.
 _PRELUDE = """\
 mkdir -p "$APT_CACHE"/{lists,archives}/partial
 printf %s "$APT_LOGINS" > "$TMPDIR/auth.conf"
+mkdir "$TMPDIR/sources"
+for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do
+  if [ -f "$file" ]; then sed -E "$APT_MIRRORS" "$file" > "$TMPDIR/sources/${file##*/}"; fi
+done
 apt-get() {
   [[ $1 = update && $APT_LISTS_ARE_FRESH ]] && compgen -G "$APT_CACHE/lists/*Packages*" >/dev/null && return
   command apt-get -o Dir::State::lists="$APT_CACHE/lists" -o Dir::Cache::archives="$APT_CACHE/archives" \\
     -o Dir::Cache::pkgcache="$APT_CACHE/pkgcache.bin" -o Dir::Cache::srcpkgcache="$APT_CACHE/srcpkgcache.bin" \\
+    -o Dir::Etc::sourcelist=/dev/null -o Dir::Etc::sourceparts="$TMPDIR/sources" \\
     -o Dir::Etc::netrc="$TMPDIR/auth.conf" -o Acquire::https::CaInfo="$SSL_CERT_FILE" -o Acquire::Languages=none \\
     -o APT::Update::Error-Mode=any -o APT::Sandbox::User=root -o Dpkg::Use-Pty=0 \\
     -o Dpkg::Options::=--force-unsafe-io "$@"
@@ -32,9 +31,9 @@ apt-get() {
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"
 
 
-def simulation(packages: Sequence[str], cache_folder: str) -> Command:
+def simulation(packages: Sequence[str], cache_folder: str, mirrors: str) -> Command:
     script = 'apt-get update 2>&1 | tee "$TMPDIR/update"\n! grep -q "Failed to fetch" "$TMPDIR/update" || exit 1\n'
-    return _command(f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, fresh=False)
+    return _command(f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, mirrors, fresh=False)
 
 
 def pins_in(simulated: str) -> list[str]:
@@ -43,36 +42,20 @@ def pins_in(simulated: str) -> list[str]:
     )
 
 
-def installation(packages: Sequence[str], cache_folder: str) -> Command:
-    return _command(f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, fresh=True)
+def installation(packages: Sequence[str], cache_folder: str, mirrors: str) -> Command:
+    return _command(f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, fresh=True)
 
 
-@cache
-def proxy_variables() -> dict[str, str]:
-    """The usual variables, or else the proxy in this machine's apt settings."""
-    settings = (
-        subprocess.run(["apt-config", "dump"], capture_output=True, text=True).stdout
-        if shutil.which("apt-config")
-        else ""
-    )
-    proxies = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
-    return {
-        f"{scheme.lower()}_proxy": note_address(url, "proxy") for scheme, url in proxies
-    } | network.proxy_variables()
-
-
-@cache
-def _logins() -> str:
-    files = [Path("/etc/apt/auth.conf"), *Path("/etc/apt/auth.conf.d").glob("*.conf")]
-    text = "\n".join(file.read_text() for file in files if os.access(file, os.R_OK))
-    for password in re.findall(r"\bpassword\s+(\S+)", text):
-        note_secret(password)
-    return text
-
-
-def _command(script: str, cache_folder: str, *, fresh: bool) -> Command:
-    variables = {"APT_CACHE": cache_folder, "APT_LOGINS": _logins(), "APT_LISTS_ARE_FRESH": "1" if fresh else ""}
-    return Command(script, _explain, {}, proxy_variables() | variables | {"LC_ALL": "C"}, _PRELUDE)
+def _command(script: str, cache_folder: str, mirrors: str, *, fresh: bool) -> Command:
+    variables = {
+        **apt_settings.proxy_variables(),
+        "APT_CACHE": cache_folder,
+        "APT_MIRRORS": mirrors,
+        "APT_LOGINS": apt_settings.logins(),
+        "APT_LISTS_ARE_FRESH": "1" if fresh else "",
+        "LC_ALL": "C",
+    }
+    return Command(script, _explain, {}, variables, _PRELUDE)
 
 
 def _explain(output: str) -> Setback:

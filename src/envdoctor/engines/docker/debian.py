@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from envdoctor.engines.docker import apt
+from envdoctor.engines.docker import apt_settings
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.local.processes import Supervisors
 from envdoctor.engines.making import Job
@@ -39,7 +39,7 @@ def bootstrap(client: Client, supervisors: Supervisors, suite: str, architecture
         script = f'chmod 1777 "$TMPDIR"; chmod 711 "$TMPDIR/.."; {shlex.join(words)}'
         request = Request(
             steps=[{"script": script, "timeout": job.seconds_left}],
-            env={"PATH": os.environ.get("PATH", os.defpath), **apt.proxy_variables()},
+            env={"PATH": os.environ.get("PATH", os.defpath), **apt_settings.proxy_variables()},
             scratch=tempfile.gettempdir(),
         )
         [observed], _ = supervisors.ask(request)

@@ -42,7 +42,7 @@ def write_context(supplies: Supplies, spec: EnvironmentSpec, folder: Path) -> No
 
 def _layers(supplies: Supplies, spec: EnvironmentSpec, target: Target) -> Iterator[Layer]:
     if spec.apt:
-        yield plan.apt_layer(apt.installation(spec.apt, ""), [])
+        yield plan.apt_layer(apt.installation(spec.apt, cache_folder="", mirrors=""), [])
     if packages := supplies.conda_packages(spec, target):
         yield plan.conda_layer(supplies, packages, target)
     if spec.pip:

@@ -2,14 +2,16 @@
 
 from msgspec.structs import replace
 
+from envdoctor.disk import key_of
 from envdoctor.engines import inventory
-from envdoctor.engines.docker import apt, plan
+from envdoctor.engines.docker import apt, apt_settings, plan
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.dockerfile import PACKAGES, Layer, render
 from envdoctor.engines.docker.layers import LayerBuilder
 from envdoctor.engines.docker.workshop import CACHE, Workshop
 from envdoctor.engines.making import Job, Supplies, conda_versions
 from envdoctor.engines.protocol import Environment
+from envdoctor.errors import Unavailable
 from envdoctor.evidence.observed import Observed
 from envdoctor.locks import lock_for
 from envdoctor.matrix.recipe import DEFAULT_BASE, FileRef
@@ -62,26 +64,36 @@ class ImageMaker:
         self._layers.append(layer)
 
     def _add_apt(self) -> None:
-        packages, short = self._job.spec.apt, self._base.id.removeprefix("sha256:")[:20]
-        folder = f"{CACHE}/apt/{short}"
+        """A mirror may hold only this machine's own release, so the base's sources are tried after it."""
+        outages = []
+        for mirrors in dict.fromkeys([apt_settings.mirror_rules(), ""]):
+            try:
+                return self._add_apt_from(mirrors)
+            except Unavailable as outage:
+                outages.append(outage)
+        raise outages[0]
+
+    def _add_apt_from(self, mirrors: str) -> None:
+        packages, key = self._job.spec.apt, key_of(self._base.id, mirrors)
+        folder = f"{CACHE}/apt/{key}"
 
         def resolve() -> list[str]:
             self._job.progress("resolving apt packages")
-            command = apt.simulation(packages, folder)
+            command = apt.simulation(packages, folder, mirrors)
             observed, _ = self._workshop.run(self._image, command.prelude + command.script, command, {})
             if observed.exit:
                 raise command.explain(observed.output)
             return apt.pins_in(observed.output)
 
         # apt does not wait for another apt to let go of the lists and archives that they share.
-        with lock_for(self._supplies.settings.cache / "bases" / f"apt-{short}"):
-            pins = self._supplies.answers.ask(("apt", self._base.id, packages), list[str], resolve)
-            self._add(plan.apt_layer(apt.installation(packages, folder), pins))
+        with lock_for(self._supplies.settings.cache / "bases" / f"apt-{key}"):
+            pins = self._supplies.answers.ask(("apt", key, packages), list[str], resolve)
+            self._add(plan.apt_layer(apt.installation(packages, folder, mirrors), pins))
 
     def _add_pip(self, packages: list[Package]) -> Resolution:
         pip = Pip(self._job.spec, self._image, conda_versions(self._job.spec, packages))
         resolution = pip.resolve(self._supplies.answers, self._run_pip, refresh=self._supplies.settings.refresh)
-        for title, command in pip.commands(resolution).items():
+        for title, command in pip.commands(resolution, layered=True).items():
             self._add(plan.pip_layer(self._supplies, title, command))
         return resolution
 

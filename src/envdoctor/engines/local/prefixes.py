@@ -76,7 +76,7 @@ class PrefixMaker:
             resolution = pip.resolve(
                 supplies.answers, partial(self._run, _Place(shared)), refresh=supplies.settings.refresh
             )
-            commands = pip.commands(resolution)
+            commands = pip.commands(resolution, layered=False)
         key = key_of("local", packages, [c.script for c in commands.values()], sources, spec.setup, self._copies)
         key += "" if self._protected else "-watched"  # never the folder that another run has under an overlay
         build = partial(self._build, packages, shared, commands, sources)
