@@ -1,13 +1,12 @@
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from msgspec import Struct
 from platformdirs import user_cache_path
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(Struct, frozen=True):
     """What this machine keeps where, and what it may contact."""
 
     cache: Path

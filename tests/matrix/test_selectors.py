@@ -1,7 +1,7 @@
 import json
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.expand import expand, with_axis

@@ -4,10 +4,11 @@ Each starts from one failing cell, or from all, drops the axes that it can, and 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations, islice, pairwise
 from operator import and_
+
+from msgspec import Struct
 
 from envdoctor.analysis.grid import Grid, Value, cell_set
 
@@ -18,8 +19,7 @@ _AXIS_SETS_TRIED = 400
 _AXIS_SETS_KEPT = 8
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Struct, frozen=True):
     choices: Choices
     cells: int
 

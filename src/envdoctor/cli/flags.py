@@ -89,4 +89,4 @@ def completes_paths(action: argparse.Action) -> None:
 def run_options(args: argparse.Namespace) -> "RunOptions":
     from envdoctor.runner.options import RunOptions
 
-    return RunOptions(**{name: value for name, value in vars(args).items() if name in RunOptions.__dataclass_fields__})
+    return RunOptions(**{name: value for name, value in vars(args).items() if name in RunOptions.__struct_fields__})

@@ -70,6 +70,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         code: int = args.handler(args)
         sys.stdout.flush()
+        gc.freeze()  # or Python searches all that is left for garbage as it exits
         return code
     except EnvdoctorError as error:
         logging.getLogger("envdoctor").error("%s", error)

@@ -3,9 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from envdoctor.disk import PARTIAL, key_of, remove
 from envdoctor.engines.cache_use import holding, last_use
@@ -29,8 +30,7 @@ _FETCHED = {
 }
 
 
-@dataclass(frozen=True)
-class Leftover:
+class Leftover(Struct, frozen=True):
     what: str
     used: float
     remove: Callable[[], None]

@@ -1,8 +1,9 @@
 """The parts of making an environment that are the same on both engines."""
 
 import re
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from envdoctor.clock import span
 from envdoctor.engines.protocol import Progress
@@ -30,8 +31,7 @@ for script in "$CONDA_PREFIX"/bin/.*-post-link.sh; do
 done"""
 
 
-@dataclass(frozen=True)
-class Supplies:
+class Supplies(Struct, frozen=True):
     """Where packages and files come from."""
 
     settings: Settings

@@ -1,8 +1,9 @@
 """What the runner needs of an engine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from envdoctor.evidence.observed import Observed
 from envdoctor.matrix.recipe import Recipe
@@ -12,8 +13,7 @@ from envdoctor.supervisor.protocol import Step
 Progress = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(Struct, frozen=True):
     """`handle` is an image or a folder. `variables` are its own, after conda's activation."""
 
     handle: str
@@ -23,8 +23,7 @@ class Environment:
     dockerfile: str | None = None
 
 
-@dataclass(frozen=True)
-class Witness:
+class Witness(Struct, frozen=True):
     """What was seen of the steps that ran, and the limits of that."""
 
     steps: list[Observed]

@@ -60,18 +60,18 @@ RUNTIME_LIBRARIES = (
     r"^_ctypes\.",
 )
 
-_REWRITES = [(re.compile(pattern), replacement) for pattern, replacement in NAME_REWRITES]
-_RUNTIME_FUNCTION = re.compile("|".join(RUNTIME_FUNCTIONS))
-_RUNTIME_LIBRARY = re.compile("|".join(RUNTIME_LIBRARIES))
+# Left to `re` to compile at their first use, since most runs see no crash.
+_RUNTIME_FUNCTION = "|".join(RUNTIME_FUNCTIONS)
+_RUNTIME_LIBRARY = "|".join(RUNTIME_LIBRARIES)
 
 
 @lru_cache(maxsize=4096)
 def function_name(raw: str) -> str:
     """A demangled name without its return type, arguments, template arguments or the optimiser's suffixes."""
     name = raw[:LONGEST_NAME]
-    for pattern, replacement in _REWRITES:
+    for pattern, replacement in NAME_REWRITES:
         for _ in range(REWRITE_ROUNDS):
-            name, before = pattern.sub(replacement, name), name
+            name, before = re.sub(pattern, replacement, name), name
             if name == before:
                 break
     return name
@@ -79,7 +79,7 @@ def function_name(raw: str) -> str:
 
 def is_runtime(name: str, library: str = "") -> bool:
     """Whether a frame belongs to the C or C++ runtime, a sanitizer or the interpreter, and so tells no bug apart."""
-    return bool(_RUNTIME_FUNCTION.search(name) or _RUNTIME_LIBRARY.search(file_name(library)))
+    return bool(re.search(_RUNTIME_FUNCTION, name) or re.search(_RUNTIME_LIBRARY, file_name(library)))
 
 
 def file_name(path: str) -> str:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisValue, Overlay, Subject
 from envdoctor.matrix.requirements import name_of

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envdoctor.matrix.assemble import Assembler
 from envdoctor.matrix.collector import collector_paused

@@ -1,12 +1,11 @@
 """A matrix as the rest of envdoctor sees it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from envdoctor.matrix.order import Order
 from envdoctor.matrix.problems import Place, Positions, Problems
@@ -59,16 +58,14 @@ class Expectation(Record, frozen=True):
     link: str | None = None
 
 
-@dataclass(frozen=True)
-class Overlay:
+class Overlay(Struct, frozen=True):
     """Recipe keys as they were typed, and where."""
 
     keys: Mapping[str, Any]
     place: Place
 
 
-@dataclass(frozen=True)
-class AxisValue:
+class AxisValue(Struct, frozen=True):
     """With `discovery` it stands for versions yet to be found, and each of those has this one's name as `group`."""
 
     overlay: Overlay
@@ -78,8 +75,7 @@ class AxisValue:
     recognize: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     name: str
     values: Mapping[str, AxisValue]
     subject: Subject | None = None
@@ -100,8 +96,7 @@ class Axis:
         return self.values.get(name) or AxisValue(Overlay({}, ("axes", self.name)), self.subject)
 
 
-@dataclass(frozen=True)
-class Matrix:
+class Matrix(Struct, frozen=True):
     name: str
     path: Path
     shared: Overlay
@@ -112,7 +107,7 @@ class Matrix:
     title: str | None = None
     description: str | None = None
     links: tuple[str, ...] = ()
-    positions: Positions = field(default_factory=Positions, repr=False)
+    positions: Positions = field(default_factory=Positions)
 
     def problems(self) -> Problems:
         return Problems(str(self.path), self.positions)

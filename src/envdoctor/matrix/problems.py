@@ -1,7 +1,8 @@
 """Mistakes in a matrix file, gathered so that all are told at once."""
 
-from dataclasses import dataclass, field
 from typing import NoReturn
+
+from msgspec import Struct, field
 
 from envdoctor.errors import EnvdoctorError
 
@@ -23,10 +24,9 @@ class UndefinedName(BadTemplate):
     pass
 
 
-@dataclass
-class Positions:
-    values: dict[Place, Position] = field(default_factory=dict)
-    keys: dict[Place, Position] = field(default_factory=dict)
+class Positions(Struct):
+    values: dict[Place, Position] = {}
+    keys: dict[Place, Position] = {}
 
     def of(self, place: Place, *, key: bool = False) -> Position:
         """What was implied rather than typed stands where its nearest typed parent does."""
@@ -35,13 +35,12 @@ class Positions:
         return (self.keys.get(place) if key else None) or self.values.get(place, (1, 1))
 
 
-@dataclass
-class Problems:
+class Problems(Struct):
     file: str
     positions: Positions = field(default_factory=Positions)
-    found: dict[tuple[Position, str], str] = field(default_factory=dict)
+    found: dict[tuple[Position, str], str] = {}
     # Parts that could not be read. What follows from their absence is no further mistake.
-    unread: set[Place] = field(default_factory=set)
+    unread: set[Place] = set()
 
     def at(self, position: Position, message: str, example: str = "") -> None:
         """A mistake that many cells meet is told once, with the first one's `example`."""

@@ -1,8 +1,9 @@
 """From an axis as it was typed to an Axis."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from envdoctor.matrix.model import Axis, AxisValue, Discovery, Overlay, Probe, Subject
 from envdoctor.matrix.problems import Place, Problems

@@ -1,6 +1,6 @@
 """The keys of a matrix file. This one table reads a file, and makes the JSON Schema that editors use."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.problems import Problems

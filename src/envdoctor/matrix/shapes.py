@@ -3,10 +3,10 @@
 A validation library would do the checking too, but setting one up takes longer than the rest of loading a matrix.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from envdoctor.errors import nearest, suggest
 from envdoctor.matrix.problems import Place, Problems
@@ -18,7 +18,7 @@ DEFINITIONS = {"text": {"type": ["string", "number", "boolean", "null"]}}
 _KEYS_FROM_OTHER_TOOLS = {"matrix": "axes", "image": "base", "command": "run", "script": "run", "environment": "env"}
 
 
-class Shape(ABC):
+class Shape(Struct, frozen=True):
     def read(self, node: Node, place: Place, problems: Problems) -> Any:
         """None for what is not set, and for what is wrong."""
         problems.positions.values[place] = node.position
@@ -32,15 +32,14 @@ class Shape(ABC):
                 problems.reject(place, f"{name}: {error}")
         return None
 
-    @abstractmethod
-    def parse(self, node: Node, place: Place, problems: Problems) -> Any: ...
+    def parse(self, node: Node, place: Place, problems: Problems) -> Any:
+        raise NotImplementedError
 
-    @abstractmethod
-    def json_schema(self) -> Json: ...
+    def json_schema(self) -> Json:
+        raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class Text(Shape):
+class Text(Shape, frozen=True):
     convert: Callable[[str], object] = str
     choices: Sequence[str] = ()
 
@@ -59,8 +58,7 @@ class Text(Shape):
         return {"enum": [*self.choices, None]} if self.choices else {"$ref": "#/$defs/text"}
 
 
-@dataclass(frozen=True)
-class Many(Shape):
+class Many(Shape, frozen=True):
     """A list, or one bare item. An item that is not set is dropped, or refused with the message `if_unset`."""
 
     item: Shape
@@ -79,8 +77,7 @@ class Many(Shape):
         return {"if": {"type": "array"}, "then": {"items": self.item.json_schema()}, "else": self.item.json_schema()}
 
 
-@dataclass(frozen=True)
-class Named(Shape):
+class Named(Shape, frozen=True):
     """A mapping whose keys are the user's own. With `keep_unset`, a key counts even when it has no value."""
 
     item: Shape
@@ -96,8 +93,7 @@ class Named(Shape):
         return {"type": ["object", "null"], "additionalProperties": self.item.json_schema()}
 
 
-@dataclass(frozen=True)
-class Fields(Shape):
+class Fields(Shape, frozen=True):
     """A mapping with known keys, each with its shape and a description. `advise` may know better than a near name."""
 
     fields: Mapping[str, tuple[Shape, str]]
@@ -137,8 +133,7 @@ class Fields(Shape):
         return {"type": ["object", "null"], "properties": keys, "additionalProperties": False, **required}
 
 
-@dataclass(frozen=True)
-class Either(Shape):
+class Either(Shape, frozen=True):
     """One shape for a mapping, and another for text or a list."""
 
     mapping: Shape
@@ -151,8 +146,7 @@ class Either(Shape):
         return {"if": {"type": "object"}, "then": self.mapping.json_schema(), "else": self.otherwise.json_schema()}
 
 
-@dataclass(frozen=True)
-class Listed(Text):
+class Listed(Text, frozen=True):
     """Text in a list whose items users also try to write as mappings."""
 
     if_mapping: str = ""

@@ -5,10 +5,10 @@ meets a deep or cyclic file before any limit can.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
+from msgspec import Struct
 
 from envdoctor.disk import text_of
 from envdoctor.matrix.problems import Position, Problems
@@ -17,13 +17,12 @@ from envdoctor.matrix.yaml_errors import MOST_DEPTH, QUOTE_RANGE, QUOTE_TEMPLATE
 MOST_NODES = 1_000_000
 
 
-@dataclass(slots=True)
-class Node:
+class Node(Struct):
     """A piece of YAML as it was typed. A `garbled` one has been complained of."""
 
     value: "str | list[Node] | dict[str, Node] | None"
     position: Position
-    key_positions: dict[str, Position] = field(default_factory=dict)
+    key_positions: dict[str, Position] = {}
     garbled: bool = False
     size: int = 1
     height: int = 0

@@ -7,22 +7,19 @@ from envdoctor.packages.secrets import redact
 
 # The words of uv, rattler, apt, pip, curl, wget, git and Python, most telling first.
 _STATUS = r"(401|403|407|408|429|5\d\d)"
-_OUTAGES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        r"\b(401 +Unauthorized|403 +Forbidden|407 +Proxy|429 +Too Many)",
-        r"\b50[0-4] +(Internal|Not Impl|Bad Gate|Service|Gateway)",
-        rf"HTTP status \w+ error \({_STATUS}|(HTTP Error|returned error:|too many) {_STATUS}\b",
-        r"Could not resolve (host|proxy|')|Temporary failure (resolving|in name resolution)|failed to lookup address",
-        r"Name or service not known|unable to resolve host|nodename nor servname|dns error|Network is unreachable",
-        r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to",
-        r"No route to host|operation timed out|Read timed out",
-        r"SSL peer certificate|unable to get local issuer|self.signed certificate|CondaHTTPError|CondaSSLError",
-        r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem",
-        r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
-        r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
-    )
-]
+_OUTAGES = (
+    r"\b(401 +Unauthorized|403 +Forbidden|407 +Proxy|429 +Too Many)",
+    r"\b50[0-4] +(Internal|Not Impl|Bad Gate|Service|Gateway)",
+    rf"HTTP status \w+ error \({_STATUS}|(HTTP Error|returned error:|too many) {_STATUS}\b",
+    r"Could not resolve (host|proxy|')|Temporary failure (resolving|in name resolution)|failed to lookup address",
+    r"Name or service not known|unable to resolve host|nodename nor servname|dns error|Network is unreachable",
+    r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to",
+    r"No route to host|operation timed out|Read timed out",
+    r"SSL peer certificate|unable to get local issuer|self.signed certificate|CondaHTTPError|CondaSSLError",
+    r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem",
+    r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
+    r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
+)
 _MACHINE_FAULT = re.compile(r"No space left on device|Disk quota exceeded|enough free space in|Cannot allocate memory")
 _TAIL = 8000
 
@@ -39,6 +36,6 @@ def setback_from(log: str, otherwise: Setback) -> Setback:
     if fault := _MACHINE_FAULT.search(log):
         return Setback(line_at(log, fault.start()), log)
     for pattern in _OUTAGES:
-        if outage := pattern.search(tail):
+        if outage := re.search(pattern, tail, re.IGNORECASE):
             return Unavailable(line_at(tail, outage.start()), log)
     return type(otherwise)(redact(otherwise.summary), log)

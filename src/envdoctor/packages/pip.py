@@ -4,10 +4,11 @@ import json
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envdoctor.disk import key_of
 from envdoctor.errors import BuildFailed, Setback, Uninstallable
@@ -52,8 +53,7 @@ class Resolution(msgspec.Struct, frozen=True):
     local_unresolved: bool = False
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     """`script` stands alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings."""
 
     script: str

@@ -6,13 +6,14 @@ import netrc
 import os
 import re
 import sys
-import tomllib
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+import msgspec
 import platformdirs
+from msgspec import Struct
+from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.secrets import note_address, note_url
@@ -20,8 +21,7 @@ from envdoctor.packages.secrets import note_address, note_url
 PYPI = "https://pypi.org/simple"
 
 
-@dataclass(frozen=True)
-class Indexes:
+class Indexes(Struct, frozen=True):
     """URLs carry their credentials."""
 
     default: str | None = PYPI
@@ -161,12 +161,16 @@ def _uv_settings() -> dict[str, Any]:
     chosen = os.environ.get("UV_CONFIG_FILE")
     settings: dict[str, Any] = {}
     for file in [Path(chosen)] if chosen else [Path("/etc/uv/uv.toml"), _xdg_config() / "uv/uv.toml", Path("uv.toml")]:
-        try:
-            table = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file.is_file() else {}
-        except (OSError, ValueError) as error:
-            raise EnvdoctorError(f"Cannot read {file}: {error}") from None
+        table = _toml_in(file) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
         settings |= table | table.get("pip", {}) | {"index": table.get("index", []) + settings.get("index", [])}
     return settings
+
+
+def _toml_in(file: Path) -> dict[str, Any]:
+    try:
+        return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+    except (OSError, ValueError) as error:
+        raise EnvdoctorError(f"Cannot read {file}: {error}") from None
 
 
 def _xdg_config() -> Path:

@@ -2,8 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from string import ascii_uppercase
+
+from msgspec import Struct
 
 from envdoctor.matrix.model import NONE, Values, cell_id
 from envdoctor.matrix.order import extends
@@ -17,8 +18,7 @@ _MOST_REMEDIES = 3
 _CANDIDATES_TRIED = 8
 
 
-@dataclass(frozen=True)
-class Remedy:
+class Remedy(Struct, frozen=True):
     """`packages` are the others that differ, in one cell that it mends."""
 
     change: Values
@@ -37,8 +37,7 @@ class Remedy:
         return {1: "passes", 2: "passes for both"}.get(self.out_of, f"passes for all {self.out_of:,}")
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Struct, frozen=True):
     """Only findings that get a letter are joined with their cells: the work is cells times findings."""
 
     finding: Finding
@@ -57,8 +56,7 @@ class Diagnosis:
         return counted(self.finding.cells, "configuration") + (f", {flaky:,} flaky" if flaky else "") + untested
 
 
-@dataclass(frozen=True)
-class Aside:
+class Aside(Struct, frozen=True):
     """Cells with one reason to be mentioned, other than a finding."""
 
     heading: str

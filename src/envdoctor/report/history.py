@@ -1,6 +1,5 @@
 """What a matrix's stored runs add up to."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import Struct
@@ -33,8 +32,7 @@ class DatedEvent(Struct, frozen=True):
     event: Event
 
 
-@dataclass(frozen=True)
-class History:
+class History(Struct, frozen=True):
     """The latest `events`, newest first, and each cell's latest `spans`, oldest first."""
 
     runs: int

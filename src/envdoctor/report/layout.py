@@ -1,8 +1,9 @@
 """Where each cell goes: panels of rows and columns, or a list where a grid would be mostly holes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from envdoctor.matrix.model import Values, cell_id
 from envdoctor.report.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, mark_of
@@ -17,16 +18,14 @@ class Slot(NamedTuple):
     cell: CellResult | None = None
 
 
-@dataclass(frozen=True)
-class Panel:
+class Panel(Struct, frozen=True):
     """One table. `values` holds the axes that are neither its rows nor its columns."""
 
     values: Values
     rows: list[tuple[str, list[Slot]]]
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """`listed` holds what `panels` do not: cells that `include` made, or everything when there is no grid."""
 
     fixed: Values

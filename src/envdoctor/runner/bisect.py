@@ -1,7 +1,8 @@
 """`matrix bisect`: run the cells that the search asks for."""
 
 import threading
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from envdoctor.analysis.bisection import Bisection, bisect_values, days_between
 from envdoctor.engines.making import Supplies

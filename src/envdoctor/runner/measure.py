@@ -1,7 +1,6 @@
 """One cell in its environment, from attempts to a result."""
 
 import traceback
-from dataclasses import dataclass, field
 
 import msgspec
 from msgspec import Struct
@@ -121,15 +120,14 @@ def _ends(text: str, size: int = 8192) -> str:
     return text if len(text) <= 2 * size else f"{text[:size]}\n[…]\n{text[-size:]}"
 
 
-@dataclass
-class _Record:
+class _Record(Struct):
     task: Task
     environment: Environment | None = None
-    judgements: list[Judgement] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
-    logs: dict[str, str] = field(default_factory=dict)
-    readings: dict[str, str] = field(default_factory=dict)
-    caveats: list[str] = field(default_factory=list)
+    judgements: list[Judgement] = []
+    attempts: list[Attempt] = []
+    logs: dict[str, str] = {}
+    readings: dict[str, str] = {}
+    caveats: list[str] = []
 
     def wants_attempt(self) -> bool:
         outcomes = [attempt.outcome for attempt in self.attempts]

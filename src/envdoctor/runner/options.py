@@ -1,14 +1,14 @@
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from envdoctor.settings import Settings
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class RunOptions(Struct, frozen=True, kw_only=True):
     """The options of `envdoctor matrix run`, under the same names."""
 
     out: str | Path = "reports"

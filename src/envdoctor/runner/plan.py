@@ -3,10 +3,10 @@
 import heapq
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError, suggest
@@ -23,8 +23,7 @@ class _Expansion(msgspec.Struct):
     discovered: Discovered
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True):
     matrix: Matrix
     cells: list[Cell]
     shard: Shard | None = None

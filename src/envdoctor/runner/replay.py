@@ -4,9 +4,9 @@ import re
 import tarfile
 from base64 import b64decode
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.disk import key_of
@@ -25,8 +25,7 @@ from envdoctor.runner.options import RunOptions
 from envdoctor.settings import shipped
 
 
-@dataclass(frozen=True)
-class Replay:
+class Replay(Struct, frozen=True):
     stored: CellResult
     measured: Measured
     not_restored: list[str]

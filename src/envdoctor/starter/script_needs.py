@@ -7,8 +7,9 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct
 
 from envdoctor.disk import text_of
 from envdoctor.interpreter import Interpreter
@@ -19,11 +20,10 @@ _QUOTED_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTI
 _SYNTAX_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
-@dataclass
-class PythonNeeds:
+class PythonNeeds(Struct):
     files: list[Path]
-    packages: list[Package] = field(default_factory=list)
-    missing: list[str] = field(default_factory=list)
+    packages: list[Package] = []
+    missing: list[str] = []
     is_test: bool = False
 
 

@@ -3,13 +3,19 @@ import os
 import resource
 import sys
 from contextlib import suppress
+from typing import NoReturn
 
 from . import family, scratch
 from .attempt import perform
 from .protocol import Abandoned, Reply, Request
 
 
-def serve(*, once: bool) -> None:
+def serve(*, once: bool) -> NoReturn:
+    _answer_all(once)
+    os._exit(0)  # envdoctor waits for this, and Python has nothing to tidy
+
+
+def _answer_all(once: bool) -> None:
     """Namespaces cannot be left once entered, so each request of many gets a process of its own."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     family.adopt_orphans()

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from msgspec import Struct
 
 from envdoctor.packages.pip import Command
 from envdoctor.settings import shipped
@@ -21,15 +21,14 @@ PACKAGES = "/opt/packages"
 Files = Callable[[], AbstractContextManager[Mapping[str, Path]]]
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     """`identity` is whatever decides its content beyond its text. `command` tunes and explains its RUNs."""
 
     title: str
     text: str
     command: Command
     identity: object = None
-    files: Files = field(default=lambda: nullcontext({}))
+    files: Files = lambda: nullcontext({})
     # Written by the user: it runs as the image's user, and COPY has Docker's own meaning.
     fragment: bool = False
 

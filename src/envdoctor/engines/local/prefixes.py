@@ -4,11 +4,11 @@ import os
 import shlex
 import sys
 import tempfile
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from envdoctor import disk
 from envdoctor.disk import key_of
@@ -38,8 +38,7 @@ from envdoctor.supervisor.protocol import Request
 _INVENTORY = "inventory.json"
 
 
-@dataclass(frozen=True)
-class _Place:
+class _Place(Struct, frozen=True):
     conda: Path | None = None
     venv: Path | None = None
     sources: Path | None = None

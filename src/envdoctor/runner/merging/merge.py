@@ -4,9 +4,9 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.analysis.explain import explain
@@ -24,8 +24,7 @@ from envdoctor.runner.merging.parts import Part, only_carried_along, parts_in, s
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Merged:
+class Merged(Struct, frozen=True):
     """`cells` are those of each matrix that the parts were about, and `gaps` says in sentences what is missing."""
 
     matrices: list[Results]

@@ -1,10 +1,11 @@
 """The parts of a merge: finding them, and telling which are missing or left over from another night."""
 
 import logging
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
+
+from msgspec import Struct
 
 from envdoctor import clock
 from envdoctor.errors import EnvdoctorError
@@ -19,8 +20,7 @@ _ONE_SITTING = timedelta(hours=12)
 _MOST_NAMED = 10
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True):
     results: Results
     folder: Path
 
