@@ -2,6 +2,7 @@ import gzip
 import hashlib
 import random
 import signal
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -92,3 +93,16 @@ def test_a_run_that_ends_in_mid_download(user, server, number):
 def test_an_archive_that_is_served_as_gzip_encoded_is_not_unpacked(user, server):
     server.fault = "called gzip-encoded"
     assert Run(user).finish().outcomes["needs=file"] == "pass"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_git_ends_with_the_run_though_its_remote_never_answers(user, ending):
+    with socket.create_server(("127.0.0.1", 0)) as remote:
+        remote.settimeout(60)
+        url = f"http://127.0.0.1:{remote.getsockname()[1]}/code.git"
+        user.write("m.yaml", f"sources: {{code: {{git: '{url}', ref: v1}}}}\nrun: 'true'")
+        run = Run(user, ENVDOCTOR_NO_DOWNLOAD=None, no_proxy="127.0.0.1")
+        with remote.accept()[0]:
+            run.process.send_signal(ending)
+            run.finish()
+            assert_nothing_runs(run)

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from envdoctor.packages.secrets import redact
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _LISTING_SECONDS = 60
 _FETCH_SECONDS = 1800
+# When stdin closes, as it does even after kill -9, this ends git and the helpers that it started.
+_TETHERED = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec git "$@" 3<&-'
 
 
 def commit_of(remote: str, ref: str) -> str:
@@ -35,21 +38,25 @@ def check_out(remote: str, commit: str, folder: Path) -> None:
 
 
 def _git(*arguments: str, seconds: int = _FETCH_SECONDS) -> str:
-    env = {**os.environ, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
+    if not shutil.which("git"):
+        raise Unavailable("a git source needs the git command, which is not installed")
+    tether, held = os.pipe()
     try:
         done = subprocess.run(
-            ["git", *arguments],
-            env=env,
-            stdin=subprocess.DEVNULL,
+            ["sh", "-c", _TETHERED, "git", *arguments],
+            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            stdin=tether,
             capture_output=True,
             text=True,
             errors="replace",
             timeout=seconds,
+            start_new_session=True,
         )
-    except FileNotFoundError:
-        raise Unavailable("a git source needs the git command, which is not installed") from None
     except subprocess.TimeoutExpired:
         raise Unavailable(f"the git remote did not answer within {seconds} s") from None
+    finally:
+        os.close(tether)
+        os.close(held)
     if done.returncode:
         kind = Uninstallable if "not our ref" in done.stderr else Unavailable
         raise setback_from(done.stderr, kind(f"git: {line_at(done.stderr, max(done.stderr.find('fatal:'), 0))}"))

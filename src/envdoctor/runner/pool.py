@@ -61,7 +61,7 @@ class Pool:
                 if isinstance(finished, BaseException):
                     raise finished
                 left -= finished is not None
-                # Ctrl-C reaches git too, and a cell that it cut short is still to be run.
+                # A cell that Ctrl-C cut short is still to be run.
                 if not (stop.is_set() and finished and not finished.result.outcome.measured):
                     yield finished
             # The engine is still open, so whatever is here ended by itself.
