@@ -115,7 +115,7 @@ class Inputs:
         if path not in self._served:
             with lock_for(path):
                 if not path.exists():
-                    # A name of its own, since the git of a run that was just killed may still be writing to the last one.
+                    # A name of its own, since the git of a run just killed may still be writing to the last one.
                     for stale in list(path.parent.glob(f"{PARTIAL}{path.name}-*")):
                         with suppress(OSError):
                             remove(stale)
