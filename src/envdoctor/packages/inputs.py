@@ -39,9 +39,7 @@ class Inputs:
     def pack(self, file: FileRef) -> bytes:
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-            archive.add(
-                self._local(file), "content", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="")
-            )
+            archive.add(self._local(file), "content", filter=_without_owner)
         return buffer.getvalue()
 
     def unpack(self, file: FileRef, packed: bytes) -> None:
@@ -127,6 +125,11 @@ class Inputs:
                         remove(partial)
             self._served.add(path)
         return path
+
+
+def _without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    # A deep copy would take in the open archive, which Python 3.12 cannot copy.
+    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def _not_contacted(url: str) -> Unavailable:
