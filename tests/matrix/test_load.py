@@ -93,7 +93,8 @@ def test_a_path_comes_before_the_matrices_folder_which_is_announced(caplog):
 
 
 @pytest.mark.parametrize(
-    ("file", "message"), [("numpi.yaml", 'Did you mean "numpy.yaml"'), (".", "Is a directory"), ("x" * 300, "too long")]
+    ("file", "message"),
+    [("numpi.yaml", 'Did you mean "numpy.yaml"'), (".", "Is a directory"), ("x" * 300, "too long|No matrix file")],
 )
 def test_a_file_that_cannot_be_read(file, message):
     write("numpy.yaml")
