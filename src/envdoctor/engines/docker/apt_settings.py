@@ -2,11 +2,15 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from envdoctor.disk import text_of
 from envdoctor.packages import network
 from envdoctor.packages.secrets import note_address, note_secret
 
@@ -21,14 +25,27 @@ _ARCHIVES = {
 @cache
 def mirror_rules() -> str:
     """A sed script that points a base's sources at this machine's mirrors. Empty if it has none."""
-    listed = _output_of("apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)", "Identifier: Packages")
-    rules = []
+    sources, rules = list(_labelled_sources()), []
     for label, official in _ARCHIVES.items():
-        used = re.findall(rf"^{label} (https?://\S+?)/?$", listed, re.MULTILINE)
+        used = [url for found, url in sources if found == label]
         if used and not any(re.fullmatch(official, url) for url in used):
             mirror = re.sub(r"[\\&#]", r"\\\g<0>", note_address(used[0], "apt mirror"))
             rules.append(f"s#{official}/?([[:space:]]|$)#{mirror} #g")
     return "\n".join(rules)
+
+
+def _labelled_sources() -> Iterator[tuple[str, str]]:
+    """apt could give the labels too, but takes a second to read its package lists, so it is shown none."""
+    blind = ["State::lists=/nonexistent", "State::status=/dev/null", "Cache::pkgcache=", "Cache::srcpkgcache="]
+    options = [f"--option=Dir::{setting}" for setting in blind]
+    columns = "--format=$(REPO_URI) $(RELEASE) $(FILENAME)"
+    listed = _output_of("apt-get", "indextargets", "--no-release-info", *options, columns, "Identifier: Packages")
+    lists = "".join(shlex.split(_output_of("apt-config", "shell", "lists", "Dir::State::lists/d"))).partition("=")[2]
+    for url, suite, site in re.findall(r"^(https?://\S+?)/? (\S+) /nonexistent/(.+)_dists_", listed, re.MULTILINE):
+        for name in ("InRelease", "Release"):
+            with suppress(OSError):
+                release = text_of(Path(lists, f"{site}_dists_{suite.replace('/', '_')}_{name}").read_bytes())
+                yield from ((label, url) for label in re.findall(r"^Label: (.+)", release, re.MULTILINE))
 
 
 @cache
