@@ -26,7 +26,7 @@ _COMMANDS = {
     "clean": ("clean", "Remove envdoctor's own images and environments."),
     "completion": ("completion", "Print a shell's completion script."),
 }
-# At Python's default of 700, searching fresh imports for garbage is a tenth of a short run.
+# At Python's default of 700, a short run keeps searching its fresh imports for garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _EXAMPLES = """\
 examples:

@@ -1,7 +1,6 @@
 """`envdoctor engines`: try each engine, and say what it can do here."""
 
 import os
-import shutil
 import tempfile
 from contextlib import closing
 
@@ -20,9 +19,9 @@ def _docker() -> tuple[bool, str]:
         client = docker_client()
     except Setback as outage:
         return False, f"{outage} {HOW_TO_GET_ONE}"
-    fallback = (
-        "can be made with mmdebstrap" if shutil.which("mmdebstrap") else "needs mmdebstrap, which is not installed"
-    )
+    from envdoctor.engines.docker.debian import can_bootstrap
+
+    fallback = "can be made with mmdebstrap" if can_bootstrap() else "needs mmdebstrap, which is not installed"
     return True, f"{client.name} on linux/{client.version['Arch']}. A Debian base that cannot be pulled {fallback}."
 
 

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import platform
 import re
 import shlex
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from pathlib import Path
 from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError
 from envdoctor.interpreter import find_interpreter
-from envdoctor.platforms import machine_name
+from envdoctor.packages import this_machine
 from envdoctor.starter.installed import Package
 from envdoctor.starter.script_needs import files_named, included_files, python_needs
 
@@ -94,7 +93,7 @@ def _python(script: Path, home: Path, python: str | None) -> list[str]:
 
 def _compiled(source: Path, home: Path) -> list[str]:
     name, compiler = ("gcc", "$CC") if source.suffix == ".c" else ("gxx", "$CXX")
-    architecture = "aarch64" if machine_name(platform.machine()) == "aarch64" else "64"
+    architecture = "aarch64" if this_machine.arch() == "aarch64" else "64"
     build = f"{compiler} {{{{ opt }}}} -g {_literal(_argument(source))} -o repro -lm -pthread"
     return [
         *_files(included_files(source), source, home),
