@@ -1,5 +1,6 @@
 import codecs
 import logging
+import sys
 from pathlib import Path
 
 import pytest
@@ -94,7 +95,11 @@ def test_a_path_comes_before_the_matrices_folder_which_is_announced(caplog):
 
 @pytest.mark.parametrize(
     ("file", "message"),
-    [("numpi.yaml", 'Did you mean "numpy.yaml"'), (".", "Is a directory"), ("x" * 300, "too long|No matrix file")],
+    [
+        ("numpi.yaml", 'Did you mean "numpy.yaml"'),
+        (".", "Is a directory"),
+        ("x" * 300, "too long" if sys.version_info < (3, 14) else "No matrix file"),
+    ],
 )
 def test_a_file_that_cannot_be_read(file, message):
     write("numpy.yaml")
