@@ -7,8 +7,8 @@ import time
 from itertools import product
 from pathlib import Path
 
-from envdoctor.analysis.explain import explain
-from envdoctor.matrix.model import Subject, cell_id
+from envdoctor.analysis.analyze import analyze
+from envdoctor.matrix.model import AxisTarget, cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import encode
 from envdoctor.results.model import AxisInfo, CellResult, Host, Lock, Results, ValueInfo
@@ -25,9 +25,9 @@ def _cell(row: tuple[str, ...]) -> CellResult:
 
 
 def _results() -> Results:
-    info = {name: AxisInfo(values=dict.fromkeys(AXES[name], ValueInfo(Subject("pip", name)))) for name in AXES}
+    info = {name: AxisInfo(values=dict.fromkeys(AXES[name], ValueInfo(AxisTarget("pip", name)))) for name in AXES}
     cells = [_cell(row) for row in product(*AXES.values())]
-    return explain(
+    return analyze(
         Results(name="m", started=WHEN, host=Host("linux", "x86_64"), axes=AXES, axis_info=info, cells=cells)
     )
 

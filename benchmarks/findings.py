@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from itertools import product
 
-from envdoctor.analysis.explain import explain
+from envdoctor.analysis.analyze import analyze
 from envdoctor.matrix.model import cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Host, Lock, Results
@@ -43,7 +43,7 @@ def rows() -> list[tuple[str, float, float | None, str]]:
     for name, signature_of in grids.items():
         results = results_of(signature_of)
         started = time.perf_counter()
-        explain(results)
+        analyze(results)
         measured.append((f"Findings and fixes, 10,000 cells: {name}", time.perf_counter() - started, None, "2 s"))
     return measured
 

@@ -10,15 +10,15 @@ from pathlib import Path
 
 from msgspec import structs
 
-from envdoctor.analysis.changes import changes_between
-from envdoctor.analysis.explain import explain
-from envdoctor.clock import stamp
-from envdoctor.disk import key_of, write_whole
+from envdoctor.analysis.analyze import analyze
+from envdoctor.analysis.changes import compute_changes
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import encode
 from envdoctor.results.model import Attempt, CellResult, Host, Lock, Results
+from envdoctor.util.clock import format_timestamp
+from envdoctor.util.fs import atomic_write, content_hash
 
 Row = tuple[str, float, float | None, str]
 
@@ -32,8 +32,8 @@ from envdoctor.results.document import read_results
 root = pathlib.Path(sys.argv[1])
 results = read_results(root / "benchmark")
 started = time.perf_counter()
-from envdoctor.report.site import write_site
-from envdoctor.report.terminal import print_results
+from envdoctor.report.site.write import write_site
+from envdoctor.report.formats.terminal import print_results
 write_site(root, only="benchmark")
 print_results(results, io.StringIO())
 print(time.perf_counter() - started, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
@@ -52,12 +52,12 @@ def results_of(sizes: tuple[int, ...], broken: int) -> Results:
             values,
             "",
             outcome,
-            attempts=[Attempt(outcome, 0, 1.0, f"logs/{key_of(row)}.txt")],
+            attempts=[Attempt(outcome, 0, 1.0, f"logs/{content_hash(row)}.txt")],
             lock=Lock(apt=SYSTEM_PACKAGES, pip=values),
             recipe=Recipe("python repro.py"),
         )
         cells.append(structs.replace(cell, **failure) if outcome.failure else cell)
-    return explain(Results(name="benchmark", started="", host=Host("linux", "x86_64"), axes=axes, cells=cells))
+    return analyze(Results(name="benchmark", started="", host=Host("linux", "x86_64"), axes=axes, cells=cells))
 
 
 def store(root: Path, sizes: tuple[int, ...], nights: int) -> None:
@@ -66,13 +66,13 @@ def store(root: Path, sizes: tuple[int, ...], nights: int) -> None:
     weeks = [results_of(sizes, broken) for broken in range(min(nights, 2))]
     for night in range(nights):
         moment = datetime.now(UTC) - timedelta(days=nights - night)
-        at, week = stamp(moment), weeks[night // 7 % 2]
+        at, week = format_timestamp(moment), weeks[night // 7 % 2]
         cells = [structs.replace(cell, measured=at) for cell in week.cells]
         results = structs.replace(week, started=at, finished=at, cells=cells)
-        before = structs.replace(results, changes=changes_between(before, results))
-        write_whole(folder / "runs" / f"{moment:%Y%m%dT%H%M%SZ}.json", encode(before))
+        before = structs.replace(results, changes=compute_changes(before, results))
+        atomic_write(folder / "runs" / f"{moment:%Y%m%dT%H%M%SZ}.json", encode(before))
     assert before
-    write_whole(folder / "results.json", encode(before))
+    atomic_write(folder / "results.json", encode(before))
     (folder / "logs").mkdir()
     for cell in before.cells:
         (folder / str(cell.attempts[0].log)).write_text(f"{cell.id}: a line of output\n" * 10)

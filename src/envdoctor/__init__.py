@@ -26,11 +26,14 @@ def load(file: str | PathLike[str]) -> "Matrix":
 def run(matrix: "Matrix | str | PathLike[str]", **options: Any) -> "Results":
     """Run a matrix, store its results and write the site. The options are those of `envdoctor matrix run`."""
     from envdoctor.runner.options import RunOptions
-    from envdoctor.runner.plan import plan
-    from envdoctor.runner.run import Watcher, run_plan
+    from envdoctor.runner.plan import make_plan
+    from envdoctor.runner.progress import ProgressListener
+    from envdoctor.runner.run import run_plan
 
     chosen = RunOptions(**options)
-    return run_plan(plan(load(matrix) if isinstance(matrix, str | PathLike) else matrix, chosen), chosen, Watcher())
+    return run_plan(
+        make_plan(load(matrix) if isinstance(matrix, str | PathLike) else matrix, chosen), chosen, ProgressListener()
+    )
 
 
 def read_results(path: str | PathLike[str]) -> "Results":

@@ -12,7 +12,7 @@ class EnvdoctorError(Exception):
     exit_code = 2
 
 
-class Setback(EnvdoctorError):
+class SetupError(EnvdoctorError):
     """Something stopped a cell before its repro ran. The runner records it as that cell's outcome."""
 
     exit_code = 3
@@ -24,19 +24,19 @@ class Setback(EnvdoctorError):
         self.log = log
 
 
-class Unavailable(Setback):
+class Unavailable(SetupError):
     outcome = Outcome.UNAVAILABLE
 
 
-class Uninstallable(Setback):
+class Uninstallable(SetupError):
     outcome = Outcome.UNINSTALLABLE
 
 
-class BuildFailed(Setback):
+class BuildFailed(SetupError):
     outcome = Outcome.BUILD_FAILED
 
 
-def nearest(name: str, choices: Iterable[str]) -> str | None:
+def closest_match(name: str, choices: Iterable[str]) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
     return by_lower_case[close[0]] if close else None
@@ -45,7 +45,7 @@ def nearest(name: str, choices: Iterable[str]) -> str | None:
 def suggest(name: str, choices: Iterable[str]) -> str:
     """The sentence that follows a complaint about an unknown name."""
     choices = list(choices)
-    if close := nearest(name, choices):
+    if close := closest_match(name, choices):
         return f'Did you mean "{close}"?'
     if not choices:
         return "There are none to choose from."

@@ -1,9 +1,9 @@
 import pytest
 from msgspec.structs import replace
 
-from envdoctor.analysis.changes import changes_between
+from envdoctor.analysis.changes import compute_changes
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import AxisInfo, Host, Lapse, Lock, Shard, ValueInfo
+from envdoctor.results.model import AxisInfo, Host, InconclusiveRun, Lock, Shard, ValueInfo
 from tests.analysis.grids import MOMENT, cell, grid, line, results_of
 
 
@@ -22,7 +22,7 @@ def nightly(behaviours, **fields):
 
 
 def seen(before, after):
-    return [(change.kind, change.cell, change.before_cell) for change in changes_between(before, after)]
+    return [(change.kind, change.cell, change.before_cell) for change in compute_changes(before, after)]
 
 
 @pytest.mark.parametrize(
@@ -49,17 +49,17 @@ def seen(before, after):
     ],
 )
 def test_each_pair_of_results(before, after, kind):
-    assert [change.kind for change in changes_between(single(before), single(after))] == ([kind] if kind else [])
+    assert [change.kind for change in compute_changes(single(before), single(after))] == ([kind] if kind else [])
 
 
 def test_a_regression_says_which_package_moved():
     before, after = single("pass", lock=Lock(pip={"w": "2"})), single("crash", lock=Lock(pip={"w": "3"}))
-    [change] = changes_between(before, after)
+    [change] = compute_changes(before, after)
     assert (change.text, change.packages) == ("v=1 now crashes; it passed before", {"w": ("2", "3")})
 
 
 def test_an_outage_is_no_change_and_hides_none():
-    outage = single("pass", lapse=Lapse(Outcome.UNAVAILABLE, "503", MOMENT))
+    outage = single("pass", lapse=InconclusiveRun(Outcome.UNAVAILABLE, "503", MOMENT))
     assert seen(single("pass"), outage) == seen(outage, single("pass")) == []
     assert seen(outage, single("fail")) == [("regressed", "v=1", None)]
 

@@ -6,8 +6,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from envdoctor.analysis.explain import explain
-from envdoctor.matrix.model import Expectation, Subject
+from envdoctor.analysis.analyze import analyze
+from envdoctor.matrix.model import AxisTarget, Expectation
 from envdoctor.results.model import AxisInfo, ValueInfo
 from tests.analysis.grids import cell, grid, line, results_of
 
@@ -15,7 +15,7 @@ seeded = settings(derandomize=True, deadline=None, max_examples=150, database=No
 
 
 def texts(results):
-    return [finding.text for finding in explain(results).findings]
+    return [finding.text for finding in analyze(results).findings]
 
 
 def holds(when, values):
@@ -26,7 +26,7 @@ def assert_sound(results):
     """Findings cover every failing cell, and each covers only its own failure, with honest counts."""
     covered = set()
     evidence = [cell for cell in results.cells if cell.evidence]
-    for finding in explain(results).findings:
+    for finding in analyze(results).findings:
         under = [cell for cell in evidence if holds(finding.when, cell.values)]
         assert {(cell.outcome, cell.signature) for cell in under} == {(finding.outcome, finding.signature)}
         assert finding.cells == len(under)
@@ -58,7 +58,7 @@ def test_ranges_claim_only_what_was_measured(behaviours, condition):
 
 
 def test_a_range_spans_a_hole_and_counts_it():
-    [finding] = explain(line("1:pass 2:crash 3:unavailable 4:crash")).findings
+    [finding] = analyze(line("1:pass 2:crash 3:unavailable 4:crash")).findings
     assert (finding.text, finding.when) == ("Crashes when v is ≥ 2", {"v": ["2", "3", "4"]})
     assert (finding.cells, finding.untested) == (2, 1)
 
@@ -74,7 +74,7 @@ def test_holes_get_no_findings():
 
 def test_holes_do_not_make_an_axis_matter():
     results = grid({"a": "1 2", "b": "x y"}, lambda a, b: "uninstallable" if (a, b) == ("2", "y") else a == "2")
-    [finding] = explain(results).findings
+    [finding] = analyze(results).findings
     assert (finding.when, finding.untested) == ({"a": ["2"]}, 1)
 
 
@@ -100,7 +100,7 @@ def test_a_failure_that_hides_another_narrows_its_condition():
 
 
 def test_a_variable_that_is_none_is_unset():
-    info = {"v": AxisInfo(values={"none": ValueInfo(Subject("env", "V"))})}
+    info = {"v": AxisInfo(values={"none": ValueInfo(AxisTarget("env", "V"))})}
     assert texts(line("none:fail python:pass", axis_info=info)) == ["Fails when v is unset"]
 
 
@@ -120,7 +120,7 @@ def test_included_cells_may_lack_an_axis_or_differ_only_in_an_added_key():
 def test_a_note_explains_only_the_failure_that_it_foresaw(expected, note):
     results = line("1:crash 2:pass", expectations=[Expectation(note="Known.")])
     cells = [replace(results.cells[0], expectation=0, expected=expected), results.cells[1]]
-    assert explain(replace(results, cells=cells)).findings[0].note == note
+    assert analyze(replace(results, cells=cells)).findings[0].note == note
 
 
 @st.composite
@@ -150,13 +150,13 @@ def measured(axes, rules, *, holes=0.0):
 @seeded
 @given(planted(rules=1))
 def test_a_planted_rule_is_recovered(plant):
-    assert [finding.when for finding in explain(measured(*plant)).findings] == plant[1]
+    assert [finding.when for finding in analyze(measured(*plant)).findings] == plant[1]
 
 
 @seeded
 @given(planted(rules=2))
 def test_two_planted_rules_need_no_more_than_two_findings(plant):
-    findings = explain(measured(*plant)).findings
+    findings = analyze(measured(*plant)).findings
     assert len(findings) <= 2
     assert {axis for finding in findings for axis in finding.when} <= {axis for rule in plant[1] for axis in rule}
     assert_sound(measured(*plant))
@@ -166,7 +166,7 @@ def test_two_planted_rules_need_no_more_than_two_findings(plant):
 @given(planted(rules=1), st.sampled_from([0.1, 0.3, 0.6]))
 def test_holes_never_make_a_planted_rule_longer(plant, holes):
     results = measured(*plant, holes=holes)
-    findings = explain(results).findings
+    findings = analyze(results).findings
     assume(findings)
     assert len(findings) == 1
     assert len(findings[0].when) <= len(plant[1][0])

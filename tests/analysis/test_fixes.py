@@ -3,14 +3,14 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from envdoctor.analysis.explain import explain
-from envdoctor.analysis.locks import package_changes
+from envdoctor.analysis.analyze import analyze
+from envdoctor.analysis.lock_diff import diff_locks
 from envdoctor.results.model import AxisInfo, Lock
 from tests.analysis.grids import cell, grid, line, results_of
 
 
 def changes(results, id):
-    return next([fix.change for fix in cell.fixes] for cell in explain(results).cells if cell.id == id)
+    return next([fix.change for fix in cell.fixes] for cell in analyze(results).cells if cell.id == id)
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_long_axes_give_the_nearest_value_on_each_side():
 @pytest.mark.parametrize("passing", [0.02, 0.5])
 def test_the_first_fix_is_the_one_that_trying_every_cell_finds(passing):
     chance = random.Random(2)
-    results = explain(grid(dict.fromkeys("abcd", "1 2 3 4"), lambda *_: chance.random() > passing))
+    results = analyze(grid(dict.fromkeys("abcd", "1 2 3 4"), lambda *_: chance.random() > passing))
     good = {cell.id: cell.values for cell in results.cells if cell.outcome == "pass"}
 
     def distance(one, other):
@@ -62,16 +62,16 @@ def test_a_fix_names_the_package_that_is_on_no_axis():
         cell({"as_of": "2023-09-30"}, "fail", lock=Lock(pip={"flask": "2.2.2", "werkzeug": "3.0.0", "new": "1"})),
     ]
     results = results_of({"as_of": ["2023-09-29", "2023-09-30"]}, cells, axis_info={"as_of": AxisInfo(order="time")})
-    [fix] = explain(results).cells[1].fixes
+    [fix] = analyze(results).cells[1].fixes
     assert fix.packages == {"new": ("1", None), "werkzeug": ("3.0.0", "2.3.7")}
 
 
 def test_packages_of_two_kinds_may_share_a_name():
     before, after = Lock(pip={"z": "1"}, apt={"z": "5"}), Lock(pip={"z": "2"}, apt={"z": "6"})
-    assert package_changes(before, after) == {"z": ("1", "2"), "apt:z": ("5", "6")}
+    assert diff_locks(before, after) == {"z": ("1", "2"), "apt:z": ("5", "6")}
 
 
 def test_a_fix_goes_when_its_cell_stops_being_evidence():
-    results = explain(line("1:fail 2:pass"))
+    results = analyze(line("1:fail 2:pass"))
     assert results.cells[0].fixes
     assert changes(replace(results, cells=[results.cells[0], replace(results.cells[1], outdated=True)]), "v=1") == []

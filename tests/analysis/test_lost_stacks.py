@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
-from envdoctor.analysis.changes import changes_between
-from envdoctor.analysis.explain import explain
+from envdoctor.analysis.analyze import analyze
+from envdoctor.analysis.changes import compute_changes
 from tests.analysis.grids import grid, line
 
 
@@ -22,17 +22,17 @@ def compilers(**by_level):
 
 def test_a_crash_without_a_stack_joins_the_one_that_shares_its_condition():
     results = compilers(O1="crash:lost", O2="crash:report")
-    explained = explain(results)
+    explained = analyze(results)
     [finding] = explained.findings
     assert (finding.text, finding.frames) == ("Crashes when gxx is ≥ 8 and opt is O1 or O2", ["report"])
     assert {cell.signature for cell in explained.cells} == {None, finding.signature}
-    assert explain(explained) == explained
-    assert changes_between(explained, results) == []
+    assert analyze(explained) == explained
+    assert compute_changes(explained, results) == []
 
 
 def test_it_stays_apart_when_it_could_be_either_of_two():
-    assert len(explain(compilers(O1="crash:a", O2="crash:lost", O3="crash:b")).findings) == 3
+    assert len(analyze(compilers(O1="crash:a", O2="crash:lost", O3="crash:b")).findings) == 3
 
 
 def test_it_stays_apart_from_a_mere_neighbour():
-    assert len(explain(with_stacks(line("a:pass b:crash:report c:crash:lost"))).findings) == 2
+    assert len(analyze(with_stacks(line("a:pass b:crash:report c:crash:lost"))).findings) == 2

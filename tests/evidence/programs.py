@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from envdoctor.evidence.judge import judge_run
-from envdoctor.evidence.observed import Observed
+from envdoctor.evidence.classify import classify_run
+from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 
 LIBRARIES = next((str(path.parent) for path in Path("/usr/lib").glob("*/libdw.so.1")), None)
@@ -33,12 +33,12 @@ def observe(script, files=None, *, trace=True, timeout=60, pattern=None):
         command = [sys.executable, "-c", "from envdoctor.supervisor.main import serve; serve(once=True)"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as supervisor:
             print(json.dumps(request), file=supervisor.stdin, flush=True)
-            return msgspec.convert(json.loads(supervisor.stdout.readline())["steps"][0], Observed)
+            return msgspec.convert(json.loads(supervisor.stdout.readline())["steps"][0], StepResult)
 
 
 def judged(script, files=None, *, trace=True, timeout=60, **keys):
     recipe = Recipe(script, timeout=timeout, **keys)
-    return judge_run(observe(script, files, trace=trace, timeout=timeout, pattern=recipe.output), recipe)
+    return classify_run(observe(script, files, trace=trace, timeout=timeout, pattern=recipe.output), recipe)
 
 
 def judged_python(source):

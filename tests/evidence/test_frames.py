@@ -1,7 +1,7 @@
 import pytest
 
 from envdoctor.evidence.frames import function_name, is_runtime, own_frames
-from envdoctor.evidence.observed import Frame
+from envdoctor.evidence.model import Frame
 
 
 @pytest.mark.parametrize(

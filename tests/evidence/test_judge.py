@@ -1,8 +1,8 @@
 import pytest
 
 from envdoctor.errors import BuildFailed, Unavailable, Uninstallable
-from envdoctor.evidence.judge import combine, judge_build, judge_run, judge_setback
-from envdoctor.evidence.observed import Judgement, Observed
+from envdoctor.evidence.classify import classify_build, classify_run, classify_setup_error, combine_attempts
+from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from tests.evidence.programs import judged, observe
@@ -50,31 +50,31 @@ def test_sigpipe_gets_a_hint():
 @pytest.mark.parametrize(
     ("observed", "memory", "run", "build"),
     [
-        (Observed(137, oom_killed=True), 1 << 29, "oom", "build-failed"),
-        (Observed(137, oom_killed=True), None, "error", "error"),
-        (Observed(137), 1 << 29, "fail", "build-failed"),
-        (Observed(137, timed_out=True), None, "timeout", "build-failed"),
-        (Observed(1, free_bytes=4096), None, "error", "error"),
-        (Observed(0, free_bytes=4096), None, "pass", "pass"),
-        (Observed(1, output="No space left on device", free_bytes=1 << 24), None, "error", "error"),
-        (Observed(1, output="/dev/full: No space left on device"), None, "fail", "build-failed"),
+        (StepResult(137, oom_killed=True), 1 << 29, "oom", "build-failed"),
+        (StepResult(137, oom_killed=True), None, "error", "error"),
+        (StepResult(137), 1 << 29, "fail", "build-failed"),
+        (StepResult(137, timed_out=True), None, "timeout", "build-failed"),
+        (StepResult(1, free_bytes=4096), None, "error", "error"),
+        (StepResult(0, free_bytes=4096), None, "pass", "pass"),
+        (StepResult(1, output="No space left on device", free_bytes=1 << 24), None, "error", "error"),
+        (StepResult(1, output="/dev/full: No space left on device"), None, "fail", "build-failed"),
     ],
 )
 def test_the_machine_is_not_mistaken_for_the_repro(observed, memory, run, build):
     recipe = Recipe("x", memory=memory)
-    assert (judge_run(observed, recipe).outcome, judge_build(observed, recipe).outcome) == (run, build)
+    assert (classify_run(observed, recipe).outcome, classify_build(observed, recipe).outcome) == (run, build)
 
 
 def test_a_build_that_crashes_has_failed_unless_it_carries_on():
-    found = judge_build(observe("make", FILES), Recipe("x"))
+    found = classify_build(observe("make", FILES), Recipe("x"))
     assert (found.outcome, found.signal) == ("build-failed", None)
     assert found.summary.startswith("python died of SIGSEGV")
-    assert judge_build(observe("make || true", FILES), Recipe("x")).outcome == "pass"
+    assert classify_build(observe("make || true", FILES), Recipe("x")).outcome == "pass"
 
 
 def test_a_compile_error_is_one_failure_in_any_file_and_locale():
     def built(name, source, locale="C"):
-        return judge_build(observe(f"LC_ALL={locale} g++ -c {name}", {name: source}), Recipe("x")).signature
+        return classify_build(observe(f"LC_ALL={locale} g++ -c {name}", {name: source}), Recipe("x")).signature
 
     assert built("a.cpp", "int x = lamp;") == built("sub/b.cpp", "\n\nint y = lamp;", "C.UTF-8")
     assert built("a.cpp", "int x = lamp;") != built("a.cpp", "int x = bulb;")
@@ -82,10 +82,15 @@ def test_a_compile_error_is_one_failure_in_any_file_and_locale():
 
 
 def test_setbacks():
-    assert judge_setback(Unavailable("The index\nanswered 503")) == Judgement("unavailable", "The index answered 503")
-    assert judge_setback(Uninstallable("no lamp")).signature != judge_setback(Uninstallable("no bulb")).signature
+    assert classify_setup_error(Unavailable("The index\nanswered 503")) == Classification(
+        "unavailable", "The index answered 503"
+    )
+    assert (
+        classify_setup_error(Uninstallable("no lamp")).signature
+        != classify_setup_error(Uninstallable("no bulb")).signature
+    )
     one, other = (BuildFailed(f"{name} failed", f"/{name}/a.c:1:2: error: no lamp") for name in ("p", "q"))
-    assert judge_setback(one).signature == judge_setback(other).signature
+    assert classify_setup_error(one).signature == classify_setup_error(other).signature
 
 
 @pytest.mark.parametrize(
@@ -101,10 +106,10 @@ def test_setbacks():
     ],
 )
 def test_attempts_combine_to_the_worst(outcomes, worst, flaky):
-    combined, differ = combine([Judgement(Outcome(outcome)) for outcome in outcomes.split()])
+    combined, differ = combine_attempts([Classification(Outcome(outcome)) for outcome in outcomes.split()])
     assert (combined.outcome, differ) == (worst, flaky)
 
 
 def test_the_most_frequent_signal_stands_for_all():
-    attempts = [Judgement(Outcome.CRASH, signal=signal) for signal in ("SIGBUS", "SIGSEGV", "SIGSEGV")]
-    assert combine(attempts) == (attempts[1], False)
+    attempts = [Classification(Outcome.CRASH, signal=signal) for signal in ("SIGBUS", "SIGSEGV", "SIGSEGV")]
+    assert combine_attempts(attempts) == (attempts[1], False)

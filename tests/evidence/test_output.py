@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.evidence.output import first_error
+from envdoctor.evidence.error_search import first_error
 from tests.evidence.programs import judged, judged_cpp, judged_python, observe
 
 SAMPLES = Path(__file__).with_name("samples")

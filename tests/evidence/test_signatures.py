@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.evidence.judge import judge_run
-from envdoctor.evidence.observed import Death, Frame, Observed
-from envdoctor.evidence.signatures import crash_site, gist
+from envdoctor.evidence.classify import classify_run
+from envdoctor.evidence.model import Crash, Frame, StepResult
+from envdoctor.evidence.signatures import crash_site, normalize_message
 from envdoctor.matrix.recipe import Recipe
 from tests.evidence.programs import judged, judged_cpp, judged_python, needs_stacks
 
@@ -14,10 +14,10 @@ SAMPLES = Path(__file__).with_name("samples")
 
 
 def judged_samples(bug):
-    deaths = [Death("SIGABRT", "python")] if bug == "jsonyx" else []
+    deaths = [Crash("SIGABRT", "python")] if bug == "jsonyx" else []
     outputs = [path.read_text() for path in sorted(SAMPLES.glob(f"{bug}-*.txt"))]
     assert len(outputs) > 1
-    return [judge_run(Observed(1, output=text, traced=True, deaths=deaths), Recipe("x")) for text in outputs]
+    return [classify_run(StepResult(1, output=text, traced=True, deaths=deaths), Recipe("x")) for text in outputs]
 
 
 def test_real_bugs_keep_one_signature_each_across_versions():
@@ -46,7 +46,7 @@ def test_summaries_of_real_bugs():
     ],
 )
 def test_one_message_in_two_wordings(one, other):
-    assert gist(one) == gist(other)
+    assert normalize_message(one) == normalize_message(other)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_one_message_in_two_wordings(one, other):
     ],
 )
 def test_two_messages(one, other):
-    assert gist(one) != gist(other)
+    assert normalize_message(one) != normalize_message(other)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_two_programs_that_die_in_main_are_two_bugs():
 def test_a_lambda_is_told_by_its_caller():
     def under(caller):
         frames = [Frame("{lambda(Context*)#1}::_FUN(Context*)", "op.so"), Frame(f"{caller}()", "libhost.so")]
-        return judge_run(Observed(139, traced=True, deaths=[Death("SIGSEGV", "host", frames)]), Recipe("x"))
+        return classify_run(StepResult(139, traced=True, deaths=[Crash("SIGSEGV", "host", frames)]), Recipe("x"))
 
     assert under("reading").signature != under("writing").signature
     assert under("reading").summary == "host died of SIGSEGV in {lambda}::_FUN under reading"

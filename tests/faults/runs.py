@@ -12,7 +12,7 @@ import psutil
 
 from envdoctor.engines.docker.containers import OWNER
 from envdoctor.results.document import decode
-from envdoctor.results.store import latest, log_path
+from envdoctor.results.store import log_path, read_latest
 from tests.support.command import Done, wait_until
 
 RESTRICTED = [sys.executable, "-I", str(Path(__file__).with_name("restricted.py"))]
@@ -74,7 +74,7 @@ def stored(folder):
     for path in (*folder.glob("index.html"), *folder.parent.glob("index.html")):
         assert path.read_text().rstrip().endswith("</html>")
     assert not list(folder.glob("*.damaged-*"))
-    results = latest(folder)
+    results = read_latest(folder)
     cells = {cell.id: cell for cell in results.cells} if results else {}
     assert all((folder / attempt.log).is_file() for cell in cells.values() for attempt in cell.attempts)
     return cells

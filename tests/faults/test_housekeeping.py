@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from envdoctor.engines.docker.layers import LAYERS
+from envdoctor.engines.docker.layer_builder import LAYERS
 from tests.faults.runs import Run, containers_of
 from tests.support.command import wait_until
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from envdoctor.engines.local.processes import Supervisors
+from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs
 from tests.support.command import COMMAND, Done
 
@@ -40,7 +40,7 @@ def test_under_another_tracer(user):
     user.write("m.yaml", MATRIX)
     step = {"script": shlex.join([COMMAND, "matrix", "run", "m.yaml", "--engine=local"]), "timeout": 300, "trace": True}
     request = {"steps": [step], "env": user.variables({}), "scratch": str(user.folder), "cwd": str(user.folder)}
-    with closing(Supervisors()) as supervisors:
+    with closing(SupervisorPool()) as supervisors:
         [outer], _ = supervisors.ask(request)
     if not outer.traced:
         pytest.skip("this machine allows no ptrace")

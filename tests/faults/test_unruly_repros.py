@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from envdoctor.engines.docker.engine import MOST_PROCESSES
+from envdoctor.engines.docker.engine import MAX_PROCESSES
 from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs, outcomes, processes_of
 
 
@@ -18,7 +18,7 @@ def test_a_repro_that_forks_without_end(docker_user, docker_client):
               forks:
                 timeout: 30s
                 repeat: 1
-                build: grep -qsx {MOST_PROCESSES} /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max
+                build: grep -qsx {MAX_PROCESSES} /sys/fs/cgroup/pids.max /sys/fs/cgroup/pids/pids.max
                 run: |
                   breed() {{ breed | breed & wait; }}
                   read -r complaint < <(breed 2>&1); echo "$complaint"; exit 1

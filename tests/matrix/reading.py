@@ -5,9 +5,9 @@ from textwrap import dedent
 
 import pytest
 
-from envdoctor.matrix.expand import expand
+from envdoctor.matrix.errors import MatrixError
+from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.load import parse
-from envdoctor.matrix.problems import MatrixError
 
 
 def matrix_of(text):

@@ -6,10 +6,10 @@ import re
 
 import msgspec
 
-from envdoctor.matrix import schema, shapes
 from envdoctor.matrix.axes import with_versions
-from envdoctor.matrix.expand import expand, with_axis
-from envdoctor.matrix.problems import MatrixError
+from envdoctor.matrix.errors import MatrixError
+from envdoctor.matrix.expand.cells import expand, with_axis
+from envdoctor.matrix.parse import schema, shapes
 from envdoctor.matrix.recipe import Recipe
 from tests.matrix.reading import matrix_of, write
 

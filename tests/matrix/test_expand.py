@@ -4,7 +4,7 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envdoctor.matrix.expand import expand
+from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.selectors import parse_only
 from tests.matrix.reading import cells_of, ids_of, matrix_of, mistakes_in
 

@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.matrix.problems import MatrixError
+from envdoctor.matrix.errors import MatrixError
 from tests.matrix.reading import matrix_of, mistakes_in, write
 
 SHA = "a" * 64

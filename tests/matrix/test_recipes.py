@@ -2,10 +2,10 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.matrix.axes import subject_of, with_versions
-from envdoctor.matrix.expand import expand, with_axis
+from envdoctor.matrix.axes import find_axis_target, with_versions
+from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.load import load
-from envdoctor.matrix.model import Discovery, Subject
+from envdoctor.matrix.model import AxisTarget, Discovery
 from envdoctor.matrix.recipe import FileRef, Recipe
 from tests.matrix.reading import cells_of, matrix_of, recipe_of, write
 
@@ -152,7 +152,7 @@ def test_discovered_versions_take_the_place_keys_and_name_of_their_value():
         ("tf=2.dev2,opt=2", "17", "tf-nightly==2.dev2"),
     ]
     assert [cell.recipe.environment.python for cell in cells] == ["3.7", "3.7", "3.12", "3.12"]
-    assert [subject_of(axis, name).name for name in axis.values] == ["tensorflow", "tf-nightly", "tf-nightly"]
+    assert [find_axis_target(axis, name).name for name in axis.values] == ["tensorflow", "tf-nightly", "tf-nightly"]
 
 
 def test_a_version_that_include_adds_to_a_discovered_axis_is_pinned():
@@ -160,4 +160,4 @@ def test_a_version_that_include_adds_to_a_discovered_axis_is_pinned():
     axis = with_versions(matrix.axes["n"], dict.fromkeys(matrix.axes["n"].values, ["2.0"]))  # noqa: RUF024
     pins = [cell.recipe.environment.pip.named for cell in expand(with_axis(matrix, axis))]
     assert pins == [("Some_Name==2.0",), ("Some_Name==1.0",)]
-    assert subject_of(axis, "1.0") == Subject("pip", "some-name")
+    assert find_axis_target(axis, "1.0") == AxisTarget("pip", "some-name")

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from envdoctor.matrix import schema
 from envdoctor.matrix.load import load
+from envdoctor.matrix.parse import schema
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from tests.matrix.reading import cells_of, matrix_of, mistakes_in, write
 

@@ -4,9 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.expand import expand, with_axis
-from envdoctor.matrix.order import in_order, value_for
+from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.selectors import parse_only
+from envdoctor.util.versions import match_value, sort_values
 from tests.matrix.reading import matrix_of
 
 MATRIX = """
@@ -61,7 +61,7 @@ def test_an_exclusion_outlives_the_value_that_it_names():
 
 def test_version_order():
     ordered = ["1.9", "1.10", "v2", "5.0.0-alpha", "5.0.0-alpha-20210401-158", "5.0.0-rc1", "5.0.0", "5.0.0-12-gabc"]
-    assert in_order(["nightly", "1." * 100_000 + "!", *reversed(ordered)], "version") == ordered
+    assert sort_values(["nightly", "1." * 100_000 + "!", *reversed(ordered)], "version") == ordered
 
 
 @pytest.mark.parametrize(
@@ -69,4 +69,4 @@ def test_version_order():
     [("7.3.0", "7.3"), ("7.4", "7"), ("70", None), ("7+x", "7"), ("5.0.0-alpha-20210401-158", "5.0.0-alpha")],
 )
 def test_a_reading_finds_the_longest_value_that_it_extends(reading, value):
-    assert value_for(reading, ["7", "7.3", "5.0.0", "5.0.0-alpha"]) == value
+    assert match_value(reading, ["7", "7.3", "5.0.0", "5.0.0-alpha"]) == value

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envdoctor.matrix import jinja
-from envdoctor.matrix.templates import Template
+from envdoctor.matrix.render import jinja
+from envdoctor.matrix.render.templates import Template
 from tests.matrix.reading import cells_of, mistakes_in, recipe_of, write
 
 
@@ -73,7 +73,7 @@ def test_the_shortcut_renders_what_jinja_would(pieces):
 
 def test_a_plain_matrix_loads_no_slow_library():
     write("m.yaml", "axes: {a: {pip: a, values: [1.0]}}\nrun: echo {{ a }}")
-    program = "import sys, envdoctor.matrix.load as l, envdoctor.matrix.expand as e; e.expand(l.load('m.yaml'))"
+    program = "import sys, envdoctor.matrix.load as l, envdoctor.matrix.expand.cells as e; e.expand(l.load('m.yaml'))"
     modules = subprocess.check_output([sys.executable, "-c", f"{program}; print(*sys.modules)"], text=True).split()
     assert "yaml" in modules
     assert not {"jinja2", "covertable", "packaging.requirements", "regex"} & set(modules)

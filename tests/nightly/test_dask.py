@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from envdoctor.runner import cluster as cluster_module
+from envdoctor.runner import dask_cluster as cluster_module
 from tests.support.command import wait_until
 
 pytest.importorskip("distributed")

@@ -1,7 +1,7 @@
 import pytest
 
 from envdoctor.errors import Uninstallable
-from envdoctor.packages.outages import setback_from
+from envdoctor.packages.outages import classify_failure
 
 
 @pytest.mark.parametrize(
@@ -17,4 +17,4 @@ from envdoctor.packages.outages import setback_from
     ],
 )
 def test_only_an_answer_is_a_refusal(log, outcome):
-    assert setback_from(log, Uninstallable("setup failed")).outcome == outcome
+    assert classify_failure(log, Uninstallable("setup failed")).outcome == outcome

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.doctor.cases import PASTES
+from tests.check.cases import PASTES
 
 pytestmark = pytest.mark.slow
 

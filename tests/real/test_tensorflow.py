@@ -1,6 +1,6 @@
 import pytest
 
-from tests.doctor.cases import PASTES
+from tests.check.cases import PASTES
 from tests.real.measured import run_variant
 
 pytestmark = pytest.mark.slow

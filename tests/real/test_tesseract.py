@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.doctor.cases import PASTES
+from tests.check.cases import PASTES
 from tests.real.measured import run_variant
 from tests.real.tesseract_source import VERSION, repository_without_the_check
 

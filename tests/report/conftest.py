@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.report.site import write_site
+from envdoctor.report.site.write import write_site
 from tests.report.samples import store
 
 

@@ -5,15 +5,15 @@ from itertools import product
 
 from msgspec import structs
 
-from envdoctor import clock
-from envdoctor.analysis.changes import changes_between
-from envdoctor.analysis.explain import explain
-from envdoctor.disk import key_of, write_whole
-from envdoctor.matrix.model import Expectation, Subject, cell_id
+from envdoctor.analysis.analyze import analyze
+from envdoctor.analysis.changes import compute_changes
+from envdoctor.matrix.model import AxisTarget, Expectation, cell_id
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import encode, read_results
-from envdoctor.results.model import Attempt, AxisInfo, CellResult, Host, Lapse, Lock, Results, ValueInfo
+from envdoctor.results.model import Attempt, AxisInfo, CellResult, Host, InconclusiveRun, Lock, Results, ValueInfo
+from envdoctor.util import clock
+from envdoctor.util.fs import atomic_write, content_hash
 
 NOW = clock.now()
 CRASH = {
@@ -26,11 +26,11 @@ IMPORT_ERROR = {"outcome": "fail", "summary": "ImportError: cannot import name '
 
 
 def days_ago(days):
-    return clock.stamp(NOW - timedelta(days=days))
+    return clock.format_timestamp(NOW - timedelta(days=days))
 
 
 def log_name(summary):
-    return f"logs/{key_of(summary)}.txt"
+    return f"logs/{content_hash(summary)}.txt"
 
 
 def cell(values, outcome="pass", *, at=None, **fields):
@@ -39,7 +39,7 @@ def cell(values, outcome="pass", *, at=None, **fields):
     usual = {
         "id": cell_id(values),
         "expected": outcome is Outcome.PASS,
-        "signature": key_of(outcome, summary) if outcome.failure else None,
+        "signature": content_hash(outcome, summary) if outcome.failure else None,
         "attempts": [Attempt(outcome, int(outcome is not Outcome.PASS), 1.25, log_name(summary))],
         "recipe": Recipe("make"),
         "platform": "linux/amd64",
@@ -53,24 +53,24 @@ def matrix(axes, rule=lambda **values: {}, *, at=None, extra=(), **fields):
     rows = [dict(zip(axes, row, strict=True)) for row in product(*axes.values())]
     cells = [cell(row, **{"at": at} | found) for row in rows if (found := rule(**row)) is not None]
     usual = {"name": "sample", "source": "sample.yaml", "finished": at, "host": Host("linux", "x86_64", engine="local")}
-    return explain(Results(started=at, axes=axes, cells=[*cells, *extra], **usual | fields))
+    return analyze(Results(started=at, axes=axes, cells=[*cells, *extra], **usual | fields))
 
 
 def store(root, results, logs=None):
     """Store a finished run, with its changes since the one before."""
     folder = root / results.name
     before = read_results(folder) if (folder / "results.json").exists() else None
-    results = structs.replace(results, changes=changes_between(before, results))
+    results = structs.replace(results, changes=compute_changes(before, results))
     for summary in {cell.summary for cell in results.cells}:
-        write_whole(folder / log_name(summary), (logs or {}).get(summary, f"starting\n{summary}\n"))
-    write_whole(folder / "results.json", encode(results))
-    write_whole(folder / "runs" / f"{results.started.replace('-', '').replace(':', '')}.json", encode(results))
+        atomic_write(folder / log_name(summary), (logs or {}).get(summary, f"starting\n{summary}\n"))
+    atomic_write(folder / "results.json", encode(results))
+    atomic_write(folder / "runs" / f"{results.started.replace('-', '').replace(':', '')}.json", encode(results))
     return results
 
 
 def packages(axes, group=None):
     return {
-        name: AxisInfo(values={value: ValueInfo(Subject("pip", name), group) for value in values})
+        name: AxisInfo(values={value: ValueInfo(AxisTarget("pip", name), group) for value in values})
         for name, values in axes.items()
     }
 
@@ -107,7 +107,7 @@ def jinja():
 
 
 def every_state():
-    lapse = Lapse(Outcome.UNAVAILABLE, "the index answered 503", days_ago(0))
+    lapse = InconclusiveRun(Outcome.UNAVAILABLE, "the index answered 503", days_ago(0))
     states = {
         "a1": {},
         "a2": CRASH | {"flaky": True},
@@ -186,4 +186,4 @@ def full_of_markup(word=MARKUP):
 
 def all_passing(results, *, at):
     cells = [cell(each.values, at=at) for each in results.cells]
-    return explain(structs.replace(results, cells=cells, started=at, finished=at))
+    return analyze(structs.replace(results, cells=cells, started=at, finished=at))

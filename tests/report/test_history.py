@@ -1,10 +1,10 @@
 from xml.etree import ElementTree
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.history import history_of
-from envdoctor.report.site import write_site
+from envdoctor.report.site.write import write_site
+from envdoctor.report.views.history import read_history
 from envdoctor.results.document import read_results, run_files
-from envdoctor.results.model import Lapse, Lock
+from envdoctor.results.model import InconclusiveRun, Lock
 from tests.report.samples import CRASH, IMPORT_ERROR, days_ago, matrix, night, packages
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}
@@ -16,7 +16,7 @@ def entries(site, field="title"):
 
 
 def history(folder):
-    return history_of(folder, read_results(folder))
+    return read_history(folder, read_results(folder))
 
 
 def day(ago, **fields):
@@ -63,7 +63,7 @@ def test_of_two_new_nightlies_the_older_is_the_first_bad(publish):
 
 
 def test_a_carried_result_and_an_outage_are_not_runs_of_the_cell(publish, site):
-    lapse = Lapse(Outcome.UNAVAILABLE, "503", days_ago(2))
+    lapse = InconclusiveRun(Outcome.UNAVAILABLE, "503", days_ago(2))
     runs = [day(6, outcome="unavailable"), day(5), day(4), day(3, at=days_ago(4)), day(2, at=days_ago(4), lapse=lapse)]
     spans = history(publish(*runs, day(1, **CRASH))).spans["a=1"]
     assert [(span.outcome, span.runs, span.last) for span in spans] == [

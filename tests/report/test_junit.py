@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from envdoctor.report.junit import junit
+from envdoctor.report.formats.junit import junit
 from tests.report.samples import CRASH, every_state, matrix, store, tesseract
 
 

@@ -2,12 +2,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from envdoctor.report.layout import layout_of
+from envdoctor.report.views.layout import build_layout
 from tests.report.samples import CRASH, cell, four_axes, matrix
 
 
 def test_the_axes_that_explain_the_failure_are_rows_and_columns():
-    layout = layout_of(four_axes())
+    layout = build_layout(four_axes())
     assert (layout.row_axis, layout.column_axis) == ("numpy", "blas")
     assert [list(panel.values.values()) for panel in layout.panels[:3]] == [["3.10", "1"], ["3.10", "8"], ["3.11", "1"]]
 
@@ -15,7 +15,7 @@ def test_the_axes_that_explain_the_failure_are_rows_and_columns():
 def test_a_sample_of_a_huge_product_is_a_list():
     axes = {f"axis{number}": list("abcde") for number in range(10)}
     sampled = [cell({axis: "abcde"[(row // (at + 1)) % 5] for at, axis in enumerate(axes)}) for row in range(50)]
-    layout = layout_of(structs.replace(matrix({}), axes=axes, cells=sampled))
+    layout = build_layout(structs.replace(matrix({}), axes=axes, cells=sampled))
     assert (layout.panels, len(layout.listed)) == ([], 50)
 
 
@@ -23,7 +23,7 @@ def test_a_cell_made_by_include_never_takes_the_place_of_an_excluded_one():
     included = cell({"a": "1", "b": "1", "flag": "on"}, **CRASH)
     axes = {"a": ["1", "2"], "b": ["1", "2"]}
     results = matrix(axes, lambda a, b: None if a == b == "1" else {}, excluded=[{"a": ["1"]}], extra=[included])
-    layout = layout_of(results)
+    layout = build_layout(results)
     assert layout.panels[0].rows[0][1][0].mark.word == "excluded"
     assert [slot.cell.id for _, slot in layout.listed] == ["a=1,b=1,flag=on"]
 
@@ -33,7 +33,7 @@ def test_a_cell_made_by_include_never_takes_the_place_of_an_excluded_one():
 def test_every_cell_stands_once_and_under_its_own_values(sizes, chance, density):
     axes = {f"axis{at}": [str(value) for value in range(size)] for at, size in enumerate(sizes)}
     results = matrix(axes, lambda **_: {} if chance.random() <= density else None, extra=[cell({"other": "x"})])
-    layout = layout_of(results)
+    layout = build_layout(results)
     found = [(layout.fixed | values if "other" not in values else values, slot) for values, slot in layout.listed]
     for panel in layout.panels:
         for row, slots in panel.rows:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from envdoctor.report.markdown import markdown
+from envdoctor.report.formats.markdown import markdown
 from tests.report.samples import MARKUP, full_of_markup, matrix, night, store, tesseract
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

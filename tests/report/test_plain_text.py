@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envdoctor.report.plain_text import one_line, printable
+from envdoctor.util.text import one_line, strip_control_codes
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ from envdoctor.report.plain_text import one_line, printable
     ],
 )
 def test_escapes_go_and_text_stays(text, shown):
-    assert printable(text) == shown
+    assert strip_control_codes(text) == shown
 
 
 @settings(derandomize=True, database=None, deadline=None)

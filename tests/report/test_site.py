@@ -9,9 +9,9 @@ import pytest
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.report.markdown import markdown
-from envdoctor.report.site import write_site
-from envdoctor.report.wording import run_command
+from envdoctor.report.formats.markdown import markdown
+from envdoctor.report.site.write import write_site
+from envdoctor.report.views.wording import run_command
 from tests.report.samples import CRASH, all_passing, days_ago, full_of_markup, jinja, log_name, matrix, store, tesseract
 
 

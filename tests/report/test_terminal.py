@@ -2,7 +2,7 @@ import io
 
 import pytest
 
-from envdoctor.report.terminal import print_results
+from envdoctor.report.formats.terminal import print_results
 from envdoctor.results.model import Lock
 from tests.report.samples import CRASH, IMPORT_ERROR, every_state, full_of_markup, matrix, night, store, tesseract
 

@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.report.verdict import verdict_of
+from envdoctor.report.views.status import compute_status
 from tests.report.samples import cell, days_ago, every_state, matrix
 
 
@@ -24,12 +24,12 @@ def of_outcomes(outcomes, **fields):
     ],
 )
 def test_only_passes_and_failures_are_counted(outcomes, text, tone):
-    verdict = verdict_of(of_outcomes(outcomes))
+    verdict = compute_status(of_outcomes(outcomes))
     assert (verdict.text, verdict.tone) == (text, tone)
 
 
 def test_what_the_sentence_leaves_out_is_said():
-    verdict = verdict_of(every_state())
+    verdict = compute_status(every_state())
     assert (verdict.text, verdict.unexpected) == ("1 of 5 tested configurations crashes so far", 2)
     assert verdict.warnings == [
         "Partial run: 1 configuration still to be measured.",
@@ -39,13 +39,13 @@ def test_what_the_sentence_leaves_out_is_said():
 
 
 def test_a_run_that_never_finished_is_partial():
-    verdict = verdict_of(of_outcomes("pass pass", finished=None))
+    verdict = compute_status(of_outcomes("pass pass", finished=None))
     assert (verdict.text, verdict.tone) == ("Both configurations pass so far", "unknown")
     assert "interrupted" in verdict.partial
 
 
 def test_an_outage_today_does_not_make_old_results_fresh():
-    verdict = verdict_of(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
+    verdict = compute_status(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
     assert verdict.warnings == [
         "Stale: nothing was measured in the last 3 days.",
         f"Kept from earlier runs: 1 result, the oldest from {days_ago(9)[:10]}.",

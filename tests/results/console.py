@@ -3,8 +3,9 @@
 import logging
 from datetime import UTC, datetime, timedelta
 
-from envdoctor import clock, read_results
+from envdoctor import read_results
 from envdoctor.cli.main import main
+from envdoctor.util import clock
 from tests.support.command import Done
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from envdoctor.cli import init
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.expand import expand
+from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.load import load
 from envdoctor.starter.write import write_starter
 from tests.matrix.reading import write

@@ -13,9 +13,9 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from envdoctor.matrix.order import parse_moment
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
+from envdoctor.util.versions import parse_timestamp
 
 Measure = Callable[[str, int | None], CellResult]
 # None for a cell that cannot be judged.
@@ -78,9 +78,9 @@ def bisect_values(values: Sequence[str], measure: Measure) -> Bisection:
 
 def days_between(first: str, last: str) -> list[str]:
     """Two `as_of` values as they were written, with every date that lies between them."""
-    start, end = parse_moment(first), parse_moment(last)
+    start, end = parse_timestamp(first), parse_timestamp(last)
     days = ((start.date() + timedelta(days=n)).isoformat() for n in range((end.date() - start.date()).days + 1))
-    return list(dict.fromkeys([first, *(day for day in days if start < parse_moment(day) < end), last]))
+    return list(dict.fromkeys([first, *(day for day in days if start < parse_timestamp(day) < end), last]))
 
 
 class _Trials:

@@ -2,19 +2,19 @@
 
 from typing import get_args
 
-from envdoctor.analysis.locks import package_changes
-from envdoctor.analysis.lost_stacks import stack_is_lost
+from envdoctor.analysis.lock_diff import diff_locks
+from envdoctor.analysis.missing_stacks import has_no_stack
+from envdoctor.analysis.predecessors import Predecessors
 from envdoctor.analysis.sentences import VERBS
-from envdoctor.analysis.succession import Succession
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Change, ChangeKind, Results
 
 
-def changes_between(before: Results | None, after: Results) -> list[Change]:
+def compute_changes(before: Results | None, after: Results) -> list[Change]:
     """Regressions first. The first run, on any one platform, has nothing to differ from."""
     if before is None or before.host.platform != after.host.platform:
         return []
-    succession = Succession(before, after)
+    succession = Predecessors(before, after)
     earlier = {cell.id: cell for cell in before.cells if cell.outcome.measured}
     changes = [
         _change(earlier.get(cell.id) or succession.predecessor(cell), cell)
@@ -28,7 +28,7 @@ def changes_between(before: Results | None, after: Results) -> list[Change]:
     return sorted(filter(None, changes), key=lambda change: get_args(ChangeKind).index(change.kind))
 
 
-def kind_of_change(before: CellResult, after: CellResult) -> ChangeKind | None:
+def classify_change(before: CellResult, after: CellResult) -> ChangeKind | None:
     """Every pair of measured results. A flaky cell that passes, or fails as it did, has only had its luck."""
     if before.platform and after.platform and before.platform != after.platform:
         return None
@@ -44,7 +44,7 @@ def kind_of_change(before: CellResult, after: CellResult) -> ChangeKind | None:
 def _same_failure(before: CellResult, after: CellResult) -> bool:
     if before.outcome is not after.outcome:
         return False
-    if stack_is_lost(before) and stack_is_lost(after):
+    if has_no_stack(before) and has_no_stack(after):
         return (before.signal, before.process) == (after.signal, after.process)
     # A resolver words one conflict differently as the index grows.
     return after.outcome is Outcome.UNINSTALLABLE or before.signature == after.signature
@@ -55,7 +55,7 @@ def _change(before: CellResult | None, after: CellResult) -> Change | None:
     if before is None:
         text = f"{_name(after)} is new, and {does}"
         return Change("new", after.id, after.values, text, after=after.outcome, summary=after.summary)
-    kind = kind_of_change(before, after)
+    kind = classify_change(before, after)
     if kind is None:
         return None
     did = _verb(before, past=True)
@@ -71,7 +71,7 @@ def _change(before: CellResult | None, after: CellResult) -> Change | None:
         before=before.outcome,
         after=after.outcome,
         summary=after.summary or before.summary,
-        packages=package_changes(before.lock, after.lock) if _installed(before) and _installed(after) else {},
+        packages=diff_locks(before.lock, after.lock) if _installed(before) and _installed(after) else {},
     )
 
 

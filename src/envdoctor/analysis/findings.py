@@ -7,14 +7,14 @@ from math import prod
 from envdoctor.analysis.conditions import Condition
 from envdoctor.analysis.cover import ConditionFinder
 from envdoctor.analysis.grid import Grid, members
-from envdoctor.analysis.lost_stacks import stack_is_lost
+from envdoctor.analysis.missing_stacks import has_no_stack
 from envdoctor.analysis.sentences import finding_text
 from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.model import CellResult, Finding
 
 
-def findings_in(grid: Grid, expectations: Sequence[Expectation]) -> list[Finding]:
+def compute_findings(grid: Grid, expectations: Sequence[Expectation]) -> list[Finding]:
     """The worst outcome first, then the failure with most cells."""
     failures: dict[tuple[Outcome, str | None], list[int]] = defaultdict(list)
     for index, cell in enumerate(grid.cells):
@@ -39,7 +39,7 @@ def _finding(grid: Grid, condition: Condition, expectations: Sequence[Expectatio
     ]
     when = {axis.name: [value for value in values if value is not None] for axis, values in chosen}
     combinations = prod(len(when[axis.name]) if axis.name in when else axis.size for axis in grid.axes)
-    example, expectation = _foreseen(sorted(cells, key=stack_is_lost), expectations)
+    example, expectation = _foreseen(sorted(cells, key=has_no_stack), expectations)
     return Finding(
         outcome=example.outcome,
         signature=example.signature or "",

@@ -4,17 +4,17 @@ from bisect import bisect_left
 from itertools import islice
 
 from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_set, members
-from envdoctor.analysis.locks import package_changes
+from envdoctor.analysis.lock_diff import diff_locks
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import Fix
 
-MOST_FIXES = 3
+MAX_FIXES = 3
 # With more equally near cells than this, they are thinned axis by axis before they are ranked.
-_MOST_RANKED = 48
+_MAX_RANKED = 48
 _UP, _SIDEWAYS, _DOWN = range(3)
 
 
-def fixes_in(grid: Grid) -> dict[str, list[Fix]]:
+def compute_fixes(grid: Grid) -> dict[str, list[Fix]]:
     """By the id of each failing cell, smallest first."""
     passing = cell_set([index for index, cell in enumerate(grid.cells) if cell.outcome is Outcome.PASS])
     return {
@@ -28,13 +28,13 @@ def _nearest(grid: Grid, index: int, passing: int) -> list[int]:
     point = grid.points[index]
     candidates = _fewest_axes_away(grid, point, passing)
     for axis, value in zip(grid.axes, point, strict=True):
-        if candidates.bit_count() > _MOST_RANKED:
+        if candidates.bit_count() > _MAX_RANKED:
             candidates &= _closest_on(axis, value, candidates)
     # Of several moves in one direction only the shortest is news.
     by_direction: dict[object, int] = {}
     for _, other, direction in sorted(_ranked(grid, point, other) for other in members(candidates)):
         by_direction.setdefault(direction, other)
-    return list(by_direction.values())[:MOST_FIXES]
+    return list(by_direction.values())[:MAX_FIXES]
 
 
 def _fewest_axes_away(grid: Grid, point: tuple[Value, ...], passing: int) -> int:
@@ -64,7 +64,7 @@ def _closest_on(axis: GridAxis, value: Value, candidates: int) -> int:
         if below:
             kept |= below & ~before[bisect_left(before, True, key=lambda cells: cells & below == below) - 1]
     others = (cells for cells in axis.cells_with.values() if cells & loose)
-    return kept | sum(islice(others, MOST_FIXES if loose else 0))
+    return kept | sum(islice(others, MAX_FIXES if loose else 0))
 
 
 def _ranked(grid: Grid, point: tuple[Value, ...], other: int) -> tuple[tuple[int, int], int, tuple[object, ...]]:
@@ -88,4 +88,4 @@ def _ranked(grid: Grid, point: tuple[Value, ...], other: int) -> tuple[tuple[int
 def _fix(grid: Grid, index: int, other: int) -> Fix:
     moves = zip(grid.axes, grid.points[index], grid.points[other], strict=True)
     change = {axis.name: new for axis, old, new in moves if new != old and new is not None}
-    return Fix(grid.cells[other].id, change, package_changes(grid.cells[index].lock, grid.cells[other].lock))
+    return Fix(grid.cells[other].id, change, diff_locks(grid.cells[index].lock, grid.cells[other].lock))

@@ -6,8 +6,8 @@ from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from operator import or_
 
-from envdoctor.matrix.order import Order, in_order, rank
 from envdoctor.results.model import AxisInfo, CellResult, Results
+from envdoctor.util.versions import Order, sort_key, sort_values
 
 # A cell that `include` made may lack an axis, which is None here.
 Value = str | None
@@ -68,8 +68,8 @@ def members(cells: int) -> Iterator[int]:
 
 def _strictly_ordered(values: Sequence[str], order: Order) -> list[str]:
     """No range can part `1.0` from `1.0.0`, so an axis with both has no order."""
-    ordered = in_order(values, order)
-    return [] if any(rank(low, order) == rank(high, order) for low, high in pairwise(ordered)) else ordered
+    ordered = sort_values(values, order)
+    return [] if any(sort_key(low, order) == sort_key(high, order) for low, high in pairwise(ordered)) else ordered
 
 
 def _axis_names(results: Results, cells: Sequence[CellResult]) -> list[str]:

@@ -21,24 +21,24 @@ exit codes: 0 found, 1 both ends behave alike, 2 bad usage or file, 3 too few va
 
 def run(args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import print_json
-    from envdoctor.cli.progress import watching
+    from envdoctor.cli.progress import show_progress
     from envdoctor.matrix.load import load
-    from envdoctor.report.plain_text import printable
     from envdoctor.runner.bisect import bisect
+    from envdoctor.util.text import strip_control_codes
 
     matrix = load(args.file)
-    with watching() as watcher:
-        found = bisect(matrix, args.axis, run_options(args), watcher)
+    with show_progress() as listener:
+        found = bisect(matrix, args.axis, run_options(args), listener)
     if args.json:
         fields = {name: getattr(found, name) for name in ("before", "after", "skipped", "runs", "between")}
         print_json({"axis": args.axis, **fields})
     else:
-        print("\n".join(map(printable, _sentences(found, args.axis))))
+        print("\n".join(map(strip_control_codes, _sentences(found, args.axis))))
     return 0 if found.after else 1 if found.runs - len(found.skipped) > 1 else 3
 
 
 def _sentences(found: "Bisection", axis: str) -> Iterator[str]:
-    from envdoctor.analysis.locks import package_changes
+    from envdoctor.analysis.lock_diff import diff_locks
 
     if found.before is None:
         yield f"No value of {axis} could be judged."
@@ -49,7 +49,7 @@ def _sentences(found: "Bisection", axis: str) -> Iterator[str]:
         yield f"The outcome changes between {axis} {found.before} and {found.after}."
         for value, cell in ((found.before, before), (found.after, after)):
             yield f"  {value}: {cell.outcome}{f' ({cell.summary})' if cell.summary else ''}"
-        if changes := package_changes(before.lock, after.lock):
+        if changes := diff_locks(before.lock, after.lock):
             yield "Packages that differ: " + ", ".join(
                 f"{name} {old or 'absent'} → {new or 'absent'}" for name, (old, new) in changes.items()
             )

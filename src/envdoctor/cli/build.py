@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     from msgspec.structs import replace
 
     from envdoctor.cli.outputs import write_extras
-    from envdoctor.report.site import write_site
+    from envdoctor.report.site.write import write_site
     from envdoctor.results.document import matrix_folders, read_results
 
     if not (folders := matrix_folders(args.site)):

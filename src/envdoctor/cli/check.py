@@ -43,21 +43,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from envdoctor.doctor import display
-    from envdoctor.doctor.checkup import check, overall
-    from envdoctor.doctor.machine import Machine
-    from envdoctor.doctor.paste import Paste
-    from envdoctor.doctor.probes import Prober
-    from envdoctor.doctor.sources import load
-    from envdoctor.report.plain_text import printable
+    from envdoctor.check import display
+    from envdoctor.check.readers.machine import MachineReader
+    from envdoctor.check.readers.paste import PasteReader
+    from envdoctor.check.readers.probes import Prober
+    from envdoctor.check.run import check, overall
+    from envdoctor.check.sources import load
+    from envdoctor.util.text import strip_control_codes
 
     try:
         sources = load(args.source)
-        reader = Machine(args.python) if args.paste is None else Paste(_pasted(args.paste))
+        reader = MachineReader(args.python) if args.paste is None else PasteReader(_pasted(args.paste))
         checkups = check(sources, reader, dict(args.settings), Prober(allowed=args.run_probes, python=args.python))
     except EnvdoctorError as error:
         # Messages quote the results and the server.
-        raise EnvdoctorError(printable(str(error))) from None
+        raise EnvdoctorError(strip_control_codes(str(error))) from None
     (display.print_json if args.json else display.print_checkups)(checkups, sys.stdout)
     return EXIT_CODES[overall(checkups).verdict]
 
@@ -70,12 +70,12 @@ def _setting(text: str) -> tuple[str, str]:
 
 
 def _pasted(name: str) -> str:
-    from envdoctor.disk import text_of
-    from envdoctor.evidence.pasted import MOST_CHARACTERS
+    from envdoctor.check.pasted.text import MAX_CHARACTERS
+    from envdoctor.util.fs import decode_text
 
     try:
         with sys.stdin.buffer if name == "-" else Path(name).open("rb") as file:
             # Enough to hold one character too many in any encoding.
-            return text_of(file.read(4 * MOST_CHARACTERS + 8))
+            return decode_text(file.read(4 * MAX_CHARACTERS + 8))
     except OSError as error:
         raise EnvdoctorError(f"Cannot read {name}: {error.strerror}. --paste takes a file, or - for stdin.") from None

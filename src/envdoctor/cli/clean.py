@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from envdoctor.engines.cleaning import clean
+    from envdoctor.engines.clean import clean
     from envdoctor.settings import Settings
 
     cache = Settings.from_environment().cache

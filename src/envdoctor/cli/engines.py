@@ -7,9 +7,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from envdoctor.engines.survey import survey
+    from envdoctor.engines.availability import check_engines
 
-    found = survey()
+    found = check_engines()
     for name, (works, sentence) in found.items():
         print(f"{name:6}  {'works' if works else 'unavailable'}: {sentence}")
     return 3 if args.require and not found[args.require][0] else 0

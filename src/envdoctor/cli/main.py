@@ -100,11 +100,13 @@ def _set_up_output() -> None:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from envdoctor.report.plain_text import printable
+        from envdoctor.util.text import strip_control_codes
 
         prefix = "Warning: " if record.levelno == logging.WARNING else ""
         # sys.stderr is looked up each time, since the live display replaces it.
-        print(prefix + "\n".join(map(printable, record.getMessage().splitlines())), file=sys.stderr, flush=True)
+        print(
+            prefix + "\n".join(map(strip_control_codes, record.getMessage().splitlines())), file=sys.stderr, flush=True
+        )
 
 
 class _Version(argparse.Action):

@@ -24,12 +24,12 @@ The site is written whatever the exit code, which is that of `matrix run`; a mis
 
 def run(args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import write_extras
-    from envdoctor.report.terminal import print_results
+    from envdoctor.report.formats.terminal import print_results
+    from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.merging.merge import merge
-    from envdoctor.runner.plan import expansions_in
-    from envdoctor.runner.verdict import exit_code
+    from envdoctor.runner.plan import read_expansions
 
-    planned = expansions_in(args.plan) if args.plan else ()
+    planned = read_expansions(args.plan) if args.plan else ()
     merged = merge(args.sources, Path(args.out), planned=planned, keep=args.keep, site_url=args.site_url)
     write_extras(args, Path(args.out), merged.matrices)
     for results in merged.matrices:

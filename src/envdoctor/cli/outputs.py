@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
-from envdoctor.disk import write_whole
 from envdoctor.results.model import Results
+from envdoctor.util.fs import atomic_write
 
 
 def print_json(data: object) -> None:
@@ -18,11 +18,11 @@ def print_json(data: object) -> None:
 def write_extras(args: argparse.Namespace, site: Path, matrices: Sequence[Results]) -> None:
     located = [(results, site / results.name) for results in matrices]
     if args.junit:
-        from envdoctor.report.junit import junit
+        from envdoctor.report.formats.junit import junit
 
         _write(args.junit, junit(located))
     if args.markdown:
-        from envdoctor.report.markdown import markdown
+        from envdoctor.report.formats.markdown import markdown
 
         _write(args.markdown, markdown(located, site_url=args.site_url))
 
@@ -32,4 +32,4 @@ def _write(path: Path, text: str) -> None:
     if path.is_symlink() or (path.exists() and not path.is_file()):
         path.write_text(text, encoding="utf-8", errors="replace")
     else:
-        write_whole(path, text)
+        atomic_write(path, text)

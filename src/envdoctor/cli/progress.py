@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from envdoctor.report.plain_text import printable
 from envdoctor.results.model import CellResult
-from envdoctor.runner.run import Watcher
+from envdoctor.runner.progress import ProgressListener
+from envdoctor.util.text import strip_control_codes
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _QUIET_SECONDS = 30
 
 
-class Lines(Watcher):
+class LineProgress(ProgressListener):
     """A detail that starts with a space is a build's own output, of which a line now and then shows that it lives."""
 
     def __init__(self) -> None:
@@ -43,7 +43,7 @@ class Lines(Watcher):
         log.info("[%s] %s  %s%s%s", count, cell.id or self.name, cell.outcome, marks, summary)
 
 
-class _Live(Lines):
+class _Live(LineProgress):
     def __init__(self) -> None:
         super().__init__()
         self._doing: dict[int, tuple[str, str, float]] = {}
@@ -63,23 +63,25 @@ class _Live(Lines):
 
         filled = 24 * self.done // self.total if self.total else 0
         text = Text(
-            f"{'━' * filled}{'─' * (24 - filled)} {self.done}/{self.total or '?'} {printable(self.name)}",
+            f"{'━' * filled}{'─' * (24 - filled)} {self.done}/{self.total or '?'} {strip_control_codes(self.name)}",
             no_wrap=True,
             overflow="ellipsis",
         )
         for _, (subject, detail, since) in sorted(self._doing.copy().items()):
-            text.append(printable(f"\n{time.monotonic() - since:5.0f} s  {subject}  ")).append(printable(detail), "dim")
+            text.append(strip_control_codes(f"\n{time.monotonic() - since:5.0f} s  {subject}  ")).append(
+                strip_control_codes(detail), "dim"
+            )
         return text
 
 
 @contextmanager
-def watching() -> Iterator[Lines]:
+def show_progress() -> Iterator[LineProgress]:
     if not sys.stderr.isatty() or os.environ.get("TERM") == "dumb" or os.environ.get("CI"):
-        yield Lines()
+        yield LineProgress()
         return
     from rich.console import Console
     from rich.live import Live
 
-    watcher = _Live()
-    with Live(watcher, console=Console(stderr=True), transient=True, redirect_stdout=False):
-        yield watcher
+    listener = _Live()
+    with Live(listener, console=Console(stderr=True), transient=True, redirect_stdout=False):
+        yield listener

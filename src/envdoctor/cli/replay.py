@@ -23,9 +23,9 @@ exit codes: 0 the stored outcome again, 1 another one, 2 bad usage or file, 3 co
 
 def run(args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import print_json
-    from envdoctor.report.plain_text import printable
     from envdoctor.results.document import read_results
     from envdoctor.runner.replay import replay
+    from envdoctor.util.text import strip_control_codes
 
     done = replay(read_results(args.results), args.cell, run_options(args), lambda line: log.info("%s", line))
     then, now = done.stored, done.measured.result
@@ -39,5 +39,5 @@ def run(args: argparse.Namespace) -> int:
             for when, cell in ((f"Stored {then.measured}", then), ("Now", now))
         ]
         lines += [f"Not restored: {difference}" for difference in done.not_restored]
-        print("\n".join(map(printable, lines)))
+        print("\n".join(map(strip_control_codes, lines)))
     return 3 if not now.outcome.measured else 0 if same else 1

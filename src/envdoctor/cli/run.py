@@ -30,15 +30,15 @@ def run(args: argparse.Namespace) -> int:
     plans, code = _plans(args)
 
     from envdoctor.cli.outputs import print_json, write_extras
-    from envdoctor.cli.progress import watching
+    from envdoctor.cli.progress import show_progress
+    from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
-    from envdoctor.runner.verdict import exit_code
 
     finished: list[Results] = []
     try:
         for plan in plans:
-            with watching() as watcher:
-                finished.append(run_plan(plan, run_options(args), watcher))
+            with show_progress() as listener:
+                finished.append(run_plan(plan, run_options(args), listener))
             _show(finished[-1], args)
             chosen = {cell.id for cell in plan.cells}
             code = max(code, exit_code([cell for cell in finished[-1].cells if cell.id in chosen], strict=args.strict))
@@ -57,12 +57,12 @@ def run(args: argparse.Namespace) -> int:
 def _plans(args: argparse.Namespace) -> tuple[list["Plan"], int]:
     """Every file is checked before any is built. An index that is down stops only the matrix that needs it."""
     from envdoctor.matrix.load import load
-    from envdoctor.runner.plan import plan
+    from envdoctor.runner.plan import make_plan
 
     plans, mistakes, code = [], [], 0
     for file in args.file:
         try:
-            plans.append(plan(load(file), run_options(args)))
+            plans.append(make_plan(load(file), run_options(args)))
         except Unavailable as outage:
             log.error("%s", outage)
             code = outage.exit_code
@@ -80,7 +80,7 @@ def _plans(args: argparse.Namespace) -> tuple[list["Plan"], int]:
 
 
 def _show(results: "Results", args: argparse.Namespace) -> None:
-    from envdoctor.report.terminal import print_results
+    from envdoctor.report.formats.terminal import print_results
 
     stream = sys.stderr if args.json else sys.stdout
     print_results(results, stream)

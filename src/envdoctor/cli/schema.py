@@ -8,7 +8,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import json
 
-    from envdoctor.matrix.schema import json_schema
+    from envdoctor.matrix.parse.schema import json_schema
 
     print(json.dumps(json_schema(), indent=2))
     return 0

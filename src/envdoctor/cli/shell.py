@@ -17,17 +17,17 @@ examples:
 
 
 def run(args: argparse.Namespace) -> int:
-    from envdoctor.engines.choose import opened
-    from envdoctor.engines.making import Supplies
+    from envdoctor.engines.build import Resolvers
+    from envdoctor.engines.choose import open_engine
     from envdoctor.matrix.load import load
-    from envdoctor.runner.plan import one_cell, with_discoveries
+    from envdoctor.runner.plan import discover_values, find_cell
 
     options = run_options(args)
-    matrix = with_discoveries(load(args.file), options)
-    recipe = one_cell(matrix, args.cell).recipe
-    supplies = Supplies.of(options.settings)
-    with opened(options.engine, supplies) as engine:
-        supplies.inputs.add_local(matrix.path.parent, recipe.local_files)
+    matrix = discover_values(load(args.file), options)
+    recipe = find_cell(matrix, args.cell).recipe
+    resolvers = Resolvers.of(options.settings)
+    with open_engine(options.engine, resolvers) as engine:
+        resolvers.inputs.add_local(matrix.path.parent, recipe.local_files)
         environment = engine.prepare(recipe, lambda line: log.info("%s", line))
         if not args.after_dashes:
             log.info(

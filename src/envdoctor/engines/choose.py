@@ -7,8 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from envdoctor.engines.cache_use import holding
-from envdoctor.engines.making import Supplies
+from envdoctor.engines.build import Resolvers
+from envdoctor.engines.cache_usage import lock_cache
 from envdoctor.engines.protocol import Engine
 from envdoctor.errors import Unavailable
 from envdoctor.packages.secrets import redact
@@ -27,7 +27,7 @@ HOW_TO_GET_ONE = (
 )
 
 
-def docker_client() -> "Client":
+def connect_to_docker() -> "Client":
     reasons = []
     for address in _addresses():
         from envdoctor.engines.docker.client import Client
@@ -54,15 +54,15 @@ def _addresses() -> Iterator[str | None]:
 
 
 @contextmanager
-def opened(name: EngineName, supplies: Supplies) -> Iterator[Engine]:
-    with holding(supplies.settings.cache), closing(_engine(name, supplies)) as engine:
+def open_engine(name: EngineName, resolvers: Resolvers) -> Iterator[Engine]:
+    with lock_cache(resolvers.settings.cache), closing(_engine(name, resolvers)) as engine:
         yield engine
 
 
-def _engine(name: EngineName, supplies: Supplies) -> Engine:
+def _engine(name: EngineName, resolvers: Resolvers) -> Engine:
     if name != "local":
         try:
-            client = docker_client()
+            client = connect_to_docker()
         except Unavailable as outage:
             if name == "docker":
                 raise Unavailable(f"{outage} {HOW_TO_GET_ONE}") from None
@@ -71,7 +71,7 @@ def _engine(name: EngineName, supplies: Supplies) -> Engine:
             from envdoctor.engines.docker.engine import DockerEngine
 
             log.info("Using %s.", client.name)
-            return DockerEngine(client, supplies)
+            return DockerEngine(client, resolvers)
     from envdoctor.engines.local.engine import LocalEngine
 
-    return LocalEngine(supplies)
+    return LocalEngine(resolvers)

@@ -4,14 +4,14 @@ import re
 
 import msgspec
 
-from envdoctor.engines.making import ACTIVATE
-from envdoctor.errors import Setback
-from envdoctor.evidence.observed import Observed
+from envdoctor.engines.build import ACTIVATE
+from envdoctor.errors import SetupError
+from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
-from envdoctor.matrix.requirements import name_of
-from envdoctor.packages.conda import Package
-from envdoctor.packages.pip import Resolution
+from envdoctor.packages.conda.installer import CondaPackage
+from envdoctor.packages.pip.installer import PipResolution
 from envdoctor.results.model import Lock
+from envdoctor.util.package_names import canonical_name
 
 DEBIAN_PACKAGES = r"dpkg-query -W -f 'apt ${db:Status-Abbrev}${Package} ${Version}\n' 2>/dev/null || true"
 SCRIPT = rf"""{{ {ACTIVATE}; }} >/dev/null 2>&1
@@ -40,21 +40,23 @@ def debian_packages(text: str) -> dict[str, str]:
     return dict(re.findall(r"^apt [ih]i\s*(\S+) (\S+)$", text, re.MULTILINE))
 
 
-def read_inventory(observed: Observed) -> Inventory:
+def read_inventory(observed: StepResult) -> Inventory:
     if observed.exit:
-        raise Setback("the finished environment could not be read", observed.output)
+        raise SetupError("the finished environment could not be read", observed.output)
     _, *assignments, listing = observed.output.split("\0")
     variables = dict(assignment.split("=", 1) for assignment in assignments)
     installed = re.findall(r"^pip (\S+) (\S+) (built)?", listing, re.MULTILINE)
     return Inventory(
         {name: value for name, value in variables.items() if name not in _OF_THE_SHELL},
         debian_packages(listing),
-        {name_of(name): version for name, version, _ in installed},
-        sorted({name_of(name) for name, _, built in installed if built}),
+        {canonical_name(name): version for name, version, _ in installed},
+        sorted({canonical_name(name) for name, _, built in installed if built}),
     )
 
 
-def lock_of(inventory: Inventory, conda: list[Package], resolution: Resolution, sources: dict[str, FileRef]) -> Lock:
+def lock_of(
+    inventory: Inventory, conda: list[CondaPackage], resolution: PipResolution, sources: dict[str, FileRef]
+) -> Lock:
     return Lock(
         conda={package.name_in_lock: package.version for package in conda},
         conda_builds={package.name_in_lock: package.build for package in conda},

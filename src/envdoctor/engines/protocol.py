@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from envdoctor.evidence.observed import Observed
+from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.protocol import Step
@@ -13,7 +13,7 @@ from envdoctor.supervisor.protocol import Step
 Progress = Callable[[str], None]
 
 
-class Environment(Struct, frozen=True):
+class BuiltEnvironment(Struct, frozen=True):
     """`handle` is an image or a folder. `variables` are its own, after conda's activation."""
 
     handle: str
@@ -23,10 +23,10 @@ class Environment(Struct, frozen=True):
     dockerfile: str | None = None
 
 
-class Witness(Struct, frozen=True):
+class AttemptResult(Struct, frozen=True):
     """What was seen of the steps that ran, and the limits of that."""
 
-    steps: list[Observed]
+    steps: list[StepResult]
     caveats: list[str]
 
 
@@ -36,20 +36,20 @@ class Engine(Protocol):
     @property
     def host(self) -> Host: ...
 
-    def prepare(self, recipe: Recipe, progress: Progress) -> Environment:
+    def prepare(self, recipe: Recipe, progress: Progress) -> BuiltEnvironment:
         """Resolve the recipe's environment, and build whatever of it is not there yet."""
 
-    def attempt(self, environment: Environment, recipe: Recipe, steps: Sequence[Step]) -> Witness:
+    def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a fresh working folder, and leave nothing behind."""
 
-    def shell(self, environment: Environment, recipe: Recipe, command: Sequence[str]) -> int:
+    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
         """Run a command as an attempt would, but on the user's terminal."""
 
     def close(self) -> None:
         """End all that is under way."""
 
 
-def attempt_variables(environment: Environment, recipe: Recipe) -> dict[str, str]:
+def attempt_variables(environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
     # LeakSanitizer uses ptrace, and so fails under a tracer.
     defaults = {"LANG": "C.UTF-8", "PYTHONFAULTHANDLER": "1"}
     variables = defaults | environment.variables | recipe.env

@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from envdoctor.evidence import tracebacks
-from envdoctor.evidence.clue import Clue
 from envdoctor.evidence.frames import file_name, function_name, own_frames
 from envdoctor.evidence.lines import as_summary
-from envdoctor.evidence.observed import Death, Judgement, Observed
+from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.sanitizers import sanitizer_report
-from envdoctor.evidence.signatures import crash_site, first_named, signature, unversioned
+from envdoctor.evidence.signatures import crash_site, first_named, make_signature, strip_version
 from envdoctor.outcome import Outcome
 
 _SIGNALS = {
@@ -33,14 +32,14 @@ _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.+)'")
 _LIBC_COMPLAINT = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\(\): |double free|corrupted |\*\*\* .* detected")
 
 
-def first_crash(observed: Observed, lines: Sequence[str], ignored: Sequence[str]) -> Death | None:
+def find_first_crash(observed: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> Crash | None:
     """The earliest, since later deaths mostly follow from it."""
     deaths = observed.deaths if observed.traced else [*_reported(lines), *observed.deaths]
     names = {*ignored, *(name[:_COMM_LENGTH] for name in ignored)}
     return next((death for death in deaths if file_name(death.program or "") not in names), None)
 
 
-def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
+def classify_crash(death: Crash, lines: Sequence[str]) -> Classification:
     program = file_name(death.program) if death.program else None
     frames = own_frames(death.frames)
     python = tracebacks.stack_at_crash(lines)
@@ -50,19 +49,19 @@ def judge_crash(death: Death, lines: Sequence[str]) -> Judgement:
     summary = f"{program or 'A process'} died of {death.signal}"
     summary += "".join(f" in {place}" for place in (frames or python_frames)[:1])
     summary += f" under {first_named(frames)}" if frames and first_named(frames) != frames[0] else ""
-    return Judgement(
+    return Classification(
         Outcome.CRASH,
         as_summary(f"{summary}: {reason.text}" if reason else summary),
-        signature(death.signal, *identity),
+        make_signature(death.signal, *identity),
         death.signal,
         program,
-        shortened(frames),
+        shorten_stack(frames),
         python_frames,
     )
 
 
-def shortened(frames: Sequence[str]) -> list[str]:
-    return [name for name, _ in groupby(frames)][: tracebacks.MOST_FRAMES]
+def shorten_stack(frames: Sequence[str]) -> list[str]:
+    return [name for name, _ in groupby(frames)][: tracebacks.MAX_FRAMES]
 
 
 def _site(program: str | None, frames: Sequence[str], python: Sequence[tracebacks.PythonFrame]) -> tuple[object, ...]:
@@ -71,31 +70,31 @@ def _site(program: str | None, frames: Sequence[str], python: Sequence[traceback
     if python:
         # The interpreter's own functions are called from many places, so the repro's line tells them apart.
         return next((frame for frame in python if not frame.installed), python[0]).place
-    return (unversioned(program or ""), *frames[:1])
+    return (strip_version(program or ""), *frames[:1])
 
 
-def _reported(lines: Sequence[str]) -> Iterator[Death]:
+def _reported(lines: Sequence[str]) -> Iterator[Crash]:
     """Without a tracer, what bash and make say of their children is all there is."""
     for line in lines:
         if report := _BASH_REPORT.match(line) or _MAKE_REPORT.match(line):
-            yield Death(_SIGNALS[report["description"]], report["program"].strip("\"'") or None)
+            yield Crash(_SIGNALS[report["description"]], report["program"].strip("\"'") or None)
 
 
-def _abort_reason(lines: Sequence[str]) -> Clue | None:
+def _abort_reason(lines: Sequence[str]) -> ErrorMatch | None:
     """Where a reason has an identity, it names the bug better than the frame that happened to notice."""
     if report := sanitizer_report(lines):
         return report
     if fatal := tracebacks.fatal_error(lines):
-        return Clue(f"Fatal Python error: {fatal}", (re.sub(r"0x[0-9a-f]+|\d+", "", fatal),))
+        return ErrorMatch(f"Fatal Python error: {fatal}", (re.sub(r"0x[0-9a-f]+|\d+", "", fatal),))
     for index in reversed(range(len(lines))):
         line = lines[index]
         if "Assertion " in line and (failed := _ASSERTION.search(line)):
-            return Clue(failed[2], (function_name(failed[1].partition(" [with ")[0]), failed[2]))
+            return ErrorMatch(failed[2], (function_name(failed[1].partition(" [with ")[0]), failed[2]))
         if thrown := _UNCAUGHT.search(line):
             what = "".join(lines[index + 1 : index + 2]).partition("what():")[2].strip()
-            return Clue(f"uncaught {thrown[1]}" + (f": {what}" if what else ""))
+            return ErrorMatch(f"uncaught {thrown[1]}" + (f": {what}" if what else ""))
         if _LIBC_COMPLAINT.match(line):
-            return Clue(line)
+            return ErrorMatch(line)
     return None
 
 

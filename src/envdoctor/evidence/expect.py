@@ -1,14 +1,14 @@
 """Whether a cell did what the matrix said it would."""
 
-from envdoctor.evidence.observed import Judgement
+from envdoctor.evidence.model import Classification
 from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import Outcome
-from envdoctor.patterns import first_reading
+from envdoctor.util.regex import find_first
 
 
-def as_expected(judgement: Judgement, output: str, expectation: Expectation | None) -> bool:
+def is_expected(classification: Classification, output: str, expectation: Expectation | None) -> bool:
     """A cell that nothing was learned about contradicts nothing. A slow `output` pattern raises SlowPattern."""
-    outcome = judgement.outcome
+    outcome = classification.outcome
     if not outcome.measured:
         return True
     if expectation is None:
@@ -21,14 +21,14 @@ def as_expected(judgement: Judgement, output: str, expectation: Expectation | No
     if outcome is Outcome.PASS and len(set(expectation.outcomes)) > 1:
         return True
     if (outcome is Outcome.CRASH or Outcome.CRASH not in expectation.outcomes) and not _same_crash(
-        judgement, expectation
+        classification, expectation
     ):
         return False
-    return expectation.output is None or first_reading(expectation.output, output) is not None
+    return expectation.output is None or find_first(expectation.output, output) is not None
 
 
-def _same_crash(judgement: Judgement, expectation: Expectation) -> bool:
-    if expectation.signal and expectation.signal != judgement.signal:
+def _same_crash(classification: Classification, expectation: Expectation) -> bool:
+    if expectation.signal and expectation.signal != classification.signal:
         return False
-    frames = (*judgement.frames, *judgement.python_frames)
+    frames = (*classification.frames, *classification.python_frames)
     return not expectation.frame or any(expectation.frame in frame for frame in frames)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from envdoctor.evidence.observed import Frame
+from envdoctor.evidence.model import Frame
 
 LONGEST_NAME = 4000
 REWRITE_ROUNDS = 40

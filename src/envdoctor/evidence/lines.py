@@ -9,7 +9,7 @@ LONGEST_SUMMARY = 300
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
-def lines_of(text: str) -> list[str]:
+def split_lines(text: str) -> list[str]:
     """The lines that are not blank, without colours or control characters."""
     return [kept for line in _ESCAPES.sub("", text).splitlines() if (kept := line[:LONGEST_LINE].rstrip())]
 

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from envdoctor.evidence.clue import Clue
 from envdoctor.evidence.frames import file_name, own_frames
-from envdoctor.evidence.observed import Frame
-from envdoctor.evidence.signatures import crash_site, gist
+from envdoctor.evidence.model import ErrorMatch, Frame
+from envdoctor.evidence.signatures import crash_site, normalize_message
 
 _HEADING = re.compile(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|:| 0x|$)")
 _UNDEFINED = re.compile(r"(\S+?):\d+:\d+: runtime error: (.+)")
@@ -15,20 +14,22 @@ _MODULE = re.compile(r"\(([^()]+)\+0x[0-9a-f]+\)")
 _SOURCE = re.compile(r"(?:^| )(?:<null>|\S+:\d+|\S*/\S+)$")
 
 
-def sanitizer_report(lines: Sequence[str]) -> Clue | None:
+def sanitizer_report(lines: Sequence[str]) -> ErrorMatch | None:
     for index, line in enumerate(lines):
         if "Sanitizer" in line and (heading := _HEADING.search(line)):
             frames = own_frames(_first_stack(lines[index + 1 :]))
             text = f"{heading[1]}: {heading[2]}" + (f" in {frames[0]}" if frames else "")
-            return Clue(text, (heading[1], heading[2], crash_site(frames) if frames else ""), frames)
+            return ErrorMatch(text, (heading[1], heading[2], crash_site(frames) if frames else ""), frames)
     return None
 
 
-def undefined_behaviour(lines: Sequence[str]) -> Clue | None:
+def undefined_behaviour(lines: Sequence[str]) -> ErrorMatch | None:
     """The last report, since a program carries on after all but a fatal one."""
     for line in reversed(lines):
         if ": runtime error: " in line and (report := _UNDEFINED.match(line)):
-            return Clue(file_name(report[1]) + line[report.end(1) :], (file_name(report[1]), gist(report[2])))
+            return ErrorMatch(
+                file_name(report[1]) + line[report.end(1) :], (file_name(report[1]), normalize_message(report[2]))
+            )
     return None
 
 

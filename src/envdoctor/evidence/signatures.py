@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from envdoctor.disk import key_of
+from envdoctor.util.fs import content_hash
 
 # Wording that gets corrected from one release to the next.
 _FILLER = frozenset(
@@ -19,11 +19,11 @@ _VARYING = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
 _RECURSION = 8
 
 
-def signature(*parts: object) -> str:
-    return key_of(*parts)[:12]
+def make_signature(*parts: object) -> str:
+    return content_hash(*parts)[:12]
 
 
-def gist(message: str) -> list[str]:
+def normalize_message(message: str) -> list[str]:
     """The words of a message's first telling sentence, without filler, numbers, addresses or paths."""
     return next(filter(None, map(_words, _SENTENCE_END.split(message))), [])
 
@@ -52,7 +52,7 @@ def crash_site(frames: Sequence[str]) -> str:
     if counts[site] >= _RECURSION and not site.startswith("["):
         site = min(name for name, count in counts.items() if count >= _RECURSION - 1 and not name.startswith("["))
     if site.startswith("["):
-        return f"[{unversioned(site[1:-1])}]"
+        return f"[{strip_version(site[1:-1])}]"
     if site.startswith("__pyx_"):
         # Cython numbers the functions of a module.
         return re.sub(r"\d+", "", site)
@@ -62,6 +62,6 @@ def crash_site(frames: Sequence[str]) -> str:
     return re.sub(r"(?i)_(?:avx\w*|sse\d\w*|fma\d?|neon|asimd\w*|sve|x86_v\d)$", "", site)
 
 
-def unversioned(file: str) -> str:
+def strip_version(file: str) -> str:
     """`libfoo-1a2b3c4d.so.5.1`, `_foo.cpython-311.so` or `python3.11` without what releases change."""
     return re.sub(r"(?:-[0-9a-f]{8}|(?<![-\d])[-\d]+)$", "", file.partition(".")[0]) or file

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from envdoctor.evidence.clue import Clue
-from envdoctor.evidence.signatures import gist
+from envdoctor.evidence.model import ErrorMatch
+from envdoctor.evidence.signatures import normalize_message
 
 _COMPILER = re.compile(
     r"(?:[^\s:]*/)?(?P<shown>(?:[^\s:/]+:\d+(?::\d+)?|<[\w -]+>|cc1\w*|[\w.+-]*(?:gcc|cc|\+\+|clang|lld)[-\d.]*): "
@@ -20,18 +20,18 @@ _DRAWING = re.compile(r"^[\s×│├╰└─▶]*(?:cause: |Caused by: |error: 
 _CONFLICT_LINES = 8
 
 
-def compiler_error(lines: Sequence[str]) -> Clue | None:
+def compiler_error(lines: Sequence[str]) -> ErrorMatch | None:
     """The first, since later ones mostly follow from it."""
     for line in map(str.strip, lines):
         match = _COMPILER.match(line) or _RUSTC.match(line) or _LINKER.search(line)
         if match and not _DRIVER.search(line):
             # A missing header is named by its path, which a gist would drop.
             message = re.sub(r"^\S+(?=: No such file)", lambda path: path[0].replace("/", " "), match["message"])
-            return Clue(match["shown"], ("compiler", gist(message.partition(" [-")[0])))
+            return ErrorMatch(match["shown"], ("compiler", normalize_message(message.partition(" [-")[0])))
     return None
 
 
-def resolver_conflict(lines: Sequence[str]) -> Clue | None:
+def resolver_conflict(lines: Sequence[str]) -> ErrorMatch | None:
     """The explanation, which resolvers wrap over the lines below their heading."""
     for index, line in enumerate(lines):
         if _RESOLVER.search(line):
@@ -41,5 +41,5 @@ def resolver_conflict(lines: Sequence[str]) -> Clue | None:
                     break
                 parts.append(_DRAWING.sub("", below))
             text = " ".join(parts).strip() or _DRAWING.sub("", line)
-            return Clue(text, ("resolver", gist(text)))
+            return ErrorMatch(text, ("resolver", normalize_message(text)))
     return None

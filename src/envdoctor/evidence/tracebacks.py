@@ -6,11 +6,11 @@ from itertools import islice, takewhile
 
 from msgspec import Struct, structs
 
-from envdoctor.evidence.clue import Clue
 from envdoctor.evidence.frames import file_name
-from envdoctor.evidence.signatures import gist
+from envdoctor.evidence.model import ErrorMatch
+from envdoctor.evidence.signatures import normalize_message
 
-MOST_FRAMES = 30
+MAX_FRAMES = 30
 
 _FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
@@ -58,10 +58,10 @@ class Traceback(Struct, frozen=True):
         """Whether it only reports that a child process failed."""
         return self.kind.endswith("CalledProcessError")
 
-    def clue(self) -> Clue:
+    def clue(self) -> ErrorMatch:
         message = _PACKAGES_FOLDER.sub("", self.message)
         text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._statement()}"
-        return Clue(text, (self.kind.rpartition(".")[2], *self._identity()), python_frames=shown(self.frames))
+        return ErrorMatch(text, (self.kind.rpartition(".")[2], *self._identity()), python_frames=shown(self.frames))
 
     def _culprit(self) -> PythonFrame:
         """A test helper's `raise` is the same for all its callers, so the caller counts."""
@@ -76,7 +76,7 @@ class Traceback(Struct, frozen=True):
     def _identity(self) -> tuple[object, ...]:
         if self.kind == "RecursionError":
             return ()
-        words = gist(re.sub(r"^(cannot import name \S+) from .*", r"\1", self.message))
+        words = normalize_message(re.sub(r"^(cannot import name \S+) from .*", r"\1", self.message))
         culprit = self._culprit()
         if self.kind in _GENERIC_TYPES or not words:
             # `python -c` can hold several assertions in one line.
@@ -123,7 +123,7 @@ def fatal_error(lines: Sequence[str]) -> str | None:
 
 def shown(frames: Sequence[PythonFrame]) -> list[str]:
     own = (frame for frame in frames if not frame.path.startswith("<frozen importlib"))
-    return [f"{frame.function} ({frame.short_path}:{frame.line})" for frame in islice(own, MOST_FRAMES)]
+    return [f"{frame.function} ({frame.short_path}:{frame.line})" for frame in islice(own, MAX_FRAMES)]
 
 
 def _frame(line: str) -> PythonFrame | None:

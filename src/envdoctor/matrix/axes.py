@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisValue, Overlay, Subject
-from envdoctor.matrix.requirements import name_of
+from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisTarget, AxisValue, Overlay
+from envdoctor.util.package_names import canonical_name
 
 
 def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
@@ -38,7 +38,7 @@ def overlay_for(axis: Axis, name: str) -> Overlay:
     return Overlay(keys, value.overlay.place)
 
 
-def _implied(axis: Axis, subject: Subject | None, value: str) -> dict[str, Any]:
+def _implied(axis: Axis, subject: AxisTarget | None, value: str) -> dict[str, Any]:
     if subject is None or subject.kind == "python":
         return {axis.name: value} if axis.name in KEY_AXES else {}
     if value == NONE:
@@ -49,14 +49,14 @@ def _implied(axis: Axis, subject: Subject | None, value: str) -> dict[str, Any]:
     return {subject.kind: [subject.name if value == LATEST else f"{subject.name}{operator}{value}"]}
 
 
-def subject_of(axis: Axis, name: str) -> Subject | None:
+def find_axis_target(axis: Axis, name: str) -> AxisTarget | None:
     """What a value is the version of: as declared, or the package that its own keys pin to it."""
     value = axis.value(name)
     if value.subject:
         kind, package = value.subject.kind, value.subject.name
-        return Subject(kind, name_of(package) if kind == "pip" else package)
+        return AxisTarget(kind, canonical_name(package) if kind == "pip" else package)
     for kind in ("pip", "conda", "apt"):
         for item in value.overlay.keys.get(kind, ()):
             if (pin := re.fullmatch(r"([\w.+-]+)(?:\[.*\])? ?==? ?(\S+)", item)) and pin[2] == name:
-                return Subject(kind, name_of(pin[1]) if kind == "pip" else pin[1])
+                return AxisTarget(kind, canonical_name(pin[1]) if kind == "pip" else pin[1])
     return None

@@ -6,18 +6,18 @@ from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix import scalars
-from envdoctor.matrix.collector import collector_paused
-from envdoctor.matrix.mistakes import check_recipes, check_selectors
+from envdoctor.matrix.errors import ErrorCollector, MatrixError
 from envdoctor.matrix.model import Expectation, Matrix
-from envdoctor.matrix.problems import MatrixError, Problems
-from envdoctor.matrix.read_axis import overlay_of, read_axis
-from envdoctor.matrix.schema import read_keys
-from envdoctor.matrix.shapes import Json
-from envdoctor.matrix.yaml_tree import read_tree
+from envdoctor.matrix.parse.axis import overlay_of, read_axis
+from envdoctor.matrix.parse.schema import parse_keys
+from envdoctor.matrix.parse.shapes import Json
+from envdoctor.matrix.parse.yaml_tree import read_tree
+from envdoctor.matrix.validate import check_recipes, check_selectors
 from envdoctor.outcome import Outcome
 from envdoctor.settings import shipped
+from envdoctor.util.garbage_collector import pause_gc
 
-MOST_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -41,20 +41,20 @@ def load(file: str | os.PathLike[str]) -> Matrix:
     try:
         path = locate(file)
         with path.open("rb") as stream:
-            data = stream.read(MOST_BYTES + 1)
+            data = stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise EnvdoctorError(f"Cannot read {file}: {error.strerror}.") from None
-    if len(data) > MOST_BYTES:
+    if len(data) > MAX_BYTES:
         size = max(path.stat().st_size, len(data))
-        raise MatrixError(f"{path}:1:1: this file has {size:,} bytes, and the limit is {MOST_BYTES:,} (1 MiB).")
+        raise MatrixError(f"{path}:1:1: this file has {size:,} bytes, and the limit is {MAX_BYTES:,} (1 MiB).")
     return parse(data, path)
 
 
-@collector_paused()
+@pause_gc()
 def parse(data: bytes, path: Path) -> Matrix:
-    problems = Problems(str(path))
+    problems = ErrorCollector(str(path))
     root = read_tree(data, problems)
-    keys = read_keys(root, problems)
+    keys = parse_keys(root, problems)
     matrix = Matrix(
         name=keys.get("name") or _default_name(path, problems),
         path=path,
@@ -76,7 +76,7 @@ def parse(data: bytes, path: Path) -> Matrix:
     return matrix
 
 
-def _default_name(path: Path, problems: Problems) -> str:
+def _default_name(path: Path, problems: ErrorCollector) -> str:
     name = path.resolve().parent.name if path.stem == "matrix" else path.stem
     try:
         return scalars.folder_name(name)

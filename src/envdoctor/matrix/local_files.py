@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envdoctor.disk import key_of, sha256_of
+from envdoctor.util.fs import content_hash, file_sha256
 
 SITE_MARKER = ".envdoctor-site"
 _MARKS_OF_GENERATED_FOLDERS = ("pyvenv.cfg", "CACHEDIR.TAG", SITE_MARKER)
@@ -13,7 +13,7 @@ _MARKS_OF_GENERATED_FOLDERS = ("pyvenv.cfg", "CACHEDIR.TAG", SITE_MARKER)
 _LEFTOVERS = re.compile(r"(^|/)(__pycache__|\.git|\.tox|\.nox|[^/]*\.egg-info)$|^build/(lib|temp|bdist)([.][^/]*)?$")
 
 
-def entries(root: Path) -> Iterator[Path]:
+def walk_files(root: Path) -> Iterator[Path]:
     """The files and folders under `root`, parents first, without caches, virtual environments and reports."""
     yield from _entries(root, root, frozenset({root.resolve()}))
 
@@ -33,7 +33,9 @@ def _generated(folder: Path) -> bool:
     return any((folder / mark).exists() for mark in _MARKS_OF_GENERATED_FOLDERS)
 
 
-def digest_of(path: Path) -> str:
+def hash_path(path: Path) -> str:
     if path.is_file():
-        return key_of(sha256_of(path), os.access(path, os.X_OK))
-    return key_of([(str(entry.relative_to(path)), entry.is_file() and digest_of(entry)) for entry in entries(path)])
+        return content_hash(file_sha256(path), os.access(path, os.X_OK))
+    return content_hash(
+        [(str(entry.relative_to(path)), entry.is_file() and hash_path(entry)) for entry in walk_files(path)]
+    )

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from envdoctor.matrix.order import Order
-from envdoctor.matrix.problems import Place, Positions, Problems
+from envdoctor.matrix.errors import ErrorCollector, KeyPath, Positions
 from envdoctor.matrix.recipe import Recipe, Record
 from envdoctor.outcome import Outcome
+from envdoctor.util.versions import Order
 
 Values = dict[str, str]
 # Axis → the name of a discovering value → its versions.
@@ -19,7 +19,7 @@ PackageKind = Literal["pip", "conda", "apt"]
 LATEST = "latest"
 NONE = "none"
 # In a template, the mapping of all names.
-EVERY_NAME = "cell"
+CELL_VARIABLE = "cell"
 KEY_AXES = ("python", "base", "as_of")
 
 
@@ -28,7 +28,7 @@ class Probe(Record, frozen=True):
     match: str
 
 
-class Subject(Record, frozen=True):
+class AxisTarget(Record, frozen=True):
     """The thing whose version or content an axis's values are."""
 
     kind: Literal["pip", "conda", "apt", "env", "python"]
@@ -62,14 +62,14 @@ class Overlay(Struct, frozen=True):
     """Recipe keys as they were typed, and where."""
 
     keys: Mapping[str, Any]
-    place: Place
+    place: KeyPath
 
 
 class AxisValue(Struct, frozen=True):
     """With `discovery` it stands for versions yet to be found, and each of those has this one's name as `group`."""
 
     overlay: Overlay
-    subject: Subject | None = None
+    subject: AxisTarget | None = None
     discovery: Discovery | None = None
     group: str | None = None
     recognize: tuple[str, ...] = ()
@@ -78,7 +78,7 @@ class AxisValue(Struct, frozen=True):
 class Axis(Struct, frozen=True):
     name: str
     values: Mapping[str, AxisValue]
-    subject: Subject | None = None
+    subject: AxisTarget | None = None
     probe: Probe | None = None
     recognize: tuple[str, ...] = ()
     title: str | None = None
@@ -109,8 +109,8 @@ class Matrix(Struct, frozen=True):
     links: tuple[str, ...] = ()
     positions: Positions = field(default_factory=Positions)
 
-    def problems(self) -> Problems:
-        return Problems(str(self.path), self.positions)
+    def problems(self) -> ErrorCollector:
+        return ErrorCollector(str(self.path), self.positions)
 
 
 class Cell(Struct, frozen=True, gc=False):

@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
-from envdoctor.clock import stamp
 from envdoctor.errors import suggest
-from envdoctor.matrix.order import parse_moment
+from envdoctor.util.clock import format_timestamp
+from envdoctor.util.versions import parse_timestamp
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
@@ -32,7 +32,7 @@ def size(text: str) -> int:
     return amount
 
 
-def switch(text: str) -> bool:
+def boolean(text: str) -> bool:
     if text.lower() not in _SWITCHES:
         raise ValueError(f'"{text}" is not a switch. Write true or false.')
     return _SWITCHES[text.lower()]
@@ -44,10 +44,10 @@ def count(text: str) -> int:
     return int(text)
 
 
-def moment(text: str) -> str:
-    if (parsed := parse_moment(text)).year < 1970:
+def timestamp(text: str) -> str:
+    if (parsed := parse_timestamp(text)).year < 1970:
         raise ValueError(f'"{text}" is before any index began. Write a date such as 2023-09-30.')
-    return stamp(parsed)
+    return format_timestamp(parsed)
 
 
 def signal_name(text: str) -> str:
@@ -79,7 +79,7 @@ def capturing_pattern(text: str) -> str:
     return text
 
 
-def inner_name(text: str) -> str:
+def relative_path(text: str) -> str:
     path = PurePosixPath(text)
     if path.is_absolute() or ".." in path.parts or not path.parts:
         raise ValueError(f'"{text}" leaves the working folder. Use a relative name without "..".')

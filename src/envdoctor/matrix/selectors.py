@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.model import Axis, Matrix, Values
-from envdoctor.matrix.order import Order, rank
+from envdoctor.util.versions import Order, sort_key
 
 # For some axes, the values that match.
 Selector = Mapping[str, frozenset[str]]
@@ -29,20 +29,20 @@ def version_range(text: str, order: Order) -> Callable[[str], bool]:
     clauses = []
     for part in text.split(","):
         clause = _CLAUSE.fullmatch(part)
-        bound = rank(clause[2].strip(), order) if clause else None
+        bound = sort_key(clause[2].strip(), order) if clause else None
         if not clause or bound is None:
             example = ">=2023-09-30" if order == "time" else ">=1.14,<2"
             raise ValueError(f'"{text}" is not a range. Write it like "{example}".')
         clauses.append((_COMPARISONS[clause[1]], bound))
 
     def contains(value: str) -> bool:
-        position = rank(value, order)
+        position = sort_key(value, order)
         return position is not None and all(compare(position, bound) for compare, bound in clauses)
 
     return contains
 
 
-class Choices:
+class KnownValues:
     """Every name that a cell may have with its values, those that only `include` brings too."""
 
     def __init__(self, matrix: Matrix) -> None:
@@ -88,18 +88,18 @@ class Choices:
 
 
 def known_values(matrix: Matrix) -> dict[str, list[str]]:
-    return {name: list(values) for name, values in Choices(matrix).known.items()}
+    return {name: list(values) for name, values in KnownValues(matrix).known.items()}
 
 
-def resolve(matrix: Matrix, entries: Sequence[Mapping[str, Sequence[str]]]) -> list[Selector]:
-    choices = Choices(matrix)
+def resolve_selectors(matrix: Matrix, entries: Sequence[Mapping[str, Sequence[str]]]) -> list[Selector]:
+    choices = KnownValues(matrix)
     return [{name: choices.meant_by(name, terms) for name, terms in entry.items()} for entry in entries]
 
 
 def parse_only(matrix: Matrix, options: Sequence[str]) -> Selector:
     """Each option is `AXIS=V[,V…]`, `AXIS<V` or a cell's id. All of them must hold."""
     selector: dict[str, frozenset[str]] = {}
-    choices = Choices(matrix)
+    choices = KnownValues(matrix)
     for option in options:
         try:
             for name, terms in _split_option(option, choices.known):

@@ -4,10 +4,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from envdoctor.disk import remove
 from envdoctor.errors import Unavailable, Uninstallable
-from envdoctor.packages.outages import line_at, setback_from
+from envdoctor.packages.outages import classify_failure, line_at
 from envdoctor.packages.secrets import redact
+from envdoctor.util.fs import remove
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _LISTING_SECONDS = 60
@@ -59,5 +59,5 @@ def _git(*arguments: str, seconds: int = _FETCH_SECONDS) -> str:
         os.close(held)
     if done.returncode:
         kind = Uninstallable if "not our ref" in done.stderr else Unavailable
-        raise setback_from(done.stderr, kind(f"git: {line_at(done.stderr, max(done.stderr.find('fatal:'), 0))}"))
+        raise classify_failure(done.stderr, kind(f"git: {line_at(done.stderr, max(done.stderr.find('fatal:'), 0))}"))
     return done.stdout

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.secrets import note_address, redact
+from envdoctor.packages.secrets import redact, register_private_address
 
 if TYPE_CHECKING:
     import requests
@@ -19,7 +19,7 @@ CERTIFICATE_VARIABLES = (
 
 def proxy_variables() -> dict[str, str]:
     names = [name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")]
-    return {name: note_address(os.environ[name], "proxy") for name in names if os.environ.get(name)}
+    return {name: register_private_address(os.environ[name], "proxy") for name in names if os.environ.get(name)}
 
 
 def chosen_ca_bundle() -> Path | None:
@@ -43,7 +43,7 @@ def http_session() -> "requests.Session":
     return session
 
 
-def why_unreachable(error: Exception) -> str:
+def root_cause(error: Exception) -> str:
     """requests buries the cause under three wrappers."""
     cause: BaseException = error
     while deeper := cause.__cause__ or cause.__context__:
@@ -64,4 +64,4 @@ def download(url: str, target: Path) -> None:
             with target.open("wb") as file:
                 file.writelines(response.raw.stream(1 << 20, decode_content=False))
     except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
-        raise Unavailable(redact(f"{url} could not be fetched: {why_unreachable(error)}")) from None
+        raise Unavailable(redact(f"{url} could not be fetched: {root_cause(error)}")) from None

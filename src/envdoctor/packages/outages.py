@@ -2,7 +2,7 @@
 
 import re
 
-from envdoctor.errors import Setback, Unavailable
+from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.secrets import redact
 
 # The words of uv, rattler, apt, pip, curl, wget, git and Python, most telling first.
@@ -29,12 +29,12 @@ def line_at(text: str, position: int) -> str:
     return re.sub(r"^\s*((hint|cause|error|fatal|Caused by|[EW]):\s*)+", "", line).strip()[:300]
 
 
-def setback_from(log: str, otherwise: Setback) -> Setback:
-    """The setback that a failed command's output shows. In doubt it is an outage: a missing cell, not a wrong one."""
+def classify_failure(log: str, otherwise: SetupError) -> SetupError:
+    """The error that a failed command's output shows. In doubt it is an outage: a missing cell, not a wrong one."""
     log = redact(log)
     tail = log[-_TAIL:]
     if fault := _MACHINE_FAULT.search(log):
-        return Setback(line_at(log, fault.start()), log)
+        return SetupError(line_at(log, fault.start()), log)
     for pattern in _OUTAGES:
         if outage := re.search(pattern, tail, re.IGNORECASE):
             return Unavailable(line_at(tail, outage.start()), log)

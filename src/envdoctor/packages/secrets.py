@@ -10,21 +10,21 @@ _PUBLIC_HOSTS = ("pypi.org", "conda.anaconda.org")
 _hidden: dict[str, str] = {}
 
 
-def note_secret(secret: str | None) -> None:
+def register_secret(secret: str | None) -> None:
     if secret and len(secret) >= _SHORTEST_SECRET:
         _hidden.update(dict.fromkeys((secret, unquote(secret)), "****"))
 
 
-def note_url(url: str) -> str:
+def register_url(url: str) -> str:
     """A lone user name is a token."""
     parts = urlsplit(url)
-    note_secret(parts.password or parts.username)
+    register_secret(parts.password or parts.username)
     return url
 
 
-def note_address(url: str, what: str) -> str:
+def register_private_address(url: str, what: str) -> str:
     """A private host's name, and any token in its path, are not for a published page."""
-    bare = without_credentials(note_url(url)).rstrip("/")
+    bare = remove_credentials(register_url(url)).rstrip("/")
     parts = urlsplit(bare)
     if parts.hostname and parts.hostname not in _PUBLIC_HOSTS:
         # A name such as localhost or 127.0.0.1 turns up in repros' own output, and gives nothing away.
@@ -33,12 +33,12 @@ def note_address(url: str, what: str) -> str:
     return url
 
 
-def without_credentials(text: str) -> str:
+def remove_credentials(text: str) -> str:
     return _IN_URL.sub(lambda found: "" if found[0].endswith("@") else "****", text)
 
 
 def redact(text: str) -> str:
-    text = without_credentials(text)
+    text = remove_credentials(text)
     for secret in sorted(_hidden, key=len, reverse=True):
         text = text.replace(secret, _hidden[secret])
     return text

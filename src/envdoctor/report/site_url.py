@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from envdoctor.disk import write_whole
 from envdoctor.errors import EnvdoctorError
-from envdoctor.report.wording import web_link
+from envdoctor.report.views.wording import web_link
+from envdoctor.util.fs import atomic_write
 
 # Not a hidden file, since some ways of publishing leave those out.
 _SETTINGS_FILE = "site.json"
@@ -16,13 +16,13 @@ class _SiteSettings(msgspec.Struct):
     url: str | None = None
 
 
-def remember_url(root: Path, url: str) -> None:
+def save_site_url(root: Path, url: str) -> None:
     if not web_link(url):
         raise EnvdoctorError(f'The site URL "{url}" is not an http or https URL, like https://example.org/reports.')
-    write_whole(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(url.rstrip("/") + "/")))
+    atomic_write(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(url.rstrip("/") + "/")))
 
 
-def remembered_url(root: Path) -> str | None:
+def read_site_url(root: Path) -> str | None:
     """It ends in a slash."""
     try:
         return web_link(msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings).url)

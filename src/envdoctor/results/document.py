@@ -4,19 +4,19 @@ from pathlib import Path
 
 import msgspec
 
-from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.results.model import FORMAT, Results
+from envdoctor.util.fs import decode_text
 
 RESULTS_FILE = "results.json"
 
 
-class DamagedResults(EnvdoctorError):
+class DamagedResultsError(EnvdoctorError):
     pass
 
 
-class NewerFormat(EnvdoctorError):
+class NewerFormatError(EnvdoctorError):
     pass
 
 
@@ -26,17 +26,17 @@ class _Header(msgspec.Struct):
 
 def decode(data: bytes, origin: object) -> Results:
     """`origin` names the file or URL in errors."""
-    document = data if data.startswith(b'{"') else text_of(data)
+    document = data if data.startswith(b'{"') else decode_text(data)
     try:
         found = msgspec.json.decode(document, type=_Header).format
         if found > FORMAT:
-            raise NewerFormat(
+            raise NewerFormatError(
                 f"{origin} has format {found}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
             )
         results = msgspec.json.decode(document, type=Results)
         folder_name(results.name)
     except (ValueError, RecursionError) as error:
-        raise DamagedResults(f"{origin} is damaged, or is not envdoctor's results: {error}") from None
+        raise DamagedResultsError(f"{origin} is damaged, or is not envdoctor's results: {error}") from None
     return results
 
 

@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from envdoctor.matrix.model import Expectation, Probe, Subject, Values
-from envdoctor.matrix.order import Order
+from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
 from envdoctor.matrix.recipe import Digest, Recipe, Record
 from envdoctor.outcome import Outcome
+from envdoctor.util.versions import Order
 
 FORMAT = 1
 
-Moment = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z")]
+Timestamp = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z")]
 # Relative to the matrix's folder, and named by content.
 LogPath = Annotated[str, Meta(pattern=r"\Alogs/[0-9a-zA-Z_-]+\.txt\Z")]
 # For each package that differs: its version before and after, None where it is absent.
@@ -56,12 +56,12 @@ class Attempt(Struct, frozen=True):
     log: LogPath | None = None
 
 
-class Lapse(Record, frozen=True):
+class InconclusiveRun(Record, frozen=True):
     """The latest try learned nothing, so the cell still shows its measurement from before."""
 
     outcome: Outcome
     summary: str
-    at: Moment
+    at: Timestamp
     log: LogPath | None = None
 
 
@@ -76,7 +76,7 @@ class Fix(Record, frozen=True):
 class CellResult(Struct, frozen=True):
     id: str
     values: Values
-    measured: Moment
+    measured: Timestamp
     outcome: Outcome
     expected: bool = True
     flaky: bool = False
@@ -99,7 +99,7 @@ class CellResult(Struct, frozen=True):
     # Limits of this measurement, as sentences: it ran untraced, a cap was not enforced.
     caveats: list[str] = []
     fixes: list[Fix] = []
-    lapse: Lapse | None = None
+    lapse: InconclusiveRun | None = None
     # The matrix now gives this cell another recipe, so this result is shown but is evidence of nothing.
     outdated: bool = False
 
@@ -135,7 +135,7 @@ class Finding(Struct, frozen=True):
 
 
 class ValueInfo(Record, frozen=True):
-    subject: Subject | None = None
+    subject: AxisTarget | None = None
     # Set on a discovered version: the name that stands for all that were found with it.
     group: str | None = None
     recognize: tuple[str, ...] = ()
@@ -181,9 +181,9 @@ class Results(Struct, frozen=True, kw_only=True):
 
     format: int = FORMAT
     name: str
-    started: Moment
+    started: Timestamp
     # None while the run is under way.
-    finished: Moment | None = None
+    finished: Timestamp | None = None
     title: str | None = None
     description: str | None = None
     links: list[str] = []

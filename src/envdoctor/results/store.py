@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envdoctor.disk import PARTIAL, remove, write_whole
 from envdoctor.errors import EnvdoctorError
-from envdoctor.locks import held
 from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.results.document import RESULTS_FILE, DamagedResults, decode, encode, run_files
+from envdoctor.results.document import RESULTS_FILE, DamagedResultsError, decode, encode, run_files
 from envdoctor.results.model import CellResult, Results
+from envdoctor.util.file_lock import file_lock
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def log_path(text: str) -> str:
 
 
 @contextmanager
-def locked(site: Path, name: str) -> Iterator["Store"]:
+def open_store(site: Path, name: str) -> Iterator["Store"]:
     folder = site / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -40,19 +40,19 @@ def locked(site: Path, name: str) -> Iterator["Store"]:
     except OSError as error:
         raise EnvdoctorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
     busy = EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.")
-    with held(folder / _LOCK_FILE, busy=busy):
-        for leftover in [path for part in (".", "runs", "logs") for path in (folder / part).glob(f"{PARTIAL}*")]:
+    with file_lock(folder / _LOCK_FILE, busy=busy):
+        for leftover in [path for part in (".", "runs", "logs") for path in (folder / part).glob(f"{PARTIAL_PREFIX}*")]:
             remove(leftover)
         yield Store(folder)
 
 
-def latest(folder: Path) -> Results | None:
+def read_latest(folder: Path) -> Results | None:
     """The stored state with the cells of a killed run, or the last whole run if results.json is damaged."""
     path = folder / RESULTS_FILE
     try:
         return _with_unfinished(decode(path.read_bytes(), path), folder)
-    except (FileNotFoundError, DamagedResults):
-        return last_run(folder)
+    except (FileNotFoundError, DamagedResultsError):
+        return read_last_run(folder)
 
 
 def _with_unfinished(results: Results, folder: Path) -> Results:
@@ -66,9 +66,9 @@ def _with_unfinished(results: Results, folder: Path) -> Results:
     return with_cells(results, finished)
 
 
-def last_run(folder: Path) -> Results | None:
+def read_last_run(folder: Path) -> Results | None:
     for path in reversed(run_files(folder)):
-        with suppress(DamagedResults):
+        with suppress(DamagedResultsError):
             return decode(path.read_bytes(), path)
     return None
 
@@ -94,21 +94,21 @@ class Store:
         try:
             return _with_unfinished(decode(path.read_bytes(), path), self.folder)
         except FileNotFoundError:
-            results = last_run(self.folder)
-        except DamagedResults as damage:
-            results = last_run(self.folder)
+            results = read_last_run(self.folder)
+        except DamagedResultsError as damage:
+            results = read_last_run(self.folder)
             aside = path.with_name(f"{RESULTS_FILE}.damaged-{time.time_ns()}")
             path.rename(aside)
             instead = "the last whole run is used" if results else "no whole run is left"
             log.warning("%s. It is kept as %s; %s.", damage, aside.name, instead)
         if results:
-            write_whole(path, encode(results), durable=True)
+            atomic_write(path, encode(results), durable=True)
         return results
 
     def add_log(self, text: str) -> str:
         name = log_path(text)
         if not (self.folder / name).exists():
-            write_whole(self.folder / name, text)
+            atomic_write(self.folder / name, text)
         return name
 
     def copy_logs(self, cell: CellResult, origin: Path) -> None:
@@ -118,17 +118,17 @@ class Store:
                 continue
             # Results are somebody else's data, and a link among them could get any file of this machine published.
             if (origin / name).resolve() == origin.resolve() / name:
-                write_whole(self.folder / name, (origin / name).read_bytes())
+                atomic_write(self.folder / name, (origin / name).read_bytes())
 
     def adopt_history(self, origin: Path, *, before: str) -> None:
         """Take over another folder's runs, but for its shards and its latest run."""
         for path in run_files(origin)[:-1]:
-            with suppress(DamagedResults):
+            with suppress(DamagedResultsError):
                 run = decode(path.read_bytes(), path)
                 if run.started <= before and not run.shard:
                     for cell in run.cells:
                         self.copy_logs(cell, origin)
-                    write_whole(self.folder / "runs" / path.name, encode(replace(run, name=self.folder.name)))
+                    atomic_write(self.folder / "runs" / path.name, encode(replace(run, name=self.folder.name)))
 
     def read_log(self, name: str | None) -> str:
         path = self.folder / (name or "")
@@ -137,15 +137,15 @@ class Store:
     def begin(self, results: Results) -> None:
         remove(self.folder / "unfinished")
         self._under_way = results
-        write_whole(self.folder / RESULTS_FILE, encode(results), durable=True)
+        atomic_write(self.folder / RESULTS_FILE, encode(results), durable=True)
 
     def add_cell(self, cell: CellResult) -> None:
-        write_whole(self.folder / "unfinished" / f"{len(self._finished)}.json", msgspec.json.encode(cell))
+        atomic_write(self.folder / "unfinished" / f"{len(self._finished)}.json", msgspec.json.encode(cell))
         self._finished[cell.id] = cell
 
     def catch_up(self) -> None:
         if len(self._finished) > self._written and (started := time.monotonic()) >= self._next_write:
-            write_whole(self.folder / RESULTS_FILE, encode(self.current()))
+            atomic_write(self.folder / RESULTS_FILE, encode(self.current()))
             self._written = len(self._finished)
             self._next_write = started + (time.monotonic() - started) / _WRITING_SHARE
 
@@ -159,7 +159,7 @@ class Store:
         # A run must sort after the ones before it, whatever this machine's clock says.
         stem = max([stem, *(path.stem.partition("_")[0] for path in run_files(self.folder)[-1:])])
         same = [int(path.stem.partition("_")[2] or 0) for path in self.folder.glob(f"runs/{stem}*.json")]
-        write_whole(
+        atomic_write(
             self.folder / "runs" / (f"{stem}_{max(same) + 1:03}.json" if same else f"{stem}.json"),
             document,
             durable=True,
@@ -168,7 +168,7 @@ class Store:
 
     def settle(self, document: bytes) -> None:
         """Make a run that is in history the latest state."""
-        write_whole(self.folder / RESULTS_FILE, document, durable=True)
+        atomic_write(self.folder / RESULTS_FILE, document, durable=True)
         remove(self.folder / "unfinished")
 
     def prune(self, keep: int) -> None:

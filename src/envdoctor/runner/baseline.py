@@ -5,19 +5,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.changes import changes_between
+from envdoctor.analysis.changes import compute_changes
 from envdoctor.errors import EnvdoctorError
 from envdoctor.results.document import read_results, run_files
 from envdoctor.results.model import Change, Results
 
-_MOST_RUNS_BACK = 14
+_MAX_RUNS_BACK = 14
 
 
 def changes_since(before: Results | None, after: Results, folder: Path) -> list[Change]:
     if before is None:
         return []
     known = {cell.id for cell in before.cells}
-    changes = changes_between(_with_predecessors(before, folder), after)
+    changes = compute_changes(_with_predecessors(before, folder), after)
     return [change for change in changes if change.kind != "retired" or change.cell in known]
 
 
@@ -26,7 +26,7 @@ def _with_predecessors(before: Results, folder: Path) -> Results:
     if not any(own.group for info in before.axis_info.values() for own in info.values.values()):
         return before
     run = before
-    for path in reversed(run_files(folder)[-_MOST_RUNS_BACK:]):
+    for path in reversed(run_files(folder)[-_MAX_RUNS_BACK:]):
         if not run.pending and all(cell.outcome.measured for cell in run.cells):
             break
         with suppress(EnvdoctorError):

@@ -5,36 +5,39 @@ import threading
 from msgspec.structs import replace
 
 from envdoctor.analysis.bisection import Bisection, bisect_values, days_between
-from envdoctor.engines.making import Supplies
+from envdoctor.engines.build import Resolvers
 from envdoctor.errors import EnvdoctorError, suggest
-from envdoctor.matrix.expand import expand, with_axis
+from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.model import LATEST, NONE, Axis, Cell, Matrix
-from envdoctor.matrix.order import in_order
 from envdoctor.matrix.selectors import parse_only
 from envdoctor.results.model import CellResult
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.plan import with_discoveries
-from envdoctor.runner.run import Watcher, executor_for, tasks_for
+from envdoctor.runner.plan import discover_values
+from envdoctor.runner.progress import ProgressListener
+from envdoctor.runner.run import create_tasks, open_executor
+from envdoctor.util.versions import sort_values
 
 
-def bisect(matrix: Matrix, name: str, options: RunOptions, watcher: Watcher) -> Bisection:
+def bisect(matrix: Matrix, name: str, options: RunOptions, listener: ProgressListener) -> Bisection:
     if name not in matrix.axes:
         raise EnvdoctorError(f'--axis: unknown axis "{name}". {suggest(name, matrix.axes)}')
-    matrix = with_discoveries(matrix, options)
+    matrix = discover_values(matrix, options)
     only = dict(parse_only(matrix, options.only))
     axis = matrix.axes[name]
     chosen = only.pop(name, axis.values)
     values = _candidates(axis, [value for value in axis.values if value in chosen])
     matrix = with_axis(matrix, replace(axis, values={**axis.values, **{value: axis.value(value) for value in values}}))
     cells = _one_for_each_value(expand(matrix, only={**only, name: frozenset(values)}), name)
-    supplies = Supplies.of(options.settings)
-    watcher.started(matrix.name, 0)
-    with executor_for(options, supplies, watcher) as executor:
+    resolvers = Resolvers.of(options.settings)
+    listener.started(matrix.name, 0)
+    with open_executor(options, resolvers, listener) as executor:
 
         def measure(value: str, repeat: int | None) -> CellResult:
-            tasks = tasks_for(matrix, [cells[value]], supplies.inputs, max(repeat or 0, options.repeat or 0) or None)
+            tasks = create_tasks(
+                matrix, [cells[value]], resolvers.inputs, max(repeat or 0, options.repeat or 0) or None
+            )
             [measured] = filter(None, executor.measure(tasks, threading.Event()))
-            watcher.finished(measured.result)
+            listener.finished(measured.result)
             return measured.result
 
         return bisect_values([value for value in values if value in cells], measure)
@@ -42,9 +45,9 @@ def bisect(matrix: Matrix, name: str, options: RunOptions, watcher: Watcher) -> 
 
 def _candidates(axis: Axis, values: list[str]) -> list[str]:
     """Oldest first; in the order written where the values are not versions."""
-    ordered = in_order(values, axis.order)
+    ordered = sort_values(values, axis.order)
     if axis.order == "time" and len(ordered) > 1:
-        return in_order({*ordered, *days_between(ordered[0], ordered[-1])}, "time")
+        return sort_values({*ordered, *days_between(ordered[0], ordered[-1])}, "time")
     if set(values) - set(ordered) - {LATEST, NONE}:
         return values
     return ordered + ([LATEST] if LATEST in values else [])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVarTuple
 
-from envdoctor.errors import Setback
+from envdoctor.errors import SetupError
 
 Arguments = TypeVarTuple("Arguments")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -15,18 +15,18 @@ _FULL_DISK_SECONDS = 10
 
 
 @contextmanager
-def explained(site: Path) -> Iterator[None]:
+def explain_full_disk(site: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
-        raise Setback(
+        raise SetupError(
             f"The disk filled up. The cells that were stored are safe in {site}; free some space, and use --resume."
         ) from None
 
 
-def when_there_is_room(write: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
+def retry_if_full(write: Callable[[*Arguments], object], *arguments: *Arguments) -> None:
     """A repro that fills the disk frees it as it ends, and must not cost the run its other cells."""
     deadline = time.monotonic() + _FULL_DISK_SECONDS
     while True:

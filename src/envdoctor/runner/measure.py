@@ -5,20 +5,20 @@ import traceback
 import msgspec
 from msgspec import Struct
 
-from envdoctor import clock
-from envdoctor.engines.protocol import Engine, Environment, Progress
-from envdoctor.errors import EnvdoctorError, Setback
-from envdoctor.evidence.judge import combine, judge_build, judge_run, judge_setback
-from envdoctor.evidence.observed import Judgement, Observed
+from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress
+from envdoctor.errors import EnvdoctorError, SetupError
+from envdoctor.evidence.classify import classify_build, classify_run, classify_setup_error, combine_attempts
+from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
-from envdoctor.packages.inputs import Inputs
-from envdoctor.packages.secrets import redact, without_credentials
+from envdoctor.packages.file_cache import FileCache
+from envdoctor.packages.secrets import redact, remove_credentials
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.results.store import log_path
 from envdoctor.runner.labels import Label, check_lock, check_probe
 from envdoctor.supervisor.protocol import Step
+from envdoctor.util import clock
 
 _PROBE_SECONDS = 120
 _UNTRACED = "It ran untraced, as ptrace is not to be had here: there is no stack, and a hidden crash may be missed."
@@ -30,36 +30,40 @@ class Task(Struct, frozen=True):
     repeat: int | None = None
 
 
-class Measured(Struct, frozen=True):
+class Measurement(Struct, frozen=True):
     """`logs` holds the text of each path that the result names."""
 
     result: CellResult
     logs: dict[str, str]
 
 
-def prepared(engine: Engine, inputs: Inputs, tasks: list[Task], progress: Progress) -> Environment | Setback:
+def prepare_environment(
+    engine: Engine, inputs: FileCache, tasks: list[Task], progress: Progress
+) -> BuiltEnvironment | SetupError:
     """The environment that the tasks share. It is not built if no task can get its files."""
     try:
         for number, task in enumerate(tasks, 1):
             try:
                 _fetch_files(inputs, task)
                 break
-            except Setback:
+            except SetupError:
                 if number == len(tasks):
-                    return Setback("its files could not be fetched")
+                    return SetupError("its files could not be fetched")
         return engine.prepare(
             max((task.cell.recipe for task in tasks), key=lambda recipe: recipe.setup_timeout), progress
         )
     except Exception as error:
-        return as_setback(error)
+        return as_setup_error(error)
 
 
-def measure(engine: Engine, inputs: Inputs, environment: Environment | Setback, task: Task) -> Measured:
+def measure_cell(
+    engine: Engine, inputs: FileCache, environment: BuiltEnvironment | SetupError, task: Task
+) -> Measurement:
     """Never raises: one bad cell must not stop the rest."""
     record = _Record(task)
     try:
         _fetch_files(inputs, task)
-        if isinstance(environment, Setback):
+        if isinstance(environment, SetupError):
             record.set_back(environment)
         else:
             record.environment = environment
@@ -67,35 +71,35 @@ def measure(engine: Engine, inputs: Inputs, environment: Environment | Setback, 
             while record.wants_attempt():
                 _attempt(engine, environment, record)
     except Exception as error:
-        record.set_back(as_setback(error))
+        record.set_back(as_setup_error(error))
     return record.measured()
 
 
-def not_measured(task: Task, setback: Setback) -> Measured:
+def not_measured(task: Task, error: SetupError) -> Measurement:
     record = _Record(task)
-    record.set_back(setback)
+    record.set_back(error)
     return record.measured()
 
 
-def as_setback(error: Exception) -> Setback:
-    if isinstance(error, Setback):
+def as_setup_error(error: Exception) -> SetupError:
+    if isinstance(error, SetupError):
         return error
     if isinstance(error, EnvdoctorError | OSError):
-        return Setback(str(getattr(error, "strerror", None) or error), str(error))
-    return Setback(f"envdoctor broke: {error!r}", "".join(traceback.format_exception(error)))
+        return SetupError(str(getattr(error, "strerror", None) or error), str(error))
+    return SetupError(f"envdoctor broke: {error!r}", "".join(traceback.format_exception(error)))
 
 
-def publishable(recipe: Recipe) -> Recipe:
+def remove_recipe_credentials(recipe: Recipe) -> Recipe:
     encoded = msgspec.json.encode(recipe)
-    return msgspec.json.decode(without_credentials(encoded.decode()), type=Recipe) if b"://" in encoded else recipe
+    return msgspec.json.decode(remove_credentials(encoded.decode()), type=Recipe) if b"://" in encoded else recipe
 
 
-def _fetch_files(inputs: Inputs, task: Task) -> None:
+def _fetch_files(inputs: FileCache, task: Task) -> None:
     for file in task.cell.recipe.files.values():
         inputs.path(file)
 
 
-def _attempt(engine: Engine, environment: Environment, record: "_Record") -> None:
+def _attempt(engine: Engine, environment: BuiltEnvironment, record: "_Record") -> None:
     recipe = record.task.cell.recipe
     probed = [] if record.attempts else [label for label in record.task.labels if label.probe]
     steps = [Step(script=label.probe.run, timeout=_PROBE_SECONDS, optional=True) for label in probed if label.probe]
@@ -113,7 +117,7 @@ def _attempt(engine: Engine, environment: Environment, record: "_Record") -> Non
         *([_UNTRACED] if ran and recipe.trace and not last.traced and not last.oom_killed else []),
     ]
     text = f"--- build ---\n{_ends(built)}\n--- run ---\n{last.output}" if built else last.output
-    record.add((judge_run if ran else judge_build)(last, recipe), text, last)
+    record.add((classify_run if ran else classify_build)(last, recipe), text, last)
 
 
 def _ends(text: str, size: int = 8192) -> str:
@@ -122,8 +126,8 @@ def _ends(text: str, size: int = 8192) -> str:
 
 class _Record(Struct):
     task: Task
-    environment: Environment | None = None
-    judgements: list[Judgement] = []
+    environment: BuiltEnvironment | None = None
+    classifications: list[Classification] = []
     attempts: list[Attempt] = []
     logs: dict[str, str] = {}
     readings: dict[str, str] = {}
@@ -137,32 +141,32 @@ class _Record(Struct):
             return len(outcomes) < repeat
         return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH])
 
-    def add(self, judgement: Judgement, text: str, observed: Observed | None = None) -> None:
-        self.judgements.append(judgement)
+    def add(self, classification: Classification, text: str, observed: StepResult | None = None) -> None:
+        self.classifications.append(classification)
         code, seconds = (observed.exit, observed.seconds) if observed else (None, 0)
-        self.attempts.append(Attempt(judgement.outcome, code, seconds, self._kept(text)))
+        self.attempts.append(Attempt(classification.outcome, code, seconds, self._kept(text)))
 
-    def set_back(self, setback: Setback) -> None:
-        self.add(judge_setback(setback), setback.log or setback.summary)
+    def set_back(self, error: SetupError) -> None:
+        self.add(classify_setup_error(error), error.log or error.summary)
 
-    def measured(self) -> Measured:
+    def measured(self) -> Measurement:
         cell, environment = self.task.cell, self.environment
-        judgement, flaky = combine(self.judgements)
+        classification, flaky = combine_attempts(self.classifications)
         result = CellResult(
             id=cell.id,
             values=cell.values,
-            measured=clock.stamp(clock.now()),
+            measured=clock.format_timestamp(clock.now()),
             flaky=flaky,
             attempts=self.attempts,
             lock=environment.lock if environment else Lock(),
-            recipe=publishable(cell.recipe),
+            recipe=remove_recipe_credentials(cell.recipe),
             platform=environment.platform if environment else cell.recipe.environment.platform or "",
             dockerfile=self._kept(environment.dockerfile) if environment and environment.dockerfile else None,
             readings=self.readings,
             caveats=list(dict.fromkeys(self.caveats)),
-            **msgspec.structs.asdict(msgspec.structs.replace(judgement, summary=redact(judgement.summary))),
+            **msgspec.structs.asdict(msgspec.structs.replace(classification, summary=redact(classification.summary))),
         )
-        return Measured(result, self.logs)
+        return Measurement(result, self.logs)
 
     def _kept(self, text: str) -> str:
         text = redact(text)

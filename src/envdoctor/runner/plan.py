@@ -8,14 +8,14 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError, suggest
-from envdoctor.matrix.expand import expand
+from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.model import Cell, Discovered, Matrix
 from envdoctor.matrix.selectors import parse_only
 from envdoctor.results.model import Shard
-from envdoctor.results.store import latest
+from envdoctor.results.store import read_latest
 from envdoctor.runner.options import RunOptions
+from envdoctor.util.fs import decode_text
 
 
 class _Expansion(msgspec.Struct):
@@ -29,10 +29,10 @@ class Plan(Struct, frozen=True):
     shard: Shard | None = None
 
 
-def plan(matrix: Matrix, options: RunOptions) -> Plan:
-    if options.rerun_failed and not options.resume and latest(Path(options.out, matrix.name)) is None:
+def make_plan(matrix: Matrix, options: RunOptions) -> Plan:
+    if options.rerun_failed and not options.resume and read_latest(Path(options.out, matrix.name)) is None:
         raise EnvdoctorError(f'--rerun-failed finds no results of "{matrix.name}" in {options.out}. Check --out.')
-    matrix = with_discoveries(matrix, options)
+    matrix = discover_values(matrix, options)
     cells = expand(matrix, only=parse_only(matrix, options.only), pairwise=options.pairwise)
     if not cells:
         raise EnvdoctorError(f"{matrix.path}: no cell is left after exclude{' and --only' if options.only else ''}.")
@@ -41,14 +41,14 @@ def plan(matrix: Matrix, options: RunOptions) -> Plan:
     return Plan(matrix, shard_of(cells, *options.shard), Shard(*options.shard, [cell.id for cell in cells]))
 
 
-def with_discoveries(matrix: Matrix, options: RunOptions) -> Matrix:
+def discover_values(matrix: Matrix, options: RunOptions) -> Matrix:
     if not any(value.discovery for axis in matrix.axes.values() for value in axis.values.values()):
         return matrix
     from envdoctor.packages.discovery import discover
 
     last: Discovered = {}
     with suppress(EnvdoctorError, OSError):
-        if stored := latest(Path(options.out, matrix.name)):
+        if stored := read_latest(Path(options.out, matrix.name)):
             last = _grouped(
                 {axis: {v: info.group for v, info in about.values.items()} for axis, about in stored.axis_info.items()}
             )
@@ -72,7 +72,7 @@ def shard_of(cells: list[Cell], index: int, count: int) -> list[Cell]:
     return [cell for cell in cells if cell.environment in mine]
 
 
-def one_cell(matrix: Matrix, name: str) -> Cell:
+def find_cell(matrix: Matrix, name: str) -> Cell:
     """By its id, or by enough `axis=value` parts to leave one."""
     cells = expand(matrix, only=parse_only(matrix, [name] if name else []))
     cells = [cell for cell in cells if cell.id == name] or cells
@@ -90,12 +90,12 @@ def _grouped(groups: dict[str, dict[str, str | None]]) -> Discovered:
     return found
 
 
-def expansions_in(path: Path) -> dict[str, Discovered | str]:
+def read_expansions(path: Path) -> dict[str, Discovered | str]:
     """By matrix, from one output of `matrix expand --json` or a folder of them. For a bad file: what is wrong."""
     found: dict[str, Discovered | str] = {}
     for file in sorted(path.glob("*.json")) if path.is_dir() else [path]:
         try:
-            expansion = msgspec.json.decode(text_of(file.read_bytes()), type=_Expansion)
+            expansion = msgspec.json.decode(decode_text(file.read_bytes()), type=_Expansion)
             found[expansion.name] = expansion.discovered
         except OSError as error:
             raise EnvdoctorError(f"Cannot read {file}: {error.strerror}.") from None
@@ -105,7 +105,7 @@ def expansions_in(path: Path) -> dict[str, Discovered | str]:
 
 
 def _expanded_earlier(path: Path, matrix: Matrix) -> Discovered:
-    found = expansions_in(path)
+    found = read_expansions(path)
     lists = found.get(matrix.name)
     if not isinstance(lists, dict):
         faults = [fault for fault in found.values() if isinstance(fault, str)]

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
-from envdoctor.engines.protocol import Engine, Environment
-from envdoctor.errors import Setback
+from envdoctor.engines.protocol import BuiltEnvironment, Engine
+from envdoctor.errors import SetupError
 from envdoctor.matrix.model import cell_id
-from envdoctor.packages.inputs import Inputs
+from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import Host
-from envdoctor.runner.measure import Measured, Task, measure, prepared
+from envdoctor.runner.measure import Measurement, Task, measure_cell, prepare_environment
 
 TICK = 0.1
 # A worker's number, what it is at, and how that goes; None when it is at nothing.
@@ -23,7 +23,7 @@ class Executor(Protocol):
     @property
     def host(self) -> Host: ...
 
-    def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measured | None]:
+    def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measurement | None]:
         """Cells as they finish, and None whenever a moment passes without one. Ends early once `stop` is set."""
 
 
@@ -35,7 +35,7 @@ def by_environment(tasks: list[Task]) -> list[list[Task]]:
 
 
 class Pool:
-    def __init__(self, engine: Engine, inputs: Inputs, workers: int, activity: Activity = lambda *_: None) -> None:
+    def __init__(self, engine: Engine, inputs: FileCache, workers: int, activity: Activity = lambda *_: None) -> None:
         self._engine = engine
         self._inputs = inputs
         self._workers = workers
@@ -45,9 +45,9 @@ class Pool:
     def host(self) -> Host:
         return self._engine.host
 
-    def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measured | None]:
+    def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measurement | None]:
         work = _Work(by_environment(tasks))
-        done: queue.SimpleQueue[Measured | BaseException] = queue.SimpleQueue()
+        done: queue.SimpleQueue[Measurement | BaseException] = queue.SimpleQueue()
         # Daemons, so that a worker that is stuck in a download cannot hold up Ctrl-C.
         for number in range(min(self._workers, len(tasks))):
             threading.Thread(target=self._work, args=[number, work, done], daemon=True).start()
@@ -66,20 +66,20 @@ class Pool:
                     yield finished
             # The engine is still open, so whatever is here ended by itself.
             rest = [done.get() for _ in range(done.qsize())]
-            yield from (cell for cell in rest if isinstance(cell, Measured) and cell.result.outcome.measured)
+            yield from (cell for cell in rest if isinstance(cell, Measurement) and cell.result.outcome.measured)
         finally:
             work.abandon()
 
-    def _work(self, number: int, work: "_Work", done: "queue.SimpleQueue[Measured | BaseException]") -> None:
+    def _work(self, number: int, work: "_Work", done: "queue.SimpleQueue[Measurement | BaseException]") -> None:
         try:
             while item := work.take():
                 if isinstance(item, list):
                     progress = partial(self._activity, number, _shared_part(item))
                     progress("")
-                    work.ready(item, prepared(self._engine, self._inputs, item, progress))
+                    work.ready(item, prepare_environment(self._engine, self._inputs, item, progress))
                 else:
                     self._activity(number, item[1].cell.id, "")
-                    done.put(measure(self._engine, self._inputs, *item))
+                    done.put(measure_cell(self._engine, self._inputs, *item))
                 self._activity(number, None, "")
         except BaseException as error:  # a panic in py-rattler is no Exception
             done.put(error)  # or the run would wait for this worker for ever
@@ -97,12 +97,12 @@ class _Work:
 
     def __init__(self, groups: list[list[Task]]) -> None:
         self._builds = deque(groups)
-        self._runs: deque[tuple[Environment | Setback, Task]] = deque()
+        self._runs: deque[tuple[BuiltEnvironment | SetupError, Task]] = deque()
         self._building = 0
         self._abandoned = False
         self._changed = threading.Condition()
 
-    def take(self) -> list[Task] | tuple[Environment | Setback, Task] | None:
+    def take(self) -> list[Task] | tuple[BuiltEnvironment | SetupError, Task] | None:
         with self._changed:
             self._changed.wait_for(lambda: self._abandoned or self._runs or self._builds or not self._building)
             if self._abandoned or not (self._runs or self._builds):
@@ -112,7 +112,7 @@ class _Work:
             self._building += 1
             return self._builds.popleft()
 
-    def ready(self, tasks: list[Task], environment: Environment | Setback) -> None:
+    def ready(self, tasks: list[Task], environment: BuiltEnvironment | SetupError) -> None:
         with self._changed:
             self._building -= 1
             self._runs.extend((environment, task) for task in tasks)

@@ -9,25 +9,25 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.disk import key_of
-from envdoctor.engines.choose import opened
-from envdoctor.engines.making import Supplies
-from envdoctor.engines.protocol import Engine, Environment, Progress
-from envdoctor.errors import EnvdoctorError, Setback, Unavailable, suggest
+from envdoctor.engines.build import Resolvers
+from envdoctor.engines.choose import open_engine
+from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress
+from envdoctor.errors import EnvdoctorError, SetupError, Unavailable, suggest
 from envdoctor.matrix import scalars
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import FileRef, Recipe
-from envdoctor.matrix.requirements import name_of
-from envdoctor.packages.inputs import Inputs
+from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.runner.measure import Measured, Task, measure, prepared
+from envdoctor.runner.measure import Measurement, Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions
 from envdoctor.settings import shipped
+from envdoctor.util.fs import content_hash
+from envdoctor.util.package_names import canonical_name
 
 
 class Replay(Struct, frozen=True):
     stored: CellResult
-    measured: Measured
+    measured: Measurement
     not_restored: list[str]
 
 
@@ -36,12 +36,12 @@ def replay(results: Results, name: str, options: RunOptions, progress: Progress)
     recipe = stored.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
-    supplies = Supplies.of(options.settings)
-    with opened(options.engine, supplies) as engine:
-        _restore_files(recipe, results, supplies.inputs)
-        task, environment = _closest_environment(engine, supplies.inputs, stored, recipe, progress)
-        measured = measure(engine, supplies.inputs, environment, replace(task, repeat=options.repeat))
-    differences = [] if isinstance(environment, Setback) else _differences(stored, measured.result)
+    resolvers = Resolvers.of(options.settings)
+    with open_engine(options.engine, resolvers) as engine:
+        _restore_files(recipe, results, resolvers.inputs)
+        task, environment = _closest_environment(engine, resolvers.inputs, stored, recipe, progress)
+        measured = measure_cell(engine, resolvers.inputs, environment, replace(task, repeat=options.repeat))
+    differences = [] if isinstance(environment, SetupError) else _differences(stored, measured.result)
     return Replay(stored, measured, differences)
 
 
@@ -57,14 +57,14 @@ def _stored_cell(results: Results, name: str) -> CellResult:
     return found[0]
 
 
-def _restore_files(recipe: Recipe, results: Results, inputs: Inputs) -> None:
+def _restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
     try:
         for name in (
             *recipe.files,
             *recipe.environment.sources,
             *(package.name for package in recipe.environment.pip.local),
         ):
-            scalars.inner_name(name)
+            scalars.relative_path(name)
         for file in recipe.local_files:
             if not inputs.has(file) and file.digest in results.files:
                 inputs.unpack(file, b64decode(results.files[file.digest]))
@@ -72,7 +72,7 @@ def _restore_files(recipe: Recipe, results: Results, inputs: Inputs) -> None:
         raise EnvdoctorError(f"The results' files are damaged: {error}") from None
     for file in recipe.local_files:
         for folder in (Path(results.source).parent, Path(), shipped("matrices")):
-            with suppress(OSError, Setback):
+            with suppress(OSError, SetupError):
                 inputs.add_local(folder, [file])
         if not inputs.has(file):
             raise Unavailable(
@@ -82,15 +82,15 @@ def _restore_files(recipe: Recipe, results: Results, inputs: Inputs) -> None:
 
 
 def _closest_environment(
-    engine: Engine, inputs: Inputs, stored: CellResult, recipe: Recipe, progress: Progress
-) -> tuple[Task, Environment | Setback]:
+    engine: Engine, inputs: FileCache, stored: CellResult, recipe: Recipe, progress: Progress
+) -> tuple[Task, BuiltEnvironment | SetupError]:
     """Try the whole lock, and then let go of the pins that each failure names."""
     lock = stored.lock if engine.host.engine != "local" else replace(stored.lock, base=None, apt={})
     while True:
         pinned = _pinned(recipe, lock)
-        task = Task(Cell(stored.id, stored.values, pinned, key_of(pinned.environment)))
-        environment = prepared(engine, inputs, [task], progress)
-        if not isinstance(environment, Setback) or (looser := _loosened(lock, environment)) == lock:
+        task = Task(Cell(stored.id, stored.values, pinned, content_hash(pinned.environment)))
+        environment = prepare_environment(engine, inputs, [task], progress)
+        if not isinstance(environment, SetupError) or (looser := _loosened(lock, environment)) == lock:
             return task, environment
         lock = looser
 
@@ -103,7 +103,7 @@ def _pinned(recipe: Recipe, lock: Lock) -> Recipe:
     # What lies beside the compilers in their own prefix, `compilers/name`, follows from them.
     conda = [f"{name} =={at} {lock.conda_builds.get(name, '*')}" for name, at in lock.conda.items() if "/" not in name]
     by_url = tuple(pin for pin in lock.pip_pins if " @ " in pin)
-    named = tuple(item for item in spec.pip.named if name_of(item) not in map(name_of, by_url))
+    named = tuple(item for item in spec.pip.named if canonical_name(item) not in map(canonical_name, by_url))
     constraints = tuple(pin for pin in lock.pip_pins if pin not in by_url)
     return replace(
         recipe,
@@ -122,17 +122,17 @@ def _pinned(recipe: Recipe, lock: Lock) -> Recipe:
     )
 
 
-def _loosened(lock: Lock, setback: Setback) -> Lock:
-    if lock.base and lock.base in setback.summary:
+def _loosened(lock: Lock, error: SetupError) -> Lock:
+    if lock.base and lock.base in error.summary:
         return replace(lock, base=None)
-    if not setback.outcome.measured:
+    if not error.outcome.measured:
         return lock
-    words = set(re.findall(r"[\w.+-]+", setback.summary))
+    words = set(re.findall(r"[\w.+-]+", error.summary))
     without_named = replace(
         lock,
         apt={name: version for name, version in lock.apt.items() if name not in words},
         conda={name: version for name, version in lock.conda.items() if name not in words},
-        pip_pins=[pin for pin in lock.pip_pins if name_of(pin) not in words],
+        pip_pins=[pin for pin in lock.pip_pins if canonical_name(pin) not in words],
     )
     candidates = (without_named, replace(lock, apt={}), replace(lock, conda={}), replace(lock, pip_pins=[]))
     return next((candidate for candidate in candidates if candidate != lock), lock)

@@ -8,29 +8,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.engines.choose import opened
-from envdoctor.engines.making import Supplies
+from envdoctor.engines.build import Resolvers
+from envdoctor.engines.choose import open_engine
 from envdoctor.matrix.model import Cell, Matrix
-from envdoctor.packages.inputs import Inputs
-from envdoctor.results.model import CellResult, Results
-from envdoctor.results.store import Store, locked
+from envdoctor.packages.file_cache import FileCache
+from envdoctor.results.model import Results
+from envdoctor.results.store import Store, open_store
 from envdoctor.runner import full_disk, state
-from envdoctor.runner.describe import describe, embedded_files
 from envdoctor.runner.labels import labels_of
 from envdoctor.runner.measure import Task
+from envdoctor.runner.metadata import create_results, embed_files
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
 from envdoctor.runner.pool import Executor, Pool
-
-
-class Watcher:
-    """Is told how a run goes. This one ignores it."""
-
-    def started(self, name: str, cells: int) -> None: ...
-
-    def activity(self, worker: int, subject: str | None, detail: str) -> None: ...
-
-    def finished(self, cell: CellResult) -> None: ...
+from envdoctor.runner.progress import ProgressListener
 
 
 class Interrupted(KeyboardInterrupt):
@@ -39,16 +30,16 @@ class Interrupted(KeyboardInterrupt):
         self.results = results
 
 
-def run_plan(plan: Plan, options: RunOptions, watcher: Watcher) -> Results:
-    supplies = Supplies.of(options.settings)
+def run_plan(plan: Plan, options: RunOptions, listener: ProgressListener) -> Results:
+    resolvers = Resolvers.of(options.settings)
     site = Path(options.out)
-    with locked(site, plan.matrix.name) as store, full_disk.explained(site):
-        earlier = state.recovered(store)
-        with executor_for(options, supplies, watcher) as executor, _stop_on_signals() as stop:
-            from envdoctor.report.site import write_site  # late, so that the engine starts up meanwhile
+    with open_store(site, plan.matrix.name) as store, full_disk.explain_full_disk(site):
+        earlier = state.recover_results(store)
+        with open_executor(options, resolvers, listener) as executor, _stop_on_signals() as stop:
+            from envdoctor.report.site.write import write_site  # late, so that the engine starts up meanwhile
 
-            results = _measure(plan, options, store, earlier, executor, supplies.inputs, watcher, stop)
-            results = state.concluded(store, results, earlier)
+            results = _measure(plan, options, store, earlier, executor, resolvers.inputs, listener, stop)
+            results = state.finish_run(store, results, earlier)
             if options.keep:
                 store.prune(options.keep)
             write_site(site, site_url=options.site_url, only=plan.matrix.name)
@@ -58,18 +49,18 @@ def run_plan(plan: Plan, options: RunOptions, watcher: Watcher) -> Results:
 
 
 @contextmanager
-def executor_for(options: RunOptions, supplies: Supplies, watcher: Watcher) -> Iterator[Executor]:
+def open_executor(options: RunOptions, resolvers: Resolvers, listener: ProgressListener) -> Iterator[Executor]:
     if options.scheduler:
-        from envdoctor.runner.cluster import connected
+        from envdoctor.runner.dask_cluster import connect_to_cluster
 
-        with connected(options, supplies.inputs) as cluster:
+        with connect_to_cluster(options, resolvers.inputs) as cluster:
             yield cluster
     else:
-        with opened(options.engine, supplies) as engine:
-            yield Pool(engine, supplies.inputs, options.workers, watcher.activity)
+        with open_engine(options.engine, resolvers) as engine:
+            yield Pool(engine, resolvers.inputs, options.workers, listener.activity)
 
 
-def tasks_for(matrix: Matrix, cells: list[Cell], inputs: Inputs, repeat: int | None) -> list[Task]:
+def create_tasks(matrix: Matrix, cells: list[Cell], inputs: FileCache, repeat: int | None) -> list[Task]:
     inputs.add_local(matrix.path.parent, (file for cell in cells for file in cell.recipe.local_files))
     labels = labels_of(matrix)
     return [Task(cell, [labels[pair] for pair in cell.values.items() if pair in labels], repeat) for cell in cells]
@@ -81,33 +72,36 @@ def _measure(
     store: Store,
     earlier: Results | None,
     executor: Executor,
-    inputs: Inputs,
-    watcher: Watcher,
+    inputs: FileCache,
+    listener: ProgressListener,
     stop: threading.Event,
 ) -> Results:
-    judged = state.expecter(plan.matrix, store)
-    kept = {name: judged(cell) for name, cell in state.carried_over(earlier, plan, executor.host).items()}
+    judged = state.make_expectation_checker(plan.matrix, store)
+    kept = {name: judged(cell) for name, cell in state.carry_over(earlier, plan, executor.host).items()}
     unfinished = set(earlier.pending if earlier else ())
     due = [cell for cell in plan.cells if state.is_due(cell, kept.get(cell.id), unfinished, options)]
-    tasks = tasks_for(plan.matrix, due, inputs, options.repeat)
+    tasks = create_tasks(plan.matrix, due, inputs, options.repeat)
     files = earlier.files if earlier else {}
     store.begin(
         replace(
-            describe(plan, executor.host), cells=list(kept.values()), pending=[cell.id for cell in due], files=files
+            create_results(plan, executor.host),
+            cells=list(kept.values()),
+            pending=[cell.id for cell in due],
+            files=files,
         )
     )
-    watcher.started(plan.matrix.name, len(tasks))
+    listener.started(plan.matrix.name, len(tasks))
     for measured in executor.measure(tasks, stop):
         if measured:
             for text in measured.logs.values():
-                full_disk.when_there_is_room(store.add_log, text)
+                full_disk.retry_if_full(store.add_log, text)
             cell = judged(measured.result)
-            full_disk.when_there_is_room(store.add_cell, state.over(kept.get(cell.id), cell))
-            watcher.finished(cell)
-        full_disk.when_there_is_room(store.catch_up)
+            full_disk.retry_if_full(store.add_cell, state.merge_result(kept.get(cell.id), cell))
+            listener.finished(cell)
+        full_disk.retry_if_full(store.catch_up)
     results = store.current()
-    cells = state.in_grid_order(results.cells, results.axes)
-    return replace(results, host=executor.host, cells=cells, files=embedded_files(cells, inputs, files))
+    cells = state.sort_cells(results.cells, results.axes)
+    return replace(results, host=executor.host, cells=cells, files=embed_files(cells, inputs, files))
 
 
 @contextmanager

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envdoctor.disk import text_of
-from envdoctor.interpreter import Interpreter
-from envdoctor.matrix.local_files import entries
-from envdoctor.starter.installed import Installed, Package
+from envdoctor.host.distributions import Installed, InstalledPackage
+from envdoctor.host.interpreter import Interpreter
+from envdoctor.matrix.local_files import walk_files
+from envdoctor.util.fs import decode_text
 
 _QUOTED_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
 _SYNTAX_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
@@ -22,7 +22,7 @@ _SYNTAX_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 class PythonNeeds(Struct):
     files: list[Path]
-    packages: list[Package] = []
+    packages: list[InstalledPackage] = []
     missing: list[str] = []
     is_test: bool = False
 
@@ -39,7 +39,7 @@ def python_needs(script: Path, interpreter: Interpreter) -> PythonNeeds:
             package = None if top in interpreter.standard else installed.provider_of(module)
             if sibling := _sibling(top, script.parent, known=bool(package) or top in interpreter.standard):
                 needs.files.append(sibling)
-                inside = entries(sibling) if sibling.is_dir() else [sibling]
+                inside = walk_files(sibling) if sibling.is_dir() else [sibling]
                 sources += [file for file in inside if file.suffix == ".py" and file.is_file() and file not in sources]
             elif package:
                 needs.packages.append(package)
@@ -64,7 +64,7 @@ def included_files(source: Path) -> list[Path]:
     """A C or C++ file, and its own headers."""
     files = [source]
     for file in files:
-        names = _QUOTED_INCLUDE.findall(text_of(file.read_bytes()))
+        names = _QUOTED_INCLUDE.findall(decode_text(file.read_bytes()))
         paths = [os.path.relpath(file.parent / name, source.parent) for name in names]
         files += [header for header in files_named(paths, source.parent) if header not in files]
     return files
@@ -86,7 +86,7 @@ def _tree_of(source: Path) -> ast.Module:
             return ast.parse(data)
         # It may be written for a newer Python than this one, so take the lines that import.
         statements = []
-        for line in re.findall(r"^[ \t]*((?:import|from) [^\n(]*)", text_of(data), re.MULTILINE):
+        for line in re.findall(r"^[ \t]*((?:import|from) [^\n(]*)", decode_text(data), re.MULTILINE):
             with contextlib.suppress(*_SYNTAX_ERRORS):
                 statements += ast.parse(re.sub(r"import[\s\\]*$", "import *", line)).body
         return ast.Module(statements, [])

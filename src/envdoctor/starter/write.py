@@ -8,17 +8,17 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from envdoctor.disk import text_of
 from envdoctor.errors import EnvdoctorError
-from envdoctor.interpreter import find_interpreter
-from envdoctor.packages import this_machine
-from envdoctor.starter.installed import Package
+from envdoctor.host.distributions import InstalledPackage
+from envdoctor.host.interpreter import find_interpreter
 from envdoctor.starter.script_needs import files_named, included_files, python_needs
+from envdoctor.util.fs import decode_text
+from envdoctor.util.platforms import host_architecture
 
 log = logging.getLogger(__name__)
 
 # Each axis doubles the cells.
-MOST_PACKAGE_AXES = 5
+MAX_PACKAGE_AXES = 5
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
 _AFTERWORD = """
 # Once a failure is understood, record it, and only a change will be unexpected:
@@ -52,7 +52,7 @@ def _matrix_for(script: Path, home: Path, python: str | None) -> list[str]:
     """`home` is the matrix's folder, which its paths start from."""
     if script.suffix == ".c" or script.suffix in _CPP_SUFFIXES:
         return _compiled(script, home)
-    text = text_of(script.read_bytes())
+    text = decode_text(script.read_bytes())
     shebang = re.match(r"#! *(?:\S*/env +(?:-S +)?)?(?:\S*/)?(.+)", text)
     interpreter = shebang[1].strip() if shebang else ""
     if script.suffix == ".py" or interpreter.startswith("python"):
@@ -68,7 +68,7 @@ def _python(script: Path, home: Path, python: str | None) -> list[str]:
         raise EnvdoctorError("No Python 3 was found. Name the repro's own with --python.")
     needs = python_needs(script, interpreter)
     major, minor, micro = interpreter.version.split(".", 2)
-    varied = [package for package in needs.packages if not (package.folder or package.url)][:MOST_PACKAGE_AXES]
+    varied = [package for package in needs.packages if not (package.folder or package.url)][:MAX_PACKAGE_AXES]
     fixed = [_requirement(package, home) for package in needs.packages if package not in varied]
     fixed += ["pytest"] if needs.is_test and "pytest" in needs.missing else []
     lines = [
@@ -93,7 +93,7 @@ def _python(script: Path, home: Path, python: str | None) -> list[str]:
 
 def _compiled(source: Path, home: Path) -> list[str]:
     name, compiler = ("gcc", "$CC") if source.suffix == ".c" else ("gxx", "$CXX")
-    architecture = "aarch64" if this_machine.arch() == "aarch64" else "64"
+    architecture = "aarch64" if host_architecture() == "aarch64" else "64"
     build = f"{compiler} {{{{ opt }}}} -g {_literal(_argument(source))} -o repro -lm -pthread"
     return [
         *_files(included_files(source), source, home),
@@ -132,7 +132,7 @@ def _run(command: str) -> list[str]:
     return ["# Exit 0 means healthy.", f"run: {_template(command)}"]
 
 
-def _requirement(package: Package, home: Path) -> str:
+def _requirement(package: InstalledPackage, home: Path) -> str:
     if package.folder:
         return f"./{os.path.relpath(package.folder, home)}".replace("./../", "../", 1)
     return f"{package.name} @ {package.url}" if package.url else f"{package.name}=={_public(package.version)}"

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from . import isolation, libc
 from .protocol import Reply, Request
-from .scratch import discard, furnish
 from .step import run_step
+from .workdir import create_workdir, remove_scratch
 
 
 def perform(request: Request, scratch: str, progress: Callable[[str], None]) -> Reply:
@@ -15,7 +15,7 @@ def perform(request: Request, scratch: str, progress: Callable[[str], None]) -> 
         if "hosts" in request and not libc.read("/etc/hosts"):
             libc.write("/etc/hosts", request["hosts"])
         env = dict(request["env"])
-        work = furnish(scratch, request.get("files", {}), env, request.get("enclosed"))
+        work = create_workdir(scratch, request.get("files", {}), env, request.get("enclosed"))
         folder = request.get("cwd") or work
         with isolation.entered(
             scratch, offline=request.get("offline", False), protect=request.get("protect", [])
@@ -29,5 +29,5 @@ def perform(request: Request, scratch: str, progress: Callable[[str], None]) -> 
                 if failed and not step.get("optional"):
                     break
     finally:
-        discard(scratch)
+        remove_scratch(scratch)
     return {"steps": steps, "lacks": lacks}

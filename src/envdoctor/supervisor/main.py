@@ -5,9 +5,9 @@ import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from . import family, scratch
+from . import process_tree, workdir
 from .attempt import perform
-from .protocol import Abandoned, Reply, Request
+from .protocol import ClientDisconnected, Reply, Request
 
 
 def serve(*, once: bool) -> NoReturn:
@@ -18,11 +18,11 @@ def serve(*, once: bool) -> NoReturn:
 def _answer_all(once: bool) -> None:
     """Namespaces cannot be left once entered, so each request of many gets a process of its own."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    family.adopt_orphans()
+    process_tree.adopt_orphans()
     # Half a line means that envdoctor was killed as it wrote.
     while (line := sys.stdin.buffer.readline()).endswith(b"\n"):
         request: Request = json.loads(line)
-        folder = scratch.name_in(request["scratch"])
+        folder = workdir.name_in(request["scratch"])
         if once:
             _answer(request, folder)
             return
@@ -32,15 +32,15 @@ def _answer_all(once: bool) -> None:
             finally:
                 os._exit(0)
         if os.waitpid(child, 0)[1]:
-            family.end_all()
-            scratch.discard(folder)
+            process_tree.kill_all()
+            workdir.remove_scratch(folder)
             _send({"error": "the process that watched the repro was killed"})
 
 
 def _answer(request: Request, folder: str) -> None:
     try:
         _send(perform(request, folder, lambda line: _send({"progress": line})))
-    except Abandoned:
+    except ClientDisconnected:
         pass
     except Exception as error:
         _send({"error": str(error) or repr(error)})

@@ -1,7 +1,7 @@
 from typing import Any, TypedDict
 
 # On a busy machine a step may get this many times its timeout.
-MOST_TIMEOUTS = 3
+MAX_TIMEOUTS = 3
 
 
 class Step(TypedDict, total=False):
@@ -39,5 +39,5 @@ class Request(TypedDict, total=False):
 Reply = dict[str, Any]
 
 
-class Abandoned(Exception):
+class ClientDisconnected(Exception):
     """Nobody is waiting for the answer any more."""

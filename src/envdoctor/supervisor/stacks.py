@@ -6,7 +6,7 @@ from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_uint64, c_void_p
 from functools import cache
 from typing import Any
 
-_MOST_FRAMES = 128
+_MAX_FRAMES = 128
 _NEXT, _ENOUGH = 0, 1
 _OnFrame = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 _Address = POINTER(c_uint64)
@@ -61,7 +61,7 @@ def _addresses(dw: ctypes.CDLL, session: int, thread: int) -> list[int]:
         # A return address may already be in the next function.
         addresses.append(address.value if interrupted else address.value - 1)
         visited += 1
-        return _NEXT if visited < _MOST_FRAMES else _ENOUGH
+        return _NEXT if visited < _MAX_FRAMES else _ENOUGH
 
     dw.dwfl_getthread_frames(session, thread, _OnFrame(on_frame), None)
     return addresses

@@ -8,24 +8,24 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NoReturn
 
-from . import family, libc
+from . import libc, process_tree
 from .capture import CHUNK, Output
-from .gauges import INTERVAL, Gauges
-from .protocol import MOST_TIMEOUTS, Abandoned, Reply, Request, Step
+from .monitor import INTERVAL, ResourceMonitor
+from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
 from .tracer import Tracer
 
 _SHELL = ("bash", "-eo", "pipefail", "-c")
-_MOST_EVENTS_AT_ONCE = 256
+_MAX_EVENTS_AT_ONCE = 256
 _NOT_FOUND = 127
 _LEAST_EXTENSION = 0.1
 
 
 def run_step(step: Step, request: Request, folder: str, env: dict[str, str], progress: Callable[[str], None]) -> Reply:
-    family.adopt_orphans()
-    oom_kills = family.oom_kills()
+    process_tree.adopt_orphans()
+    oom_kills = process_tree.oom_kills()
     tracer = Tracer(request.get("libraries"))
     output = Output(step.get("pattern"), progress if step.get("progress") else None)
-    gauges = Gauges([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
+    gauges = ResourceMonitor([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
     wake, waker = os.pipe()
     os.set_blocking(waker, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -42,7 +42,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
                 break
         seconds = time.monotonic() - started
     finally:
-        family.end_all(shell)
+        process_tree.kill_all(shell)
         signal.set_wakeup_fd(-1)
         for descriptor in (wake, waker, gate, opener, *output.writers):
             os.close(descriptor)
@@ -51,7 +51,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
         "exit": ending if isinstance(ending, int) else 128 + signal.SIGKILL,
         "seconds": round(seconds, 3),
         "timed_out": ending == "timeout",
-        "oom_killed": ending == "oom" or ((killed or os.getpid() == 1) and family.oom_kills() > oom_kills),
+        "oom_killed": ending == "oom" or ((killed or os.getpid() == 1) and process_tree.oom_kills() > oom_kills),
         "free_bytes": gauges.least_free,
         "traced": traced,
         "deaths": tracer.deaths,
@@ -88,12 +88,14 @@ def _deadlines(started: float, timeout: float) -> Iterator[float]:
     allowed = timeout
     while True:
         yield started + allowed
-        earlier, allowed = allowed, min(timeout + family.seconds_queued(), MOST_TIMEOUTS * timeout)
+        earlier, allowed = allowed, min(timeout + process_tree.seconds_queued(), MAX_TIMEOUTS * timeout)
         if allowed < earlier + _LEAST_EXTENSION * timeout:
             return
 
 
-def _watch(shell: int, tracer: Tracer, output: Output, wake: int, deadline: float, gauges: Gauges) -> int | str:
+def _watch(
+    shell: int, tracer: Tracer, output: Output, wake: int, deadline: float, gauges: ResourceMonitor
+) -> int | str:
     """The shell's exit code, or the limit that it met."""
     while (now := time.monotonic()) < deadline:
         gauges.read_disks()
@@ -105,7 +107,7 @@ def _watch(shell: int, tracer: Tracer, output: Output, wake: int, deadline: floa
         patience = 0 if more else min(deadline - now, INTERVAL)
         for ready in select.select([0, wake, *output.readers], [], [], patience)[0]:
             if ready == 0:
-                raise Abandoned
+                raise ClientDisconnected
             if ready == wake:
                 os.read(wake, CHUNK)
             else:
@@ -116,9 +118,9 @@ def _watch(shell: int, tracer: Tracer, output: Output, wake: int, deadline: floa
 def _reap(shell: int, tracer: Tracer) -> tuple[int | None, bool]:
     """The shell's exit code if it has one, and whether events are still waiting."""
     code = None
-    for _ in range(_MOST_EVENTS_AT_ONCE):
+    for _ in range(_MAX_EVENTS_AT_ONCE):
         try:
-            pid, status = os.waitpid(-1, os.WNOHANG | family.ALL_CHILDREN)
+            pid, status = os.waitpid(-1, os.WNOHANG | process_tree.ALL_CHILDREN)
         except ChildProcessError:
             pid = 0
         if not pid:

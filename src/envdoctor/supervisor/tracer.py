@@ -12,8 +12,8 @@ _JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _CONTINUE, _SEIZE, _LISTEN = 7, 0x4206, 0x4208
 _FOLLOW_FORKS_AND_THREADS, _DIE_WITH_TRACER = 0x2 | 0x4 | 0x8, 0x100000
 _EVENT_STOP = 128
-_MOST_DEATHS = 1000
-_MOST_STACKS_PER_PROGRAM = 5
+_MAX_DEATHS = 1000
+_MAX_STACKS_PER_PROGRAM = 5
 _COMM_LENGTH = 15
 
 
@@ -60,7 +60,7 @@ class Tracer:
         self._dying[process] = number
         program = _program(process)
         earlier = sum(death.get("program") == program for death in self.deaths)
-        if earlier < _MOST_STACKS_PER_PROGRAM and len(self.deaths) < _MOST_DEATHS:
+        if earlier < _MAX_STACKS_PER_PROGRAM and len(self.deaths) < _MAX_DEATHS:
             self.deaths.append(
                 {"signal": signal.Signals(number).name, "program": program, "frames": self._stack(thread)}
             )

@@ -6,17 +6,17 @@ import docker
 import msgspec
 
 from envdoctor.engines import inventory
-from envdoctor.engines.cache_use import note_use
+from envdoctor.engines.build import BuildContext, Resolvers
+from envdoctor.engines.cache_usage import record_use
 from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.debian import BASES
-from envdoctor.engines.local.processes import Supervisors
-from envdoctor.engines.making import Job, Supplies
-from envdoctor.errors import Setback, Unavailable, Uninstallable
-from envdoctor.locks import lock_for
-from envdoctor.packages import this_machine
+from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.errors import SetupError, Unavailable, Uninstallable
+from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.packages.secrets import redact
+from envdoctor.util.file_lock import lock_path
 
 _SURVEY = f"""
 echo "machine $HOSTTYPE"; echo "libc $(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"
@@ -34,30 +34,30 @@ class Base(msgspec.Struct, frozen=True):
 
 
 class Bases:
-    def __init__(self, client: Client, containers: Containers, supplies: Supplies) -> None:
+    def __init__(self, client: Client, containers: Containers, resolvers: Resolvers) -> None:
         self._client = client
         self._containers = containers
-        self._supplies = supplies
-        self._supervisors = Supervisors()
-        self._found: dict[tuple[str, str], Base | Setback] = {}
+        self._resolvers = resolvers
+        self._supervisors = SupervisorPool()
+        self._found: dict[tuple[str, str], Base | SetupError] = {}
 
-    def get(self, name: str, platform: str, job: Job) -> Base:
+    def get(self, name: str, platform: str, job: BuildContext) -> Base:
         """Looked for once a run."""
-        with lock_for(self._supplies.settings.cache / "bases" / re.sub(r"\W", "-", f"{name}-{platform}")[-200:]):
+        with lock_path(self._resolvers.settings.cache / "bases" / re.sub(r"\W", "-", f"{name}-{platform}")[-200:]):
             if (name, platform) not in self._found:
                 try:
                     self._found[name, platform] = self._find(name, platform, job)
-                except Setback as setback:
-                    self._found[name, platform] = setback
+                except SetupError as error:
+                    self._found[name, platform] = error
         found = self._found[name, platform]
-        if isinstance(found, Setback):
+        if isinstance(found, SetupError):
             raise type(found)(found.summary, found.log)
         return found
 
     def close(self) -> None:
         self._supervisors.close()
 
-    def _find(self, name: str, platform: str, job: Job) -> Base:
+    def _find(self, name: str, platform: str, job: BuildContext) -> Base:
         if name.startswith("sha256:"):
             if not (stored := self._client.image(name)):
                 raise Unavailable(f"base {name} is not on this engine")
@@ -70,7 +70,7 @@ class Bases:
             return self._survey(name, self._made_locally(suite, platform, trouble, job), made_locally=True)
         raise trouble or Unavailable(f"base {name} has no image for {platform}")
 
-    def _made_locally(self, suite: str, platform: str, trouble: Unavailable, job: Job) -> str:
+    def _made_locally(self, suite: str, platform: str, trouble: Unavailable, job: BuildContext) -> str:
         architecture = platform.partition("/")[2]
         tag = f"debian-{suite}-{architecture}"
         if not self._present(f"{BASES}:{tag}", platform) and debian.can_bootstrap():
@@ -78,17 +78,17 @@ class Bases:
             debian.bootstrap(self._client, self._supervisors, suite, architecture, tag, job)
         if not (image := self._present(f"{BASES}:{tag}", platform)):
             raise Unavailable(f"{trouble.summary}; with mmdebstrap installed, envdoctor would make it locally")
-        note_use(self._supplies.settings.cache, tag)
+        record_use(self._resolvers.settings.cache, tag)
         return image
 
     def _present(self, name: str, platform: str) -> str | None:
         image = self._client.image(name)
         return str(image["Id"]) if image and f"{image['Os']}/{image['Architecture']}" == platform else None
 
-    def _pull(self, name: str, platform: str, job: Job) -> Setback | None:
+    def _pull(self, name: str, platform: str, job: BuildContext) -> SetupError | None:
         """A tag moves, so it is pulled again once an hour."""
         short = name.removeprefix("docker.io/").removeprefix("library/")
-        if self._supplies.settings.no_download:
+        if self._resolvers.settings.no_download:
             return Unavailable(f"base {short} is not on this engine, and downloads are turned off")
 
         def pull() -> bool:
@@ -105,9 +105,9 @@ class Bases:
 
         try:
             present = self._present(short, platform) or self._present(name, platform)
-            self._supplies.answers.ask(("pull", name, platform), bool, pull) if present else pull()
-        except Setback as setback:
-            return setback
+            self._resolvers.answers.get_or_compute(("pull", name, platform), bool, pull) if present else pull()
+        except SetupError as error:
+            return error
         return None
 
     def _survey(self, name: str, image: str, made_locally: bool) -> Base:
@@ -120,7 +120,7 @@ class Bases:
             except docker.errors.APIError as error:
                 if "bash" not in str(error.explanation):
                     raise
-                raise Setback(f"base {name} has no bash, which runs every recipe; choose another base") from None
+                raise SetupError(f"base {name} has no bash, which runs every recipe; choose another base") from None
             machine, glibc = (
                 re.search(r"^machine (\S+)", text, re.M),
                 re.search(r"(?i)^libc .*(?:glibc|gnu libc).* (2\.\d+)$", text, re.M),
@@ -128,12 +128,12 @@ class Bases:
             if not machine:
                 raise Unavailable(f"this engine cannot run base {name}; another platform needs emulation", text)
             if not glibc:
-                raise Setback(f"base {name} has no glibc, which conda-forge's programs need; choose another base")
+                raise SetupError(f"base {name} has no glibc, which conda-forge's programs need; choose another base")
             return Base(
-                image, machine[1], glibc[1], this_machine.cpu_flags(text), inventory.debian_packages(text), made_locally
+                image, machine[1], glibc[1], read_cpu_flags(text), inventory.debian_packages(text), made_locally
             )
 
-        return self._supplies.answers.ask(("base", image), Base, survey, forever=True)
+        return self._resolvers.answers.get_or_compute(("base", image), Base, survey, forever=True)
 
 
 def _qualified(name: str) -> str:

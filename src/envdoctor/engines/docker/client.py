@@ -10,9 +10,9 @@ import docker
 import requests
 import urllib3
 
-from envdoctor.errors import Setback, Unavailable
-from envdoctor.packages.network import why_unreachable
-from envdoctor.packages.outages import setback_from
+from envdoctor.errors import SetupError, Unavailable
+from envdoctor.packages.network import root_cause
+from envdoctor.packages.outages import classify_failure
 
 _ANSWER_SECONDS = 10
 _WORK_SECONDS = 3600
@@ -35,7 +35,7 @@ class Client:
         try:
             self.version: dict[str, Any] = self.api.version()
         except (*_ENGINE_ERRORS, OSError, ImportError, ValueError) as error:
-            raise Unavailable(why_unreachable(error)) from None
+            raise Unavailable(root_cause(error)) from None
 
     @property
     def api(self) -> docker.APIClient:
@@ -78,7 +78,7 @@ def engine_errors() -> Iterator[None]:
     try:
         yield
     except docker.errors.APIError as error:
-        raise setback_from(str(error.explanation), Setback(f"the engine refused: {error.explanation}")) from None
+        raise classify_failure(str(error.explanation), SetupError(f"the engine refused: {error.explanation}")) from None
     except _ENGINE_ERRORS as error:
         # An error and not an outage, or a run whose engine died after its first cell would exit 0.
-        raise Setback(f"the container engine stopped answering: {why_unreachable(error)}") from None
+        raise SetupError(f"the container engine stopped answering: {root_cause(error)}") from None

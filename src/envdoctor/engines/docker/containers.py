@@ -14,13 +14,13 @@ from typing import IO, Any
 import docker
 from docker.utils.socket import STDOUT, frames_iter
 
-from envdoctor.disk import key_of
-from envdoctor.engines.conversation import NoAnswer, converse
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.protocol import Progress
-from envdoctor.errors import Setback
-from envdoctor.evidence.observed import Observed
-from envdoctor.supervisor.protocol import MOST_TIMEOUTS, Request
+from envdoctor.engines.supervisor_client import NoReplyError, send_request
+from envdoctor.errors import SetupError
+from envdoctor.evidence.model import StepResult
+from envdoctor.supervisor.protocol import MAX_TIMEOUTS, Request
+from envdoctor.util.fs import content_hash
 
 OWNER = "envdoctor.owner"
 _GRACE_SECONDS = 120
@@ -81,18 +81,20 @@ class Containers:
             attached.close()
             stream.close()
 
-    def ask(self, container: str, request: Request, progress: Progress | None = None) -> list[Observed]:
+    def ask(self, container: str, request: Request, progress: Progress | None = None) -> list[StepResult]:
         """The supervisor keeps the deadlines; the timer here is for an engine that hangs."""
         complaints = bytearray()
         with self.started(container) as stream:
-            seconds = MOST_TIMEOUTS * sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
+            seconds = MAX_TIMEOUTS * sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
             timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), _hang_up, [stream])
             timer.daemon = True
             timer.start()
             try:
-                return converse(request, stream.sendall, _lines(stream, complaints), progress)[0]
-            except NoAnswer:
-                raise NoAnswer("the container ended without an answer", complaints.decode(errors="replace")) from None
+                return send_request(request, stream.sendall, _lines(stream, complaints), progress)[0]
+            except NoReplyError:
+                raise NoReplyError(
+                    "the container ended without an answer", complaints.decode(errors="replace")
+                ) from None
             finally:
                 timer.cancel()
 
@@ -115,7 +117,7 @@ class Containers:
     def close(self) -> None:
         self._closed = True
         deadline = time.monotonic() + 30
-        with suppress(Setback), engine_errors():
+        with suppress(SetupError), engine_errors():
             self._client.hurry()
             own = {"label": f"{OWNER}={self._owner}"}
             while (left := self._client.api.containers(all=True, filters=own)) and time.monotonic() < deadline:
@@ -125,10 +127,10 @@ class Containers:
 
     def _require_open(self) -> None:
         if self._closed:
-            raise Setback("the run was stopped")
+            raise SetupError("the run was stopped")
 
     def _remove(self, container: str) -> None:
-        with suppress(Setback), engine_errors(), suppress(docker.errors.NotFound):
+        with suppress(SetupError), engine_errors(), suppress(docker.errors.NotFound):
             self._client.api.remove_container(container, v=True, force=True)
 
 
@@ -167,7 +169,7 @@ def _hang_up(stream: Any) -> None:
 def _machine() -> str:
     """Process ids mean something only within one namespace of one machine."""
     namespace = Path("/proc/self/ns/pid")
-    return key_of(socket.gethostname(), str(namespace.readlink()) if namespace.exists() else "")[:12]
+    return content_hash(socket.gethostname(), str(namespace.readlink()) if namespace.exists() else "")[:12]
 
 
 def _alive(pid: int) -> bool:

@@ -7,13 +7,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from envdoctor.engines.docker import apt_settings
+from envdoctor.engines.build import BuildContext
 from envdoctor.engines.docker.client import Client
-from envdoctor.engines.local.processes import Supervisors
-from envdoctor.engines.making import Job
-from envdoctor.errors import Setback, Unavailable
-from envdoctor.evidence.output import first_error
-from envdoctor.packages.outages import setback_from
+from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.errors import SetupError, Unavailable
+from envdoctor.evidence.error_search import first_error
+from envdoctor.packages.apt import settings as apt_settings
+from envdoctor.packages.outages import classify_failure
 from envdoctor.supervisor.protocol import Request
 
 BASES = "localhost/envdoctor/base"
@@ -30,7 +30,9 @@ def can_bootstrap() -> bool:
     return bool(shutil.which("mmdebstrap"))
 
 
-def bootstrap(client: Client, supervisors: Supervisors, suite: str, architecture: str, tag: str, job: Job) -> None:
+def bootstrap(
+    client: Client, supervisors: SupervisorPool, suite: str, architecture: str, tag: str, job: BuildContext
+) -> None:
     with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
         Path(folder).chmod(0o755)
         archive = str(Path(folder, "base.tar"))
@@ -44,8 +46,8 @@ def bootstrap(client: Client, supervisors: Supervisors, suite: str, architecture
         )
         [observed], _ = supervisors.ask(request)
         if job.spend(observed).exit:
-            raise setback_from(observed.output, Unavailable(f"mmdebstrap {suite}: {first_error(observed.output)}"))
+            raise classify_failure(observed.output, Unavailable(f"mmdebstrap {suite}: {first_error(observed.output)}"))
         # Podman ignores a tag that is given apart from the repository.
         said = client.api.import_image_from_file(archive, f"{BASES}:{tag}", changes=['CMD ["bash"]'])
     if not client.image(f"{BASES}:{tag}"):
-        raise setback_from(said, Setback(f"the engine did not take in Debian {suite}"))
+        raise classify_failure(said, SetupError(f"the engine did not take in Debian {suite}"))

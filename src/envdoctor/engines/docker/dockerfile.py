@@ -10,7 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from msgspec import Struct
 
-from envdoctor.packages.pip import Command
+from envdoctor.packages.command import InstallCommand
 from envdoctor.settings import shipped
 
 CONDA = "/opt/conda"
@@ -26,7 +26,7 @@ class Layer(Struct, frozen=True):
 
     title: str
     text: str
-    command: Command
+    command: InstallCommand
     identity: object = None
     files: Files = lambda: nullcontext({})
     # Written by the user: it runs as the image's user, and COPY has Docker's own meaning.

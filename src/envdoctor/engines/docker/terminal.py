@@ -18,7 +18,7 @@ from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 
 
-def present() -> bool:
+def is_interactive() -> bool:
     return os.isatty(0) and os.isatty(1)
 
 
@@ -31,14 +31,14 @@ def command(files: dict[str, str], words: Sequence[str]) -> list[str]:
     return ["bash", "-ec", f'export HOME=$(mktemp -d); cd "$(mktemp -d)"; {copies}"$@"; exit', "bash", *words]
 
 
-def attend(client: Client, containers: Containers, container: str) -> int:
+def attach(client: Client, containers: Containers, container: str) -> int:
     with containers.started(container) as stream, _raw_terminal():
-        if present():
+        if is_interactive():
             size = os.get_terminal_size()
             with suppress(docker.errors.APIError):
                 client.api.resize(container, size.lines, size.columns)
         threading.Thread(target=_forward_input, args=[stream], daemon=True).start()
-        for channel, data in frames_iter(stream, tty=present()):
+        for channel, data in frames_iter(stream, tty=is_interactive()):
             output = sys.stdout.buffer if channel == STDOUT else sys.stderr.buffer
             output.write(data)
             output.flush()
@@ -54,7 +54,7 @@ def _forward_input(stream: Any) -> None:
 
 @contextmanager
 def _raw_terminal() -> Iterator[None]:
-    if not present():
+    if not is_interactive():
         yield
         return
     saved = termios.tcgetattr(0)

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from envdoctor.disk import remove, write_whole
-from envdoctor.engines.cache_use import note_use
-from envdoctor.errors import Setback
-from envdoctor.locks import lock_for
+from envdoctor.engines.cache_usage import record_use
+from envdoctor.errors import SetupError
+from envdoctor.util.file_lock import lock_path
+from envdoctor.util.fs import atomic_write, remove
 
 MARKER = ".complete"
 
 
-def built(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
+def get_or_build(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
     folder = cache / "environments" / key
     if not (folder / MARKER).exists():
-        with lock_for(folder):
+        with lock_path(folder):
             if not (folder / MARKER).exists():
                 remove(folder)
                 folder.mkdir()
@@ -25,20 +25,20 @@ def built(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
                 except BaseException:
                     remove(folder)
                     raise
-                write_whole(folder / MARKER, b"")
-    note_use(cache, key)
+                atomic_write(folder / MARKER, b"")
+    record_use(cache, key)
     return folder
 
 
 @contextmanager
-def watched(folder: Path, rebuild: Callable[[], object]) -> Iterator[None]:
+def rebuild_if_modified(folder: Path, rebuild: Callable[[], object]) -> Iterator[None]:
     """Users take turns. The marker is away meanwhile, so a folder that is changed, or left in doubt, is rebuilt."""
-    with lock_for(folder.with_suffix(".turn")):
+    with lock_path(folder.with_suffix(".turn")):
         if not (folder / MARKER).exists():
             rebuild()
-        with lock_for(folder):
+        with lock_path(folder):
             if not (folder / MARKER).exists():
-                raise Setback("a repro changed its environment, and the same one cannot be made again")
+                raise SetupError("a repro changed its environment, and the same one cannot be made again")
             (folder / MARKER).unlink()
             before = _fingerprint(folder)
             yield

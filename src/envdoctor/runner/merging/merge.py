@@ -9,17 +9,17 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.analysis.explain import explain
+from envdoctor.analysis.analyze import analyze
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
-from envdoctor.report.plain_text import counted
-from envdoctor.report.site import write_site
+from envdoctor.report.site.write import write_site
 from envdoctor.results.document import run_files
 from envdoctor.results.model import CellResult, Results
-from envdoctor.results.store import Store, latest, locked
+from envdoctor.results.store import Store, open_store, read_latest
 from envdoctor.runner import state
-from envdoctor.runner.merging.joining import fresh_cells, joined
+from envdoctor.runner.merging.join import fresh_cells, join_parts
 from envdoctor.runner.merging.parts import Part, only_carried_along, parts_in, shard_gaps, without_leftovers
+from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def merge(
         log.info("%s: the parts hold nothing new.", name)
     matrices, cells = [], []
     with ExitStack() as locks:
-        stores = {name: locks.enter_context(locked(site, name)) for name in news or groups}
+        stores = {name: locks.enter_context(open_store(site, name)) for name in news or groups}
         for name, parts in (news or groups).items():
             one = _merge_matrix(parts, stores[name])
             matrices += one.matrices
@@ -75,7 +75,7 @@ def _by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
     groups = defaultdict(list)
     for part in parts:
         if part.matrix not in owners:
-            there = latest(site / part.matrix)
+            there = read_latest(site / part.matrix)
             owners[part.matrix] = (Part(there, site) if there else part).platform
         try:
             name = folder_name(
@@ -90,20 +90,20 @@ def _by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
 def _merge_matrix(parts: list[Part], store: Store) -> Merged:
     if not run_files(store.folder):
         store.adopt_history(parts[-1].folder, before=parts[0].results.started)
-    stored = state.recovered(store)
+    stored = state.recover_results(store)
     parts = without_leftovers(parts, stored)
-    results = replace(joined(parts, stored, store), name=store.folder.name)
+    results = replace(join_parts(parts, stored, store), name=store.folder.name)
     # Merging the same parts again must not bury their changes under a run in which nothing changed.
     if (
         stored
         and stored.finished
-        and explain(replace(results, finished=stored.finished, changes=stored.changes)) == stored
+        and analyze(replace(results, finished=stored.finished, changes=stored.changes)) == stored
     ):
         results = stored
     else:
-        results = state.concluded(store, results, stored)
+        results = state.finish_run(store, results, stored)
     gaps = shard_gaps(parts)
     if results.pending:
-        gaps.append(f"Not run: {counted(len(results.pending), 'cell')}. `matrix run --resume` runs what is missing.")
+        gaps.append(f"Not run: {pluralize(len(results.pending), 'cell')}. `matrix run --resume` runs what is missing.")
     about = fresh_cells(parts).union(*(part.results.shard.grid for part in parts if part.results.shard))
     return Merged([results], [[cell for cell in results.cells if cell.id in about or not about]], gaps)

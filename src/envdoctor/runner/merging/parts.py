@@ -7,17 +7,17 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envdoctor import clock
 from envdoctor.errors import EnvdoctorError
 from envdoctor.results.document import RESULTS_FILE, matrix_folders, read_results, run_files
 from envdoctor.results.model import Results
-from envdoctor.results.store import latest
+from envdoctor.results.store import read_latest
+from envdoctor.util import clock
 
 log = logging.getLogger(__name__)
 
 # Longer than the wait before a failed shard is tried again, and shorter than that between two nights.
 _ONE_SITTING = timedelta(hours=12)
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 class Part(Struct, frozen=True):
@@ -36,7 +36,7 @@ class Part(Struct, frozen=True):
 def parts_in(source: Path) -> list[Part]:
     """`source` is a site's root, or one matrix's folder."""
     folders = [source] if (source / RESULTS_FILE).is_file() else matrix_folders(source)
-    return [Part(latest(folder) or read_results(folder), folder) for folder in folders]
+    return [Part(read_latest(folder) or read_results(folder), folder) for folder in folders]
 
 
 def only_carried_along(part: Part, target: Path) -> bool:
@@ -55,7 +55,7 @@ def without_leftovers(parts: list[Part], stored: Results | None) -> list[Part]:
         return parts
     newest = parts[-1]
     try:
-        tonight = clock.stamp(datetime.fromisoformat(newest.results.started) - _ONE_SITTING)
+        tonight = clock.format_timestamp(datetime.fromisoformat(newest.results.started) - _ONE_SITTING)
     except (ValueError, OverflowError):
         raise EnvdoctorError(f"{newest.folder} is damaged: no run started at {newest.results.started}.") from None
     current = []
@@ -75,9 +75,9 @@ def shard_gaps(parts: list[Part]) -> list[str]:
         return []
     count = shards[-1].count
     present = {shard.index for shard in shards if shard.count == count}
-    missing = list(islice((index for index in range(1, count + 1) if index not in present), _MOST_NAMED + 1))
-    gaps = [f"Shard {index}/{count} is missing." for index in missing[:_MOST_NAMED]]
-    if missing[_MOST_NAMED:]:
+    missing = list(islice((index for index in range(1, count + 1) if index not in present), _MAX_NAMED + 1))
+    gaps = [f"Shard {index}/{count} is missing." for index in missing[:_MAX_NAMED]]
+    if missing[_MAX_NAMED:]:
         gaps.append("So are more shards.")
     if any(shard.grid != shards[-1].grid for shard in shards):
         gaps.append("The shards had different cells. Give each the same matrix and the same --discovered.")

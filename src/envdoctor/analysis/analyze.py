@@ -1,0 +1,21 @@
+from msgspec import structs
+
+from envdoctor.analysis.findings import compute_findings
+from envdoctor.analysis.fixes import compute_fixes
+from envdoctor.analysis.grid import Grid
+from envdoctor.analysis.missing_stacks import infer_signatures
+from envdoctor.results.model import Results
+from envdoctor.util.garbage_collector import pause_gc
+
+
+@pause_gc()
+def analyze(results: Results) -> Results:
+    """The results with their findings, and each failing cell's fixes, worked out afresh."""
+    grid = Grid(results)
+    if adopted := infer_signatures(grid):
+        cells = [structs.replace(cell, signature=adopted.get(cell.id, cell.signature)) for cell in results.cells]
+        results = structs.replace(results, cells=cells)
+        grid = Grid(results)
+    fixes = compute_fixes(grid)
+    cells = [structs.replace(cell, fixes=fixes.get(cell.id, [])) for cell in results.cells]
+    return structs.replace(results, cells=cells, findings=compute_findings(grid, results.expectations))

@@ -1,0 +1,1 @@
+"""Patterns that find versions, errors and stacks in pasted text."""

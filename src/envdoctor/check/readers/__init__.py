@@ -1,0 +1,1 @@
+"""Read a user's configuration from this machine or from pasted text."""

@@ -1,0 +1,1 @@
+"""Compare a user's configuration with the measured cells."""

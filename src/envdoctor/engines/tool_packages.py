@@ -1,0 +1,25 @@
+"""The conda-forge packages that envdoctor itself needs beside an environment."""
+
+from envdoctor.engines.build import Resolvers
+from envdoctor.packages.conda.installer import CondaPackage
+from envdoctor.packages.conda.target import CondaTarget
+
+# conda-forge builds strace without stack traces, which is why the supervisor traces by itself and unwinds with libdw.
+_STACK_READERS = {"elfutils", "libstdcxx", "libgcc", "libzlib", "zstd", "liblzma", "bzip2"}
+_IN_CONTAINERS = {"python", "libpython", "libffi", "uv"}
+OLDEST_GLIBC = "2.17"
+
+
+def stack_readers(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    return _only(resolvers, subdir, ["elfutils", "libstdcxx"], _STACK_READERS)
+
+
+def container_tools(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    specs = ["elfutils", "libstdcxx", "python=3.12", "uv>=0.12.21,<0.14"]
+    return _only(resolvers, subdir, specs, _STACK_READERS | _IN_CONTAINERS)
+
+
+def _only(resolvers: Resolvers, subdir: str, specs: list[str], needed: set[str]) -> list[CondaPackage]:
+    """Most of their dependencies serve parts that are never loaded, such as a debuginfo server and Tk."""
+    solved = resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), specs, forever=True)
+    return [package for package in solved if package.name in needed]

@@ -1,0 +1,1 @@
+"""Turn axes, `exclude` and `include` into a list of cells."""

@@ -1,0 +1,1 @@
+"""Read a matrix file's YAML, and check the type of each key."""

@@ -1,0 +1,1 @@
+"""Render the templates of a cell's keys into its recipe."""

@@ -1,0 +1,1 @@
+"""Debian packages, installed with apt."""

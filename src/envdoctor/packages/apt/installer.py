@@ -1,0 +1,68 @@
+"""Debian packages, resolved and installed inside the base."""
+
+import re
+import shlex
+from collections.abc import Sequence
+
+from envdoctor.errors import SetupError, Uninstallable
+from envdoctor.evidence.error_search import first_error
+from envdoctor.packages.apt import settings as apt_settings
+from envdoctor.packages.command import InstallCommand
+from envdoctor.packages.outages import classify_failure
+
+# Lists and archives stay in the cache volume, so each is fetched once for a base and none ends up in an image.
+_PRELUDE = """\
+mkdir -p "$APT_CACHE"/{lists,archives}/partial
+printf %s "$APT_LOGINS" > "$TMPDIR/auth.conf"
+mkdir "$TMPDIR/sources"
+for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do
+  if [ -f "$file" ]; then sed -E "$APT_MIRRORS" "$file" > "$TMPDIR/sources/${file##*/}"; fi
+done
+apt-get() {
+  [[ $1 = update && $APT_LISTS_ARE_FRESH ]] && compgen -G "$APT_CACHE/lists/*Packages*" >/dev/null && return
+  command apt-get -o Dir::State::lists="$APT_CACHE/lists" -o Dir::Cache::archives="$APT_CACHE/archives" \\
+    -o Dir::Cache::pkgcache="$APT_CACHE/pkgcache.bin" -o Dir::Cache::srcpkgcache="$APT_CACHE/srcpkgcache.bin" \\
+    -o Dir::Etc::sourcelist=/dev/null -o Dir::Etc::sourceparts="$TMPDIR/sources" \\
+    -o Dir::Etc::netrc="$TMPDIR/auth.conf" -o Acquire::https::CaInfo="$SSL_CERT_FILE" -o Acquire::Languages=none \\
+    -o APT::Update::Error-Mode=any -o APT::Sandbox::User=root -o Dpkg::Use-Pty=0 \\
+    -o Dpkg::Options::=--force-unsafe-io "$@"
+}
+"""
+_INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"
+
+
+def simulation(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
+    script = 'apt-get update 2>&1 | tee "$TMPDIR/update"\n! grep -q "Failed to fetch" "$TMPDIR/update" || exit 1\n'
+    return _command(f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, mirrors, fresh=False)
+
+
+def pins_in(simulated: str) -> list[str]:
+    return sorted(
+        f"{name}={version}" for name, version in re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", simulated, re.M)
+    )
+
+
+def installation(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
+    return _command(f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, fresh=True)
+
+
+def _command(script: str, cache_folder: str, mirrors: str, *, fresh: bool) -> InstallCommand:
+    variables = {
+        **apt_settings.proxy_variables(),
+        "APT_CACHE": cache_folder,
+        "APT_MIRRORS": mirrors,
+        "APT_LOGINS": apt_settings.logins(),
+        "APT_LISTS_ARE_FRESH": "1" if fresh else "",
+        "LC_ALL": "C",
+    }
+    return InstallCommand(script, _explain, {}, variables, _PRELUDE)
+
+
+def _explain(output: str) -> SetupError:
+    if "apt-get: command not found" in output:
+        return SetupError("this base has no apt-get, so the apt key cannot be used with it", output)
+    reason = re.search(r"^ \S+ : (?:Depends|Conflicts|Breaks): .*", output, re.M) or re.search(
+        r"(?<=^E: ).*", output, re.M
+    )
+    kind = SetupError if "Could not get lock" in output else Uninstallable
+    return classify_failure(output, kind(f"apt: {reason[0].strip() if reason else first_error(output)}"))

@@ -1,0 +1,18 @@
+"""A shell command that resolves or installs packages inside an environment."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from envdoctor.errors import SetupError
+from envdoctor.matrix.recipe import FileRef
+
+
+class InstallCommand(Struct, frozen=True):
+    """`script` stands alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings."""
+
+    script: str
+    explain: Callable[[str], SetupError]
+    files: dict[str, FileRef]
+    variables: dict[str, str]
+    prelude: str = ""

@@ -1,0 +1,1 @@
+"""conda-forge packages, installed with py-rattler."""

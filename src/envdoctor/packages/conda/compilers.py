@@ -1,0 +1,37 @@
+"""Compilers in a prefix of their own, inside the environment's.
+
+An old compiler pins a linker and a runtime that a current Python's package rules out, though the two work together.
+"""
+
+import re
+from pathlib import Path
+
+from envdoctor.util.fs import atomic_write
+
+FOLDER = "compilers"
+_TOOLCHAIN = re.compile(
+    r"(?:(?:gcc|gxx|gfortran|clang|clangxx|binutils|sysroot|kernel-headers|lib(?:gcc|stdcxx)-devel)(?:_impl)?"
+    r"(?:_linux-\w+)?|(?:c|cxx|fortran)-compiler|compilers)(?![\w.-])"
+)
+# The compilers link against their own runtime, and the program then runs on the newer one where there are two.
+# Their C library is older than the one that the outer prefix's libraries will find, hence the last flag.
+_ACTIVATION = f"""\
+outer=$CONDA_PREFIX
+CONDA_PREFIX=$outer/{FOLDER}
+PATH=$CONDA_PREFIX/bin:$PATH
+for inner in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$inner" ] && . "$inner"; done
+CONDA_PREFIX=$outer
+for flags in CPPFLAGS CFLAGS CXXFLAGS FFLAGS; do
+  [ "${{!flags}}" ] && export "$flags=${{!flags}} -isystem $outer/include"
+done
+export LDFLAGS="-Wl,-rpath,$outer/lib $LDFLAGS -Wl,-rpath-link,$outer/lib -L$outer/lib -Wl,--allow-shlib-undefined"
+"""
+
+
+def is_toolchain(spec: str) -> bool:
+    return bool(_TOOLCHAIN.match(spec))
+
+
+def activate_with(prefix: Path) -> None:
+    """Whatever activates the prefix then activates its compilers too."""
+    atomic_write(prefix / "etc" / "conda" / "activate.d" / f"{FOLDER}.sh", _ACTIVATION)

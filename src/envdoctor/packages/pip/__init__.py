@@ -1,0 +1,1 @@
+"""pip packages, installed with uv."""

@@ -1,0 +1,1 @@
+"""Results for a terminal, as JUnit XML and as Markdown."""

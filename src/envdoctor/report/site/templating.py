@@ -1,0 +1,86 @@
+"""Jinja, set up so that every value is shown as text."""
+
+import contextlib
+import re
+from functools import cache
+from pathlib import Path
+from urllib.parse import quote
+
+import msgspec
+from jinja2 import Environment, FileSystemBytecodeCache, FileSystemLoader, StrictUndefined
+from jinja2.bccache import Bucket
+from markupsafe import Markup
+
+from envdoctor import check
+from envdoctor.report.views import wording
+from envdoctor.report.views.status import STALE_AFTER_DAYS, is_stale
+from envdoctor.settings import Settings
+from envdoctor.util.text import pluralize, strip_control_codes
+
+_HERE = Path(__file__).parent
+
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling takes longer than writing a small site. A cache that is damaged or read-only only costs that time."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+def _static(*patterns: str) -> Markup:
+    """Styles and scripts go inside each page, so that a matrix's folder works wherever it is copied."""
+    return _inline([path for pattern in patterns for path in sorted((_HERE / "static").glob(pattern))])
+
+
+def _check_scripts() -> Markup:
+    """Return the scripts with which the page does the work of `envdoctor check`."""
+    return _inline(sorted(Path(check.__file__).with_name("browser").glob("*.js")))
+
+
+def _inline(paths: list[Path]) -> Markup:
+    text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
+    return Markup(re.sub(r"(?i)<(?=/script|!--)", r"\\x3c", text))
+
+
+def _json(value: object) -> Markup:
+    return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
+
+
+def _as_text(value: object) -> object:
+    return strip_control_codes(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        bytecode_cache=_CompiledTemplates(str(Settings.from_environment().cache / "templates")),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.globals.update(static=_static, check_scripts=_check_scripts, STALE_AFTER_DAYS=STALE_AFTER_DAYS)
+    environment.tests["stale"] = is_stale
+    environment.filters.update(
+        configuration=wording.configuration,
+        counted=pluralize,
+        json=_json,
+        moment=wording.format_time,
+        quoted=lambda text: quote(text, safe=""),
+        some_of=wording.join_limited,
+        web_link=wording.web_link,
+    )
+    return environment

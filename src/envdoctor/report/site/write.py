@@ -1,0 +1,67 @@
+"""The whole site, made from stored results alone."""
+
+import logging
+from pathlib import Path
+
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.local_files import SITE_MARKER
+from envdoctor.report.site.badge import badge
+from envdoctor.report.site.feed import feed
+from envdoctor.report.site.index_entry import IndexEntry, read_index_entry, state_of, write_index_entry
+from envdoctor.report.site.page import PAGE_FILE, write_page
+from envdoctor.report.site.templating import render
+from envdoctor.report.site_url import read_site_url, save_site_url
+from envdoctor.report.views.history import read_history
+from envdoctor.report.views.status import compute_status
+from envdoctor.results.document import matrix_folders, read_results
+from envdoctor.results.site_listing import write_listing
+from envdoctor.util.file_lock import file_lock
+from envdoctor.util.fs import atomic_write
+
+log = logging.getLogger(__name__)
+
+_LOCK_FILE = ".site.lock"
+
+
+def write_site(root: Path, *, site_url: str | None = None, only: str | None = None) -> list[str]:
+    """With `only`, other matrices' pages are left alone unless they are behind their results.
+
+    Returns why each matrix that cannot be read was left untouched.
+    """
+    try:
+        # Whoever writes last has then read every other writer's results.
+        with file_lock(root / _LOCK_FILE):
+            return _write(root, site_url, only)
+    except OSError as error:
+        raise EnvdoctorError(f"Cannot write the report at {error.filename or root}: {error.strerror}.") from None
+
+
+def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
+    for marker in (SITE_MARKER, ".nojekyll"):
+        if not (root / marker).exists():
+            atomic_write(root / marker, "")
+    if site_url:
+        save_site_url(root, site_url)
+    digests, unreadable = [], {}
+    for folder in matrix_folders(root):
+        try:
+            kept = read_index_entry(folder) if only not in (None, folder.name) else None
+            digests.append(kept or _write_matrix(folder))
+        except EnvdoctorError as error:
+            log.warning("%s Its page is left as it was.", str(error).rstrip(".") + ".")
+            unreadable[folder.name] = str(error)
+    write_listing(root)
+    entries = [entry for digest in digests for entry in digest.entries]
+    atomic_write(root / "feed.xml", feed(entries, read_site_url(root)))
+    atomic_write(root / PAGE_FILE, render("index.html", digests=digests, unreadable=list(unreadable)))
+    return list(unreadable.values())
+
+
+def _write_matrix(folder: Path) -> IndexEntry:
+    made_from = state_of(folder)
+    results = read_results(folder)
+    verdict = compute_status(results)
+    history = read_history(folder, results)
+    write_page(folder, results, verdict, history)
+    atomic_write(folder / "badge.svg", badge(verdict))
+    return write_index_entry(folder, made_from, results, verdict, history)

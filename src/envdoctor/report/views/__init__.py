@@ -1,0 +1,1 @@
+"""Results arranged for display, shared by the site and the other formats."""

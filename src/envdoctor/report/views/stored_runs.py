@@ -1,0 +1,59 @@
+"""The files under runs/, one at a time, and only the fields that history needs."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from envdoctor.matrix.model import Values
+from envdoctor.outcome import Outcome
+from envdoctor.results.document import run_files
+from envdoctor.results.model import FORMAT, Change, Timestamp
+
+log = logging.getLogger(__name__)
+
+
+class StoredCell(Struct, frozen=True, gc=False):
+    id: str
+    values: Values
+    measured: Timestamp
+    outcome: Outcome
+    expected: bool = True
+    signal: str | None = None
+    signature: str | None = None
+    flaky: bool = False
+    outdated: bool = False
+
+
+class _Value(Struct, frozen=True):
+    group: str | None = None
+
+
+class _Axis(Struct, frozen=True):
+    values: dict[str, _Value] = {}
+
+
+class StoredRun(Struct, frozen=True):
+    format: int
+    started: Timestamp
+    axes: dict[str, list[str]]
+    cells: list[StoredCell]
+    finished: Timestamp | None = None
+    axis_info: dict[str, _Axis] = {}
+    excluded: list[dict[str, list[str]]] = []
+    changes: list[Change] = []
+
+
+def stored_runs(folder: Path) -> Iterator[tuple[str, StoredRun]]:
+    """Each run's name and content, oldest first."""
+    for path in run_files(folder):
+        try:
+            run = msgspec.json.decode(path.read_bytes(), type=StoredRun)
+            if run.format > FORMAT:
+                raise ValueError(f"it has format {run.format}, and this envdoctor reads up to {FORMAT}")
+        except (OSError, ValueError, RecursionError) as error:
+            log.warning("%s is left out of the history: %s", path, error)
+        else:
+            yield path.stem, run

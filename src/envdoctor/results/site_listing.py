@@ -1,0 +1,29 @@
+"""index.json: the names of a site's matrices, since a web server does not list folders."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.scalars import folder_name
+from envdoctor.results.document import matrix_folders
+from envdoctor.util.fs import atomic_write, decode_text
+
+LISTING_FILE = "index.json"
+
+
+class _Listing(msgspec.Struct, frozen=True):
+    matrices: Annotated[list[str], msgspec.Meta(max_length=1000)]
+
+
+def write_listing(root: Path) -> None:
+    listing = _Listing([folder.name for folder in matrix_folders(root)])
+    atomic_write(root / LISTING_FILE, msgspec.json.encode(listing) + b"\n")
+
+
+def listed_matrices(data: bytes, origin: str) -> list[str]:
+    try:
+        return [folder_name(name) for name in msgspec.json.decode(decode_text(data), type=_Listing).matrices]
+    except (ValueError, RecursionError) as error:
+        raise EnvdoctorError(f"{origin} is not an envdoctor site's list of matrices: {error}") from None

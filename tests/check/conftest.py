@@ -1,0 +1,71 @@
+import argparse
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+
+import envdoctor.check
+from envdoctor.check.data.build import build_check_data
+from envdoctor.check.data.page import page_data
+from envdoctor.check.readers.paste import PasteReader
+from envdoctor.check.verdict.decide import decide
+from envdoctor.cli import check as command
+from envdoctor.results.document import encode
+
+
+@pytest.fixture(scope="module")
+def page(browser):
+    """A blank page with the doctor's scripts."""
+    page = browser.new_page()
+    for script in sorted(Path(envdoctor.check.__file__).parent.glob("browser/*.js")):
+        page.add_script_tag(path=script)
+    return page
+
+
+@pytest.fixture
+def in_python():
+    def answers(results, texts):
+        guide = build_check_data(results)
+        return json.loads(msgspec.json.encode([decide(guide, PasteReader(text).read(guide)) for text in texts]))
+
+    return answers
+
+
+@pytest.fixture
+def in_browser(page):
+    script = """json => {
+        const [data, texts] = JSON.parse(json);
+        return JSON.stringify(texts.map(text => envdoctor.judge(data, envdoctor.read(data, text))));
+    }"""
+    return lambda results, texts: json.loads(page.evaluate(script, json.dumps([page_data(results), texts])))
+
+
+@pytest.fixture(params=["in_python", "in_browser"])
+def answers(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def site(tmp_path):
+    def store(*matrices):
+        for results in matrices:
+            (tmp_path / "site" / results.name).mkdir(parents=True, exist_ok=True)
+            (tmp_path / "site" / results.name / "results.json").write_bytes(encode(results))
+        return tmp_path / "site"
+
+    return store
+
+
+@pytest.fixture
+def check(capsys):
+    """Runs the command, and gives its exit code and its output, parsed if it is JSON."""
+
+    def run(*arguments):
+        parser = argparse.ArgumentParser()
+        command.add_arguments(parser)
+        code = command.run(parser.parse_args([str(argument) for argument in arguments]))
+        output = capsys.readouterr().out
+        return code, json.loads(output) if "--json" in arguments else output
+
+    return run

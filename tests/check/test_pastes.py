@@ -1,0 +1,85 @@
+import shutil
+import subprocess
+
+import pytest
+from msgspec.structs import replace
+
+from envdoctor.check.pasted.stacks import pasted_frames
+from envdoctor.check.pasted.text import clean_text
+from envdoctor.matrix.model import Probe
+from envdoctor.results.model import AxisInfo
+from tests.check.cases import CASES, DRESSINGS, PASTES, REPORTS
+from tests.check.matrices import MATRICES, crash, failure, made_up, of
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_a_paste_gets_its_answer(case, answers):
+    case.verify(*answers(MATRICES[case.matrix], [case.text]))
+
+
+@pytest.mark.parametrize("case", REPORTS, ids=str)
+def test_how_text_is_dressed_changes_nothing(case, answers):
+    plain, *dressed = answers(MATRICES[case.matrix], [case.text, *(dress(case.text) for dress in DRESSINGS.values())])
+    assert dict(zip(DRESSINGS, dressed, strict=True)) == dict.fromkeys(DRESSINGS, plain)
+
+
+def test_frames_are_named_without_arguments_or_the_runtime():
+    assert pasted_frames(clean_text(PASTES["unrelated-abort"] + PASTES["tesseract-lldb"])) == [
+        ["ledger::Journal::close"],
+        ["tesseract::NetworkIO::Transpose", "tesseract::LSTM::Backward"],
+    ]
+
+
+@pytest.mark.skipif(not (shutil.which("gdb") and shutil.which("g++")), reason="needs gdb and g++")
+@pytest.mark.parametrize("symbols", ["-g", "-g0"])
+def test_a_real_gdb_stack_is_matched(tmp_path, symbols, answers):
+    (tmp_path / "a.cc").write_text(
+        "namespace box { template <class T> struct Lid { void shut(const char *why) { __builtin_abort(); } };\n"
+        'void pack(int) { Lid<int>().shut("a) b (c"); } }\nint main() { box::pack(1); }'
+    )
+    subprocess.run(["g++", symbols, "a.cc"], cwd=tmp_path, check=True)
+    gdb = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "./a.out"]
+    stack = subprocess.run(gdb, cwd=tmp_path, capture_output=True, text=True, timeout=60, env={}).stdout
+    assert pasted_frames(clean_text(stack)) == [["box::Lid::shut", "box::pack"]]
+    results = made_up("box", {"box": ["1.0"]}, lambda _: crash("box::Lid::shut", "box::pack", "main"))
+    assert answers(results, [stack])[0]["verdict"] == "depends"
+
+
+def test_a_probe_that_takes_any_number_is_not_used_on_prose(answers):
+    results = made_up("m", {"cc": ["7.3"]}, lambda _: {}, {"cc": AxisInfo(probe=Probe("cc -dumpversion", r"([\d.]+)"))})
+    assert answers(results, ["It takes 7.3 seconds"])[0]["values"] == {}
+
+
+@pytest.mark.parametrize("pattern", [r"(a|aa)+$", r"(a*)*b\1(", r"((a{999}){999}){999}", r"(?R)"])
+def test_a_hostile_pattern_is_skipped_and_the_rest_is_read(pattern, answers):
+    results = MATRICES["jinja2"]
+    hostile = replace(results, findings=[replace(finding, recognize=[pattern]) for finding in results.findings])
+    [answer] = answers(hostile, ["a" * 80 + "!\n" + PASTES["pip-freeze"]])
+    assert answer["verdict"] == "broken"
+    assert answer["text"][-1] == "1 of the matrix's patterns could not be run on this text."
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value", "command"),
+    [
+        ("pip", "lib", "2; touch x", None),
+        ("pip", "--index-url=x", "2", None),
+        ("pip", "lib", "none", "pip uninstall -y lib"),
+        ("pip", "lib", "latest", None),
+        ("conda", "lib", "2", "conda install -c conda-forge lib=2"),
+        ("apt", "lib", "1:2~b-1", "sudo apt-get install lib='1:2~b-1'"),
+        ("env", "LIB", "it's $(x)", """export LIB='it'"'"'s $(x)'"""),
+        ("env", "LIB", "none", "unset LIB"),
+        ("env", "A;B", "2", None),
+    ],
+)
+def test_a_fix_is_a_safe_command_or_none(kind, name, value, command, answers):
+    info = {"lib": of(kind, name, ["1", value], recognize=("mine is (1)",))}
+    results = made_up("m", {"lib": ["1", value]}, lambda own: failure() if own == "1" else {}, info)
+    [fix] = answers(results, ["mine is 1"])[0]["fixes"]
+    assert (fix["change"], fix["command"]) == ({"lib": value}, command)
+
+
+def test_results_with_no_measurement_say_so(answers):
+    [answer] = answers(made_up("m", {"lib": ["1.0"]}, lambda _: None), ["lib 1.0"])
+    assert (answer["verdict"], answer["text"]) == ("unknown", ["No cell of this matrix has been measured."])
