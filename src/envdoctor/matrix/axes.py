@@ -1,17 +1,23 @@
-"""What each value of an axis adds to a recipe, and what it is the version of."""
+"""Work out what each value of an axis adds to a recipe, and what it is the version of."""
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisTarget, AxisValue, Overlay
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
+
+# `name==version` or `name=version`, perhaps with extras.
+_PIN = re.compile(r"(?P<name>[\w.+-]+)(?:\[.*\])? ?==? ?(?P<version>\S+)")
 
 
 def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
-    """Put each discovering value's versions in its place. A version that is also listed keeps its listed keys."""
+    """Return the axis with each `discover` value replaced by the versions that were found for it.
+
+    A version that is also listed in the matrix keeps its listed keys.
+    """
     values: dict[str, AxisValue] = {}
     for name, value in axis.values.items():
         if not value.discovery:
@@ -24,39 +30,47 @@ def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
 
 
 def overlay_for(axis: Axis, name: str) -> Overlay:
-    """The keys that a value was given, over those that it implies."""
+    """Return the recipe keys of a value: those written under it, merged over those that it implies."""
     value = axis.value(name)
-    keys = _implied(axis, value.subject, name) if not value.discovery else {}
-    for key, typed in value.overlay.keys.items():
+    keys = {} if value.discovery else _implied_keys(axis, value.subject, name)
+    for key, written in value.overlay.keys.items():
         match keys.get(key):
             case list(implied):
-                keys[key] = typed + implied
+                keys[key] = written + implied
             case dict(implied):
-                keys[key] = implied | typed
+                keys[key] = implied | written
             case _:
-                keys[key] = typed
+                keys[key] = written
     return Overlay(keys, value.overlay.place)
 
 
-def _implied(axis: Axis, subject: AxisTarget | None, value: str) -> dict[str, Any]:
-    if subject is None or subject.kind == "python":
+def _implied_keys(axis: Axis, target: AxisTarget | None, value: str) -> dict[str, Any]:
+    """Return the recipe keys that install or set the target at this value."""
+    if target is None or target.kind == "python":
         return {axis.name: value} if axis.name in KEY_AXES else {}
     if value == NONE:
         return {}
-    if subject.kind == "env":
-        return {"env": {subject.name: value}}
-    operator = "" if value[:1] in ("<", ">", "=", "!", "~") else "==" if subject.kind == "pip" else "="
-    return {subject.kind: [subject.name if value == LATEST else f"{subject.name}{operator}{value}"]}
+    if target.kind == "env":
+        return {"env": {target.name: value}}
+    if value == LATEST:
+        return {target.kind: [target.name]}
+    return {target.kind: [PACKAGE_SYNTAX[target.kind].write_pin(target.name, value)]}
 
 
 def find_axis_target(axis: Axis, name: str) -> AxisTarget | None:
-    """What a value is the version of: as declared, or the package that its own keys pin to it."""
+    """Return what a value is the version of: the declared target, or the package that its own keys pin to it."""
     value = axis.value(name)
     if value.subject:
-        kind, package = value.subject.kind, value.subject.name
-        return AxisTarget(kind, canonical_name(package) if kind == "pip" else package)
-    for kind in ("pip", "conda", "apt"):
-        for item in value.overlay.keys.get(kind, ()):
-            if (pin := re.fullmatch(r"([\w.+-]+)(?:\[.*\])? ?==? ?(\S+)", item)) and pin[2] == name:
-                return AxisTarget(kind, canonical_name(pin[1]) if kind == "pip" else pin[1])
+        return _canonical_target(value.subject.kind, value.subject.name)
+    for kind in PACKAGE_SYNTAX:
+        for requirement in value.overlay.keys.get(kind, ()):
+            pin = _PIN.fullmatch(requirement)
+            if pin and pin["version"] == name:
+                return _canonical_target(kind, pin["name"])
     return None
+
+
+def _canonical_target(kind: str, name: str) -> AxisTarget:
+    if kind in PACKAGE_SYNTAX:
+        name = PACKAGE_SYNTAX[kind].canonical_name(name)
+    return AxisTarget(cast(Any, kind), name)

@@ -1,4 +1,4 @@
-"""Ask an index which versions a `discover` stands for."""
+"""Find the versions that a `discover` key stands for, by asking an index."""
 
 import logging
 from collections.abc import Mapping
@@ -8,16 +8,16 @@ from packaging.version import Version
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.axes import with_versions
 from envdoctor.matrix.expand.cells import with_axis
-from envdoctor.matrix.model import Axis, Discovered, Discovery, Matrix
+from envdoctor.matrix.model import Discovered, Discovery, Matrix, Overlay
 from envdoctor.matrix.selectors import version_range
 from envdoctor.packages.conda.installer import CondaInstaller
-from envdoctor.packages.conda.target import host_target
-from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.packages.manager import ReleaseSources
+from envdoctor.packages.pip.settings import Indexes, read_indexes
+from envdoctor.packages.registry import MANAGERS
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import register_url, remove_credentials
+from envdoctor.packages.secrets import register_url
 from envdoctor.settings import Settings
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.versions import sort_key, sort_values
+from envdoctor.util.versions import parse_version, sort_values
 
 log = logging.getLogger(__name__)
 
@@ -25,72 +25,76 @@ log = logging.getLogger(__name__)
 def discover(
     matrix: Matrix, settings: Settings, *, fixed: Discovered | None = None, last: Discovered | None = None
 ) -> Matrix:
-    """`fixed` lists are used without asking. `last` lists, from stored results, serve when an index is down."""
-    answers = ResolutionCache(settings)
+    """Return the matrix with each `discover` replaced by its versions.
+
+    The lists in `fixed` are used without asking. Those in `last`, from stored results, are used when an index is down.
+    """
+    cache = ResolutionCache(settings)
     for axis in matrix.axes.values():
+        fixed_lists = (fixed or {}).get(axis.name, {})
+        last_lists = (last or {}).get(axis.name, {})
         found = {}
         for name, value in axis.values.items():
-            if value.discovery:
-                given, stored = ((lists or {}).get(axis.name, {}).get(name) for lists in (fixed, last))
-                found[name] = given or _versions(
-                    matrix, axis, name, value.discovery, CondaInstaller(settings, answers), answers, stored
-                )
-        matrix = with_axis(matrix, with_versions(axis, found)) if found else matrix
+            if not value.discovery:
+                continue
+            versions = fixed_lists.get(name)
+            if not versions:
+                sources = ReleaseSources(_read_pip_indexes(matrix, value.overlay), CondaInstaller(settings, cache))
+                versions = _find_versions(value.discovery, sources, cache, last_lists.get(name))
+            if not versions:
+                errors = matrix.problems()
+                hint = "Check the name and the range; nightlies need prereleases: true."
+                message = f'no version of "{value.discovery.package}" fits. {hint}'
+                errors.add((*value.overlay.place, "discover"), message, key=True)
+                raise errors.error()
+            found[name] = versions
+        if found:
+            matrix = with_axis(matrix, with_versions(axis, found))
     return matrix
 
 
-def choose(releases: Mapping[str, bool], wanted: Discovery) -> list[str]:
-    """`releases` says of each version whether it is yanked."""
-    within = version_range(wanted.range, "version") if wanted.range else lambda _: True
-    newest: dict[object, str] = {}
-    for text in sort_values(releases, "version"):
-        version: Version = sort_key(text, "version")  # type: ignore[assignment]
-        if within(text) and (wanted.yanked or not releases[text]) and (wanted.prereleases or not version.is_prerelease):
-            newest[
-                {"release": version, "minor": (version.major, version.minor), "major": version.major}[wanted.each]
-            ] = text
-    return list(newest.values())[-wanted.last if wanted.last else 0 :]
+def select_versions(releases: Mapping[str, bool], wanted: Discovery) -> list[str]:
+    """Return the versions that `wanted` asks for, oldest first. `releases` says whether each one is yanked."""
+    versions = sort_values(releases, "version")
+    if wanted.range:
+        versions = list(filter(version_range(wanted.range, "version"), versions))
+    newest_in_series: dict[object, str] = {}
+    for text in versions:
+        version = parse_version(text)
+        if releases[text] and not wanted.yanked:
+            continue
+        if version.is_prerelease and not wanted.prereleases:
+            continue
+        newest_in_series[_series(version, wanted.each)] = text
+    selected = list(newest_in_series.values())
+    return selected[-wanted.last :] if wanted.last else selected
 
 
-def _versions(
-    matrix: Matrix,
-    axis: Axis,
-    name: str,
-    wanted: Discovery,
-    conda: CondaInstaller,
-    answers: ResolutionCache,
-    stored: list[str] | None,
+def _series(version: Version, each: str) -> object:
+    """Return what versions have in common when `each` keeps only one of them."""
+    return {"release": version, "minor": (version.major, version.minor), "major": version.major}[each]
+
+
+def _read_pip_indexes(matrix: Matrix, overlay: Overlay) -> Indexes:
+    """Return the user's indexes, with those of the matrix that are not templates."""
+    urls = [*matrix.shared.keys.get("pip_index", ()), *overlay.keys.get("pip_index", ())]
+    return read_indexes(tuple(register_url(url) for url in urls if "{{" not in url))
+
+
+def _find_versions(
+    wanted: Discovery, sources: ReleaseSources, cache: ResolutionCache, stored: list[str] | None
 ) -> list[str]:
-    typed = [url for overlay in (matrix.shared, axis.values[name].overlay) for url in overlay.keys.get("pip_index", ())]
-    indexes = read_indexes(tuple(register_url(url) for url in typed if "{{" not in url))
-
-    def ask() -> dict[str, bool]:
-        from envdoctor.packages.pip.index import releases
-
-        if wanted.kind == "conda":
-            return dict.fromkeys(conda.versions(host_target(), wanted.package), False)
-        return releases(indexes, canonical_name(wanted.package))
-
-    question = (
-        "releases",
-        wanted.kind,
-        wanted.package,
-        [remove_credentials(url) for url in (*indexes.all, *indexes.find_links)],
-    )
+    """Ask the index. In an outage, use the `stored` list, or else the last one in the cache."""
+    manager = MANAGERS[wanted.kind]
+    key = ("releases", wanted.kind, wanted.package, sources.pip_indexes.urls_without_credentials)
     try:
-        versions = choose(answers.get_or_compute(question, dict[str, bool], ask), wanted)
+        releases = cache.get_or_compute(key, dict[str, bool], lambda: manager.list_releases(wanted.package, sources))
     except Unavailable as outage:
-        versions = stored or choose(answers.last(question, dict[str, bool]) or {}, wanted)
+        versions = stored or select_versions(cache.last(key, dict[str, bool]) or {}, wanted)
         if not versions:
             raise Unavailable(
                 f"Cannot discover versions of {wanted.package}, and no earlier list is kept: {outage}"
             ) from None
         log.warning("Cannot discover versions of %s, so the last list is used: %s", wanted.package, outage)
-    if not versions:
-        problems = matrix.problems()
-        hint = "Check the name and the range; nightlies need prereleases: true."
-        problems.add(
-            (*axis.values[name].overlay.place, "discover"), f'no version of "{wanted.package}" fits. {hint}', key=True
-        )
-        raise problems.error()
-    return versions
+        return versions
+    return select_versions(releases, wanted)

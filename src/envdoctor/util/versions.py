@@ -1,4 +1,4 @@
-"""The order of an axis's values, and how a reading finds its value."""
+"""Sort the values of an axis, and match a version that was read to one of them."""
 
 import re
 from collections.abc import Iterable
@@ -9,26 +9,38 @@ from typing import Any, Literal
 from packaging.version import InvalidVersion, Version
 
 Order = Literal["version", "debian", "time"]
-_LONGEST_VERSION = 200
+_MAX_VERSION_LENGTH = 200
 
 
 def parse_timestamp(text: str) -> datetime:
-    """A UTC date or time. A date means its end."""
+    """Parse a date or a time as UTC. A date means the end of that day."""
     try:
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
             return datetime.combine(date.fromisoformat(text), time(23, 59, 59), UTC)
         if re.match(r"\d{4}-\d\d-\d\d[T ]", text):
-            moment = datetime.fromisoformat(text)
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            timestamp = datetime.fromisoformat(text)
+            return timestamp.astimezone(UTC) if timestamp.tzinfo else timestamp.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         pass
     raise ValueError(f'"{text}" is not a date. Write 2023-09-30 or 2023-09-30T12:00:00Z.')
 
 
+def parse_version(text: str) -> Version:
+    """Parse a version. A suffix from `git describe` or a distribution sorts just after the version itself."""
+    try:
+        return Version(text)
+    except InvalidVersion:
+        parts = re.fullmatch(r"(v?\d+(?:\.\d+)+(?:[-.]?(?:alpha|beta|rc|dev)[-.]?\d*)?)[-+~_]?(\w[\w.+~-]*)", text)
+        if not parts:
+            raise
+        suffix = re.sub(r"[^A-Za-z0-9]+", ".", parts[2]).strip(".")
+        return Version(f"{parts[1]}+{suffix}")
+
+
 @lru_cache(maxsize=65536)
 def sort_key(value: str, order: Order) -> Any | None:
-    """Something that sorts as the value does, or None for a value with no order."""
-    if len(value) > _LONGEST_VERSION:
+    """Return the key to sort a value by, or None if the value has no place in the order."""
+    if len(value) > _MAX_VERSION_LENGTH:
         return None
     try:
         if order == "time":
@@ -37,32 +49,26 @@ def sort_key(value: str, order: Order) -> Any | None:
             from debian.debian_support import NativeVersion
 
             return NativeVersion(value) if value[:1].isdigit() else None
-        return _version(value)
+        return parse_version(value)
     except ValueError:
         return None
 
 
-def _version(value: str) -> Version:
-    try:
-        return Version(value)
-    except InvalidVersion:
-        # What `git describe` or a distribution appends sorts just after the version itself.
-        parts = re.fullmatch(r"(v?\d+(?:\.\d+)+(?:[-.]?(?:alpha|beta|rc|dev)[-.]?\d*)?)[-+~_]?(\w[\w.+~-]*)", value)
-        if not parts:
-            raise
-        return Version(f"{parts[1]}+{re.sub(r'[^A-Za-z0-9]+', '.', parts[2]).strip('.')}")
-
-
 def sort_values(values: Iterable[str], order: Order) -> list[str]:
-    """The values that have an order, oldest first."""
-    ranks = {value: position for value in values if (position := sort_key(value, order)) is not None}
-    return sorted(ranks, key=ranks.__getitem__)
+    """Return the values that have a place in the order, oldest first."""
+    keys = {}
+    for value in values:
+        key = sort_key(value, order)
+        if key is not None:
+            keys[value] = key
+    return sorted(keys, key=keys.__getitem__)
 
 
 def extends_version(reading: str, value: str) -> bool:
+    """Return whether the reading is the value, or the value with more parts: `7.3.0` extends `7.3`."""
     return reading == value or (reading.startswith(value) and reading[len(value)] in ".-+")
 
 
 def match_value(reading: str, values: Iterable[str]) -> str | None:
-    """The longest value that the reading equals or extends: `7.3.0` is `7.3` rather than `7`."""
+    """Return the longest value that the reading equals or extends: `7.3.0` matches `7.3` rather than `7`."""
     return max((value for value in values if extends_version(reading, value)), key=len, default=None)

@@ -69,7 +69,7 @@ class CondaInstaller:
             question, list[CondaPackage], lambda: self._solve(target, specs, python, as_of), forever=forever
         )
 
-    def versions(self, target: CondaTarget, name: str) -> list[str]:
+    def list_versions(self, target: CondaTarget, name: str) -> list[str]:
         with self._solving:
             found = run_rattler(self._channel.gateway.query([PUBLIC_URL], _subdirs(target), [name], recursive=False))
         return sorted({str(record.version) for records in found for record in records})

@@ -15,7 +15,7 @@ from envdoctor.packages.secrets import redact
 _FORBIDS_WHAT_IT_LACKS = "download.pytorch.org"
 
 
-def releases(indexes: Indexes, project: str) -> dict[str, bool]:
+def list_releases(indexes: Indexes, project: str) -> dict[str, bool]:
     """Each version, and whether all its files are yanked."""
     from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage, parse_filename
 

@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.secrets import register_private_address, register_url
+from envdoctor.packages.secrets import register_private_address, register_url, remove_credentials
 
 PYPI = "https://pypi.org/simple"
 
@@ -33,6 +33,11 @@ class Indexes(Struct, frozen=True):
     @property
     def all(self) -> tuple[str, ...]:
         return (*self.extra, *filter(None, [self.default]))
+
+    @property
+    def urls_without_credentials(self) -> list[str]:
+        """Every place that packages come from, for a cache key."""
+        return [remove_credentials(url) for url in (*self.all, *self.find_links)]
 
     @property
     def folders(self) -> list[Path]:

@@ -1,0 +1,52 @@
+"""How each kind of package writes names, versions, pins and commands.
+
+This is the part of a package manager that needs no index and no environment, so a matrix and its results can use it.
+The rest is in `packages.manager`.
+"""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from envdoctor.util.package_names import canonical_name
+from envdoctor.util.versions import Order
+
+
+class CommandWords(Struct, frozen=True):
+    """The words of the commands that install and remove packages. `operator` stands between a name and a version."""
+
+    install: str
+    remove: str
+    operator: str
+
+
+class PackageSyntax(Struct, frozen=True):
+    """The names, version order and commands of one kind of package."""
+
+    kind: str
+    order: Order
+    commands: CommandWords
+    # Returns the spelling of a name that a lock uses. By default, a name has only one spelling.
+    canonical_name: Callable[[str], str] = str
+
+    def write_pin(self, name: str, version: str) -> str:
+        """Return the requirement for one version, or for a range such as `<2`."""
+        if version.startswith(("<", ">", "=", "!", "~")):
+            return name + version
+        return name + self.commands.operator + version
+
+
+PIP = PackageSyntax("pip", "version", CommandWords("pip install", "pip uninstall -y", "=="), canonical_name)
+CONDA = PackageSyntax("conda", "version", CommandWords("conda install -c conda-forge", "conda remove", "="))
+APT = PackageSyntax("apt", "debian", CommandWords("sudo apt-get install", "sudo apt-get remove", "="))
+
+PACKAGE_SYNTAX = {syntax.kind: syntax for syntax in (PIP, CONDA, APT)}
+
+# The commands of a fix, by kind, in the order in which they run. A fix sets a variable as it installs a package.
+FIX_COMMANDS = {kind: syntax.commands for kind, syntax in PACKAGE_SYNTAX.items()}
+FIX_COMMANDS["env"] = CommandWords("export", "unset", "=")
+
+
+def version_order(kind: str) -> Order:
+    """Return how the versions of a kind are sorted. `kind` may also be `python` or `env`."""
+    return PACKAGE_SYNTAX[kind].order if kind in PACKAGE_SYNTAX else "version"
