@@ -1,4 +1,4 @@
-"""Time and memory of `envdoctor matrix expand --json`, each in a process of its own."""
+"""Measure the time and memory of `envdoctor matrix expand --json`, each in a process of its own."""
 
 import json
 import os
@@ -42,7 +42,7 @@ CASES = [
 
 
 def measure(matrix: dict[str, object], options: list[str]) -> tuple[float, int, int]:
-    """Seconds, peak megabytes and cells."""
+    """Expand a matrix, and return the seconds, the peak megabytes and the number of cells."""
     with tempfile.TemporaryDirectory() as folder:
         file, output = Path(folder, "grid.yaml"), Path(folder, "cells.json")
         file.write_text(json.dumps(matrix))
@@ -59,6 +59,7 @@ def measure(matrix: dict[str, object], options: list[str]) -> tuple[float, int, 
 
 
 def rows() -> list[tuple[str, float, float | None, str]]:
+    """Measure every case, and return its row for the table of results."""
     found: list[tuple[str, float, float | None, str]] = []
     for work, matrix, options, wanted, target in CASES:
         seconds, megabytes, cells = measure(matrix, options)

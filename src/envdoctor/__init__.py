@@ -30,10 +30,10 @@ def run(matrix: "Matrix | str | PathLike[str]", **options: Any) -> "Results":
     from envdoctor.runner.progress import ProgressListener
     from envdoctor.runner.run import run_plan
 
-    chosen = RunOptions(**options)
-    return run_plan(
-        make_plan(load(matrix) if isinstance(matrix, str | PathLike) else matrix, chosen), chosen, ProgressListener()
-    )
+    run_options = RunOptions(**options)
+    if isinstance(matrix, str | PathLike):
+        matrix = load(matrix)
+    return run_plan(make_plan(matrix, run_options), run_options, ProgressListener())
 
 
 def read_results(path: str | PathLike[str]) -> "Results":

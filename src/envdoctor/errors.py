@@ -1,4 +1,4 @@
-"""One error family. Each error's text says what to do, and its class gives the exit code."""
+"""The errors that envdoctor reports. An error's text says what to do, and its class gives the exit code."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -25,28 +25,38 @@ class SetupError(EnvdoctorError):
 
 
 class Unavailable(SetupError):
+    """The cell needs something that is not available here, such as an engine or an image."""
+
     outcome = Outcome.UNAVAILABLE
 
 
 class Uninstallable(SetupError):
+    """The cell's packages cannot be installed together."""
+
     outcome = Outcome.UNINSTALLABLE
 
 
 class BuildFailed(SetupError):
+    """A build command failed before the repro could run."""
+
     outcome = Outcome.BUILD_FAILED
 
 
 def closest_match(name: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that is spelled most like `name`, or None if none is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.65)
     return by_lower_case[close[0]] if close else None
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """The sentence that follows a complaint about an unknown name."""
+    """Return the advice for an unknown name: "Did you mean …?", or a list of the choices."""
     choices = list(choices)
-    if close := closest_match(name, choices):
-        return f'Did you mean "{close}"?'
     if not choices:
         return "There are none to choose from."
-    return f"Choose from: {', '.join(choices[:30])}{', …' if len(choices) > 30 else ''}."
+    match = closest_match(name, choices)
+    if match:
+        return f'Did you mean "{match}"?'
+    if len(choices) > 30:
+        choices = [*choices[:30], "…"]
+    return f"Choose from: {', '.join(choices)}."

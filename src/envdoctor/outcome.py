@@ -1,3 +1,5 @@
+"""The ways in which a cell can end."""
+
 from enum import StrEnum
 
 
@@ -16,12 +18,12 @@ class Outcome(StrEnum):
 
     @property
     def measured(self) -> bool:
-        """Whether anything was learned about the cell."""
+        """Whether the outcome says something about the cell, and not only about this machine or envdoctor."""
         return self not in (Outcome.UNAVAILABLE, Outcome.ERROR)
 
     @property
     def failure(self) -> bool:
-        """Whether the repro met its environment and went wrong."""
+        """Whether the repro failed to build, or ran and failed."""
         return self in WORST_FIRST
 
 

@@ -1,3 +1,5 @@
+"""Settings that come from the machine, and not from the matrix."""
+
 import os
 from pathlib import Path
 from typing import Self
@@ -7,7 +9,7 @@ from platformdirs import user_cache_path
 
 
 class Settings(Struct, frozen=True):
-    """What this machine keeps where, and what it may contact."""
+    """Where the cache and the downloads are, and whether envdoctor may download or refresh them."""
 
     cache: Path
     downloads: Path | None = None
@@ -16,6 +18,7 @@ class Settings(Struct, frozen=True):
 
     @classmethod
     def from_environment(cls, *, no_download: bool = False, refresh: bool = False) -> Self:
+        """Read the settings from the ENVDOCTOR_* environment variables."""
         cache = os.environ.get("ENVDOCTOR_CACHE")
         downloads = os.environ.get("ENVDOCTOR_DOWNLOADS")
         return cls(
@@ -27,6 +30,6 @@ class Settings(Struct, frozen=True):
 
 
 def shipped(folder: str) -> Path:
-    """`matrices` or `dockerfiles`: inside the package in a wheel, at the top of a checkout."""
+    """Return the path of `matrices` or `dockerfiles`: inside the package in a wheel, at the top of a checkout."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parents[1] / folder

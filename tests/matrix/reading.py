@@ -1,4 +1,4 @@
-"""Matrices from text, as if it stood in m.yaml in the current folder."""
+"""Build matrices from text, as if it were the file m.yaml in the current folder."""
 
 from pathlib import Path
 from textwrap import dedent
@@ -10,27 +10,27 @@ from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.load import parse
 
 
-def matrix_of(text):
+def parse_matrix(text):
     return parse(text if isinstance(text, bytes) else dedent(text).lstrip("\n").encode(), Path("m.yaml"))
 
 
-def cells_of(text, **options):
-    return expand(matrix_of(text), **options)
+def expand_cells(text, **options):
+    return expand(parse_matrix(text), **options)
 
 
-def ids_of(text, **options):
-    return [cell.id for cell in cells_of(text, **options)]
+def expand_ids(text, **options):
+    return [cell.id for cell in expand_cells(text, **options)]
 
 
-def recipe_of(text):
-    (cell,) = cells_of(text)
+def build_recipe(text):
+    (cell,) = expand_cells(text)
     return cell.recipe
 
 
-def mistakes_in(text, **options):
-    """Each as "line:column: message"."""
+def list_errors(text, **options):
+    """Return the errors in a matrix, each as "line:column: message"."""
     with pytest.raises(MatrixError) as raised:
-        cells_of(text, **options)
+        expand_cells(text, **options)
     return [line.removeprefix("m.yaml:") for line in str(raised.value).splitlines()]
 
 

@@ -9,30 +9,30 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.load import load, locate
 from envdoctor.matrix.model import Expectation, Probe
 from envdoctor.outcome import Outcome
-from tests.matrix.reading import cells_of, ids_of, matrix_of, mistakes_in, recipe_of, write
+from tests.matrix.reading import build_recipe, expand_cells, expand_ids, list_errors, parse_matrix, write
 
 ORDINARY = "title: Crème\naxes:\n  python: [3.9, 3.10]\n  é: [ü]\nrun: |\n  echo {{ é }}\n  echo {{ python }}\n"
 
 
 def test_every_scalar_is_the_text_that_was_typed():
     typed = ["3.10", "no", "on", "010", "2023-09-30", "null", "1e3", "0x10", "1_000"]
-    assert ids_of(f"run: x\naxes: {{a: [{', '.join(typed)}]}}") == [f"a={text}" for text in typed]
+    assert expand_ids(f"run: x\naxes: {{a: [{', '.join(typed)}]}}") == [f"a={text}" for text in typed]
 
 
 def test_an_empty_value_or_a_tilde_is_not_set():
-    recipe = recipe_of("run: x\nbuild:\ntimeout: ~\napt: [~]\nenv: {A: ~, B: '', C: '~'}\naxes:\nexpect:")
+    recipe = build_recipe("run: x\nbuild:\ntimeout: ~\napt: [~]\nenv: {A: ~, B: '', C: '~'}\naxes:\nexpect:")
     assert (recipe.build, recipe.timeout, recipe.environment.apt) == (None, 600, ())
     assert recipe.env == {"B": "", "C": "~"}
 
 
 def test_a_bare_item_is_a_list_of_one():
-    matrix = matrix_of("run: x\nlinks: https://example.org\naxes: {a: 1}\nexpect: {outcome: fail, when: {a: 1}}")
+    matrix = parse_matrix("run: x\nlinks: https://example.org\naxes: {a: 1}\nexpect: {outcome: fail, when: {a: 1}}")
     assert matrix.links == ("https://example.org",)
     assert matrix.expect == (({"a": ["1"]}, Expectation((Outcome.FAIL,))),)
 
 
 def test_anchors_and_merges_with_own_keys_and_earlier_sources_winning():
-    recipe = recipe_of("x-a: &a {A: a, B: a}\nx-b: &b {B: b, C: b, D: b}\nenv: {D: own, <<: [*a, *b]}\nrun: x")
+    recipe = build_recipe("x-a: &a {A: a, B: a}\nx-b: &b {B: b, C: b, D: b}\nenv: {D: own, <<: [*a, *b]}\nrun: x")
     assert recipe.env == {"A": "a", "B": "a", "C": "b", "D": "own"}
 
 
@@ -49,16 +49,16 @@ def test_anchors_and_merges_with_own_keys_and_earlier_sources_winning():
     ],
 )
 def test_files_as_editors_save_them(data):
-    assert cells_of(data) == cells_of(ORDINARY)
-    assert cells_of(data)[1].recipe.run == "echo ü\necho 3.10\n"
+    assert expand_cells(data) == expand_cells(ORDINARY)
+    assert expand_cells(data)[1].recipe.run == "echo ü\necho 3.10\n"
 
 
 def test_a_folded_line_may_hold_a_dash():
-    assert recipe_of("run: tar cf - x |\n  tar xf -").run == "tar cf - x | tar xf -"
+    assert build_recipe("run: tar cf - x |\n  tar xf -").run == "tar cf - x | tar xf -"
 
 
 def test_expectations_and_probes():
-    matrix = matrix_of("""
+    matrix = parse_matrix("""
         run: x
         axes:
           a: {values: [1], title: Aye, probe: {run: a -V, match: 'a (\\S+)'}, recognize: 'a-(\\d)'}
@@ -116,14 +116,14 @@ def test_the_size_limit():
 
 
 def test_the_depth_limit():
-    assert ids_of("run: x\nx-a: " + "[" * 49 + "]" * 49) == [""]
-    assert mistakes_in("run: x\nx-a: " + "[" * 50 + "]" * 50) == ["2:55: this is nested 51 deep, and the limit is 50."]
-    assert "deep, and the limit is 50." in mistakes_in("run: x\nx-a: " + "[" * 100_000)[0]
+    assert expand_ids("run: x\nx-a: " + "[" * 49 + "]" * 49) == [""]
+    assert list_errors("run: x\nx-a: " + "[" * 50 + "]" * 50) == ["2:55: this is nested 51 deep, and the limit is 50."]
+    assert "deep, and the limit is 50." in list_errors("run: x\nx-a: " + "[" * 100_000)[0]
     chain = "".join(f"x-{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 60))
-    assert mistakes_in(f"x-0: &a0 x\n{chain}") == ["51:13: this is nested 51 deep, and the limit is 50."]
+    assert list_errors(f"x-0: &a0 x\n{chain}") == ["51:13: this is nested 51 deep, and the limit is 50."]
 
 
 def test_the_node_limit():
     laughs = "".join(f"x-{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n in range(1, 12))
-    (mistake,) = mistakes_in(f"x-0: &a0 x\n{laughs}")
-    assert "to 1,111,111 nodes, and the limit is 1,000,000" in mistake
+    (error,) = list_errors(f"x-0: &a0 x\n{laughs}")
+    assert "to 1,111,111 nodes, and the limit is 1,000,000" in error

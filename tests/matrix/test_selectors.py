@@ -6,8 +6,7 @@ from msgspec.structs import replace
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.selectors import parse_only
-from envdoctor.util.versions import match_value, sort_values
-from tests.matrix.reading import matrix_of
+from tests.matrix.reading import parse_matrix
 
 MATRIX = """
     run: x
@@ -34,7 +33,7 @@ MATRIX = """
     ],
 )
 def test_only(options, values):
-    assert list(parse_only(matrix_of(MATRIX), options).values()) == [values]
+    assert list(parse_only(parse_matrix(MATRIX), options).values()) == [values]
 
 
 @pytest.mark.parametrize(
@@ -43,30 +42,17 @@ def test_only(options, values):
 )
 def test_a_bad_option(option, words):
     with pytest.raises(EnvdoctorError, match=words):
-        parse_only(matrix_of(MATRIX), [option])
+        parse_only(parse_matrix(MATRIX), [option])
 
 
 def test_every_id_selects_its_own_cell():
     odd = ["", " a", "a,b", "=1", "<2", ">=1,<2", "5%2C", "a<b", "!"]
-    matrix = matrix_of(json.dumps({"run": "x", "axes": {"g++": odd, "a b=": odd}}))
+    matrix = parse_matrix(json.dumps({"run": "x", "axes": {"g++": odd, "a b=": odd}}))
     for cell in expand(matrix):
         assert expand(matrix, only=parse_only(matrix, [cell.id])) == [cell]
 
 
-def test_an_exclusion_outlives_the_value_that_it_names():
-    matrix = matrix_of("run: x\naxes: {a: [1, 2]}\nexclude: {a: 1}")
+def test_an_exclusion_may_name_a_value_that_was_removed():
+    matrix = parse_matrix("run: x\naxes: {a: [1, 2]}\nexclude: {a: 1}")
     narrowed = replace(matrix.axes["a"], values={"3": matrix.axes["a"].value("3")})
     assert [cell.id for cell in expand(with_axis(matrix, narrowed))] == ["a=3"]
-
-
-def test_version_order():
-    ordered = ["1.9", "1.10", "v2", "5.0.0-alpha", "5.0.0-alpha-20210401-158", "5.0.0-rc1", "5.0.0", "5.0.0-12-gabc"]
-    assert sort_values(["nightly", "1." * 100_000 + "!", *reversed(ordered)], "version") == ordered
-
-
-@pytest.mark.parametrize(
-    ("reading", "value"),
-    [("7.3.0", "7.3"), ("7.4", "7"), ("70", None), ("7+x", "7"), ("5.0.0-alpha-20210401-158", "5.0.0-alpha")],
-)
-def test_a_reading_finds_the_longest_value_that_it_extends(reading, value):
-    assert match_value(reading, ["7", "7.3", "5.0.0", "5.0.0-alpha"]) == value

@@ -1,4 +1,4 @@
-"""Mistakes in a matrix file, gathered so that all are told at once."""
+"""Collect the errors in a matrix file, so that all of them are reported at once."""
 
 from typing import NoReturn
 
@@ -13,69 +13,86 @@ MAX_SHOWN = 200
 
 
 class MatrixError(EnvdoctorError):
-    """One line per mistake, each as `file:line:column: what and how to mend it`."""
+    """A matrix file is invalid. The text has one line for each error: `file:line:column: message`."""
 
 
 class TemplateError(ValueError):
-    """It is wrong whatever values its names have."""
+    """A template is wrong, whatever values its names have."""
 
 
 class UndefinedNameError(TemplateError):
-    pass
+    """A template uses a name that the cell does not have."""
 
 
 class Positions(Struct):
+    """The line and column of each key and value in a matrix file."""
+
     values: dict[KeyPath, Position] = {}
     keys: dict[KeyPath, Position] = {}
 
-    def of(self, place: KeyPath, *, key: bool = False) -> Position:
-        """What was implied rather than typed stands where its nearest typed parent does."""
+    def find(self, place: KeyPath, *, key: bool = False) -> Position:
+        """Return the position of a value, or of its key. A part that is not in the file gets that of its parent."""
         while place and place not in self.values:
             place = place[:-1]
-        return (self.keys.get(place) if key else None) or self.values.get(place, (1, 1))
+        if key and place in self.keys:
+            return self.keys[place]
+        return self.values.get(place, (1, 1))
 
 
 class ErrorCollector(Struct):
+    """The errors found so far in one matrix file."""
+
     file: str
     positions: Positions = field(default_factory=Positions)
-    found: dict[tuple[Position, str], str] = {}
-    # Parts that could not be read. What follows from their absence is no further mistake.
-    unread: set[KeyPath] = set()
+    # For each position and message, the id of the first cell that had the error, or "".
+    messages: dict[tuple[Position, str], str] = {}
+    # Parts that could not be read. Errors that only follow from their absence are not reported.
+    unreadable: set[KeyPath] = set()
 
-    def at(self, position: Position, message: str, example: str = "") -> None:
-        """A mistake that many cells meet is told once, with the first one's `example`."""
-        self.found.setdefault((position, message), example)
-        if len(self.found) > MAX_SHOWN:
+    def add_at(self, position: Position, message: str, example: str = "") -> None:
+        """Record an error at a line and column. If many cells have it, only the first `example` cell is kept."""
+        self.messages.setdefault((position, message), example)
+        if len(self.messages) > MAX_SHOWN:
             raise self.error()
 
     def add(self, place: KeyPath, message: str, *, key: bool = False, example: str = "") -> None:
-        self.at(self.positions.of(place, key=key), message, example)
+        """Record an error at a value, or at its key."""
+        self.add_at(self.positions.find(place, key=key), message, example)
 
     def reject(self, place: KeyPath, message: str, *, key: bool = False) -> None:
-        self.unread.add(place)
+        """Record an error, and mark that part of the file as unreadable."""
+        self.unreadable.add(place)
         self.add(place, message, key=key)
 
-    def refuse(self, position: Position, message: str) -> NoReturn:
-        """For a mistake past which nothing can be read."""
-        self.at(position, message)
+    def fail(self, position: Position, message: str) -> NoReturn:
+        """Record an error after which reading cannot continue, and raise all errors."""
+        self.add_at(position, message)
         raise self.error()
 
-    def unread_under(self, *place: str | int) -> bool:
-        return any(unread[: len(place)] == place for unread in self.unread)
+    def has_unreadable(self, *place: str | int) -> bool:
+        """Return whether this part of the file, or anything under it, could not be read."""
+        return any(unreadable[: len(place)] == place for unreadable in self.unreadable)
 
     def error(self) -> MatrixError:
-        lines = [
-            _one_line(f"{self.file}:{line}:{column}: {message}" + (f" (First in cell {example}.)" if example else ""))
-            for ((line, column), message), example in sorted(self.found.items())
-        ]
-        return MatrixError("\n".join(lines[:MAX_SHOWN] + ["… and more."] * (len(lines) > MAX_SHOWN)))
+        """Build one exception that lists the errors in the order of the file."""
+        lines = []
+        for ((line, column), message), example in sorted(self.messages.items())[:MAX_SHOWN]:
+            text = f"{self.file}:{line}:{column}: {message}"
+            if example:
+                text += f" (First in cell {example}.)"
+            lines.append(_escape_and_shorten(text))
+        if len(self.messages) > MAX_SHOWN:
+            lines.append("… and more.")
+        return MatrixError("\n".join(lines))
 
     def raise_any(self) -> None:
-        if self.found:
+        """Raise a MatrixError if any error was recorded."""
+        if self.messages:
             raise self.error()
 
 
-def _one_line(text: str) -> str:
-    """Messages quote the file, whose text may be long or hold line breaks and terminal codes."""
-    text = text if len(text) <= 1000 else f"{text[:600]}…{text[-300:]}"
+def _escape_and_shorten(text: str) -> str:
+    """Make a message one printable line. It may quote long text, line breaks or terminal codes from the file."""
+    if len(text) > 1000:
+        text = f"{text[:600]}…{text[-300:]}"
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)

@@ -1,4 +1,4 @@
-"""What belongs to a local file or folder that a recipe names, and the digest of that content."""
+"""List and hash the local files and folders that a recipe names."""
 
 import os
 import re
@@ -8,32 +8,35 @@ from pathlib import Path
 from envdoctor.util.fs import content_hash, file_sha256
 
 SITE_MARKER = ".envdoctor-site"
-_MARKS_OF_GENERATED_FOLDERS = ("pyvenv.cfg", "CACHEDIR.TAG", SITE_MARKER)
+_GENERATED_FOLDER_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", SITE_MARKER)
 # setuptools would reuse the objects under build/, whichever compiler made them.
-_LEFTOVERS = re.compile(r"(^|/)(__pycache__|\.git|\.tox|\.nox|[^/]*\.egg-info)$|^build/(lib|temp|bdist)([.][^/]*)?$")
+_IGNORED = re.compile(r"(^|/)(__pycache__|\.git|\.tox|\.nox|[^/]*\.egg-info)$|^build/(lib|temp|bdist)([.][^/]*)?$")
 
 
 def walk_files(root: Path) -> Iterator[Path]:
-    """The files and folders under `root`, parents first, without caches, virtual environments and reports."""
-    yield from _entries(root, root, frozenset({root.resolve()}))
+    """Yield the files and folders under `root`, parents first. Skip caches, virtual environments and reports."""
+    yield from _walk(root, root, frozenset({root.resolve()}))
 
 
-def _entries(folder: Path, root: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _walk(folder: Path, root: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if _LEFTOVERS.search(path.relative_to(root).as_posix()):
+        if _IGNORED.search(path.relative_to(root).as_posix()):
             continue
         if path.is_file():
             yield path
-        elif path.is_dir() and not _generated(path) and (real := path.resolve()) not in ancestors:
-            yield path
-            yield from _entries(path, root, ancestors | {real})
+        elif path.is_dir() and not _is_generated(path):
+            real_path = path.resolve()
+            if real_path not in ancestors:  # a link to an ancestor would never end
+                yield path
+                yield from _walk(path, root, ancestors | {real_path})
 
 
-def _generated(folder: Path) -> bool:
-    return any((folder / mark).exists() for mark in _MARKS_OF_GENERATED_FOLDERS)
+def _is_generated(folder: Path) -> bool:
+    return any((folder / marker).exists() for marker in _GENERATED_FOLDER_MARKERS)
 
 
 def hash_path(path: Path) -> str:
+    """Return a hash of a file's content and executable bit, or of the names and hashes of all that is in a folder."""
     if path.is_file():
         return content_hash(file_sha256(path), os.access(path, os.X_OK))
     return content_hash(

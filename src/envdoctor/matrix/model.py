@@ -1,4 +1,4 @@
-"""A matrix as the rest of envdoctor sees it."""
+"""The types that describe a loaded matrix and its cells."""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -10,32 +10,37 @@ from msgspec import Struct, field
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, Positions
 from envdoctor.matrix.recipe import Recipe, Record
 from envdoctor.outcome import Outcome
+from envdoctor.util.package_syntax import version_order
 from envdoctor.util.versions import Order
 
 Values = dict[str, str]
-# Axis → the name of a discovering value → its versions.
+# Axis → the name of a value with `discover` → its versions.
 Discovered = dict[str, dict[str, list[str]]]
-PackageKind = Literal["pip", "conda", "apt"]
 LATEST = "latest"
 NONE = "none"
 # In a template, the mapping of all names.
 CELL_VARIABLE = "cell"
+# Axes that set the recipe key of the same name.
 KEY_AXES = ("python", "base", "as_of")
 
 
 class Probe(Record, frozen=True):
+    """A command and a regular expression that read an axis's real value from an environment."""
+
     run: str
     match: str
 
 
 class AxisTarget(Record, frozen=True):
-    """The thing whose version or content an axis's values are."""
+    """The package, interpreter or environment variable that an axis's values set."""
 
     kind: Literal["pip", "conda", "apt", "env", "python"]
     name: str
 
 
 class Discovery(Record, frozen=True):
+    """Which versions of a package to take from an index, as given under `discover`."""
+
     kind: Literal["pip", "conda"]
     package: str
     range: str | None = None
@@ -46,7 +51,7 @@ class Discovery(Record, frozen=True):
 
 
 class Expectation(Record, frozen=True):
-    """`outcomes` is empty for `any`."""
+    """One entry of `expect`. `outcomes` is empty for `any`."""
 
     outcomes: tuple[Outcome, ...] = ()
     signal: str | None = None
@@ -59,14 +64,18 @@ class Expectation(Record, frozen=True):
 
 
 class Overlay(Struct, frozen=True):
-    """Recipe keys as they were typed, and where."""
+    """The recipe keys of the top level or of one axis value, not yet rendered, and their place in the file."""
 
     keys: Mapping[str, Any]
     place: KeyPath
 
 
 class AxisValue(Struct, frozen=True):
-    """With `discovery` it stands for versions yet to be found, and each of those has this one's name as `group`."""
+    """One value of an axis.
+
+    With `discovery` it is a placeholder for the versions that an index lists. Each of those versions then has the
+    placeholder's name as its `group`.
+    """
 
     overlay: Overlay
     subject: AxisTarget | None = None
@@ -76,27 +85,32 @@ class AxisValue(Struct, frozen=True):
 
 
 class Axis(Struct, frozen=True):
+    """One thing that varies, with its values."""
+
     name: str
     values: Mapping[str, AxisValue]
     subject: AxisTarget | None = None
     probe: Probe | None = None
     recognize: tuple[str, ...] = ()
     title: str | None = None
-    # Whether selectors may name values that it lacks, as they may where an index decides.
+    # True if not all values are known yet, as with `discover`. Selectors may then name values that are not listed.
     open: bool = False
 
     @property
     def order(self) -> Order:
+        """How the values are sorted and compared."""
         if self.name == "as_of":
             return "time"
-        return "debian" if self.subject and self.subject.kind == "apt" else "version"
+        return version_order(self.subject.kind) if self.subject else "version"
 
     def value(self, name: str) -> AxisValue:
-        """`include` and bisection bring values that are not listed."""
+        """Return the value with this name, or a new one: `include` and bisection use values that are not listed."""
         return self.values.get(name) or AxisValue(Overlay({}, ("axes", self.name)), self.subject)
 
 
 class Matrix(Struct, frozen=True):
+    """A matrix file, read and validated."""
+
     name: str
     path: Path
     shared: Overlay
@@ -110,11 +124,12 @@ class Matrix(Struct, frozen=True):
     positions: Positions = field(default_factory=Positions)
 
     def problems(self) -> ErrorCollector:
+        """Return an empty error collector for this matrix's file."""
         return ErrorCollector(str(self.path), self.positions)
 
 
 class Cell(Struct, frozen=True, gc=False):
-    """`environment` is equal for cells that share one."""
+    """One combination of values, with its recipe. `environment` is a hash, equal for cells that share one."""
 
     id: str
     values: Values
@@ -126,9 +141,10 @@ _ESCAPES = str.maketrans({"%": "%25", ",": "%2C", "=": "%3D"})
 
 
 def cell_id(values: Mapping[str, str]) -> str:
-    return ",".join(map(_id_part, values, values.values()))
+    """Return a cell's id, such as `python=3.11,numpy=1.26`."""
+    return ",".join(map(_format_id_part, values, values.values()))
 
 
 @lru_cache(maxsize=4096)
-def _id_part(axis: str, value: str) -> str:
+def _format_id_part(axis: str, value: str) -> str:
     return f"{axis.translate(_ESCAPES)}={value.translate(_ESCAPES)}"

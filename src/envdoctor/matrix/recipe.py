@@ -64,11 +64,13 @@ class EnvironmentSpec(Record, frozen=True):
 
     @property
     def container_keys(self) -> list[str]:
-        """The keys in use that only a container engine can honour."""
+        """The keys in use that need a container engine."""
         return [key for key in ("base", "platform", "apt", "dockerfile") if getattr(self, key)]
 
 
 class Recipe(Record, frozen=True):
+    """Everything that is needed to run one cell."""
+
     run: str
     environment: EnvironmentSpec = EnvironmentSpec()
     setup_timeout: float = 3600
@@ -86,5 +88,7 @@ class Recipe(Record, frozen=True):
 
     @property
     def local_files(self) -> list[FileRef]:
-        packages = (package.file for package in self.environment.pip.local)
-        return [file for file in (*self.files.values(), *self.environment.sources.values(), *packages) if file.digest]
+        """The files and folders on this machine that the recipe uses."""
+        files = [*self.files.values(), *self.environment.sources.values()]
+        files += [package.file for package in self.environment.pip.local]
+        return [file for file in files if file.digest]

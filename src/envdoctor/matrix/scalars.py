@@ -1,4 +1,4 @@
-"""The few scalars that are more than text. Each parser's ValueError says what to write instead."""
+"""Parse and check single values, such as durations and sizes. Each ValueError says what was expected."""
 
 import re
 import signal
@@ -11,46 +11,55 @@ from envdoctor.util.clock import format_timestamp
 from envdoctor.util.versions import parse_timestamp
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
-_SWITCHES = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_LEAST_MEMORY = 16 << 20
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_BYTES = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+_MIN_MEMORY = 16 << 20
 
 
 def duration(text: str, *, zero: bool = False) -> float:
+    """Parse a duration such as `90`, `10m` or `1h 30m` into seconds. It may be 0 only with `zero`."""
     part = r"(\d{1,9}(?:\.\d+)?) ?(ms|min|[smhdw]|$) ?"
     if re.fullmatch(f"(?:{part})+", text):
         seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
         if seconds or zero:
             return seconds
-    raise ValueError(f'"{text}" is not a duration above zero. Write 90, 90s, 10m or 1h.')
+    raise ValueError(f'expected a duration above zero, such as 90, 90s, 10m or 1h, got "{text}".')
 
 
 def size(text: str) -> int:
+    """Parse a memory size such as `512M` into bytes."""
     match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:i?B?)", text, re.IGNORECASE | re.ASCII)
-    amount = int(float(match[1]) * 1024 ** " KMGT".index(match[2].upper() or " ")) if match else 0
-    if amount < _LEAST_MEMORY:
-        raise ValueError(f'"{text}" is not a size of 16M or more. Write 512M or 2G.')
-    return amount
+    if match:
+        amount = int(float(match[1]) * _BYTES[match[2].upper()])
+        if amount >= _MIN_MEMORY:
+            return amount
+    raise ValueError(f'expected a size of 16M or more, such as 512M or 2G, got "{text}".')
 
 
 def boolean(text: str) -> bool:
-    if text.lower() not in _SWITCHES:
-        raise ValueError(f'"{text}" is not a switch. Write true or false.')
-    return _SWITCHES[text.lower()]
+    """Parse true/false, yes/no or on/off."""
+    if text.lower() not in _BOOLEANS:
+        raise ValueError(f'expected true or false, got "{text}".')
+    return _BOOLEANS[text.lower()]
 
 
 def count(text: str) -> int:
+    """Parse a whole number of 1 or more."""
     if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < 1:
-        raise ValueError(f'"{text}" is not a count. Write a whole number, 1 or more.')
+        raise ValueError(f'expected a whole number, 1 or more, got "{text}".')
     return int(text)
 
 
 def timestamp(text: str) -> str:
-    if (parsed := parse_timestamp(text)).year < 1970:
-        raise ValueError(f'"{text}" is before any index began. Write a date such as 2023-09-30.')
+    """Parse a date or a time, and return it as a UTC timestamp."""
+    parsed = parse_timestamp(text)
+    if parsed.year < 1970:
+        raise ValueError(f'expected a date in 1970 or later, such as 2023-09-30, got "{text}".')
     return format_timestamp(parsed)
 
 
 def signal_name(text: str) -> str:
+    """Return a signal's full name: `segv` gives `SIGSEGV`."""
     name = "SIG" + text.upper().removeprefix("SIG")
     if name not in signal.Signals.__members__:
         raise ValueError(f'unknown signal "{text}". {suggest(name, signal.Signals.__members__)}')
@@ -58,14 +67,16 @@ def signal_name(text: str) -> str:
 
 
 def dockerfile(text: str) -> str:
+    """Check that a Dockerfile fragment has no FROM instruction."""
     if re.search(r"^[ \t]*FROM[ \t]", re.sub(r"\\[ \t]*\n", " ", text), re.MULTILINE | re.IGNORECASE):
         raise ValueError('a fragment cannot have FROM. Name the image under "base".')
     return text
 
 
 def pattern(text: str) -> str:
+    """Check that the text is a regular expression."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # of [[:alpha:]], which the matcher does understand
+        with warnings.catch_warnings(action="ignore"):  # re warns about [[:alpha:]], but `regex` supports it
             re.compile(text)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"this is not a regular expression: {error}. Put \\ before a literal bracket.") from None
@@ -73,6 +84,7 @@ def pattern(text: str) -> str:
 
 
 def capturing_pattern(text: str) -> str:
+    """Check that the text is a regular expression with a group."""
     with warnings.catch_warnings(action="ignore"):
         if not re.compile(pattern(text)).groups:
             raise ValueError("this regular expression has no group. Put ( ) around the part that is the value.")
@@ -80,13 +92,15 @@ def capturing_pattern(text: str) -> str:
 
 
 def relative_path(text: str) -> str:
+    """Check that a path stays inside the working folder, and normalize it."""
     path = PurePosixPath(text)
     if path.is_absolute() or ".." in path.parts or not path.parts:
-        raise ValueError(f'"{text}" leaves the working folder. Use a relative name without "..".')
+        raise ValueError(f'"{text}" is not inside the working folder. Use a relative name without "..".')
     return str(path)
 
 
 def folder_name(text: str) -> str:
+    """Check that a matrix name can be used as a folder of the site."""
     if not re.fullmatch(r"[^/\\\x00-\x1f]+", text) or text.startswith(".") or len(text.encode()) > 200:
         raise ValueError(f'"{text}" cannot name a folder. Use one short path component that does not start with ".".')
     if text in ("index.html", "index.json", "site.json", "feed.xml"):
@@ -94,25 +108,29 @@ def folder_name(text: str) -> str:
     return text
 
 
-def _shaped(shape: str, what: str, example: str) -> Callable[[str], str]:
+def _make_parser(regex: str, what: str, example: str) -> Callable[[str], str]:
+    """Build a parser that accepts only text that matches `regex`."""
+
     def parse(text: str) -> str:
-        if not re.fullmatch(shape, text, re.ASCII):
-            raise ValueError(f'"{text}" is not {what}. Write it like {example}.')
+        if not re.fullmatch(regex, text, re.ASCII):
+            raise ValueError(f'expected {what}, got "{text}". Write it like {example}.')
         return text
 
     return parse
 
 
-image = _shaped(r"[a-zA-Z0-9][\w.:/@-]*", "an image name", "debian:bookworm-slim")
-platform = _shaped(r"linux/(amd64|arm64)", "a known platform", "linux/amd64 or linux/arm64")
-apt_package = _shaped(r"[a-z0-9][a-z0-9+.-]+(:\w+)?(=[\w.+~:*-]+)?", "one Debian package", "make or make=4.3-4.1")
-python = _shaped(r"latest|\d+(\.\d+){0,2}((a|b|rc)\d+)?", "a Python version", "3.11 or 3.11.4")
-sha256 = _shaped(r"[0-9a-fA-F]{64}", "a SHA-256", "the 64 hex digits that sha256sum prints")
-web_url = _shaped(r"(?i:https?)://[^\s/]\S*", "an http or https URL", "https://example.org/page")
-index_url = _shaped(r"(https?|file)://\S+", "an index URL", "https://example.org/simple")
-variable = _shaped(r"[^=\s]+", "a variable's name", "OMP_NUM_THREADS")
-git_word = _shaped(r"[^-\n][^\n]*", "a git remote or ref", "https://example.org/project.git or v1.2")
-pip_name = _shaped(r"[a-zA-Z0-9][\w.-]*(\[[\w, .-]+\])?", "one package's name", "numpy, with no version")
-conda_name = _shaped(r"\w[\w.-]*", "one package's name", "numpy, with no version")
-apt_name = _shaped(r"[a-z0-9][a-z0-9+.-]+(:\w+)?", "one package's name", "make, with no version")
-conda_spec = _shaped(r"(conda-forge::)?\w[\w.-]*([ =<>!~\[][^\n:]*)?", "a conda-forge package", "numpy or numpy=1.26")
+image = _make_parser(r"[a-zA-Z0-9][\w.:/@-]*", "an image name", "debian:bookworm-slim")
+platform = _make_parser(r"linux/(amd64|arm64)", "a known platform", "linux/amd64 or linux/arm64")
+apt_package = _make_parser(r"[a-z0-9][a-z0-9+.-]+(:\w+)?(=[\w.+~:*-]+)?", "one Debian package", "make or make=4.3-4.1")
+python = _make_parser(r"latest|\d+(\.\d+){0,2}((a|b|rc)\d+)?", "a Python version", "3.11 or 3.11.4")
+sha256 = _make_parser(r"[0-9a-fA-F]{64}", "a SHA-256", "the 64 hex digits that sha256sum prints")
+web_url = _make_parser(r"(?i:https?)://[^\s/]\S*", "an http or https URL", "https://example.org/page")
+index_url = _make_parser(r"(https?|file)://\S+", "an index URL", "https://example.org/simple")
+variable = _make_parser(r"[^=\s]+", "a variable name", "OMP_NUM_THREADS")
+git_word = _make_parser(r"[^-\n][^\n]*", "a git remote or ref", "https://example.org/project.git or v1.2")
+pip_name = _make_parser(r"[a-zA-Z0-9][\w.-]*(\[[\w, .-]+\])?", "one package name", "numpy, with no version")
+conda_name = _make_parser(r"\w[\w.-]*", "one package name", "numpy, with no version")
+apt_name = _make_parser(r"[a-z0-9][a-z0-9+.-]+(:\w+)?", "one package name", "make, with no version")
+conda_spec = _make_parser(
+    r"(conda-forge::)?\w[\w.-]*([ =<>!~\[][^\n:]*)?", "a conda-forge package", "numpy or numpy=1.26"
+)

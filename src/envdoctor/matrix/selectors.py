@@ -1,4 +1,4 @@
-"""`exclude`, `when` and `--only`: which cells are meant."""
+"""Select cells by their values, for `exclude`, `when` and `--only`."""
 
 import contextlib
 import operator
@@ -22,10 +22,12 @@ _CLAUSE = re.compile(rf"\s*({'|'.join(_COMPARISONS)})(.*)")
 
 
 def matches(selector: Selector, values: Values) -> bool:
-    return all(values.get(axis) in chosen for axis, chosen in selector.items())
+    """Return whether a cell with these values is selected."""
+    return all(values.get(axis) in selected for axis, selected in selector.items())
 
 
 def version_range(text: str, order: Order) -> Callable[[str], bool]:
+    """Parse a range such as `>=1.14,<2` into a function that tests a value."""
     clauses = []
     for part in text.split(","):
         clause = _CLAUSE.fullmatch(part)
@@ -43,91 +45,111 @@ def version_range(text: str, order: Order) -> Callable[[str], bool]:
 
 
 class KnownValues:
-    """Every name that a cell may have with its values, those that only `include` brings too."""
+    """All axes and their values, including those that only `include` adds."""
 
     def __init__(self, matrix: Matrix) -> None:
         self._axes = matrix.axes
-        self.known = {name: dict.fromkeys(axis.values) for name, axis in matrix.axes.items()}
+        self.by_axis = {name: dict.fromkeys(axis.values) for name, axis in matrix.axes.items()}
         # By axis and group, the versions that were discovered under that name.
-        self.members: dict[tuple[str, str], list[str]] = {}
+        self.groups: dict[tuple[str, str], list[str]] = {}
         for axis in matrix.axes.values():
             for name, value in axis.values.items():
                 if value.group is not None:
-                    self.members.setdefault((axis.name, value.group), []).append(name)
+                    self.groups.setdefault((axis.name, value.group), []).append(name)
         for entry in matrix.include:
             for name, added in entry.items():
-                if (name, added) not in self.members:
-                    self.known.setdefault(name, {})[added] = None
+                if (name, added) not in self.groups:
+                    self.by_axis.setdefault(name, {})[added] = None
 
     def check(self, name: str, term: str) -> None:
-        if name not in self.known:
-            raise ValueError(f'unknown axis "{name}". {suggest(name, self.known)}')
-        if term in self.known[name]:
+        """Raise ValueError unless `term` is a value of the axis `name`, or a valid range."""
+        if name not in self.by_axis:
+            raise ValueError(f'unknown axis "{name}". {suggest(name, self.by_axis)}')
+        if term in self.by_axis[name]:
             return
         if _CLAUSE.fullmatch(term):
             version_range(term, self._axis(name).order)
         elif not self._axis(name).open:
-            raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, islice(self.known[name], 500))}')
+            raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, islice(self.by_axis[name], 500))}')
 
-    def meant_by(self, name: str, terms: Sequence[str]) -> frozenset[str]:
-        """A term that `check` once passed means nothing after bisection has taken its value off the axis."""
-        known = self.known.get(name, {})
-        chosen: set[str] = set()
+    def select(self, name: str, terms: Sequence[str]) -> frozenset[str]:
+        """Return the values of an axis that match any term: a value, a range or a group of discovered versions.
+
+        An unknown term matches nothing. This happens when bisection has removed a value from the axis.
+        """
+        known = self.by_axis.get(name, {})
+        selected: set[str] = set()
         for term in terms:
             if term in known:
-                chosen.add(term)
+                selected.add(term)
             elif _CLAUSE.fullmatch(term):
                 with contextlib.suppress(ValueError):
-                    chosen.update(filter(version_range(term, self._axis(name).order), known))
+                    selected.update(filter(version_range(term, self._axis(name).order), known))
             else:
-                chosen.update(self.members.get((name, term), ()))
-        return frozenset(chosen)
+                selected.update(self.groups.get((name, term), ()))
+        return frozenset(selected)
 
     def _axis(self, name: str) -> Axis:
         return self._axes.get(name) or Axis(name, {})
 
 
 def known_values(matrix: Matrix) -> dict[str, list[str]]:
-    return {name: list(values) for name, values in KnownValues(matrix).known.items()}
+    """Return the values of each axis, including those that only `include` adds."""
+    return {name: list(values) for name, values in KnownValues(matrix).by_axis.items()}
 
 
 def resolve_selectors(matrix: Matrix, entries: Sequence[Mapping[str, Sequence[str]]]) -> list[Selector]:
-    choices = KnownValues(matrix)
-    return [{name: choices.meant_by(name, terms) for name, terms in entry.items()} for entry in entries]
+    """Replace the ranges and groups in each entry with the values that they match."""
+    known = KnownValues(matrix)
+    selectors: list[Selector] = []
+    for entry in entries:
+        selectors.append({name: known.select(name, terms) for name, terms in entry.items()})
+    return selectors
 
 
 def parse_only(matrix: Matrix, options: Sequence[str]) -> Selector:
-    """Each option is `AXIS=V[,V…]`, `AXIS<V` or a cell's id. All of them must hold."""
+    """Parse `--only` options into one selector that requires all of them.
+
+    Each option is `AXIS=V[,V…]`, `AXIS<V` or a cell's id.
+    """
     selector: dict[str, frozenset[str]] = {}
-    choices = KnownValues(matrix)
+    known = KnownValues(matrix)
     for option in options:
         try:
-            for name, terms in _split_option(option, choices.known):
+            for name, terms in _split_option(option, known.by_axis):
                 for term in terms:
-                    choices.check(name, term)
-                chosen = choices.meant_by(name, terms)
-                selector[name] = selector.get(name, chosen) & chosen
+                    known.check(name, term)
+                selected = known.select(name, terms)
+                selector[name] = selector.get(name, selected) & selected
         except ValueError as error:
             raise EnvdoctorError(f"--only {option}: {error}") from None
     return selector
 
 
 def _split_option(option: str, known: Mapping[str, Collection[str]]) -> list[tuple[str, list[str]]]:
-    found: list[tuple[str, list[str]]] = []
-    name, _, whole = option.partition("=")
-    if whole in known.get(name, ()):
-        return [(name, [whole])]
-    in_id = [(unquote(name), unquote(value)) for name, _, value in (part.partition("=") for part in option.split(","))]
-    if all(value in known.get(name, ()) for name, value in in_id) and "=" in option:
-        return [(name, [value]) for name, value in in_id]
+    """Split one `--only` option into axes, each with its values or ranges."""
+    name, _, value = option.partition("=")
+    if value in known.get(name, ()):  # one value, which may itself contain "," or "="
+        return [(name, [value])]
+
+    id_parts = []
     for part in option.split(","):
-        named = re.fullmatch(r"([^<>=!]+)(?:=(?!=)|(?=[<>]|[=!]=))(.*)", part.strip())
-        if named:
-            found.append((unquote(named[1].strip()), [unquote(named[2].strip())]))
-        elif not found:
+        name, _, value = part.partition("=")
+        id_parts.append((unquote(name), unquote(value)))
+    if "=" in option and all(value in known.get(name, ()) for name, value in id_parts):
+        return [(name, [value]) for name, value in id_parts]
+
+    axes: list[tuple[str, list[str]]] = []
+    terms: list[str] = []  # those of the last axis
+    for part in option.split(","):
+        new_axis = re.fullmatch(r"([^<>=!]+)(?:=(?!=)|(?=[<>]|[=!]=))(.*)", part.strip())
+        if new_axis:
+            terms = [unquote(new_axis[2].strip())]
+            axes.append((unquote(new_axis[1].strip()), terms))
+        elif not axes:
             raise ValueError("write AXIS=VALUE, AXIS=V1,V2 or 'AXIS<VERSION'.")
-        elif _CLAUSE.fullmatch(part) and _CLAUSE.fullmatch(found[-1][1][-1]):
-            found[-1][1][-1] += f",{part}"
+        elif _CLAUSE.fullmatch(part) and _CLAUSE.fullmatch(terms[-1]):
+            terms[-1] += f",{part}"  # the range continues, as in ">=1,<2"
         else:
-            found[-1][1].append(unquote(part.strip()))
-    return found
+            terms.append(unquote(part.strip()))
+    return axes

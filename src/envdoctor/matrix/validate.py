@@ -1,4 +1,4 @@
-"""Mistakes that can be told before there are cells: in a file that is bad already, or whose values an index decides."""
+"""Find errors before the cells are built: in a file that has other errors already, or that uses `discover`."""
 
 import contextlib
 from collections.abc import Mapping
@@ -12,82 +12,95 @@ from envdoctor.matrix.render.cell_builder import NO_RUN, CellBuilder
 from envdoctor.matrix.render.items import Item
 from envdoctor.matrix.selectors import KnownValues, known_values, resolve_selectors
 
-_CELLS_TRIED = 5000
+_MAX_TRIAL_CELLS = 5000
 
 
-def check_selectors(matrix: Matrix, problems: ErrorCollector) -> None:
-    if ("axes",) in problems.unread:
+def check_selectors(matrix: Matrix, errors: ErrorCollector) -> None:
+    """Check that `exclude` and `expect` name only axes and values that exist."""
+    if ("axes",) in errors.unreadable:
         return
-    choices = KnownValues(matrix)
+    known_axes = KnownValues(matrix)
     for index, entry in enumerate(matrix.exclude):
-        if not entry and not problems.unread_under("exclude", index):
-            problems.reject(("exclude", index), "an empty exclude entry would drop every cell. Name an axis in it.")
-        for name in (entry.keys() & choices.known.keys()) - matrix.axes.keys():
-            message = f'"{name}" is not an axis: include adds it, after exclude has done its work.'
-            problems.reject(("exclude", index, name), message, key=True)
-        _check_selector(("exclude", index), entry, choices, problems)
-    if not problems.unread_under("include"):
+        if not entry and not errors.has_unreadable("exclude", index):
+            errors.reject(("exclude", index), "an empty exclude entry would drop every cell. Name an axis in it.")
+        for name in (entry.keys() & known_axes.by_axis.keys()) - matrix.axes.keys():
+            message = f'"{name}" is not an axis: include adds it, and exclude is applied before include.'
+            errors.reject(("exclude", index, name), message, key=True)
+        _check_selector(("exclude", index), entry, known_axes, errors)
+    if not errors.has_unreadable("include"):
         for index, (when, _) in enumerate(matrix.expect):
-            _check_selector(("expect", index, "when"), when, choices, problems)
+            _check_selector(("expect", index, "when"), when, known_axes, errors)
 
 
 def _check_selector(
-    place: KeyPath, entry: Mapping[str, list[str]], choices: KnownValues, problems: ErrorCollector
+    place: KeyPath, entry: Mapping[str, list[str]], known_axes: KnownValues, errors: ErrorCollector
 ) -> None:
     for name, terms in entry.items():
-        if not terms and not problems.unread_under(*place, name):
-            problems.reject((*place, name), f'this lists no value of "{name}". Add one, or remove the key.')
+        if not terms and not errors.has_unreadable(*place, name):
+            errors.reject((*place, name), f'this lists no value of "{name}". Add one, or remove the key.')
         for index, term in enumerate(terms):
             try:
-                choices.check(name, term)
+                known_axes.check(name, term)
             except ValueError as error:
-                known = name in choices.known
-                problems.reject((*place, name, index) if known else (*place, name), str(error), key=not known)
+                if name in known_axes.by_axis:
+                    errors.reject((*place, name, index), str(error))
+                else:
+                    errors.reject((*place, name), str(error), key=True)
 
 
-def check_recipes(matrix: Matrix, problems: ErrorCollector, *, run_typed: bool) -> None:
-    """Each check is left out where a part that could not be read might have satisfied it."""
-    unread = set(problems.unread)
-    names_lost = any(place == ("axes",) or place[0] == "include" or "vars" in place for place in unread)
-    run_lost = any(place[-1] == "run" or (run_typed and place[0] == "axes") for place in unread)
-    assembler = CellBuilder(matrix, problems, require_run=not run_lost)
-    if not (names_lost or any(place[0] in ("axes", "exclude") for place in unread)):
-        _try_cells(matrix, assembler)
-    overlays = [matrix.shared, *(value.overlay for axis in matrix.axes.values() for value in axis.values.values())]
-    names = [*known_values(matrix), *(name for overlay in overlays for name in overlay.keys.get("vars", ()))]
-    stand_ins = dict.fromkeys(names, "1")
-    for item in assembler.unfaulted_items():
-        _check_item(item, stand_ins, problems, names_lost=names_lost)
-    if not (run_lost or any("run" in overlay.keys for overlay in overlays)):
-        problems.add((), NO_RUN)
+def check_recipes(matrix: Matrix, errors: ErrorCollector, *, has_run_key: bool) -> None:
+    """Check the recipe keys and their templates.
+
+    A check is skipped if an unreadable part of the file might have satisfied it.
+    """
+    unreadable = set(errors.unreadable)
+    names_unreadable = any(place == ("axes",) or place[0] == "include" or "vars" in place for place in unreadable)
+    run_unreadable = any(place[-1] == "run" or (has_run_key and place[0] == "axes") for place in unreadable)
+    builder = CellBuilder(matrix, errors, require_run=not run_unreadable)
+    if not (names_unreadable or any(place[0] in ("axes", "exclude") for place in unreadable)):
+        _try_cells(matrix, builder)
+
+    overlays = [matrix.shared]
+    for axis in matrix.axes.values():
+        overlays += [value.overlay for value in axis.values.values()]
+    names = list(known_values(matrix))
+    for overlay in overlays:
+        names += overlay.keys.get("vars", ())
+    placeholders = dict.fromkeys(names, "1")
+    for item in builder.items_without_errors():
+        _check_item(item, placeholders, errors, names_unreadable=names_unreadable)
+    if not (run_unreadable or any("run" in overlay.keys for overlay in overlays)):
+        errors.add((), NO_RUN)
 
 
-def _check_item(item: Item, stand_ins: Values, problems: ErrorCollector, *, names_lost: bool) -> None:
-    """Find what is wrong with it in whichever cell it may land."""
+def _check_item(item: Item, placeholders: Values, errors: ErrorCollector, *, names_unreadable: bool) -> None:
+    """Report the errors that an item would have in every cell."""
     try:
-        item.evaluate(stand_ins)
+        item.evaluate(placeholders)
     except ValueError as error:
-        in_any_cell = isinstance(error, TemplateError) or not item.names
-        if in_any_cell and not (names_lost and isinstance(error, UndefinedNameError)):
-            problems.add(item.place, str(error))
+        in_every_cell = isinstance(error, TemplateError) or not item.names
+        if in_every_cell and not (names_unreadable and isinstance(error, UndefinedNameError)):
+            errors.add(item.place, str(error))
 
 
-def _try_cells(matrix: Matrix, assembler: CellBuilder) -> None:
-    """A value under `discover` stands in for its versions."""
-    waiting = {
-        axis.name: frozenset(name for name, value in axis.values.items() if value.discovery)
-        for axis in matrix.axes.values()
-    }
+def _try_cells(matrix: Matrix, builder: CellBuilder) -> None:
+    """Build the first cells to find their errors. A value with `discover` is used in place of its versions."""
+    undiscovered = {}
+    for axis in matrix.axes.values():
+        undiscovered[axis.name] = frozenset(name for name, value in axis.values.items() if value.discovery)
     for entry in matrix.include:
-        if any(waiting.get(name) and value not in matrix.axes[name].values for name, value in entry.items()):
-            return  # only the index can tell whether this entry adds keys or a cell
-    # An entry may come to drop any of the versions, and a mistake in a dropped cell is none.
-    excluded = [
-        {name: chosen | waiting[name] for name, chosen in entry.items()}
-        for entry in resolve_selectors(matrix, matrix.exclude)
-    ]
+        for name, value in entry.items():
+            if undiscovered.get(name) and value not in matrix.axes[name].values:
+                return  # only the index can tell whether this entry adds keys or a cell
+
+    # An exclude entry may match any discovered version, and errors in excluded cells do not count.
+    excluded = resolve_selectors(matrix, matrix.exclude)
+    possibly_excluded = []
+    for selector in excluded:
+        possibly_excluded.append({name: selected | undiscovered[name] for name, selected in selector.items()})
     domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
     with contextlib.suppress(TooComplexError):
-        includes = Includes(matrix, Product(domains, resolve_selectors(matrix, matrix.exclude)))
-        for identifier, values in includes.cells(islice(Product(domains, excluded).rows(), _CELLS_TRIED)):
-            assembler.cell(identifier, values)
+        includes = Includes(matrix, Product(domains, excluded))
+        rows = islice(Product(domains, possibly_excluded).rows(), _MAX_TRIAL_CELLS)
+        for identifier, values in includes.apply(rows):
+            builder.build(identifier, values)

@@ -1,4 +1,4 @@
-"""Locks that hold between threads and between runs, and die with their holder."""
+"""File locks that work between threads and between processes. A lock is released when its process ends."""
 
 import fcntl
 from collections.abc import Iterator
@@ -8,16 +8,19 @@ from pathlib import Path
 
 @contextmanager
 def file_lock(file: Path, *, shared: bool = False, busy: Exception | None = None) -> Iterator[None]:
-    """Waits for its turn, or raises `busy` if that is given."""
+    """Lock `file` for the length of a `with` block. If it is locked already, wait, or raise `busy` if given."""
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("a") as handle:
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        if busy:
+            mode |= fcntl.LOCK_NB
         try:
-            fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB if busy else 0))
+            fcntl.flock(handle, mode)
         except BlockingIOError as error:
             raise busy or error from None
         yield
 
 
 def lock_path(path: Path) -> AbstractContextManager[None]:
-    """For whoever makes or changes `path`."""
+    """Lock `path` while it is created or changed, using a hidden lock file beside it."""
     return file_lock(path.with_name(f".{path.name}.lock"))

@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and names that follow from content."""
+"""Hash, decode, write, copy and remove files."""
 
 import hashlib
 import json
@@ -13,22 +13,26 @@ PARTIAL_PREFIX = ".partial-"
 
 
 def content_hash(*parts: object) -> str:
-    """A stable name for plain data."""
+    """Return a short hash of plain data that is the same in every run."""
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:20]
 
 
 def file_sha256(path: Path) -> str:
+    """Return a file's SHA-256 in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def decode_text(data: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, or what its byte order mark says."""
+    """Decode a text file: as UTF-8, or as its byte order mark says."""
     return data.decode(json.detect_encoding(data), errors="replace")
 
 
 def atomic_write(path: Path, content: str | bytes, *, durable: bool = False) -> None:
-    """Readers see the old file or the new one. `durable` makes that hold through a power cut too."""
+    """Write a file so that readers see all of the old content or all of the new.
+
+    With `durable`, this is also true after a power cut.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(PARTIAL_PREFIX + os.urandom(16).hex())
     try:
@@ -44,7 +48,7 @@ def atomic_write(path: Path, content: str | bytes, *, durable: bool = False) -> 
 
 
 def copy(source: Path, target: Path) -> None:
-    """A file or a tree, with its links as links."""
+    """Copy a file or a folder. Symbolic links inside a folder stay links."""
     target.parent.mkdir(parents=True, exist_ok=True)
     if source.is_dir():
         shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
@@ -53,10 +57,10 @@ def copy(source: Path, target: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """Remove a file or a tree, if it is there."""
+    """Remove a file or a folder, if it exists."""
     if path.is_symlink() or path.is_file():
         path.unlink(missing_ok=True)
     elif path.exists():
-        # TemporaryDirectory's clean-up gets past read-only folders, and the move makes the tree vanish at once.
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=PARTIAL_PREFIX) as doomed:
-            shutil.move(path, doomed)
+        # TemporaryDirectory's can delete read-only folders, and the move frees the path in one step.
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=PARTIAL_PREFIX) as trash:
+            shutil.move(path, trash)

@@ -1,3 +1,5 @@
+"""Pause Python's garbage collector during work on very large grids."""
+
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -5,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def pause_gc() -> Iterator[None]:
-    """A large matrix makes millions of objects that all stay, and searching them for garbage doubles its time."""
+    """Turn the collector off for a block or function that creates many objects and keeps them all."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,4 +1,4 @@
-"""One processor has two names: the kernel's, and Docker's."""
+"""Convert between the kernel's and Docker's names for a processor architecture."""
 
 import platform
 
@@ -7,14 +7,15 @@ _KERNEL_NAMES = {docker: kernel for kernel, docker in _DOCKER_NAMES.items()}
 
 
 def machine_name(architecture: str) -> str:
-    """`x86_64`, from either name."""
+    """Return the kernel's name, such as `x86_64`, given either name."""
     return _KERNEL_NAMES.get(architecture, architecture)
 
 
 def platform_name(system: str, architecture: str) -> str:
-    """`linux/amd64`, from either name."""
+    """Return Docker's platform name, such as `linux/amd64`, given either name."""
     return f"{system}/{_DOCKER_NAMES.get(architecture, architecture)}".lower()
 
 
 def host_architecture() -> str:
+    """Return the kernel's name for this machine's architecture."""
     return machine_name(platform.machine())

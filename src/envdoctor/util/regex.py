@@ -1,4 +1,4 @@
-"""Users' regular expressions, under a deadline."""
+"""Match users' regular expressions with a time limit."""
 
 from collections.abc import Iterator
 
@@ -8,11 +8,11 @@ TIMEOUT_SECONDS = 2
 
 
 class RegexTimeoutError(EnvdoctorError):
-    pass
+    """A regular expression took longer than the time limit."""
 
 
 def find_all(pattern: str, text: str) -> Iterator[str]:
-    """Each match's first group, or the whole match where there is no group."""
+    """Yield each match's first group, or the whole match if the pattern has no group."""
     import regex
 
     try:
@@ -27,4 +27,5 @@ def find_all(pattern: str, text: str) -> Iterator[str]:
 
 
 def find_first(pattern: str, text: str) -> str | None:
+    """Return the first result of `find_all`, or None."""
     return next(find_all(pattern, text), None)

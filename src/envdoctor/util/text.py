@@ -1,4 +1,4 @@
-"""Text from matrices, logs and other people's results, made safe to show."""
+"""Prepare text from matrices, logs and results for display."""
 
 import re
 
@@ -10,15 +10,19 @@ _UNWANTED = re.compile(f"{_ESCAPE_SEQUENCE}|{_UNPRINTABLE}")
 
 
 def strip_control_codes(text: str) -> str:
-    """Without terminal escapes or control characters. Tabs stay, and every kind of line end becomes `\\n`."""
+    """Remove terminal escapes and control characters. Tabs stay, and every kind of line end becomes `\\n`."""
     if text.isprintable():
         return text
     return _UNWANTED.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Remove control codes, and replace each run of white space with one space."""
     return " ".join(strip_control_codes(text).split())
 
 
 def pluralize(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Return a number with its noun, such as `1 cell` or `2,000 cells`."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"

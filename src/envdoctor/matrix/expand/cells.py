@@ -1,4 +1,4 @@
-"""A matrix to its cells, by the rules of a GitHub Actions matrix."""
+"""Expand a matrix into its cells, by the rules of a GitHub Actions matrix."""
 
 import math
 from collections.abc import Iterable
@@ -11,31 +11,31 @@ from envdoctor.matrix.expand.product import Product, TooComplexError
 from envdoctor.matrix.model import Axis, Cell, Matrix, Values
 from envdoctor.matrix.render.cell_builder import CellBuilder
 from envdoctor.matrix.selectors import Selector, matches, resolve_selectors
-from envdoctor.util.garbage_collector import pause_gc
 
 MAX_CELLS = 100_000
 
 
-@pause_gc()
 def expand(matrix: Matrix, *, only: Selector | None = None, pairwise: bool = False) -> list[Cell]:
-    """The cells in order. Values under `discover` must have been found already."""
-    problems = matrix.problems()
+    """Return the matrix's cells in order. Values under `discover` must have been replaced by their versions."""
+    errors = matrix.problems()
     try:
-        chosen = _chosen(matrix, only or {}, pairwise, problems)
+        selected = _select_cells(matrix, only or {}, pairwise, errors)
     except TooComplexError:
-        message = "these entries are too tangled to work out which cells are left. List the wanted cells under include."
-        problems.refuse(problems.positions.of(("exclude",), key=True), message)
-    assembler = CellBuilder(matrix, problems)
-    cells = [assembler.cell(identifier, values) for identifier, values in chosen.items()]
-    problems.raise_any()
+        message = "these entries are too complex to work out which cells are left. List the wanted cells under include."
+        errors.fail(errors.positions.find(("exclude",), key=True), message)
+    builder = CellBuilder(matrix, errors)
+    cells = [builder.build(identifier, values) for identifier, values in selected.items()]
+    errors.raise_any()
     return cells
 
 
 def with_axis(matrix: Matrix, axis: Axis) -> Matrix:
+    """Return a copy of the matrix in which `axis` replaces the axis of the same name."""
     return replace(matrix, axes={**matrix.axes, axis.name: axis})
 
 
-def _chosen(matrix: Matrix, only: Selector, pairwise: bool, problems: ErrorCollector) -> dict[str, Values]:
+def _select_cells(matrix: Matrix, only: Selector, pairwise: bool, errors: ErrorCollector) -> dict[str, Values]:
+    """Return the values of each cell by its id, after `exclude`, `include`, --only and --pairwise."""
     excluded = resolve_selectors(matrix, matrix.exclude)
     domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
     includes = Includes(matrix, Product(domains, excluded))
@@ -44,20 +44,30 @@ def _chosen(matrix: Matrix, only: Selector, pairwise: bool, problems: ErrorColle
     product = Product(domains, excluded)
     rows: Iterable[Values]
     if pairwise:
-        from envdoctor.matrix.expand.pairwise import covering_rows, fewest_rows
+        from envdoctor.matrix.expand.pairwise import count_minimum_rows, sample_rows
 
-        _check_size(fewest_rows(product, MAX_CELLS), False, problems, "--only or exclude")
-        rows = covering_rows(product, includes.selections(), MAX_CELLS)
+        _check_size(count_minimum_rows(product, MAX_CELLS), False, errors, "--only or exclude")
+        rows = sample_rows(product, includes.selections(), MAX_CELLS)
     else:
-        _check_size(*product.count(MAX_CELLS), problems, "--pairwise, --only or exclude")
+        _check_size(*product.count(MAX_CELLS), errors, "--pairwise, --only or exclude")
         rows = product.rows()
-    chosen = {name: values for name, values in includes.cells(rows) if not only or matches(only, values)}
-    _check_size(len(chosen), not pairwise, problems, "--only or exclude")
-    return chosen
+    selected = {}
+    for identifier, values in includes.apply(rows):
+        if not only or matches(only, values):
+            selected[identifier] = values
+    _check_size(len(selected), not pairwise, errors, "--only or exclude")
+    return selected
 
 
-def _check_size(cells: int, exact: bool, problems: ErrorCollector, remedies: str) -> None:
-    if cells > MAX_CELLS:
-        figure = f"{'' if exact else 'at least '}{cells:,}" if cells < 10**30 else f"over 10^{int(math.log10(cells))}"
-        message = f"this makes {figure} cells, and the limit is {MAX_CELLS:,}. Use {remedies}."
-        problems.refuse(problems.positions.of(("axes",), key=True), message)
+def _check_size(cells: int, exact: bool, errors: ErrorCollector, advice: str) -> None:
+    """Raise an error if there are too many cells."""
+    if cells <= MAX_CELLS:
+        return
+    if cells >= 10**30:
+        amount = f"over 10^{int(math.log10(cells))}"
+    elif exact:
+        amount = f"{cells:,}"
+    else:
+        amount = f"at least {cells:,}"
+    message = f"this makes {amount} cells, and the limit is {MAX_CELLS:,}. Use {advice}."
+    errors.fail(errors.positions.find(("axes",), key=True), message)

@@ -1,4 +1,4 @@
-"""`include`, as in a GitHub Actions matrix: an entry adds keys to the cells it selects, or else is a cell itself."""
+"""Apply `include` as GitHub Actions does: an entry adds keys to the cells it selects, or else becomes a new cell."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -9,43 +9,50 @@ from envdoctor.matrix.selectors import KnownValues
 
 
 class Includes:
-    """`whole` is the product before --only and --pairwise, which must never turn an entry into a cell of its own."""
+    """The `include` entries of a matrix, sorted into those that add keys and those that are new cells.
 
-    def __init__(self, matrix: Matrix, whole: Product) -> None:
+    `full_product` is the product before --only and --pairwise, so that these options never turn an entry into a new
+    cell.
+    """
+
+    def __init__(self, matrix: Matrix, full_product: Product) -> None:
         self._has_axes = bool(matrix.axes)
-        self._own_cells: list[Values] = []
+        self._new_cells: list[Values] = []
         # By the axes that select, then by their values: each entry's number and the keys that it adds.
         self._additions: dict[tuple[str, ...], dict[tuple[str, ...], list[tuple[int, Values]]]] = {}
-        members = KnownValues(matrix).members
+        groups = KnownValues(matrix).groups
         for number, entry in enumerate(matrix.include):
             axes = tuple(name for name in matrix.axes if name in entry)
             extras = {name: value for name, value in entry.items() if name not in matrix.axes}
-            mixes = list(itertools.product(*(members.get((name, entry[name]), [entry[name]]) for name in axes)))
-            picks = [dict(zip(axes, mix, strict=True)) for mix in mixes]
-            if matrix.axes and any(whole.example(pick) for pick in picks):
-                for mix in mixes:
-                    self._additions.setdefault(axes, {}).setdefault(mix, []).append((number, extras))
+            # The name of a group stands for all its discovered versions.
+            domains = [groups.get((name, entry[name]), [entry[name]]) for name in axes]
+            combinations = list(itertools.product(*domains))
+            selections = [dict(zip(axes, combination, strict=True)) for combination in combinations]
+            if matrix.axes and any(full_product.find_row(selection) for selection in selections):
+                for combination in combinations:
+                    self._additions.setdefault(axes, {}).setdefault(combination, []).append((number, extras))
             else:
-                self._own_cells += [pick | extras for pick in picks]
+                self._new_cells += [selection | extras for selection in selections]
 
     def selections(self) -> Iterator[Values]:
-        """The values that entries select cells by. A sample must hold such a cell, or the entry would go untried."""
+        """Yield the values by which entries select cells. A pairwise sample must have a cell for each."""
         for axes, by_values in self._additions.items():
-            for mix in by_values:
-                yield dict(zip(axes, mix, strict=True))
+            for combination in by_values:
+                yield dict(zip(axes, combination, strict=True))
 
-    def cells(self, rows: Iterable[Values]) -> Iterator[tuple[str, Values]]:
-        """Each cell's id and values."""
-        if self._has_axes or not self._own_cells:
+    def apply(self, rows: Iterable[Values]) -> Iterator[tuple[str, Values]]:
+        """Yield the id and values of each cell: the rows with their added keys, then the new cells."""
+        if self._has_axes or not self._new_cells:
             for row in rows:
-                yield cell_id(row), (row | self._added_to(row) if self._additions else row)
-        for values in self._own_cells:
+                yield cell_id(row), self._add_keys(row)
+        for values in self._new_cells:
             yield cell_id(values), values
 
-    def _added_to(self, row: Values) -> Values:
-        found = [
-            addition
-            for axes, by_values in self._additions.items()
-            for addition in by_values.get(tuple(map(row.__getitem__, axes)), ())
-        ]
-        return {name: value for _, extras in sorted(found) for name, value in extras.items()}
+    def _add_keys(self, row: Values) -> Values:
+        """Return the row with the keys of all entries that select it. A later entry replaces an earlier one's."""
+        additions: list[tuple[int, Values]] = []
+        for axes, by_values in self._additions.items():
+            additions += by_values.get(tuple(row[name] for name in axes), ())
+        for _, extras in sorted(additions):
+            row = row | extras
+        return row

@@ -1,79 +1,92 @@
-"""Few cells that still cover every allowed pair of values."""
+"""Choose few rows that still cover every allowed pair of values."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import combinations
-
-import covertable
 
 from envdoctor.matrix.expand.product import Product
 from envdoctor.matrix.model import Values
 
-_Pair = frozenset[tuple[str, str]]
-# covertable often packs pairs more tightly than _row_around does, in a time that grows with the square of the work.
-_MAX_PAIRS_FOR_COVERTABLE = 5000
+# An axis and one of its values.
+_Choice = tuple[str, str]
 
 
-def fewest_rows(product: Product, enough: int) -> int:
-    """A lower bound: the pairs of the two longest axes, less all that an entry could rule out."""
+def count_minimum_rows(product: Product, limit: int) -> int:
+    """Return a lower bound for a sample's size: the pairs of the two longest axes that no exclude entry could match."""
     longest = sorted(product.domains, key=lambda name: len(product.domains[name]))[-2:]
-    on_those = [{name: entry[name] for name in longest if name in entry} for entry in product.excluded]
-    return Product({name: product.domains[name] for name in longest}, on_those).count(enough)[0]
+    excluded = []
+    for entry in product.excluded:
+        excluded.append({name: entry[name] for name in longest if name in entry})
+    domains = {name: product.domains[name] for name in longest}
+    count, _ = Product(domains, excluded).count(limit)
+    return count
 
 
-def covering_rows(product: Product, selections: Iterable[Values], enough: int) -> list[Values]:
-    """Some row also has each allowed one of `selections`. It stops once it has more than `enough` rows."""
-    domains = product.domains
-    if len(domains) <= 2 or product.example({}) is None:
+def sample_rows(product: Product, required: Iterable[Values], limit: int) -> list[Values]:
+    """Return rows, in grid order, that cover every allowed pair and every allowed combination in `required`.
+
+    The search stops once it has more than `limit` rows.
+    """
+    if len(product.domains) <= 2 or product.find_row({}) is None:
         return list(product.rows())
-    selections = list(selections)
-    starts = [[], *filter(None, [_rows_of_covertable(product)])]
-    rows = min((_completed(start, product, selections, enough) for start in starts), key=len)
-    positions = {name: {value: index for index, value in enumerate(values)} for name, values in domains.items()}
-    return sorted(rows, key=lambda row: [positions[name][value] for name, value in row.items()])
-
-
-def _completed(rows: list[Values], product: Product, selections: list[Values], enough: int) -> list[Values]:
-    covered = {pair for row in rows for pair in _pairs_in(row)}
-    for wanted in selections:
-        missed = len(wanted) > 2 and not any(wanted.items() <= row.items() for row in rows)
-        if missed and product.example(wanted):
-            rows.append(_row_around(wanted, product, covered))
-    for pair in _all_pairs(product):
-        if len(rows) > enough:
+    sample = _Sample(product)
+    for values in required:
+        if len(values) > 2 and not sample.contains(values) and product.find_row(values):
+            sample.add_row(values)
+    for first, second in _list_pairs(product):
+        if len(sample.rows) > limit:
             break
-        if frozenset(pair.items()) not in covered and product.example(pair):
-            rows.append(_row_around(pair, product, covered))
-    return rows
+        values = dict([first, second])
+        if second not in sample.partners[first] and product.find_row(values):
+            sample.add_row(values)
+
+    positions = {}
+    for name, domain in product.domains.items():
+        positions[name] = {value: index for index, value in enumerate(domain)}
+    return sorted(sample.rows, key=lambda row: [positions[name][value] for name, value in row.items()])
 
 
-def _pairs_in(row: Values) -> Iterator[_Pair]:
-    return map(frozenset, combinations(row.items(), 2))
+def _list_pairs(product: Product) -> Iterator[tuple[_Choice, _Choice]]:
+    """Yield every pair of values, those of the longest axes first."""
+    names = sorted(product.domains, key=lambda name: -len(product.domains[name]))
+    for first_axis, second_axis in combinations(names, 2):
+        for second_value in product.domains[second_axis]:
+            for first_value in product.domains[first_axis]:
+                yield (first_axis, first_value), (second_axis, second_value)
 
 
-def _all_pairs(product: Product) -> Iterator[Values]:
-    for (first, ones), (second, others) in combinations(sorted(product.domains.items(), key=lambda d: -len(d[1])), 2):
-        yield from ({first: one, second: other} for one in ones for other in others)
+class _Sample:
+    """The rows chosen so far, and the pairs that they cover."""
 
+    def __init__(self, product: Product) -> None:
+        self._product = product
+        self.rows: list[Values] = []
+        # For each value, the values of other axes that it shares a row with.
+        self.partners: defaultdict[_Choice, set[_Choice]] = defaultdict(set)
 
-def _rows_of_covertable(product: Product) -> list[Values]:
-    """covertable is not told of exclusions: under them it is slow, and gives up on a pair at a dead end."""
-    sizes = [len(values) for values in product.domains.values()]
-    if (sum(sizes) ** 2 - sum(size**2 for size in sizes)) // 2 > _MAX_PAIRS_FOR_COVERTABLE:
-        return []
-    sample = covertable.make([list(values) for values in product.domains.values()])  # type: ignore[attr-defined]
-    rows = [dict(zip(product.domains, row, strict=True)) for row in sample]
-    return [row for row in rows if product.example(row)]
+    def contains(self, values: Values) -> bool:
+        """Return whether some row has all these values."""
+        return any(values.items() <= row.items() for row in self.rows)
 
+    def add_row(self, fixed: Values) -> None:
+        """Add a row with the `fixed` values, and choose the others so that they cover many new pairs."""
+        row = dict(fixed)
+        free = [name for name in self._product.domains if name not in fixed]
+        # The first round fills the row. The second improves each choice, now that the others are known.
+        for _ in range(2):
+            for name in free:
+                row.pop(name, None)
+                row[name] = self._choose_value(name, row)
+        for choice in row.items():
+            self.partners[choice].update(row.items())
+        self.rows.append({name: row[name] for name in self._product.domains})
 
-def _row_around(fixed: Values, product: Product, covered: set[_Pair]) -> Values:
-    """Give each other axis the allowed value that covers most new pairs, and mark them all as covered."""
-    row = dict(fixed)
-    for name, values in product.domains.items():
-        if name not in row:
-            gains = {
-                value: sum(frozenset((item, (name, value))) not in covered for item in row.items()) for value in values
-            }
-            best_first = sorted(values, key=gains.__getitem__, reverse=True)
-            row[name] = next(value for value in best_first if product.example({**row, name: value}))
-    covered.update(_pairs_in(row))
-    return {name: row[name] for name in product.domains}
+    def _choose_value(self, name: str, row: Values) -> str:
+        """Return the allowed value that adds most new pairs to `row`; on a tie, the one with fewest pairs so far."""
+
+        def count_covered(value: str) -> tuple[int, int]:
+            partners = self.partners[name, value]
+            return len(partners.intersection(row.items())), len(partners)
+
+        best_first = sorted(self._product.domains[name], key=count_covered)
+        return next(value for value in best_first if self._product.find_row({**row, name: value}))

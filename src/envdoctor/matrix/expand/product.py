@@ -1,4 +1,8 @@
-"""The product of the axes less what is excluded, without visiting what is excluded."""
+"""List and count the rows of the product of the axes, without visiting the excluded ones.
+
+A set of exclude entries is stored as the bits of an int. While a row is filled in, an entry is "live" if it can still
+match the row. A row is allowed when no entry is live.
+"""
 
 import math
 from collections import Counter
@@ -8,116 +12,137 @@ from envdoctor.matrix.model import Values
 from envdoctor.matrix.selectors import Selector
 
 Domains = Mapping[str, Sequence[str]]
-# A value, and as bits the exclude entries that are live once it is chosen: those that can still match the row.
+# A value, and the entries that are live after it is chosen.
 _Choice = tuple[str, int]
 _MAX_STEPS = 20_000
-_MAX_WAYS = 2000
+_MAX_STATES = 2000
 
 
 class TooComplexError(ValueError):
-    """Exclusions can pose any logic puzzle, so the search for one row has a limit."""
+    """The search for an allowed row took too many steps. Exclusions can express any logic puzzle."""
 
 
 class Product:
+    """All combinations of the values in `domains` that match no entry of `excluded`."""
+
     def __init__(self, domains: Domains, excluded: Sequence[Selector]) -> None:
         self.domains = domains
         self.excluded = excluded
         self._names = list(domains)
-        self._everything = (1 << len(excluded)) - 1
-        self._naming = dict.fromkeys(domains, 0)
-        self._matching = {name: dict.fromkeys(values, 0) for name, values in domains.items()}
+        self._all_entries = (1 << len(excluded)) - 1
+        self._entries_by_axis = dict.fromkeys(domains, 0)
+        self._entries_by_value = {name: dict.fromkeys(values, 0) for name, values in domains.items()}
         for bit, entry in enumerate(excluded):
             for name, values in entry.items():
-                self._naming[name] |= 1 << bit
-                for value in values & self._matching[name].keys():
-                    self._matching[name][value] |= 1 << bit
-        self._onward: dict[tuple[int, int], list[_Choice]] = {}
+                self._entries_by_axis[name] |= 1 << bit
+                for value in values & self._entries_by_value[name].keys():
+                    self._entries_by_value[name][value] |= 1 << bit
+        self._choices_cache: dict[tuple[int, int], list[_Choice]] = {}
 
     def rows(self) -> Iterator[Values]:
-        """In order, the last axis varying fastest."""
-        stack: list[tuple[tuple[str, ...], int]] = [((), self._everything)] if self.example({}) is not None else []
+        """Yield the allowed rows in order. The last axis varies fastest."""
+        if self.find_row({}) is None:
+            return
+        stack: list[tuple[tuple[str, ...], int]] = [((), self._all_entries)]
         while stack:
             chosen, live = stack.pop()
             if len(chosen) == len(self._names):
                 yield dict(zip(self._names, chosen, strict=True))
-            else:
-                stack += [((*chosen, value), rest) for value, rest in reversed(self._choices(len(chosen), live))]
+                continue
+            for value, still_live in reversed(self._list_choices(len(chosen), live)):
+                stack.append(((*chosen, value), still_live))
 
-    def count(self, enough: float) -> tuple[int, bool]:
-        """The number of rows, and whether that is exact: a hard count stops once it has passed `enough`."""
-        ways = Counter({self._everything: int(self.example({}) is not None)})
+    def count(self, limit: float) -> tuple[int, bool]:
+        """Return the number of rows, and whether it is exact. A slow count stops once it has passed `limit`."""
+        if self.find_row({}) is None:
+            return 0, True
+        # For each set of live entries, the number of partial rows that lead to it.
+        counts = Counter({self._all_entries: 1})
         for depth in range(len(self._names)):
-            if len(ways) > _MAX_WAYS and ways.total() > enough:
-                return ways.total(), False
-            earlier, ways = +ways, Counter()
-            for live, number in earlier.items():
-                for _, rest in self._choices(depth, live):
-                    ways[rest] += number
-        return ways.total(), True
+            if len(counts) > _MAX_STATES and counts.total() > limit:
+                return counts.total(), False
+            previous, counts = counts, Counter()
+            for live, number in previous.items():
+                for _, still_live in self._list_choices(depth, live):
+                    counts[still_live] += number
+        return counts.total(), True
 
-    def example(self, fixed: Values) -> Values | None:
-        """Some row with these values, if one is allowed."""
-        if not all(self.domains.values()) or any(value not in self._matching[name] for name, value in fixed.items()):
+    def find_row(self, fixed: Values) -> Values | None:
+        """Return an allowed row that has the `fixed` values, or None if there is none."""
+        if not all(self.domains.values()):
             return None
-        live = self._everything
+        live = self._all_entries
         for name, value in fixed.items():
-            live = self._after(live, name, value)
+            if value not in self._entries_by_value[name]:
+                return None
+            live = self._narrow(live, name, value)
         found = self._search([name for name in self._names if name not in fixed], live)
         if found is None:
             return None
         return {name: values[0] for name, values in self.domains.items()} | found | fixed
 
-    def _after(self, live: int, name: str, value: str) -> int:
-        return live & (~self._naming[name] | self._matching[name][value])
+    def _narrow(self, live: int, name: str, value: str) -> int:
+        """Return the entries that stay live when the axis `name` gets `value`."""
+        return live & (~self._entries_by_axis[name] | self._entries_by_value[name][value])
 
-    def _choices(self, depth: int, live: int) -> list[_Choice]:
-        """The values of one axis that lead to at least one row."""
-        if (depth, live) not in self._onward:
+    def _list_choices(self, depth: int, live: int) -> list[_Choice]:
+        """Return the values of the axis at `depth` that lead to at least one allowed row."""
+        if (depth, live) not in self._choices_cache:
             name = self._names[depth]
-            choices = [(value, self._after(live, name, value)) for value in self.domains[name]]
-            doubtful = {rest for _, rest in choices if rest}
-            dead = {rest for rest in doubtful if self._search(self._names[depth + 1 :], rest) is None}
-            self._onward[depth, live] = [choice for choice in choices if choice[1] not in dead]
-        return self._onward[depth, live]
+            has_row = {0: True}
+            choices = []
+            for value in self.domains[name]:
+                still_live = self._narrow(live, name, value)
+                if still_live not in has_row:
+                    has_row[still_live] = self._search(self._names[depth + 1 :], still_live) is not None
+                if has_row[still_live]:
+                    choices.append((value, still_live))
+            self._choices_cache[depth, live] = choices
+        return self._choices_cache[depth, live]
 
     def _search(self, free: list[str], live: int) -> Values | None:
-        """Values for enough of the free axes that no entry is left live."""
+        """Find values for some of the `free` axes that leave no entry live. Return None if that is impossible."""
         stack: list[tuple[Values, int]] = [({}, live)]
         for _ in range(_MAX_STEPS):
             if not stack:
                 return None
             chosen, live = stack.pop()
             for name in free:
-                if name not in chosen and self._naming[name] & live:
-                    harmless = (value for value, matching in self._matching[name].items() if not live & matching)
-                    if (value := next(harmless, None)) is not None:
-                        chosen[name], live = value, live & ~self._naming[name]
+                if name in chosen or not self._entries_by_axis[name] & live:
+                    continue
+                # A value that no live entry matches is always a safe choice.
+                for value, entries in self._entries_by_value[name].items():
+                    if not live & entries:
+                        chosen[name] = value
+                        live &= ~self._entries_by_axis[name]
+                        break
             if not live:
                 return chosen
-            name, choices = self._tightest([name for name in free if name not in chosen], live)
-            stack += [({**chosen, name: value}, rest) for rest, value in choices.items()]
+            name, choices = self._pick_axis([name for name in free if name not in chosen], live)
+            for still_live, value in choices.items():
+                stack.append(({**chosen, name: value}, still_live))
         raise TooComplexError
 
-    def _tightest(self, free: list[str], live: int) -> tuple[str, dict[int, str]]:
-        """The axis with the fewest values that complete no entry, and those values by what they leave live."""
+    def _pick_axis(self, free: list[str], live: int) -> tuple[str, dict[int, str]]:
+        """Return the free axis with the fewest usable values, and those values by the entries that they leave live."""
         named = named_twice = 0
         for name in free:
-            named_twice |= named & self._naming[name]
-            named |= self._naming[name]
+            named_twice |= named & self._entries_by_axis[name]
+            named |= self._entries_by_axis[name]
         if live & ~named:
             return "", {}  # an entry has matched on all its axes
-        fatal = live & ~named_twice
-        options = {
-            name: {
-                self._after(live, name, value): value
-                for value, bits in self._matching[name].items()
-                if not bits & fatal
-            }
-            for name in free
-            if self._naming[name] & live
-        }
+        # These entries have one free axis left, so a value that matches one of them excludes the row.
+        almost_matched = live & ~named_twice
+        options: dict[str, dict[int, str]] = {}
+        for name in free:
+            if self._entries_by_axis[name] & live:
+                options[name] = {}
+                for value, entries in self._entries_by_value[name].items():
+                    if not entries & almost_matched:
+                        options[name][self._narrow(live, name, value)] = value
         return min(options.items(), key=lambda option: len(option[1]))
 
 
 def count_allowed(domains: Domains, excluded: Sequence[Selector]) -> int:
+    """Return the exact number of combinations that are not excluded."""
     return Product(domains, excluded).count(math.inf)[0]

@@ -4,23 +4,32 @@ from msgspec.structs import replace
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.parse.shapes import DEFINITIONS, Either, Fields, Json, Listed, Many, Named, Shape, Text
+from envdoctor.matrix.parse.shapes import DEFINITIONS, Either, Fields, Json, ListItem, ListOf, MappingOf, Shape, Text
 from envdoctor.matrix.parse.yaml_tree import Node
 from envdoctor.outcome import Outcome
 
-# Recipe keys stay text here: they are templates, and recipe_keys.py converts what a cell renders from them.
+# Recipe keys stay text here: they are templates, and render/items.py converts them after rendering.
 TEXT = Text()
-TEXTS = Many(TEXT)
-PATTERNS = Many(Text(scalars.pattern))
-SELECTOR = Named(TEXTS)
+TEXTS = ListOf(TEXT)
+PATTERNS = ListOf(Text(scalars.pattern))
+SELECTOR = MappingOf(TEXTS)
 
 
-def _misplaced(name: str) -> str | None:
+def _advise_top_level(name: str) -> str | None:
+    """Return advice for a top-level key that was found deeper in the file."""
     return "It belongs at the top level; check its indent." if name in MATRIX.fields else None
 
 
-def _misplaced_at_top(name: str) -> str | None:
+def _advise_under_axis(name: str) -> str | None:
+    """Return advice for an axis key that was found at the top level."""
     return "It belongs under an axis; check its indent." if name in AXIS.fields else None
+
+
+def _advise_in_axis(name: str) -> str | None:
+    """Return advice for an unknown key in an axis."""
+    if name[:1].isdigit():
+        return 'Values go under "values".'
+    return _advise_top_level(name)
 
 
 FILE = Fields(
@@ -34,8 +43,8 @@ FILE = Fields(
     where=lambda place: f' in {place[-2]} entry "{place[-1]}"',
 )
 FILES = Either(
-    Named(Either(FILE, TEXT)),
-    Many(Listed(if_mapping="a list holds paths only. To name files or use URLs, write a mapping with no dashes.")),
+    MappingOf(Either(FILE, TEXT)),
+    ListOf(ListItem(if_mapping="a list holds paths only. To name files or use URLs, write a mapping with no dashes.")),
 )
 RECIPE: dict[str, tuple[Shape, str]] = {
     "base": (TEXT, "Container image. Default debian:bookworm-slim."),
@@ -53,8 +62,8 @@ RECIPE: dict[str, tuple[Shape, str]] = {
     "setup_timeout": (TEXT, "For making the environment. Default 1h."),
     "dockerfile": (TEXT, "A Jinja fragment of Dockerfile instructions."),
     "files": (FILES, "Files for build and run."),
-    "env": (Named(TEXT), "Variables for build and run."),
-    "vars": (Named(TEXT), "Extra template names."),
+    "env": (MappingOf(TEXT), "Variables for build and run."),
+    "vars": (MappingOf(TEXT), "Extra template names."),
     "build": (TEXT, "Shell text that compiles the repro."),
     "run": (TEXT, "Shell text: the repro. Exit 0 means healthy."),
     "output": (TEXT, "A regular expression that the output must contain."),
@@ -64,7 +73,7 @@ RECIPE: dict[str, tuple[Shape, str]] = {
     "network": (TEXT, "Whether build and run have a network. Default false."),
     "repeat": (TEXT, "Runs per cell."),
     "trace": (TEXT, "Watch for crashes with a tracer. Default true."),
-    "ignore_crashes": (TEXTS, "Programs that are meant to die."),
+    "ignore_crashes": (TEXTS, "Programs that are expected to crash."),
 }
 DISCOVER = Fields(
     {
@@ -81,14 +90,16 @@ DISCOVER = Fields(
 VALUE = Fields(
     {
         **RECIPE,
-        "discover": (DISCOVER, "Stand for the versions that an index lists."),
+        "discover": (DISCOVER, "Replace this value with the versions that an index lists."),
         "recognize": (PATTERNS, "A match in pasted text means this value."),
     },
     where=lambda place: f' in value "{place[-1]}" of axis "{place[1]}"',
-    advise=_misplaced,
+    advise=_advise_top_level,
 )
-VALUE_LIST = Many(
-    Listed(if_mapping="a list of values holds text only. To give values recipe keys, write a mapping with no dashes."),
+VALUE_LIST = ListOf(
+    ListItem(
+        if_mapping="a list of values holds text only. To give values recipe keys, write a mapping with no dashes."
+    ),
     if_unset='this value is empty. Remove it, or write "" for empty text or none for no package or variable.',
 )
 PROBE = Fields(
@@ -101,25 +112,25 @@ PROBE = Fields(
 )
 AXIS = Fields(
     {
-        "values": (Either(Named(VALUE, keep_unset=True), VALUE_LIST), "A list, or value: recipe keys."),
+        "values": (Either(MappingOf(VALUE, keep_unset=True), VALUE_LIST), "A list, or value: recipe keys."),
         "pip": (Text(scalars.pip_name), "Each value is a version of this pip package."),
         "conda": (Text(scalars.conda_name), "Each value is a version of this conda package."),
         "apt": (Text(scalars.apt_name), "Each value is a version of this Debian package."),
         "env": (Text(scalars.variable), "Each value is the content of this variable."),
         "discover": (DISCOVER, "Ask the index for the values."),
-        "probe": (PROBE, "Proves a cell's label, and reads a user's machine."),
-        "recognize": (Many(Text(scalars.capturing_pattern)), "Find this axis in pasted text, as the first group."),
+        "probe": (PROBE, "Reads this axis's real value, in a cell and on a user's machine."),
+        "recognize": (ListOf(Text(scalars.capturing_pattern)), "Find this axis in pasted text, as the first group."),
         "title": (TEXT, "Shown in the report."),
     },
     where=lambda place: f' in axis "{place[1]}"',
-    advise=lambda name: _misplaced(name) or ('Values go under "values".' if name[:1].isdigit() else None),
+    advise=_advise_in_axis,
 )
 EXPECTATION = Fields(
     {
         "when": (SELECTOR, "Which cells: for some axes a value, a list or a version range."),
-        "outcome": (Many(Text(choices=(*map(str, Outcome), "any"))), "One outcome, a list, or any."),
+        "outcome": (ListOf(Text(choices=(*map(str, Outcome), "any"))), "One outcome, a list, or any."),
         "signal": (Text(scalars.signal_name), "The signal's name."),
-        "frame": (TEXT, "Text that a stack frame must hold."),
+        "frame": (TEXT, "Text that a stack frame must contain."),
         "output": (Text(scalars.pattern), "A regular expression that the output must contain."),
         "recognize": (PATTERNS, "Mark pasted text as this problem."),
         "note": (TEXT, "Why it happens."),
@@ -128,50 +139,53 @@ EXPECTATION = Fields(
     },
     where=lambda place: " in expect",
     required=("outcome",),
-    advise=_misplaced,
+    advise=_advise_top_level,
 )
 MATRIX = Fields(
     {
         "name": (Text(scalars.folder_name), "Folder and id in reports."),
         "title": (TEXT, "Shown in the report."),
         "description": (TEXT, "Shown in the report."),
-        "links": (Many(Text(scalars.web_url)), "Shown in the report."),
-        "axes": (Named(Either(AXIS, VALUE_LIST), keep_unset=True), "What varies."),
-        "exclude": (Many(SELECTOR), "Cells to drop, as in GitHub Actions."),
-        "include": (Many(Named(TEXT)), "Keys or cells to add, as in GitHub Actions."),
-        "expect": (Many(EXPECTATION), "Known outcomes."),
+        "links": (ListOf(Text(scalars.web_url)), "Shown in the report."),
+        "axes": (MappingOf(Either(AXIS, VALUE_LIST), keep_unset=True), "What varies."),
+        "exclude": (ListOf(SELECTOR), "Cells to drop, as in GitHub Actions."),
+        "include": (ListOf(MappingOf(TEXT)), "Keys or cells to add, as in GitHub Actions."),
+        "expect": (ListOf(EXPECTATION), "Known outcomes."),
         **RECIPE,
     },
     where=lambda place: "",
-    advise=_misplaced_at_top,
+    advise=_advise_under_axis,
 )
 
 
-def parse_keys(root: Node, problems: ErrorCollector) -> Json:
-    """The sound part of a file, as plain data."""
-    if root.garbled:
-        raise problems.error()
+def parse_keys(root: Node, errors: ErrorCollector) -> Json:
+    """Return the valid keys of a file as plain data, and add an error for each invalid one."""
+    if root.invalid:
+        raise errors.error()
     if not isinstance(root.value, dict):
         what = "empty" if root.value is None else "not a mapping"
-        problems.refuse(root.position, f'this file is {what}. A matrix needs a line such as "run: python repro.py".')
+        errors.fail(root.position, f'this file is {what}. A matrix needs a line such as "run: python repro.py".')
     keys = {name: node for name, node in root.value.items() if not name.startswith("x-")}
-    _reject_misplaced_lists(keys, problems)
-    if (entries := MATRIX.read(replace(root, value=keys), (), problems)) is None:
-        raise problems.error()
+    _reject_misplaced_lists(keys, errors)
+    entries = MATRIX.read(replace(root, value=keys), (), errors)
+    if entries is None:
+        raise errors.error()
     return dict(entries)
 
 
-def _reject_misplaced_lists(keys: dict[str, Node], problems: ErrorCollector) -> None:
-    """A matrix pasted from GitHub Actions has `include` and `exclude` among its axes."""
-    if (axes := keys.get("axes")) and isinstance(axes.value, dict):
+def _reject_misplaced_lists(keys: dict[str, Node], errors: ErrorCollector) -> None:
+    """Report and remove `include`, `exclude` and `expect` under `axes`, as in a copy from GitHub Actions."""
+    axes = keys.get("axes")
+    if axes and isinstance(axes.value, dict):
         misplaced = axes.value.keys() & {"include", "exclude", "expect"}
         for name in misplaced:
-            problems.at(axes.key_positions[name], f'"{name}" belongs at the top level, beside "axes". Unindent it.')
-            problems.unread.add((name,))
+            errors.add_at(axes.key_positions[name], f'"{name}" belongs at the top level, beside "axes". Unindent it.')
+            errors.unreadable.add((name,))
         keys["axes"] = replace(axes, value={name: axis for name, axis in axes.value.items() if name not in misplaced})
 
 
 def json_schema() -> Json:
+    """Return the JSON Schema of a matrix file."""
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "envdoctor matrix",

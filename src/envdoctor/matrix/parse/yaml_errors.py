@@ -1,4 +1,4 @@
-"""PyYAML's complaints, put in terms of what was probably mistyped."""
+"""Turn PyYAML's errors into messages that name the likely typing mistake."""
 
 import re
 
@@ -13,23 +13,26 @@ QUOTE_RANGE = 'YAML reads ">" as the start of a block of text. Put a range in qu
 
 
 def explain_encoding(error: yaml.reader.ReaderError, data: bytes) -> tuple[Position, str]:
+    """Return the position and message for a file that is not valid text."""
     before = decode_text(data[: error.position]).split("\n")
     message = f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8, with no control characters."
     return (len(before), len(before[-1]) + 1), message
 
 
 def explain_syntax(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[Position, str]:
+    """Return the position and message for a YAML syntax error."""
     mark = error.problem_mark or error.context_mark
     number, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
     line = lines[number - 1] if number <= len(lines) else ""
     for nearby in (number - 1, number):
         if 0 < nearby <= len(lines) and re.match(r"[ -]*\xa0|[^:]*:\xa0", lines[nearby - 1]):
-            message = "this line has no-break spaces, as text pasted from a page does. Retype its spaces."
+            message = "this line has no-break spaces, often from copying a web page. Retype its spaces."
             return (nearby, lines[nearby - 1].index("\xa0") + 1), message
-    return (number, column), _cause(error, line)
+    return (number, column), _guess_cause(error, line)
 
 
-def _cause(error: yaml.MarkedYAMLError, line: str) -> str:
+def _guess_cause(error: yaml.MarkedYAMLError, line: str) -> str:
+    """Return a message for the most likely cause of a syntax error on this line."""
     problem, context = error.problem or "this is not YAML", error.context or ""
     if re.match(r"[ -]*\t", line) or "tab character" in problem:
         return "a tab indents this line, and YAML allows only spaces. Replace the tab with spaces."
@@ -39,7 +42,7 @@ def _cause(error: yaml.MarkedYAMLError, line: str) -> str:
         return QUOTE_TEMPLATE
     if line.startswith("```"):
         return "this is a Markdown fence. Remove it, and the one that closes it."
-    if "nesting depth" in problem:  # libyaml reads ahead, and so may meet its own limit before ours
+    if "nesting depth" in problem:  # libyaml reads ahead, and so may reach its own limit before ours
         return f"this is nested over 1,000 deep, and the limit is {MAX_DEPTH}."
     if "unknown escape" in problem:
         return "YAML gives \\ a meaning inside double quotes. Put a regular expression in single quotes."

@@ -1,11 +1,11 @@
-"""A cell's recipe: the shared keys with its values' keys laid over them."""
+"""Build a cell's recipe from the shared keys and the keys of its axis values."""
 
 from typing import Any
 
 from envdoctor.matrix.errors import ErrorCollector
 from envdoctor.matrix.model import Cell, Matrix, Values, cell_id
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, EnvironmentSpec, Recipe
-from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_REMEMBERED, UNKNOWN, Item
+from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_CACHED, UNKNOWN, Item, ItemResult
 from envdoctor.matrix.render.overlays import RecipeKey, RecipeKeys
 from envdoctor.matrix.render.requirements import merge_requirements
 from envdoctor.util.fs import content_hash
@@ -15,102 +15,146 @@ NO_RUN = 'there is no "run". Add the repro, such as "run: python repro.py".'
 
 
 class CellBuilder:
-    """Makes cells, and adds what is wrong with them to `problems`."""
+    """Builds cells, and adds their errors to `errors`."""
 
-    def __init__(self, matrix: Matrix, problems: ErrorCollector, *, require_run: bool = True) -> None:
+    def __init__(self, matrix: Matrix, errors: ErrorCollector, *, require_run: bool = True) -> None:
         self._axes = matrix.axes
-        self._problems = problems
+        self._errors = errors
         self._require_run = require_run
-        self._layers = RecipeKeys(matrix)
-        self._environment_keys = self._layers.keys_in_use(EnvironmentSpec.__struct_fields__)
-        self._other_keys = self._layers.keys_in_use(Recipe.__struct_fields__)
+        keys = RecipeKeys(matrix)
+        self._vars = keys.vars
+        self._environment_keys = keys.keys_in_use(EnvironmentSpec.__struct_fields__)
+        self._other_keys = keys.keys_in_use(Recipe.__struct_fields__)
         self._run = next((key for key in self._other_keys if key.name == "run"), None)
-        # These are passed over, so that a mistake is told once. A file entry with an unread part is told already.
-        damaged = {place[:-1] for place in problems.unread}
-        self._failed = {item for item in self._items() if item.place in damaged} if damaged else set()
-        self._undiscovered = {
-            (axis.name, name) for axis in matrix.axes.values() for name, value in axis.values.items() if value.discovery
-        }
+        # Items whose error was reported are skipped. That includes a file entry with an unreadable part.
+        incomplete = {place[:-1] for place in errors.unreadable}
+        self._failed = {item for item in self._list_items() if item.place in incomplete}
+        self._undiscovered: set[tuple[str, str]] = set()
+        for axis in matrix.axes.values():
+            for name, value in axis.values.items():
+                if value.discovery:
+                    self._undiscovered.add((axis.name, name))
 
-    def cell(self, identifier: str, values: Values) -> Cell:
-        keys = self._values_of(self._environment_keys, values)
+    def build(self, identifier: str, values: Values) -> Cell:
+        """Build the cell that has these values."""
+        keys = self._render_keys(self._environment_keys, values)
         if keys.get("pip") and not keys.get("python") and "python" not in map(canonical_name, keys.get("conda", ())):
             keys["python"] = DEFAULT_PYTHON
         environment = EnvironmentSpec(**keys)
-        keys = self._values_of(self._other_keys, values)
-        if self._require_run and not ("run" in keys and keys["run"].strip()):
-            self._complain_of_run(values, blank="run" in keys)
+        keys = self._render_keys(self._other_keys, values)
+        if self._require_run and not keys.get("run", "").strip():
+            self._report_missing_run(values, blank="run" in keys)
         keys.setdefault("run", "")
         return Cell(identifier, values, Recipe(environment=environment, **keys), content_hash(environment))
 
-    def unfaulted_items(self) -> list[Item]:
-        return [item for item in self._items() if item not in self._failed]
+    def items_without_errors(self) -> list[Item]:
+        """Return the items for which no error was reported so far."""
+        return [item for item in self._list_items() if item not in self._failed]
 
-    def _items(self) -> list[Item]:
-        return [item for key in (self._layers.vars, *self._environment_keys, *self._other_keys) for item in key.items()]
+    def _list_items(self) -> list[Item]:
+        items: list[Item] = []
+        for key in (self._vars, *self._environment_keys, *self._other_keys):
+            items += key.items()
+        return items
 
-    def _complain_of_run(self, values: Values, *, blank: bool) -> None:
-        """A `run` that was typed and gave no text at all has been complained of, or rests on an unknown name."""
+    def _report_missing_run(self, values: Values, *, blank: bool) -> None:
+        """Report a missing or blank `run`, but not one that has its own error or depends on an unknown value."""
         if self._run is None:
-            self._problems.add((), NO_RUN)
-        elif blank or not self._run.layers_for(values):
-            self._problems.add((), NO_RUN, example=self._example(values))
+            self._errors.add((), NO_RUN)
+        elif blank or not self._run.select_items(values):
+            self._errors.add((), NO_RUN, example=self._format_cell(values))
 
-    def _values_of(self, keys: list[RecipeKey], values: Values) -> dict[str, Any]:
-        return {key.name: value for key in keys if (value := self._value(key, values)) is not None}
+    def _render_keys(self, keys: list[RecipeKey], values: Values) -> dict[str, Any]:
+        """Return the value of each key that is set in this cell."""
+        rendered = {}
+        for key in keys:
+            value = self._render_key(key, values)
+            if value is not None:
+                rendered[key.name] = value
+        return rendered
 
-    def _value(self, key: RecipeKey, values: Values) -> Any:
-        mix = tuple(map(values.get, key.depends_on))
-        if mix in key.remembered:
-            return key.remembered[mix]
-        value = self._combine(key, values)
-        if len(key.remembered) < MAX_REMEMBERED:
-            key.remembered[mix] = value
+    def _render_key(self, key: RecipeKey, values: Values) -> Any:
+        """Return a key's value in this cell, or None if it is not set."""
+        cache_key = tuple(map(values.get, key.depends_on))
+        if cache_key in key.cache:
+            return key.cache[cache_key]
+        names = self._collect_names(key, values)
+        combine = self._concatenate_items if key.name in LISTS else self._merge_items
+        value = combine(key, names, values)
+        if len(key.cache) < MAX_CACHED:
+            key.cache[cache_key] = value
         return value
 
-    def _combine(self, key: RecipeKey, values: Values) -> Any:
-        is_vars = key is self._layers.vars
-        names = dict(values) if is_vars else self._value(self._layers.vars, values) | values
-        if self._undiscovered:
-            names.update((axis, UNKNOWN) for axis, _ in self._undiscovered & values.items())
-        if key.name in LISTS:
-            found = [item.constant or self._evaluate(item, names, values) for _, item in key.layers_for(values)]
-            listed = [entry[1] for entry in found if entry and entry[1] is not None]
-            return merge_requirements(listed) if key.name == "pip" else tuple(listed)
-        settled: dict[str | None, tuple[str | None, Any]] = {}
-        for axis, item in key.layers_for(values):
-            name, value = self._evaluate(item, names, values) or (str(item.place[-1]), UNKNOWN if is_vars else None)
-            if value is None:
+    def _collect_names(self, key: RecipeKey, values: Values) -> Values:
+        """Return the names that a key's templates can use: `vars` and the cell's values."""
+        names = {}
+        if key is not self._vars:
+            names.update(self._render_key(self._vars, values))
+        names.update(values)
+        for axis, value in self._undiscovered:
+            if values.get(axis) == value:
+                names[axis] = UNKNOWN
+        return names
+
+    def _concatenate_items(self, key: RecipeKey, names: Values, values: Values) -> Any:
+        """Return the value of a list key: the shared items, then those of each axis."""
+        parts = []
+        for _, item in key.select_items(values):
+            result = self._evaluate(item, names, values)
+            if result is not None and result[1] is not None:
+                parts.append(result[1])
+        if key.name == "pip":
+            return merge_requirements(parts)
+        return tuple(parts)
+
+    def _merge_items(self, key: RecipeKey, names: Values, values: Values) -> Any:
+        """Return the value of a mapping or scalar key. An axis's item replaces a shared one of the same name."""
+        is_vars = key is self._vars
+        # A scalar is stored under the name None.
+        merged: dict[str | None, Any] = {}
+        set_by: dict[str | None, str | None] = {}
+        for axis, item in key.select_items(values):
+            result = self._evaluate(item, names, values)
+            if result is None and is_vars:
+                result = str(item.place[-1]), UNKNOWN
+            if result is None or result[1] is None:
                 continue
-            if name in settled and settled[name][1] != value and UNKNOWN not in (value, settled[name][1]):
-                self._check_replacement(item, name, settled[name][0], axis, values)
-            settled[name] = axis, value
+            name, value = result
+            if name in merged and merged[name] != value and UNKNOWN not in (value, merged[name]):
+                self._check_conflict(item, name, set_by[name], axis, values)
+            merged[name] = value
+            set_by[name] = axis
             if is_vars and name not in values:
-                names[str(name)] = value
+                names[str(name)] = value  # later `vars` entries can use this one
         if key.name in MAPPINGS:
-            return {name: value for name, (_, value) in settled.items()}
-        return settled[None][1] if settled else None
+            return merged
+        return merged.get(None)
 
-    def _evaluate(self, item: Item, names: Values, values: Values) -> tuple[str | None, Any] | None:
-        if item not in self._failed:
-            try:
-                return item.evaluate(names)
-            except ValueError as error:
-                self._failed.add(item)
-                self._problems.add(item.place, str(error), example=self._example(values) if item.names else "")
-        return None
+    def _evaluate(self, item: Item, names: Values, values: Values) -> ItemResult | None:
+        """Evaluate an item. If that fails, report the error once and return None."""
+        if item in self._failed:
+            return None
+        try:
+            return item.evaluate(names)
+        except ValueError as error:
+            self._failed.add(item)
+            self._errors.add(item.place, str(error), example=self._format_cell(values) if item.names else "")
+            return None
 
-    def _example(self, values: Values) -> str:
+    def _format_cell(self, values: Values) -> str:
+        """Return a cell's id for a message, with "…" for versions that are not discovered yet."""
         return cell_id({name: "…" if (name, value) in self._undiscovered else value for name, value in values.items()})
 
-    def _check_replacement(
-        self, item: Item, name: str | None, first: str | None, second: str | None, values: Values
+    def _check_conflict(
+        self, item: Item, name: str | None, first_axis: str | None, second_axis: str | None, values: Values
     ) -> None:
-        what = f"{item.key}.{name}" if name else item.key
-        if first == second:
-            self._problems.add(item.place, f'two entries of "{item.key}" would both be "{name}". Name them apart.')
-        elif first in self._axes and second in self._axes:
+        """Report two different values for one name, if they come from the same place or from two axes."""
+        if first_axis == second_axis:
+            self._errors.add(item.place, f'two entries of "{item.key}" would both be "{name}". Rename one.')
+        elif first_axis in self._axes and second_axis in self._axes:
+            what = f"{item.key}.{name}" if name else item.key
             message = (
-                f'axes "{first}" and "{second}" give "{what}" different values. Set it in one, or exclude the cell.'
+                f'axes "{first_axis}" and "{second_axis}" give "{what}" different values. '
+                "Set it in one, or exclude the cell."
             )
-            self._problems.add(item.place, message, example=self._example(values))
+            self._errors.add(item.place, message, example=self._format_cell(values))

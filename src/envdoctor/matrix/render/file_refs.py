@@ -1,4 +1,4 @@
-"""Turn the paths that a recipe names into references by content."""
+"""Turn the paths and URLs in a recipe into FileRefs."""
 
 import os
 from pathlib import Path
@@ -10,43 +10,52 @@ from envdoctor.matrix.recipe import FileRef
 
 
 class FileResolver:
-    """Reads each path once, however many cells name it."""
+    """Resolves paths relative to the matrix file. Each path is hashed once, however many cells name it."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._seen: dict[str, FileRef] = {}
+        self._cache: dict[str, FileRef] = {}
 
-    def local(self, path: str) -> FileRef:
-        if path not in self._seen:
+    def resolve_path(self, path: str) -> FileRef:
+        """Return a reference to a local file or folder, with the hash of its content."""
+        if path not in self._cache:
             try:
-                self._seen[path] = FileRef(path=path, digest=hash_path(self.existing(path)))
+                self._cache[path] = FileRef(path=path, digest=hash_path(self.find(path)))
             except OSError as error:
                 raise ValueError(f'cannot read "{path}": {error.strerror}.') from None
-        return self._seen[path]
+        return self._cache[path]
 
-    def existing(self, path: str) -> Path:
-        found = self.folder / path
-        if path and (found.is_file() or found.is_dir()):
-            return found
+    def find(self, path: str) -> Path:
+        """Return the full path of a file or folder. Raise ValueError, with advice, if it does not exist."""
+        full_path = self.folder / path
+        if path and (full_path.is_file() or full_path.is_dir()):
+            return full_path
+        advice = "Paths are relative to the matrix file."
         if "\\" in path:
-            raise ValueError(f'no file or folder "{path}". Write / between folders.')
-        close = found.parent.is_dir() and closest_match(
-            found.name, (sibling.name for sibling in found.parent.iterdir())
-        )
-        advice = f'Did you mean "{Path(path).with_name(close)}"?' if close else "Paths are relative to the matrix file."
+            advice = "Write / between folders."
+        elif full_path.parent.is_dir():
+            match = closest_match(full_path.name, [sibling.name for sibling in full_path.parent.iterdir()])
+            if match:
+                advice = f'Did you mean "{Path(path).with_name(match)}"?'
         raise ValueError(f'no file or folder "{path}". {advice}')
 
-    def last_name(self, path: str) -> str:
-        return Path(path).name if Path(path).name not in ("", "..") else (self.folder / path).resolve().name
+    def base_name(self, path: str) -> str:
+        """Return the last part of a path. For "." and "..", return the folder's real name."""
+        name = Path(path).name
+        if name in ("", ".."):
+            return (self.folder / path).resolve().name
+        return name
 
-    def file(self, keys: dict[str, str], *, git_allowed: bool) -> FileRef:
+    def resolve_entry(self, keys: dict[str, str], *, git_allowed: bool) -> FileRef:
+        """Return the reference for an entry of `files` or `sources`: a path, a download or a git checkout."""
         if keys.keys() == {"path"}:
-            return self.local(keys["path"])
+            return self.resolve_path(keys["path"])
         if keys.keys() == {"url", "sha256"}:
             return FileRef(url=scalars.web_url(keys["url"]), sha256=scalars.sha256(keys["sha256"]).lower())
         if keys.keys() == {"git", "ref"} and git_allowed:
             remote = scalars.git_word(keys["git"])
-            remote = remote if ":" in remote else os.path.realpath(self.folder / remote)
+            if ":" not in remote:
+                remote = os.path.realpath(self.folder / remote)
             return FileRef(git=remote, ref=scalars.git_word(keys["ref"]))
         forms = "a path, {url, sha256} or {git, ref}" if git_allowed else "a path or {url, sha256}"
         raise ValueError(f"this has {' and '.join(keys) or 'no keys'}. Give {forms}.")

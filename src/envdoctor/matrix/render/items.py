@@ -1,4 +1,4 @@
-"""One overlay's part of one recipe key: render its templates and convert what they give."""
+"""Render the templates in one item of a recipe key, and convert the text to its type."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -16,7 +16,10 @@ LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes"
 MAPPINGS = frozenset({"files", "sources", "env", "vars"})
 # The value of a name that cannot be known: a version yet to be discovered, or a `vars` entry that failed.
 UNKNOWN = "\0"
-MAX_REMEMBERED = 4096
+# The size limit of each cache of rendered values.
+MAX_CACHED = 4096
+# An item's name (None outside a mapping) and its value (None if the item is left out).
+ItemResult = tuple[str | None, Any]
 
 _CONVERSIONS: dict[str, Callable[[str], Any]] = {
     "base": scalars.image,
@@ -48,65 +51,69 @@ class Item:
     place: KeyPath
     name: Template | None
     parts: dict[str, Template]
-    references: FileResolver
-    # What it evaluates to in every cell, once that is known.
-    constant: tuple[str | None, Any] | None = None
-    _remembered: dict[tuple[str | None, ...], tuple[str | None, Any]] = field(default_factory=dict)
-
-    @property
-    def templates(self) -> list[Template]:
-        return [*self.parts.values(), *([self.name] if self.name else [])]
+    resolver: FileResolver
+    _cache: dict[tuple[str | None, ...], ItemResult] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> frozenset[str]:
-        return frozenset(name for template in self.templates for name in template.names)
+        """The names that the item's templates use."""
+        names = self.name.names if self.name else frozenset()
+        for template in self.parts.values():
+            names |= template.names
+        return names
 
-    def evaluate(self, names: Values) -> tuple[str | None, Any] | None:
-        """Its name within a mapping and its value, or None when they rest on an unknown name. Raises ValueError."""
+    def evaluate(self, names: Values) -> ItemResult | None:
+        """Return the item's name and value, or None if they depend on an unknown value. Raise ValueError if invalid.
+
+        Results are cached, so that a requirements file is not read again for each cell.
+        """
         if CELL_VARIABLE in self.names:
-            return None if UNKNOWN in names.values() else self._rendered(names)
-        mix = tuple(map(names.get, self.names))
-        if found := self._remembered.get(mix):
-            return found
-        if UNKNOWN in mix:
+            if UNKNOWN in names.values():
+                return None
+            return self._render(names)
+        used_values = tuple(map(names.get, self.names)) if self.names else ()
+        if used_values in self._cache:
+            return self._cache[used_values]
+        if UNKNOWN in used_values:
             return None
-        found = self._rendered(names)
-        if not mix:
-            self.constant = found
-        if len(self._remembered) < MAX_REMEMBERED:
-            self._remembered[mix] = found
-        return found
+        result = self._render(names)
+        if len(self._cache) < MAX_CACHED:
+            self._cache[used_values] = result
+        return result
 
-    def _rendered(self, names: Values) -> tuple[str | None, Any]:
+    def _render(self, names: Values) -> ItemResult:
         name = self.name.render(names) if self.name else None
         parts = {part: template.render(names) for part, template in self.parts.items()}
         if self.key in ("files", "sources"):
             if name is None and not parts["path"].strip():
                 return None, None
-            file = self.references.file(parts, git_allowed=self.key == "sources")
-            return scalars.relative_path(self.references.last_name(parts["path"]) if name is None else name), file
+            file = self.resolver.resolve_entry(parts, git_allowed=self.key == "sources")
+            if name is None:
+                name = self.resolver.base_name(parts["path"])
+            return scalars.relative_path(name), file
         text = parts[""]
         if self.key == "env":
             return scalars.variable(name or ""), text
         if self.key in LISTS and not text.strip():
             return None, None  # so that a template can leave an item out
         if self.key == "pip":
-            return None, read_requirement(text, self.references)
+            return None, read_requirement(text, self.resolver)
         return name, _CONVERSIONS.get(self.key, str)(text)
 
 
-def items_of(key: str, overlay: Overlay, references: FileResolver) -> Iterator[Item]:
-    typed = overlay.keys.get(key)
+def create_items(key: str, overlay: Overlay, resolver: FileResolver) -> Iterator[Item]:
+    """Yield the items that an overlay has under one recipe key."""
+    raw = overlay.keys.get(key)
     place = (*overlay.place, key)
     main_part = "path" if key in ("files", "sources") else ""
-    if isinstance(typed, str):
-        template = Template(typed, references.folder if key == "dockerfile" else None)
-        yield Item(key, place, None, {"": template}, references)
-    elif isinstance(typed, list):
-        for index, text in enumerate(typed):
-            yield Item(key, (*place, index), None, {main_part: Template(text)}, references)
-    elif typed:
-        for name, entry in typed.items():
+    if isinstance(raw, str):
+        template = Template(raw, resolver.folder if key == "dockerfile" else None)
+        yield Item(key, place, None, {"": template}, resolver)
+    elif isinstance(raw, list):
+        for index, text in enumerate(raw):
+            yield Item(key, (*place, index), None, {main_part: Template(text)}, resolver)
+    elif raw:
+        for name, entry in raw.items():
             texts = entry if isinstance(entry, dict) else {main_part: entry}
             parts = {part: Template(text) for part, text in texts.items()}
-            yield Item(key, (*place, name), Template(name), parts, references)
+            yield Item(key, (*place, name), Template(name), parts, resolver)

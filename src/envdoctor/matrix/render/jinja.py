@@ -1,4 +1,4 @@
-"""Sandboxed Jinja, set up so that it leaves shell text alone."""
+"""Render templates with sandboxed Jinja, configured so that shell syntax is not mistaken for template syntax."""
 
 import re
 import shlex
@@ -19,21 +19,26 @@ from envdoctor.settings import shipped
 _RAW_OR_SHELL_LENGTH = re.compile(r"(\{%[-+]?\s*raw\b.*?(?:\bendraw\b|\Z))|\$\{#", re.DOTALL)
 
 
-def names_in(text: str, fragments: Path | None) -> frozenset[str]:
+def find_names(text: str, fragments: Path | None) -> frozenset[str]:
+    """Return the names that a template uses. The result has `cell` if the template may use any name."""
     try:
-        parsed = _environment(fragments).parse(text)
-        names = {name.name for name in parsed.find_all(nodes.Name)}
+        parsed = _get_environment(fragments).parse(text)
+        used = [node.name for node in parsed.find_all(nodes.Name)]
         includes = list(meta.find_referenced_templates(parsed))
     except Exception:
         return frozenset()  # render() reports it
-    keys = [
-        lookup.arg.value
-        for lookup in parsed.find_all(nodes.Getitem)
-        if _is_cell(lookup.node) and isinstance(lookup.arg, nodes.Const) and isinstance(lookup.arg.value, str)
-    ]
-    if len(keys) == sum(map(_is_cell, parsed.find_all(nodes.Name))):
-        names = names - {CELL_VARIABLE} | set(keys)
-    return frozenset(names | {CELL_VARIABLE} if includes else names)
+    names = set(used)
+    # If `cell` is only used as cell["literal"], those keys are all that the template needs from it.
+    keys = []
+    for lookup in parsed.find_all(nodes.Getitem):
+        if _is_cell(lookup.node) and isinstance(lookup.arg, nodes.Const) and isinstance(lookup.arg.value, str):
+            keys.append(lookup.arg.value)
+    if len(keys) == used.count(CELL_VARIABLE):
+        names.discard(CELL_VARIABLE)
+        names.update(keys)
+    if includes:
+        names.add(CELL_VARIABLE)
+    return frozenset(names)
 
 
 def _is_cell(node: nodes.Node) -> bool:
@@ -41,58 +46,65 @@ def _is_cell(node: nodes.Node) -> bool:
 
 
 def render(text: str, fragments: Path | None, names: Mapping[str, str]) -> str:
+    """Render a template. Raise TemplateError if it is wrong in every cell, and ValueError for other failures."""
     try:
-        rendered = _compiled(text, fragments).render({CELL_VARIABLE: names, **names})
-        rendered.encode()
+        rendered = _compile(text, fragments).render({CELL_VARIABLE: names, **names})
+        rendered.encode()  # fails on a lone surrogate
     except jinja2.UndefinedError as error:
-        raise _undefined(str(error), text, names) from None
+        raise _explain_undefined(str(error), text, names) from None
     except jinja2.TemplateNotFound as error:
-        known = [path.name for folder in (fragments, shipped("dockerfiles")) if folder for path in folder.glob("*.j2")]
+        known = []
+        for folder in (fragments, shipped("dockerfiles")):
+            if folder:
+                known += [path.name for path in folder.glob("*.j2")]
         kind = TemplateError if str(error.name) in text else ValueError  # a computed name may be right in another cell
         raise kind(f'no fragment "{error.name}". {suggest(str(error.name), known)}') from None
     except jinja2.TemplateSyntaxError as error:
         where = f' "{error.name}", line {error.lineno}' if error.name else ""
         reason = str(error.message).rstrip(".")
         raise TemplateError(f'bad template{where}: {reason}. For literal braces write {{{{ "{{{{" }}}}.') from None
-    except Exception as error:  # a template is a small program, and can fail as any does
+    except Exception as error:  # an expression can raise any exception
         raise ValueError(f"this template failed: {str(error).rstrip('.') or type(error).__name__}.") from None
     if "\0" in rendered:
-        raise ValueError("this template makes a NUL character, which no command can hold.")
+        raise ValueError("this template makes a NUL character, which a command cannot contain.")
     return rendered
 
 
-def _undefined(message: str, text: str, names: Mapping[str, str]) -> ValueError:
+def _explain_undefined(message: str, text: str, names: Mapping[str, str]) -> ValueError:
+    """Turn Jinja's message about an undefined name into an error with advice."""
     missing = re.fullmatch(r"'(.*)' is undefined|'dict object' has no attribute '(.*)'", message)
     if not missing:
         return ValueError(f"this template failed: {message}.")
     name = missing[1] or missing[2]
-    if not missing[1] and not any(
-        f"{CELL_VARIABLE}{lookup}" in text for lookup in (f".{name}", f"[{name!r}]", f'["{name}"]')
-    ):
-        return ValueError(f'this template looks up "{name}", which its mapping lacks.')
+    cell_lookups = (f"{CELL_VARIABLE}.{name}", f"{CELL_VARIABLE}[{name!r}]", f'{CELL_VARIABLE}["{name}"]')
+    if not missing[1] and not any(lookup in text for lookup in cell_lookups):
+        return ValueError(f'this template looks up "{name}", which is not in the mapping.')
     if name == "matrix":
         return UndefinedNameError('undefined name "matrix". Write {{ x }} where GitHub Actions has ${{ matrix.x }}.')
-    if odd := [known for known in names if not known.isidentifier() and re.split(r"\W", known)[0] == name]:
-        return UndefinedNameError(f'undefined name "{name}". Write cell["{odd[0]}"] for that axis.')
+    for known in names:
+        if not known.isidentifier() and re.split(r"\W", known)[0] == name:
+            return UndefinedNameError(f'undefined name "{name}". Write cell["{known}"] for that axis.')
     return UndefinedNameError(f'undefined name "{name}" in a template. {suggest(name, names)}')
 
 
 class _KeepShellLengths(Extension):
-    """`${#x}` would start a Jinja comment."""
+    """Escapes the shell's `${#x}`, which would otherwise start a Jinja comment."""
 
     def preprocess(self, source: str, name: str | None, filename: str | None = None) -> str:
+        """Escape each `${#` outside raw blocks."""
         return _RAW_OR_SHELL_LENGTH.sub(lambda found: found[1] or '${{ "{#" }}', source)
 
 
 @cache
-def _compiled(text: str, fragments: Path | None) -> jinja2.Template:
-    template = _environment(fragments).from_string(text)
-    template.globals = dict(template.globals)  # a ChainMap, which each cell would pay to flatten
+def _compile(text: str, fragments: Path | None) -> jinja2.Template:
+    template = _get_environment(fragments).from_string(text)
+    template.globals = dict(template.globals)  # Jinja's ChainMap is slow to copy for each cell
     return template
 
 
 @cache
-def _environment(fragments: Path | None) -> jinja2.Environment:
+def _get_environment(fragments: Path | None) -> jinja2.Environment:
+    """Return the Jinja environment for Dockerfiles (with `fragments`) or for other recipe strings."""
     environment = ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     environment.filters["quote"] = lambda value: shlex.quote(str(value))
     if fragments:

@@ -1,4 +1,4 @@
-"""For each recipe key, what the shared recipe and each axis value give it."""
+"""Collect, for each recipe key, the items from the shared recipe and from each axis value."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,65 +7,83 @@ from typing import Any
 from envdoctor.matrix.axes import overlay_for
 from envdoctor.matrix.model import CELL_VARIABLE, KEY_AXES, Matrix, Overlay, Values
 from envdoctor.matrix.render.file_refs import FileResolver
-from envdoctor.matrix.render.items import Item, items_of
+from envdoctor.matrix.render.items import Item, create_items
 from envdoctor.matrix.selectors import known_values
 
-# An item, after the axis that brings it; None stands for the shared recipe.
+# The axis that an item comes from (None for the shared recipe), and the item.
 AxisItem = tuple[str | None, Item]
 
 
 @dataclass(eq=False)
 class RecipeKey:
-    """Its value depends on few axes, so it is worked out once for each mix of those."""
+    """All items of one recipe key. Its value is cached for each combination of the axes in `depends_on`."""
 
     name: str
     shared: list[AxisItem]
     by_value: dict[str, dict[str | None, list[AxisItem]]]
     depends_on: tuple[str, ...] = ()
-    remembered: dict[tuple[str | None, ...], Any] = field(default_factory=dict)
+    cache: dict[tuple[str | None, ...], Any] = field(default_factory=dict)
 
     def items(self) -> Iterator[Item]:
-        yield from (item for _, item in self.shared)
-        for values in self.by_value.values():
-            yield from (item for layers in values.values() for _, item in layers)
+        """Yield the key's items, from the shared recipe and from every axis value."""
+        groups = [self.shared]
+        for by_value in self.by_value.values():
+            groups += by_value.values()
+        for group in groups:
+            for _, item in group:
+                yield item
 
-    def layers_for(self, values: Values) -> list[AxisItem]:
-        layers = self.shared.copy()
+    def select_items(self, values: Values) -> list[AxisItem]:
+        """Return the items that apply to a cell: the shared ones, then those of each axis."""
+        items = self.shared.copy()
         for axis, by_value in self.by_value.items():
-            layers += by_value.get(values.get(axis), ())
-        return layers
+            items += by_value.get(values.get(axis), ())
+        return items
 
 
 class RecipeKeys:
+    """Builds the RecipeKey objects of one matrix."""
+
     def __init__(self, matrix: Matrix) -> None:
         self._shared = matrix.shared
-        self._references = FileResolver(matrix.path.parent)
-        self.overlays = _overlays(matrix)
-        self.vars = self._key("vars", ())
+        self._resolver = FileResolver(matrix.path.parent)
+        self.overlays = _collect_overlays(matrix)
+        self.vars = self._build_key("vars", ())
 
     def keys_in_use(self, names: tuple[str, ...]) -> list[RecipeKey]:
-        keys = (self._key(name, self.vars.depends_on) for name in names)
+        """Return those of the named keys that the matrix sets anywhere."""
+        keys = (self._build_key(name, self.vars.depends_on) for name in names)
         return [key for key in keys if key.shared or key.by_value]
 
-    def _key(self, name: str, through_vars: tuple[str, ...]) -> RecipeKey:
-        key = RecipeKey(name, self._layers(name, None, self._shared), {})
+    def _build_key(self, name: str, vars_axes: tuple[str, ...]) -> RecipeKey:
+        """Collect a key's items, and find the axes that it depends on. `vars_axes` are those that `vars` uses."""
+        key = RecipeKey(name, self._create_axis_items(name, None, self._shared), {})
         for axis, overlays in self.overlays.items():
-            if setting := {value: overlay for value, overlay in overlays.items() if name in overlay.keys}:
-                key.by_value[axis] = {value: self._layers(name, axis, overlay) for value, overlay in setting.items()}
-        mentioned = {mention for item in key.items() for mention in item.names}
-        axes = self.overlays.keys()
-        relevant = axes if CELL_VARIABLE in mentioned else key.by_value.keys() | (mentioned & axes)
-        key.depends_on = tuple({*relevant, *(through_vars if mentioned else ())})
+            for value, overlay in overlays.items():
+                if name in overlay.keys:
+                    key.by_value.setdefault(axis, {})[value] = self._create_axis_items(name, axis, overlay)
+
+        used_names: set[str] = set()
+        for item in key.items():
+            used_names |= item.names
+        depends_on = set(key.by_value)
+        if CELL_VARIABLE in used_names:
+            depends_on.update(self.overlays)
+        elif used_names:
+            depends_on.update(used_names & self.overlays.keys(), vars_axes)
+        key.depends_on = tuple(depends_on)
         return key
 
-    def _layers(self, name: str, axis: str | None, overlay: Overlay) -> list[AxisItem]:
-        return [(axis, item) for item in items_of(name, overlay, self._references)]
+    def _create_axis_items(self, name: str, axis: str | None, overlay: Overlay) -> list[AxisItem]:
+        return [(axis, item) for item in create_items(name, overlay, self._resolver)]
 
 
-def _overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
-    """For every name that a cell may have, what each of its values adds."""
+def _collect_overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
+    """Return the overlay of each value of each axis, including those that only `include` adds."""
     known = known_values(matrix)
-    overlays = {name: {value: overlay_for(axis, value) for value in known[name]} for name, axis in matrix.axes.items()}
+    overlays = {}
+    for name, axis in matrix.axes.items():
+        overlays[name] = {value: overlay_for(axis, value) for value in known[name]}
     for index, entry in enumerate(matrix.include):
         for name, value in entry.items():
             if name not in matrix.axes:

@@ -1,4 +1,4 @@
-"""Recipe strings as templates. Most only put in a name, and are spared Jinja's import and its time per cell."""
+"""Render recipe strings. Those that only insert names do not use Jinja, which is slow to import and to run."""
 
 import re
 from collections.abc import Mapping
@@ -9,13 +9,15 @@ _PLAIN_NAME = re.compile(r"(?<!\{)\{\{ *(?!(?:[Tt]rue|[Ff]alse|[Nn]one|self|not|
 
 
 class Template:
+    """A recipe string. With `fragments` it is a Dockerfile, which may use statements and include files from there."""
+
     def __init__(self, text: str, fragments: Path | None = None) -> None:
-        """With `fragments` it is a Dockerfile: it has Jinja's statements, and may include files from there."""
         self.text = text
         self._fragments = fragments
-        # Literal text and names by turns.
+        # Literal text at the even indexes, names at the odd ones.
         self._pieces = _PLAIN_NAME.split(text)
-        self._is_plain = not any(("{" if fragments else "{{") in piece for piece in self._pieces[::2])
+        jinja_marker = "{" if fragments else "{{"
+        self._is_plain = not any(jinja_marker in piece for piece in self._pieces[::2])
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -24,9 +26,10 @@ class Template:
             return frozenset(self._pieces[1::2])
         from envdoctor.matrix.render import jinja
 
-        return jinja.names_in(self.text, self._fragments)
+        return jinja.find_names(self.text, self._fragments)
 
     def render(self, names: Mapping[str, str]) -> str:
+        """Return the text with the values of `names` filled in."""
         if self._is_plain and names.keys() >= self.names:
             pieces = self._pieces.copy()
             pieces[1::2] = map(names.__getitem__, pieces[1::2])

@@ -7,7 +7,7 @@ from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.load import load
 from envdoctor.matrix.model import AxisTarget, Discovery
 from envdoctor.matrix.recipe import FileRef, Recipe
-from tests.matrix.reading import cells_of, matrix_of, recipe_of, write
+from tests.matrix.reading import build_recipe, expand_cells, parse_matrix, write
 
 NIGHTLY = """
     run: x
@@ -23,11 +23,11 @@ NIGHTLY = """
 
 
 def environments(text):
-    return [cell.recipe.environment for cell in cells_of(text)]
+    return [cell.recipe.environment for cell in expand_cells(text)]
 
 
 def test_nothing_but_run_is_needed():
-    assert recipe_of("run: x") == Recipe("x", timeout=600, setup_timeout=3600, network=False, trace=True)
+    assert build_recipe("run: x") == Recipe("x", timeout=600, setup_timeout=3600, network=False, trace=True)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_nothing_but_run_is_needed():
     ],
 )
 def test_converted_scalars(key, text, value):
-    assert getattr(recipe_of(f"run: x\n{key}: {text}"), key) == value
+    assert getattr(build_recipe(f"run: x\n{key}: {text}"), key) == value
 
 
 def test_a_date_means_its_end_and_a_time_is_made_utc():
@@ -59,7 +59,7 @@ def test_a_date_means_its_end_and_a_time_is_made_utc():
     [("", None), ("pip: a", "3.12"), ("pip: a\npython: 3.10", "3.10"), ("pip: a\nconda: python=3.9", None)],
 )
 def test_the_default_python(text, python):
-    assert recipe_of(f"run: x\n{text}").environment.python == python
+    assert build_recipe(f"run: x\n{text}").environment.python == python
 
 
 def test_package_and_variable_axes():
@@ -67,15 +67,15 @@ def test_package_and_variable_axes():
     assert [found.pip.named for found in environments(axis("pip"))] == [("pkg==1.10",), ("pkg",), ()]
     assert [found.conda for found in environments(axis("conda"))] == [("pkg=1.10",), ("pkg",), ()]
     assert [found.apt for found in environments(axis("apt"))] == [("pkg=1.10",), ("pkg",), ()]
-    assert [cell.recipe.env for cell in cells_of(axis("env"))] == [{"pkg": "1.10"}, {"pkg": "latest"}, {}]
+    assert [cell.recipe.env for cell in expand_cells(axis("env"))] == [{"pkg": "1.10"}, {"pkg": "latest"}, {}]
 
 
 def test_a_value_sets_its_variable_to_the_word_none():
-    assert recipe_of("run: x\naxes: {a: {env: V, values: {none: {env: {V: none}}}}}").env == {"V": "none"}
+    assert build_recipe("run: x\naxes: {a: {env: V, values: {none: {env: {V: none}}}}}").env == {"V": "none"}
 
 
 def test_lists_are_appended_mappings_merged_and_scalars_replaced():
-    recipe = recipe_of("""
+    recipe = build_recipe("""
         {run: shared, apt: aa, env: {A: shared, B: shared}, timeout: 1, axes: {
           x: {values: {1: {run: own, apt: bb, env: {B: x}, timeout: 60}}},
           y: {apt: dd, values: {2: {apt: cc, env: {C: y}, timeout: 1m}}}}}
@@ -84,13 +84,13 @@ def test_lists_are_appended_mappings_merged_and_scalars_replaced():
     assert recipe.environment.apt == ("aa", "bb", "cc", "dd=2")
 
 
-def test_a_conflict_in_an_excluded_cell_is_none():
+def test_a_conflict_in_an_excluded_cell_is_ignored():
     text = "run: x\naxes: {python: [3.8, 3.9], a: {values: {old: {python: 3.8}}}}\nexclude: {python: 3.9}"
-    assert recipe_of(text).environment.python == "3.8"
+    assert build_recipe(text).environment.python == "3.8"
 
 
 def test_python_base_and_as_of_are_the_only_added_keys_that_reach_the_recipe():
-    cells = cells_of("run: x\npython: 3.8\naxes: {a: [1, 2]}\ninclude: {a: 2, python: 3.9, base: img, timeout: 1}")
+    cells = expand_cells("run: x\npython: 3.8\naxes: {a: [1, 2]}\ninclude: {a: 2, python: 3.9, base: img, timeout: 1}")
     found = [(cell.recipe.environment.python, cell.recipe.environment.base, cell.recipe.timeout) for cell in cells]
     assert found == [("3.8", None, 600), ("3.9", "img", 600)]
 
@@ -108,7 +108,7 @@ def test_python_base_and_as_of_are_the_only_added_keys_that_reach_the_recipe():
 def test_which_keys_change_the_environment(keys, distinct):
     write("f")
     values = ", ".join(f"{number}: {{{key}}}" for number, key in enumerate(["", *keys]))
-    cells = cells_of(f"run: x\naxes: {{a: {{values: {{{values}}}}}}}")
+    cells = expand_cells(f"run: x\naxes: {{a: {{values: {{{values}}}}}}}")
     assert len({cell.environment for cell in cells}) == (len(cells) if distinct else 1)
 
 
@@ -116,7 +116,7 @@ def test_files_in_their_three_forms_relative_to_the_matrix():
     write("case/data/deep/a b.txt")
     write("case/m.yaml", "run: x\nfiles: [data/deep/a b.txt, data/, .]")
     assert list(expand(load("case/m.yaml"))[0].recipe.files) == ["a b.txt", "data", "case"]
-    recipe = recipe_of(f"""
+    recipe = build_recipe(f"""
         run: x
         files: {{in/a: case/m.yaml, b: {{url: "https://example.org/b", sha256: {"AB" * 32}}}}}
         sources: {{c: {{git: "https://example.org/c", ref: 1.10}}}}
@@ -126,9 +126,9 @@ def test_files_in_their_three_forms_relative_to_the_matrix():
     assert recipe.environment.sources == {"c": FileRef(git="https://example.org/c", ref="1.10")}
 
 
-def test_a_local_project_changes_its_environment_but_its_leftovers_do_not():
+def test_a_local_project_changes_its_environment_but_its_build_output_does_not():
     def key():
-        return cells_of("run: x\npip: ./project")[0].environment
+        return expand_cells("run: x\npip: ./project")[0].environment
 
     write("project/a.c", "1")
     Path("project/loop").symlink_to(".")
@@ -141,7 +141,7 @@ def test_a_local_project_changes_its_environment_but_its_leftovers_do_not():
 
 
 def test_discovered_versions_take_the_place_keys_and_name_of_their_value():
-    matrix = matrix_of(NIGHTLY)
+    matrix = parse_matrix(NIGHTLY)
     assert matrix.axes["tf"].values["nightly"].discovery == Discovery("pip", "tf-nightly", last=2, prereleases=True)
     axis = with_versions(matrix.axes["tf"], {"nightly": ["2.dev1", "2.dev2"]})
     cells = expand(with_axis(matrix, axis))
@@ -156,7 +156,7 @@ def test_discovered_versions_take_the_place_keys_and_name_of_their_value():
 
 
 def test_a_version_that_include_adds_to_a_discovered_axis_is_pinned():
-    matrix = matrix_of("run: x\naxes: {n: {discover: {pip: Some_Name}}}\ninclude: {n: 1.0}")
+    matrix = parse_matrix("run: x\naxes: {n: {discover: {pip: Some_Name}}}\ninclude: {n: 1.0}")
     axis = with_versions(matrix.axes["n"], dict.fromkeys(matrix.axes["n"].values, ["2.0"]))  # noqa: RUF024
     pins = [cell.recipe.environment.pip.named for cell in expand(with_axis(matrix, axis))]
     assert pins == [("Some_Name==2.0",), ("Some_Name==1.0",)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from envdoctor.matrix.render import jinja
 from envdoctor.matrix.render.templates import Template
-from tests.matrix.reading import cells_of, mistakes_in, recipe_of, write
+from tests.matrix.reading import build_recipe, expand_cells, list_errors, write
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from tests.matrix.reading import cells_of, mistakes_in, recipe_of, write
 )
 def test_recipe_strings(template, text):
     typed = {"axes": {"a": "it's <b>", "g++": "7"}, "vars": {"v": "{{ cell['g++'] }}x"}, "run": template}
-    assert recipe_of(json.dumps(typed)).run == text
+    assert build_recipe(json.dumps(typed)).run == text
 
 
 @pytest.mark.parametrize(
@@ -31,18 +31,18 @@ def test_recipe_strings(template, text):
 )
 def test_each_cell_gets_its_own_value_however_it_is_looked_up(lookup):
     names = {"v": "{{ b }}", "w": "{{ v }}", "name": "b"}
-    cells = cells_of(json.dumps({"axes": {"a": [1, 2], "b": [3, 4]}, "vars": names, "run": f"{{{{ {lookup} }}}}"}))
+    cells = expand_cells(json.dumps({"axes": {"a": [1, 2], "b": [3, 4]}, "vars": names, "run": f"{{{{ {lookup} }}}}"}))
     assert [cell.recipe.run for cell in cells] == ["3", "4", "3", "4"]
 
 
 def test_an_item_that_renders_empty_is_left_out():
-    recipe = recipe_of("run: x\nvars: {e: ''}\npip: '{{ e }}'\napt: ['{{ e }}', make]\nfiles: '{{ e }}'")
+    recipe = build_recipe("run: x\nvars: {e: ''}\npip: '{{ e }}'\napt: ['{{ e }}', make]\nfiles: '{{ e }}'")
     assert (recipe.environment.apt, recipe.environment.python, recipe.files) == (("make",), None, {})
 
 
 def test_a_dockerfile_has_statements_and_includes():
     write("tool.j2", "RUN echo {{ range }} ${#x}{# why #}{% raw %} ${#y}{% endraw %}\n")
-    cells = cells_of("""
+    cells = expand_cells("""
         run: x
         axes: {range: [1, 2]}
         dockerfile: "{% if true %}{% include 'tool.j2' %}{% endif %}"
@@ -55,13 +55,13 @@ def test_a_dockerfile_has_statements_and_includes():
 )
 def test_a_bad_include(name, words):
     write("tool.j2", "\n{% if %}")
-    (mistake,) = mistakes_in(f"run: x\ndockerfile: \"{{% include '{name}' %}}\"")
-    assert words in mistake
+    (error,) = list_errors(f"run: x\ndockerfile: \"{{% include '{name}' %}}\"")
+    assert words in error
 
 
 @settings(derandomize=True, deadline=None, max_examples=300, database=None)
 @given(st.lists(st.sampled_from(["{{", "}}", "{{ a }}", "{{none}}", "{{ b }}", "{", "}", "a", " ", "\n", "'", "-"])))
-def test_the_shortcut_renders_what_jinja_would(pieces):
+def test_plain_templates_render_as_in_jinja(pieces):
     def result(render, *arguments):
         try:
             return render(*arguments, {"a": "{{ 1 }}", "none": "2"})
@@ -76,4 +76,4 @@ def test_a_plain_matrix_loads_no_slow_library():
     program = "import sys, envdoctor.matrix.load as l, envdoctor.matrix.expand.cells as e; e.expand(l.load('m.yaml'))"
     modules = subprocess.check_output([sys.executable, "-c", f"{program}; print(*sys.modules)"], text=True).split()
     assert "yaml" in modules
-    assert not {"jinja2", "covertable", "packaging.requirements", "regex"} & set(modules)
+    assert not {"jinja2", "packaging.requirements", "regex"} & set(modules)

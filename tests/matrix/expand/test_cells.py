@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.selectors import parse_only
-from tests.matrix.reading import cells_of, ids_of, matrix_of, mistakes_in
+from tests.matrix.reading import expand_cells, expand_ids, list_errors, parse_matrix
 
 
 def grid(axes, values, **more):
@@ -15,15 +15,15 @@ def grid(axes, values, **more):
 
 
 def test_the_last_axis_varies_fastest():
-    assert ids_of("run: x\naxes: {b: [2, 1], a: [x, y]}") == ["b=2,a=x", "b=2,a=y", "b=1,a=x", "b=1,a=y"]
+    assert expand_ids("run: x\naxes: {b: [2, 1], a: [x, y]}") == ["b=2,a=x", "b=2,a=y", "b=1,a=x", "b=1,a=y"]
 
 
 def test_ids_escape_their_separators():
-    assert ids_of("run: x\naxes: {a: ['x=1,y=5%', 'é /', '']}") == ["a=x%3D1%2Cy%3D5%25", "a=é /", "a="]
+    assert expand_ids("run: x\naxes: {a: ['x=1,y=5%', 'é /', '']}") == ["a=x%3D1%2Cy%3D5%25", "a=é /", "a="]
 
 
 def test_the_include_example_of_github_actions():
-    cells = cells_of("""
+    cells = expand_cells("""
         run: x
         axes:
           fruit: [apple, pear]
@@ -46,7 +46,7 @@ def test_the_include_example_of_github_actions():
 
 
 def test_the_exclude_example_of_github_actions():
-    assert ids_of("""
+    assert expand_ids("""
         run: x
         axes:
           os: [mac, win]
@@ -64,15 +64,15 @@ def test_the_exclude_example_of_github_actions():
 
 def test_include_alone_makes_the_cells():
     text = "run: x\ninclude: [{site: production, centre: a}, {site: staging, centre: b}]"
-    assert ids_of(text) == ["site=production,centre=a", "site=staging,centre=b"]
+    assert expand_ids(text) == ["site=production,centre=a", "site=staging,centre=b"]
 
 
 def test_include_brings_back_an_excluded_cell_with_its_keys_in_the_id():
-    assert ids_of("run: x\naxes: {a: [1, 2]}\nexclude: {a: 1}\ninclude: {b: x, a: 1}") == ["a=2", "a=1,b=x"]
+    assert expand_ids("run: x\naxes: {a: [1, 2]}\nexclude: {a: 1}\ninclude: {b: x, a: 1}") == ["a=2", "a=1,b=x"]
 
 
 def test_only_never_turns_an_entry_into_a_cell():
-    matrix = matrix_of("run: x\naxes: {a: [1, 2], b: [1, 2]}\ninclude: {a: 1, c: x}")
+    matrix = parse_matrix("run: x\naxes: {a: [1, 2], b: [1, 2]}\ninclude: {a: 1, c: x}")
     assert [cell.id for cell in expand(matrix, only=parse_only(matrix, ["a=2"]))] == ["a=2,b=1", "a=2,b=2"]
     assert [cell.id for cell in expand(matrix, only=parse_only(matrix, ["c=x", "b=2"]))] == ["a=1,b=2"]
 
@@ -104,20 +104,20 @@ def matrices(draw):
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
 @given(matrices())
 def test_cells_are_those_of_the_plain_algorithm(typed):
-    cells = cells_of(json.dumps({"run": "x", **typed}))
+    cells = expand_cells(json.dumps({"run": "x", **typed}))
     assert [cell.values for cell in cells] == naive_cells(**typed)
     assert len({cell.id for cell in cells}) == len(cells)
 
 
 def test_too_many_cells_are_refused_with_the_figure():
-    assert "makes 9,765,625 cells, and the limit is 100,000" in mistakes_in(grid(10, 5))[0]
-    assert "makes 7,812,500 cells" in mistakes_in(grid(10, 5, exclude={"a9": "0"}))[0]
-    assert "makes over 10^602 cells" in mistakes_in(grid(2000, 2))[0]
+    assert "makes 9,765,625 cells, and the limit is 100,000" in list_errors(grid(10, 5))[0]
+    assert "makes 7,812,500 cells" in list_errors(grid(10, 5, exclude={"a9": "0"}))[0]
+    assert "makes over 10^602 cells" in list_errors(grid(2000, 2))[0]
 
 
 def test_a_count_that_is_hard_to_finish_is_refused_with_a_lower_bound():
     mirrored = [{f"a{axis}": "0", f"a{axis + 30}": "0"} for axis in range(30)]
-    assert "makes at least" in mistakes_in(grid(60, 3, exclude=mirrored))[0]
+    assert "makes at least" in list_errors(grid(60, 3, exclude=mirrored))[0]
 
 
 def test_a_huge_product_that_exclusions_make_small():
@@ -126,11 +126,11 @@ def test_a_huge_product_that_exclusions_make_small():
         for axis in range(19)
         for value in range(5)
     ]
-    cells = cells_of(grid(20, 5, exclude=on_the_diagonal))
+    cells = expand_cells(grid(20, 5, exclude=on_the_diagonal))
     assert [set(cell.values.values()) for cell in cells] == [{"0"}, {"1"}, {"2"}, {"3"}, {"4"}]
-    assert cells_of(grid(20, 5, exclude={"a19": ">=0"})) == []
+    assert expand_cells(grid(20, 5, exclude={"a19": ">=0"})) == []
 
 
-def test_exclusions_that_pose_a_puzzle_are_refused():
+def test_exclusions_that_are_too_complex_are_refused():
     pigeons = [{f"a{a}": str(v), f"a{b}": str(v)} for a, b in itertools.combinations(range(11), 2) for v in range(10)]
-    assert "too tangled" in mistakes_in(grid(11, 10, exclude=pigeons))[0]
+    assert "too complex" in list_errors(grid(11, 10, exclude=pigeons))[0]

@@ -1,4 +1,4 @@
-"""Files made at random from the format's own keys give cells or positioned mistakes, never another exception."""
+"""Files made at random from the format's own keys give cells or positioned errors, never another exception."""
 
 import json
 import random
@@ -11,7 +11,7 @@ from envdoctor.matrix.errors import MatrixError
 from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.parse import schema, shapes
 from envdoctor.matrix.recipe import Recipe
-from tests.matrix.reading import matrix_of, write
+from tests.matrix.reading import parse_matrix, write
 
 NAMES = ["a", "b", "python", "as_of", "base", "cell", "run", "vars", "3.9", "none", "", "{{ a }}", "<<"]
 TEXTS = [*NAMES, "1", "true", "<2", "fail", "2023-09-30", "(x)", "f", "-r f", "{{ cell }}", "{{", "{% if", "latest"]
@@ -23,9 +23,9 @@ def random_part(shape, chance):
     match shape:
         case shapes.Either():
             return random_part(chance.choice([shape.mapping, shape.otherwise]), chance)
-        case shapes.Many():
+        case shapes.ListOf():
             return [random_part(shape.item, chance) for _ in range(chance.randint(1, 2))]
-        case shapes.Named():
+        case shapes.MappingOf():
             return {name: random_part(shape.item, chance) for name in chance.sample(NAMES, chance.randint(1, 2))}
         case shapes.Fields():
             likely = [key for key in ("run", "axes", "values", *shape.required) if key in shape.fields]
@@ -36,7 +36,7 @@ def random_part(shape, chance):
 
 def cells_or_none(text, *, pairwise):
     try:
-        matrix = matrix_of(text)
+        matrix = parse_matrix(text)
         for axis in matrix.axes.values():
             matrix = with_axis(matrix, with_versions(axis, {name: ["1", "2"] for name in axis.values}))
         cells = expand(matrix, pairwise=pairwise)

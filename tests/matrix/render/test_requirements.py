@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.matrix.reading import mistakes_in, recipe_of, write
+from tests.matrix.reading import build_recipe, list_errors, write
 
 
 def requirements(item):
-    return recipe_of(f"run: x\npip: '{item}'").environment.pip
+    return build_recipe(f"run: x\npip: '{item}'").environment.pip
 
 
 @pytest.mark.parametrize(
@@ -50,8 +50,8 @@ def test_a_wheel_is_local_however_it_is_named(item):
         ("--target /x", "not an option that envdoctor passes on"),
     ],
 )
-def test_a_mistake_in_a_file_names_that_file(text, words):
+def test_an_error_in_a_file_names_that_file(text, words):
     write("r.txt", text)
-    (mistake,) = mistakes_in("run: x\npip: -r r.txt")
-    assert mistake.startswith('2:6: in "r.txt": ')
-    assert words in mistake
+    (error,) = list_errors("run: x\npip: -r r.txt")
+    assert error.startswith('2:6: in "r.txt": ')
+    assert words in error

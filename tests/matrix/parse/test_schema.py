@@ -11,9 +11,9 @@ from jsonschema import Draft202012Validator
 from envdoctor.matrix.load import load
 from envdoctor.matrix.parse import schema
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
-from tests.matrix.reading import cells_of, matrix_of, mistakes_in, write
+from tests.matrix.reading import expand_cells, list_errors, parse_matrix, write
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 PUBLISHED = json.loads((ROOT / "docs/matrix.schema.json").read_text())
 REFERENCE = (ROOT / "docs/format.md").read_text()
 EXAMPLES = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
@@ -34,7 +34,7 @@ def test_the_examples_of_the_reference(text, cells):
     for file in ("repro.py", "fix.diff", "data/a", "project/a"):
         write(file)
     assert editor_accepts(text)
-    assert matrix_of(text).axes["tensorflow"].open if cells is None else len(cells_of(text)) == cells
+    assert parse_matrix(text).axes["tensorflow"].open if cells is None else len(expand_cells(text)) == cells
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("matrices/*.yaml")), ids=lambda file: file.name)
@@ -46,7 +46,7 @@ def test_the_shipped_matrices(file):
 def test_short_forms_are_accepted():
     text = "run: x\nx-a: {b: c}\nbuild:\npip: a\naxes: {a: 1, b: {values: {1: }}}\nexpect: {outcome: any, when: {a: 1}}"
     assert editor_accepts(text)
-    assert len(cells_of(text)) == 1
+    assert len(expand_cells(text)) == 1
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_short_forms_are_accepted():
 )
 def test_the_schema_refuses_what_the_reader_does(text):
     assert not editor_accepts(f"run: x\n{text}")
-    assert len(mistakes_in(f"run: x\n{text}")) == 1
+    assert len(list_errors(f"run: x\n{text}")) == 1
 
 
 def test_every_key_is_in_the_reference():

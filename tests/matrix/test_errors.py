@@ -1,15 +1,15 @@
 import pytest
 
 from envdoctor.matrix.errors import MatrixError
-from tests.matrix.reading import matrix_of, mistakes_in, write
+from tests.matrix.reading import list_errors, parse_matrix, write
 
 SHA = "a" * 64
 AXIS = "run: x\naxes:\n  a: "
 TWO = "run: x\naxes: {a: [1, 2]}\n"
 FOUND = "axes:\n  n: {pip: n, discover: {last: 2}}\n"
 
-# Each has exactly one mistake: its text, the position, and words of the message.
-ONE_MISTAKE = [
+# Each has exactly one error: its text, the position, and words of the message.
+ONE_ERROR = [
     ("", "1:1", "this file is empty"),
     ("- a", "1:1", "not a mapping"),
     ("python: 3.11", "1:1", 'there is no "run"'),
@@ -44,17 +44,17 @@ ONE_MISTAKE = [
     ("run: echo {{ a }}\nvarz: {a: 1}", "2:1", 'Did you mean "vars"'),
     ("run: x\nvalues: [1]", "2:1", "belongs under an axis"),
     ("run: x\nenv: A=b", "2:6", "expected a mapping"),
-    ("run: x\nenv: {A B: c}", "2:12", "not a variable's name"),
+    ("run: x\nenv: {A B: c}", "2:12", "expected a variable name"),
     ("run: x\nname: a/b", "2:7", "cannot name a folder"),
     ("run: x\nname: ..", "2:7", "cannot name a folder"),
-    ("run: x\nlinks: javascript:alert(1)", "2:8", "not an http or https URL"),
-    ("run: x\ntimeout: soon", "2:10", "not a duration"),
+    ("run: x\nlinks: javascript:alert(1)", "2:8", "expected an http or https URL"),
+    ("run: x\ntimeout: soon", "2:10", "expected a duration"),
     ("run: x\ntimeout: 0", "2:10", "above zero"),
-    ("run: x\nmemory: 512", "2:9", "not a size"),
-    ("run: x\nnetwork: maybe", "2:10", "true or false"),
-    ("run: x\nrepeat: 0", "2:9", "not a count"),
+    ("run: x\nmemory: 512", "2:9", "expected a size"),
+    ("run: x\nnetwork: maybe", "2:10", 'expected true or false, got "maybe"'),
+    ("run: x\nrepeat: 0", "2:9", "expected a whole number"),
     ("run: x\nas_of: 30/09/2023", "2:8", "not a date"),
-    ("run: x\nas_of: 0001-01-01", "2:8", "before any index"),
+    ("run: x\nas_of: 0001-01-01", "2:8", "1970 or later"),
     ("run: x\nplatform: windows/amd64", "2:11", "linux/amd64"),
     ("run: x\noutput: (", "2:9", "not a regular expression"),
     ("run: x\napt: [~, make, a b]", "2:16", "one Debian package"),
@@ -65,13 +65,13 @@ ONE_MISTAKE = [
     ("run: x\nfiles: repr.py", "2:8", 'Did you mean "repro.py"'),
     ("run: x\nfiles: sub\\repro.py", "2:8", "Write / between"),
     ("run: x\nfiles: [repro.py, sub/repro.py]", "2:19", 'would both be "repro.py"'),
-    ("run: x\nfiles: {../a: repro.py}", "2:15", "leaves the working folder"),
-    ("run: x\nsources: {/a: repro.py}", "2:15", "leaves the working folder"),
+    ("run: x\nfiles: {../a: repro.py}", "2:15", "not inside the working folder"),
+    ("run: x\nsources: {/a: repro.py}", "2:15", "not inside the working folder"),
     ("run: x\nfiles: [{a: repro.py}]", "2:9", "paths only"),
     ("run: x\nfiles: {a: {url: 'https://example.org/a'}}", "2:12", "{url, sha256}"),
     (f"run: x\nfiles: {{a: {{url: 'https://example.org/a', sha265: {SHA}}}}}", "2:43", 'Did you mean "sha256"'),
     ("run: x\nfiles: {a: {git: 'https://example.org/a', ref: v1}}", "2:12", "a path or {url, sha256}"),
-    ("run: x\nsources: {a: {git: --upload-pack=x, ref: v1}}", "2:14", "not a git remote"),
+    ("run: x\nsources: {a: {git: --upload-pack=x, ref: v1}}", "2:14", "expected a git remote"),
     ("run: x\nsetup: ['a', '{{ b }}']", "2:14", 'undefined name "b"'),
     ("run: echo {{ 1 + }}", "1:6", "bad template"),
     ("run: echo ${{ matrix.a }}", "1:6", "GitHub Actions"),
@@ -101,9 +101,9 @@ ONE_MISTAKE = [
     (AXIS + "{pip: a, discover: {each: patch}}", "3:32", "release, minor, major"),
     (AXIS + "{pip: a, values: [1], discover: {}}", "3:28", '"values" or "discover"'),
     (AXIS + "[1]\n  include:\n    - {a: 1, b: 2}\nbuild: '{{ b }}'", "4:3", "belongs at the top level"),
-    ("run: x\naxes:\n  python: [3.11, three]", "3:18", "not a Python version"),
-    ("run: x\naxes:\n  python:\n    values:\n      three: {pip: a}", "5:7", "not a Python version"),
-    ("run: x\naxes: {python: [3.11]}\ninclude: {python: three}", "3:19", "not a Python version"),
+    ("run: x\naxes:\n  python: [3.11, three]", "3:18", "expected a Python version"),
+    ("run: x\naxes:\n  python:\n    values:\n      three: {pip: a}", "5:7", "expected a Python version"),
+    ("run: x\naxes: {python: [3.11]}\ninclude: {python: three}", "3:19", "expected a Python version"),
     (AXIS + "{values: {1: {python: 3.9}}}\n  python: [3.9, 3.10]", "4:17", 'axes "a" and "python" give "python"'),
     (AXIS + "{env: V, values: [1]}\n  b: {env: V, values: [1, 2]}", "4:27", 'axes "a" and "b" give "env.V"'),
     (TWO + "exclude: {b: 1}", "3:11", 'unknown axis "b"'),
@@ -128,16 +128,16 @@ def repro(in_an_empty_folder):
     write("sub/repro.py", "another")
 
 
-@pytest.mark.parametrize(("text", "position", "words"), ONE_MISTAKE)
-def test_one_mistake_gives_one_message_at_its_position(text, position, words):
-    mistake, *further = mistakes_in(text)
+@pytest.mark.parametrize(("text", "position", "words"), ONE_ERROR)
+def test_one_error_gives_one_message_at_its_position(text, position, words):
+    error, *further = list_errors(text)
     assert further == []
-    assert words in mistake
-    assert mistake.startswith(f"{position}: ")
+    assert words in error
+    assert error.startswith(f"{position}: ")
 
 
-def test_all_mistakes_come_at_once_in_the_order_of_the_file():
-    mistakes = mistakes_in("""
+def test_all_errors_come_at_once_in_the_order_of_the_file():
+    errors = list_errors("""
         pyton: 3.11
         timeout: soon
         files: absent.py
@@ -151,16 +151,16 @@ def test_all_mistakes_come_at_once_in_the_order_of_the_file():
           - {outcome: boom, when: {opt: -O0}}
     """)
     positions = ["1:1", "1:1", "2:10", "3:8", "5:23", "6:14", "7:8", "9:6", "11:15"]
-    assert [mistake.split(": ")[0] for mistake in mistakes] == positions
+    assert [error.split(": ")[0] for error in errors] == positions
 
 
-def test_a_flood_of_mistakes_is_cut_short():
-    mistakes = mistakes_in("".join(f"key{number}: 1\n" for number in range(20_000)))
-    assert (len(mistakes), mistakes[-1]) == (201, "… and more.")
+def test_a_long_list_of_errors_is_shortened():
+    errors = list_errors("".join(f"key{number}: 1\n" for number in range(20_000)))
+    assert (len(errors), errors[-1]) == (201, "… and more.")
 
 
-def test_quoted_text_cannot_break_a_line_or_steer_the_terminal():
-    assert mistakes_in('run: x\ntimeout: "\\e[2J\\n"')[0].startswith('2:10: "\\x1b[2J\\n" is not a duration')
+def test_quoted_text_cannot_break_a_line_or_send_terminal_codes():
+    assert list_errors('run: x\ntimeout: "\\e[2J\\n"')[0].endswith('got "\\x1b[2J\\n".')
 
 
 @pytest.mark.parametrize(
@@ -169,17 +169,17 @@ def test_quoted_text_cannot_break_a_line_or_steer_the_terminal():
         ("", 'there is no "run"'),
         ("run: echo {{ n }} {{ m }}", 'undefined name "m"'),
         ("run: x\nfiles: absent.py", "no file or folder"),
-        ("run: x\npython: three", "not a Python version"),
+        ("run: x\npython: three", "expected a Python version"),
         ("run: echo {{ n }} {{ cell['g++'] }}", "undefined name"),
         ("run: x\ndockerfile: \"{% include 'absent.j2' %}\"", "no fragment"),
         ("  python: [3.9]\n  b: {values: {1: {python: 3.8}}}\nrun: x", "different values"),
-        ("  b: [soon]\nrun: x\ntimeout: '{{ b }}'", "not a duration"),
+        ("  b: [soon]\nrun: x\ntimeout: '{{ b }}'", "expected a duration"),
         ("run: x\nfiles: absent.py\nexclude: {n: '<1'}\ninclude: {n: 1.0, a: b}", "no file or folder"),
     ],
 )
-def test_mistakes_show_before_an_index_is_asked(text, words):
+def test_errors_show_before_an_index_is_asked(text, words):
     with pytest.raises(MatrixError, match=words) as raised:
-        matrix_of(FOUND + text)
+        parse_matrix(FOUND + text)
     assert len(str(raised.value).splitlines()) == 1
 
 
@@ -198,4 +198,4 @@ def test_mistakes_show_before_an_index_is_asked(text, words):
     ],
 )
 def test_what_depends_on_the_versions_waits_for_them(text):
-    assert matrix_of(FOUND + text).axes["n"].open
+    assert parse_matrix(FOUND + text).axes["n"].open
