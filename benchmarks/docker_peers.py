@@ -27,12 +27,13 @@ ENV PIP_CERT=/certificates.pem PIP_BREAK_SYSTEM_PACKAGES=1
 
 
 def rows() -> list[Row]:
+    """Measure a repeat run and a first run, and remove the images afterwards."""
     client = docker.from_env()
     before = {tag for image in client.images.list() for tag in image.tags}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
-        def forget(*, keep: str = f"{PEER}:python") -> None:
+        def remove_images(*, keep: str = f"{PEER}:python") -> None:
             for tag in (tag for image in client.images.list() for tag in image.tags):
                 if tag not in {*before, keep} and tag.startswith((PEER, "localhost/envdoctor/layer")):
                     client.images.remove(tag)
@@ -40,12 +41,12 @@ def rows() -> list[Row]:
                 volume.remove()
 
         try:
-            return [_repeat_run(folder), _first_run(folder, forget)]
+            return [_measure_repeat_run(folder), _measure_first_run(folder, remove_images)]
         finally:
-            forget(keep="")
+            remove_images(keep="")
 
 
-def _ours(folder: Path, matrix: dict[str, object]) -> None:
+def _run_envdoctor(folder: Path, matrix: dict[str, object]) -> None:
     (folder / "m.yaml").write_text(json.dumps(matrix))
     call(
         [ENVDOCTOR, "matrix", "run", "m.yaml", "--engine", "docker", "--jobs", JOBS],
@@ -68,14 +69,14 @@ def _build_and_run(folder: Path, name: str, dockerfile: str, command: str) -> No
     call(["docker", "run", "--rm", "--network", "none", f"{PEER}:{name}", "bash", "-c", command], folder)
 
 
-def _base(folder: Path) -> str:
+def _read_base_id(folder: Path) -> str:
     return str(json.loads((folder / "reports/m/results.json").read_text())["cells"][0]["lock"]["base"])
 
 
-def _repeat_run(folder: Path) -> Row:
+def _measure_repeat_run(folder: Path) -> Row:
     matrix: dict[str, object] = {"run": "true", "axes": {"cell": list(range(12))}}
-    _ours(folder, matrix)
-    base = _base(folder)
+    _run_envdoctor(folder, matrix)
+    base = _read_base_id(folder)
 
     def peer() -> None:
         two_at_a_time(
@@ -83,13 +84,13 @@ def _repeat_run(folder: Path) -> Row:
         )
 
     peer()
-    ours, theirs = race(lambda: _ours(folder, matrix), peer, times=5)
+    ours, theirs = race(lambda: _run_envdoctor(folder, matrix), peer, times=5)
     return "Docker, repeat run, 12 empty cells", ours, theirs, "no slower"
 
 
-def _first_run(folder: Path, forget: Callable[[], None]) -> Row:
+def _measure_first_run(folder: Path, remove_images: Callable[[], None]) -> Row:
     """Both start from an image that has Python, and with no wheel downloaded."""
-    base = _base(folder)
+    base = _read_base_id(folder)
     _build(folder, "python", PEER_BASE.format(base=base))
     shared: dict[str, object] = {"base": f"{PEER}:ours", "python": "3.11"}
     axes = {"pandas": {"pip": "pandas", "values": PANDAS}, "numpy": {"pip": "numpy", "values": NUMPY}}
@@ -98,17 +99,17 @@ def _first_run(folder: Path, forget: Callable[[], None]) -> Row:
         for pandas, numpy in product(PANDAS, NUMPY)
     }
 
-    def start_afresh() -> None:
+    def reset() -> None:
         """Bases of their own, so that no layer of an earlier round fits."""
-        forget()
+        remove_images()
         for name, parent in (("ours", base), ("theirs", f"{PEER}:python")):
             _build(folder, name, f"FROM {parent}\nLABEL round={uuid.uuid4()}\n")
-        _ours(folder, shared | {"run": "true"})
+        _run_envdoctor(folder, shared | {"run": "true"})
         os.sync()
 
     def peer() -> None:
         two_at_a_time(lambda name: _build_and_run(folder, name, dockerfiles[name], IMPORT), list(dockerfiles))
 
     matrix = shared | {"run": IMPORT, "axes": axes}
-    ours, theirs = race(lambda: _ours(folder, matrix), peer, before=start_afresh, times=3)
+    ours, theirs = race(lambda: _run_envdoctor(folder, matrix), peer, before=reset, times=3)
     return "Docker, first run, 6 pandas × numpy cells", ours, theirs, "2× faster"

@@ -38,8 +38,12 @@ def cell(session, jinja2, markupsafe, mode):
 
 
 def rows() -> list[Row]:
+    """Measure the comparisons with tox and nox, and the runs of empty cells."""
     with tempfile.TemporaryDirectory() as name:
-        return [*_against_peers(Path(name)), *(_empty_cells(Path(name), count) for count in (1000, 10_000))]
+        return [
+            *_compare_with_peers(Path(name)),
+            *(_measure_empty_cells(Path(name), count) for count in (1000, 10_000)),
+        ]
 
 
 def _run(folder: Path, matrix: str) -> int:
@@ -47,7 +51,7 @@ def _run(folder: Path, matrix: str) -> int:
     return call(command, folder, ENVDOCTOR_CACHE=folder / "cache")
 
 
-def _against_peers(folder: Path) -> list[Row]:
+def _compare_with_peers(folder: Path) -> list[Row]:
     (folder / "m.yaml").write_text(json.dumps(MATRIX))
     (folder / "tox.ini").write_text(TOX.format(names=",".join(f"e{number}" for number in range(12))))
     (folder / "noxfile.py").write_text(NOX)
@@ -69,8 +73,12 @@ def _against_peers(folder: Path) -> list[Row]:
 
     for warm_up in (ours, tox, nox):
         warm_up()
-    first, recreating = race(ours, lambda: tox("-r"), before=lambda: _forget_pip(folder / "cache"), times=7)
-    from_nothing, recreating_too = race(ours, lambda: tox("-r"), before=lambda: _forget_all(folder / "cache"), times=3)
+    first, recreating = race(
+        ours, lambda: tox("-r"), before=lambda: _remove_pip_environments(folder / "cache"), times=7
+    )
+    from_nothing, recreating_too = race(
+        ours, lambda: tox("-r"), before=lambda: _remove_all_environments(folder / "cache"), times=3
+    )
     repeat, with_tox, with_nox = race(ours, tox, nox, times=15)
     return [
         (
@@ -89,7 +97,7 @@ def _against_peers(folder: Path) -> list[Row]:
     ]
 
 
-def _forget_pip(cache: Path) -> None:
+def _remove_pip_environments(cache: Path) -> None:
     for path in list(cache.glob("environments/*/venv")):
         shutil.rmtree(path.parent)
     for answer in cache.glob("answers/*.json"):
@@ -97,12 +105,12 @@ def _forget_pip(cache: Path) -> None:
             answer.unlink()
 
 
-def _forget_all(cache: Path) -> None:
+def _remove_all_environments(cache: Path) -> None:
     for part in ("environments", "answers"):
         shutil.rmtree(cache / part)
 
 
-def _empty_cells(folder: Path, count: int) -> Row:
+def _measure_empty_cells(folder: Path, count: int) -> Row:
     axes = {"a": list(range(count // 100)), "b": list(range(100))}
     (folder / f"empty{count}.yaml").write_text(json.dumps({"run": "true", "axes": axes}))
     peaks: list[int] = []

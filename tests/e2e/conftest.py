@@ -4,12 +4,12 @@ import pytest
 
 
 @pytest.fixture
-def user_of(anywhere, index):
+def index_user(anywhere, index):
     anywhere.env = {"PIP_INDEX_URL": index.url, "UV_HTTP_RETRIES": "0"}
     return anywhere
 
 
 @pytest.fixture
-def lamp():
-    """A name of its own, so that no cache knows it."""
+def pkg():
+    """A unique package name, which no cache has seen."""
     return f"lamp{uuid.uuid4().hex[:8]}"

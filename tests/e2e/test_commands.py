@@ -92,12 +92,12 @@ def test_a_terminal_gets_live_progress(user):
 
 
 def test_bisect_steps_around_what_does_not_install(user, index):
-    lamp = f"lamp{uuid.uuid4().hex[:8]}"
+    pkg = f"lamp{uuid.uuid4().hex[:8]}"
     for number in range(1, 26):
-        index.publish(lamp, str(number), "assert False" * (number >= 18), requires=["absent"] * (number == 13))
+        index.publish(pkg, str(number), "assert False" * (number >= 18), requires=["absent"] * (number == 13))
     user.write(
         "m.yaml",
-        f"python: 3.11\nrun: python -c 'import {lamp}'\naxes: {{v: {{pip: {lamp}, discover: {{}}}}, o: [a, b]}}",
+        f"python: 3.11\nrun: python -c 'import {pkg}'\naxes: {{v: {{pip: {pkg}, discover: {{}}}}, o: [a, b]}}",
     )
     bisect = ("matrix", "bisect", "m.yaml", "--axis", "v", "--engine", "local")
     user.env = {"PIP_INDEX_URL": index.url}
@@ -109,16 +109,16 @@ def test_bisect_steps_around_what_does_not_install(user, index):
 
 
 def test_bisect_finds_the_day_and_the_package(user, index):
-    lamp = f"lamp{uuid.uuid4().hex[:8]}"
-    index.publish(lamp, "1", uploaded="2023-01-01T00:00:00Z")
-    index.publish(lamp, "2", "assert False", uploaded="2023-09-30T12:00:00Z")
+    pkg = f"lamp{uuid.uuid4().hex[:8]}"
+    index.publish(pkg, "1", uploaded="2023-01-01T00:00:00Z")
+    index.publish(pkg, "2", "assert False", uploaded="2023-09-30T12:00:00Z")
     user.write(
         "m.yaml",
-        f"python: 3.11\npip: {lamp}\nrun: python -c 'import {lamp}'\naxes: {{as_of: [2023-06-01, 2024-01-01]}}",
+        f"python: 3.11\npip: {pkg}\nrun: python -c 'import {pkg}'\naxes: {{as_of: [2023-06-01, 2024-01-01]}}",
     )
     done = user("matrix", "bisect", "m.yaml", "--axis", "as_of", "--engine", "local", PIP_INDEX_URL=index.url)
     assert "between as_of 2023-09-29 and 2023-09-30" in done.out
-    assert f"{lamp} 1 → 2" in done.out
+    assert f"{pkg} 1 → 2" in done.out
 
 
 def test_python_api(user):

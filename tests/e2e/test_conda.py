@@ -21,15 +21,15 @@ int main() { std::cout << __GNUC__ << " " << zlibVersion() << std::endl; }
 """
 
 
-def test_a_conda_mirror_with_a_login_leaves_no_trace(user, index, lamp):
-    record = {"name": lamp, "version": "1", "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
+def test_a_conda_mirror_with_a_login_leaves_no_trace(user, index, pkg):
+    record = {"name": pkg, "version": "1", "build": "0", "build_number": 0, "subdir": "noarch", "depends": []}
     package = tar_of({"info/index.json": json.dumps(record), "info/files": "lamp.txt\n", "lamp.txt": "lit"}, "w:bz2")
-    listed = {f"{lamp}-1-0.tar.bz2": record | {"sha256": hashlib.sha256(package).hexdigest()}}
-    index.files[f"conda-forge/noarch/{lamp}-1-0.tar.bz2"] = package
+    listed = {f"{pkg}-1-0.tar.bz2": record | {"sha256": hashlib.sha256(package).hexdigest()}}
+    index.files[f"conda-forge/noarch/{pkg}-1-0.tar.bz2"] = package
     index.files["conda-forge/noarch/repodata.json"] = json.dumps({"packages": listed}).encode()
     index.login = "me:s3cret"
     done = user.run(
-        f"conda: {lamp}\ntrace: false\nrun: cd $CONDA_PREFIX; cat lamp.txt; ! grep -rE 's3cret|{index.server_port}/' .",
+        f"conda: {pkg}\ntrace: false\nrun: cd $CONDA_PREFIX; cat lamp.txt; ! grep -rE 's3cret|{index.server_port}/' .",
         CONDA_CHANNEL_ALIAS=f"http://me:s3cret@{index.address}/files",
     )
     assert (done.cell["outcome"], user.log(done.cell)) == ("pass", "lit")

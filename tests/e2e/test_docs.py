@@ -12,13 +12,13 @@ ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md")])
 
 
-def blocks(page):
+def read_code_blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 def test_the_tutorial(user):
     codes = []
-    for language, text in blocks("docs/tutorial.md"):
+    for language, text in read_code_blocks("docs/tutorial.md"):
         if language == "console":
             command, *shown = text.splitlines()
             done = user(*shlex.split(command)[2:])
@@ -31,13 +31,13 @@ def test_the_tutorial(user):
 
 
 def test_the_readmes_matrix(user):
-    [matrix] = [text for language, text in blocks("README.md") if language == "yaml"]
+    [matrix] = [text for language, text in read_code_blocks("README.md") if language == "yaml"]
     [finding] = user.run(matrix).json["findings"]
     assert finding["text"] in (ROOT / "README.md").read_text()
 
 
 def test_the_api_example(user):
-    [code] = [text for language, text in blocks("docs/commands.md") if language == "python"]
+    [code] = [text for language, text in read_code_blocks("docs/commands.md") if language == "python"]
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=user.folder, text=True)
     assert printed.startswith("Fails when markupsafe is ≥ 2.1.0")
 

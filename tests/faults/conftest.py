@@ -13,8 +13,8 @@ from tests.faults.runs import Run
 from tests.support.command import User
 
 
-def borrowing_cache(folder):
-    """A cache of its own, but for the downloads. Never give it to `clean --downloads`."""
+def create_cache_with_shared_downloads(folder):
+    """Create a cache that shares only its downloads with the usual one. Never run `clean --downloads` on it."""
     folder.mkdir()
     for name in ("packages", "answers"):
         shared = Path(os.environ["ENVDOCTOR_CACHE"], name)
@@ -24,7 +24,7 @@ def borrowing_cache(folder):
 
 
 @pytest.fixture(autouse=True)
-def no_run_outlives_its_test():
+def kill_leftover_runs():
     yield
     while Run.started:
         Run.started.pop().signal(signal.SIGKILL)
@@ -32,14 +32,17 @@ def no_run_outlives_its_test():
 
 @pytest.fixture
 def user(tmp_path):
-    """On the local engine, with a temporary folder by which its processes are known."""
+    """A user of the local engine. Its processes can be found by their TMPDIR."""
     (tmp_path / "tmp").mkdir()
-    return User(tmp_path, {"TMPDIR": tmp_path / "tmp", "ENVDOCTOR_CACHE": borrowing_cache(tmp_path / "cache")})
+    return User(
+        tmp_path,
+        {"TMPDIR": tmp_path / "tmp", "ENVDOCTOR_CACHE": create_cache_with_shared_downloads(tmp_path / "cache")},
+    )
 
 
 @pytest.fixture
 def client(anywhere, request):
-    """Of the engine that `anywhere` uses; None for the local one."""
+    """The Docker client of the engine that `anywhere` uses, or None for the local engine."""
     return request.getfixturevalue("docker_client") if anywhere.engine == "docker" else None
 
 
@@ -76,6 +79,6 @@ def engine(private_engine, docker_client, tmp_path_factory):
 
 
 @pytest.fixture
-def owner(user, engine):
+def engine_user(user, engine):
     """The only user of that engine."""
     return User(user.folder, user.env | {"DOCKER_HOST": engine.address, "DOCKER_CONTEXT": None}, "docker")

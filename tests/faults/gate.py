@@ -1,4 +1,4 @@
-"""Holds a setup command half-way, on either engine, until the test lets it go."""
+"""Pause a setup command half-way, on either engine, until the test lets it continue."""
 
 import queue
 import socket
@@ -16,17 +16,17 @@ class Gate:
         port = self._listener.getsockname()[1]
         # The token makes an environment that no earlier test has built.
         self.setup = f"echo -n first >>halves; read </dev/tcp/127.0.0.1/{port}; echo second >>halves # {uuid.uuid4()}"
-        self.built_whole = 'test "$(cat "$ENVDOCTOR_SOURCES/halves")" = firstsecond'
+        self.completeness_check = 'test "$(cat "$ENVDOCTOR_SOURCES/halves")" = firstsecond'
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def arrival(self):
-        """The connection of a setup that has come this far. It ends when that setup does."""
+    def wait_for_arrival(self):
+        """Wait for a setup command to reach the gate. Return its connection, which closes when the command ends."""
         connection = self._waiting.get(timeout=300)
         connection.settimeout(60)
         return connection
 
     def open(self):
-        """For those that arrive from now on."""
+        """Let all later setup commands pass without a pause."""
         self._is_open = True
 
     def close(self):

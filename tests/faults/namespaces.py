@@ -1,4 +1,4 @@
-"""Small disks and a Docker engine that only one test can see, and that go when it does."""
+"""Small disks and a private Docker engine, in namespaces that are removed after the test."""
 
 import os
 import shutil
@@ -34,7 +34,7 @@ class Namespaces:
         self.pid = psutil.Process(self._holder.pid).children()[0].pid
         self.enter = ["nsenter", f"--target={self.pid}", *kinds]
 
-    def do(self, *words):
+    def run(self, *words):
         subprocess.run([*self.enter, *map(str, words)], check=True)
 
     def close(self):
@@ -42,21 +42,21 @@ class Namespaces:
 
 
 class Disk:
-    """`path` is where it is for commands that start `through` it, and `seen` where it is for the test."""
+    """A small tmpfs. Commands started with `through` see it at `path`, and the test at `outside_path`."""
 
     def __init__(self, namespaces, path, size):
         path.mkdir(exist_ok=True)
-        namespaces.do("mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", path)
-        self._namespaces, self.path, self.seen = namespaces, path, Path(f"/proc/{namespaces.pid}/root{path}")
+        namespaces.run("mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", path)
+        self._namespaces, self.path, self.outside_path = namespaces, path, Path(f"/proc/{namespaces.pid}/root{path}")
         self.through = [*namespaces.enter, "env", f"--chdir={path.parent}"]
 
     def leave_free(self, size):
-        total = shutil.disk_usage(self.seen).used + size
-        self._namespaces.do("mount", "-o", f"remount,size={total}", self.path)
+        total = shutil.disk_usage(self.outside_path).used + size
+        self._namespaces.run("mount", "-o", f"remount,size={total}", self.path)
 
 
 class PrivateEngine:
-    """It has its own network too: there it cannot remove the machine's bridge, and its open port is nobody else's."""
+    """A Docker daemon with its own network, so that it cannot disturb the machine's bridge or ports."""
 
     TCP = "tcp://127.0.0.1:2375"
 
@@ -64,8 +64,8 @@ class PrivateEngine:
         self._program = shutil.which("dockerd", path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip("no dockerd")
         self._folder, self._launcher = folder, None
         self.namespaces = Namespaces("--mount", "--net", "--pid")
-        self.namespaces.do(sys.executable, "-c", _LOOPBACK_UP)
-        self.namespaces.do("mount", "-t", "tmpfs", "tmpfs", "/run")  # hides the machine's own containerd
+        self.namespaces.run(sys.executable, "-c", _LOOPBACK_UP)
+        self.namespaces.run("mount", "-t", "tmpfs", "tmpfs", "/run")  # hides the machine's own containerd
         self.disk = Disk(self.namespaces, folder / "data", "2g")
         self.address = f"unix://{folder}/socket"
         (folder / "daemon.json").write_text("{}")
@@ -73,14 +73,14 @@ class PrivateEngine:
     def start(self):
         if self._launcher and self._launcher.poll() is None:
             return
-        self.namespaces.do("rm", "-f", "/run/docker.pid", "/run/docker/containerd/containerd.pid")
+        self.namespaces.run("rm", "-f", "/run/docker.pid", "/run/docker/containerd/containerd.pid")
         options = [
             *("--host", self.address, "--host", self.TCP, "--tls=false", "--data-root", self.disk.path),
             *("--config-file", self._folder / "daemon.json", "--bridge=none", "--iptables=false", "--ip6tables=false"),
         ]
         with (self._folder / "log").open("a") as log:
             self._launcher = subprocess.Popen([*self.namespaces.enter, self._program, *options], stdout=log, stderr=log)
-        self.client = wait_until(self._connected, 120)
+        self.client = wait_until(self._try_connect, 120)
 
     @property
     def daemon(self):
@@ -115,7 +115,7 @@ class PrivateEngine:
         finally:
             self.namespaces.close()
 
-    def _connected(self):
+    def _try_connect(self):
         assert self._launcher.poll() is None, (self._folder / "log").read_text()[-2000:]
         with suppress(docker.errors.DockerException):
             return docker.DockerClient(self.address, version="auto", timeout=300)

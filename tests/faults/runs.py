@@ -1,4 +1,4 @@
-"""Runs that can be interfered with, and what must hold after any fault."""
+"""Start runs that a test can interrupt, and check what must be true after any fault."""
 
 import json
 import os
@@ -19,7 +19,7 @@ RESTRICTED = [sys.executable, "-I", str(Path(__file__).with_name("restricted.py"
 
 
 class Run:
-    """`matrix run m.yaml`, under way. `through` is a command that starts it."""
+    """A running `matrix run m.yaml`. `through` is a wrapper command that starts it."""
 
     started = []
 
@@ -44,7 +44,7 @@ class Run:
         wait_until(lambda: condition() or self.process.poll() is not None, 300)
 
     def signal(self, number):
-        """To the whole job, as a terminal sends it."""
+        """Send a signal to the whole process group, as a terminal does."""
         if self.process.poll() is None:
             os.killpg(self.process.pid, number)
 
@@ -63,8 +63,8 @@ def _collect(stream, lines):
             lines.append(line)
 
 
-def stored(folder):
-    """The cells in a matrix's folder, once every file there has been found whole."""
+def read_stored_cells(folder):
+    """Check that every file in a matrix's folder is complete, and return the cells by id."""
     for path in (*folder.glob("results.json"), *folder.glob("runs/[!.]*")):
         decode(path.read_bytes(), path)
     for path in folder.glob("unfinished/[!.]*"):
@@ -80,12 +80,12 @@ def stored(folder):
     return cells
 
 
-def outcomes(folder):
-    return {name: cell.outcome for name, cell in stored(folder).items()}
+def read_outcomes(folder):
+    return {name: cell.outcome for name, cell in read_stored_cells(folder).items()}
 
 
-def processes_of(user):
-    """Supervisors, builds and repros all have a TMPDIR that is under the user's."""
+def list_processes(user):
+    """Return the user's supervisors, builds and repros, which all have a TMPDIR under the user's."""
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
@@ -94,14 +94,14 @@ def processes_of(user):
     return found
 
 
-def containers_of(run, client):
+def list_containers(run, client):
     containers = client.api.containers(all=True, filters={"label": OWNER})
     return [container for container in containers if f":{run.process.pid}:" in container["Labels"][OWNER]]
 
 
 def assert_nothing_runs(run, client=None):
-    wait_until(lambda: not processes_of(run.user))
+    wait_until(lambda: not list_processes(run.user))
     if client:
-        wait_until(lambda: all(container["State"] != "running" for container in containers_of(run, client)))
+        wait_until(lambda: all(container["State"] != "running" for container in list_containers(run, client)))
     else:
         assert not list((run.user.folder / "tmp").glob("envdoctor-*"))

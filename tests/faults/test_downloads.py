@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.faults.runs import Run, assert_nothing_runs, outcomes
+from tests.faults.runs import Run, assert_nothing_runs, read_outcomes
 from tests.support.command import wait_until
 
 CONTENT = gzip.compress(random.Random(0).randbytes(3 << 20), 1, mtime=0)
@@ -85,7 +85,7 @@ def test_a_run_that_ends_in_mid_download(user, server, number):
     wait_until(lambda: run.announced and downloads(user))
     run.signal(number)
     run.finish(30)
-    assert outcomes(user.folder / "reports/m") == {"needs=nothing": "pass"}
+    assert read_outcomes(user.folder / "reports/m") == {"needs=nothing": "pass"}
     assert_nothing_runs(run)
     assert_it_recovers(user, server)
 

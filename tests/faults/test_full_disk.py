@@ -1,4 +1,4 @@
-from tests.faults.runs import Run, assert_nothing_runs, outcomes, stored
+from tests.faults.runs import Run, assert_nothing_runs, read_outcomes, read_stored_cells
 
 
 def test_a_repro_that_fills_its_folder_spoils_no_other_cell(user, small_disk):
@@ -23,31 +23,31 @@ def test_a_repro_that_fills_its_folder_spoils_no_other_cell(user, small_disk):
     run = Run(user, "--jobs", 3, "--out", "disk/reports", through=small_disk.through, TMPDIR=small_disk.path)
     done = run.finish()
     assert done.code == 3
-    assert outcomes(small_disk.seen / "reports/m") == {
+    assert read_outcomes(small_disk.outside_path / "reports/m") == {
         "who=filler": "error",
         "who=bystander": "error",
         "who=healthy": "pass",
     }
     assert "disk filled" in done.cells["who=bystander"]["summary"]
     assert done.json["findings"] == []
-    assert [path.name for path in small_disk.seen.iterdir()] == ["reports"]
+    assert [path.name for path in small_disk.outside_path.iterdir()] == ["reports"]
 
 
 def test_a_full_report_disk_stops_the_run_and_keeps_what_was_stored(user, small_disk):
     user.write("m.yaml", "trace: false\naxes: {lines: [1, 2, 100000]}\nrun: seq {{ lines }}")
-    folder, options = small_disk.seen / "reports/m", ["--jobs", 1, "--out", "disk/reports", "--resume"]
+    folder, options = small_disk.outside_path / "reports/m", ["--jobs", 1, "--out", "disk/reports", "--resume"]
     small_disk.leave_free(256 << 10)
     run = Run(user, *options, through=small_disk.through)
     done = run.finish()
     assert done.code == 3
     assert "The disk filled up" in done.err
-    assert outcomes(folder) == run.announced == {"lines=1": "pass", "lines=2": "pass"}
+    assert read_outcomes(folder) == run.announced == {"lines=1": "pass", "lines=2": "pass"}
     assert_nothing_runs(run)
     small_disk.leave_free(8 << 20)
     run = Run(user, *options, through=small_disk.through)
     assert run.finish().code == 0
     assert run.announced == {"lines=100000": "pass"}
-    assert len(stored(folder)) == 3
+    assert len(read_stored_cells(folder)) == 3
 
 
 def test_a_setup_that_meets_a_full_cache_is_not_uninstallable(user, small_disk):

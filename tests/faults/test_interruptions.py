@@ -10,7 +10,7 @@ from contextlib import suppress
 import docker
 import pytest
 
-from tests.faults.runs import Run, assert_nothing_runs, containers_of, outcomes, stored
+from tests.faults.runs import Run, assert_nothing_runs, list_containers, read_outcomes, read_stored_cells
 from tests.support.command import wait_until
 
 each_signal = pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT], ids=["kill", "ctrl-c"])
@@ -51,10 +51,10 @@ def test_at_random_moments(anywhere, client, number):
         time.sleep(chance.uniform(0, 0.3))
         run.signal(number)
         # Once all is stored, the run may be over, or Python may have given up its handler.
-        assert run.finish().code in ({130, 1, -number} if outcomes(folder) == TRUTH else {130, -signal.SIGKILL})
+        assert run.finish().code in ({130, 1, -number} if read_outcomes(folder) == TRUTH else {130, -signal.SIGKILL})
         assert_nothing_runs(run, client)
-        now = stored(folder)
-        assert run.announced.items() <= outcomes(folder).items() <= TRUTH.items()
+        now = read_stored_cells(folder)
+        assert run.announced.items() <= read_outcomes(folder).items() <= TRUTH.items()
         assert not any(cell.flaky for cell in now.values())
         assert all(
             (now[name].measured, now[name].attempts) == (old.measured, old.attempts) for name, old in before.items()
@@ -64,19 +64,19 @@ def test_at_random_moments(anywhere, client, number):
     assert last.finish().outcomes == TRUTH
     assert last.announced.keys() == TRUTH.keys() - before.keys()
     if client:
-        wait_until(lambda: not any(containers_of(run, client) for run in (*runs, last)))
+        wait_until(lambda: not any(list_containers(run, client) for run in (*runs, last)))
 
 
 @each_signal
 def test_a_half_built_environment_is_never_used(anywhere, client, gate, number):
-    anywhere.write("m.yaml", f"setup: '{gate.setup}'\nrun: {gate.built_whole}")
+    anywhere.write("m.yaml", f"setup: '{gate.setup}'\nrun: {gate.completeness_check}")
     run = Run(anywhere)
-    with gate.arrival() as setup:
+    with gate.wait_for_arrival() as setup:
         run.signal(number)
         assert setup.recv(1) == b""
     assert run.finish().code == (130 if number == signal.SIGINT else -number)
     assert_nothing_runs(run, client)
-    assert stored(anywhere.folder / "reports/m") == {}
+    assert read_stored_cells(anywhere.folder / "reports/m") == {}
     gate.open()
     assert Run(anywhere).finish().cell["outcome"] == "pass"
     assert gate.arrivals == 2
@@ -97,7 +97,7 @@ def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number
     )
 
     def sleeping():
-        for container in containers_of(run, client) if client else ():
+        for container in list_containers(run, client) if client else ():
             with suppress(docker.errors.APIError):
                 return list(client.api.get_archive(container["Id"], "/tmp/asleep")[0])
         return (anywhere.folder / "tmp/asleep").exists()
@@ -107,7 +107,7 @@ def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number
     run.signal(number)
     assert run.finish(60).code == (-number if number == signal.SIGKILL else 130)
     assert_nothing_runs(run, client)
-    assert outcomes(anywhere.folder / "reports/m") == {"how=quick": "pass"}
+    assert read_outcomes(anywhere.folder / "reports/m") == {"how=quick": "pass"}
 
 
 def test_at_every_write(user):
@@ -126,6 +126,6 @@ def test_at_every_write(user):
         assert_nothing_runs(run)
         if not user.results()["finished"]:
             Run(user, "--resume", through=[sys.executable, "-c", KILLED_AT_WRITE, 2]).finish()
-        assert outcomes(folder) == truth
-        assert all("new" in stored(folder)[name].recipe.run for name in run.announced), write
+        assert read_outcomes(folder) == truth
+        assert all("new" in read_stored_cells(folder)[name].recipe.run for name in run.announced), write
     assert write > 8

@@ -22,7 +22,7 @@ axes:
 """
 
 
-def assert_right_and_honest(done):
+def assert_outcomes_and_untraced_caveat(done):
     assert done.outcomes == {f"how={how}": how for how in ("pass", "fail", "crash", "timeout")}
     assert done.cells["how=crash"]["signal"] == "SIGSEGV"
     assert all("untraced" in str(cell["caveats"]) for cell in done.cells.values())
@@ -31,7 +31,7 @@ def assert_right_and_honest(done):
 def test_with_no_ptrace_and_no_namespaces(user):
     user.write("m.yaml", MATRIX)
     run = Run(user, through=RESTRICTED)
-    assert_right_and_honest(done := run.finish())
+    assert_outcomes_and_untraced_caveat(done := run.finish())
     assert all("network was not cut off" in str(cell["caveats"]) for cell in done.cells.values())
     assert_nothing_runs(run)
 
@@ -41,10 +41,10 @@ def test_under_another_tracer(user):
     step = {"script": shlex.join([COMMAND, "matrix", "run", "m.yaml", "--engine=local"]), "timeout": 300, "trace": True}
     request = {"steps": [step], "env": user.variables({}), "scratch": str(user.folder), "cwd": str(user.folder)}
     with closing(SupervisorPool()) as supervisors:
-        [outer], _ = supervisors.ask(request)
+        [outer], _ = supervisors.send(request)
     if not outer.traced:
         pytest.skip("this machine allows no ptrace")
-    assert_right_and_honest(Done(outer.exit, json.dumps(user.results()), outer.output))
+    assert_outcomes_and_untraced_caveat(Done(outer.exit, json.dumps(user.results()), outer.output))
 
 
 def test_with_no_overlay_an_environment_that_a_kill_left_in_doubt_is_rebuilt(user):
@@ -67,7 +67,7 @@ def test_with_no_overlay_an_environment_that_a_kill_left_in_doubt_is_rebuilt(use
 
 
 def test_engines_says_what_is_lacking(user):
-    said = subprocess.run(
+    output = subprocess.run(
         [*RESTRICTED, COMMAND, "engines", "--require", "local"], capture_output=True, text=True, check=True
     ).stdout
-    assert all(lack in said for lack in ("untraced", "cannot cut a repro off", "no overlays"))
+    assert all(text in output for text in ("untraced", "cannot cut a repro off", "no overlays"))

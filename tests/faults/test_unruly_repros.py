@@ -3,7 +3,7 @@ import os
 import pytest
 
 from envdoctor.engines.docker.engine import MAX_PROCESSES
-from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs, outcomes, processes_of
+from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs, list_processes, read_outcomes
 
 
 def test_a_repro_that_forks_without_end(docker_user, docker_client):
@@ -76,7 +76,7 @@ def test_a_repro_that_kills_its_watcher_or_leaves_a_mess(user):
     )
     run = Run(user, "--jobs", 1)
     assert run.finish().code == 3
-    assert outcomes(user.folder / "reports/m") == {
+    assert read_outcomes(user.folder / "reports/m") == {
         "how=watcher": "error",
         "how=group": "fail",
         "how=locked": "pass",
@@ -98,5 +98,5 @@ def test_a_daemon_that_may_not_be_killed_does_not_hold_up_the_run(user):
     try:
         assert Run(user, through=["setpriv", "--bounding-set", "-kill"]).finish(60).cell["outcome"] == "pass"
     finally:
-        for process in processes_of(user):
+        for process in list_processes(user):
             process.kill()

@@ -16,8 +16,8 @@ _COMMIT = {
 }
 
 
-def repository_without_the_check(folder):
-    """5.3.0, less the check for integer models that 4.1.1 lacks. Its tag is VERSION."""
+def create_repository_without_check(folder):
+    """Create a repository of 5.3.0 without its check for integer models, as in 4.1.1. Its tag is VERSION."""
     with tarfile.open(_download(folder)) as archive:
         archive.extractall(folder / "unpacked", filter="data")
     [tree] = (folder / "unpacked").iterdir()

@@ -6,8 +6,8 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def bob(shipped):
-    return shipped("bob-gmm", "docker")
+def bob(run_shipped):
+    return run_shipped("bob-gmm", "docker")
 
 
 def test_it_agrees_with_its_truth(bob):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.real.measured import Measured
+from tests.real.matrix_runs import MatrixRun
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ FINDINGS = {
 @pytest.mark.parametrize("name", FINDINGS)
 def test_a_case_agrees_with_its_truth_and_names_its_cause(anywhere, name):
     done = anywhere("matrix", "run", CASES / name, "--engine", anywhere.engine, "--json", timeout=3600)
-    assert Measured(anywhere, name, done).disagreements() == {}
+    assert MatrixRun(anywhere, name, done).disagreements() == {}
     found = [(finding["outcome"], finding["when"]) for finding in done.json["findings"]]
     assert sorted(found, key=lambda finding: finding[0]) == FINDINGS[name]
     if name == "flask-as-of-date":

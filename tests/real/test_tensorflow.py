@@ -1,7 +1,7 @@
 import pytest
 
 from tests.check.cases import PASTES
-from tests.real.measured import run_variant
+from tests.real.matrix_runs import run_variant
 
 pytestmark = pytest.mark.slow
 
@@ -13,8 +13,8 @@ _STACK_OF_ANOTHER_OP = """\
 
 
 @pytest.mark.parametrize("engine", ["local", "docker"])
-def test_the_compiler_matrix_agrees_with_its_truth(shipped, engine):
-    measured = shipped("tensorflow-gxx", engine)
+def test_the_compiler_matrix_agrees_with_its_truth(run_shipped, engine):
+    measured = run_shipped("tensorflow-gxx", engine)
     assert measured.disagreements() == {}
     assert measured.done.code == 0
     for cell in measured.cells(tensorflow="1.14.0", python="3.6")[1:]:
@@ -22,8 +22,8 @@ def test_the_compiler_matrix_agrees_with_its_truth(shipped, engine):
 
 
 @pytest.mark.parametrize(("engine", "reason"), [("local", "needs a container engine"), ("docker", "ubuntu:18.04")])
-def test_the_oldest_compiler_says_why_it_is_unavailable(shipped, engine, reason):
-    for cell in shipped("tensorflow-gxx", engine).cells(gxx="4.8"):
+def test_the_oldest_compiler_says_why_it_is_unavailable(run_shipped, engine, reason):
+    for cell in run_shipped("tensorflow-gxx", engine).cells(gxx="4.8"):
         assert cell["outcome"] == "unavailable"
         assert reason in cell["summary"]
 
@@ -40,20 +40,20 @@ def test_a_distributions_compiler_builds_against_condas_python(docker_user):
     assert measured.done.code == 0
 
 
-def test_a_report_on_an_old_nightly_gets_its_neighbour(shipped):
-    answer = shipped("tensorflow-gxx", "local").check(PASTES["tensorflow-nightly"])
+def test_a_report_on_an_old_nightly_gets_its_neighbour(run_shipped):
+    answer = run_shipped("tensorflow-gxx", "local").check(PASTES["tensorflow-nightly"])
     assert answer["verdict"] == "unknown"
     assert answer["values"] == {"tensorflow": "1.14.1-dev20190412", "gxx": "7.3.0"}
     assert "built with g++ 4.8.5" in " ".join(answer["text"])
 
 
-def test_the_crash_is_recognised_in_another_op(shipped):
-    answer = shipped("tensorflow-gxx", "local").check(_STACK_OF_ANOTHER_OP)
+def test_the_crash_is_recognised_in_another_op(run_shipped):
+    answer = run_shipped("tensorflow-gxx", "local").check(_STACK_OF_ANOTHER_OP)
     assert (answer["verdict"], answer["finding"]["outcome"]) == ("depends", "crash")
 
 
-def test_nightlies_need_a_current_compiler(shipped):
-    measured = shipped("tf-nightly", "local")
+def test_nightlies_need_a_current_compiler(run_shipped):
+    measured = run_shipped("tf-nightly", "local")
     versions = measured.done.json["axes"]["tensorflow"]
     assert sorted(".dev" in version for version in versions) == [False, True, True, True]
     assert [cell["outcome"] for cell in measured.cells(gxx="latest")] == ["pass"] * 4

@@ -3,8 +3,8 @@ import os
 import pytest
 
 from tests.check.cases import PASTES
-from tests.real.measured import run_variant
-from tests.real.tesseract_source import VERSION, repository_without_the_check
+from tests.real.matrix_runs import run_variant
+from tests.real.tesseract_source import VERSION, create_repository_without_check
 
 pytestmark = pytest.mark.slow
 
@@ -14,8 +14,8 @@ needs_models = pytest.mark.skipif(
 
 
 @pytest.fixture
-def tesseract(shipped):
-    return shipped("tesseract", "docker")
+def tesseract(run_shipped):
+    return run_shipped("tesseract", "docker")
 
 
 @needs_models
@@ -33,7 +33,7 @@ def test_the_alpha_is_unavailable_without_its_remote(tesseract):
 def test_the_fragment_builds_a_tesseract_that_crashes(docker_user, tmp_path_factory):
     local = {
         "https://github.com/tesseract-ocr/tesseract.git": str(
-            repository_without_the_check(tmp_path_factory.mktemp("git"))
+            create_repository_without_check(tmp_path_factory.mktemp("git"))
         ),
         "5.0.0-alpha-20210401": VERSION,
         "5.0.0-alpha": VERSION,

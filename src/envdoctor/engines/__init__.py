@@ -1,1 +1,1 @@
-"""Places that make environments and run attempts in them."""
+"""Engines build environments and run attempts in them."""

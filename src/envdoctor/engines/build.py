@@ -1,4 +1,4 @@
-"""The parts of making an environment that are the same on both engines."""
+"""The parts of building an environment that are the same on both engines."""
 
 import re
 from functools import partial
@@ -20,7 +20,7 @@ from envdoctor.settings import Settings
 from envdoctor.util.clock import format_duration
 from envdoctor.util.package_names import canonical_name
 
-_FULL_DISK = 1 << 20
+_MIN_FREE_BYTES = 1 << 20
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
 ACTIVATE = (
@@ -33,35 +33,39 @@ done"""
 
 
 class Resolvers(Struct, frozen=True):
-    """Where packages and files come from."""
+    """The services that resolve and fetch packages and files."""
 
     settings: Settings
-    answers: ResolutionCache
+    resolutions: ResolutionCache
     conda: CondaInstaller
     inputs: FileCache
 
     @classmethod
     def of(cls, settings: Settings) -> "Resolvers":
-        answers = ResolutionCache(settings)
-        return cls(settings, answers, CondaInstaller(settings, answers), FileCache(settings, answers))
+        """Create the resolvers for these settings."""
+        resolutions = ResolutionCache(settings)
+        return cls(settings, resolutions, CondaInstaller(settings, resolutions), FileCache(settings, resolutions))
 
-    def sources(self, spec: EnvironmentSpec) -> dict[str, FileRef]:
-        """Pinned and fetched. They come first, so that a remote that cannot be reached costs no build."""
+    def fetch_sources(self, spec: EnvironmentSpec) -> dict[str, FileRef]:
+        """Pin and fetch the sources. Call it before building, so that an unreachable remote wastes no build."""
         sources = {name: self.inputs.pinned(file) for name, file in spec.sources.items()}
         for file in sources.values():
             self.inputs.path(file)
         return sources
 
-    def conda_packages(self, spec: EnvironmentSpec, target: CondaTarget) -> list[CondaPackage]:
-        # uv needs no pip, but a setup command may well call it, and must not find some other Python's.
-        pip = ["pip"] if spec.python and (spec.setup or spec.dockerfile) else []
+    def solve_conda(self, spec: EnvironmentSpec, target: CondaTarget) -> list[CondaPackage]:
+        """Return all conda packages that the environment needs, including Python."""
         if not (spec.python or spec.conda):
             return []
-        return self.conda.solve(target, [*spec.conda, *pip], python=spec.python, as_of=spec.as_of)
+        requirements = list(spec.conda)
+        # uv needs no pip, but a setup command may call it, and must not find the pip of another Python.
+        if spec.python and (spec.setup or spec.dockerfile):
+            requirements.append("pip")
+        return self.conda.solve(target, requirements, python=spec.python, as_of=spec.as_of)
 
 
 class BuildContext:
-    """The making of one environment: its time limit, and who to tell how it goes."""
+    """The state of one environment's build: its spec, the time left, and where to report progress."""
 
     def __init__(self, recipe: Recipe, progress: Progress) -> None:
         self.spec = recipe.environment
@@ -71,54 +75,59 @@ class BuildContext:
 
     @property
     def seconds_left(self) -> float:
-        """Waiting for a layer that another worker is building does not count."""
+        """Return what is left of setup_timeout. Time spent waiting for another worker's build does not count."""
         return max(self._limit - self._spent, 0.001)
 
-    def spend(self, observed: StepResult) -> StepResult:
-        self._spent += observed.seconds
-        if observed.exit and observed.free_bytes < _FULL_DISK:
+    def record_step(self, result: StepResult) -> StepResult:
+        """Count a step's time and return its result. Raise SetupError if it ran out of disk, time or memory."""
+        self._spent += result.seconds
+        if result.exit and result.free_bytes < _MIN_FREE_BYTES:
             raise classify_failure(
-                observed.output, SetupError("the disk filled up while the environment was being made")
+                result.output, SetupError("the disk filled up while the environment was being built")
             )
-        if observed.timed_out:
-            raise self.overdue(observed.output)
-        if observed.oom_killed:
+        if result.timed_out:
+            raise self._timeout_error(result.output)
+        if result.oom_killed:
             raise classify_failure(
-                observed.output, SetupError("the machine ran out of memory while making the environment")
+                result.output, SetupError("the machine ran out of memory while building the environment")
             )
-        return observed
+        return result
 
-    def overdue(self, output: str) -> SetupError:
-        """A slow machine or a stalled download says nothing about the cell."""
+    def _timeout_error(self, output: str) -> SetupError:
+        """Return the error for a slow build. It is an outage, since it says nothing about the cell."""
         return classify_failure(
             output, Unavailable(f"the environment was not ready within setup_timeout ({format_duration(self._limit)})")
         )
 
 
 def conda_versions(spec: EnvironmentSpec, packages: list[CondaPackage]) -> dict[str, str]:
-    """The Python packages that the recipe asks conda for."""
-    asked = {canonical_name(item) for item in spec.conda}
-    for_python = (package for package in packages if any(need.split()[0] == "python" for need in package.depends))
-    return {
-        package.name: package.version
-        for package in for_python
-        if canonical_name(package.name) in asked and _plain(package)
-    }
-
-
-def _plain(package: CondaPackage) -> bool:
-    return bool(re.fullmatch(r"\d+(\.\d+)*", package.version))
+    """Return the versions of the Python packages that the recipe installs with conda. pip must not replace them."""
+    requested = {canonical_name(item) for item in spec.conda}
+    versions = {}
+    for package in packages:
+        if canonical_name(package.name) not in requested:
+            continue
+        needs_python = any(dependency.split()[0] == "python" for dependency in package.depends)
+        # Only a version of numbers and dots is sure to mean the same to pip.
+        if needs_python and re.fullmatch(r"\d+(\.\d+)*", package.version):
+            versions[package.name] = package.version
+    return versions
 
 
 def shell_command(script: str, title: str) -> InstallCommand:
-    return InstallCommand(script, partial(_failed, title), {}, {})
+    """Return a command for a plain script. `title` names it in the error if it fails."""
+    return InstallCommand(script, partial(_explain_failure, title), {}, {})
 
 
 def setup_command(script: str) -> InstallCommand:
+    """Return the command for one of the recipe's setup scripts."""
     first, *rest = script.strip().splitlines()
-    return shell_command(script, f"setup `{first[:60]}{' …' if rest or len(first) > 60 else ''}`")
+    summary = first[:60]
+    if rest or len(first) > 60:
+        summary += " …"
+    return shell_command(script, f"setup `{summary}`")
 
 
-def _failed(title: str, output: str) -> SetupError:
+def _explain_failure(title: str, output: str) -> SetupError:
     reason = first_error(output) if output.strip() else "it printed nothing"
     return classify_failure(output, Uninstallable(f"{title} failed: {reason}"))

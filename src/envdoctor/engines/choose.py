@@ -1,4 +1,4 @@
-"""Which engines answer here, and which one to use."""
+"""Find the engines that are available, and open one."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 EngineName = Literal["auto", "docker", "local"]
 _PRIVATE_SOCKET = "/run/envdoctor-engine/docker.sock"  # scripts/start-engine makes it
-HOW_TO_GET_ONE = (
+INSTALL_ADVICE = (
     "Start Docker or Podman's socket, or set DOCKER_HOST; if one is running, check that you may use its socket. "
     "To install one see https://docs.docker.com/engine/install/, or on Debian run "
     "scripts/start-engine in a checkout of envdoctor."
@@ -28,8 +28,9 @@ HOW_TO_GET_ONE = (
 
 
 def connect_to_docker() -> "Client":
+    """Connect to the first Docker or Podman engine that answers. Raise Unavailable if none does."""
     reasons = []
-    for address in _addresses():
+    for address in _list_addresses():
         from envdoctor.engines.docker.client import Client
 
         try:
@@ -39,33 +40,40 @@ def connect_to_docker() -> "Client":
     raise Unavailable(f"No container engine answers ({'; '.join(reasons) or 'no socket was found'}).")
 
 
-def _addresses() -> Iterator[str | None]:
-    """Looking first spares a machine with no engine the import of the SDK."""
+def _list_addresses() -> Iterator[str | None]:
+    """Yield the addresses to try. None is the engine that the `docker` command would use.
+
+    Only sockets that exist are tried, so a machine with no engine does not import the slow Docker SDK.
+    """
     if os.environ.get("DOCKER_HOST") or os.environ.get("DOCKER_CONTEXT"):
         yield None
         return
     contexts = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts")
     if os.path.exists("/var/run/docker.sock") or os.path.exists(contexts):  # noqa: PTH110 (Path.exists raises where access is denied)
         yield None
-    podman = [f"{folder}/podman/podman.sock" for folder in (os.environ.get("XDG_RUNTIME_DIR"), "/run") if folder]
-    for socket in (_PRIVATE_SOCKET, *podman):
+    sockets = [_PRIVATE_SOCKET]
+    for folder in (os.environ.get("XDG_RUNTIME_DIR"), "/run"):
+        if folder:
+            sockets.append(f"{folder}/podman/podman.sock")
+    for socket in sockets:
         if os.path.exists(socket):  # noqa: PTH110
             yield f"unix://{socket}"
 
 
 @contextmanager
 def open_engine(name: EngineName, resolvers: Resolvers) -> Iterator[Engine]:
-    with lock_cache(resolvers.settings.cache), closing(_engine(name, resolvers)) as engine:
+    """Open an engine, and lock the cache while it is open. "auto" prefers Docker to the local engine."""
+    with lock_cache(resolvers.settings.cache), closing(_create_engine(name, resolvers)) as engine:
         yield engine
 
 
-def _engine(name: EngineName, resolvers: Resolvers) -> Engine:
+def _create_engine(name: EngineName, resolvers: Resolvers) -> Engine:
     if name != "local":
         try:
             client = connect_to_docker()
         except Unavailable as outage:
             if name == "docker":
-                raise Unavailable(f"{outage} {HOW_TO_GET_ONE}") from None
+                raise Unavailable(f"{outage} {INSTALL_ADVICE}") from None
             log.info("%s Using the local engine.", outage)
         else:
             from envdoctor.engines.docker.engine import DockerEngine

@@ -1,4 +1,4 @@
-"""`envdoctor clean`: what is envdoctor's own, and how to remove it."""
+"""`envdoctor clean`: list and remove the folders, images and volumes that envdoctor created."""
 
 import logging
 import time
@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envdoctor.engines.cache_usage import last_use, lock_cache
+from envdoctor.engines.cache_usage import lock_cache, read_last_use
 from envdoctor.engines.choose import connect_to_docker
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, remove
 
 log = logging.getLogger(__name__)
 
-# By exact shape, since ENVDOCTOR_CACHE may name a folder that holds other things too.
+# The patterns are exact, since ENVDOCTOR_CACHE may name a folder that holds other things too.
 _KEY = "[0-9a-f]" * len(content_hash())
-_MADE = {
+_BUILT = {
     "environment": [f"environments/{_KEY}", f"environments/{_KEY}-watched"],
     "copy of a local file": [f"inputs/{_KEY}"],
     "unfinished work": [
@@ -25,44 +25,53 @@ _MADE = {
         for folder in (".", "environments", "inputs", "packages/git", "packages/downloads")
     ],
 }
-_FETCHED = {
+_DOWNLOADED = {
     "package cache": [f"packages/{name}" for name in ("conda", "uv", "git", "downloads")],
-    "indexes' answers": ["answers"],
+    "resolution cache": ["answers"],
 }
 
 
 class CacheEntry(Struct, frozen=True):
-    what: str
-    used: float
+    """Something that `clean` can remove."""
+
+    description: str
+    last_used: float
     remove: Callable[[], None]
 
 
 def clean(cache: Path, *, older_than: float, downloads: bool, dry_run: bool) -> Iterator[str]:
-    """Yields what was removed, or would be."""
-    with lock_cache(cache, alone=not dry_run):
-        for leftover in [*_in_cache(cache, downloads), *_on_engine(cache, downloads)]:
-            if leftover.used <= time.time() - older_than:
+    """Remove the entries that were not used for `older_than` seconds, and yield a description of each."""
+    with lock_cache(cache, exclusive=not dry_run):
+        for entry in [*_list_folder_entries(cache, downloads), *_list_engine_entries(cache, downloads)]:
+            if entry.last_used <= time.time() - older_than:
                 try:
                     if not dry_run:
-                        leftover.remove()
-                    yield leftover.what
+                        entry.remove()
+                    yield entry.description
                 except SetupError as refusal:
-                    log.warning("Kept %s: %s", leftover.what, refusal)
+                    log.warning("Kept %s: %s", entry.description, refusal)
 
 
-def _in_cache(cache: Path, downloads: bool) -> Iterator[CacheEntry]:
-    for kind, patterns in (_MADE | _FETCHED if downloads else _MADE).items():
-        for path in sorted(path for pattern in patterns for path in cache.glob(pattern)):
-            used = 0 if kind in _FETCHED else last_use(cache, path.name, path.lstat().st_ctime)
-            yield CacheEntry(f"{kind} {path}", used, partial(remove, path))
+def _list_folder_entries(cache: Path, downloads: bool) -> Iterator[CacheEntry]:
+    kinds = dict(_BUILT)
+    if downloads:
+        kinds.update(_DOWNLOADED)
+    for kind, patterns in kinds.items():
+        paths: list[Path] = []
+        for pattern in patterns:
+            paths.extend(cache.glob(pattern))
+        for path in sorted(paths):
+            last_used = 0 if kind in _DOWNLOADED else read_last_use(cache, path.name, path.lstat().st_ctime)
+            yield CacheEntry(f"{kind} {path}", last_used, partial(remove, path))
 
 
-def _on_engine(cache: Path, downloads: bool) -> Iterator[CacheEntry]:
+def _list_engine_entries(cache: Path, downloads: bool) -> Iterator[CacheEntry]:
     try:
         client = connect_to_docker()
     except Unavailable as outage:
-        log.info("%s No images were looked for.", outage)
+        log.info("%s Images were not checked.", outage)
         return
     from envdoctor.engines.docker.cache_entries import list_cache_entries
 
-    yield from (CacheEntry(*found) for found in list_cache_entries(client, cache, downloads))
+    for description, last_used, remove_entry in list_cache_entries(client, cache, downloads):
+        yield CacheEntry(description, last_used, remove_entry)

@@ -1,4 +1,4 @@
-"""Read what a finished environment holds. The lock records this, not what was asked for."""
+"""Read what is installed in a finished environment. The lock records this, not what was requested."""
 
 import re
 
@@ -8,12 +8,12 @@ from envdoctor.engines.build import ACTIVATE
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
+from envdoctor.packages.apt.manager import parse_dpkg_query
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.pip.installer import PipResolution
 from envdoctor.results.model import Lock
 from envdoctor.util.package_names import canonical_name
 
-DEBIAN_PACKAGES = r"dpkg-query -W -f 'apt ${db:Status-Abbrev}${Package} ${Version}\n' 2>/dev/null || true"
 SCRIPT = rf"""{{ {ACTIVATE}; }} >/dev/null 2>&1
 for name in $(compgen -e); do printf '\0%s=%s' "$name" "${{!name}}"; done; printf '\0\n'
 shopt -s nullglob
@@ -26,37 +26,41 @@ for file in "$site"/lib/python*/site-packages/{{*.dist-info/METADATA,*.egg-info/
   echo "pip $name $version $([ -e "${{file%/*}}/uv_build.json" ] && echo built)"
 done
 """
-_OF_THE_SHELL = {"HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME"}
+_SHELL_VARIABLES = {"HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME"}
 
 
 class Inventory(msgspec.Struct, frozen=True):
+    """An environment's variables and packages. `built` names the pip packages that were built from source."""
+
     variables: dict[str, str]
     apt: dict[str, str]
     pip: dict[str, str]
     built: list[str]
 
 
-def debian_packages(text: str) -> dict[str, str]:
-    return dict(re.findall(r"^apt [ih]i\s*(\S+) (\S+)$", text, re.MULTILINE))
+def read_inventory(result: StepResult) -> Inventory:
+    """Parse the output of SCRIPT."""
+    if result.exit:
+        raise SetupError("the finished environment could not be read", result.output)
+    _, *assignments, listing = result.output.split("\0")
+    variables = {}
+    for assignment in assignments:
+        name, value = assignment.split("=", 1)
+        if name not in _SHELL_VARIABLES:
+            variables[name] = value
+    pip = {}
+    built = set()
+    for name, version, was_built in re.findall(r"^pip (\S+) (\S+) (built)?", listing, re.MULTILINE):
+        pip[canonical_name(name)] = version
+        if was_built:
+            built.add(canonical_name(name))
+    return Inventory(variables, parse_dpkg_query(listing), pip, sorted(built))
 
 
-def read_inventory(observed: StepResult) -> Inventory:
-    if observed.exit:
-        raise SetupError("the finished environment could not be read", observed.output)
-    _, *assignments, listing = observed.output.split("\0")
-    variables = dict(assignment.split("=", 1) for assignment in assignments)
-    installed = re.findall(r"^pip (\S+) (\S+) (built)?", listing, re.MULTILINE)
-    return Inventory(
-        {name: value for name, value in variables.items() if name not in _OF_THE_SHELL},
-        debian_packages(listing),
-        {canonical_name(name): version for name, version, _ in installed},
-        sorted({canonical_name(name) for name, _, built in installed if built}),
-    )
-
-
-def lock_of(
+def make_lock(
     inventory: Inventory, conda: list[CondaPackage], resolution: PipResolution, sources: dict[str, FileRef]
 ) -> Lock:
+    """Return the parts of the lock that both engines record."""
     return Lock(
         conda={package.name_in_lock: package.version for package in conda},
         conda_builds={package.name_in_lock: package.build for package in conda},

@@ -1,4 +1,4 @@
-"""What the runner needs of an engine."""
+"""The interface between the runner and an engine."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -14,7 +14,10 @@ Progress = Callable[[str], None]
 
 
 class BuiltEnvironment(Struct, frozen=True):
-    """`handle` is an image or a folder. `variables` are its own, after conda's activation."""
+    """An environment that is ready to use.
+
+    `handle` is an image id or a folder. `variables` are the environment's own, after conda's activation.
+    """
 
     handle: str
     lock: Lock
@@ -24,20 +27,21 @@ class BuiltEnvironment(Struct, frozen=True):
 
 
 class AttemptResult(Struct, frozen=True):
-    """What was seen of the steps that ran, and the limits of that."""
+    """The results of the steps that ran, and sentences that state the limits of the measurement."""
 
     steps: list[StepResult]
     caveats: list[str]
 
 
 class Engine(Protocol):
-    """Safe to call from several threads. Trouble that concerns one cell is raised as a Setback."""
+    """Builds environments and runs attempts. It is thread-safe, and raises SetupError for a problem with one cell."""
 
     @property
-    def host(self) -> Host: ...
+    def host(self) -> Host:
+        """Return the machine that attempts run on."""
 
     def prepare(self, recipe: Recipe, progress: Progress) -> BuiltEnvironment:
-        """Resolve the recipe's environment, and build whatever of it is not there yet."""
+        """Resolve the recipe's environment, and build the parts that are not cached."""
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a fresh working folder, and leave nothing behind."""
@@ -46,13 +50,15 @@ class Engine(Protocol):
         """Run a command as an attempt would, but on the user's terminal."""
 
     def close(self) -> None:
-        """End all that is under way."""
+        """Stop all running builds and attempts."""
 
 
 def attempt_variables(environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
-    # LeakSanitizer uses ptrace, and so fails under a tracer.
+    """Return the environment variables for an attempt."""
     defaults = {"LANG": "C.UTF-8", "PYTHONFAULTHANDLER": "1"}
     variables = defaults | environment.variables | recipe.env
-    if recipe.trace and "detect_leaks" not in variables.get("ASAN_OPTIONS", ""):
-        variables["ASAN_OPTIONS"] = ":".join(filter(None, ["detect_leaks=0", variables.get("ASAN_OPTIONS")]))
+    # LeakSanitizer uses ptrace, and so fails under a tracer.
+    options = variables.get("ASAN_OPTIONS", "")
+    if recipe.trace and "detect_leaks" not in options:
+        variables["ASAN_OPTIONS"] = f"detect_leaks=0:{options}" if options else "detect_leaks=0"
     return variables

@@ -10,16 +10,18 @@ _IN_CONTAINERS = {"python", "libpython", "libffi", "uv"}
 OLDEST_GLIBC = "2.17"
 
 
-def stack_readers(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
-    return _only(resolvers, subdir, ["elfutils", "libstdcxx"], _STACK_READERS)
+def solve_stack_readers(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    """Return the libraries that the supervisor needs to read native stacks."""
+    return _solve_and_filter(resolvers, subdir, ["elfutils", "libstdcxx"], _STACK_READERS)
 
 
-def container_tools(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+def solve_container_tools(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    """Return the packages for the tools volume: Python, uv and the libraries that read stacks."""
     specs = ["elfutils", "libstdcxx", "python=3.12", "uv>=0.12.21,<0.14"]
-    return _only(resolvers, subdir, specs, _STACK_READERS | _IN_CONTAINERS)
+    return _solve_and_filter(resolvers, subdir, specs, _STACK_READERS | _IN_CONTAINERS)
 
 
-def _only(resolvers: Resolvers, subdir: str, specs: list[str], needed: set[str]) -> list[CondaPackage]:
-    """Most of their dependencies serve parts that are never loaded, such as a debuginfo server and Tk."""
+def _solve_and_filter(resolvers: Resolvers, subdir: str, specs: list[str], needed: set[str]) -> list[CondaPackage]:
+    """Solve `specs`, and keep only the `needed` packages. The others, such as Tk, are never loaded."""
     solved = resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), specs, forever=True)
     return [package for package in solved if package.name in needed]

@@ -1,4 +1,4 @@
-"""One request: a fresh folder, the isolation that was asked for, and its steps."""
+"""Run one request: create a fresh folder, isolate the process, and run the steps."""
 
 import os
 from collections.abc import Callable
@@ -9,25 +9,27 @@ from .step import run_step
 from .workdir import create_workdir, remove_scratch
 
 
-def perform(request: Request, scratch: str, progress: Callable[[str], None]) -> Reply:
+def run_request(request: Request, scratch: str, progress: Callable[[str], None]) -> Reply:
+    """Run the request's steps in order, and return the reply. The scratch folder is always removed."""
     os.mkdir(scratch, 0o700)
     try:
         if "hosts" in request and not libc.read("/etc/hosts"):
             libc.write("/etc/hosts", request["hosts"])
         env = dict(request["env"])
-        work = create_workdir(scratch, request.get("files", {}), env, request.get("enclosed"))
+        work = create_workdir(scratch, request.get("files", {}), env, request.get("inline_files"))
         folder = request.get("cwd") or work
-        with isolation.entered(
+        with isolation.isolate(
             scratch, offline=request.get("offline", False), protect=request.get("protect", [])
-        ) as lacks:
-            if "protect" in lacks and request["steps"]:
-                raise OSError("no overlay could be laid over the environment, so the repro might have changed it")
+        ) as missing:
+            if "protect" in missing and request["steps"]:
+                raise OSError("cannot mount an overlay on the environment, so the repro could change it")
             steps = []
             for step in request["steps"]:
-                steps.append(run_step(step, request, folder, env, progress))
-                failed = steps[-1]["exit"] or steps[-1]["timed_out"] or steps[-1]["oom_killed"]
+                result = run_step(step, request, folder, env, progress)
+                steps.append(result)
+                failed = result["exit"] or result["timed_out"] or result["oom_killed"]
                 if failed and not step.get("optional"):
                     break
     finally:
         remove_scratch(scratch)
-    return {"steps": steps, "lacks": lacks}
+    return {"steps": steps, "missing_isolation": missing}

@@ -1,4 +1,4 @@
-"""Output of any size in bounded memory."""
+"""Capture output of any size in a fixed amount of memory."""
 
 import os
 import re
@@ -10,15 +10,15 @@ from typing import NoReturn
 
 from .protocol import Reply
 
-KEPT = 512 << 10
-CHUNK = 64 << 10
+KEPT_BYTES = 512 << 10
+CHUNK_BYTES = 64 << 10
 _PROGRESS_INTERVAL = 0.5
 _OVERLAP = 64 << 10
 _PATTERN_SECONDS = 2
 
 
-class Ends:
-    """The first and last bytes of a stream."""
+class HeadAndTail:
+    """Keeps the first and the last bytes of a stream."""
 
     def __init__(self, head: int, tail: int) -> None:
         self._head_size, self._tail_size = head, tail
@@ -26,6 +26,7 @@ class Ends:
         self._total = 0
 
     def add(self, data: bytes) -> None:
+        """Add the next bytes of the stream."""
         self._total += len(data)
         room = self._head_size - len(self._head)
         self._head += data[:room]
@@ -33,13 +34,14 @@ class Ends:
         del self._tail[: -self._tail_size]
 
     def text(self) -> str:
+        """Return what was kept, with a note of how much was left out."""
         dropped = self._total - len(self._head) - len(self._tail)
         gap = f"\n[… {dropped:,} bytes left out …]\n".encode() if dropped and self._head else b""
         return (self._head + gap + self._tail).decode(errors="replace")
 
 
-class Search:
-    """Looks for a pattern in a whole stream, a window of complete lines at a time."""
+class StreamSearch:
+    """Searches a whole stream for a pattern, one window of complete lines at a time."""
 
     def __init__(self, pattern: str) -> None:
         self._pattern = re.compile(pattern, re.MULTILINE)
@@ -47,22 +49,31 @@ class Search:
         self._found = False
 
     def add(self, data: bytes) -> None:
+        """Add the next bytes of the stream, and search the window once it is full."""
         if self._found:
             return
         self._window += data
-        if len(self._window) > 2 * KEPT:
-            end = self._window.rfind(b"\n", KEPT)
-            end = end if end > 0 else len(self._window)
-            self._look(self._window[:end])
-            del self._window[: self._window.find(b"\n", end - _OVERLAP, end) + 1 or end - _OVERLAP]
+        if len(self._window) <= 2 * KEPT_BYTES:
+            return
+        end = self._window.rfind(b"\n", KEPT_BYTES)
+        if end < 0:
+            end = len(self._window)
+        self._search(self._window[:end])
+        # Keep the last lines for the next window, since a match may span both.
+        keep_from = end - _OVERLAP
+        newline = self._window.find(b"\n", keep_from, end)
+        if newline >= 0:
+            keep_from = newline + 1
+        del self._window[:keep_from]
 
     def found(self) -> bool:
+        """Return whether the pattern matched. Call it when the stream has ended."""
         if not self._found:
-            self._look(self._window)
+            self._search(self._window)
         return self._found
 
-    def _look(self, data: bytearray) -> None:
-        signal.signal(signal.SIGALRM, _give_up)
+    def _search(self, data: bytearray) -> None:
+        signal.signal(signal.SIGALRM, _raise_timeout)
         signal.setitimer(signal.ITIMER_REAL, _PATTERN_SECONDS)
         try:
             self._found = bool(self._pattern.search(data.decode(errors="replace").replace("\r\n", "\n")))
@@ -70,23 +81,26 @@ class Search:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-def _give_up(*_: object) -> NoReturn:
+def _raise_timeout(*_: object) -> NoReturn:
     raise TimeoutError(f'the regular expression in "output" took over {_PATTERN_SECONDS} s; simplify it')
 
 
-class Output:
-    """The pipes of a step's stdout and stderr, and what came through them."""
+class OutputCapture:
+    """Holds the pipes for a step's stdout and stderr, and collects what comes through them."""
 
     def __init__(self, pattern: str | None, progress: Callable[[str], None] | None) -> None:
-        pipes = [os.pipe(), os.pipe()]
-        self.readers, self.writers = [pipe[0] for pipe in pipes], [pipe[1] for pipe in pipes]
-        self._log, self._stderr = Ends(KEPT, KEPT), Ends(0, 64 << 10)
-        self._searches = {reader: Search(pattern) for reader in self.readers if pattern is not None}
+        stdout_reader, stdout_writer = os.pipe()
+        stderr_reader, stderr_writer = os.pipe()
+        self.readers = [stdout_reader, stderr_reader]
+        self.writers = [stdout_writer, stderr_writer]
+        self._log, self._stderr = HeadAndTail(KEPT_BYTES, KEPT_BYTES), HeadAndTail(0, 64 << 10)
+        self._searches = {reader: StreamSearch(pattern) for reader in self.readers if pattern is not None}
         self._progress = progress
         self._next_progress = 0.0
 
     def read(self, reader: int) -> bool:
-        data = os.read(reader, CHUNK)
+        """Read one chunk from a pipe. Return False at the end of the stream."""
+        data = os.read(reader, CHUNK_BYTES)
         self._log.add(data)
         if reader == self.readers[1]:
             self._stderr.add(data)
@@ -98,11 +112,14 @@ class Output:
         return bool(data)
 
     def finish(self) -> Reply:
+        """Read what is left, close the pipes, and return the output fields of the reply."""
         for reader in self.readers:
             os.set_blocking(reader, False)
             with suppress(BlockingIOError):
                 while self.read(reader):
                     pass
             os.close(reader)
-        matched = any(search.found() for search in self._searches.values()) if self._searches else None
+        matched = None
+        if self._searches:
+            matched = any(search.found() for search in self._searches.values())
         return {"output": self._log.text(), "stderr": self._stderr.text(), "matched": matched}

@@ -1,4 +1,7 @@
-"""Without a container: no network, and an environment whose changes vanish. This guards results, not the machine."""
+"""Isolate a repro without a container: disable its network, and discard its changes to the environment.
+
+This protects the results. It does not protect the machine.
+"""
 
 import fcntl
 import os
@@ -17,37 +20,42 @@ _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
 @contextmanager
-def entered(scratch: str, *, offline: bool, protect: list[str]) -> Iterator[list[str]]:
-    """Yields the names of the guards that this machine does not allow."""
-    lacks = []
+def isolate(scratch: str, *, offline: bool, protect: list[str]) -> Iterator[list[str]]:
+    """Isolate this process. Yield the kinds of isolation ("offline", "protect") that are not available here."""
+    missing = []
     upper = os.path.join(scratch, "changes")
     if (offline or protect) and libc.LINUX and os.geteuid():
-        _tried(_gain_namespace_rights)
-    if offline and not _tried(_leave_the_network):
-        lacks.append("offline")
-    if protect and not _tried(lambda: _overlay(protect, upper)):
-        lacks.append("protect")
+        _try_action(_gain_namespace_rights)
+    if offline and not _try_action(_disable_network):
+        missing.append("offline")
+    if protect and not _try_action(lambda: _mount_overlays(protect, upper)):
+        missing.append("protect")
     try:
-        yield lacks
+        yield missing
     finally:
         if protect:
-            _tried(lambda: libc.call("umount2", os.fsencode(upper), _DETACH))
+            _try_action(lambda: libc.call("umount2", os.fsencode(upper), _DETACH))
 
 
-def _tried(action: Callable[[], object]) -> bool:
+def _try_action(action: Callable[[], object]) -> bool:
+    """Run an action that needs Linux, and return whether it worked."""
+    if not libc.LINUX:
+        return False
     try:
-        if libc.LINUX:
-            action()
+        action()
     except OSError:
         return False
-    return libc.LINUX
+    return True
 
 
 def _gain_namespace_rights() -> None:
-    # Ubuntu lets the namespace be made and then refuses the mapping, which would leave this process as nobody.
-    if not (trial := os.fork()):
-        os._exit(0 if _tried(_map_own_user) else 1)
-    if not os.waitpid(trial, 0)[1]:
+    """Enter a user namespace if that works here, so that a normal user may create other namespaces."""
+    # Try it in a child first. Ubuntu creates the namespace but refuses the mapping, which leaves the user as nobody.
+    child = os.fork()
+    if child == 0:
+        os._exit(0 if _try_action(_map_own_user) else 1)
+    _, status = os.waitpid(child, 0)
+    if status == 0:
         _map_own_user()
 
 
@@ -59,13 +67,15 @@ def _map_own_user() -> None:
     libc.write("/proc/self/gid_map", f"{group} {group} 1")
 
 
-def _leave_the_network() -> None:
+def _disable_network() -> None:
+    """Enter a network namespace that has only the loopback interface."""
     libc.call("unshare", _NEW_NETWORK)
     with open(libc.call("socket", _INTERNET, _DATAGRAMS, 0), "rb", buffering=0) as control:
         fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
-def _overlay(folders: list[str], upper: str) -> None:
+def _mount_overlays(folders: list[str], upper: str) -> None:
+    """Mount an overlay on each folder. Writes go to a tmpfs at `upper`."""
     libc.call("unshare", _NEW_MOUNTS)
     libc.call("mount", None, b"/", None, _PRIVATE_RECURSIVELY, None)
     os.mkdir(upper)
@@ -76,5 +86,6 @@ def _overlay(folders: list[str], upper: str) -> None:
         os.mkdir(layers["workdir"])
         escapes = str.maketrans({"\\": "\\\\", ",": "\\,", ":": "\\:"})
         options = [f"{name}={path.translate(escapes)}" for name, path in layers.items()]
-        options += ["userxattr"] if os.geteuid() else []
+        if os.geteuid():
+            options.append("userxattr")
         libc.call("mount", b"overlay", os.fsencode(folder), b"overlay", 0, os.fsencode(",".join(options)))

@@ -1,3 +1,5 @@
+"""Call the C library, and read and write the kernel's files."""
+
 import ctypes
 import os
 import sys
@@ -7,16 +9,16 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *arguments: int | bytes | None) -> int:
-    """Call a C function that answers -1 and sets errno."""
-    widened = [ctypes.c_long(item) if isinstance(item, int) else item for item in arguments]
-    answer: int = getattr(_libc, name)(*widened)
-    if answer == -1:
+    """Call a C function. Raise OSError if it returns -1."""
+    c_arguments = [ctypes.c_long(item) if isinstance(item, int) else item for item in arguments]
+    result: int = getattr(_libc, name)(*c_arguments)
+    if result == -1:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")
-    return answer
+    return result
 
 
 def read(path: str) -> str:
-    """A file under /proc or /sys, or nothing if it has gone."""
+    """Return the text of a file under /proc or /sys, or "" if it cannot be read."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.read().decode(errors="replace")
@@ -24,11 +26,17 @@ def read(path: str) -> str:
         return ""
 
 
-def fields(path: str) -> dict[str, str]:
-    """The first two words of each line of such a file."""
-    return {words[0].rstrip(":"): words[1] for line in read(path).splitlines() if len(words := line.split()) > 1}
+def read_fields(path: str) -> dict[str, str]:
+    """Return the first two words of each line of a /proc file, as a name and a value."""
+    fields = {}
+    for line in read(path).splitlines():
+        words = line.split()
+        if len(words) > 1:
+            fields[words[0].rstrip(":")] = words[1]
+    return fields
 
 
 def write(path: str, text: str) -> None:
+    """Write the text in one system call, as files under /proc require."""
     with open(path, "wb", buffering=0) as file:
         file.write(text.encode())

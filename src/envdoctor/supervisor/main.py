@@ -1,3 +1,5 @@
+"""The supervisor's entry point: read requests from stdin, and write replies to stdout."""
+
 import json
 import os
 import resource
@@ -6,40 +8,44 @@ from contextlib import suppress
 from typing import NoReturn
 
 from . import process_tree, workdir
-from .attempt import perform
+from .attempt import run_request
 from .protocol import ClientDisconnected, Reply, Request
 
 
 def serve(*, once: bool) -> NoReturn:
-    _answer_all(once)
-    os._exit(0)  # envdoctor waits for this, and Python has nothing to tidy
+    """Handle requests until stdin closes, or only one with `once`. Then exit."""
+    _handle_requests(once)
+    os._exit(0)  # skip Python's slow shutdown, since envdoctor waits for the exit
 
 
-def _answer_all(once: bool) -> None:
-    """Namespaces cannot be left once entered, so each request of many gets a process of its own."""
+def _handle_requests(once: bool) -> None:
+    """Handle each request in a child process, since a process cannot leave a namespace that it has entered."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     process_tree.adopt_orphans()
-    # Half a line means that envdoctor was killed as it wrote.
-    while (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+    for line in sys.stdin.buffer:
+        if not line.endswith(b"\n"):
+            return  # envdoctor was killed while it wrote
         request: Request = json.loads(line)
-        folder = workdir.name_in(request["scratch"])
+        folder = workdir.new_scratch_path(request["scratch"])
         if once:
-            _answer(request, folder)
+            _handle_request(request, folder)
             return
-        if not (child := os.fork()):
+        child = os.fork()
+        if child == 0:
             try:
-                _answer(request, folder)
+                _handle_request(request, folder)
             finally:
                 os._exit(0)
-        if os.waitpid(child, 0)[1]:
+        _, status = os.waitpid(child, 0)
+        if status != 0:
             process_tree.kill_all()
             workdir.remove_scratch(folder)
-            _send({"error": "the process that watched the repro was killed"})
+            _send({"error": "the supervisor (the process that watches the repro) was killed"})
 
 
-def _answer(request: Request, folder: str) -> None:
+def _handle_request(request: Request, folder: str) -> None:
     try:
-        _send(perform(request, folder, lambda line: _send({"progress": line})))
+        _send(run_request(request, folder, lambda line: _send({"progress": line})))
     except ClientDisconnected:
         pass
     except Exception as error:

@@ -1,3 +1,5 @@
+"""The messages between envdoctor and the supervisor."""
+
 from typing import Any, TypedDict
 
 # On a busy machine a step may get this many times its timeout.
@@ -5,7 +7,7 @@ MAX_TIMEOUTS = 3
 
 
 class Step(TypedDict, total=False):
-    """Shell text. The steps of a request run in order, and the first to fail ends it unless it is `optional`."""
+    """One shell script. Steps run in order, and a failed step ends the request unless it is `optional`."""
 
     script: str
     timeout: float
@@ -16,21 +18,23 @@ class Step(TypedDict, total=False):
 
 
 class Request(TypedDict, total=False):
+    """The steps to run, and the conditions to run them in."""
+
     steps: list[Step]
     env: dict[str, str]
-    # Where the throw-away folder for HOME, TMPDIR and the working folder is made.
+    # Where the temporary folder for HOME, TMPDIR and the working folder is made.
     scratch: str
     # Name → path, copied into the working folder.
     files: dict[str, str]
     # Path → mode and base64 content, for those of `files` that come with the request.
-    enclosed: dict[str, tuple[int, str]]
+    inline_files: dict[str, tuple[int, str]]
     # Instead of the fresh working folder.
     cwd: str
     # The folder of libdw and libstdc++, which read stacks.
     libraries: str | None
     # For a container whose engine has left /etc/hosts empty.
     hosts: str
-    # What a container would otherwise see to.
+    # Isolation and limits for the local engine. On Docker the container provides them.
     offline: bool
     protect: list[str]
     memory: int | None
@@ -40,4 +44,4 @@ Reply = dict[str, Any]
 
 
 class ClientDisconnected(Exception):
-    """Nobody is waiting for the answer any more."""
+    """envdoctor has closed stdin, so nobody waits for the reply."""

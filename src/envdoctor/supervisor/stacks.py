@@ -1,4 +1,4 @@
-"""The native stack of a stopped thread, through elfutils' libdw."""
+"""Read the native stack of a stopped thread, with elfutils' libdw."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 _MAX_FRAMES = 128
-_NEXT, _ENOUGH = 0, 1
+_NEXT, _STOP = 0, 1
 _OnFrame = ctypes.CFUNCTYPE(c_int, c_void_p, c_void_p)
 _Address = POINTER(c_uint64)
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
@@ -29,7 +29,8 @@ class _Symbol(ctypes.Structure):
 
 
 def read_stack(thread: int, libraries: str) -> list[dict[str, str | None]]:
-    dw = _libdw(libraries)
+    """Return the thread's frames, innermost first. `libraries` is the folder that holds libdw."""
+    dw = _load_libdw(libraries)
     finders = [
         ctypes.cast(finder, c_void_p) for finder in (dw.dwfl_linux_proc_find_elf, dw.dwfl_build_id_find_debuginfo)
     ]
@@ -40,14 +41,15 @@ def read_stack(thread: int, libraries: str) -> list[dict[str, str | None]]:
             return []
         if dw.dwfl_linux_proc_attach(session, thread, True):
             return []
-        addresses = _addresses(dw, session, thread)
-        described = {address: _describe(dw, session, address, libraries) for address in set(addresses)}
+        addresses = _read_addresses(dw, session, thread)
+        described = {address: _describe_frame(dw, session, address, libraries) for address in set(addresses)}
         return [described[address] for address in addresses]
     finally:
         dw.dwfl_end(session)
 
 
-def _addresses(dw: ctypes.CDLL, session: int, thread: int) -> list[int]:
+def _read_addresses(dw: ctypes.CDLL, session: int, thread: int) -> list[int]:
+    """Return the code address of each frame."""
     addresses: list[int] = []
     visited = 0
 
@@ -55,30 +57,34 @@ def _addresses(dw: ctypes.CDLL, session: int, thread: int) -> list[int]:
         nonlocal visited
         address, interrupted = c_uint64(), c_bool()
         if not dw.dwfl_frame_pc(frame, byref(address), byref(interrupted)):
-            return _ENOUGH
+            return _STOP
         if interrupted:
-            addresses.clear()  # what came before is a signal handler, such as Python's, passing the signal on
+            addresses.clear()  # the frames so far are a signal handler, such as Python's, that raised it again
         # A return address may already be in the next function.
         addresses.append(address.value if interrupted else address.value - 1)
         visited += 1
-        return _NEXT if visited < _MAX_FRAMES else _ENOUGH
+        return _NEXT if visited < _MAX_FRAMES else _STOP
 
     dw.dwfl_getthread_frames(session, thread, _OnFrame(on_frame), None)
     return addresses
 
 
-def _describe(dw: ctypes.CDLL, session: int, address: int, libraries: str) -> dict[str, str | None]:
-    if not (module := dw.dwfl_addrmodule(session, address)):
+def _describe_frame(dw: ctypes.CDLL, session: int, address: int, libraries: str) -> dict[str, str | None]:
+    """Return the function and the library at an address."""
+    module = dw.dwfl_addrmodule(session, address)
+    if not module:
         return {"function": None, "library": ""}
     offset, symbol = c_uint64(), _Symbol()
     name = dw.dwfl_module_addrinfo(module, address, byref(offset), byref(symbol), None, None, None)
     # In a stripped file the nearest symbol is some other function.
-    covered = name and offset.value < symbol.size
+    function = None
+    if name and offset.value < symbol.size:
+        function = _demangle(name.partition(b"@")[0], libraries)
     library = os.path.basename(dw.dwfl_module_info(module, *[None] * 7) or b"").decode(errors="replace")
-    return {"function": _demangled(name.partition(b"@")[0], libraries) if covered else None, "library": library}
+    return {"function": function, "library": library}
 
 
-def _demangled(name: bytes, libraries: str) -> str:
+def _demangle(name: bytes, libraries: str) -> str:
     if name.startswith(b"_Z"):
         demangle = ctypes.CDLL(f"{libraries}/libstdc++.so.6")["__cxa_demangle"]
         demangle.restype = c_char_p
@@ -87,7 +93,7 @@ def _demangled(name: bytes, libraries: str) -> str:
 
 
 @cache
-def _libdw(libraries: str) -> ctypes.CDLL:
+def _load_libdw(libraries: str) -> ctypes.CDLL:
     os.environ.pop("DEBUGINFOD_URLS", None)
     dw = ctypes.CDLL(f"{libraries}/libdw.so.1")
     for name, (result, *arguments) in _PROTOTYPES.items():

@@ -1,4 +1,4 @@
-"""Run one piece of shell text until its shell exits, and then end whatever it left."""
+"""Run one shell script until it exits, and then kill the processes that it left."""
 
 import os
 import select
@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from . import libc, process_tree
-from .capture import CHUNK, Output
+from .capture import CHUNK_BYTES, OutputCapture
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
 from .tracer import Tracer
@@ -17,51 +17,60 @@ from .tracer import Tracer
 _SHELL = ("bash", "-eo", "pipefail", "-c")
 _MAX_EVENTS_AT_ONCE = 256
 _NOT_FOUND = 127
-_LEAST_EXTENSION = 0.1
+_MIN_EXTENSION = 0.1
 
 
 def run_step(step: Step, request: Request, folder: str, env: dict[str, str], progress: Callable[[str], None]) -> Reply:
+    """Run the step in `folder`, and return the fields of a StepResult."""
     process_tree.adopt_orphans()
-    oom_kills = process_tree.oom_kills()
+    earlier_oom_kills = process_tree.count_oom_kills()
     tracer = Tracer(request.get("libraries"))
-    output = Output(step.get("pattern"), progress if step.get("progress") else None)
-    gauges = ResourceMonitor([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
-    wake, waker = os.pipe()
-    os.set_blocking(waker, False)
+    output = OutputCapture(step.get("pattern"), progress if step.get("progress") else None)
+    monitor = ResourceMonitor([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
+    wakeup_reader, wakeup_writer = os.pipe()
+    os.set_blocking(wakeup_writer, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-    gate, opener = os.pipe()
+    signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
+    # The shell waits on this pipe until the tracer is attached.
+    start_reader, start_writer = os.pipe()
     started = time.monotonic()
-    if not (shell := os.fork()):
-        _become_shell(step["script"], folder, env, output.writers, gate, opener)
+    shell = os.fork()
+    if shell == 0:
+        _exec_shell(step["script"], folder, env, output.writers, start_reader, start_writer)
     try:
         traced = step.get("trace", False) and tracer.attach(shell)
-        os.write(opener, b"!")
+        os.write(start_writer, b"!")
         for deadline in _deadlines(started, step["timeout"]):
-            if (ending := _watch(shell, tracer, output, wake, deadline, gauges)) != "timeout":
+            ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline, monitor)
+            if ending != "timeout":
                 break
         seconds = time.monotonic() - started
     finally:
         process_tree.kill_all(shell)
         signal.set_wakeup_fd(-1)
-        for descriptor in (wake, waker, gate, opener, *output.writers):
+        for descriptor in (wakeup_reader, wakeup_writer, start_reader, start_writer, *output.writers):
             os.close(descriptor)
     killed = tracer.saw_sigkill or ending == 128 + signal.SIGKILL
+    oom_killed = ending == "oom"
+    # Outside a container the count is for the whole machine, so it matters only if one of our processes was killed.
+    if not oom_killed and (killed or os.getpid() == 1):
+        oom_killed = process_tree.count_oom_kills() > earlier_oom_kills
     return {
         "exit": ending if isinstance(ending, int) else 128 + signal.SIGKILL,
         "seconds": round(seconds, 3),
         "timed_out": ending == "timeout",
-        "oom_killed": ending == "oom" or ((killed or os.getpid() == 1) and process_tree.oom_kills() > oom_kills),
-        "free_bytes": gauges.least_free,
+        "oom_killed": oom_killed,
+        "free_bytes": monitor.least_free,
         "traced": traced,
-        "deaths": tracer.deaths,
+        "deaths": tracer.crashes,
         **output.finish(),
     }
 
 
-def _become_shell(
-    script: str, folder: str, env: dict[str, str], writers: list[int], gate: int, opener: int
+def _exec_shell(
+    script: str, folder: str, env: dict[str, str], writers: list[int], start_reader: int, start_writer: int
 ) -> NoReturn:
+    """Replace this child process with bash, which runs the script."""
     try:
         os.setsid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -73,9 +82,9 @@ def _become_shell(
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
         with suppress(OSError):
-            libc.write("/proc/self/oom_score_adj", "1000")  # so that the kernel picks the repro, not its watcher
-        os.close(opener)
-        if os.read(gate, 1):
+            libc.write("/proc/self/oom_score_adj", "1000")  # so that the kernel picks the repro, not the supervisor
+        os.close(start_writer)
+        if os.read(start_reader, 1):
             os.execvpe(_SHELL[0], [*_SHELL, script], env)
     except Exception as error:
         os.write(2, f"cannot start bash: {error}\n".encode())
@@ -84,39 +93,43 @@ def _become_shell(
 
 
 def _deadlines(started: float, timeout: float) -> Iterator[float]:
-    """Time spent queueing for a processor is given back, so that a busy machine does not turn a pass into a timeout."""
+    """Yield the deadline, and then later ones that make up for time spent waiting for a CPU.
+
+    This keeps a busy machine from turning a pass into a timeout.
+    """
     allowed = timeout
     while True:
         yield started + allowed
-        earlier, allowed = allowed, min(timeout + process_tree.seconds_queued(), MAX_TIMEOUTS * timeout)
-        if allowed < earlier + _LEAST_EXTENSION * timeout:
+        earlier = allowed
+        allowed = min(timeout + process_tree.seconds_queued(), MAX_TIMEOUTS * timeout)
+        if allowed < earlier + _MIN_EXTENSION * timeout:
             return
 
 
-def _watch(
-    shell: int, tracer: Tracer, output: Output, wake: int, deadline: float, gauges: ResourceMonitor
+def _wait_for_shell(
+    shell: int, tracer: Tracer, output: OutputCapture, wakeup_reader: int, deadline: float, monitor: ResourceMonitor
 ) -> int | str:
-    """The shell's exit code, or the limit that it met."""
+    """Collect output until the shell exits. Return its exit code, or "oom" or "timeout"."""
     while (now := time.monotonic()) < deadline:
-        gauges.read_disks()
-        if gauges.over_memory():
+        monitor.sample_disks()
+        if monitor.is_over_memory_limit():
             return "oom"
         code, more = _reap(shell, tracer)
         if code is not None:
             return code
-        patience = 0 if more else min(deadline - now, INTERVAL)
-        for ready in select.select([0, wake, *output.readers], [], [], patience)[0]:
+        wait_seconds = 0 if more else min(deadline - now, INTERVAL)
+        for ready in select.select([0, wakeup_reader, *output.readers], [], [], wait_seconds)[0]:
             if ready == 0:
                 raise ClientDisconnected
-            if ready == wake:
-                os.read(wake, CHUNK)
+            if ready == wakeup_reader:
+                os.read(wakeup_reader, CHUNK_BYTES)
             else:
                 output.read(ready)
     return "timeout"
 
 
 def _reap(shell: int, tracer: Tracer) -> tuple[int | None, bool]:
-    """The shell's exit code if it has one, and whether events are still waiting."""
+    """Handle child events. Return the shell's exit code if it has exited, and whether more events may be waiting."""
     code = None
     for _ in range(_MAX_EVENTS_AT_ONCE):
         try:
@@ -126,10 +139,10 @@ def _reap(shell: int, tracer: Tracer) -> tuple[int | None, bool]:
         if not pid:
             return code, False
         if os.WIFSTOPPED(status):
-            tracer.stopped(pid, status)
+            tracer.on_stop(pid, status)
             continue
         if os.WIFSIGNALED(status):
-            tracer.killed(pid, os.WTERMSIG(status))
+            tracer.on_kill(pid, os.WTERMSIG(status))
         if pid == shell:
             code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
     return code, True

@@ -1,4 +1,4 @@
-"""Sees every process of a repro die, whatever its parent then does. System calls are not stopped."""
+"""Detect the crash of any process of a repro, even if its parent hides it. System calls are not traced."""
 
 import os
 import signal
@@ -12,19 +12,22 @@ _JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _CONTINUE, _SEIZE, _LISTEN = 7, 0x4206, 0x4208
 _FOLLOW_FORKS_AND_THREADS, _DIE_WITH_TRACER = 0x2 | 0x4 | 0x8, 0x100000
 _EVENT_STOP = 128
-_MAX_DEATHS = 1000
+_MAX_CRASHES = 1000
 _MAX_STACKS_PER_PROGRAM = 5
 _COMM_LENGTH = 15
 
 
 class Tracer:
+    """Follows a process and its descendants with ptrace, and records their crashes."""
+
     def __init__(self, libraries: str | None) -> None:
-        self.deaths: list[dict[str, Any]] = []
+        self.crashes: list[dict[str, Any]] = []
         self.saw_sigkill = False
         self._libraries = libraries
         self._dying: dict[int, int] = {}
 
     def attach(self, pid: int) -> bool:
+        """Start tracing a process. Return False if ptrace is not available."""
         if not libc.LINUX:
             return False
         try:
@@ -33,39 +36,48 @@ class Tracer:
             return False
         return True
 
-    def stopped(self, thread: int, status: int) -> None:
+    def on_stop(self, thread: int, status: int) -> None:
+        """Record a crash signal if the thread stopped for one, and let the thread continue."""
         event, number = status >> 16, os.WSTOPSIG(status)
         if not event and number in CRASH_SIGNALS:
-            self._struck(thread, number)
+            self._on_fatal_signal(thread, number)
         action = _LISTEN if event == _EVENT_STOP and number in _JOB_CONTROL else _CONTINUE
         with suppress(ProcessLookupError):
             libc.call("ptrace", action, thread, 0, 0 if event else number)
 
-    def killed(self, pid: int, number: int) -> None:
-        """Untraced, and when seccomp kills, a death comes with no stop before it."""
-        self.saw_sigkill |= number == signal.SIGKILL
-        name = number in CRASH_SIGNALS and signal.Signals(number).name
-        if name and not any(death["signal"] == name for death in self.deaths):
-            self.deaths.append({"signal": name})
+    def on_kill(self, pid: int, number: int) -> None:
+        """Record that a signal killed a process.
+
+        Without tracing, or when seccomp kills it, this is the only sign of a crash.
+        """
+        if number == signal.SIGKILL:
+            self.saw_sigkill = True
+        if number in CRASH_SIGNALS:
+            name = signal.Signals(number).name
+            if not any(crash["signal"] == name for crash in self.crashes):
+                self.crashes.append({"signal": name})
         self._dying.pop(pid, None)
 
-    def _struck(self, thread: int, number: int) -> None:
-        """A signal that is neither handled nor ignored is certain death, and the stack is still there to read."""
-        status = libc.fields(f"/proc/{thread}/status")
-        if not status or (int(status["SigCgt"], 16) | int(status["SigIgn"], 16)) >> (number - 1) & 1:
+    def _on_fatal_signal(self, thread: int, number: int) -> None:
+        """Record a crash and its stack, unless the process handles or ignores the signal."""
+        status = libc.read_fields(f"/proc/{thread}/status")
+        if not status:
+            return
+        handled_or_ignored = int(status["SigCgt"], 16) | int(status["SigIgn"], 16)
+        if handled_or_ignored & (1 << (number - 1)):
             return
         process = int(status["Tgid"])
         if process in self._dying:
             return
         self._dying[process] = number
-        program = _program(process)
-        earlier = sum(death.get("program") == program for death in self.deaths)
-        if earlier < _MAX_STACKS_PER_PROGRAM and len(self.deaths) < _MAX_DEATHS:
-            self.deaths.append(
-                {"signal": signal.Signals(number).name, "program": program, "frames": self._stack(thread)}
+        program = _read_program_name(process)
+        earlier = sum(crash.get("program") == program for crash in self.crashes)
+        if earlier < _MAX_STACKS_PER_PROGRAM and len(self.crashes) < _MAX_CRASHES:
+            self.crashes.append(
+                {"signal": signal.Signals(number).name, "program": program, "frames": self._read_stack(thread)}
             )
 
-    def _stack(self, thread: int) -> list[dict[str, str | None]]:
+    def _read_stack(self, thread: int) -> list[dict[str, str | None]]:
         from .stacks import read_stack
 
         try:
@@ -74,8 +86,12 @@ class Tracer:
             return []
 
 
-def _program(process: int) -> str:
-    """The kernel cuts a name short; the command line has all of it."""
+def _read_program_name(process: int) -> str:
+    """Return the program's name. If the kernel has shortened it, take the full name from the command line."""
     name = libc.read(f"/proc/{process}/comm").rstrip("\n")
-    words = map(os.path.basename, libc.read(f"/proc/{process}/cmdline").split("\0")[:3])
-    return next((word for word in words if word.startswith(name)), name) if len(name) == _COMM_LENGTH else name
+    if len(name) == _COMM_LENGTH:
+        for word in libc.read(f"/proc/{process}/cmdline").split("\0")[:3]:
+            full_name = os.path.basename(word)
+            if full_name.startswith(name):
+                return full_name
+    return name

@@ -1,17 +1,22 @@
-"""The throw-away folder of one request."""
+"""Create and remove the temporary folder of one request."""
 
 import binascii
 import os
 import shutil
 
 
-def name_in(parent: str) -> str:
+def new_scratch_path(parent: str) -> str:
+    """Return a random path under `parent`. The folder is not created."""
     return os.path.join(parent, f"envdoctor-{os.urandom(6).hex()}")
 
 
 def create_workdir(
-    scratch: str, files: dict[str, str], env: dict[str, str], enclosed: dict[str, tuple[int, str]] | None = None
+    scratch: str, files: dict[str, str], env: dict[str, str], inline_files: dict[str, tuple[int, str]] | None = None
 ) -> str:
+    """Create the working folder, copy the files into it, and return its path.
+
+    It also creates folders for HOME and TMPDIR, and adds these to `env` unless they are set.
+    """
     work, home, temporary = (os.path.join(scratch, name) for name in ("work", "home", "tmp"))
     for folder in (work, home, temporary):
         os.mkdir(folder)
@@ -22,8 +27,8 @@ def create_workdir(
         if not target.startswith(work + os.sep):
             raise ValueError(f"{name} is outside the working folder")
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        if enclosed and source in enclosed:
-            mode, content = enclosed[source]
+        if inline_files and source in inline_files:
+            mode, content = inline_files[source]
             with open(target, "wb") as file:
                 file.write(binascii.a2b_base64(content))
             os.chmod(target, mode)
@@ -35,6 +40,7 @@ def create_workdir(
 
 
 def remove_scratch(scratch: str) -> None:
+    """Remove the folder, whatever the repro has left in it."""
     try:
         shutil.rmtree(scratch)
     except FileNotFoundError:

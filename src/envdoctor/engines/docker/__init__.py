@@ -1,1 +1,1 @@
-"""Environments as images, attempts as containers."""
+"""The Docker engine: an environment is an image, and an attempt is a container."""

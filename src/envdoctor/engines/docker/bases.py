@@ -1,13 +1,13 @@
-"""Base images: pull one, or make a Debian one locally, and learn what it is."""
+"""Get base images: pull one or build a Debian one locally, and probe what it contains."""
 
 import re
 
 import docker
 import msgspec
 
-from envdoctor.engines import inventory
 from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import record_use
+from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
@@ -15,16 +15,19 @@ from envdoctor.engines.docker.debian import BASES
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.host.cpu import read_cpu_flags
+from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT, parse_dpkg_query
 from envdoctor.packages.secrets import redact
 from envdoctor.util.file_lock import lock_path
 
-_SURVEY = f"""
+_PROBE_SCRIPT = f"""
 echo "machine $HOSTTYPE"; echo "libc $(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"
-grep -m1 -E '^(flags|Features)' /proc/cpuinfo; {inventory.DEBIAN_PACKAGES}
+grep -m1 -E '^(flags|Features)' /proc/cpuinfo; {DPKG_QUERY_SCRIPT}
 """
 
 
 class Base(msgspec.Struct, frozen=True):
+    """A base image, and what the probe found in it."""
+
     id: str
     machine: str
     glibc: str
@@ -34,6 +37,8 @@ class Base(msgspec.Struct, frozen=True):
 
 
 class Bases:
+    """Finds base images, and remembers the result for the rest of the run."""
+
     def __init__(self, client: Client, containers: Containers, resolvers: Resolvers) -> None:
         self._client = client
         self._containers = containers
@@ -41,12 +46,12 @@ class Bases:
         self._supervisors = SupervisorPool()
         self._found: dict[tuple[str, str], Base | SetupError] = {}
 
-    def get(self, name: str, platform: str, job: BuildContext) -> Base:
-        """Looked for once a run."""
+    def get(self, name: str, platform: str, context: BuildContext) -> Base:
+        """Return the base for a name and a platform. It is looked up once in a run, even if that fails."""
         with lock_path(self._resolvers.settings.cache / "bases" / re.sub(r"\W", "-", f"{name}-{platform}")[-200:]):
             if (name, platform) not in self._found:
                 try:
-                    self._found[name, platform] = self._find(name, platform, job)
+                    self._found[name, platform] = self._find(name, platform, context)
                 except SetupError as error:
                     self._found[name, platform] = error
         found = self._found[name, platform]
@@ -55,44 +60,56 @@ class Bases:
         return found
 
     def close(self) -> None:
+        """Stop any mmdebstrap that is running."""
         self._supervisors.close()
 
-    def _find(self, name: str, platform: str, job: BuildContext) -> Base:
+    def _find(self, name: str, platform: str, context: BuildContext) -> Base:
+        """Pull the base. If that fails, use the engine's copy, or else build Debian locally."""
         if name.startswith("sha256:"):
-            if not (stored := self._client.image(name)):
+            stored = self._client.image(name)
+            if not stored:
                 raise Unavailable(f"base {name} is not on this engine")
-            return self._survey(name, name, any(tag.startswith(BASES) for tag in stored["RepoTags"] or ()))
-        full = _qualified(name)
-        trouble = self._pull(full, platform, job)
-        if image := self._present(name, platform) or self._present(full, platform):
-            return self._survey(name, image, made_locally=False)
-        if (suite := debian.suite_of(full)) and isinstance(trouble, Unavailable):
-            return self._survey(name, self._made_locally(suite, platform, trouble, job), made_locally=True)
-        raise trouble or Unavailable(f"base {name} has no image for {platform}")
+            made_locally = any(tag.startswith(BASES) for tag in stored["RepoTags"] or ())
+            return self._probe(name, name, made_locally)
+        full_name = _qualify_name(name)
+        error = self._pull(full_name, platform, context)
+        image = self._find_local_image(name, platform) or self._find_local_image(full_name, platform)
+        if image:
+            return self._probe(name, image, made_locally=False)
+        suite = debian.find_suite(full_name)
+        if suite and isinstance(error, Unavailable):
+            image = self._bootstrap_debian(suite, platform, error, context)
+            return self._probe(name, image, made_locally=True)
+        raise error or Unavailable(f"base {name} has no image for {platform}")
 
-    def _made_locally(self, suite: str, platform: str, trouble: Unavailable, job: BuildContext) -> str:
+    def _bootstrap_debian(self, suite: str, platform: str, error: Unavailable, context: BuildContext) -> str:
+        """Return the id of a locally built Debian image, and build it if needed. `error` is why the pull failed."""
         architecture = platform.partition("/")[2]
         tag = f"debian-{suite}-{architecture}"
-        if not self._present(f"{BASES}:{tag}", platform) and debian.can_bootstrap():
-            job.progress(f"making Debian {suite} with mmdebstrap, since {trouble.summary}")
-            debian.bootstrap(self._client, self._supervisors, suite, architecture, tag, job)
-        if not (image := self._present(f"{BASES}:{tag}", platform)):
-            raise Unavailable(f"{trouble.summary}; with mmdebstrap installed, envdoctor would make it locally")
+        if not self._find_local_image(f"{BASES}:{tag}", platform) and debian.can_bootstrap():
+            context.progress(f"making Debian {suite} with mmdebstrap, since {error.summary}")
+            debian.bootstrap(self._client, self._supervisors, suite, architecture, tag, context)
+        image = self._find_local_image(f"{BASES}:{tag}", platform)
+        if not image:
+            raise Unavailable(f"{error.summary}; with mmdebstrap installed, envdoctor would make it locally")
         record_use(self._resolvers.settings.cache, tag)
         return image
 
-    def _present(self, name: str, platform: str) -> str | None:
+    def _find_local_image(self, name: str, platform: str) -> str | None:
         image = self._client.image(name)
-        return str(image["Id"]) if image and f"{image['Os']}/{image['Architecture']}" == platform else None
+        if image and f"{image['Os']}/{image['Architecture']}" == platform:
+            return str(image["Id"])
+        return None
 
-    def _pull(self, name: str, platform: str, job: BuildContext) -> SetupError | None:
-        """A tag moves, so it is pulled again once an hour."""
+    def _pull(self, name: str, platform: str, context: BuildContext) -> SetupError | None:
+        """Pull an image, and return the error if that fails. A tag can move, so it is pulled again once an hour."""
         short = name.removeprefix("docker.io/").removeprefix("library/")
         if self._resolvers.settings.no_download:
             return Unavailable(f"base {short} is not on this engine, and downloads are turned off")
 
         def pull() -> bool:
-            job.progress(f"pulling {short}")
+            context.progress(f"pulling {short}")
+            log_operation(f"Pulling {name} for {platform}")
             try:
                 events = self._client.api.pull(name, platform=platform, stream=True, decode=True)
                 reason = next((event["error"] for event in events if "error" in event), None)
@@ -104,40 +121,40 @@ class Bases:
             raise kind(redact(f"base {short} cannot be pulled: {reason}"))
 
         try:
-            present = self._present(short, platform) or self._present(name, platform)
-            self._resolvers.answers.get_or_compute(("pull", name, platform), bool, pull) if present else pull()
+            if self._find_local_image(short, platform) or self._find_local_image(name, platform):
+                self._resolvers.resolutions.get_or_compute(("pull", name, platform), bool, pull)
+            else:
+                pull()
         except SetupError as error:
             return error
         return None
 
-    def _survey(self, name: str, image: str, made_locally: bool) -> Base:
-        def survey() -> Base:
+    def _probe(self, name: str, image: str, made_locally: bool) -> Base:
+        """Run a script in the image to read its architecture, glibc and packages. The result is cached."""
+
+        def probe() -> Base:
             try:
-                with self._containers.created(
-                    image, ["bash", "-c", _SURVEY], limits={"network_mode": "none"}
+                with self._containers.create(
+                    image, ["bash", "-c", _PROBE_SCRIPT], host_options={"network_mode": "none"}
                 ) as container:
-                    text = self._containers.output_of(container)
+                    text = self._containers.read_output(container)
             except docker.errors.APIError as error:
                 if "bash" not in str(error.explanation):
                     raise
                 raise SetupError(f"base {name} has no bash, which runs every recipe; choose another base") from None
-            machine, glibc = (
-                re.search(r"^machine (\S+)", text, re.M),
-                re.search(r"(?i)^libc .*(?:glibc|gnu libc).* (2\.\d+)$", text, re.M),
-            )
+            machine = re.search(r"^machine (\S+)", text, re.M)
+            glibc = re.search(r"(?i)^libc .*(?:glibc|gnu libc).* (2\.\d+)$", text, re.M)
             if not machine:
                 raise Unavailable(f"this engine cannot run base {name}; another platform needs emulation", text)
             if not glibc:
                 raise SetupError(f"base {name} has no glibc, which conda-forge's programs need; choose another base")
-            return Base(
-                image, machine[1], glibc[1], read_cpu_flags(text), inventory.debian_packages(text), made_locally
-            )
+            return Base(image, machine[1], glibc[1], read_cpu_flags(text), parse_dpkg_query(text), made_locally)
 
-        return self._resolvers.answers.get_or_compute(("base", image), Base, survey, forever=True)
+        return self._resolvers.resolutions.get_or_compute(("base", image), Base, probe, forever=True)
 
 
-def _qualified(name: str) -> str:
-    """Podman guesses no registry, and a pull with no tag fetches every tag."""
+def _qualify_name(name: str) -> str:
+    """Add the default registry and tag. Podman guesses no registry, and a pull with no tag fetches every tag."""
     first, slash, _ = name.partition("/")
     if not slash:
         name = f"docker.io/library/{name}"

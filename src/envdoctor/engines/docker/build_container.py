@@ -1,6 +1,7 @@
-"""Containers that have what a build needs and an image must not keep: logins, certificates and package caches.
+"""Run build steps in containers that have credentials, certificates and package caches.
 
-Docker's classic builder has no secret or cache mounts, so each RUN happens here and is committed.
+An image must not keep these. Docker's classic builder has no secret or cache mounts, so each RUN happens here and is
+then committed.
 """
 
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 from envdoctor.engines.build import SYSTEM_PATH, BuildContext
 from envdoctor.engines.cache_usage import cache_id
+from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker import tools_volume
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import OWNER, Containers
@@ -24,26 +26,28 @@ IMAGE_LABEL = "envdoctor.image"
 
 
 class BuildContainer:
+    """Runs the scripts of one environment's build, each in a new container."""
+
     def __init__(
-        self, client: Client, containers: Containers, tools_volume: str, cache: Path, job: BuildContext
+        self, client: Client, containers: Containers, tools_volume: str, cache: Path, context: BuildContext
     ) -> None:
         self._client = client
         self._containers = containers
         self._tools_volume = tools_volume
         self._cache_volume = f"envdoctor-packages-{cache_id(cache)}"
-        self._job = job
+        self._context = context
 
-    def look(self, image: str, script: str) -> StepResult:
-        """Run a script with the image's own variables and no others."""
-        limits = {
+    def run_offline(self, image: str, script: str) -> StepResult:
+        """Run a script with no network, and with only the image's own variables."""
+        host_options = {
             "network_mode": "none",
             "binds": [f"{self._tools_volume}:{tools_volume.MOUNT}:ro"],
             "auto_remove": True,
         }
-        with self._containers.created(
-            image, tools_volume.SUPERVISOR, limits=limits, network_disabled=True
+        with self._containers.create(
+            image, tools_volume.SUPERVISOR, host_options=host_options, network_disabled=True
         ) as container:
-            return self._ask(container, script, _variables_of(self._config(image)), "/", progress=False)
+            return self._run_script(container, script, _image_variables(self._read_config(image)), "/", progress=False)
 
     def run(
         self,
@@ -55,54 +59,69 @@ class BuildContainer:
         keep: bool = False,
         as_root: bool = True,
     ) -> tuple[StepResult, str | None]:
-        """With `keep`, a script that succeeds gives a new image."""
-        config = self._config(image)
-        indexes = indexes_for(self._job.spec)
-        indexes = indexes if self._client.shares_this_disk else indexes.without_folders()
+        """Run a build script. Return its result and, if `keep` is set and it succeeded, the id of a new image."""
+        config = self._read_config(image)
+        indexes = indexes_for(self._context.spec)
+        if not self._client.is_local:
+            indexes = indexes.without_folders()
         variables = {
             "LANG": "C.UTF-8",
-            **({"HOME": "/root"} if as_root or not config.get("User") else {}),
             **dict.fromkeys(network.CERTIFICATE_VARIABLES, tools_volume.CERTIFICATES),
             **network.proxy_variables(),
             **indexes.variables(),
-            **_variables_of(config),
+            **_image_variables(config),
             **command.variables,
             "UV": f"{tools_volume.MOUNT}/bin/uv",
             "UV_CACHE_DIR": f"{CACHE}/uv",
             "UV_LINK_MODE": "copy",
             "PIP_NO_CACHE_DIR": "1",
         }
+        if as_root or not config.get("User"):
+            variables.setdefault("HOME", "/root")
         if not self._client.api.volumes({"name": self._cache_volume})["Volumes"]:
             self._client.api.create_volume(self._cache_volume, labels={tools_volume.VOLUME_LABEL: "packages"})
         binds = [f"{self._tools_volume}:{tools_volume.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
-        folders = dict.fromkeys(folder for index in indexes.folders for folder in folders_read_by(index))
-        binds += [f"{folder}:{folder}:ro" for folder in folders]
-        # The host's network reaches what the host reaches: a proxy or an index on loopback, a VPN.
-        limits = {"network_mode": "host", "binds": binds, "auto_remove": not keep}
+        for index in indexes.folders:
+            for folder in folders_read_by(index):
+                bind = f"{folder}:{folder}:ro"
+                if bind not in binds:
+                    binds.append(bind)
+        # Use the host's network, so that a VPN, or a proxy or an index on loopback, can be reached.
+        host_options = {"network_mode": "host", "binds": binds, "auto_remove": not keep}
         user = "0" if as_root and config.get("User") else None
-        with self._containers.created(
-            image, tools_volume.SUPERVISOR, limits=limits, inputs=inputs, user=user
+        with self._containers.create(
+            image, tools_volume.SUPERVISOR, host_options=host_options, inputs=inputs, user=user
         ) as container:
-            observed = self._ask(container, script, variables, config.get("WorkingDir") or "/")
-            return observed, self._commit(container, config) if keep and not observed.exit else None
+            result = self._run_script(container, script, variables, config.get("WorkingDir") or "/")
+            if keep and not result.exit:
+                return result, self._commit(container, config)
+            return result, None
 
-    def _ask(
+    def _run_script(
         self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
     ) -> StepResult:
-        step: Step = {"script": script, "timeout": self._job.seconds_left, "progress": progress}
+        step: Step = {"script": script, "timeout": self._context.seconds_left, "progress": progress}
         request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder)
-        [observed] = self._containers.ask(container, request, lambda line: self._job.progress(f"  {line}"))
-        return self._job.spend(observed)
+        [result] = self._containers.send(container, request, lambda line: self._context.progress(f"  {line}"))
+        return self._context.record_step(result)
 
     def _commit(self, container: str, parent: dict[str, Any]) -> str:
-        # The supervisor answers once all that it started has ended, so the files are at rest.
+        """Save the container as an image, and return its id."""
+        # No pause is needed: the supervisor replies only after all its processes have ended.
         changes = ['CMD ["bash"]', f'LABEL {OWNER}="" {IMAGE_LABEL}=1']
-        changes += [f"USER {parent['User']}"] if parent.get("User") else []
+        if parent.get("User"):
+            changes.append(f"USER {parent['User']}")
+        log_operation(f"Committing container {container[:12]}")
         return str(self._client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])
 
-    def _config(self, image: str) -> dict[str, Any]:
+    def _read_config(self, image: str) -> dict[str, Any]:
         return dict(self._client.api.inspect_image(image)["Config"] or {})
 
 
-def _variables_of(config: dict[str, Any]) -> dict[str, str]:
-    return {"PATH": SYSTEM_PATH} | dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)
+def _image_variables(config: dict[str, Any]) -> dict[str, str]:
+    variables = {"PATH": SYSTEM_PATH}
+    for entry in config.get("Env") or ():
+        name, equals, value = entry.partition("=")
+        if equals:
+            variables[name] = value
+    return variables

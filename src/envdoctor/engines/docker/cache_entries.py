@@ -1,13 +1,14 @@
-"""envdoctor's own images and volumes on an engine."""
+"""List the containers, images and volumes that envdoctor created on an engine."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import docker
 
-from envdoctor.engines.cache_usage import last_use
+from envdoctor.engines.cache_usage import read_last_use
 from envdoctor.engines.docker.build_container import IMAGE_LABEL
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
@@ -16,40 +17,49 @@ from envdoctor.engines.docker.layer_builder import LAYERS
 from envdoctor.engines.docker.tools_volume import VOLUME_LABEL
 from envdoctor.util.versions import parse_timestamp
 
+# A description, the time of the last use, and a function that removes it.
+_Entry = tuple[str, float, Callable[[], None]]
 
-def list_cache_entries(client: Client, cache: Path, downloads: bool) -> Iterator[tuple[str, float, Callable[[], None]]]:
-    """What each is, when it was last used, and what removes it. Images come before those that they are built on."""
-    api = client.api
+
+def list_cache_entries(client: Client, cache: Path, downloads: bool) -> Iterator[_Entry]:
+    """Yield the entries in an order in which they can be removed: each image before the one it is built on."""
     with engine_errors():
-        for container in Containers(client).orphans():
-            yield (
-                f"container {container[:12]}",
-                0,
-                partial(_removing, partial(api.remove_container, v=True, force=True), container),
-            )
+        remove_container = partial(client.api.remove_container, v=True, force=True)
+        for container in Containers(client).list_orphans():
+            yield f"container {container[:12]}", 0, partial(_remove, remove_container, container)
+        yield from _list_images(client, cache)
+        yield from _list_volumes(client, cache, downloads)
+
+
+def _list_images(client: Client, cache: Path) -> Iterator[_Entry]:
+    api = client.api
+    for image in api.images(filters={"dangling": True, "label": IMAGE_LABEL}):
         # An image that somebody builds on one of ours inherits the label, but not the comment.
-        for image in api.images(filters={"dangling": True, "label": IMAGE_LABEL}):
-            if (client.image(image["Id"]) or {}).get("Comment", "").strip() == IMAGE_LABEL:
-                name = image["Id"].removeprefix("sha256:")[:12]
-                yield f"unfinished image {name}", image["Created"], partial(_removing, api.remove_image, image["Id"])
-        for repository in (LAYERS, BASES):
-            for image in sorted(api.images(repository), key=lambda image: -image["Created"]):
-                for tag in (tag for tag in image["RepoTags"] or () if tag.startswith(f"{repository}:")):
-                    used = last_use(cache, tag.rpartition(":")[2], image["Created"])
-                    yield f"image {tag}", used, partial(_removing, api.remove_image, tag)
-        volumes = api.volumes({"label": VOLUME_LABEL})["Volumes"] or []
-        # A tools volume's marker sorts after it, and must go first.
-        for volume in sorted(volumes, key=lambda volume: volume["Name"], reverse=True):
-            name, is_tools = volume["Name"], volume["Labels"][VOLUME_LABEL] == "tools"
-            if is_tools or downloads:
-                used = (
-                    last_use(cache, name.removesuffix("-ready"), parse_timestamp(volume["CreatedAt"]).timestamp())
-                    if is_tools
-                    else 0
-                )
-                yield f"volume {name}", used, partial(_removing, api.remove_volume, name)
+        details = client.image(image["Id"]) or {}
+        if details.get("Comment", "").strip() == IMAGE_LABEL:
+            name = image["Id"].removeprefix("sha256:")[:12]
+            yield f"unfinished image {name}", image["Created"], partial(_remove, api.remove_image, image["Id"])
+    for repository in (LAYERS, BASES):
+        for image in sorted(api.images(repository), key=itemgetter("Created"), reverse=True):
+            for tag in image["RepoTags"] or ():
+                if tag.startswith(f"{repository}:"):
+                    last_used = read_last_use(cache, tag.rpartition(":")[2], image["Created"])
+                    yield f"image {tag}", last_used, partial(_remove, api.remove_image, tag)
 
 
-def _removing(remove: Callable[[str], object], name: str) -> None:
+def _list_volumes(client: Client, cache: Path, downloads: bool) -> Iterator[_Entry]:
+    volumes = client.api.volumes({"label": VOLUME_LABEL})["Volumes"] or []
+    # Reversed, so that a tools volume's "-ready" marker is removed before the volume.
+    for volume in sorted(volumes, key=itemgetter("Name"), reverse=True):
+        name = volume["Name"]
+        remove = partial(_remove, client.api.remove_volume, name)
+        if volume["Labels"][VOLUME_LABEL] == "tools":
+            created = parse_timestamp(volume["CreatedAt"]).timestamp()
+            yield f"volume {name}", read_last_use(cache, name.removesuffix("-ready"), created), remove
+        elif downloads:
+            yield f"volume {name}", 0, remove
+
+
+def _remove(remove: Callable[[str], object], name: str) -> None:
     with engine_errors(), suppress(docker.errors.NotFound):
         remove(name)

@@ -1,4 +1,4 @@
-"""Containers that are owned, short-lived and never left behind."""
+"""Create, start and remove containers. Each is labeled with its owner, so that none is left behind."""
 
 import os
 import socket
@@ -14,6 +14,7 @@ from typing import IO, Any
 import docker
 from docker.utils.socket import STDOUT, frames_iter
 
+from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import NoReplyError, send_request
@@ -29,47 +30,54 @@ _CHUNK = 1 << 20
 
 
 class Containers:
+    """Manages the containers of one run."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._owner = f"{_machine()}:{os.getpid()}:{os.urandom(4).hex()}"
+        self._owner = f"{_machine_id()}:{os.getpid()}:{os.urandom(4).hex()}"
         self._closed = False
 
     @contextmanager
-    def created(
+    def create(
         self,
         image: str,
         command: list[str],
         *,
-        limits: Mapping[str, Any],
+        host_options: Mapping[str, Any],
         inputs: Mapping[str, Path] | None = None,
         **config: Any,
     ) -> Iterator[str]:
-        """`limits` is the host configuration. `inputs` are copied in, as a bind mount fails on a remote engine."""
+        """Create a container, yield its id, and remove it afterwards.
+
+        `host_options` go into Docker's host configuration. `inputs` are copied in, since a bind mount fails on a remote
+        engine.
+        """
         api = self._client.api
         self._require_open()
-        host_config = api.create_host_config(log_config=docker.types.LogConfig(type="none"), init=False, **limits)
+        host_config = api.create_host_config(log_config=docker.types.LogConfig(type="none"), init=False, **host_options)
         container: str = api.create_container(
             image, command, entrypoint=[""], labels={OWNER: self._owner}, host_config=host_config, stdin_open=True,
             healthcheck={"test": ["NONE"]}, use_config_proxy=False, **config,
         )["Id"]  # fmt: skip
+        log_operation(f"Creating container {container[:12]} from {image}: {' '.join(command)}")
         finished = False
         try:
             self._require_open()
             if inputs:
-                with archive_of(inputs) as archive:
+                with create_archive(inputs) as archive:
                     api.put_archive(container, "/", archive)
             yield container
             finished = True
         finally:
             if not finished:
                 self._remove(container)
-            elif not limits.get("auto_remove"):
+            elif not host_options.get("auto_remove"):
                 # Deleting a build's files takes the engine seconds. `close` waits for it.
                 threading.Thread(target=self._remove, args=[container], daemon=True).start()
 
     @contextmanager
-    def started(self, container: str) -> Iterator[Any]:
-        """Yields the raw socket of its stdin and output. Closing that closes its stdin."""
+    def start(self, container: str) -> Iterator[Any]:
+        """Start a container, and yield the raw socket of its stdin and output. Its stdin is closed afterwards."""
         attached = self._client.api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         stream = getattr(attached, "_sock", attached)
         try:
@@ -77,51 +85,65 @@ class Containers:
             stream.settimeout(None)
             yield stream
         finally:
-            _hang_up(stream)
+            _disconnect(stream)
             attached.close()
             stream.close()
 
-    def ask(self, container: str, request: Request, progress: Progress | None = None) -> list[StepResult]:
-        """The supervisor keeps the deadlines; the timer here is for an engine that hangs."""
-        complaints = bytearray()
-        with self.started(container) as stream:
+    def send(self, container: str, request: Request, progress: Progress | None = None) -> list[StepResult]:
+        """Start a container that runs a supervisor, send it the request, and return the step results.
+
+        The supervisor enforces the timeouts. The timer here is for an engine that hangs.
+        """
+        stderr = bytearray()
+        with self.start(container) as stream:
             seconds = MAX_TIMEOUTS * sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
-            timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), _hang_up, [stream])
+            timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), _disconnect, [stream])
             timer.daemon = True
             timer.start()
             try:
-                return send_request(request, stream.sendall, _lines(stream, complaints), progress)[0]
+                return send_request(request, stream.sendall, _read_lines(stream, stderr), progress)[0]
             except NoReplyError:
-                raise NoReplyError(
-                    "the container ended without an answer", complaints.decode(errors="replace")
-                ) from None
+                raise NoReplyError("the container ended without a reply", stderr.decode(errors="replace")) from None
             finally:
                 timer.cancel()
 
-    def output_of(self, container: str) -> str:
-        with self.started(container) as stream:
+    def read_output(self, container: str) -> str:
+        """Start a container, and return all its output."""
+        with self.start(container) as stream:
             return b"".join(data for _, data in frames_iter(stream, tty=False)).decode(errors="replace")
 
-    def reap_orphans(self) -> None:
-        for container in self.orphans():
+    def remove_orphans(self) -> None:
+        """Remove the containers that dead runs left behind."""
+        for container in self.list_orphans():
             self._remove(container)
 
-    def orphans(self) -> Iterator[str]:
+    def list_orphans(self) -> Iterator[str]:
+        """Yield the ids of containers whose run has ended."""
         for container in self._client.api.containers(all=True, filters={"label": OWNER}):
             machine, _, rest = container["Labels"][OWNER].partition(":")
-            abandoned = container["State"] != "running" and container["Created"] < time.time() - _DAY
             pid = rest.partition(":")[0]
-            if pid.isdecimal() and (not _alive(int(pid)) if machine == _machine() else abandoned):
+            if not pid.isdecimal():
+                continue
+            if machine == _machine_id():
+                is_orphan = not _is_alive(int(pid))
+            else:
+                # A process on another machine cannot be checked, so go by the container's age.
+                is_orphan = container["State"] != "running" and container["Created"] < time.time() - _DAY
+            if is_orphan:
                 yield container["Id"]
 
     def close(self) -> None:
+        """Remove all of this run's containers, and refuse to create more."""
         self._closed = True
         deadline = time.monotonic() + 30
         with suppress(SetupError), engine_errors():
-            self._client.hurry()
+            self._client.shorten_timeout()
             own = {"label": f"{OWNER}={self._owner}"}
-            while (left := self._client.api.containers(all=True, filters=own)) and time.monotonic() < deadline:
-                for container in left:
+            while time.monotonic() < deadline:
+                remaining = self._client.api.containers(all=True, filters=own)
+                if not remaining:
+                    break
+                for container in remaining:
                     self._remove(container["Id"])
                 time.sleep(0.01)
 
@@ -135,7 +157,9 @@ class Containers:
 
 
 @contextmanager
-def archive_of(inputs: Mapping[str, Path]) -> Iterator[IO[bytes]]:
+def create_archive(inputs: Mapping[str, Path]) -> Iterator[IO[bytes]]:
+    """Yield a tar file of the inputs, owned by root and readable by everyone."""
+
     def as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         entry.uid, entry.gid, entry.uname, entry.gname, entry.mtime = 0, 0, "", "", int(entry.mtime)
         entry.mode |= 0o555 if entry.mode & 0o100 else 0o444
@@ -149,11 +173,12 @@ def archive_of(inputs: Mapping[str, Path]) -> Iterator[IO[bytes]]:
         yield file
 
 
-def _lines(stream: Any, complaints: bytearray) -> Iterator[bytes]:
+def _read_lines(stream: Any, stderr: bytearray) -> Iterator[bytes]:
+    """Yield the lines of the container's stdout, and collect the start of its stderr in `stderr`."""
     pending = bytearray()
     for channel, data in frames_iter(stream, tty=False):
         if channel != STDOUT:
-            complaints += data[: _CHUNK - len(complaints)]
+            stderr += data[: _CHUNK - len(stderr)]
             continue
         pending += data
         if b"\n" in data:
@@ -161,18 +186,18 @@ def _lines(stream: Any, complaints: bytearray) -> Iterator[bytes]:
             yield from map(bytes, lines)
 
 
-def _hang_up(stream: Any) -> None:
+def _disconnect(stream: Any) -> None:
     with suppress(OSError):
         stream.shutdown(socket.SHUT_RDWR)
 
 
-def _machine() -> str:
-    """Process ids mean something only within one namespace of one machine."""
+def _machine_id() -> str:
+    """Return an id of this machine and PID namespace. A process id has a meaning only within these."""
     namespace = Path("/proc/self/ns/pid")
     return content_hash(socket.gethostname(), str(namespace.readlink()) if namespace.exists() else "")[:12]
 
 
-def _alive(pid: int) -> bool:
+def _is_alive(pid: int) -> bool:
     try:
         os.kill(pid, 0)
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Make a Debian base on this machine, for when no registry answers."""
+"""Build a Debian base image on this machine, for when no registry is available."""
 
 import os
 import re
@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from envdoctor.engines.build import BuildContext
+from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
@@ -21,33 +22,37 @@ _OFFICIAL = re.compile(r"docker\.io/library/debian:([a-z]+|\d+)(-slim)?")
 _SUITES = {"11": "bullseye", "12": "bookworm", "13": "trixie", "latest": "stable"}
 
 
-def suite_of(image: str) -> str | None:
+def find_suite(image: str) -> str | None:
+    """Return the Debian suite of an official Debian image, or None for any other image."""
     official = _OFFICIAL.fullmatch(image)
     return _SUITES.get(official[1], official[1]) if official else None
 
 
 def can_bootstrap() -> bool:
+    """Return whether mmdebstrap is installed."""
     return bool(shutil.which("mmdebstrap"))
 
 
 def bootstrap(
-    client: Client, supervisors: SupervisorPool, suite: str, architecture: str, tag: str, job: BuildContext
+    client: Client, supervisors: SupervisorPool, suite: str, architecture: str, tag: str, context: BuildContext
 ) -> None:
+    """Build a Debian system with mmdebstrap, and import it into the engine under `tag`."""
     with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
         Path(folder).chmod(0o755)
         archive = str(Path(folder, "base.tar"))
-        # In unshare mode its mounts go with it, however it ends.
+        # In unshare mode its mounts are removed even if it is killed.
         words = ["mmdebstrap", "--mode=unshare", "--variant=apt", f"--arch={architecture}", suite, archive]
         script = f'chmod 1777 "$TMPDIR"; chmod 711 "$TMPDIR/.."; {shlex.join(words)}'
         request = Request(
-            steps=[{"script": script, "timeout": job.seconds_left}],
+            steps=[{"script": script, "timeout": context.seconds_left}],
             env={"PATH": os.environ.get("PATH", os.defpath), **apt_settings.proxy_variables()},
             scratch=tempfile.gettempdir(),
         )
-        [observed], _ = supervisors.ask(request)
-        if job.spend(observed).exit:
-            raise classify_failure(observed.output, Unavailable(f"mmdebstrap {suite}: {first_error(observed.output)}"))
+        [result], _ = supervisors.send(request)
+        if context.record_step(result).exit:
+            raise classify_failure(result.output, Unavailable(f"mmdebstrap {suite}: {first_error(result.output)}"))
+        log_operation(f"Importing image {BASES}:{tag}")
         # Podman ignores a tag that is given apart from the repository.
-        said = client.api.import_image_from_file(archive, f"{BASES}:{tag}", changes=['CMD ["bash"]'])
+        output = client.api.import_image_from_file(archive, f"{BASES}:{tag}", changes=['CMD ["bash"]'])
     if not client.image(f"{BASES}:{tag}"):
-        raise classify_failure(said, SetupError(f"the engine did not take in Debian {suite}"))
+        raise classify_failure(output, SetupError(f"the engine could not import Debian {suite}"))

@@ -1,4 +1,4 @@
-"""An environment's Dockerfile, a layer at a time, from the templates in dockerfiles/."""
+"""Render Dockerfile text from the templates in dockerfiles/, and parse it."""
 
 import json
 import re
@@ -17,12 +17,16 @@ CONDA = "/opt/conda"
 SOURCES = "/opt/sources"
 PACKAGES = "/opt/packages"
 
-# Lays out a layer's files: by their names in the build context, where they are on this machine.
+# Prepares a layer's files. It maps each name in the build context to a path on this machine.
 Files = Callable[[], AbstractContextManager[Mapping[str, Path]]]
 
 
 class Layer(Struct, frozen=True):
-    """`identity` is whatever decides its content beyond its text. `command` tunes and explains its RUNs."""
+    """One part of a Dockerfile, which is built and cached as one image.
+
+    `identity` is whatever else decides its content, besides its text. `command` supplies the settings for its RUN
+    instructions, and explains their failures.
+    """
 
     title: str
     text: str
@@ -34,22 +38,31 @@ class Layer(Struct, frozen=True):
 
 
 def render(template: str, **names: object) -> str:
+    """Render a template from dockerfiles/."""
     return _templates().get_template(template).render(conda=CONDA, sources=SOURCES, packages=PACKAGES, **names).strip()
 
 
-def instructions(text: str) -> list[tuple[str, str]]:
-    """Each keyword and its arguments, with continued lines joined as Docker joins them."""
-    lines = "\n".join(line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#"))
-    parts = (line.split(None, 1) for line in re.sub(r"\\[ \t]*(\n|\Z)", "", lines).split("\n") if line.strip())
-    return [(keyword.upper(), "".join(arguments).strip()) for keyword, *arguments in parts]
+def parse_instructions(text: str) -> list[tuple[str, str]]:
+    """Return each instruction's keyword and arguments. Continued lines are joined as Docker joins them."""
+    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    joined = re.sub(r"\\[ \t]*(\n|\Z)", "", "\n".join(lines))
+    instructions = []
+    for line in joined.split("\n"):
+        if line.strip():
+            keyword, *arguments = line.split(None, 1)
+            instructions.append((keyword.upper(), "".join(arguments).strip()))
+    return instructions
 
 
-def exec_form(arguments: str) -> list[str] | None:
+def parse_exec_form(arguments: str) -> list[str] | None:
+    """Return the words of arguments in JSON form, such as ["ls", "-l"], or None if they are in shell form."""
     try:
         words = json.loads(arguments)
     except ValueError:
         return None
-    return words if isinstance(words, list) and all(isinstance(word, str) for word in words) else None
+    if isinstance(words, list) and all(isinstance(word, str) for word in words):
+        return words
+    return None
 
 
 @cache

@@ -1,3 +1,5 @@
+"""The engine that uses Docker or Podman."""
+
 from base64 import b64encode
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,17 +24,21 @@ from envdoctor.util.platforms import machine_name
 
 MAX_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
-_MAX_ENCLOSED = 8 << 20
+_MAX_INLINE_BYTES = 8 << 20
 _FILES = "/.envdoctor-files"
 _HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
 
 
 class _Prepared(NamedTuple):
+    """What attempts need to know about an image that `prepare` has built."""
+
     tools_volume: str
     as_root: bool
 
 
 class DockerEngine:
+    """Implements `Engine` with images and containers."""
+
     def __init__(self, client: Client, resolvers: Resolvers) -> None:
         self._client = client
         self._resolvers = resolvers
@@ -40,74 +46,83 @@ class DockerEngine:
         self._bases = Bases(client, self._containers, resolvers)
         self._tools = tools_volume.ToolsVolume(client, self._containers, resolvers)
         self._prepared: dict[str, _Prepared] = {}
-        self._cpu_flags = read_cpu_flags() if client.shares_this_disk else []
+        self._cpu_flags = read_cpu_flags() if client.is_local else []
         with engine_errors():
-            self._containers.reap_orphans()
+            self._containers.remove_orphans()
 
     @property
     def host(self) -> Host:
+        """Return the machine that the engine runs on."""
         version = self._client.version
         return Host(version["Os"], machine_name(version["Arch"]), self._cpu_flags, self._client.name)
 
     def prepare(self, recipe: Recipe, progress: Progress) -> BuiltEnvironment:
-        job, spec = BuildContext(recipe, progress), recipe.environment
-        sources = self._resolvers.sources(spec)
+        """Build the recipe's environment as an image, reusing the cached layers."""
+        context = BuildContext(recipe, progress)
+        spec = recipe.environment
+        sources = self._resolvers.fetch_sources(spec)
         with engine_errors():
             base = self._bases.get(
-                spec.base or DEFAULT_BASE, spec.platform or f"linux/{self._client.version['Arch']}", job
+                spec.base or DEFAULT_BASE, spec.platform or f"linux/{self._client.version['Arch']}", context
             )
             self._cpu_flags = self._cpu_flags or base.cpu_flags
-            volume = self._tools.volume(base, progress)
+            volume = self._tools.get_or_create(base, progress)
             build_container = BuildContainer(
-                self._client, self._containers, volume, self._resolvers.settings.cache, job
+                self._client, self._containers, volume, self._resolvers.settings.cache, context
             )
-            builder = LayerBuilder(self._client, build_container, self._resolvers, job)
-            environment = ImageBuilder(self._resolvers, build_container, builder, base, job).make(sources)
+            builder = LayerBuilder(self._client, build_container, self._resolvers, context)
+            environment = ImageBuilder(self._resolvers, build_container, builder, base, context).build(sources)
             as_root = not self._client.api.inspect_image(environment.handle)["Config"].get("User")
         self._prepared[environment.handle] = _Prepared(volume, as_root)
         return environment
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-        names, inputs = self._files(recipe)
+        """Run the steps in a new container."""
+        names, inputs = self._locate_files(recipe)
         variables = attempt_variables(environment, recipe)
         request = Request(
             steps=list(steps), env=variables, scratch="/tmp", files=names, libraries=tools_volume.LIBRARIES
         )
         # Under a memory cap the request itself would count against the repro.
-        request["enclosed"] = {} if recipe.memory else _enclosed(inputs)
-        inputs = {name: path for name, path in inputs.items() if name not in request["enclosed"]}
-        # Docker takes longer to set up an empty network than the rest of a container. Told to skip that, it still gives
-        # the container a namespace of its own, but no /etc/hosts, which only root can make up for.
-        bare = not recipe.network and self._prepared[environment.handle].as_root
-        if bare:
+        request["inline_files"] = {} if recipe.memory else _encode_small_files(inputs)
+        inputs = {name: path for name, path in inputs.items() if name not in request["inline_files"]}
+        # Docker takes longer to set up an empty network than the rest of a container. If that is skipped, the
+        # container still has its own namespace, but no /etc/hosts, and only root can write that file.
+        skip_network_setup = not recipe.network and self._prepared[environment.handle].as_root
+        if skip_network_setup:
             request["hosts"] = _HOSTS
         with engine_errors():
-            # A container with a cap must outlast its end, to say whether the cap took the supervisor too.
-            limits = self._limits(environment, recipe) | {"auto_remove": not recipe.memory}
-            with self._containers.created(
-                environment.handle, tools_volume.SUPERVISOR, limits=limits, inputs=inputs, network_disabled=bare
+            # With a memory cap, keep the container after it ends, to check whether the cap killed the supervisor too.
+            host_options = self._host_config(environment, recipe) | {"auto_remove": not recipe.memory}
+            with self._containers.create(
+                environment.handle,
+                tools_volume.SUPERVISOR,
+                host_options=host_options,
+                inputs=inputs,
+                network_disabled=skip_network_setup,
             ) as container:
                 try:
-                    observed = self._containers.ask(container, request)
+                    results = self._containers.send(container, request)
                 except NoReplyError:
                     if not (recipe.memory and len(steps) == 1 and self._ran_out_of_memory(container)):
                         raise
-                    observed = [StepResult(exit=137, oom_killed=True)]
-            unenforced = recipe.memory and not self._client.api.info().get("MemoryLimit")
-        return AttemptResult(
-            observed, ["The memory cap was not enforced: this engine cannot set one."] if unenforced else []
-        )
+                    results = [StepResult(exit=137, oom_killed=True)]
+            caveats = []
+            if recipe.memory and not self._client.api.info().get("MemoryLimit"):
+                caveats.append("The memory cap was not enforced: this engine cannot set one.")
+        return AttemptResult(results, caveats)
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
-        names, inputs = self._files(recipe)
-        start = terminal.command(names, command)
+        """Run a command in a new container on the user's terminal, and return its exit code."""
+        names, inputs = self._locate_files(recipe)
+        start = terminal.wrap_command(names, command)
         variables = attempt_variables(environment, recipe)
         with (
             engine_errors(),
-            self._containers.created(
+            self._containers.create(
                 environment.handle,
                 start,
-                limits=self._limits(environment, recipe),
+                host_options=self._host_config(environment, recipe),
                 inputs=inputs,
                 environment=variables,
                 tty=terminal.is_interactive(),
@@ -116,18 +131,19 @@ class DockerEngine:
             return terminal.attach(self._client, self._containers, container)
 
     def close(self) -> None:
+        """Stop all builds, and remove this run's containers."""
         self._bases.close()
         self._containers.close()
 
     def _ran_out_of_memory(self, container: str) -> bool:
         return bool(self._client.api.inspect_container(container)["State"]["OOMKilled"])
 
-    def _files(self, recipe: Recipe) -> tuple[dict[str, str], dict[str, Path]]:
-        """Where each of the recipe's files is in the container, and where that is on this machine."""
+    def _locate_files(self, recipe: Recipe) -> tuple[dict[str, str], dict[str, Path]]:
+        """Return two maps for the recipe's files: name to container path, and container path to local path."""
         names = {name: f"{_FILES}/{number}" for number, name in enumerate(recipe.files)}
         return names, {names[name]: self._resolvers.inputs.path(file) for name, file in recipe.files.items()}
 
-    def _limits(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, Any]:
+    def _host_config(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, Any]:
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
         return {
             "network_mode": self._client.network if recipe.network else "none",
@@ -138,11 +154,16 @@ class DockerEngine:
         }
 
 
-def _enclosed(inputs: dict[str, Path]) -> dict[str, tuple[int, str]]:
-    """A few small files travel with the request, since the engine starts a program of its own for every copy."""
-    if (
-        not all(path.is_file() for path in inputs.values())
-        or sum(p.stat().st_size for p in inputs.values()) > _MAX_ENCLOSED
-    ):
+def _encode_small_files(inputs: dict[str, Path]) -> dict[str, tuple[int, str]]:
+    """Return each file's mode and base64 content, or nothing if there is a folder or too much data.
+
+    Sending files inside the request is faster, since the engine starts a process for every copy.
+    """
+    if not all(path.is_file() for path in inputs.values()):
         return {}
-    return {name: (path.stat().st_mode & 0o777, b64encode(path.read_bytes()).decode()) for name, path in inputs.items()}
+    if sum(path.stat().st_size for path in inputs.values()) > _MAX_INLINE_BYTES:
+        return {}
+    encoded = {}
+    for name, path in inputs.items():
+        encoded[name] = (path.stat().st_mode & 0o777, b64encode(path.read_bytes()).decode())
+    return encoded

@@ -1,20 +1,22 @@
-"""Make an environment as an image, resolving each layer inside the one below it."""
+"""Build an environment as an image. Each layer is resolved inside the image below it."""
 
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
 from envdoctor.engines.build import BuildContext, Resolvers, conda_versions
+from envdoctor.engines.build_order import add_steps
 from envdoctor.engines.docker import layer_plan
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.build_container import CACHE, BuildContainer
-from envdoctor.engines.docker.dockerfile import PACKAGES, Layer, render
+from envdoctor.engines.docker.dockerfile import PACKAGES, Layer
 from envdoctor.engines.docker.layer_builder import LayerBuilder
 from envdoctor.engines.protocol import BuiltEnvironment
 from envdoctor.errors import Unavailable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.recipe import DEFAULT_BASE, FileRef
+from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.apt import installer as apt
 from envdoctor.packages.apt import settings as apt_settings
+from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import linux_target
@@ -24,57 +26,52 @@ from envdoctor.util.fs import content_hash
 from envdoctor.util.platforms import platform_name
 
 
-class ImageBuilder:
+class ImageBuilder(layer_plan.LayerSteps):
+    """Implements `BuildSteps` for the Docker engine. Each layer is built as soon as it is added."""
+
     def __init__(
         self,
         resolvers: Resolvers,
         build_container: BuildContainer,
         builder: LayerBuilder,
         base: Base,
-        job: BuildContext,
+        context: BuildContext,
     ) -> None:
-        self._resolvers = resolvers
+        super().__init__(resolvers, context.spec, linux_target(base.machine, base.glibc))
         self._build_container = build_container
         self._builder = builder
         self._base = base
-        self._job = job
+        self._context = context
         self._image = base.id
-        self._layers: list[Layer] = []
+        self._resolution = PipResolution()
 
-    def make(self, sources: dict[str, FileRef]) -> BuiltEnvironment:
-        resolvers, spec, base = self._resolvers, self._job.spec, self._base
-        target = linux_target(base.machine, base.glibc)
-        packages = resolvers.conda_packages(spec, target)
-        if spec.apt:
-            self._add_apt()
-        if packages:
-            self._add(layer_plan.conda_layer(resolvers, packages, target))
-        resolution = self._add_pip(packages) if spec.pip else PipResolution()
-        for layer in layer_plan.later_layers(resolvers, spec, sources):
-            self._add(layer)
-        found = resolvers.answers.get_or_compute(
+    def build(self, sources: dict[str, FileRef]) -> BuiltEnvironment:
+        """Build all layers, and read the lock from the finished image."""
+        base = self._base
+        packages = self._resolvers.solve_conda(self._spec, self._target)
+        add_steps(self, self._spec, packages, sources)
+        found = self._resolvers.resolutions.get_or_compute(
             ("inventory", self._image), inventory.Inventory, self._take_inventory, forever=True
         )
-        asked = {package.partition("=")[0].partition(":")[0] for package in spec.apt}
         lock = replace(
-            inventory.lock_of(found, packages, resolution, sources),
+            inventory.make_lock(found, packages, self._resolution, sources),
             base=base.id,
             base_made_locally=base.made_locally,
-            apt={
-                name: version for name, version in found.apt.items() if name in asked or base.apt.get(name) != version
-            },
+            apt=self._select_apt_versions(found.apt),
         )
-        dockerfile = render(
-            "Dockerfile.j2", base=spec.base or DEFAULT_BASE, platform=spec.platform, layers=self._layers, tools=False
-        )
-        return BuiltEnvironment(self._image, lock, found.variables, platform_name("linux", base.machine), dockerfile)
+        platform = platform_name("linux", base.machine)
+        return BuiltEnvironment(self._image, lock, found.variables, platform, self.render_dockerfile(tools=False))
 
-    def _add(self, layer: Layer) -> None:
-        self._image = self._builder.on(self._image, layer)
-        self._layers.append(layer)
+    def add_layer(self, layer: Layer) -> None:
+        """Build the layer on the current image, unless it is cached."""
+        self._image = self._builder.get_or_build(self._image, layer)
+        super().add_layer(layer)
 
-    def _add_apt(self) -> None:
-        """A mirror may hold only this machine's own release, so the base's sources are tried after it."""
+    def add_apt(self) -> None:
+        """Add the apt layer. Try this machine's mirror first, and then the base's own sources.
+
+        The mirror may hold only the Debian release that this machine runs.
+        """
         outages = []
         for mirrors in dict.fromkeys([apt_settings.mirror_rules(), ""]):
             try:
@@ -83,37 +80,48 @@ class ImageBuilder:
                 outages.append(outage)
         raise outages[0]
 
+    def add_pip(self, conda_packages: list[CondaPackage]) -> None:
+        """Resolve the pip packages inside the current image, and add the layers that install them."""
+        resolvers = self._resolvers
+        pip = PipInstaller(self._spec, self._image, conda_versions(self._spec, conda_packages))
+        self._resolution = pip.resolve(resolvers.resolutions, self._run_pip, refresh=resolvers.settings.refresh)
+        for title, command in pip.commands(self._resolution, layered=True).items():
+            self.add_layer(layer_plan.pip_layer(resolvers, title, command))
+
     def _add_apt_from(self, mirrors: str) -> None:
-        packages, key = self._job.spec.apt, content_hash(self._base.id, mirrors)
+        packages = self._spec.apt
+        key = content_hash(self._base.id, mirrors)
         folder = f"{CACHE}/apt/{key}"
 
         def resolve() -> list[str]:
-            self._job.progress("resolving apt packages")
+            self._context.progress("resolving apt packages")
             command = apt.simulation(packages, folder, mirrors)
-            observed, _ = self._build_container.run(self._image, command.prelude + command.script, command, {})
-            if observed.exit:
-                raise command.explain(observed.output)
-            return apt.pins_in(observed.output)
+            result, _ = self._build_container.run(self._image, command.prelude + command.script, command, {})
+            if result.exit:
+                raise command.explain(result.output)
+            return apt.pins_in(result.output)
 
-        # apt does not wait for another apt to let go of the lists and archives that they share.
+        # apt does not wait for another apt to unlock the lists and archives that they share.
         with lock_path(self._resolvers.settings.cache / "bases" / f"apt-{key}"):
-            pins = self._resolvers.answers.get_or_compute(("apt", key, packages), list[str], resolve)
-            self._add(layer_plan.apt_layer(apt.installation(packages, folder, mirrors), pins))
+            pins = self._resolvers.resolutions.get_or_compute(("apt", key, packages), list[str], resolve)
+            self.add_layer(layer_plan.apt_layer(apt.installation(packages, folder, mirrors), pins))
 
-    def _add_pip(self, packages: list[CondaPackage]) -> PipResolution:
-        pip = PipInstaller(self._job.spec, self._image, conda_versions(self._job.spec, packages))
-        resolution = pip.resolve(self._resolvers.answers, self._run_pip, refresh=self._resolvers.settings.refresh)
-        for title, command in pip.commands(resolution, layered=True).items():
-            self._add(layer_plan.pip_layer(self._resolvers, title, command))
-        return resolution
+    def _select_apt_versions(self, installed: dict[str, str]) -> dict[str, str]:
+        """Return the Debian packages for the lock: those that were requested, or that differ from the base."""
+        requested = {package.partition("=")[0].partition(":")[0] for package in self._spec.apt}
+        versions = {}
+        for name, version in installed.items():
+            if name in requested or self._base.apt.get(name) != version:
+                versions[name] = version
+        return versions
 
     def _run_pip(self, command: InstallCommand) -> StepResult:
         inputs = {f"{PACKAGES}/{name}": self._resolvers.inputs.path(file) for name, file in command.files.items()}
-        return self._build_container.run(
-            self._image, command.prelude + layer_plan.pip_script(command), command, inputs
-        )[0]
+        script = command.prelude + layer_plan.pip_script(command)
+        result, _ = self._build_container.run(self._image, script, command, inputs)
+        return result
 
     def _take_inventory(self) -> inventory.Inventory:
         return inventory.read_inventory(
-            self._build_container.look(self._image, inventory.SCRIPT + inventory.DEBIAN_PACKAGES)
+            self._build_container.run_offline(self._image, inventory.SCRIPT + DPKG_QUERY_SCRIPT)
         )

@@ -11,10 +11,11 @@ import docker
 
 from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import record_use
+from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client
-from envdoctor.engines.docker.containers import archive_of
-from envdoctor.engines.docker.dockerfile import Layer, exec_form, instructions
+from envdoctor.engines.docker.containers import create_archive
+from envdoctor.engines.docker.dockerfile import Layer, parse_exec_form, parse_instructions
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.file_lock import lock_path
@@ -25,45 +26,52 @@ _DOCKERFILE = ".envdoctor.Dockerfile"
 
 
 class LayerBuilder:
+    """Builds layers, and tags each with a hash of its parent and its content."""
+
     def __init__(
-        self, client: Client, build_container: BuildContainer, resolvers: Resolvers, job: BuildContext
+        self, client: Client, build_container: BuildContainer, resolvers: Resolvers, context: BuildContext
     ) -> None:
         self._client = client
         self._build_container = build_container
         self._resolvers = resolvers
-        self._job = job
+        self._context = context
 
-    def on(self, parent: str, layer: Layer) -> str:
-        """The id of the image. Environments that agree up to this layer share it."""
+    def get_or_build(self, parent: str, layer: Layer) -> str:
+        """Return the id of the image that is `parent` plus `layer`. Environments with the same layers share it."""
         key = content_hash(parent, layer.text, layer.identity)
         cache = self._resolvers.settings.cache
-        if not (image := self._client.image(f"{LAYERS}:{key}")):
+        image = self._client.image(f"{LAYERS}:{key}")
+        if not image:
             with lock_path(cache / "layers" / key):
                 if not self._client.image(f"{LAYERS}:{key}"):
-                    built = self._resolvers.answers.build_unless_refused(key, lambda: self._build(parent, layer))
+                    built = self._resolvers.resolutions.build_unless_refused(key, lambda: self._build(parent, layer))
                     self._client.api.tag(built, LAYERS, key)
             image = self._client.api.inspect_image(f"{LAYERS}:{key}")
         record_use(cache, key)
         return str(image["Id"])
 
     def _build(self, parent: str, layer: Layer) -> str:
-        self._job.progress(f"building {layer.title}")
+        """Carry out the layer's instructions: RUN and our own COPY in a build container, the rest by Docker."""
+        self._context.progress(f"building {layer.title}")
         image = parent
-        declared: list[str] = []
+        build_args: list[str] = []
         copies: dict[str, Path] = {}
         try:
             with layer.files() as files:
-                for kind, group in groupby(instructions(layer.text), lambda entry: _kind(entry[0], layer)):
+                for kind, group in groupby(
+                    parse_instructions(layer.text), lambda entry: _classify_instruction(entry[0], layer)
+                ):
                     entries = list(group)
                     if kind == "COPY":
-                        copies = {words[1]: files[words[0]] for _, text in entries if (words := exec_form(text))}
+                        copies = _map_copies(entries, files)
                     elif kind == "RUN":
                         for _, arguments in entries:
-                            image = self._run(image, arguments, declared, layer, copies)
+                            image = self._run(image, arguments, build_args, layer, copies)
                     else:
-                        lines = [*(f"ARG {argument}" for argument in declared), *map(" ".join, entries)]
+                        lines = [f"ARG {argument}" for argument in build_args]
+                        lines += [" ".join(entry) for entry in entries]
                         image = self._docker_build(image, lines, layer, files if layer.fragment else {})
-                        declared += [argument for keyword, argument in entries if keyword == "ARG"]
+                        build_args += [argument for keyword, argument in entries if keyword == "ARG"]
         except SetupError:
             if image != parent:
                 with suppress(docker.errors.APIError):
@@ -71,8 +79,9 @@ class LayerBuilder:
             raise
         return image
 
-    def _run(self, image: str, arguments: str, declared: list[str], layer: Layer, copies: Mapping[str, Path]) -> str:
-        words = exec_form(arguments)
+    def _run(self, image: str, arguments: str, build_args: list[str], layer: Layer, copies: Mapping[str, Path]) -> str:
+        """Carry out one RUN instruction, and return the id of the new image."""
+        words = parse_exec_form(arguments)
         if not layer.fragment and words:
             script = layer.command.prelude + words[-1]
         elif arguments.startswith("--"):
@@ -81,29 +90,31 @@ class LayerBuilder:
             )
         else:
             shell = self._client.api.inspect_image(image)["Config"].get("Shell") or ["/bin/sh", "-c"]
-            defaults = "".join(f"export {argument}\n" for argument in declared)
+            defaults = "".join(f"export {argument}\n" for argument in build_args)
             script = f"{defaults}exec {shlex.join(words or [*shell, arguments])}"
-        observed, built = self._build_container.run(
+        result, built = self._build_container.run(
             image, script, layer.command, copies, keep=True, as_root=not layer.fragment
         )
         if built is None:
-            raise layer.command.explain(observed.output)
+            raise layer.command.explain(result.output)
         return built
 
     def _docker_build(self, image: str, lines: list[str], layer: Layer, files: Mapping[str, Path]) -> str:
+        """Build the lines on `image` with Docker's own builder, and return the id of the new image."""
         if any(line.startswith("FROM ") for line in lines):
             raise SetupError("a dockerfile fragment cannot hold FROM; set the base key instead")
-        if self._resolvers.settings.no_download and any(_downloads(line) for line in lines):
+        if self._resolvers.settings.no_download and any(_needs_download(line) for line in lines):
             raise Unavailable(
                 "the dockerfile fragment downloads something, and downloads are turned off (--no-download)"
             )
+        log_operation("\n    ".join([f"Building {layer.title} on {image}:", *lines]))
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as dockerfile:
             dockerfile.write("\n".join([f"FROM {image}", *lines]))
             dockerfile.flush()
-            with archive_of({**files, _DOCKERFILE: Path(dockerfile.name)}) as context:
+            with create_archive({**files, _DOCKERFILE: Path(dockerfile.name)}) as archive:
                 events = list(
                     self._client.api.build(
-                        fileobj=context, custom_context=True, dockerfile=_DOCKERFILE, rm=True, forcerm=True, decode=True
+                        fileobj=archive, custom_context=True, dockerfile=_DOCKERFILE, rm=True, forcerm=True, decode=True
                     )
                 )
         output = "".join(event.get("stream") or event.get("error", "") for event in events)
@@ -116,9 +127,23 @@ class LayerBuilder:
         return str(built[-1])
 
 
-def _kind(keyword: str, layer: Layer) -> str:
-    return keyword if keyword == "RUN" or (keyword == "COPY" and not layer.fragment) else "other"
+def _classify_instruction(keyword: str, layer: Layer) -> str:
+    """Return "RUN" or "COPY" for an instruction that envdoctor carries out itself, or else "other"."""
+    if keyword == "RUN" or (keyword == "COPY" and not layer.fragment):
+        return keyword
+    return "other"
 
 
-def _downloads(line: str) -> bool:
+def _map_copies(instructions: list[tuple[str, str]], files: Mapping[str, Path]) -> dict[str, Path]:
+    """Return the local path for the target of each COPY instruction."""
+    copies = {}
+    for _, arguments in instructions:
+        words = parse_exec_form(arguments)
+        if words:
+            source, target = words
+            copies[target] = files[source]
+    return copies
+
+
+def _needs_download(line: str) -> bool:
     return (line.startswith("ADD ") and "://" in line) or (line.startswith("COPY ") and "--from=" in line)

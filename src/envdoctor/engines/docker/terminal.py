@@ -1,4 +1,4 @@
-"""Join the user's terminal to a container."""
+"""Connect the user's terminal to a container."""
 
 import os
 import shlex
@@ -19,20 +19,25 @@ from envdoctor.engines.docker.containers import Containers
 
 
 def is_interactive() -> bool:
+    """Return whether stdin and stdout are both terminals."""
     return os.isatty(0) and os.isatty(1)
 
 
-def command(files: dict[str, str], words: Sequence[str]) -> list[str]:
-    """Bash stays as process 1, since the kernel spares that process signals such as SIGABRT."""
-    copies = "".join(
-        f'mkdir -p "$(dirname -- {name})"; cp -R -- {path} {name}; '
-        for name, path in zip(map(shlex.quote, files), files.values(), strict=True)
-    )
+def wrap_command(files: dict[str, str], words: Sequence[str]) -> list[str]:
+    """Return a command that copies the files to a fresh working folder, and runs `words` there.
+
+    Bash stays as process 1, since the kernel does not deliver signals such as SIGABRT to that process.
+    """
+    copies = ""
+    for name, path in files.items():
+        target = shlex.quote(name)
+        copies += f'mkdir -p "$(dirname -- {target})"; cp -R -- {path} {target}; '
     return ["bash", "-ec", f'export HOME=$(mktemp -d); cd "$(mktemp -d)"; {copies}"$@"; exit', "bash", *words]
 
 
 def attach(client: Client, containers: Containers, container: str) -> int:
-    with containers.started(container) as stream, _raw_terminal():
+    """Start the container, forward its input and output, and return its exit code."""
+    with containers.start(container) as stream, _raw_terminal():
         if is_interactive():
             size = os.get_terminal_size()
             with suppress(docker.errors.APIError):

@@ -1,4 +1,4 @@
-"""The volume that brings the supervisor, uv and the user's certificates to containers, so that no image holds them."""
+"""The volume that gives containers the supervisor, uv and the user's certificates, so that no image holds them."""
 
 import tempfile
 from pathlib import Path
@@ -36,19 +36,23 @@ _WARM_UP = f"import sys; sys.path.append('{MOUNT}/code'); import supervisor.main
 
 
 class ToolsVolume:
+    """Creates one tools volume for each architecture."""
+
     def __init__(self, client: Client, containers: Containers, resolvers: Resolvers) -> None:
         self._client = client
         self._containers = containers
         self._resolvers = resolvers
         self._volumes: dict[str, str] = {}
 
-    def volume(self, base: Base, progress: Progress) -> str:
+    def get_or_create(self, base: Base, progress: Progress) -> str:
+        """Return the name of the tools volume for the base's architecture."""
         if base.machine not in self._volumes:
             with lock_path(self._resolvers.settings.cache / "bases" / f"tools-{base.machine}"):
-                self._volumes[base.machine] = self._filled(base, progress)
+                self._volumes[base.machine] = self._create_volume(base, progress)
         return self._volumes[base.machine]
 
-    def unpack(self, base: Base, folder: Path) -> None:
+    def _install_tools(self, base: Base, folder: Path) -> None:
+        """Install the tools in a local folder, and remove the files that are never used."""
         target = linux_target(base.machine, tool_packages.OLDEST_GLIBC)
         self._resolvers.conda.link(self._packages(base), target, folder, runs_at=MOUNT)
         for pattern in _UNUSED:
@@ -56,9 +60,10 @@ class ToolsVolume:
                 remove(path)
 
     def _packages(self, base: Base) -> list[CondaPackage]:
-        return tool_packages.container_tools(self._resolvers, linux_target(base.machine, base.glibc).subdir)
+        return tool_packages.solve_container_tools(self._resolvers, linux_target(base.machine, base.glibc).subdir)
 
-    def _filled(self, base: Base, progress: Progress) -> str:
+    def _create_volume(self, base: Base, progress: Progress) -> str:
+        """Create and fill the volume unless the engine has it, and return its name."""
         files = {
             f"{MOUNT}/code/supervisor/{path.name}": path
             for path in Path(envdoctor.supervisor.__file__).parent.glob("*.py")
@@ -67,18 +72,20 @@ class ToolsVolume:
         digests = {name: file_sha256(path) for name, path in files.items()}
         name = f"envdoctor-tools-{content_hash(self._packages(base), digests)}"
         api = self._client.api
-        # A second, empty volume is the marker that is written last.
-        if {name, f"{name}-ready"} - {volume["Name"] for volume in api.volumes({"name": name})["Volumes"] or ()}:
+        existing = {volume["Name"] for volume in api.volumes({"name": name})["Volumes"] or ()}
+        # The empty "-ready" volume is created last, and marks the first one as complete.
+        if name not in existing or f"{name}-ready" not in existing:
             progress("setting up envdoctor's tools on the engine")
             api.create_volume(name, labels={VOLUME_LABEL: "tools"})
             with tempfile.TemporaryDirectory(dir=self._resolvers.settings.cache, prefix=PARTIAL_PREFIX) as folder:
-                self.unpack(base, Path(folder))
-                limits = {"network_mode": "none", "binds": [f"{name}:{MOUNT}"]}
+                self._install_tools(base, Path(folder))
+                host_options = {"network_mode": "none", "binds": [f"{name}:{MOUNT}"]}
                 start = [*SUPERVISOR[:-1], _WARM_UP]
-                with self._containers.created(
-                    base.id, start, limits=limits, inputs={MOUNT: Path(folder), **files}, user="0"
+                with self._containers.create(
+                    base.id, start, host_options=host_options, inputs={MOUNT: Path(folder), **files}, user="0"
                 ) as container:
-                    if "ready" not in (output := self._containers.output_of(container)):
+                    output = self._containers.read_output(container)
+                    if "ready" not in output:
                         raise SetupError("envdoctor's tools do not run on this base", output)
             api.create_volume(f"{name}-ready", labels={VOLUME_LABEL: "tools"})
         record_use(self._resolvers.settings.cache, name)

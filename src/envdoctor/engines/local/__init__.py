@@ -1,1 +1,1 @@
-"""Environments as folders, attempts as processes of this machine."""
+"""The local engine: an environment is a folder, and an attempt is a process on this machine."""

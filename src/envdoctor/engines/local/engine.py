@@ -1,3 +1,5 @@
+"""The engine that runs on this machine, without containers."""
+
 import logging
 import os
 import subprocess
@@ -7,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from envdoctor.engines import tool_packages
@@ -21,6 +23,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.workdir import create_workdir
@@ -31,27 +34,32 @@ log = logging.getLogger(__name__)
 
 
 class LocalEngine:
+    """Implements `Engine` with folders and local processes. It is not a sandbox."""
+
     def __init__(self, resolvers: Resolvers) -> None:
         self._resolvers = resolvers
         self._supervisors = SupervisorPool()
-        self._supervisors.start_one()
+        self._supervisors.prestart()
         self._first_use = threading.Lock()
         # Finding uv reads these, and before Python 3.12 a second thread can see them half filled.
         sysconfig.get_config_vars()
         self.host = Host(sys.platform, host_architecture(), read_cpu_flags(), "local")
 
     def prepare(self, recipe: Recipe, progress: Progress) -> BuiltEnvironment:
-        if keys := recipe.environment.container_keys:
+        """Build the recipe's environment as a folder, unless it is cached."""
+        keys = recipe.environment.container_keys
+        if keys:
             raise Unavailable(
                 f"needs a container engine for {' and '.join(keys)}; `envdoctor engines` says how to get one"
             )
         with self._first_use:
-            protected = self._protects
+            protected = self._has_overlays
         return EnvironmentBuilder(
             self._resolvers, self._supervisors, BuildContext(recipe, progress), protected=protected
-        ).make()
+        ).build()
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        """Run the steps under a supervisor, and keep their writes out of the environment."""
         with self._first_use:
             libraries = self._libraries if recipe.trace else None
         prefix = environment.variables.get("CONDA_PREFIX", environment.handle)
@@ -59,80 +67,89 @@ class LocalEngine:
             steps=list(steps),
             env=attempt_variables(environment, recipe),
             scratch=tempfile.gettempdir(),
-            files=self._files(recipe),
+            files=self._file_paths(recipe),
             libraries=libraries,
             offline=not recipe.network,
             memory=recipe.memory,
         )
         if not {"CONDA_PREFIX", SOURCES_VARIABLE} & environment.variables.keys():
-            observed, lacks = self._supervisors.ask(request)
-        elif self._protects:
-            request["protect"] = [environment.handle, *([] if prefix.startswith(environment.handle) else [prefix])]
-            observed, lacks = self._supervisors.ask(request)
+            # The environment is empty, so there is nothing to protect.
+            result, missing = self._supervisors.send(request)
+        elif self._has_overlays:
+            request["protect"] = [environment.handle]
+            if not prefix.startswith(environment.handle):
+                request["protect"].append(prefix)
+            result, missing = self._supervisors.send(request)
         else:
-            observed, lacks = self._watched_for_writes(environment, recipe, request)
-        return AttemptResult(observed, list(_caveats(request, observed[-1], lacks)))
+            result, missing = self._run_without_overlay(environment, recipe, request)
+        return AttemptResult(result, list(_list_caveats(request, result[-1], missing)))
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
-        """The user works in copies, since hard links would carry an edit into other environments."""
-        maker = EnvironmentBuilder(self._resolvers, self._supervisors, BuildContext(recipe, log.info), protected=False)
-        private = maker.make()
+        """Run a command on the user's terminal, and return its exit code.
+
+        It runs in a full copy of the environment, since hard links would carry an edit into other environments.
+        """
+
+        def build_copy() -> BuiltEnvironment:
+            context = BuildContext(recipe, log.info)
+            return EnvironmentBuilder(self._resolvers, self._supervisors, context, protected=False).build()
+
+        private = build_copy()
         variables = attempt_variables(private, recipe) | {
             "TERM": os.environ.get("TERM", "dumb"),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
         with (
             tempfile.TemporaryDirectory(prefix="envdoctor-") as scratch,
-            rebuild_if_modified(Path(private.handle), maker.make),
+            rebuild_if_modified(Path(private.handle), build_copy),
         ):
-            folder = create_workdir(scratch, self._files(recipe), variables)
+            folder = create_workdir(scratch, self._file_paths(recipe), variables)
+            log_command(command)
             code = subprocess.run(["bash", "-c", 'exec "$@"', "bash", *command], cwd=folder, env=variables).returncode
         return code if code >= 0 else 128 - code
 
     def close(self) -> None:
+        """Stop all supervisors."""
         self._supervisors.close()
 
-    def _files(self, recipe: Recipe) -> dict[str, str]:
+    def _file_paths(self, recipe: Recipe) -> dict[str, str]:
         return {name: str(self._resolvers.inputs.path(file)) for name, file in recipe.files.items()}
 
-    def _watched_for_writes(
+    def _run_without_overlay(
         self, environment: BuiltEnvironment, recipe: Recipe, request: Request
     ) -> tuple[list[StepResult], list[str]]:
-        """With no overlay to absorb writes, attempts take turns, and one that wrote has the environment rebuilt."""
+        """Run one attempt at a time in the environment, and have it rebuilt if the attempt changes it."""
         folder = Path(environment.handle)
         request["env"].setdefault("PYTHONDONTWRITEBYTECODE", "1")
         with rebuild_if_modified(folder, lambda: self.prepare(recipe, lambda _: None)):
-            return self._supervisors.ask(request)
+            return self._supervisors.send(request)
 
     @cached_property
-    def _protects(self) -> bool:
+    def _has_overlays(self) -> bool:
+        """Return whether overlays can be mounted here. The first use also warns that this is not a sandbox."""
         log.info("The local engine is not a sandbox: a repro runs as you, and can read and write your files.")
         request = Request(
             steps=[], env={}, scratch=tempfile.gettempdir(), protect=[str(self._resolvers.settings.cache)]
         )
-        return "protect" not in self._supervisors.ask(request)[1]
+        _, missing = self._supervisors.send(request)
+        return "protect" not in missing
 
     @cached_property
     def _libraries(self) -> str | None:
+        """Return the folder of the libraries that read stacks, or None if they cannot be installed."""
         if sys.platform != "linux":
             return None
         target = host_target()
         with suppress(SetupError):
-            packages = tool_packages.stack_readers(self._resolvers, target.subdir)
-            link = self._resolvers.conda.link
-            return str(
-                get_or_build(
-                    self._resolvers.settings.cache,
-                    content_hash("tools", packages),
-                    lambda to: link(packages, target, to),
-                )
-                / "lib"
-            )
+            packages = tool_packages.solve_stack_readers(self._resolvers, target.subdir)
+            install = partial(self._resolvers.conda.link, packages, target)
+            folder = get_or_build(self._resolvers.settings.cache, content_hash("tools", packages), install)
+            return str(folder / "lib")
         return None
 
 
-def _caveats(request: Request, last: StepResult, lacks: list[str]) -> Iterator[str]:
-    if "offline" in lacks:
+def _list_caveats(request: Request, last: StepResult, missing: list[str]) -> Iterator[str]:
+    if "offline" in missing:
         yield "The network was not cut off: this machine allows no network namespace."
     if request["memory"] and sys.platform != "linux":
         yield "The memory cap was not enforced: the local engine can do that on Linux only."

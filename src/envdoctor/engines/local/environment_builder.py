@@ -1,9 +1,10 @@
-"""Make an environment as a folder: a conda prefix, with a virtual environment on top where that is enough."""
+"""Build an environment as a folder: a conda prefix, with a virtual environment on top where that is enough."""
 
 import os
 import shlex
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -22,9 +23,11 @@ from envdoctor.engines.build import (
     setup_command,
     shell_command,
 )
+from envdoctor.engines.build_order import add_steps
 from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.protocol import BuiltEnvironment
+from envdoctor.errors import Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import network
@@ -40,129 +43,178 @@ from envdoctor.util.platforms import host_architecture, platform_name
 _INVENTORY = "inventory.json"
 
 
-class _Place(Struct, frozen=True):
+class _Folders(Struct, frozen=True):
+    """The folders that make up an environment."""
+
     conda: Path | None = None
     venv: Path | None = None
     sources: Path | None = None
 
     def variables(self) -> dict[str, str]:
-        named = {"VIRTUAL_ENV": self.venv, "CONDA_PREFIX": self.conda, SOURCES_VARIABLE: self.sources}
-        path = os.pathsep.join([*(str(prefix / "bin") for prefix in (self.venv, self.conda) if prefix), SYSTEM_PATH])
-        return {"PATH": path, **{name: str(folder) for name, folder in named.items() if folder}}
+        """Return the environment variables that point to these folders."""
+        path = [str(prefix / "bin") for prefix in (self.venv, self.conda) if prefix]
+        variables = {"PATH": os.pathsep.join([*path, SYSTEM_PATH])}
+        if self.venv:
+            variables["VIRTUAL_ENV"] = str(self.venv)
+        if self.conda:
+            variables["CONDA_PREFIX"] = str(self.conda)
+        if self.sources:
+            variables[SOURCES_VARIABLE] = str(self.sources)
+        return variables
 
 
 class EnvironmentBuilder:
+    """Implements `BuildSteps` for the local engine. `protected` says whether attempts run under an overlay.
+
+    The folder's name depends on all steps, so the steps are first recorded, and run only if it is not cached.
+    """
+
     def __init__(
-        self, resolvers: Resolvers, supervisors: SupervisorPool, job: BuildContext, *, protected: bool
+        self, resolvers: Resolvers, supervisors: SupervisorPool, context: BuildContext, *, protected: bool
     ) -> None:
         self._resolvers = resolvers
         self._supervisors = supervisors
-        self._job = job
-        self._spec = job.spec
+        self._context = context
+        self._spec = context.spec
         self._cache = resolvers.settings.cache
         self._protected = protected
-        # What may be written to must not be a hard link into the package caches.
-        self._copies = bool(job.spec.setup) or not protected
+        # A file that may be written to must not be a hard link into the package caches.
+        self._copies = bool(context.spec.setup) or not protected
+        self._shared_conda: Path | None = None
+        self._resolution = PipResolution()
+        self._pip_commands: dict[str, InstallCommand] = {}
+        self._has_sources = False
+        self._actions: list[Callable[[_Folders], None]] = []
 
-    def make(self) -> BuiltEnvironment:
+    def build(self) -> BuiltEnvironment:
+        """Resolve the environment, and build its folder unless it is cached. Call it once for each builder."""
         resolvers, spec = self._resolvers, self._spec
-        sources = resolvers.sources(spec)
-        packages = resolvers.conda_packages(spec, host_target())
-        shared = (
-            get_or_build(self._cache, content_hash("conda", packages), partial(self._link, packages, copy=False))
-            if packages
-            else None
-        )
-        resolution, commands = PipResolution(), {}
-        if spec.pip:
-            pip = PipInstaller(spec, content_hash("local", packages), conda_versions(spec, packages))
-            resolution = pip.resolve(
-                resolvers.answers, partial(self._run, _Place(shared)), refresh=resolvers.settings.refresh
-            )
-            commands = pip.commands(resolution, layered=False)
-        key = content_hash("local", packages, [c.script for c in commands.values()], sources, spec.setup, self._copies)
-        key += "" if self._protected else "-watched"  # never the folder that another run has under an overlay
-        build = partial(self._build, packages, shared, commands, sources)
-        folder = resolvers.answers.build_unless_refused(key, lambda: get_or_build(self._cache, key, build))
-        found = msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=inventory.Inventory)
-        platform = platform_name(sys.platform, host_architecture())
-        return BuiltEnvironment(
-            str(folder), inventory.lock_of(found, packages, resolution, sources), found.variables, platform
-        )
+        sources = resolvers.fetch_sources(spec)
+        packages = resolvers.solve_conda(spec, host_target())
+        add_steps(self, spec, packages, sources)
 
-    def _build(
-        self,
-        packages: list[CondaPackage],
-        shared: Path | None,
-        commands: dict[str, InstallCommand],
-        sources: dict[str, FileRef],
-        folder: Path,
-    ) -> None:
-        conda, venv = shared, None
-        # conda's own scripts would not see a virtual environment's packages.
-        if packages and (self._copies or (commands and self._spec.conda)):
-            conda = folder / "conda"
-            self._link(packages, conda, copy=self._copies)
-        elif commands:
-            venv = folder / "venv"
-            self._must(
-                _Place(conda), shell_command(f'"$UV" venv --no-config --no-project {shlex.quote(str(venv))}', "uv venv")
-            )
-        place = _Place(conda, venv, folder / "sources" if sources or self._spec.setup else None)
-        for title, command in commands.items():
-            self._job.progress(f"installing {title}")
-            self._must(place, command)
-        if place.sources:
-            place.sources.mkdir()
-            for name, file in sources.items():
-                fs.copy(self._resolvers.inputs.path(file), place.sources / name)
-        for number, script in enumerate(self._spec.setup, 1):
-            self._job.progress(f"running setup {number} of {len(self._spec.setup)}")
-            self._must(place, setup_command(script), cwd=place.sources)
-        found = inventory.read_inventory(self._ask(inventory.SCRIPT, place.variables()))
+        pip_scripts = [command.script for command in self._pip_commands.values()]
+        key = content_hash("local", packages, pip_scripts, sources, spec.setup, self._copies)
+        if not self._protected:
+            key += "-watched"  # never the folder that another run has under an overlay
+        fill = partial(self._fill_folder, packages)
+        folder = resolvers.resolutions.build_unless_refused(key, lambda: get_or_build(self._cache, key, fill))
+
+        found = msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=inventory.Inventory)
+        lock = inventory.make_lock(found, packages, self._resolution, sources)
+        return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
+
+    def add_apt(self) -> None:
+        """Refuse the step, which needs a container."""
+        raise Unavailable("needs a container engine for apt")
+
+    def add_conda(self, packages: list[CondaPackage]) -> None:
+        """Install the packages now, in a prefix that environments share. pip is resolved in it."""
+        install = partial(self._install_conda, packages, copy=False)
+        self._shared_conda = get_or_build(self._cache, content_hash("conda", packages), install)
+
+    def add_pip(self, conda_packages: list[CondaPackage]) -> None:
+        """Resolve the pip packages now, and record the commands that install them."""
+        toolchain = content_hash("local", conda_packages)
+        pip = PipInstaller(self._spec, toolchain, conda_versions(self._spec, conda_packages))
+        run = partial(self._run, _Folders(self._shared_conda))
+        self._resolution = pip.resolve(self._resolvers.resolutions, run, refresh=self._resolvers.settings.refresh)
+        self._pip_commands = pip.commands(self._resolution, layered=False)
+        for title, command in self._pip_commands.items():
+            self._actions.append(partial(self._install_pip, title, command))
+
+    def add_sources(self, sources: dict[str, FileRef]) -> None:
+        """Record that the sources are to be copied."""
+        self._has_sources = True
+        self._actions.append(partial(self._copy_sources, sources))
+
+    def add_dockerfile(self, fragment: str, sources: dict[str, FileRef]) -> None:
+        """Refuse the step, which needs a container."""
+        raise Unavailable("needs a container engine for dockerfile")
+
+    def add_setup(self, title: str, script: str) -> None:
+        """Record a setup command."""
+        self._actions.append(partial(self._run_setup, title, script))
+
+    def _fill_folder(self, packages: list[CondaPackage], folder: Path) -> None:
+        """Run the recorded steps in an empty folder, and save its inventory."""
+        folders = self._create_prefixes(packages, folder)
+        for action in self._actions:
+            action(folders)
+        found = inventory.read_inventory(self._run_script(inventory.SCRIPT, folders.variables()))
         (folder / _INVENTORY).write_bytes(msgspec.json.encode(found))
 
-    def _link(self, packages: list[CondaPackage], prefix: Path, *, copy: bool) -> None:
-        self._job.progress("installing conda packages")
+    def _create_prefixes(self, packages: list[CondaPackage], folder: Path) -> _Folders:
+        """Create a private conda prefix, or a virtual environment on the shared one, if either is needed."""
+        conda, venv = self._shared_conda, None
+        # conda's own scripts would not see a virtual environment's packages.
+        mixes_conda_and_pip = self._pip_commands and self._spec.conda
+        if packages and (self._copies or mixes_conda_and_pip):
+            conda = folder / "conda"
+            self._install_conda(packages, conda, copy=self._copies)
+        elif self._pip_commands:
+            venv = folder / "venv"
+            script = f'"$UV" venv --no-config --no-project {shlex.quote(str(venv))}'
+            self._run_or_raise(_Folders(conda), shell_command(script, "uv venv"))
+        return _Folders(conda, venv, folder / "sources" if self._has_sources else None)
+
+    def _install_pip(self, title: str, command: InstallCommand, folders: _Folders) -> None:
+        self._context.progress(f"installing {title}")
+        self._run_or_raise(folders, command)
+
+    def _copy_sources(self, sources: dict[str, FileRef], folders: _Folders) -> None:
+        assert folders.sources
+        folders.sources.mkdir()
+        for name, file in sources.items():
+            fs.copy(self._resolvers.inputs.path(file), folders.sources / name)
+
+    def _run_setup(self, title: str, script: str, folders: _Folders) -> None:
+        self._context.progress(f"running {title}")
+        self._run_or_raise(folders, setup_command(script), cwd=folders.sources)
+
+    def _install_conda(self, packages: list[CondaPackage], prefix: Path, *, copy: bool) -> None:
+        self._context.progress("installing conda packages")
         self._resolvers.conda.link(packages, host_target(), prefix, copy=copy)
         if any(prefix.glob("bin/.*-post-link.sh")):
-            self._must(_Place(prefix), shell_command(POST_LINK, "a conda package's post-link script"))
+            self._run_or_raise(_Folders(prefix), shell_command(POST_LINK, "a conda package's post-link script"))
 
-    def _must(self, place: _Place, command: InstallCommand, cwd: Path | None = None) -> None:
-        observed = self._run(place, command, cwd)
-        if observed.exit:
-            raise command.explain(observed.output)
+    def _run_or_raise(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> None:
+        result = self._run(folders, command, cwd)
+        if result.exit:
+            raise command.explain(result.output)
 
-    def _run(self, place: _Place, command: InstallCommand, cwd: Path | None = None) -> StepResult:
+    def _run(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> StepResult:
+        """Run a command in the environment, with this machine's proxies, certificates and indexes."""
         from uv import find_uv_bin
 
         bundle = network.chosen_ca_bundle()
-        prefix = place.venv or place.conda
+        prefix = folders.venv or folders.conda
         variables = {
-            **place.variables(),
+            **folders.variables(),
             **network.proxy_variables(),
             **dict.fromkeys(network.CERTIFICATE_VARIABLES if bundle else (), str(bundle)),
             **indexes_for(self._spec).variables(),
             **command.variables,
-            **({"UV_PYTHON": str(prefix / "bin" / "python")} if prefix else {}),
             "LANG": "C.UTF-8",
             "UV": find_uv_bin(),
             "UV_CACHE_DIR": str(self._cache / "packages" / "uv"),
             "UV_LINK_MODE": "copy" if self._copies else "hardlink",
         }
+        if prefix:
+            variables["UV_PYTHON"] = str(prefix / "bin" / "python")
         files = {name: str(self._resolvers.inputs.path(file)) for name, file in command.files.items()}
-        activation = f"{{ {ACTIVATE}; }} >/dev/null 2>&1; " if place.conda else ""
-        return self._ask(activation + command.prelude + command.script, variables, files, cwd)
+        activation = f"{{ {ACTIVATE}; }} >/dev/null 2>&1; " if folders.conda else ""
+        return self._run_script(activation + command.prelude + command.script, variables, files, cwd)
 
-    def _ask(
+    def _run_script(
         self, script: str, variables: dict[str, str], files: dict[str, str] | None = None, cwd: Path | None = None
     ) -> StepResult:
         request = Request(
-            steps=[{"script": script, "timeout": self._job.seconds_left, "progress": script != inventory.SCRIPT}],
+            steps=[{"script": script, "timeout": self._context.seconds_left, "progress": script != inventory.SCRIPT}],
             env=variables,
             scratch=tempfile.gettempdir(),
             files=files or {},
             cwd=str(cwd or ""),
         )
-        [observed], _ = self._supervisors.ask(request, lambda line: self._job.progress(f"  {line}"))
-        return self._job.spend(observed)
+        [result], _ = self._supervisors.send(request, lambda line: self._context.progress(f"  {line}"))
+        return self._context.record_step(result)

@@ -1,4 +1,4 @@
-"""Folders that are built in place, under a lock, and count only once their marker is written."""
+"""Cached folders. Each is built in place under a lock, and is complete only when it has its marker file."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ MARKER = ".complete"
 
 
 def get_or_build(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
+    """Return the folder for `key`. Call `build` to fill it, unless it is already complete."""
     folder = cache / "environments" / key
     if not (folder / MARKER).exists():
         with lock_path(folder):
@@ -32,13 +33,16 @@ def get_or_build(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
 
 @contextmanager
 def rebuild_if_modified(folder: Path, rebuild: Callable[[], object]) -> Iterator[None]:
-    """Users take turns. The marker is away meanwhile, so a folder that is changed, or left in doubt, is rebuilt."""
+    """Use a folder exclusively, and have it rebuilt before its next use if it changes.
+
+    The marker is removed during the use, so the folder is also rebuilt if envdoctor is killed.
+    """
     with lock_path(folder.with_suffix(".turn")):
         if not (folder / MARKER).exists():
             rebuild()
         with lock_path(folder):
             if not (folder / MARKER).exists():
-                raise SetupError("a repro changed its environment, and the same one cannot be made again")
+                raise SetupError("a repro changed its environment, and the same one cannot be built again")
             (folder / MARKER).unlink()
             before = _fingerprint(folder)
             yield
@@ -47,6 +51,10 @@ def rebuild_if_modified(folder: Path, rebuild: Callable[[], object]) -> Iterator
 
 
 def _fingerprint(folder: Path) -> int:
-    """Changes when anything under the folder is written, added or removed."""
-    paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
-    return hash(frozenset((path, path.lstat().st_ctime_ns) for path in paths))
+    """Return a number that changes when anything under the folder is written, added or removed."""
+    entries = set()
+    for parent, folders, files in os.walk(folder):
+        for name in (*folders, *files):
+            path = Path(parent, name)
+            entries.add((path, path.lstat().st_ctime_ns))
+    return hash(frozenset(entries))

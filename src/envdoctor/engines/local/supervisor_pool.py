@@ -1,4 +1,4 @@
-"""Supervisors on this machine: one for each thread that is running something."""
+"""A pool of supervisor processes on this machine."""
 
 import subprocess
 import sys
@@ -15,45 +15,50 @@ from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.supervisor.protocol import Request
 
-_SECONDS_TO_END = 20
+_STOP_TIMEOUT = 20
 
 
 class SupervisorPool:
+    """Starts one supervisor for each thread that is running something, and reuses idle ones."""
+
     def __init__(self) -> None:
         self._idle: list[subprocess.Popen[bytes]] = []
         self._all: set[subprocess.Popen[bytes]] = set()
         self._closed = False
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
 
-    def ask(self, request: Request, progress: Progress | None = None) -> tuple[list[StepResult], list[str]]:
-        process = self._take()
+    def send(self, request: Request, progress: Progress | None = None) -> tuple[list[StepResult], list[str]]:
+        """Send a request to an idle supervisor, and return what `send_request` returns."""
+        process = self._acquire()
         assert process.stdin and process.stdout
         try:
             reply = send_request(request, partial(_send, process.stdin), process.stdout, progress)
         except BaseException:
             process.stdout.close()
-            _end([process])
-            with self._guard:
+            _stop([process])
+            with self._lock:
                 self._all.discard(process)
             raise
         self._idle.append(process)
         return reply
 
     def close(self) -> None:
-        with self._guard:
+        """Stop all supervisors, and refuse further requests."""
+        with self._lock:
             self._closed = True
             processes = list(self._all)
-        _end(processes)
+        _stop(processes)
         for process in self._idle:
             assert process.stdout
             process.stdout.close()
 
-    def start_one(self) -> None:
-        """Ahead of the first request, so that it starts up while envdoctor still does."""
-        self._idle.append(self._take())
+    def prestart(self) -> None:
+        """Start a supervisor now, so that it is ready for the first request."""
+        self._idle.append(self._acquire())
 
-    def _take(self) -> subprocess.Popen[bytes]:
-        with self._guard:
+    def _acquire(self) -> subprocess.Popen[bytes]:
+        """Return an idle supervisor, or start a new one."""
+        with self._lock:
             if self._closed:
                 raise SetupError("the run was stopped")
             if self._idle:
@@ -70,13 +75,14 @@ def _send(stream: IO[bytes], data: bytes) -> None:
     stream.flush()
 
 
-def _end(processes: list[subprocess.Popen[bytes]]) -> None:
+def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
+    """Close each supervisor's stdin and wait for it to exit. Kill it if it takes too long."""
     for process in processes:
         assert process.stdin
         with suppress(OSError):
             process.stdin.close()
     for process in processes:
         try:
-            process.wait(_SECONDS_TO_END)
+            process.wait(_STOP_TIMEOUT)
         except subprocess.TimeoutExpired:
             process.kill()

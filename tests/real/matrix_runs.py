@@ -1,4 +1,4 @@
-"""Run the shipped matrices, and hold them against outcomes that were measured without envdoctor."""
+"""Run the shipped matrices, and compare them with outcomes that were measured without envdoctor."""
 
 import json
 import shutil
@@ -13,7 +13,7 @@ _LONGEST_RUN = 2 * 3600
 
 
 @dataclass
-class Measured:
+class MatrixRun:
     user: User
     name: str
     done: Done
@@ -30,12 +30,14 @@ class Measured:
     def disagreements(self, wanted=lambda values: True):
         """By id, each cell whose outcome or signal is not the truth's."""
         truth = json.loads((_TRUTHS / f"{self.name}.json").read_text())
-        pairs = [(self.cell(**true["values"]), true) for true in truth["cells"] if wanted(true["values"])]
+        pairs = [
+            (self.cell(**expected["values"]), expected) for expected in truth["cells"] if wanted(expected["values"])
+        ]
         assert pairs
         return {
             cell["id"]: cell.get("summary", cell["outcome"])
-            for cell, true in pairs
-            if (cell["outcome"], cell.get("signal")) != (true["outcome"], true["signal"])
+            for cell, expected in pairs
+            if (cell["outcome"], cell.get("signal")) != (expected["outcome"], expected["signal"])
         }
 
     def check(self, paste):
@@ -43,9 +45,9 @@ class Measured:
 
 
 def run(user, name, *options):
-    """A file of that name in the user's folder, or else the shipped one."""
+    """Run the matrix of that name in the user's folder, or else the shipped one."""
     command = ("matrix", "run", f"{name}.yaml", "--engine", user.engine, "--json", *options)
-    return Measured(user, name, user(*command, timeout=_LONGEST_RUN))
+    return MatrixRun(user, name, user(*command, timeout=_LONGEST_RUN))
 
 
 def run_variant(user, name, replacements, *options):
