@@ -7,6 +7,7 @@ BENCHMARKS = ["local_peers", "docker_peers", "expand", "findings", "site_pages",
 
 
 def main(names: list[str]) -> None:
+    """Run the named benchmarks, or all of them, and print a Markdown table."""
     if unknown := set(names) - set(BENCHMARKS):
         raise SystemExit(f"No benchmark {', '.join(unknown)}. Choose from: {', '.join(BENCHMARKS)}.")
     print("| Work | envdoctor | Peer | Peer ÷ envdoctor | Target |\n|---|--:|--:|--:|---|", flush=True)

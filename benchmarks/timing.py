@@ -1,4 +1,4 @@
-"""Time commands, and refuse a time from a run that went wrong."""
+"""Helpers that time commands. A command that fails stops the benchmark."""
 
 import os
 import statistics
@@ -16,7 +16,7 @@ JOBS = 2
 
 
 def call(command: Sequence[object], folder: Path, *, allowed: Sequence[int] = (0,), **variables: object) -> int:
-    """Returns the command's peak memory in megabytes."""
+    """Run a command, and return its peak memory in megabytes."""
     env = os.environ | {name: str(value) for name, value in variables.items()}
     env.pop("PYTHONDONTWRITEBYTECODE", None)  # it would make a peer compile its packages at every run
     with subprocess.Popen(
@@ -32,20 +32,22 @@ def call(command: Sequence[object], folder: Path, *, allowed: Sequence[int] = (0
 
 
 def two_at_a_time(work: Callable[[object], object], items: Sequence[object]) -> None:
+    """Call `work` on each item, on two threads."""
     with ThreadPoolExecutor(JOBS) as pool:
         list(pool.map(work, items))
 
 
-def race(*rivals: Callable[[], object], before: Callable[[], object] = lambda: None, times: int) -> list[float]:
-    """Each one's median. They take turns, so that a machine whose speed drifts slows them alike."""
+def race(*competitors: Callable[[], object], before: Callable[[], object] = lambda: None, times: int) -> list[float]:
+    """Return each competitor's median time. They take turns, so that a change in load affects them alike."""
     rounds = []
     for _ in range(times):
         before()
-        rounds.append([seconds(work) for work in rivals])
+        rounds.append([seconds(work) for work in competitors])
     return [statistics.median(taken) for taken in zip(*rounds, strict=True)]
 
 
 def seconds(work: Callable[[], object]) -> float:
+    """Return how long `work` takes."""
     started = time.perf_counter()
     work()
     return time.perf_counter() - started

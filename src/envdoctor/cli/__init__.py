@@ -1,1 +1,1 @@
-"""Arguments in, exit code out."""
+"""The command line. Each command has a module with `add_arguments` and `run`."""

@@ -1,17 +1,20 @@
+"""`envdoctor matrix bisect`: find the neighbouring values between which the outcome changes."""
+
 import argparse
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from envdoctor.cli.flags import add_file, add_flags, run_options
+from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
 
 if TYPE_CHECKING:
     from envdoctor.analysis.bisection import Bisection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file(parser)
+    """Add the command's arguments and help text."""
+    add_matrix_argument(parser)
     parser.add_argument("--axis", metavar="NAME", required=True, help="the axis to search; --only fixes the others")
-    add_flags(parser, "--only --engine --repeat --refresh --no-download --out --jobs --json")
+    add_flags(parser, "--only --engine --repeat --refresh --no-download --out --jobs --json --verbose")
     parser.epilog = """\
 example:
   envdoctor matrix bisect jinja2-markupsafe.yaml --axis markupsafe --only jinja2=2.11.3
@@ -20,6 +23,7 @@ exit codes: 0 found, 1 both ends behave alike, 2 bad usage or file, 3 too few va
 
 
 def run(args: argparse.Namespace) -> int:
+    """Bisect the axis and print the result."""
     from envdoctor.cli.outputs import print_json
     from envdoctor.cli.progress import show_progress
     from envdoctor.matrix.load import load
@@ -28,31 +32,41 @@ def run(args: argparse.Namespace) -> int:
 
     matrix = load(args.file)
     with show_progress() as listener:
-        found = bisect(matrix, args.axis, run_options(args), listener)
+        bisection = bisect(matrix, args.axis, make_run_options(args), listener)
     if args.json:
-        fields = {name: getattr(found, name) for name in ("before", "after", "skipped", "runs", "between")}
+        fields = {name: getattr(bisection, name) for name in ("before", "after", "skipped", "runs", "between")}
         print_json({"axis": args.axis, **fields})
     else:
-        print("\n".join(map(strip_control_codes, _sentences(found, args.axis))))
-    return 0 if found.after else 1 if found.runs - len(found.skipped) > 1 else 3
+        print("\n".join(map(strip_control_codes, _describe(bisection, args.axis))))
+    if bisection.after:
+        return 0
+    values_measured = bisection.runs - len(bisection.skipped)
+    return 1 if values_measured > 1 else 3
 
 
-def _sentences(found: "Bisection", axis: str) -> Iterator[str]:
+def _describe(bisection: "Bisection", axis: str) -> Iterator[str]:
+    """Yield the lines that describe the result."""
     from envdoctor.analysis.lock_diff import diff_locks
 
-    if found.before is None:
+    if bisection.before is None:
         yield f"No value of {axis} could be judged."
-    elif found.after is None:
-        yield f"No change: {axis} gives {found.cells[found.before].outcome} at both ends of what could be judged."
+    elif bisection.after is None:
+        outcome = bisection.cells[bisection.before].outcome
+        yield f"No change: {axis} gives {outcome} at both ends of what could be judged."
     else:
-        before, after = found.cells[found.before], found.cells[found.after]
-        yield f"The outcome changes between {axis} {found.before} and {found.after}."
-        for value, cell in ((found.before, before), (found.after, after)):
-            yield f"  {value}: {cell.outcome}{f' ({cell.summary})' if cell.summary else ''}"
-        if changes := diff_locks(before.lock, after.lock):
-            yield "Packages that differ: " + ", ".join(
-                f"{name} {old or 'absent'} → {new or 'absent'}" for name, (old, new) in changes.items()
-            )
-        if found.between:
-            yield f"It may be at any of these, which could not be judged: {', '.join(found.between)}."
-    yield f"{found.runs} cells were run{f'; skipped: {joined}' if (joined := ', '.join(found.skipped)) else ''}."
+        before, after = bisection.cells[bisection.before], bisection.cells[bisection.after]
+        yield f"The outcome changes between {axis} {bisection.before} and {bisection.after}."
+        for value, cell in ((bisection.before, before), (bisection.after, after)):
+            summary = f" ({cell.summary})" if cell.summary else ""
+            yield f"  {value}: {cell.outcome}{summary}"
+        changes = []
+        for name, (old, new) in diff_locks(before.lock, after.lock).items():
+            changes.append(f"{name} {old or 'absent'} → {new or 'absent'}")
+        if changes:
+            yield f"Packages that differ: {', '.join(changes)}"
+        if bisection.between:
+            yield f"It may be at any of these, which could not be judged: {', '.join(bisection.between)}."
+    if bisection.skipped:
+        yield f"{bisection.runs} cells were run; skipped: {', '.join(bisection.skipped)}."
+    else:
+        yield f"{bisection.runs} cells were run."

@@ -1,12 +1,16 @@
+"""`envdoctor completion`: print a shell's completion script."""
+
 import argparse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments and help text."""
     parser.add_argument("shell", choices=["bash", "zsh", "tcsh"])
     parser.epilog = 'example:\n  eval "$(envdoctor completion bash)"'
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the script."""
     import shtab
 
     print(shtab.complete(args.root_parser, args.shell))

@@ -1,19 +1,24 @@
-"""envdoctor matrix init: write a starter matrix for a repro."""
+"""`envdoctor matrix init`: write a starter matrix for a repro."""
 
 import argparse
 import shlex
 from pathlib import Path
 
+from envdoctor.cli.flags import add_flags
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments and help text."""
     parser.description = "Write a starter matrix for a repro, from the packages it imports as installed here."
     parser.epilog = "example:\n  envdoctor matrix init repro.py --python .venv/bin/python"
     parser.add_argument("script", type=Path, metavar="SCRIPT", help="a Python, shell, C or C++ file; it is not run")
     parser.add_argument("--python", metavar="PATH", help="whose packages to read (default: the python on PATH)")
     parser.add_argument("--out", type=Path, metavar="FILE", help="where to write (default: beside SCRIPT, as .yaml)")
+    add_flags(parser, "--verbose")
 
 
 def run(args: argparse.Namespace) -> int:
+    """Write the matrix, and print the command that runs it."""
     from envdoctor.starter.write import write_starter
 
     written = write_starter(args.script, args.out, args.python)

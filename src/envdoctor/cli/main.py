@@ -1,3 +1,5 @@
+"""The entry point: parse the arguments, run the command, and turn errors into exit codes."""
+
 import argparse
 import gc
 import io
@@ -8,6 +10,8 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from envdoctor.errors import EnvdoctorError
+
+log = logging.getLogger("envdoctor")
 
 # Each command's module has add_arguments(parser) and run(args), and imports the heavy things inside run.
 _GROUPS = {"matrix": "Run, inspect and write matrices.", "report": "Write and join reports."}
@@ -26,7 +30,7 @@ _COMMANDS = {
     "clean": ("clean", "Remove envdoctor's own images and environments."),
     "completion": ("completion", "Print a shell's completion script."),
 }
-# At Python's default of 700, a short run keeps searching its fresh imports for garbage.
+# With Python's default of 700, a short run spends much of its time on garbage collection during imports.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _EXAMPLES = """\
 examples:
@@ -37,20 +41,17 @@ examples:
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Build the parser of all commands."""
     style = argparse.RawDescriptionHelpFormatter
     description = "Run a repro across a matrix of environments, and name the combination that breaks it."
     parser = argparse.ArgumentParser("envdoctor", description=description, epilog=_EXAMPLES, formatter_class=style)
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     commands = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
     for words, (module_name, summary) in _COMMANDS.items():
         group, _, name = words.rpartition(" ")
         if group not in commands:
-            about = _GROUPS[group]
-            commands[group] = (
-                commands[""]
-                .add_parser(group, help=about, description=about)
-                .add_subparsers(metavar="COMMAND", required=True)
-            )
+            group_parser = commands[""].add_parser(group, help=_GROUPS[group], description=_GROUPS[group])
+            commands[group] = group_parser.add_subparsers(metavar="COMMAND", required=True)
         module = import_module(f"envdoctor.cli.{module_name}")
         command = commands[group].add_parser(
             name, help=summary, description=summary, formatter_class=style, allow_abbrev=False
@@ -61,55 +62,67 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit code."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if arguments is None else arguments)
-    # argparse cannot keep options before a command that follows "--".
-    cut = words.index("--") if words[:2] == ["matrix", "shell"] and "--" in words else len(words)
-    args = build_parser().parse_args(words[:cut], argparse.Namespace(after_dashes=words[cut + 1 :]))
-    _set_up_output()
+    # argparse cannot separate the options of `matrix shell` from the command that follows "--".
+    after_dashes = []
+    if words[:2] == ["matrix", "shell"] and "--" in words:
+        dashes = words.index("--")
+        words, after_dashes = words[:dashes], words[dashes + 1 :]
+    args = build_parser().parse_args(words, argparse.Namespace(after_dashes=after_dashes, verbose=False))
+    _set_up_output(verbose=args.verbose)
     try:
         code: int = args.handler(args)
         sys.stdout.flush()
-        gc.freeze()  # or Python searches all that is left for garbage as it exits
+        gc.freeze()  # skips a slow garbage collection at exit
         return code
     except EnvdoctorError as error:
-        logging.getLogger("envdoctor").error("%s", error)
+        log.error("%s", error)
         return error.exit_code
     except KeyboardInterrupt:
         sys.stdout.flush()
         print("Interrupted.", file=sys.stderr, flush=True)
-        os._exit(130)  # workers may be deep in a download, which Python's own exit would trip over
+        os._exit(130)  # a normal exit can fail while worker threads are still downloading
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 141
     except OSError as error:
-        logging.getLogger("envdoctor").error(
-            "%s%s.", f"{error.filename}: " if error.filename else "", error.strerror or error
-        )
+        prefix = f"{error.filename}: " if error.filename else ""
+        log.error("%s%s.", prefix, error.strerror or error)
         return 3
 
 
-def _set_up_output() -> None:
+def _set_up_output(*, verbose: bool) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    logger = logging.getLogger("envdoctor")
-    logger.setLevel(logging.INFO)
-    logger.handlers = [_Messages()]
+    log.setLevel(logging.DEBUG if verbose else logging.INFO)
+    log.handlers = [_StderrHandler()]
 
 
-class _Messages(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints log messages on stderr, without control codes."""
+
     def emit(self, record: logging.LogRecord) -> None:
+        from envdoctor.packages.secrets import redact
         from envdoctor.util.text import strip_control_codes
 
-        prefix = "Warning: " if record.levelno == logging.WARNING else ""
-        # sys.stderr is looked up each time, since the live display replaces it.
-        print(
-            prefix + "\n".join(map(strip_control_codes, record.getMessage().splitlines())), file=sys.stderr, flush=True
-        )
+        message = record.getMessage()
+        if record.levelno == logging.DEBUG:
+            # Commands hold index URLs, and people paste --verbose output into bug reports.
+            message = redact(message)
+        elif record.levelno == logging.WARNING:
+            message = f"Warning: {message}"
+        lines = [strip_control_codes(line) for line in message.splitlines()]
+        # sys.stderr is looked up each time, since the live display replaces it. One write keeps threads' lines apart.
+        sys.stderr.write("\n".join(lines) + "\n")
+        sys.stderr.flush()
 
 
-class _Version(argparse.Action):
+class _PrintVersion(argparse.Action):
+    """Prints the version. Unlike argparse's own action, it looks the version up only when asked."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 

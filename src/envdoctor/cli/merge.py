@@ -1,19 +1,22 @@
+"""`envdoctor report merge`: join shards, or runs from several machines."""
+
 import argparse
 import logging
 import sys
 from pathlib import Path
 
-from envdoctor.cli.flags import add_flags, completes_paths
+from envdoctor.cli.flags import add_flags, enable_path_completion
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    completes_paths(
+    """Add the command's arguments and help text."""
+    enable_path_completion(
         parser.add_argument("sources", metavar="DIR", nargs="+", type=Path, help="the --out folder of each part")
     )
-    about = "the folder that the shards had as --discovered; each matrix in it must have been run"
-    completes_paths(parser.add_argument("--plan", metavar="PATH", type=Path, help=about))
+    help_text = "the folder that the shards had as --discovered; each matrix in it must have been run"
+    enable_path_completion(parser.add_argument("--plan", metavar="PATH", type=Path, help=help_text))
     add_flags(parser, "--out --keep --site-url --strict --junit --markdown")
     parser.epilog = """\
 example:
@@ -23,7 +26,8 @@ The site is written whatever the exit code, which is that of `matrix run`; a mis
 
 
 def run(args: argparse.Namespace) -> int:
-    from envdoctor.cli.outputs import write_extras
+    """Merge the parts, print the results, and warn about anything that is missing."""
+    from envdoctor.cli.outputs import write_extra_formats
     from envdoctor.report.formats.terminal import print_results
     from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.merging.merge import merge
@@ -31,10 +35,12 @@ def run(args: argparse.Namespace) -> int:
 
     planned = read_expansions(args.plan) if args.plan else ()
     merged = merge(args.sources, Path(args.out), planned=planned, keep=args.keep, site_url=args.site_url)
-    write_extras(args, Path(args.out), merged.matrices)
+    write_extra_formats(args, Path(args.out), merged.matrices)
     for results in merged.matrices:
         print_results(results, sys.stdout)
     print(f"\nReport: {Path(args.out, 'index.html')}", flush=True)
     for gap in merged.gaps:
         log.warning("%s", gap)
-    return 3 if merged.gaps else max(exit_code(cells, strict=args.strict) for cells in merged.cells)
+    if merged.gaps:
+        return 3
+    return max(exit_code(cells, strict=args.strict) for cells in merged.cells)

@@ -12,10 +12,12 @@ from envdoctor.util.fs import atomic_write
 
 
 def print_json(data: object) -> None:
+    """Print one line of JSON on stdout."""
     sys.stdout.buffer.write(msgspec.json.encode(data) + b"\n")
 
 
-def write_extras(args: argparse.Namespace, site: Path, matrices: Sequence[Results]) -> None:
+def write_extra_formats(args: argparse.Namespace, site: Path, matrices: Sequence[Results]) -> None:
+    """Write the files that --junit and --markdown ask for."""
     located = [(results, site / results.name) for results in matrices]
     if args.junit:
         from envdoctor.report.formats.junit import junit
@@ -28,7 +30,7 @@ def write_extras(args: argparse.Namespace, site: Path, matrices: Sequence[Result
 
 
 def _write(path: Path, text: str) -> None:
-    # Replacing /dev/stdout, a pipe or a link would be no way to write to it.
+    # An atomic write would replace /dev/stdout, a pipe or a link instead of writing to it.
     if path.is_symlink() or (path.exists() and not path.is_file()):
         path.write_text(text, encoding="utf-8", errors="replace")
     else:

@@ -1,17 +1,20 @@
+"""`envdoctor matrix replay`: rebuild a stored cell from its lock, and run it."""
+
 import argparse
 import logging
 
-from envdoctor.cli.flags import add_flags, completes_paths, run_options
+from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    completes_paths(
+    """Add the command's arguments and help text."""
+    enable_path_completion(
         parser.add_argument("results", metavar="RESULTS", help="a results.json, a file under runs/, or their folder")
     )
     parser.add_argument("cell", metavar="CELL", nargs="?", default="", help="its id")
-    add_flags(parser, "--engine --repeat --refresh --no-download --json")
+    add_flags(parser, "--engine --repeat --refresh --no-download --json --verbose")
     parser.epilog = """\
 This runs the commands stored in RESULTS: replay only results that you trust as you would a matrix.
 
@@ -22,22 +25,23 @@ exit codes: 0 the stored outcome again, 1 another one, 2 bad usage or file, 3 co
 
 
 def run(args: argparse.Namespace) -> int:
+    """Replay the cell, and print its stored and its new outcome."""
     from envdoctor.cli.outputs import print_json
     from envdoctor.results.document import read_results
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 
-    done = replay(read_results(args.results), args.cell, run_options(args), lambda line: log.info("%s", line))
-    then, now = done.stored, done.measured.result
-    same = (then.outcome, then.signature) == (now.outcome, now.signature)
+    replayed = replay(read_results(args.results), args.cell, make_run_options(args), lambda line: log.info("%s", line))
+    stored, now = replayed.stored, replayed.measured.result
+    same = (stored.outcome, stored.signature) == (now.outcome, now.signature)
     if args.json:
-        print_json({"cell": now, "same": same, "not_restored": done.not_restored})
+        print_json({"cell": now, "same": same, "not_restored": replayed.not_restored})
     else:
-        lines = done.measured.logs[str(now.attempts[0].log)].splitlines()[-20:]
-        lines += [
-            f"{when}: {cell.outcome}  {cell.summary}"
-            for when, cell in ((f"Stored {then.measured}", then), ("Now", now))
-        ]
-        lines += [f"Not restored: {difference}" for difference in done.not_restored]
+        lines = replayed.measured.logs[str(now.attempts[0].log)].splitlines()[-20:]
+        lines.append(f"Stored {stored.measured}: {stored.outcome}  {stored.summary}")
+        lines.append(f"Now: {now.outcome}  {now.summary}")
+        lines += [f"Not restored: {difference}" for difference in replayed.not_restored]
         print("\n".join(map(strip_control_codes, lines)))
-    return 3 if not now.outcome.measured else 0 if same else 1
+    if not now.outcome.measured:
+        return 3
+    return 0 if same else 1

@@ -1,3 +1,5 @@
+"""`envdoctor matrix run`: build, run, store, and write the report."""
+
 import argparse
 import logging
 import sys
@@ -5,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envdoctor.cli.flags import add_file, add_flags, run_options
+from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
 from envdoctor.errors import EnvdoctorError, Unavailable
 
 if TYPE_CHECKING:
@@ -16,7 +18,8 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file(parser, "+")
+    """Add the command's arguments and help text."""
+    add_matrix_argument(parser, "+")
     add_flags(parser)
     parser.epilog = """\
 examples:
@@ -27,9 +30,10 @@ exit codes: 0 as expected, 1 unexpected, 2 bad usage or file, 3 could not measur
 
 
 def run(args: argparse.Namespace) -> int:
-    plans, code = _plans(args)
+    """Run each matrix in turn, and return the highest exit code."""
+    plans, code = _load_plans(args)
 
-    from envdoctor.cli.outputs import print_json, write_extras
+    from envdoctor.cli.outputs import print_json, write_extra_formats
     from envdoctor.cli.progress import show_progress
     from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
@@ -38,48 +42,50 @@ def run(args: argparse.Namespace) -> int:
     try:
         for plan in plans:
             with show_progress() as listener:
-                finished.append(run_plan(plan, run_options(args), listener))
-            _show(finished[-1], args)
-            chosen = {cell.id for cell in plan.cells}
-            code = max(code, exit_code([cell for cell in finished[-1].cells if cell.id in chosen], strict=args.strict))
+                results = run_plan(plan, make_run_options(args), listener)
+            finished.append(results)
+            _print_results(results, args)
+            planned_ids = {cell.id for cell in plan.cells}
+            planned_cells = [cell for cell in results.cells if cell.id in planned_ids]
+            code = max(code, exit_code(planned_cells, strict=args.strict))
     except Interrupted as interruption:
         finished.append(interruption.results)
         log.info("The finished cells are stored. --resume runs the other %d.", len(interruption.results.pending))
         raise
     finally:
         if finished:
-            write_extras(args, Path(args.out), finished)
+            write_extra_formats(args, Path(args.out), finished)
             if args.json:
                 print_json(finished if len(args.file) > 1 else finished[0])
     return code
 
 
-def _plans(args: argparse.Namespace) -> tuple[list["Plan"], int]:
-    """Every file is checked before any is built. An index that is down stops only the matrix that needs it."""
+def _load_plans(args: argparse.Namespace) -> tuple[list["Plan"], int]:
+    """Load and plan every matrix before any is built. Return the plans and the exit code so far.
+
+    An outage of an index stops only the matrices that need it.
+    """
     from envdoctor.matrix.load import load
     from envdoctor.runner.plan import make_plan
 
-    plans, mistakes, code = [], [], 0
+    plans, errors, code = [], [], 0
     for file in args.file:
         try:
-            plans.append(make_plan(load(file), run_options(args)))
+            plans.append(make_plan(load(file), make_run_options(args)))
         except Unavailable as outage:
             log.error("%s", outage)
             code = outage.exit_code
-        except EnvdoctorError as mistake:
-            mistakes.append(str(mistake))
-    names = Counter(found.matrix.name for found in plans)
-    mistakes += [
-        f'{times} of these matrices are named "{name}". Give each its own "name".'
-        for name, times in names.items()
-        if times > 1
-    ]
-    if mistakes:
-        raise EnvdoctorError("\n".join(mistakes))
+        except EnvdoctorError as error:
+            errors.append(str(error))
+    for name, times in Counter(plan.matrix.name for plan in plans).items():
+        if times > 1:
+            errors.append(f'{times} of these matrices are named "{name}". Give each its own "name".')
+    if errors:
+        raise EnvdoctorError("\n".join(errors))
     return plans, code
 
 
-def _show(results: "Results", args: argparse.Namespace) -> None:
+def _print_results(results: "Results", args: argparse.Namespace) -> None:
     from envdoctor.report.formats.terminal import print_results
 
     stream = sys.stderr if args.json else sys.stdout

@@ -1,15 +1,18 @@
+"""`envdoctor matrix shell`: open a shell in a cell's environment."""
+
 import argparse
 import logging
 
-from envdoctor.cli.flags import add_file, add_flags, run_options
+from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_file(parser)
+    """Add the command's arguments and help text."""
+    add_matrix_argument(parser)
     parser.add_argument("cell", metavar="CELL", nargs="?", default="", help="its id, as `matrix expand` lists it")
-    add_flags(parser, "--engine --refresh --no-download")
+    add_flags(parser, "--engine --refresh --no-download --verbose")
     parser.epilog = """\
 examples:
   envdoctor matrix shell tesseract.yaml tesseract=4.1.1,model=system
@@ -17,12 +20,13 @@ examples:
 
 
 def run(args: argparse.Namespace) -> int:
+    """Build the environment, run a shell or the command after `--` in it, and return its exit code."""
     from envdoctor.engines.build import Resolvers
     from envdoctor.engines.choose import open_engine
     from envdoctor.matrix.load import load
     from envdoctor.runner.plan import discover_values, find_cell
 
-    options = run_options(args)
+    options = make_run_options(args)
     matrix = discover_values(load(args.file), options)
     recipe = find_cell(matrix, args.cell).recipe
     resolvers = Resolvers.of(options.settings)
@@ -30,8 +34,6 @@ def run(args: argparse.Namespace) -> int:
         resolvers.inputs.add_local(matrix.path.parent, recipe.local_files)
         environment = engine.prepare(recipe, lambda line: log.info("%s", line))
         if not args.after_dashes:
-            log.info(
-                "This folder is thrown away when you exit. The repro is:\n%s",
-                "\n".join(filter(None, (recipe.build, recipe.run))),
-            )
+            repro = f"{recipe.build}\n{recipe.run}" if recipe.build else recipe.run
+            log.info("This folder is deleted when you exit. The repro is:\n%s", repro)
         return engine.shell(environment, recipe, args.after_dashes or ["bash", "--norc"])

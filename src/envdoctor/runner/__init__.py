@@ -1,1 +1,1 @@
-"""From cells to stored results: schedule, measure, bisect, replay, merge."""
+"""Run the cells of a matrix and store the results. Start reading at run.py."""

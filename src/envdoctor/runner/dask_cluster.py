@@ -1,4 +1,4 @@
-"""Measure on the workers of a Dask cluster. They share no disk with the client, and only the client writes results."""
+"""Measure cells on a Dask cluster. The workers share no disk with the client, which writes the results."""
 
 import logging
 import threading
@@ -14,21 +14,22 @@ import msgspec
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import Host
-from envdoctor.runner.dask_worker import WorkerJob, get_worker_host, kind_of, run_job
-from envdoctor.runner.measure import Measurement, Task, as_setup_error, not_measured
+from envdoctor.runner.dask_worker import WorkerJob, describe_host, get_worker_host, run_job
+from envdoctor.runner.measure import Measurement, Task, as_setup_error, record_setup_error
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.pool import TICK, by_environment
+from envdoctor.runner.pool import POLL_SECONDS, group_by_environment
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 20
 _SECONDS_WITHOUT_WORKERS = 60
-_SECONDS_BETWEEN_ROLL_CALLS = 2
+_SECONDS_BETWEEN_WORKER_CHECKS = 2
 _SECONDS_TO_FETCH = 10
 
 
 @contextmanager
-def connect_to_cluster(options: RunOptions, inputs: FileCache) -> Iterator["Cluster"]:
+def connect_to_cluster(options: RunOptions, file_cache: FileCache) -> Iterator["Cluster"]:
+    """Connect to the scheduler that --scheduler names."""
     try:
         from distributed import Client
     except ImportError:
@@ -38,50 +39,60 @@ def connect_to_cluster(options: RunOptions, inputs: FileCache) -> Iterator["Clus
     try:
         client: Any = Client(options.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
-        raise Unavailable(f"No Dask scheduler answers at {options.scheduler}: {error}") from None
+        raise Unavailable(f"No Dask scheduler replies at {options.scheduler}: {error}") from None
     with client:
-        yield Cluster(client, options, inputs)
+        yield Cluster(client, options, file_cache)
 
 
 class Cluster:
-    def __init__(self, client: Any, options: RunOptions, inputs: FileCache) -> None:
+    """An `Executor` that sends each environment's cells to one Dask worker."""
+
+    def __init__(self, client: Any, options: RunOptions, file_cache: FileCache) -> None:
         self._client = client
         self._options = RunOptions(
             engine=options.engine, refresh=options.refresh, no_download=options.settings.no_download
         )
-        self._pack = cache(inputs.pack)
+        self._pack = cache(file_cache.pack)
         try:
             client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
-            answers: dict[str, Host | Exception] = client.run(get_worker_host, self._options, on_error="return")
+            replies: dict[str, Host | Exception] = client.run(get_worker_host, self._options, on_error="return")
         except Exception as error:
             raise Unavailable(f"The cluster's workers cannot run envdoctor: {error}") from None
-        hosts = {worker: host for worker, host in answers.items() if isinstance(host, Host)}
+        hosts = {worker: host for worker, host in replies.items() if isinstance(host, Host)}
         if not hosts:
-            raise Unavailable(f"The cluster's workers cannot run envdoctor: {next(iter(answers.values()), 'all left')}")
+            first_error = next(iter(replies.values()), "all left")
+            raise Unavailable(f"The cluster's workers cannot run envdoctor: {first_error}")
         # One grid must not mix platforms, nor depend on which worker got a cell.
-        [(kind, _)] = Counter(sorted(map(kind_of, hosts.values()))).most_common(1)
-        alike = [worker for worker, host in hosts.items() if kind_of(host) == kind]
-        self.host = hosts[alike[0]]
-        self._workers = alike if len(alike) < len(answers) else None
-        for worker in sorted(answers.keys() - alike):
-            reason = f"it is {kind_of(hosts[worker])}, not {kind}" if worker in hosts else answers[worker]
+        [(kind, _)] = Counter(sorted(map(describe_host, hosts.values()))).most_common(1)
+        usable = [worker for worker, host in hosts.items() if describe_host(host) == kind]
+        self.host = hosts[usable[0]]
+        self._workers = usable if len(usable) < len(replies) else None
+        for worker in sorted(replies.keys() - usable):
+            reason = f"it is {describe_host(hosts[worker])}, not {kind}" if worker in hosts else replies[worker]
             log.warning("The worker %s is not used: %s", worker, reason)
 
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measurement | None]:
-        waiting = {self._submit(group): group for group in by_environment(tasks)}
-        asked = manned = time.monotonic()
+        """Yield cells as they finish, and None after each wait. End early when `stop` is set."""
+        waiting = {self._submit(group): group for group in group_by_environment(tasks)}
+        last_check = last_seen_workers = time.monotonic()
         try:
-            while waiting and not stop.wait(TICK):
-                for future in [future for future in waiting if future.done()]:
-                    if measured := _outcome_of(future, waiting[future]):
+            while waiting and not stop.wait(POLL_SECONDS):
+                for future in list(waiting):
+                    if not future.done():
+                        continue
+                    measurements = _fetch_measurements(future, waiting[future])
+                    if measurements:
                         del waiting[future]
-                        yield from measured
-                if waiting and time.monotonic() - asked > _SECONDS_BETWEEN_ROLL_CALLS:
-                    asked = time.monotonic()
-                    manned = asked if self._has_workers() else manned
-                if asked - manned > _SECONDS_WITHOUT_WORKERS:
-                    gone = Unavailable("the cluster has no workers left")
-                    yield from (not_measured(task, gone) for group in waiting.values() for task in group)
+                        yield from measurements
+                if waiting and time.monotonic() - last_check > _SECONDS_BETWEEN_WORKER_CHECKS:
+                    last_check = time.monotonic()
+                    if self._has_workers():
+                        last_seen_workers = last_check
+                if last_check - last_seen_workers > _SECONDS_WITHOUT_WORKERS:
+                    outage = Unavailable("the cluster has no workers left")
+                    for group in waiting.values():
+                        for task in group:
+                            yield record_setup_error(task, outage)
                     return
                 yield None
         finally:
@@ -94,17 +105,24 @@ class Cluster:
         return False
 
     def _submit(self, group: list[Task]) -> Any:
-        files = {file: self._pack(file) for task in group for file in task.cell.recipe.local_files}
-        parcel = msgspec.msgpack.encode(WorkerJob(group, list(files.items()), kind_of(self.host)))
-        return self._client.submit(run_job, parcel, self._options, pure=False, workers=self._workers)
+        """Send one environment's tasks and their local files to the cluster, and return the future."""
+        files = {}
+        for task in group:
+            for file in task.cell.recipe.local_files:
+                files[file] = self._pack(file)
+        job = msgspec.msgpack.encode(WorkerJob(group, list(files.items()), describe_host(self.host)))
+        return self._client.submit(run_job, job, self._options, pure=False, workers=self._workers)
 
 
-def _outcome_of(future: Any, group: list[Task]) -> list[Measurement]:
-    """Nothing yet, if the worker died between finishing and handing over: another one then starts again."""
+def _fetch_measurements(future: Any, group: list[Task]) -> list[Measurement]:
+    """Return a finished job's measurements, or none if its worker died and Dask is running the job again."""
     try:
         return msgspec.msgpack.decode(future.result(timeout=_SECONDS_TO_FETCH), type=list[Measurement])
     except Exception as error:
         if isinstance(error, TimeoutError) and future.status != "error":
             return []
-        lost = SetupError(f"the cluster lost this cell: {as_setup_error(error).summary}")
-        return [not_measured(task, error if isinstance(error, SetupError) else lost) for task in group]
+        if isinstance(error, SetupError):
+            reason = error
+        else:
+            reason = SetupError(f"the cluster lost this cell: {as_setup_error(error).summary}")
+        return [record_setup_error(task, reason) for task in group]

@@ -17,7 +17,7 @@ from envdoctor.results.model import Host
 from envdoctor.runner.measure import Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions
 
-_SECONDS_BETWEEN_LOOKS = 0.3
+_POLL_SECONDS = 0.3
 
 
 class WorkerJob(Struct, frozen=True):
@@ -28,32 +28,35 @@ class WorkerJob(Struct, frozen=True):
     kind: str
 
 
-def kind_of(host: Host) -> str:
-    return f"{host.os}/{host.arch} with {'the local' if host.engine == 'local' else 'a container'} engine"
+def describe_host(host: Host) -> str:
+    """Describe the platform and the type of engine. All workers of a run must have the same description."""
+    engine = "the local engine" if host.engine == "local" else "a container engine"
+    return f"{host.os}/{host.arch} with {engine}"
 
 
 def get_worker_host(options: RunOptions) -> Host:
+    """Open this worker's engine and return its host."""
     with open_engine(options.engine, Resolvers.of(options.settings)) as engine:
         return engine.host
 
 
 def run_job(packed: bytes, options: RunOptions) -> bytes:
-    parcel = msgspec.msgpack.decode(packed, type=WorkerJob)
+    """Measure the cells of an encoded `WorkerJob`, and return the encoded measurements."""
+    job = msgspec.msgpack.decode(packed, type=WorkerJob)
     resolvers = Resolvers.of(options.settings)
-    with open_engine(options.engine, resolvers) as engine, _closed_if_cancelled(engine):
-        if kind_of(engine.host) != parcel.kind:
-            raise Unavailable(f"a worker on {kind_of(engine.host)} joined a run on {parcel.kind}")
-        for file, content in parcel.files:
+    with open_engine(options.engine, resolvers) as engine, _close_if_cancelled(engine):
+        if describe_host(engine.host) != job.kind:
+            raise Unavailable(f"a worker on {describe_host(engine.host)} joined a run on {job.kind}")
+        for file, content in job.files:
             resolvers.inputs.unpack(file, content)
-        environment = prepare_environment(engine, resolvers.inputs, parcel.tasks, lambda _: None)
-        return msgspec.msgpack.encode(
-            [measure_cell(engine, resolvers.inputs, environment, task) for task in parcel.tasks]
-        )
+        environment = prepare_environment(engine, resolvers.inputs, job.tasks, lambda _: None)
+        measurements = [measure_cell(engine, resolvers.inputs, environment, task) for task in job.tasks]
+        return msgspec.msgpack.encode(measurements)
 
 
 @contextmanager
-def _closed_if_cancelled(engine: Engine) -> Iterator[None]:
-    """Dask lets a cancelled task run on, so a repro would outlive the client's Ctrl-C."""
+def _close_if_cancelled(engine: Engine) -> Iterator[None]:
+    """Close the engine if the task is cancelled. Dask itself would leave the repro running after Ctrl-C."""
     from distributed import get_worker
 
     worker: Any = get_worker()
@@ -61,7 +64,7 @@ def _closed_if_cancelled(engine: Engine) -> Iterator[None]:
     ended = threading.Event()
 
     def watch() -> None:
-        while not ended.wait(_SECONDS_BETWEEN_LOOKS):
+        while not ended.wait(_POLL_SECONDS):
             if task.state == "cancelled":
                 engine.close()
                 return

@@ -1,6 +1,7 @@
-"""One cell in its environment, from attempts to a result."""
+"""Measure one cell: prepare its environment, run its attempts, and combine them into a result."""
 
 import traceback
+from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -21,67 +22,67 @@ from envdoctor.supervisor.protocol import Step
 from envdoctor.util import clock
 
 _PROBE_SECONDS = 120
-_UNTRACED = "It ran untraced, as ptrace is not to be had here: there is no stack, and a hidden crash may be missed."
+_UNTRACED_CAVEAT = (
+    "It ran untraced, as ptrace is not available here: there is no stack, and a hidden crash may be missed."
+)
 
 
 class Task(Struct, frozen=True):
+    """A cell to measure. `repeat` overrides the recipe's number of attempts."""
+
     cell: Cell
     labels: list[Label] = []
     repeat: int | None = None
 
 
 class Measurement(Struct, frozen=True):
-    """`logs` holds the text of each path that the result names."""
+    """A cell's result, and the text of each log that it names, by path."""
 
     result: CellResult
     logs: dict[str, str]
 
 
 def prepare_environment(
-    engine: Engine, inputs: FileCache, tasks: list[Task], progress: Progress
+    engine: Engine, file_cache: FileCache, tasks: list[Task], progress: Progress
 ) -> BuiltEnvironment | SetupError:
-    """The environment that the tasks share. It is not built if no task can get its files."""
+    """Build the environment that the tasks share, or return the error. Skip it if no task can get its files."""
     try:
-        for number, task in enumerate(tasks, 1):
-            try:
-                _fetch_files(inputs, task)
-                break
-            except SetupError:
-                if number == len(tasks):
-                    return SetupError("its files could not be fetched")
-        return engine.prepare(
-            max((task.cell.recipe for task in tasks), key=lambda recipe: recipe.setup_timeout), progress
-        )
+        if not any(_can_fetch_files(file_cache, task) for task in tasks):
+            return SetupError("its files could not be fetched")
+        recipes = [task.cell.recipe for task in tasks]
+        return engine.prepare(max(recipes, key=attrgetter("setup_timeout")), progress)
     except Exception as error:
         return as_setup_error(error)
 
 
 def measure_cell(
-    engine: Engine, inputs: FileCache, environment: BuiltEnvironment | SetupError, task: Task
+    engine: Engine, file_cache: FileCache, environment: BuiltEnvironment | SetupError, task: Task
 ) -> Measurement:
-    """Never raises: one bad cell must not stop the rest."""
-    record = _Record(task)
+    """Run the cell's attempts. An error becomes the cell's outcome, so that the other cells still run."""
+    record = _CellRecord(task)
     try:
-        _fetch_files(inputs, task)
+        _fetch_files(file_cache, task)
         if isinstance(environment, SetupError):
-            record.set_back(environment)
+            record.add_setup_error(environment)
         else:
             record.environment = environment
             record.caveats += check_lock(task.labels, environment.lock)
-            while record.wants_attempt():
-                _attempt(engine, environment, record)
+            while record.needs_attempt():
+                _run_attempt(engine, environment, record)
     except Exception as error:
-        record.set_back(as_setup_error(error))
-    return record.measured()
+        record.add_setup_error(as_setup_error(error))
+    return record.to_measurement()
 
 
-def not_measured(task: Task, error: SetupError) -> Measurement:
-    record = _Record(task)
-    record.set_back(error)
-    return record.measured()
+def record_setup_error(task: Task, error: SetupError) -> Measurement:
+    """Return the measurement of a cell that `error` kept from running."""
+    record = _CellRecord(task)
+    record.add_setup_error(error)
+    return record.to_measurement()
 
 
 def as_setup_error(error: Exception) -> SetupError:
+    """Convert any exception to a `SetupError`. An unexpected one keeps its traceback as the log."""
     if isinstance(error, SetupError):
         return error
     if isinstance(error, EnvdoctorError | OSError):
@@ -90,41 +91,68 @@ def as_setup_error(error: Exception) -> SetupError:
 
 
 def remove_recipe_credentials(recipe: Recipe) -> Recipe:
+    """Return the recipe with the credentials removed from its URLs."""
     encoded = msgspec.json.encode(recipe)
-    return msgspec.json.decode(remove_credentials(encoded.decode()), type=Recipe) if b"://" in encoded else recipe
+    if b"://" not in encoded:
+        return recipe
+    return msgspec.json.decode(remove_credentials(encoded.decode()), type=Recipe)
 
 
-def _fetch_files(inputs: FileCache, task: Task) -> None:
+def _fetch_files(file_cache: FileCache, task: Task) -> None:
     for file in task.cell.recipe.files.values():
-        inputs.path(file)
+        file_cache.path(file)
 
 
-def _attempt(engine: Engine, environment: BuiltEnvironment, record: "_Record") -> None:
+def _can_fetch_files(file_cache: FileCache, task: Task) -> bool:
+    try:
+        _fetch_files(file_cache, task)
+    except SetupError:
+        return False
+    return True
+
+
+def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRecord") -> None:
+    """Run the probes (first attempt only), the build and the repro, and add what happened to the record."""
     recipe = record.task.cell.recipe
-    probed = [] if record.attempts else [label for label in record.task.labels if label.probe]
-    steps = [Step(script=label.probe.run, timeout=_PROBE_SECONDS, optional=True) for label in probed if label.probe]
-    steps += [Step(script=recipe.build, timeout=recipe.build_timeout)] if recipe.build else []
+    probed_labels = []
+    steps = []
+    for label in record.task.labels:
+        if label.probe and not record.attempts:
+            probed_labels.append(label)
+            steps.append(Step(script=label.probe.run, timeout=_PROBE_SECONDS, optional=True))
+    if recipe.build:
+        steps.append(Step(script=recipe.build, timeout=recipe.build_timeout))
     steps.append(Step(script=recipe.run, timeout=recipe.timeout, trace=recipe.trace, pattern=recipe.output))
-    witness = engine.attempt(environment, recipe, steps)
-    for label, observed in zip(probed, witness.steps, strict=False):
-        if reading := check_probe(label, observed):
+
+    attempt = engine.attempt(environment, recipe, steps)
+
+    for label, step in zip(probed_labels, attempt.steps, strict=False):
+        reading = check_probe(label, step)
+        if reading:
             record.readings[label.axis] = reading
-    last = witness.steps[-1]
-    ran = len(witness.steps) == len(steps)
-    built = witness.steps[-2].output if ran and recipe.build else ""
-    record.caveats += [
-        *witness.caveats,
-        *([_UNTRACED] if ran and recipe.trace and not last.traced and not last.oom_killed else []),
-    ]
-    text = f"--- build ---\n{_ends(built)}\n--- run ---\n{last.output}" if built else last.output
-    record.add((classify_run if ran else classify_build)(last, recipe), text, last)
+    record.caveats += attempt.caveats
+    last = attempt.steps[-1]
+    if len(attempt.steps) < len(steps):
+        record.add(classify_build(last, recipe), last.output, last)
+        return
+    if recipe.trace and not last.traced and not last.oom_killed:
+        record.caveats.append(_UNTRACED_CAVEAT)
+    text = last.output
+    if recipe.build and attempt.steps[-2].output:
+        text = f"--- build ---\n{_shorten(attempt.steps[-2].output)}\n--- run ---\n{text}"
+    record.add(classify_run(last, recipe), text, last)
 
 
-def _ends(text: str, size: int = 8192) -> str:
-    return text if len(text) <= 2 * size else f"{text[:size]}\n[…]\n{text[-size:]}"
+def _shorten(text: str, size: int = 8192) -> str:
+    """Keep the first and the last `size` characters."""
+    if len(text) <= 2 * size:
+        return text
+    return f"{text[:size]}\n[…]\n{text[-size:]}"
 
 
-class _Record(Struct):
+class _CellRecord(Struct):
+    """Collects the attempts of one cell."""
+
     task: Task
     environment: BuiltEnvironment | None = None
     classifications: list[Classification] = []
@@ -133,42 +161,55 @@ class _Record(Struct):
     readings: dict[str, str] = {}
     caveats: list[str] = []
 
-    def wants_attempt(self) -> bool:
+    def needs_attempt(self) -> bool:
+        """Return whether to run another attempt. Without `repeat`, a failure or crash is run twice."""
         outcomes = [attempt.outcome for attempt in self.attempts]
         if outcomes and (outcomes[-1] is Outcome.BUILD_FAILED or not outcomes[-1].measured):
             return False
-        if repeat := self.task.repeat or self.task.cell.recipe.repeat:
+        repeat = self.task.repeat or self.task.cell.recipe.repeat
+        if repeat:
             return len(outcomes) < repeat
         return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH])
 
-    def add(self, classification: Classification, text: str, observed: StepResult | None = None) -> None:
+    def add(self, classification: Classification, text: str, step: StepResult | None = None) -> None:
+        """Add an attempt and its log."""
         self.classifications.append(classification)
-        code, seconds = (observed.exit, observed.seconds) if observed else (None, 0)
-        self.attempts.append(Attempt(classification.outcome, code, seconds, self._kept(text)))
+        code, seconds = (step.exit, step.seconds) if step else (None, 0)
+        self.attempts.append(Attempt(classification.outcome, code, seconds, self._add_log(text)))
 
-    def set_back(self, error: SetupError) -> None:
+    def add_setup_error(self, error: SetupError) -> None:
+        """Add an attempt that could not start."""
         self.add(classify_setup_error(error), error.log or error.summary)
 
-    def measured(self) -> Measurement:
-        cell, environment = self.task.cell, self.environment
+    def to_measurement(self) -> Measurement:
+        """Combine the attempts into the cell's result."""
+        cell = self.task.cell
         classification, flaky = combine_attempts(self.classifications)
+        classification = msgspec.structs.replace(classification, summary=redact(classification.summary))
+        lock, platform, dockerfile = Lock(), cell.recipe.environment.platform or "", None
+        if self.environment:
+            lock, platform = self.environment.lock, self.environment.platform
+            if self.environment.dockerfile:
+                dockerfile = self._add_log(self.environment.dockerfile)
         result = CellResult(
             id=cell.id,
             values=cell.values,
             measured=clock.format_timestamp(clock.now()),
             flaky=flaky,
             attempts=self.attempts,
-            lock=environment.lock if environment else Lock(),
+            lock=lock,
             recipe=remove_recipe_credentials(cell.recipe),
-            platform=environment.platform if environment else cell.recipe.environment.platform or "",
-            dockerfile=self._kept(environment.dockerfile) if environment and environment.dockerfile else None,
+            platform=platform,
+            dockerfile=dockerfile,
             readings=self.readings,
             caveats=list(dict.fromkeys(self.caveats)),
-            **msgspec.structs.asdict(msgspec.structs.replace(classification, summary=redact(classification.summary))),
+            **msgspec.structs.asdict(classification),
         )
         return Measurement(result, self.logs)
 
-    def _kept(self, text: str) -> str:
+    def _add_log(self, text: str) -> str:
+        """Keep the text without its credentials, and return the path that it will be stored under."""
         text = redact(text)
-        self.logs[name := log_path(text)] = text
-        return name
+        path = log_path(text)
+        self.logs[path] = text
+        return path

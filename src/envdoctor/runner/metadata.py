@@ -5,6 +5,7 @@ from pathlib import Path
 
 from envdoctor.matrix.axes import find_axis_target
 from envdoctor.matrix.model import Axis, Matrix
+from envdoctor.matrix.recipe import FileRef
 from envdoctor.matrix.selectors import known_values, resolve_selectors
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import redact
@@ -14,77 +15,89 @@ from envdoctor.settings import shipped
 from envdoctor.util import clock
 from envdoctor.util.fs import decode_text
 
-_MAX_PER_FILE = 128 << 10
-_MAX_IN_ALL = 2 << 20
+_MAX_FILE_BYTES = 128 << 10
+_MAX_TOTAL_BYTES = 2 << 20
 
 
 def create_results(plan: Plan, host: Host) -> Results:
+    """Return results that describe the plan's matrix and have no cells yet."""
     matrix = plan.matrix
     known = known_values(matrix)
     axes = {name: known[name] for name in matrix.axes} or known
+    excluded = []
+    for selector in resolve_selectors(matrix, matrix.exclude):
+        entry = {}
+        for name, chosen in selector.items():
+            entry[name] = [value for value in known[name] if value in chosen]
+        excluded.append(entry)
     return Results(
         name=matrix.name,
         started=clock.format_timestamp(clock.now()),
         title=matrix.title,
         description=matrix.description,
         links=list(matrix.links),
-        source=_source(matrix),
+        source=_format_source_path(matrix),
         host=host,
         axes=axes,
-        axis_info={name: _axis_info(axis, axes[name]) for name, axis in matrix.axes.items()},
-        excluded=[
-            {name: [v for v in known[name] if v in chosen] for name, chosen in entry.items()}
-            for entry in resolve_selectors(matrix, matrix.exclude)
-        ],
+        axis_info={name: _build_axis_info(axis, axes[name]) for name, axis in matrix.axes.items()},
+        excluded=excluded,
         expectations=[expectation for _, expectation in matrix.expect],
         cells=[],
         shard=plan.shard,
     )
 
 
-def embed_files(cells: list[CellResult], inputs: FileCache, earlier: dict[str, str]) -> dict[str, str]:
-    """The small files of `files` and `sources`. Results get published, so nothing that looks private goes in."""
+def embed_files(cells: list[CellResult], file_cache: FileCache, earlier: dict[str, str]) -> dict[str, str]:
+    """Return the small files of `files` and `sources` as base64, by digest.
+
+    Results get published, so hidden files and files with credentials are left out.
+    """
     embedded: dict[str, str] = {}
-    room = _MAX_IN_ALL
-    named = (
-        file
-        for cell in cells
-        if (recipe := cell.recipe)
-        for file in (*recipe.files.values(), *recipe.environment.sources.values())
-    )
-    for file in dict.fromkeys(named):
+    bytes_left = _MAX_TOTAL_BYTES
+    files: list[FileRef] = []
+    for cell in cells:
+        if cell.recipe:
+            files += cell.recipe.files.values()
+            files += cell.recipe.environment.sources.values()
+    for file in dict.fromkeys(files):
         if not file.digest or Path(str(file.path)).name.startswith("."):
             continue
         text = earlier.get(file.digest)
-        if text is None and inputs.has(file) and _small_and_public(inputs.path(file)):
-            text = b64encode(inputs.pack(file)).decode()
-        if text and len(text) <= room:
+        if text is None and file_cache.has(file) and _is_small_and_public(file_cache.path(file)):
+            text = b64encode(file_cache.pack(file)).decode()
+        if text and len(text) <= bytes_left:
             embedded[file.digest] = text
-            room -= len(text)
+            bytes_left -= len(text)
     return embedded
 
 
-def _small_and_public(root: Path) -> bool:
+def _is_small_and_public(root: Path) -> bool:
+    """Return whether a file or folder is small, and has no hidden files and no credentials."""
     size = 0
     for path in (root, *root.rglob("*")):
-        size += path.stat().st_size if path.is_file() else 0
-        if size > _MAX_PER_FILE or path.name.startswith("."):
+        if path.name.startswith("."):
             return False
-        if path.is_file() and redact(text := decode_text(path.read_bytes())) != text:
+        if not path.is_file():
+            continue
+        size += path.stat().st_size
+        if size > _MAX_FILE_BYTES:
+            return False
+        text = decode_text(path.read_bytes())
+        if redact(text) != text:
             return False
     return True
 
 
-def _axis_info(axis: Axis, values: list[str]) -> AxisInfo:
-    about = {
-        value: ValueInfo(find_axis_target(axis, value), axis.value(value).group, axis.value(value).recognize)
-        for value in values
-    }
-    return AxisInfo(axis.title, axis.order, axis.probe, axis.recognize, about)
+def _build_axis_info(axis: Axis, values: list[str]) -> AxisInfo:
+    value_info = {}
+    for name in values:
+        value = axis.value(name)
+        value_info[name] = ValueInfo(find_axis_target(axis, name), value.group, value.recognize)
+    return AxisInfo(axis.title, axis.order, axis.probe, axis.recognize, value_info)
 
 
-def _source(matrix: Matrix) -> str:
-    """A published page must not show this machine's folders."""
+def _format_source_path(matrix: Matrix) -> str:
+    """Return the matrix's path without this machine's folders, which a published page must not show."""
     path = matrix.path.resolve()
     if path.is_relative_to(Path.cwd()) and not path.is_relative_to(shipped("matrices")):
         return str(path.relative_to(Path.cwd()))

@@ -1,3 +1,5 @@
+"""The options of a run."""
+
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -29,8 +31,14 @@ class RunOptions(Struct, frozen=True, kw_only=True):
 
     @property
     def settings(self) -> Settings:
+        """Return this machine's settings, with these options applied."""
         return Settings.from_environment(no_download=self.no_download, refresh=self.refresh)
 
     @property
     def workers(self) -> int:
-        return self.jobs or (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+        """Return how many builds and attempts may run at once: --jobs, or the number of usable cores."""
+        if self.jobs:
+            return self.jobs
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1

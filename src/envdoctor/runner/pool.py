@@ -1,4 +1,4 @@
-"""Builds and runs, overlapping on a few threads."""
+"""Build environments and measure cells on a pool of threads."""
 
 import queue
 import threading
@@ -14,20 +14,24 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import Host
 from envdoctor.runner.measure import Measurement, Task, measure_cell, prepare_environment
 
-TICK = 0.1
-# A worker's number, what it is at, and how that goes; None when it is at nothing.
+POLL_SECONDS = 0.1
+# Called with a worker's number, what it works on (None when idle), and a line of detail.
 Activity = Callable[[int, str | None, str], None]
 
 
 class Executor(Protocol):
+    """Measures tasks, on this machine or on a cluster."""
+
     @property
-    def host(self) -> Host: ...
+    def host(self) -> Host:
+        """Return the machine that the cells run on."""
 
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measurement | None]:
-        """Cells as they finish, and None whenever a moment passes without one. Ends early once `stop` is set."""
+        """Yield cells as they finish, and None after each wait without one. End early when `stop` is set."""
 
 
-def by_environment(tasks: list[Task]) -> list[list[Task]]:
+def group_by_environment(tasks: list[Task]) -> list[list[Task]]:
+    """Group the tasks that share an environment, in their original order."""
     groups: dict[str, list[Task]] = {}
     for task in tasks:
         groups.setdefault(task.cell.environment, []).append(task)
@@ -35,90 +39,108 @@ def by_environment(tasks: list[Task]) -> list[list[Task]]:
 
 
 class Pool:
-    def __init__(self, engine: Engine, inputs: FileCache, workers: int, activity: Activity = lambda *_: None) -> None:
+    """An `Executor` that uses one engine from several threads."""
+
+    def __init__(
+        self, engine: Engine, file_cache: FileCache, workers: int, activity: Activity = lambda *_: None
+    ) -> None:
         self._engine = engine
-        self._inputs = inputs
+        self._file_cache = file_cache
         self._workers = workers
         self._activity = activity
 
     @property
     def host(self) -> Host:
+        """Return the engine's host."""
         return self._engine.host
 
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measurement | None]:
-        work = _Work(by_environment(tasks))
+        """Yield cells as they finish, and None after each wait without one. End early when `stop` is set."""
+        work = _WorkQueue(group_by_environment(tasks))
         done: queue.SimpleQueue[Measurement | BaseException] = queue.SimpleQueue()
-        # Daemons, so that a worker that is stuck in a download cannot hold up Ctrl-C.
+        # Daemon threads, so that a worker that is stuck in a download cannot delay Ctrl-C.
         for number in range(min(self._workers, len(tasks))):
-            threading.Thread(target=self._work, args=[number, work, done], daemon=True).start()
-        left = len(tasks)
+            threading.Thread(target=self._run_worker, args=[number, work, done], daemon=True).start()
+        remaining = len(tasks)
         try:
-            while left and not stop.is_set():
+            while remaining and not stop.is_set():
                 try:
-                    finished = done.get(timeout=TICK)
+                    item = done.get(timeout=POLL_SECONDS)
                 except queue.Empty:
-                    finished = None
-                if isinstance(finished, BaseException):
-                    raise finished
-                left -= finished is not None
-                # A cell that Ctrl-C cut short is still to be run.
-                if not (stop.is_set() and finished and not finished.result.outcome.measured):
-                    yield finished
-            # The engine is still open, so whatever is here ended by itself.
-            rest = [done.get() for _ in range(done.qsize())]
-            yield from (cell for cell in rest if isinstance(cell, Measurement) and cell.result.outcome.measured)
+                    yield None
+                    continue
+                if isinstance(item, BaseException):
+                    raise item
+                remaining -= 1
+                # A cell that Ctrl-C interrupted stays pending.
+                if item.result.outcome.measured or not stop.is_set():
+                    yield item
+            # The engine is still open, so the cells in the queue finished normally.
+            for _ in range(done.qsize()):
+                item = done.get()
+                if isinstance(item, Measurement) and item.result.outcome.measured:
+                    yield item
         finally:
-            work.abandon()
+            work.cancel()
 
-    def _work(self, number: int, work: "_Work", done: "queue.SimpleQueue[Measurement | BaseException]") -> None:
+    def _run_worker(
+        self, number: int, work: "_WorkQueue", done: "queue.SimpleQueue[Measurement | BaseException]"
+    ) -> None:
+        """Take builds and runs from the queue until none is left."""
         try:
             while item := work.take():
                 if isinstance(item, list):
-                    progress = partial(self._activity, number, _shared_part(item))
+                    progress = partial(self._activity, number, _name_environment(item))
                     progress("")
-                    work.ready(item, prepare_environment(self._engine, self._inputs, item, progress))
+                    work.add_runs(item, prepare_environment(self._engine, self._file_cache, item, progress))
                 else:
-                    self._activity(number, item[1].cell.id, "")
-                    done.put(measure_cell(self._engine, self._inputs, *item))
+                    environment, task = item
+                    self._activity(number, task.cell.id, "")
+                    done.put(measure_cell(self._engine, self._file_cache, environment, task))
                 self._activity(number, None, "")
-        except BaseException as error:  # a panic in py-rattler is no Exception
-            done.put(error)  # or the run would wait for this worker for ever
+        except BaseException as error:  # a panic in py-rattler is not an Exception
+            done.put(error)  # otherwise the run would wait for this worker forever
 
 
-def _shared_part(tasks: list[Task]) -> str:
-    first = tasks[0].cell.values
-    return cell_id(
-        {axis: value for axis, value in first.items() if all(task.cell.values.get(axis) == value for task in tasks)}
-    )
+def _name_environment(tasks: list[Task]) -> str:
+    """Name an environment by the axis values that all its cells share."""
+    shared = {}
+    for axis, value in tasks[0].cell.values.items():
+        if all(task.cell.values.get(axis) == value for task in tasks):
+            shared[axis] = value
+    return cell_id(shared)
 
 
-class _Work:
-    """Runs come before builds, so that results arrive early; a worker with no run to do builds ahead."""
+class _WorkQueue:
+    """Hands out builds and runs. Runs come first, so that results arrive early."""
 
     def __init__(self, groups: list[list[Task]]) -> None:
         self._builds = deque(groups)
         self._runs: deque[tuple[BuiltEnvironment | SetupError, Task]] = deque()
         self._building = 0
-        self._abandoned = False
+        self._cancelled = False
         self._changed = threading.Condition()
 
     def take(self) -> list[Task] | tuple[BuiltEnvironment | SetupError, Task] | None:
+        """Wait for work. Return a group of tasks to build for, a task to run, or None when all is done."""
         with self._changed:
-            self._changed.wait_for(lambda: self._abandoned or self._runs or self._builds or not self._building)
-            if self._abandoned or not (self._runs or self._builds):
+            self._changed.wait_for(lambda: self._cancelled or self._runs or self._builds or not self._building)
+            if self._cancelled or not (self._runs or self._builds):
                 return None
             if self._runs:
                 return self._runs.popleft()
             self._building += 1
             return self._builds.popleft()
 
-    def ready(self, tasks: list[Task], environment: BuiltEnvironment | SetupError) -> None:
+    def add_runs(self, tasks: list[Task], environment: BuiltEnvironment | SetupError) -> None:
+        """Queue the tasks of an environment whose build has ended."""
         with self._changed:
             self._building -= 1
             self._runs.extend((environment, task) for task in tasks)
             self._changed.notify_all()
 
-    def abandon(self) -> None:
+    def cancel(self) -> None:
+        """Stop handing out work."""
         with self._changed:
-            self._abandoned = True
+            self._cancelled = True
             self._changed.notify_all()

@@ -1,6 +1,7 @@
-"""The parts of one matrix on one platform, and what was stored before, as one document."""
+"""Join the parts of one matrix on one platform with the results that were stored before."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,130 +10,185 @@ from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store
-from envdoctor.runner import state
-from envdoctor.runner.merging.parts import Part, shard_gaps
+from envdoctor.runner.cell_results import apply_expectation, merge_result, sort_cells
+from envdoctor.runner.merging.parts import Part, describe_shard_gaps
 from envdoctor.util.versions import sort_key
 
-_Try = tuple[CellResult, Part]
+# A result for a cell, and the part that it comes from.
+_Candidate = tuple[CellResult, Part]
 
 
 def join_parts(parts: list[Part], stored: Results | None, store: Store) -> Results:
-    """`parts` are oldest first. The logs of the cells that are kept are copied into the store."""
-    lead = _lead(parts, stored)
-    origins = [*([Part(stored, store.folder)] if stored else []), *parts]
-    before = {cell.id: cell for cell in stored.cells} if stored else {}
-    tries: dict[str, list[_Try]] = defaultdict(list)
+    """Return the joined results, and copy their logs into the store. `parts` are oldest first."""
+    lead = _choose_lead(parts, stored)
+    origins = list(parts)
+    before = {}
+    if stored:
+        origins.insert(0, Part(stored, store.folder))
+        before = {cell.id: cell for cell in stored.cells}
+    candidates: dict[str, list[_Candidate]] = defaultdict(list)
     for origin in origins:
         for cell in origin.results.cells:
-            tries[cell.id].append((cell, origin))
-    members = _still_in_grid(lead, {name: found[-1][0] for name, found in tries.items()})
-    cells = {name: _newest(found, before.get(name), lead, store) for name, found in tries.items() if name in members}
-    named = {file.digest for cell in cells.values() if cell.recipe for file in cell.recipe.local_files}
-    files = {digest: text for origin in reversed(origins) for digest, text in origin.results.files.items()}
+            candidates[cell.id].append((cell, origin))
+    current = _find_current_cells(lead, {name: found[-1][0] for name, found in candidates.items()})
+    cells = {}
+    for name, found in candidates.items():
+        if name in current:
+            cells[name] = _choose_result(found, before.get(name), lead, store)
     return replace(
         lead,
         started=lead.started if lead is stored else parts[0].results.started,
-        cells=state.sort_cells(cells.values(), lead.axes),
-        pending=_pending(parts, lead, cells, before),
+        cells=sort_cells(cells.values(), lead.axes),
+        pending=_list_pending(parts, lead, cells, before),
         shard=None,
-        files={digest: text for digest, text in files.items() if digest in named},
+        files=_collect_files(cells.values(), origins),
     )
 
 
-def fresh_cells(parts: list[Part]) -> set[str]:
-    """Those that the parts tried themselves, and did not just carry along."""
-    return {cell.id for part in parts for cell in part.results.cells if _tried(cell) >= part.results.started}
+def find_fresh_cells(parts: list[Part]) -> set[str]:
+    """Return the ids of the cells that the parts ran themselves, and did not keep from an earlier run."""
+    fresh = set()
+    for part in parts:
+        for cell in part.results.cells:
+            if _get_last_try_time(cell) >= part.results.started:
+                fresh.add(cell.id)
+    return fresh
 
 
-def _lead(parts: list[Part], stored: Results | None) -> Results:
-    """The document that says what the grid is: the newest, or the shard that discovered the newest versions."""
+def _collect_files(cells: Iterable[CellResult], origins: list[Part]) -> dict[str, str]:
+    """Return the embedded files that the cells use, by digest."""
+    used = set()
+    for cell in cells:
+        if cell.recipe:
+            for file in cell.recipe.local_files:
+                used.add(file.digest)
+    files: dict[str, str] = {}
+    for origin in reversed(origins):
+        files |= origin.results.files
+    return {digest: text for digest, text in files.items() if digest in used}
+
+
+def _choose_lead(parts: list[Part], stored: Results | None) -> Results:
+    """Return the results that define the matrix: the newest, or the shard that discovered the newest versions."""
     newest = parts[-1].results
     if stored and stored.started > newest.started:
         return stored
+    if not newest.shard:
+        return newest
     shards = [part.results for part in reversed(parts) if part.results.shard]
-    return max(shards, key=_discoveries) if newest.shard else newest
+    return max(shards, key=_rank_discoveries)
 
 
-def _discoveries(results: Results) -> list[tuple[str, str, Any]]:
-    found = (
-        (axis, own.group, position)
-        for axis, info in results.axis_info.items()
-        for value, own in info.values.items()
-        if own.group is not None and (position := sort_key(value, info.order)) is not None
-    )
-    return sorted(found, reverse=True)
+def _rank_discoveries(results: Results) -> list[tuple[str, str, Any]]:
+    """Return a sort key that is greater for results with newer discovered versions."""
+    keys = []
+    for axis, info in results.axis_info.items():
+        for value, value_info in info.values.items():
+            if value_info.group is None:
+                continue
+            key = sort_key(value, info.order)
+            if key is not None:
+                keys.append((axis, value_info.group, key))
+    return sorted(keys, reverse=True)
 
 
-def _still_in_grid(lead: Results, cells: dict[str, CellResult]) -> set[str]:
-    """A run with --only or --pairwise does not list the whole grid, so the rest is told from its axes."""
-    listed = {*(cell.id for cell in lead.cells), *lead.pending, *(lead.shard.grid if lead.shard else ())}
-    grid = {name: frozenset(values) for name, values in lead.axes.items()}
-    excluded = [{name: frozenset(values) for name, values in entry.items()} for entry in lead.excluded]
-    others = [cell for cell in cells.values() if cell.id not in listed and matches(grid, cell.values)]
-    in_product = {
-        cell.id
-        for cell in others
-        if cell.id == cell_id({name: cell.values[name] for name in grid})
-        and not any(matches(entry, cell.values) for entry in excluded)
-    }
-    named = {part for name in listed for part in name.split(",")}
-    if not in_product and all(cell_id({axis: value}) in named for axis in grid for value in grid[axis]):
+def _find_current_cells(lead: Results, cells: dict[str, CellResult]) -> set[str]:
+    """Return the ids of the cells that are still in the matrix.
+
+    A run with --only or --pairwise does not list every cell, so the others are checked against its axes.
+    """
+    listed = {cell.id for cell in lead.cells} | set(lead.pending)
+    if lead.shard:
+        listed.update(lead.shard.grid)
+    grid = _to_selector(lead.axes)
+    exclusions = [_to_selector(entry) for entry in lead.excluded]
+    in_product = set()
+    for cell in cells.values():
+        if cell.id in listed or not matches(grid, cell.values):
+            continue
+        is_excluded = any(matches(exclusion, cell.values) for exclusion in exclusions)
+        if not is_excluded and cell.id == cell_id({name: cell.values[name] for name in grid}):
+            in_product.add(cell.id)
+    if not in_product and _covers_every_value(listed, lead.axes):
         return listed
-    return listed | in_product | _made_by_include(lead, cells)
+    return listed | in_product | _find_included_cells(lead, cells)
 
 
-def _made_by_include(lead: Results, cells: dict[str, CellResult]) -> set[str]:
-    """Those whose id names more or less than the axes. Any other looks like a cell of the product."""
-    return {
-        cell.id
-        for cell in cells.values()
-        if cell.id != cell_id({name: cell.values.get(name, "") for name in lead.axes})
-        and all(cell.values[name] in values for name, values in lead.axes.items() if name in cell.values)
-    }
+def _to_selector(values_by_axis: dict[str, list[str]]) -> dict[str, frozenset[str]]:
+    return {axis: frozenset(values) for axis, values in values_by_axis.items()}
 
 
-def _newest(tries: list[_Try], stored: CellResult | None, lead: Results, store: Store) -> CellResult:
-    """The newest measurement, under the newest try if that learned nothing."""
+def _covers_every_value(cell_ids: set[str], axes: dict[str, list[str]]) -> bool:
+    pairs = set()
+    for name in cell_ids:
+        pairs.update(name.split(","))
+    return all(cell_id({axis: value}) in pairs for axis in axes for value in axes[axis])
 
-    def is_news(cell: CellResult) -> bool:
+
+def _find_included_cells(lead: Results, cells: dict[str, CellResult]) -> set[str]:
+    """Return the ids of the cells that `include` added: those with more or fewer keys than there are axes."""
+    included = set()
+    for cell in cells.values():
+        product_id = cell_id({name: cell.values.get(name, "") for name in lead.axes})
+        has_known_values = all(cell.values[name] in values for name, values in lead.axes.items() if name in cell.values)
+        if cell.id != product_id and has_known_values:
+            included.add(cell.id)
+    return included
+
+
+def _choose_result(candidates: list[_Candidate], stored: CellResult | None, lead: Results, store: Store) -> CellResult:
+    """Return the newest measurement of a cell. If a later try measured nothing, note that on it."""
+
+    def is_new(cell: CellResult) -> bool:
         return stored is None or (cell.attempts, cell.lapse) != (stored.attempts, stored.lapse)
 
-    # Times are whole seconds. Of equals the last wins, since a part knows the matrix better than the site does.
-    tries = tries[::-1]
-    last, last_origin = max(tries, key=lambda found: (_tried(found[0]), is_news(found[0])))
+    # Times are whole seconds. In a tie the last candidate wins: a part has a newer matrix than the site.
+    candidates = candidates[::-1]
+    last, last_origin = max(candidates, key=lambda found: (_get_last_try_time(found[0]), is_new(found[0])))
     store.copy_logs(last, last_origin.folder)
-    last = _with_expectation_in(lead, last_origin.results, last)
-    cell, origin = max(tries, key=lambda found: (found[0].outcome.measured, found[0].measured))
+    last = _renumber_expectation(lead, last_origin.results, last)
+    cell, origin = max(candidates, key=lambda found: (found[0].outcome.measured, found[0].measured))
     if not cell.outcome.measured or (last.outcome.measured and last.measured >= cell.measured):
         return last
     store.copy_logs(cell, origin.folder)
-    cell = replace(cell, lapse=last.lapse, outdated=last.outdated) if last.lapse else state.merge_result(cell, last)
-    return state.apply_expectation(cell, last.expectation, lead.expectations, store)
+    if last.lapse:
+        cell = replace(cell, lapse=last.lapse, outdated=last.outdated)
+    else:
+        cell = merge_result(cell, last)
+    return apply_expectation(cell, last.expectation, lead.expectations, store)
 
 
-def _tried(cell: CellResult) -> str:
+def _get_last_try_time(cell: CellResult) -> str:
     return cell.lapse.at if cell.lapse else cell.measured
 
 
-def _with_expectation_in(lead: Results, origin: Results, cell: CellResult) -> CellResult:
+def _renumber_expectation(lead: Results, origin: Results, cell: CellResult) -> CellResult:
+    """Make the cell's `expectation` an index into the lead's `expect` entries, or None if the entry is gone."""
     if cell.expectation is None:
         return cell
     own = origin.expectations[cell.expectation :][:1]
     same = [index for index, expectation in enumerate(lead.expectations) if expectation in own]
-    return cell if cell.expectation in same else replace(cell, expectation=same[0] if same else None)
+    if cell.expectation in same:
+        return cell
+    return replace(cell, expectation=same[0] if same else None)
 
 
-def _pending(
+def _list_pending(
     parts: list[Part], lead: Results, cells: dict[str, CellResult], before: dict[str, CellResult]
 ) -> list[str]:
-    done = fresh_cells(parts)
-    left = [name for origin in (lead, *(part.results for part in parts)) for name in origin.pending]
+    """Return the ids of the cells that should have been run and were not."""
+    done = find_fresh_cells(parts)
+    pending = list(lead.pending)
+    for part in parts:
+        pending += part.results.pending
     if not lead.shard:
         in_grid = {*cells, *lead.pending}
-        return [name for name in dict.fromkeys(left) if name not in done and name in in_grid]
-    if shard_gaps(parts):
+        return [name for name in dict.fromkeys(pending) if name not in done and name in in_grid]
+    if describe_shard_gaps(parts):
         # A shard that was resumed finished some of its cells before it last started.
-        done |= {name for name in cells.keys() & before.keys() if _tried(cells[name]) > _tried(before[name])}
+        for name in cells.keys() & before.keys():
+            if _get_last_try_time(cells[name]) > _get_last_try_time(before[name]):
+                done.add(name)
     else:
-        done |= cells.keys() - set(left)
+        done |= cells.keys() - set(pending)
     return [name for name in lead.shard.grid if name not in done]

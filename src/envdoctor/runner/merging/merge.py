@@ -1,4 +1,4 @@
-"""One merge from end to end: group the parts, join each matrix, write the site."""
+"""The stages of `report merge`: group the parts, join each matrix, write the site."""
 
 import logging
 from collections import defaultdict
@@ -16,16 +16,17 @@ from envdoctor.report.site.write import write_site
 from envdoctor.results.document import run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
-from envdoctor.runner import state
-from envdoctor.runner.merging.join import fresh_cells, join_parts
-from envdoctor.runner.merging.parts import Part, only_carried_along, parts_in, shard_gaps, without_leftovers
+from envdoctor.runner.analyze import analyze_run
+from envdoctor.runner.merging.join import find_fresh_cells, join_parts
+from envdoctor.runner.merging.parts import Part, describe_shard_gaps, drop_stale_shards, is_copy_of_site, read_parts
+from envdoctor.runner.recover import recover_results
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
 
 
-class Merged(Struct, frozen=True):
-    """`cells` are those of each matrix that the parts were about, and `gaps` says in sentences what is missing."""
+class MergeResult(Struct, frozen=True):
+    """The merged matrices, the cells of each that decide the exit code, and sentences on what is missing."""
 
     matrices: list[Results]
     cells: list[list[CellResult]]
@@ -39,71 +40,88 @@ def merge(
     planned: Collection[str] = (),
     keep: int | None = None,
     site_url: str | None = None,
-) -> Merged:
-    """`planned` names the matrices that the parts were to run."""
-    found = {source: parts_in(source) for source in sources}
-    gaps = [f"{source} holds no results." for source, parts in found.items() if not parts]
-    if len(gaps) == len(found):
+) -> MergeResult:
+    """Merge the results in `sources` into `site`. `planned` names the matrices that should have been run."""
+    by_source = {source: read_parts(source) for source in sources}
+    gaps = [f"{source} holds no results." for source, parts in by_source.items() if not parts]
+    if len(gaps) == len(by_source):
         raise EnvdoctorError(f"{' '.join(gaps)} Give the folder that a run had as --out.")
-    groups = _by_folder([part for parts in found.values() for part in parts], site)
-    news = {
-        name: own
-        for name, parts in groups.items()
-        if (own := [part for part in parts if not only_carried_along(part, site / name)])
-    }
-    ran = {parts[0].matrix for parts in news.values()}
+    all_parts = []
+    for parts in by_source.values():
+        all_parts += parts
+    groups = _group_by_folder(all_parts, site)
+    new_groups = {}
+    for name, parts in groups.items():
+        new_parts = [part for part in parts if not is_copy_of_site(part, site / name)]
+        if new_parts:
+            new_groups[name] = new_parts
+    ran = {parts[0].matrix for parts in new_groups.values()}
     gaps += [f"{name}: no part has run it." for name in planned if name not in ran]
-    for name in sorted(groups.keys() - news.keys()):
+    for name in sorted(groups.keys() - new_groups.keys()):
         log.info("%s: the parts hold nothing new.", name)
+    groups = new_groups or groups
     matrices, cells = [], []
     with ExitStack() as locks:
-        stores = {name: locks.enter_context(open_store(site, name)) for name in news or groups}
-        for name, parts in (news or groups).items():
-            one = _merge_matrix(parts, stores[name])
-            matrices += one.matrices
-            cells += one.cells
-            gaps += [f"{name}: {gap}" for gap in one.gaps]
+        stores = {name: locks.enter_context(open_store(site, name)) for name in groups}
+        for name, parts in groups.items():
+            merged = _merge_matrix(parts, stores[name])
+            matrices += merged.matrices
+            cells += merged.cells
+            gaps += [f"{name}: {gap}" for gap in merged.gaps]
             if keep:
                 stores[name].prune(keep)
     write_site(site, site_url=site_url)
-    return Merged(matrices, cells, gaps)
+    return MergeResult(matrices, cells, gaps)
 
 
-def _by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
-    """The first platform to arrive has the plain name, and each other one a folder of its own."""
-    owners: dict[str, str] = {}
+def _group_by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
+    """Group the parts, oldest first, by their folder in the site.
+
+    The first platform of a matrix gets the folder NAME, and each other one gets NAME@PLATFORM.
+    """
+    first_platforms: dict[str, str] = {}
     groups = defaultdict(list)
     for part in parts:
-        if part.matrix not in owners:
-            there = read_latest(site / part.matrix)
-            owners[part.matrix] = (Part(there, site) if there else part).platform
+        if part.matrix not in first_platforms:
+            stored = read_latest(site / part.matrix)
+            first_platforms[part.matrix] = (Part(stored, site) if stored else part).platform
+        name = part.matrix
+        if part.platform != first_platforms[part.matrix]:
+            name += f"@{part.platform}"
         try:
-            name = folder_name(
-                part.matrix if owners[part.matrix] == part.platform else f"{part.matrix}@{part.platform}"
-            )
+            groups[folder_name(name)].append(part)
         except ValueError as error:
             raise EnvdoctorError(f"{part.folder}: {error}") from None
-        groups[name].append(part)
-    return {name: sorted(group, key=lambda part: part.results.started) for name, group in groups.items()}
+    for group in groups.values():
+        group.sort(key=lambda part: part.results.started)
+    return dict(groups)
 
 
-def _merge_matrix(parts: list[Part], store: Store) -> Merged:
+def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
+    """Join the parts of one matrix with its stored results, and store the new run."""
     if not run_files(store.folder):
         store.adopt_history(parts[-1].folder, before=parts[0].results.started)
-    stored = state.recover_results(store)
-    parts = without_leftovers(parts, stored)
+    stored = recover_results(store)
+    parts = drop_stale_shards(parts, stored)
     results = replace(join_parts(parts, stored, store), name=store.folder.name)
-    # Merging the same parts again must not bury their changes under a run in which nothing changed.
-    if (
-        stored
-        and stored.finished
-        and analyze(replace(results, finished=stored.finished, changes=stored.changes)) == stored
-    ):
+    # Merging the same parts again must not add a run without changes, which would hide the real changes.
+    if stored and _is_already_stored(results, stored):
         results = stored
     else:
-        results = state.finish_run(store, results, stored)
-    gaps = shard_gaps(parts)
+        results = analyze_run(results, stored, store.folder)
+        store.finish(results)
+    gaps = describe_shard_gaps(parts)
     if results.pending:
         gaps.append(f"Not run: {pluralize(len(results.pending), 'cell')}. `matrix run --resume` runs what is missing.")
-    about = fresh_cells(parts).union(*(part.results.shard.grid for part in parts if part.results.shard))
-    return Merged([results], [[cell for cell in results.cells if cell.id in about or not about]], gaps)
+    attempted = find_fresh_cells(parts)
+    for part in parts:
+        if part.results.shard:
+            attempted.update(part.results.shard.grid)
+    cells = [cell for cell in results.cells if cell.id in attempted or not attempted]
+    return MergeResult([results], [cells], gaps)
+
+
+def _is_already_stored(results: Results, stored: Results) -> bool:
+    if not stored.finished:
+        return False
+    return analyze(replace(results, finished=stored.finished, changes=stored.changes)) == stored

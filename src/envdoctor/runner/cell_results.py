@@ -1,0 +1,75 @@
+"""Operations on cell results that `matrix run` and `report merge` share."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from envdoctor.evidence.expect import is_expected
+from envdoctor.evidence.model import Classification
+from envdoctor.matrix.model import Expectation, Matrix
+from envdoctor.matrix.selectors import matches, resolve_selectors
+from envdoctor.results.model import CellResult, InconclusiveRun
+from envdoctor.results.store import Store
+from envdoctor.util.regex import RegexTimeoutError
+
+_EXPECT_CAVEAT_PREFIX = "In expect, "
+
+
+def merge_result(old: CellResult | None, new: CellResult) -> CellResult:
+    """Return the result to store. If the new one measured nothing, keep the old one and note the failed try."""
+    if new.outcome.measured or old is None or not old.outcome.measured:
+        return new
+    log = new.attempts[-1].log if new.attempts else None
+    inconclusive = InconclusiveRun(new.outcome, new.summary, new.measured, log)
+    return replace(old, lapse=inconclusive, outdated=old.recipe != new.recipe)
+
+
+def sort_cells(cells: Iterable[CellResult], axes: dict[str, list[str]]) -> list[CellResult]:
+    """Sort cells in the order of the axes and their values. Unknown values come last."""
+    positions = {}
+    for axis, values in axes.items():
+        positions[axis] = {value: index for index, value in enumerate(values)}
+
+    def sort_key(cell: CellResult) -> tuple[list[int], str]:
+        indexes = [by_value.get(cell.values.get(axis, ""), len(by_value)) for axis, by_value in positions.items()]
+        return indexes, cell.id
+
+    return sorted(cells, key=sort_key)
+
+
+def make_expectation_checker(matrix: Matrix, store: Store) -> Callable[[CellResult], CellResult]:
+    """Return a function that applies the matrix's first matching `expect` entry to a cell."""
+    selectors = resolve_selectors(matrix, [when for when, _ in matrix.expect])
+    expectations = [expectation for _, expectation in matrix.expect]
+
+    def check_expectation(cell: CellResult) -> CellResult:
+        for index, selector in enumerate(selectors):
+            if matches(selector, cell.values):
+                return apply_expectation(cell, index, expectations, store)
+        return apply_expectation(cell, None, expectations, store)
+
+    return check_expectation
+
+
+def apply_expectation(
+    cell: CellResult, index: int | None, expectations: Sequence[Expectation], store: Store
+) -> CellResult:
+    """Return the cell with `expected` set by `expectations[index]`. With no index, a pass is expected."""
+    expectation = None if index is None else expectations[index]
+    output = _read_worst_output(cell, store) if expectation and expectation.output else ""
+    classification = Classification(**{name: getattr(cell, name) for name in Classification.__struct_fields__})
+    caveats = [caveat for caveat in cell.caveats if not caveat.startswith(_EXPECT_CAVEAT_PREFIX)]
+    try:
+        expected = is_expected(classification, output, expectation)
+    except RegexTimeoutError as error:
+        expected = False
+        caveats.append(f"{_EXPECT_CAVEAT_PREFIX}{error}.")
+    return replace(cell, expectation=index, expected=expected, caveats=caveats)
+
+
+def _read_worst_output(cell: CellResult, store: Store) -> str:
+    """Return the log of the first attempt that has the cell's outcome."""
+    for attempt in cell.attempts:
+        if attempt.outcome is cell.outcome:
+            return store.read_log(attempt.log)
+    return ""

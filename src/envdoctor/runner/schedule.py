@@ -1,0 +1,85 @@
+"""Decide which cells of a plan to run now, and which earlier results to keep."""
+
+import logging
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.expand.cells import expand
+from envdoctor.matrix.model import Cell, Matrix
+from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
+from envdoctor.results.model import CellResult, Host, Results
+from envdoctor.results.store import Store
+from envdoctor.runner.cell_results import make_expectation_checker
+from envdoctor.runner.measure import remove_recipe_credentials
+from envdoctor.runner.options import RunOptions
+from envdoctor.runner.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+class Schedule(Struct, frozen=True):
+    """The cells that are due to run, and the earlier results (by cell id) and embedded files that stay."""
+
+    plan: Plan
+    due: list[Cell]
+    repeat: int | None
+    kept: dict[str, CellResult]
+    kept_files: dict[str, str]
+
+
+def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host: Host, store: Store) -> Schedule:
+    """Compare the plan with the earlier results. Every cell is due, except with --resume or --rerun-failed."""
+    if earlier is None:
+        kept, pending, files = {}, set(), {}
+    else:
+        check_expectation = make_expectation_checker(plan.matrix, store)
+        kept = {cell.id: check_expectation(cell) for cell in _carry_over(earlier, plan, host)}
+        pending, files = set(earlier.pending), earlier.files
+    due = [cell for cell in plan.cells if _is_due(kept.get(cell.id), cell.id in pending, options)]
+    return Schedule(plan, due, options.repeat, kept, files)
+
+
+def _is_due(old: CellResult | None, pending: bool, options: RunOptions) -> bool:
+    if not (options.resume or options.rerun_failed):
+        return True
+    if old is None:
+        return options.resume
+    if not old.latest_outcome.measured:
+        return True
+    if options.resume and (old.outdated or pending):
+        return True
+    return options.rerun_failed and (not old.expected or old.flaky)
+
+
+def _carry_over(earlier: Results, plan: Plan, host: Host) -> list[CellResult]:
+    """Return the earlier results of cells that are still in the matrix, marked outdated if their recipe changed."""
+    if earlier.host.platform != host.platform:
+        log.warning("The earlier results are from %s/%s, and stay in runs/ only.", earlier.host.os, earlier.host.arch)
+        return []
+    grid: dict[str, Cell | None] = {cell.id: cell for cell in plan.cells}
+    if any(cell.id not in grid for cell in earlier.cells):
+        grid = _expand_whole_grid(plan.matrix, earlier) | grid
+    kept = []
+    for old in earlier.cells:
+        if old.id not in grid:
+            continue
+        cell = grid[old.id]
+        outdated = old.recipe != remove_recipe_credentials(cell.recipe) if cell else old.outdated
+        kept.append(replace(old, fixes=[], outdated=outdated))
+    return kept
+
+
+def _expand_whole_grid(matrix: Matrix, earlier: Results) -> dict[str, Cell | None]:
+    """Return every cell by id. If there are too many to expand, map the earlier ids that still fit to None."""
+    with suppress(EnvdoctorError):
+        return {cell.id: cell for cell in expand(matrix)}
+    known = {name: frozenset(values) for name, values in known_values(matrix).items() if name in matrix.axes}
+    exclusions = resolve_selectors(matrix, matrix.exclude)
+    grid: dict[str, Cell | None] = {}
+    for cell in earlier.cells:
+        if matches(known, cell.values) and not any(matches(exclusion, cell.values) for exclusion in exclusions):
+            grid[cell.id] = None
+    return grid
