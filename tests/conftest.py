@@ -3,17 +3,54 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-import docker
 import pytest
 
+from tests.results.console import Console
+from tests.support import fast_tier
 from tests.support.command import User
 from tests.support.index import Index
+from tests.support.upstream import Upstream
 
 # Kept between runs, since interpreters and base images take most of a first run's time.
 os.environ["ENVDOCTOR_CACHE"] = os.environ.get("ENVDOCTOR_TEST_CACHE") or str(
     Path(__file__).parents[1] / ".tools/cache"
 )
 os.environ["ENVDOCTOR_NO_DOWNLOAD"] = "1"
+
+# A test is in the fast tier (`pytest -m fast`) unless it is in one of these folders, uses one of these fixtures,
+# or is marked `slow` or `integration`.
+SLOW_FOLDERS = {"e2e", "faults", "nightly", "real"}
+SLOW_FIXTURES = {"anywhere", "browser", "console", "docker_client", "in_browser", "index", "upstream", "user"}
+
+
+def is_fast(item):
+    if item.path.relative_to(Path(__file__).parent).parts[0] in SLOW_FOLDERS:
+        return False
+    if item.get_closest_marker("slow") or item.get_closest_marker("integration"):
+        return False
+    fixtures = set(item.fixturenames)
+    if hasattr(item, "callspec"):
+        # A parametrized fixture may take the name of another fixture, and request it at run time.
+        fixtures.update(value for value in item.callspec.params.values() if isinstance(value, str))
+    return fixtures.isdisjoint(SLOW_FIXTURES)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if is_fast(item):
+            item.add_marker("fast")
+
+
+@pytest.fixture(autouse=True)
+def fast_tier_violations(request):
+    """Fail a fast test that opens an engine or uses the network, even if the code under test hides the error."""
+    if not request.node.get_closest_marker("fast"):
+        yield []
+        return
+    with fast_tier.guard() as violations:
+        yield violations
+    assert not violations, "Use FakeEngine, or mark the test `integration`."
 
 
 @pytest.hookimpl(wrapper=True)
@@ -27,6 +64,8 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def docker_client():
+    import docker
+
     try:
         client = docker.from_env()
         client.ping()
@@ -49,7 +88,7 @@ def browser():
 
 @pytest.fixture
 def user(tmp_path):
-    """On the local engine."""
+    """A user of the local engine."""
     return User(tmp_path)
 
 
@@ -68,3 +107,16 @@ def anywhere(request):
 def index():
     with closing(Index()) as server:
         yield server
+
+
+@pytest.fixture
+def upstream():
+    library = Upstream()
+    yield library
+    for index in library.indexes:
+        index.close()
+
+
+@pytest.fixture
+def console(tmp_path, monkeypatch, capfd):
+    return Console(tmp_path, monkeypatch, capfd)

@@ -49,7 +49,7 @@ def night(github, upstream):
     return night
 
 
-def test_a_nightly_breaks_the_repro_and_a_later_one_mends_it(github, upstream, night):
+def test_a_nightly_breaks_the_repro_and_a_later_one_fixes_it(github, upstream, night):
     github.commit({"matrices/lib.yaml": upstream.matrix(last=1)}, FROM_THIS_PROJECT)
     upstream.build(1)
     night("success")

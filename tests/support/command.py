@@ -14,6 +14,8 @@ COMMAND = str(Path(sys.executable).with_name("envdoctor"))
 
 @dataclass
 class Done:
+    """The exit code and the output of a finished command."""
+
     code: int
     out: str
     err: str
@@ -24,7 +26,7 @@ class Done:
 
     @property
     def cells(self):
-        """From `--json`, by id."""
+        """Return the cells of the `--json` output, by id."""
         assert self.out, self.err
         return {cell["id"]: cell for cell in self.json["cells"]}
 
@@ -39,12 +41,13 @@ class Done:
 
     @property
     def built(self):
+        """Return whether the command built any part of an environment."""
         return any(word in self.err for word in (": building ", ": installing ", ": running setup"))
 
 
 @dataclass
 class User:
-    """Someone in a folder of their own. A variable set to None is unset."""
+    """Runs the command in a folder of its own. A variable set to None is unset."""
 
     folder: Path
     env: dict = field(default_factory=dict)
@@ -64,7 +67,7 @@ class User:
         return Done(done.returncode, done.stdout, done.stderr)
 
     def start(self, *arguments, through=(), **env):
-        """In a session of its own, as a terminal's job is. `through` is a command that starts it."""
+        """Start the command in its own session, as a terminal does. `through` is a wrapper command."""
         return subprocess.Popen(
             [*map(str, through), COMMAND, *map(str, arguments)],
             cwd=self.folder,
@@ -98,8 +101,9 @@ class User:
 
 
 def wait_until(condition, seconds=60):
+    """Poll until `condition` returns a true value, and return that value."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
+        assert time.monotonic() < deadline, "timed out while waiting"
         time.sleep(0.05)
     return found

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.runner.plan import shard_of
+from envdoctor.runner.plan import select_shard
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(st.integers(0, 12), min_size=1, max_size=60), st.integers(1, 8))
 def test_shards_are_disjoint_complete_and_balanced(environments, count):
     cells = [Cell(f"n={n}", {}, Recipe("true"), str(environment)) for n, environment in enumerate(environments)]
-    shards = [shard_of(cells, index, count) for index in range(1, count + 1)]
+    shards = [select_shard(cells, index, count) for index in range(1, count + 1)]
     assert sorted(cell.id for shard in shards for cell in shard) == sorted(cell.id for cell in cells)
     assert sum(len({cell.environment for cell in shard}) for shard in shards) == len(set(environments))
     assert max(map(len, shards)) - min(map(len, shards)) <= max(Counter(environments).values())

@@ -98,12 +98,12 @@ def comparable(results):
 
 
 def test_losing_a_worker_in_mid_run_changes_no_result(user, cluster, gate):
-    doomed, survivor = cluster.workers("first", "second")
+    victim, survivor = cluster.workers("first", "second")
     run = start(user, cluster)
-    orphans = wait_until(lambda: repros_under(survivor) and repros_under(doomed))
-    # From here on, the workers can have the repro only from the client's parcels.
+    orphans = wait_until(lambda: repros_under(survivor) and repros_under(victim))
+    # From here on, the workers can have the repro only from the client's jobs.
     script = (user.folder / "repro.sh").rename(user.folder / "away")
-    doomed.kill()
+    victim.kill()
     wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in orphans))
     (gate / "open").touch()
     _, err = run.communicate(timeout=120)
@@ -135,7 +135,7 @@ def test_an_interrupted_client_stops_the_workers_repros(user, cluster, gate):
     assert {cell["outcome"] for cell in user.results()["cells"]} <= {"error", "unavailable"}
 
 
-def test_a_worker_that_cannot_work_is_passed_over_and_no_workers_is_an_outage(console, cluster, monkeypatch):
+def test_a_worker_that_cannot_work_is_skipped_and_no_workers_is_an_outage(console, cluster, monkeypatch):
     monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 1)
     (console.folder / "a file").touch()
     cluster.workers("unfit", ENVDOCTOR_CACHE=str(console.folder / "a file/cache"))

@@ -1,0 +1,27 @@
+import pytest
+
+from envdoctor import load
+from envdoctor.runner.options import RunOptions
+from envdoctor.runner.plan import make_plan
+from envdoctor.runner.progress import ProgressListener
+from envdoctor.runner.run import run_plan
+
+
+@pytest.fixture
+def load_text(tmp_path):
+    def load_text(text):
+        (tmp_path / "m.yaml").write_text(text)
+        return load(tmp_path / "m.yaml")
+
+    return load_text
+
+
+@pytest.fixture
+def run(tmp_path, load_text):
+    """Run a matrix, given as text, on a fake engine. Every run of a test writes to the same site."""
+
+    def run(text, engine, listener=None, **options):
+        options = RunOptions(out=tmp_path / "site", **options)
+        return run_plan(make_plan(load_text(text), options), options, listener or ProgressListener(), engine)
+
+    return run
