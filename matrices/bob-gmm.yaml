@@ -71,7 +71,7 @@ expect:
     outcome: crash
     signal: SIGSEGV
     frame: PyBobLearnEMMLGMMTrainer_e_step
-    # A debugger that stops at the throw shows this frame, which is gone by the time of the fault.
+    # A debugger that stops at the throw shows this frame. It is no longer on the stack at the segfault.
     recognize: bob::math::Log::logAdd
     note: >-
       A NaN log likelihood makes logAdd throw. From 2.1.3, e_step has released the GIL by then, and its handler sets

@@ -26,7 +26,7 @@ expect:
     outcome: crash
     signal: SIGSEGV
     frame: InferenceContext::Run
-    recognize: InferenceContext(?:::|3)Run  # the crash site is each op's own shape function; 3 is the mangled form
+    recognize: InferenceContext(?:::|3)Run  # each op crashes in its own shape function, so match the caller; 3 is for the mangled name
     note: >-
       This wheel was built with g++ 4.8.5, and takes an op's shape function as a std::function. g++ 5 changed how a
       std::function receives its arguments, so an op built with a newer compiler reads a pointer that is not one.

@@ -8,7 +8,7 @@ links: https://github.com/tesseract-ocr/tesstrain/issues/269
 
 apt: [fonts-dejavu-core, make]
 files: tesseract/Makefile
-env: {OMP_THREAD_LIMIT: 1}  # with several threads, lstmtraining can spin for ever
+env: {OMP_THREAD_LIMIT: 1}  # with several threads, lstmtraining can hang
 run: make training
 timeout: 2m
 
