@@ -18,15 +18,18 @@ os.environ["ENVDOCTOR_CACHE"] = os.environ.get("ENVDOCTOR_TEST_CACHE") or str(
 os.environ["ENVDOCTOR_NO_DOWNLOAD"] = "1"
 
 # A test is in the fast tier (`pytest -m fast`) unless it is in one of these folders, uses one of these fixtures,
-# or is marked `slow` or `integration`.
+# or has one of these marks. `skipif` means that a system tool is needed. Hypothesis tests are left out too.
 SLOW_FOLDERS = {"e2e", "faults", "nightly", "real"}
 SLOW_FIXTURES = {"anywhere", "browser", "console", "docker_client", "in_browser", "index", "upstream", "user"}
+SLOW_MARKS = {"integration", "skipif", "slow"}
 
 
 def is_fast(item):
     if item.path.relative_to(Path(__file__).parent).parts[0] in SLOW_FOLDERS:
         return False
-    if item.get_closest_marker("slow") or item.get_closest_marker("integration"):
+    if any(mark.name in SLOW_MARKS for mark in item.iter_markers()):
+        return False
+    if getattr(item.function, "is_hypothesis_test", False):
         return False
     fixtures = set(item.fixturenames)
     if hasattr(item, "callspec"):
