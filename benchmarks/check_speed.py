@@ -1,4 +1,4 @@
-"""How long `envdoctor check` takes, from start to answer, on made-up results of 2,000 cells."""
+"""Measure how long `envdoctor check` takes, from start to answer, on made-up results of 2,000 cells."""
 
 import subprocess
 import sys
@@ -17,22 +17,22 @@ WHEN = "2026-01-01T00:00:00Z"
 AXES = {name: [f"1.{minor}" for minor in range(size)] for name, size in (("one", 20), ("two", 10), ("three", 10))}
 
 
-def _cell(row: tuple[str, ...]) -> CellResult:
+def _make_cell(row: tuple[str, ...]) -> CellResult:
     values = dict(zip(AXES, row, strict=True))
     outcome = Outcome.FAIL if row[1] >= "1.5" and row[2] < "1.7" else Outcome.PASS
     lock = Lock(pip=values | {f"dependency-{number}": "1.0" for number in range(30)})
     return CellResult(cell_id(values), values, WHEN, outcome, signature="s", lock=lock)
 
 
-def _results() -> Results:
+def _make_results() -> Results:
     info = {name: AxisInfo(values=dict.fromkeys(AXES[name], ValueInfo(AxisTarget("pip", name)))) for name in AXES}
-    cells = [_cell(row) for row in product(*AXES.values())]
+    cells = [_make_cell(row) for row in product(*AXES.values())]
     return analyze(
         Results(name="m", started=WHEN, host=Host("linux", "x86_64"), axes=AXES, axis_info=info, cells=cells)
     )
 
 
-def _seconds(arguments: list[str], exit_code: int) -> float:
+def _time_check(arguments: list[str], exit_code: int) -> float:
     began = time.perf_counter()
     done = subprocess.run([sys.executable, "-m", "envdoctor", "check", *arguments], capture_output=True, text=True)
     if done.returncode != exit_code or not done.stdout:
@@ -42,18 +42,18 @@ def _seconds(arguments: list[str], exit_code: int) -> float:
 
 def rows() -> list[tuple[str, float, float | None, str]]:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "results.json").write_bytes(encode(_results()))
+        Path(folder, "results.json").write_bytes(encode(_make_results()))
         Path(folder, "paste").write_text("one==1.3\ntwo==1.6\nthree==1.0\n" + "A line of a long log.\n" * 2000)
-        works = {
+        cases = {
             "this machine": ([folder, "--python", sys.executable], 3),
             "a paste of 2,000 lines": ([folder, "--paste", f"{folder}/paste"], 1),
         }
         return [
-            (f"check, 2,000 cells, {name}", sorted(_seconds(*work) for _ in range(3))[1], None, "1 s")
-            for name, work in works.items()
+            (f"check, 2,000 cells, {name}", sorted(_time_check(*case) for _ in range(3))[1], None, "1 s")
+            for name, case in cases.items()
         ]
 
 
 if __name__ == "__main__":
-    for work, seconds, _, target in rows():
-        print(f"{work}: {seconds:.2f} s (target {target})")
+    for case, seconds, _, target in rows():
+        print(f"{case}: {seconds:.2f} s (target {target})")

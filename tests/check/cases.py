@@ -129,7 +129,7 @@ STACKS = [
 
 CASES = [*REPORTS, *VERSIONS, *NEVER_OK, *STACKS]
 
-DRESSINGS = {
+FORMATTINGS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "bom": lambda text: "\ufeff" + text,

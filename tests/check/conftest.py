@@ -16,7 +16,7 @@ from envdoctor.results.document import encode
 
 @pytest.fixture(scope="module")
 def page(browser):
-    """A blank page with the doctor's scripts."""
+    """A blank page with the scripts of check/browser."""
     page = browser.new_page()
     for script in sorted(Path(envdoctor.check.__file__).parent.glob("browser/*.js")):
         page.add_script_tag(path=script)
@@ -26,8 +26,8 @@ def page(browser):
 @pytest.fixture
 def in_python():
     def answers(results, texts):
-        guide = build_check_data(results)
-        return json.loads(msgspec.json.encode([decide(guide, PasteReader(text).read(guide)) for text in texts]))
+        data = build_check_data(results)
+        return json.loads(msgspec.json.encode([decide(data, PasteReader(text).read(data)) for text in texts]))
 
     return answers
 
@@ -36,7 +36,7 @@ def in_python():
 def in_browser(page):
     script = """json => {
         const [data, texts] = JSON.parse(json);
-        return JSON.stringify(texts.map(text => envdoctor.judge(data, envdoctor.read(data, text))));
+        return JSON.stringify(texts.map(text => envdoctor.decide(data, envdoctor.readPaste(data, text))));
     }"""
     return lambda results, texts: json.loads(page.evaluate(script, json.dumps([page_data(results), texts])))
 

@@ -1,4 +1,4 @@
-"""Fuzzes the paste reader and the judge. With atheris: python -m tests.check.fuzz_pastes CORPUS tests/doctor/pastes"""
+"""Fuzzes the paste reader and the verdict. With atheris: python -m tests.check.fuzz_pastes CORPUS tests/check/pastes"""
 
 import sys
 
@@ -11,17 +11,17 @@ with atheris.instrument_imports(include=["envdoctor"]):
     from envdoctor.util.fs import decode_text
     from tests.check.matrices import MATRICES
 
-GUIDES = [build_check_data(results) for results in MATRICES.values()]
+CHECK_DATA = [build_check_data(results) for results in MATRICES.values()]
 
 
-def read_and_judge(data):
-    paste = PasteReader(decode_text(data))
-    for guide in GUIDES:
-        answer = decide(guide, paste.read(guide))
+def read_and_decide(content):
+    paste = PasteReader(decode_text(content))
+    for data in CHECK_DATA:
+        answer = decide(data, paste.read(data))
         assert answer.text
-        assert answer.verdict != "ok" or any(cell.id == answer.cell and cell.outcome == "pass" for cell in guide.cells)
+        assert answer.verdict != "ok" or any(cell.id == answer.cell and cell.outcome == "pass" for cell in data.cells)
 
 
 if __name__ == "__main__":
-    atheris.Setup(sys.argv, read_and_judge)
+    atheris.Setup(sys.argv, read_and_decide)
     atheris.Fuzz()

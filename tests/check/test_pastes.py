@@ -4,11 +4,11 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
-from envdoctor.check.pasted.stacks import pasted_frames
+from envdoctor.check.pasted.stacks import parse_stacks
 from envdoctor.check.pasted.text import clean_text
 from envdoctor.matrix.model import Probe
 from envdoctor.results.model import AxisInfo
-from tests.check.cases import CASES, DRESSINGS, PASTES, REPORTS
+from tests.check.cases import CASES, FORMATTINGS, PASTES, REPORTS
 from tests.check.matrices import MATRICES, crash, failure, made_up, of
 
 
@@ -18,13 +18,13 @@ def test_a_paste_gets_its_answer(case, answers):
 
 
 @pytest.mark.parametrize("case", REPORTS, ids=str)
-def test_how_text_is_dressed_changes_nothing(case, answers):
-    plain, *dressed = answers(MATRICES[case.matrix], [case.text, *(dress(case.text) for dress in DRESSINGS.values())])
-    assert dict(zip(DRESSINGS, dressed, strict=True)) == dict.fromkeys(DRESSINGS, plain)
+def test_how_text_is_formatted_changes_nothing(case, answers):
+    plain, *dressed = answers(MATRICES[case.matrix], [case.text, *(dress(case.text) for dress in FORMATTINGS.values())])
+    assert dict(zip(FORMATTINGS, dressed, strict=True)) == dict.fromkeys(FORMATTINGS, plain)
 
 
 def test_frames_are_named_without_arguments_or_the_runtime():
-    assert pasted_frames(clean_text(PASTES["unrelated-abort"] + PASTES["tesseract-lldb"])) == [
+    assert parse_stacks(clean_text(PASTES["unrelated-abort"] + PASTES["tesseract-lldb"])) == [
         ["ledger::Journal::close"],
         ["tesseract::NetworkIO::Transpose", "tesseract::LSTM::Backward"],
     ]
@@ -40,7 +40,7 @@ def test_a_real_gdb_stack_is_matched(tmp_path, symbols, answers):
     subprocess.run(["g++", symbols, "a.cc"], cwd=tmp_path, check=True)
     gdb = ["gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "./a.out"]
     stack = subprocess.run(gdb, cwd=tmp_path, capture_output=True, text=True, timeout=60, env={}).stdout
-    assert pasted_frames(clean_text(stack)) == [["box::Lid::shut", "box::pack"]]
+    assert parse_stacks(clean_text(stack)) == [["box::Lid::shut", "box::pack"]]
     results = made_up("box", {"box": ["1.0"]}, lambda _: crash("box::Lid::shut", "box::pack", "main"))
     assert answers(results, [stack])[0]["verdict"] == "depends"
 

@@ -16,7 +16,7 @@ axes:
 """
 
 
-def test_a_broken_environment_is_mended_by_the_command_that_it_is_given(tmp_path, browser):
+def test_a_broken_environment_is_fixed_by_the_command_that_it_is_given(tmp_path, browser):
     variables = {"ENVDOCTOR_CACHE": str(tmp_path / "cache"), **os.environ, "ENVDOCTOR_NO_DOWNLOAD": "1"}
     variables["PATH"] = f"{tmp_path}/mine/bin{os.pathsep}{variables['PATH']}"
 

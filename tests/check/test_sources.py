@@ -49,7 +49,7 @@ def root(site):
 @pytest.fixture
 def url(root, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(fetch, "SECONDS", 2)
+    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 2)
     monkeypatch.setattr(fetch, "MAX_BYTES", 1 << 20)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()

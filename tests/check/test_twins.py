@@ -7,7 +7,7 @@ from itertools import product
 import pytest
 
 from envdoctor.check.data.page import page_data
-from envdoctor.check.data.regex_compiler import program_for
+from envdoctor.check.data.regex_compiler import compile_pattern
 from envdoctor.util.regex import find_all
 from envdoctor.util.versions import sort_key
 from tests.check.cases import CASES
@@ -41,9 +41,9 @@ def test_on_random_grids_ok_means_a_measured_pass_and_every_fix_passes(seed, in_
             assert all(answer["values"] | fix["change"] in passing for fix in answer["fixes"])
 
 
-def test_the_page_judges_values_chosen_from_its_selects(page):
-    judge = "([data, values]) => envdoctor.judge(JSON.parse(data), {values})"
-    answer = page.evaluate(judge, [json.dumps(page_data(MATRICES["edges"])), {"lib": "latest"}])
+def test_the_page_checks_values_chosen_from_its_selects(page):
+    script = "([data, values]) => envdoctor.decide(JSON.parse(data), {values})"
+    answer = page.evaluate(script, [json.dumps(page_data(MATRICES["edges"])), {"lib": "latest"}])
     assert (answer["verdict"], answer["cell"]) == ("ok", "lib=latest")
 
 
@@ -58,8 +58,8 @@ def test_the_page_judges_values_chosen_from_its_selects(page):
 )
 def test_both_put_versions_in_the_same_order(page, order, values):
     pairs = list(product(values.split(), repeat=2))
-    script = """([pairs, order]) => pairs.map(pair => pair.map(value => envdoctor.rank(value, order)))
-        .map(([a, b]) => a === null || b === null ? null : envdoctor.compare(a, b) > 0)"""
+    script = """([pairs, order]) => pairs.map(pair => pair.map(value => envdoctor.sortKey(value, order)))
+        .map(([a, b]) => a === null || b === null ? null : envdoctor.compareKeys(a, b) > 0)"""
     ranks = ((sort_key(a, order), sort_key(b, order)) for a, b in pairs)
     expected = [None if a is None or b is None else a > b for a, b in ranks]
     assert dict(zip(pairs, page.evaluate(script, [pairs, order]), strict=True)) == dict(
@@ -82,10 +82,10 @@ def test_both_put_versions_in_the_same_order(page, order, values):
 )
 def test_a_python_pattern_finds_the_same_in_the_page(page, pattern):
     text = "tesseract 4.1.1\ng++ (Ubuntu) 7.3.0\ntessdata_best /tessdata tessdata café \U0001f600\U0001f600 done"
-    script = "([programs, text]) => envdoctor.searcher({programs}, text).find(programs[0][0])"
-    assert page.evaluate(script, [[[pattern, program_for(pattern)]], text]) == list(find_all(pattern, text)) != []
+    script = "([programs, text]) => envdoctor.createRegexSearch({programs}, text).find(programs[0][0])"
+    assert page.evaluate(script, [[[pattern, compile_pattern(pattern)]], text]) == list(find_all(pattern, text)) != []
 
 
 @pytest.mark.parametrize("pattern", [r"(a)\1", r"\p{L}", r"[[:digit:]]", r"(?>a)", r"(a*)*", r"a{99999}", "("])
 def test_a_pattern_that_the_page_would_misread_is_not_given_to_it(pattern):
-    assert program_for(pattern) is None
+    assert compile_pattern(pattern) is None

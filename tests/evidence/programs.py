@@ -18,7 +18,7 @@ LIBRARIES = next((str(path.parent) for path in Path("/usr/lib").glob("*/libdw.so
 needs_stacks = pytest.mark.skipif(LIBRARIES is None, reason="libdw is not installed")
 
 
-def observe(script, files=None, *, trace=True, timeout=60, pattern=None):
+def run_script(script, files=None, *, trace=True, timeout=60, pattern=None):
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (files or {}).items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
@@ -36,14 +36,14 @@ def observe(script, files=None, *, trace=True, timeout=60, pattern=None):
             return msgspec.convert(json.loads(supervisor.stdout.readline())["steps"][0], StepResult)
 
 
-def judged(script, files=None, *, trace=True, timeout=60, **keys):
+def classify_script(script, files=None, *, trace=True, timeout=60, **keys):
     recipe = Recipe(script, timeout=timeout, **keys)
-    return classify_run(observe(script, files, trace=trace, timeout=timeout, pattern=recipe.output), recipe)
+    return classify_run(run_script(script, files, trace=trace, timeout=timeout, pattern=recipe.output), recipe)
 
 
-def judged_python(source):
-    return judged("python repro.py", {"repro.py": source})
+def classify_python(source):
+    return classify_script("python repro.py", {"repro.py": source})
 
 
-def judged_cpp(source, flags="", run="./repro"):
-    return judged(f"g++ -w {flags} repro.cpp -o repro; {run}", {"repro.cpp": source})
+def classify_cpp(source, flags="", run="./repro"):
+    return classify_script(f"g++ -w {flags} repro.cpp -o repro; {run}", {"repro.cpp": source})

@@ -10,7 +10,7 @@ SEGFAULT = Classification(CRASH, signal="SIGSEGV", frames=["Net::Transpose"])
 
 
 @pytest.mark.parametrize(
-    ("judgement", "expectation", "met"),
+    ("classification", "expectation", "met"),
     [
         (Classification(PASS), None, True),
         (SEGFAULT, None, False),
@@ -28,5 +28,5 @@ SEGFAULT = Classification(CRASH, signal="SIGSEGV", frames=["Net::Transpose"])
         (Classification(FAIL), Expectation((FAIL,), frame="parse"), False),
     ],
 )
-def test_expectations(judgement, expectation, met):
-    assert is_expected(judgement, "first\nsecond\n", expectation) is met
+def test_expectations(classification, expectation, met):
+    assert is_expected(classification, "first\nsecond\n", expectation) is met

@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.evidence.frames import function_name, is_runtime, own_frames
+from envdoctor.evidence.frames import is_runtime, label_program_frames, normalize_function_name
 from envdoctor.evidence.model import Frame
 
 
@@ -30,7 +30,7 @@ from envdoctor.evidence.model import Frame
     ],
 )
 def test_function_names(raw, name):
-    assert function_name(raw) == function_name(name) == name
+    assert normalize_function_name(raw) == normalize_function_name(name) == name
 
 
 @pytest.mark.parametrize(
@@ -66,4 +66,4 @@ def test_look_alikes_are_not_runtime(name, library):
 
 def test_a_frame_without_a_symbol_is_its_library():
     frames = [Frame(None, ""), Frame(None, "libc.so.6"), Frame(None, "/opt/libfoo.so"), Frame("main", "repro")]
-    assert own_frames(frames) == ["[libfoo.so]", "main"]
+    assert label_program_frames(frames) == ["[libfoo.so]", "main"]

@@ -6,9 +6,9 @@ import pytest
 
 from envdoctor.evidence.classify import classify_run
 from envdoctor.evidence.model import Crash, Frame, StepResult
-from envdoctor.evidence.signatures import crash_site, normalize_message
+from envdoctor.evidence.signatures import find_crash_site, normalize_message
 from envdoctor.matrix.recipe import Recipe
-from tests.evidence.programs import judged, judged_cpp, judged_python, needs_stacks
+from tests.evidence.programs import classify_cpp, classify_python, classify_script, needs_stacks
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -76,7 +76,7 @@ def test_two_messages(one, other):
     ],
 )
 def test_one_crash_site(one, other):
-    assert crash_site(one) == crash_site(other)
+    assert find_crash_site(one) == find_crash_site(other)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_one_crash_site(one, other):
     ],
 )
 def test_python_programs(one, other, same):
-    assert (judged_python(one).signature == judged_python(other).signature) is same
+    assert (classify_python(one).signature == classify_python(other).signature) is same
 
 
 TWO_BUGS = """
@@ -119,8 +119,8 @@ int main(int, char **argv) {
 def test_native_bugs_keep_their_signatures_across_builds(tmp_path):
     found = []
     for flags in ("-O0 -DTYPE=int", "-O2 -DTYPE=long"):
-        assert judged_cpp(TWO_BUGS, flags, f"cp repro {tmp_path}").outcome == "pass"
-        found.append([judged(f"{tmp_path}/repro {mode}") for mode in "lstab"])
+        assert classify_cpp(TWO_BUGS, flags, f"cp repro {tmp_path}").outcome == "pass"
+        found.append([classify_script(f"{tmp_path}/repro {mode}") for mode in "lstab"])
     assert [j.signature for j in found[0]] == [j.signature for j in found[1]]
     assert len({j.signature for j in found[0]}) == 5
     assert [j.summary for j in found[1][:4]] == [
@@ -134,10 +134,10 @@ def test_native_bugs_keep_their_signatures_across_builds(tmp_path):
 @needs_stacks
 def test_two_programs_that_die_in_main_are_two_bugs():
     source = "int main() { *(volatile int *)0 = 1; }"
-    assert judged_cpp(source).signature != judged_cpp(source, run="mv repro other; ./other").signature
+    assert classify_cpp(source).signature != classify_cpp(source, run="mv repro other; ./other").signature
 
 
-def test_a_lambda_is_told_by_its_caller():
+def test_a_lambda_is_identified_by_its_caller():
     def under(caller):
         frames = [Frame("{lambda(Context*)#1}::_FUN(Context*)", "op.so"), Frame(f"{caller}()", "libhost.so")]
         return classify_run(StepResult(139, traced=True, deaths=[Crash("SIGSEGV", "host", frames)]), Recipe("x"))
@@ -148,7 +148,7 @@ def test_a_lambda_is_told_by_its_caller():
 
 @needs_stacks
 def test_without_symbols_the_library_stands_in():
-    found = [judged_cpp(TWO_BUGS, f"-s {level} -DTYPE=int", "./repro s") for level in ("-O0", "-O2")]
+    found = [classify_cpp(TWO_BUGS, f"-s {level} -DTYPE=int", "./repro s") for level in ("-O0", "-O2")]
     assert found[0].frames == ["[repro]"]
     assert found[0].signature == found[1].signature
 
@@ -156,7 +156,7 @@ def test_without_symbols_the_library_stands_in():
 def test_a_sanitizer_report_is_one_bug_with_or_without_debug_information():
     source = "int peek(int *p) { return p[4]; }\nint main() { return peek(new int[2]); }"
     found = [
-        judged_cpp(source, f"-fsanitize=address {flag}", "ASAN_OPTIONS=detect_leaks=0 ./repro") for flag in ("", "-g")
+        classify_cpp(source, f"-fsanitize=address {flag}", "ASAN_OPTIONS=detect_leaks=0 ./repro") for flag in ("", "-g")
     ]
     assert {(j.outcome, j.summary) for j in found} == {("fail", "AddressSanitizer: heap-buffer-overflow in peek")}
     assert found[0].frames == found[1].frames == ["peek", "main"]

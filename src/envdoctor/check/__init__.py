@@ -1,4 +1,4 @@
-"""Read this machine or pasted text, and judge it against measured results.
+"""Read a user's configuration from this machine or from pasted text, and compare it with measured results.
 
-The report's page does the same in report/static/doctor*.js, and one set of tests holds the two to the same answers.
+The report's page does the same with the scripts in browser/. Tests check that both give the same answers.
 """

@@ -1,4 +1,4 @@
-"""Downloads from a site that nobody vouches for: capped in size, and in time however slowly it answers."""
+"""Download results from an untrusted site, with limits on the total size and time."""
 
 import threading
 import time
@@ -10,40 +10,47 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.network import root_cause
 
 MAX_BYTES = 64 << 20
-SECONDS = 30
+TIMEOUT_SECONDS = 30
+
+
+def _close_redirect(response: requests.Response, **_: object) -> None:
+    """Keep requests from reading the whole body of a redirect, which the size limit does not cover."""
+    if response.is_redirect:
+        response.close()
 
 
 class Fetcher:
-    """One budget of bytes and seconds for all the files of a source."""
+    """Downloads the files of one source. They all share one limit on bytes and one on seconds."""
 
     def __init__(self) -> None:
-        self._deadline = time.monotonic() + SECONDS
+        self._deadline = time.monotonic() + TIMEOUT_SECONDS
         self._bytes_left = MAX_BYTES
         self._session = requests.Session()
         self._session.max_redirects = 5
-        # A redirect's body would otherwise be read whole, past the cap.
-        self._session.hooks["response"].append(lambda answer, **_: answer.close() if answer.is_redirect else None)
+        self._session.hooks["response"].append(_close_redirect)
 
     def get(self, url: str) -> bytes | None:
-        """None if the site has no such file."""
-        # A socket's timeout restarts with every byte, so the deadline is kept from outside.
-        outcome: Future[bytes | None] = Future()
-        threading.Thread(target=self._settle, args=(outcome, url), daemon=True).start()
+        """Return the file's content, or None if the site has no such file."""
+        # A socket's timeout restarts with every byte, so the download runs in a thread that we can stop waiting for.
+        future: Future[bytes | None] = Future()
+        threading.Thread(target=self._download_into, args=(future, url), daemon=True).start()
         try:
-            return outcome.result(max(self._deadline - time.monotonic(), 0))
+            return future.result(max(self._deadline - time.monotonic(), 0))
         except TimeoutError:
-            raise EnvdoctorError(f"{url} took over {SECONDS} s. Download the results, and name the file.") from None
+            raise EnvdoctorError(
+                f"{url} took over {TIMEOUT_SECONDS} s. Download the results, and name the file."
+            ) from None
         except (requests.RequestException, ValueError) as error:
             raise EnvdoctorError(f"Cannot fetch {url}: {root_cause(error)}") from None
 
-    def _settle(self, outcome: Future[bytes | None], url: str) -> None:
+    def _download_into(self, future: Future[bytes | None], url: str) -> None:
         try:
-            outcome.set_result(self._download(url))
+            future.set_result(self._download(url))
         except Exception as error:
-            outcome.set_exception(error)
+            future.set_exception(error)
 
     def _download(self, url: str) -> bytes | None:
-        with self._session.get(url, stream=True, timeout=SECONDS) as response:
+        with self._session.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
             # Object stores answer 403 for a file that is not there.
             if response.status_code in (403, 404, 410):
                 return None

@@ -1,37 +1,43 @@
-"""What was read of a user's configuration, and what they are told."""
+"""The user's configuration, and the answer that `check` gives about it."""
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from envdoctor.check.data.model import ShownFinding
 from envdoctor.host.site_packages import PipCommands
+from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
 
 NOT_INSTALLED = "not installed"
 
 Verdict = Literal["ok", "broken", "depends", "unknown"]
 # The text that was read for each axis, by the axis's position.
-Given = dict[int, str]
+AxisValues = dict[int, str]
 
 
 class UserConfig(Struct, frozen=True):
+    """What was read from the user's machine or pasted text. `values` maps an axis's name to what was read for it."""
+
     values: dict[str, str] = {}
-    # By `Package.key`. What is missing here is unknown, which differs from NOT_INSTALLED.
+    # Versions by `Component.key`. What is missing here is unknown, which differs from NOT_INSTALLED.
     installed: dict[str, str] = {}
-    # The findings that pasted text shows, as indexes, and what kind of trace it held.
+    # The indexes of the findings that the pasted text matches, and the kind of trace that it contains.
     symptoms: list[int] = []
     trace: Literal["stack", "error"] | None = None
     # "linux/amd64", or only "darwin".
     platform: str | None = None
     notes: list[str] = []
     pip: PipCommands = PipCommands()
+    # The commands that change the environment that was read, by kind of package.
+    commands: dict[str, CommandWords] = field(default_factory=FIX_COMMANDS.copy)
 
     def has(self, key: str) -> bool:
+        """Return whether the component with this key is known to be installed."""
         return self.installed.get(key, NOT_INSTALLED) != NOT_INSTALLED
 
 
 class FixCommand(Struct, frozen=True):
-    """`command` is None where no command makes the whole change."""
+    """A change that makes the repro pass. `command` is None if no command makes the whole change."""
 
     change: dict[str, str]
     command: str | None
@@ -39,6 +45,8 @@ class FixCommand(Struct, frozen=True):
 
 
 class Neighbour(Struct, frozen=True):
+    """A measured value just below or above the user's value, which was not measured."""
+
     axis: str
     value: str
     text: str

@@ -1,4 +1,4 @@
-"""One reading and one answer for each matrix of a source, the most pressing first."""
+"""Check the user's configuration against each matrix of a source."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,8 +9,8 @@ from envdoctor.check.data.build import build_check_data
 from envdoctor.check.data.model import CheckData
 from envdoctor.check.model import NOT_INSTALLED, CheckAnswer, UserConfig
 from envdoctor.check.readers.machine import MachineReader
-from envdoctor.check.readers.paste import PasteReader, trimmed
-from envdoctor.check.readers.probes import Prober, shown
+from envdoctor.check.readers.paste import PasteReader, clean_matches
+from envdoctor.check.readers.probes import Prober, format_command
 from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.verdict.decide import decide
 from envdoctor.check.verdict.pins import pins_of
@@ -18,82 +18,100 @@ from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.model import NONE
 from envdoctor.results.model import AxisInfo, Results
 
-_MAX_PRESSING_FIRST = ("broken", "depends", "unknown", "ok")
+_MOST_URGENT_FIRST = ("broken", "depends", "unknown", "ok")
 
 
 class MatrixCheck(Struct, frozen=True):
+    """The answer for one matrix."""
+
     results: Results
     answer: CheckAnswer
     # Whether the user has anything that this matrix is about. Every machine has a Python, so that is not enough.
-    concerned: bool
-    symptomatic: bool
+    is_relevant: bool
+    # Whether the pasted text matches one of the matrix's findings.
+    has_symptoms: bool
 
 
 def check(
     sources: Sequence[Results], reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
 ) -> list[MatrixCheck]:
-    axes = dict.fromkeys(axis for results in sources for axis in results.axes)
+    """Return an answer for each matrix, the most urgent first. `settings` are the values given with --set."""
+    axes: dict[str, list[str]] = {}
+    for results in sources:
+        axes.update(results.axes)
     for name in settings:
         if name not in axes:
             raise EnvdoctorError(f'--set names no axis: "{name}". {suggest(name, axes)}')
-    return sorted((_checkup(results, reader, settings, prober) for results in sources), key=_urgency)
+    checks = [_check_matrix(results, reader, settings, prober) for results in sources]
+    return sorted(checks, key=_urgency_key)
 
 
-def overall(checkups: Sequence[MatrixCheck]) -> CheckAnswer:
-    """A matrix that was named alone is answered for in any case; of a site's, only those that concern the user."""
-    if checkups[0].concerned or len(checkups) == 1:
-        return checkups[0].answer
+def overall(checks: Sequence[MatrixCheck]) -> CheckAnswer:
+    """Return the most urgent answer. If there are several matrices, only the relevant ones count."""
+    if checks[0].is_relevant or len(checks) == 1:
+        return checks[0].answer
     return CheckAnswer(text=["Nothing that was read concerns any of these matrices."])
 
 
-def _checkup(
+def _check_matrix(
     results: Results, reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
 ) -> MatrixCheck:
-    guide = build_check_data(results)
-    reading = reader.read(guide)
-    reading = replace(reading, values={**reading.values, **settings})
+    data = build_check_data(results)
+    config = reader.read(data)
+    config = replace(config, values={**config.values, **settings})
     if isinstance(reader, MachineReader):
-        reading = _probed(results, guide, reading, prober)
-    answer = decide(guide, reading)
-    concerned = bool(reading.symptoms) or _uses_its_subject(guide, reading, answer)
-    return MatrixCheck(
-        results, answer, concerned or any(axis in results.axes for axis in settings), bool(reading.symptoms)
-    )
+        config = _add_probe_values(results, data, config, prober)
+    answer = decide(data, config)
+    has_symptoms = bool(config.symptoms)
+    has_setting = any(axis in results.axes for axis in settings)
+    is_relevant = has_symptoms or has_setting or _uses_tested_software(data, config, answer)
+    return MatrixCheck(results, answer, is_relevant, has_symptoms)
 
 
-def _probed(results: Results, guide: CheckData, reading: UserConfig, prober: Prober) -> UserConfig:
-    """A program may be there although its package is not: built by hand, say."""
-    values, notes = dict(reading.values), list(reading.notes)
-    for axis in guide.axes:
+def _add_probe_values(results: Results, data: CheckData, config: UserConfig, prober: Prober) -> UserConfig:
+    """Run the probes of the axes that have no value yet.
+
+    A program may be present although its package is not, for example if it was built by hand.
+    """
+    values, notes = dict(config.values), list(config.notes)
+    for axis in data.axes:
         probe = results.axis_info.get(axis.name, AxisInfo()).probe
         if not probe or values.get(axis.name, NOT_INSTALLED) != NOT_INSTALLED:
             continue
-        output = prober.output(axis.name, probe)
+        output = prober.run(axis.name, probe)
         if output is None:
             values.pop(axis.name, None)
-            notes.append(f"To read {axis.name}, allow this command with --run-probes: {shown(probe)}")
-        elif found := trimmed(axis, RegexSearch(output).find(probe.match)):
+            notes.append(f"To read {axis.name}, allow this command with --run-probes: {format_command(probe.run)}")
+            continue
+        found = clean_matches(axis, RegexSearch(output).find(probe.match))
+        if found:
             values[axis.name] = found[0]
         else:
-            notes.append(f"The probe for {axis.name} gave no reading: {shown(probe)}")
-    return replace(reading, values=values, notes=notes)
+            notes.append(f"The probe for {axis.name} gave no reading: {format_command(probe.run)}")
+    return replace(config, values=values, notes=notes)
 
 
-def _uses_its_subject(guide: CheckData, reading: UserConfig, answer: CheckAnswer) -> bool:
-    read = [reading.values.get(axis.name) for axis in guide.axes if axis.name != "python"]
-    if NOT_INSTALLED in read:
+def _uses_tested_software(data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:
+    """Return whether the user has the software that the matrix is about."""
+    values = [config.values.get(axis.name) for axis in data.axes if axis.name != "python"]
+    if NOT_INSTALLED in values:
         return False
-    if any(value not in (None, NONE) for value in read):
+    if any(value not in (None, NONE) for value in values):
         return True
-    # Where only the interpreter, the date or a variable varies, the matrix is about the packages that stay.
-    if any(package.kind not in ("python", "env") for axis in guide.axes for package in axis.packages):
-        return False
-    fixed = [[package for package, _ in pins_of(guide, cell) if package.kind == "pip"] for cell in guide.cells]
-    if not any(fixed):
-        return answer.cell is not None
-    return any(packages and all(reading.has(package.key) for package in packages) for packages in fixed)
+    for axis in data.axes:
+        if any(package.kind not in ("python", "env") for package in axis.packages):
+            return False
+    # Only the interpreter, the date or a variable varies, so the matrix is about its pinned packages.
+    has_pins = False
+    for cell in data.cells:
+        keys = [package.key for package, _ in pins_of(data, cell) if package.kind == "pip"]
+        if keys:
+            has_pins = True
+            if all(config.has(key) for key in keys):
+                return True
+    return not has_pins and answer.cell is not None
 
 
-def _urgency(checkup: MatrixCheck) -> tuple[bool, bool, bool, int]:
-    verdict = checkup.answer.verdict
-    return not checkup.concerned, verdict != "broken", not checkup.symptomatic, _MAX_PRESSING_FIRST.index(verdict)
+def _urgency_key(matrix: MatrixCheck) -> tuple[bool, bool, bool, int]:
+    verdict = matrix.answer.verdict
+    return not matrix.is_relevant, verdict != "broken", not matrix.has_symptoms, _MOST_URGENT_FIRST.index(verdict)

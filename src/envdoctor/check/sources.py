@@ -1,4 +1,4 @@
-"""From what the user named, a file, a folder or a URL, to the results that it holds."""
+"""Load results from the file, folder or URL that the user named."""
 
 from pathlib import Path
 from urllib.parse import quote, urlsplit
@@ -12,13 +12,15 @@ _PAGE = "index.html"
 
 
 def load(source: str) -> list[Results]:
-    found = _from_url(source) if source.lower().startswith(("http://", "https://")) else _from_disk(source)
+    """Return the results of one matrix, or of every matrix of a site."""
+    is_url = source.lower().startswith(("http://", "https://"))
+    found = _load_from_url(source) if is_url else _load_from_disk(source)
     if not found:
         raise EnvdoctorError(f"{source} holds no results. Name a {RESULTS_FILE}, a matrix's report, or a site's root.")
     return found
 
 
-def _from_disk(source: str) -> list[Results]:
+def _load_from_disk(source: str) -> list[Results]:
     path = Path(source)
     if source.lower().startswith("file://"):
         from urllib.request import url2pathname
@@ -33,28 +35,31 @@ def _from_disk(source: str) -> list[Results]:
     return [read_results(path)]
 
 
-def _from_url(source: str) -> list[Results]:
+def _load_from_url(source: str) -> list[Results]:
     from envdoctor.check.fetch import Fetcher
 
     fetcher = Fetcher()
 
-    def results_at(url: str) -> list[Results]:
+    def fetch_results(url: str) -> list[Results]:
         body = fetcher.get(url)
         return [] if body is None else [decode(body, url)]
 
     # A page's address may carry the reader's choices after "?" or "#".
     address = source.partition("#")[0].partition("?")[0]
     if address.endswith(".json") and not address.endswith(f"/{LISTING_FILE}"):
-        return results_at(source)
+        return fetch_results(source)
     folder = address.removesuffix(f"/{_PAGE}").removesuffix(f"/{LISTING_FILE}").rstrip("/")
     body = fetcher.get(f"{folder}/{RESULTS_FILE}")
     # Some hosts answer any address with their front page.
     if body is not None and not body.lstrip().startswith(b"<"):
         return [decode(body, f"{folder}/{RESULTS_FILE}")]
     listing = fetcher.get(f"{folder}/{LISTING_FILE}")
+    if listing is None:
+        return []
     found = []
-    for name in [] if listing is None else listed_matrices(listing, f"{folder}/{LISTING_FILE}"):
-        if not (results := results_at(f"{folder}/{quote(name, safe='')}/{RESULTS_FILE}")):
+    for name in listed_matrices(listing, f"{folder}/{LISTING_FILE}"):
+        results = fetch_results(f"{folder}/{quote(name, safe='')}/{RESULTS_FILE}")
+        if not results:
             raise EnvdoctorError(f'{folder} lists the matrix "{name}", but does not serve its {RESULTS_FILE}.')
         found += results
     return found

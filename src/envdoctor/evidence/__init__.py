@@ -1,1 +1,1 @@
-"""From what a process left behind to an outcome, a summary and a signature."""
+"""Turn the exit code, crashes and output of a process into an outcome, a summary and a signature."""

@@ -1,4 +1,4 @@
-"""From what was seen of a step to its outcome, summary and signature."""
+"""Classify a step: decide its outcome, summary and signature."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,9 +7,9 @@ from msgspec import structs
 
 from envdoctor.errors import SetupError
 from envdoctor.evidence.crashes import classify_crash, find_first_crash, shorten_stack
-from envdoctor.evidence.error_search import find_build_error, find_run_error, last_message
-from envdoctor.evidence.lines import as_summary, split_lines
-from envdoctor.evidence.model import Classification, ErrorMatch, StepResult
+from envdoctor.evidence.error_search import find_build_error, find_last_message, find_run_error
+from envdoctor.evidence.lines import format_summary, split_lines
+from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import WORST_FIRST, Outcome
@@ -18,75 +18,81 @@ from envdoctor.util.clock import format_duration
 _MIB = 1 << 20
 _SIGPIPE_EXIT = 141
 _SIGPIPE_HINT = "exit 141 is SIGPIPE: a reader such as `head` or `grep -q` closed a pipe early, and pipefail is on"
+_DISK_FULL = Classification(Outcome.ERROR, "The disk filled up. Free some space, for example with `envdoctor clean`.")
 
 
-def classify_run(observed: StepResult, recipe: Recipe) -> Classification:
-    """A wrapper such as make hides its child's signal, so deaths outrank the exit code."""
-    if observed.oom_killed:
-        return _out_of_memory(recipe, Outcome.OOM)
-    lines = split_lines(observed.output) if observed.deaths or observed.exit or not observed.traced else []
-    death = find_first_crash(observed, lines, recipe.ignore_crashes)
-    if not (observed.timed_out or death or observed.exit or observed.matched is False):
+def classify_run(step: StepResult, recipe: Recipe) -> Classification:
+    """Classify one attempt of the repro.
+
+    A crash counts for more than the exit code, because a wrapper such as make hides the signal that killed its child.
+    """
+    if step.oom_killed:
+        return _classify_out_of_memory(recipe, Outcome.OOM)
+    lines = []
+    if step.deaths or step.exit or not step.traced:
+        lines = split_lines(step.output)
+    crash = find_first_crash(step, lines, recipe.ignore_crashes)
+    if not (step.timed_out or crash or step.exit or step.matched is False):
         return Classification(Outcome.PASS)
-    if _disk_is_full(observed):
+    if _disk_is_full(step):
         return _DISK_FULL
-    crash = classify_crash(death, lines) if death else None
-    if observed.timed_out:
-        summary = f"Still running after {format_duration(recipe.timeout)}" + (
-            f"; earlier, {crash.summary}" if crash else ""
-        )
-        return Classification(
-            Outcome.TIMEOUT, as_summary(summary), make_signature("timeout", crash and crash.signature)
-        )
+    if step.timed_out:
+        return _classify_timeout(recipe, crash, lines)
     if crash:
-        return crash
-    if observed.exit:
-        # The streams interleave by chance, so stderr alone is read first.
-        return _failure(Outcome.FAIL, find_run_error(split_lines(observed.stderr), lines), observed, lines)
-    return Classification(
-        Outcome.FAIL, as_summary(f"The output does not match {recipe.output}"), make_signature("output")
-    )
+        return classify_crash(crash, lines)
+    if step.exit:
+        # The order in which stdout and stderr mix is random, so stderr alone is searched first.
+        error = find_run_error(split_lines(step.stderr), lines)
+        return _classify_failure(Outcome.FAIL, error, step, lines)
+    summary = format_summary(f"The output does not match {recipe.output}")
+    return Classification(Outcome.FAIL, summary, make_signature("output"))
 
 
-def classify_build(observed: StepResult, recipe: Recipe) -> Classification:
-    """A build that succeeds may have crashed programs on purpose, as `configure` does."""
-    if not (observed.exit or observed.timed_out):
+def classify_build(step: StepResult, recipe: Recipe) -> Classification:
+    """Classify a build step.
+
+    Crashes are ignored if the build succeeds, because tools such as `configure` crash programs on purpose.
+    """
+    if not (step.exit or step.timed_out):
         return Classification(Outcome.PASS)
-    if observed.oom_killed:
-        return _out_of_memory(recipe, Outcome.BUILD_FAILED)
-    if _disk_is_full(observed):
+    if step.oom_killed:
+        return _classify_out_of_memory(recipe, Outcome.BUILD_FAILED)
+    if _disk_is_full(step):
         return _DISK_FULL
-    if observed.timed_out:
+    if step.timed_out:
         summary = f"The build was still running after {format_duration(recipe.build_timeout)}"
         return Classification(Outcome.BUILD_FAILED, summary, make_signature("build", "timeout"))
-    lines = split_lines(observed.output)
-    clue = find_build_error(lines)
-    death = find_first_crash(observed, lines, recipe.ignore_crashes)
-    if death and not (clue and clue.identity[:1] == ("compiler",)):
-        crash = classify_crash(death, lines)
-        clue = ErrorMatch(crash.summary, (crash.signature,), crash.frames, crash.python_frames)
-    return _failure(Outcome.BUILD_FAILED, clue, observed, lines)
+    lines = split_lines(step.output)
+    error = find_build_error(lines)
+    is_compiler_error = error is not None and error.identity[:1] == ("compiler",)
+    crash = find_first_crash(step, lines, recipe.ignore_crashes)
+    if crash and not is_compiler_error:
+        details = classify_crash(crash, lines)
+        error = ErrorMatch(details.summary, (details.signature,), details.frames, details.python_frames)
+    return _classify_failure(Outcome.BUILD_FAILED, error, step, lines)
 
 
 def classify_setup_error(error: SetupError) -> Classification:
-    summary = as_summary(error.summary)
+    """Classify an error that was raised while the environment was set up."""
+    summary = format_summary(error.summary)
     if not error.outcome.measured:
         return Classification(error.outcome, summary)
-    clue = find_build_error(split_lines(error.log))
-    return Classification(
-        error.outcome,
-        summary,
-        make_signature(error.outcome, *(clue.identity if clue else normalize_message(summary))),
-    )
+    logged = find_build_error(split_lines(error.log))
+    identity = logged.identity if logged else normalize_message(summary)
+    return Classification(error.outcome, summary, make_signature(error.outcome, *identity))
 
 
 def combine_attempts(attempts: Sequence[Classification]) -> tuple[Classification, bool]:
-    """The worst attempt, and whether they differ. One that learned nothing counts only when all did."""
+    """Return the most typical attempt with the worst outcome, and whether the outcomes differ.
+
+    An attempt that measured nothing is ignored, unless no attempt measured anything.
+    """
     measured = [attempt for attempt in attempts if attempt.outcome.measured]
     if not measured:
         return attempts[-1], False
     outcomes = {attempt.outcome for attempt in measured}
-    worst = min(outcomes, key=(*WORST_FIRST, Outcome.UNINSTALLABLE, Outcome.PASS).index)
+    worst_first = (*WORST_FIRST, Outcome.UNINSTALLABLE, Outcome.PASS)
+    worst = min(outcomes, key=worst_first.index)
     candidates = [attempt for attempt in measured if attempt.outcome is worst]
     signals = Counter(attempt.signal for attempt in candidates)
     signatures = Counter(attempt.signature for attempt in candidates)
@@ -94,35 +100,44 @@ def combine_attempts(attempts: Sequence[Classification]) -> tuple[Classification
     return typical, len(outcomes) > 1
 
 
-_DISK_FULL = Classification(Outcome.ERROR, "The disk filled up. Free some space, for example with `envdoctor clean`.")
+def _disk_is_full(step: StepResult) -> bool:
+    if "No space left on device" in step.output:
+        # A program that runs out of space often deletes its partial file, which frees a little again.
+        return step.free_bytes < 256 * _MIB
+    return step.free_bytes < _MIB
 
 
-def _disk_is_full(observed: StepResult) -> bool:
-    """A program that runs out of space often deletes its partial file, which frees a little again."""
-    complained = "No space left on device" in observed.output
-    return observed.free_bytes < (256 * _MIB if complained else _MIB)
-
-
-def _out_of_memory(recipe: Recipe, outcome: Outcome) -> Classification:
+def _classify_out_of_memory(recipe: Recipe, outcome: Outcome) -> Classification:
     if recipe.memory is None:
         return Classification(Outcome.ERROR, "The machine ran out of memory. Set `memory`, or lower --jobs.")
-    return Classification(
-        outcome, f"Killed for using more than {recipe.memory / _MIB:g} MiB", make_signature(outcome, "memory")
-    )
+    summary = f"Killed for using more than {recipe.memory / _MIB:g} MiB"
+    return Classification(outcome, summary, make_signature(outcome, "memory"))
 
 
-def _failure(outcome: Outcome, clue: ErrorMatch | None, observed: StepResult, lines: Sequence[str]) -> Classification:
-    if clue is None:
-        # Ordinary output differs from cell to cell, so it is shown but does not tell failures apart.
-        error = last_message(split_lines(observed.stderr))
-        text = f"Exit {observed.exit}: {error or last_message(lines)}".removesuffix(": ")
-        clue = ErrorMatch(text, (observed.exit, normalize_message(error)))
-    if observed.exit == _SIGPIPE_EXIT:
-        clue = structs.replace(clue, text=f"{clue.text[:150]} ({_SIGPIPE_HINT})")
+def _classify_timeout(recipe: Recipe, crash: Crash | None, lines: Sequence[str]) -> Classification:
+    summary = f"Still running after {format_duration(recipe.timeout)}"
+    crash_signature = None
+    if crash:
+        details = classify_crash(crash, lines)
+        summary += f"; earlier, {details.summary}"
+        crash_signature = details.signature
+    return Classification(Outcome.TIMEOUT, format_summary(summary), make_signature("timeout", crash_signature))
+
+
+def _classify_failure(
+    outcome: Outcome, error: ErrorMatch | None, step: StepResult, lines: Sequence[str]
+) -> Classification:
+    if error is None:
+        # Ordinary output differs from cell to cell, so only stderr goes into the signature.
+        message = find_last_message(split_lines(step.stderr))
+        text = f"Exit {step.exit}: {message or find_last_message(lines)}".removesuffix(": ")
+        error = ErrorMatch(text, (step.exit, normalize_message(message)))
+    if step.exit == _SIGPIPE_EXIT:
+        error = structs.replace(error, text=f"{error.text[:150]} ({_SIGPIPE_HINT})")
     return Classification(
         outcome,
-        as_summary(clue.text),
-        make_signature(outcome, *clue.identity),
-        frames=shorten_stack(clue.frames),
-        python_frames=clue.python_frames,
+        format_summary(error.text),
+        make_signature(outcome, *error.identity),
+        frames=shorten_stack(error.frames),
+        python_frames=error.python_frames,
     )

@@ -1,15 +1,15 @@
-"""Which process crashed, where, and why."""
+"""Find which process crashed, where, and why."""
 
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from envdoctor.evidence import tracebacks
-from envdoctor.evidence.frames import file_name, function_name, own_frames
-from envdoctor.evidence.lines import as_summary
+from envdoctor.evidence.frames import get_file_name, label_program_frames, normalize_function_name
+from envdoctor.evidence.lines import format_summary
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
-from envdoctor.evidence.sanitizers import sanitizer_report
-from envdoctor.evidence.signatures import crash_site, first_named, make_signature, strip_version
+from envdoctor.evidence.sanitizers import find_sanitizer_report
+from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
 from envdoctor.outcome import Outcome
 
 _SIGNALS = {
@@ -25,35 +25,57 @@ _DESCRIPTION = rf"(?P<description>{'|'.join(_SIGNALS)}) *(?:\(core dumped\))?"
 _BASH_REPORT = re.compile(rf"(?:\S+: line \d+:)? +\d+ {_DESCRIPTION}[ |]*(?:\w+=\S* +)*(?P<program>\S*)")
 _MAKE_REPORT = re.compile(rf"g?make(?:\[\d+\])?: (?:\*\*\* )?\[.*\] {_DESCRIPTION}(?P<program>)")
 # The kernel keeps this much of a program's name.
-_COMM_LENGTH = 15
+_MAX_PROGRAM_NAME_LENGTH = 15
 
 _ASSERTION = re.compile(r":\d+: (.+): (Assertion [`'].*' failed)")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.+)'")
-_LIBC_COMPLAINT = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\(\): |double free|corrupted |\*\*\* .* detected")
+_LIBC_ERROR = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\(\): |double free|corrupted |\*\*\* .* detected")
 
 
-def find_first_crash(observed: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> Crash | None:
-    """The earliest, since later deaths mostly follow from it."""
-    deaths = observed.deaths if observed.traced else [*_reported(lines), *observed.deaths]
-    names = {*ignored, *(name[:_COMM_LENGTH] for name in ignored)}
-    return next((death for death in deaths if file_name(death.program or "") not in names), None)
+def find_first_crash(step: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> Crash | None:
+    """Return the earliest crash of a program that is not in `ignored`. Later crashes are mostly caused by it."""
+    crashes = step.deaths
+    if not step.traced:
+        crashes = [*_parse_reported_crashes(lines), *step.deaths]
+    ignored_names = set(ignored)
+    for name in ignored:
+        ignored_names.add(name[:_MAX_PROGRAM_NAME_LENGTH])
+    for crash in crashes:
+        if get_file_name(crash.program or "") not in ignored_names:
+            return crash
+    return None
 
 
-def classify_crash(death: Crash, lines: Sequence[str]) -> Classification:
-    program = file_name(death.program) if death.program else None
-    frames = own_frames(death.frames)
-    python = tracebacks.stack_at_crash(lines)
-    python_frames = tracebacks.shown(python)
-    reason = _abort_reason(lines) if death.signal == "SIGABRT" else None
-    identity = (reason and reason.identity) or (*_site(program, frames, python), reason and _uncaught(lines))
-    summary = f"{program or 'A process'} died of {death.signal}"
-    summary += "".join(f" in {place}" for place in (frames or python_frames)[:1])
-    summary += f" under {first_named(frames)}" if frames and first_named(frames) != frames[0] else ""
+def classify_crash(crash: Crash, lines: Sequence[str]) -> Classification:
+    """Classify a crash from its stack and from the lines that the step printed."""
+    program = get_file_name(crash.program) if crash.program else None
+    frames = label_program_frames(crash.frames)
+    python_stack = tracebacks.parse_crash_stack(lines)
+    python_frames = tracebacks.format_frames(python_stack)
+    reason = _find_abort_reason(lines) if crash.signal == "SIGABRT" else None
+
+    if reason and reason.identity:
+        identity = reason.identity
+    else:
+        exception_type = _find_uncaught_type(lines) if reason else None
+        identity = (*_identify_location(program, frames, python_stack), exception_type)
+
+    summary = f"{program or 'A process'} died of {crash.signal}"
+    if frames:
+        summary += f" in {frames[0]}"
+        named_frame = find_named_frame(frames)
+        if named_frame != frames[0]:
+            summary += f" under {named_frame}"
+    elif python_frames:
+        summary += f" in {python_frames[0]}"
+    if reason:
+        summary += f": {reason.text}"
+
     return Classification(
         Outcome.CRASH,
-        as_summary(f"{summary}: {reason.text}" if reason else summary),
-        make_signature(death.signal, *identity),
-        death.signal,
+        format_summary(summary),
+        make_signature(crash.signal, *identity),
+        crash.signal,
         program,
         shorten_stack(frames),
         python_frames,
@@ -61,42 +83,61 @@ def classify_crash(death: Crash, lines: Sequence[str]) -> Classification:
 
 
 def shorten_stack(frames: Sequence[str]) -> list[str]:
+    """Return the innermost frames, with consecutive repeats merged into one."""
     return [name for name, _ in groupby(frames)][: tracebacks.MAX_FRAMES]
 
 
-def _site(program: str | None, frames: Sequence[str], python: Sequence[tracebacks.PythonFrame]) -> tuple[object, ...]:
+def _identify_location(
+    program: str | None, frames: Sequence[str], python_stack: Sequence[tracebacks.PythonFrame]
+) -> tuple[object, ...]:
+    """Return the part of a signature that says where the crash happened."""
     if frames and frames[0] != "main":
-        return (crash_site(frames),)
-    if python:
+        return (find_crash_site(frames),)
+    if python_stack:
         # The interpreter's own functions are called from many places, so the repro's line tells them apart.
-        return next((frame for frame in python if not frame.installed), python[0]).place
+        return tracebacks.find_user_frame(python_stack).identity
     return (strip_version(program or ""), *frames[:1])
 
 
-def _reported(lines: Sequence[str]) -> Iterator[Crash]:
-    """Without a tracer, what bash and make say of their children is all there is."""
+def _parse_reported_crashes(lines: Sequence[str]) -> Iterator[Crash]:
+    """Yield the crashes that bash and make report. Without tracing, nothing else shows that a child crashed."""
     for line in lines:
-        if report := _BASH_REPORT.match(line) or _MAKE_REPORT.match(line):
+        report = _BASH_REPORT.match(line) or _MAKE_REPORT.match(line)
+        if report:
             yield Crash(_SIGNALS[report["description"]], report["program"].strip("\"'") or None)
 
 
-def _abort_reason(lines: Sequence[str]) -> ErrorMatch | None:
-    """Where a reason has an identity, it names the bug better than the frame that happened to notice."""
-    if report := sanitizer_report(lines):
+def _find_abort_reason(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the reason that a program printed before it aborted.
+
+    A reason has an identity only if it identifies the bug better than the stack does.
+    """
+    report = find_sanitizer_report(lines)
+    if report:
         return report
-    if fatal := tracebacks.fatal_error(lines):
+    fatal = tracebacks.find_fatal_error(lines)
+    if fatal:
         return ErrorMatch(f"Fatal Python error: {fatal}", (re.sub(r"0x[0-9a-f]+|\d+", "", fatal),))
-    for index in reversed(range(len(lines))):
-        line = lines[index]
-        if "Assertion " in line and (failed := _ASSERTION.search(line)):
-            return ErrorMatch(failed[2], (function_name(failed[1].partition(" [with ")[0]), failed[2]))
-        if thrown := _UNCAUGHT.search(line):
-            what = "".join(lines[index + 1 : index + 2]).partition("what():")[2].strip()
-            return ErrorMatch(f"uncaught {thrown[1]}" + (f": {what}" if what else ""))
-        if _LIBC_COMPLAINT.match(line):
+    next_line = ""
+    for line in reversed(lines):
+        assertion = _ASSERTION.search(line) if "Assertion " in line else None
+        if assertion:
+            function = normalize_function_name(assertion[1].partition(" [with ")[0])
+            return ErrorMatch(assertion[2], (function, assertion[2]))
+        thrown = _UNCAUGHT.search(line)
+        if thrown:
+            what = next_line.partition("what():")[2].strip()
+            return ErrorMatch(f"uncaught {thrown[1]}: {what}" if what else f"uncaught {thrown[1]}")
+        if _LIBC_ERROR.match(line):
             return ErrorMatch(line)
+        next_line = line
     return None
 
 
-def _uncaught(lines: Sequence[str]) -> str | None:
-    return next((function_name(thrown[1]) for thrown in map(_UNCAUGHT.search, reversed(lines)) if thrown), None)
+def _find_uncaught_type(lines: Sequence[str]) -> str | None:
+    """Return the type of the last uncaught C++ exception."""
+    for line in reversed(lines):
+        thrown = _UNCAUGHT.search(line)
+        if thrown:
+            return normalize_function_name(thrown[1])
+    return None

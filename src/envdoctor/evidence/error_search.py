@@ -1,19 +1,19 @@
-"""The line of a log that says what went wrong. It is seldom the last one."""
+"""Find the line of a log that says what went wrong. It is seldom the last one."""
 
 import re
 from collections.abc import Sequence
 
-from envdoctor.evidence.lines import as_summary, split_lines
+from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.model import ErrorMatch
-from envdoctor.evidence.sanitizers import sanitizer_report, undefined_behaviour
+from envdoctor.evidence.sanitizers import find_sanitizer_report, find_undefined_behaviour
 from envdoctor.evidence.signatures import normalize_message
-from envdoctor.evidence.toolchain import compiler_error, resolver_conflict
-from envdoctor.evidence.tracebacks import tracebacks
+from envdoctor.evidence.toolchain import find_compiler_error, find_resolver_conflict
+from envdoctor.evidence.tracebacks import parse_tracebacks
 
-# A complaint further than this from the end was survived.
+# If more messages than this follow an error, the program evidently recovered from it.
 _RECENT_LINES = 40
 
-_COMPLAINT = re.compile(
+_ERROR_WORDS = re.compile(
     r"(?i:\b(?:error|fatal|fail(?:s|ed|ure)?|panic(?:ked)?|cannot|can't|could not|couldn't|unable to|not found"
     r"|no such|denied|invalid|undefined|unsupported|mismatch|wrong)\b)|[a-z](?:Error|Exception)\b|^E: "
 )
@@ -29,77 +29,113 @@ _PYTEST_FAILURE = re.compile(r"FAILED (\S+::\S+)")
 
 
 def first_error(log: str) -> str:
-    """One line: the compiler's or linker's first error, else the most telling line."""
+    """Return one line: the first error of the compiler or linker, or else the line that best explains the failure."""
     lines = split_lines(log)
-    clue = find_build_error(lines)
-    return as_summary(clue.text if clue else last_message(lines))
+    error = find_build_error(lines)
+    return format_summary(error.text if error else find_last_message(lines))
 
 
 def find_build_error(lines: Sequence[str]) -> ErrorMatch | None:
-    return compiler_error(lines) or resolver_conflict(lines) or find_run_error(_unquoted(lines))
+    """Return the error that stopped a build or an install."""
+    return find_compiler_error(lines) or find_resolver_conflict(lines) or find_run_error(_remove_indent(lines))
 
 
 def find_run_error(*streams: Sequence[str]) -> ErrorMatch | None:
-    """The most specific kind of report, from the first stream that has one."""
-    readers = (sanitizer_report, _failed_test, _exception, _plain_clue)
-    return next((clue for read in readers for lines in streams if (clue := read(lines))), None)
+    """Return the most specific kind of error, from the first stream that has one."""
+    for find in (find_sanitizer_report, _find_failed_test, _find_exception, _find_plain_error):
+        for lines in streams:
+            error = find(lines)
+            if error:
+                return error
+    return None
 
 
-def last_message(lines: Sequence[str]) -> str:
-    return next(iter(_recent(lines)[-1:]), "")
+def find_last_message(lines: Sequence[str]) -> str:
+    """Return the last line that is not a warning or other noise, or "" if there is none."""
+    messages = _get_recent_messages(lines)
+    return messages[-1] if messages else ""
 
 
-def _plain_clue(lines: Sequence[str]) -> ErrorMatch | None:
-    return compiler_error(lines) or undefined_behaviour(lines) or resolver_conflict(lines) or _complaint(lines)
+def _find_plain_error(lines: Sequence[str]) -> ErrorMatch | None:
+    return (
+        find_compiler_error(lines)
+        or find_undefined_behaviour(lines)
+        or find_resolver_conflict(lines)
+        or _find_error_line(lines)
+    )
 
 
-def _exception(lines: Sequence[str]) -> ErrorMatch | None:
-    raised = list(tracebacks(lines))
-    if own := [traceback for traceback in raised if not traceback.relayed]:
-        return own[-1].clue()
-    return (_plain_clue(lines[: raised[0].start]) or raised[-1].clue()) if raised else None
-
-
-def _failed_test(lines: Sequence[str]) -> ErrorMatch | None:
-    """pytest cuts its summary to the terminal's width, so the reason is read from the report above it."""
-    failed = next(filter(None, map(_PYTEST_FAILURE.match, lines)), None)
-    if not failed:
+def _find_exception(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the last Python exception. If Python only reports that a child failed, prefer the child's error."""
+    tracebacks = list(parse_tracebacks(lines))
+    if not tracebacks:
         return None
-    reason = next((line[1:].strip() for line in lines if line.startswith("E  ")), "")
-    if not reason or reason.startswith(("assert", "AssertionError")):
-        return ErrorMatch(f"{failed[1]} failed: {reason}".removesuffix(": "), ("test", failed[1]))
-    return ErrorMatch(f"{failed[1]} failed: {reason}", ("test", normalize_message(reason)))
+    for traceback in reversed(tracebacks):
+        if not traceback.is_subprocess_error:
+            return traceback.to_error_match()
+    return _find_plain_error(lines[: tracebacks[0].start]) or tracebacks[-1].to_error_match()
 
 
-def _complaint(lines: Sequence[str]) -> ErrorMatch | None:
-    """Of the last run of complaints, the first: those after it report its consequences."""
-    recent = _recent(lines)
-    found = None
-    for index in reversed(range(len(recent))):
-        if _COMPLAINT.search(recent[index]):
-            found = index
-        elif found is not None:
+def _find_failed_test(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the first test that pytest reports as failed."""
+    for line in lines:
+        failed = _PYTEST_FAILURE.match(line)
+        if not failed:
+            continue
+        test = failed[1]
+        reason = _find_pytest_reason(lines)
+        if not reason or reason.startswith(("assert", "AssertionError")):
+            return ErrorMatch(f"{test} failed: {reason}".removesuffix(": "), ("test", test))
+        return ErrorMatch(f"{test} failed: {reason}", ("test", normalize_message(reason)))
+    return None
+
+
+def _find_pytest_reason(lines: Sequence[str]) -> str:
+    """Return the first "E" line of pytest's report. Its summary is no use, being cut to the terminal's width."""
+    for line in lines:
+        if line.startswith("E  "):
+            return line[1:].strip()
+    return ""
+
+
+def _find_error_line(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the first line of the last group of error lines. The lines after it only report its consequences."""
+    messages = _get_recent_messages(lines)
+    first = None
+    for index in reversed(range(len(messages))):
+        if _ERROR_WORDS.search(messages[index]):
+            first = index
+        elif first is not None:
             break
-    if found is None:
+    if first is None:
         return None
-    # "panicked at main.rs:2:5:" has its reason on the next line.
-    text = " ".join(recent[found : found + (2 if recent[found].endswith(":") else 1)])
+    text = messages[first]
+    if text.endswith(":"):
+        # "panicked at main.rs:2:5:" has its reason on the next line.
+        text = " ".join(messages[first : first + 2])
     return ErrorMatch(text, (normalize_message(text),))
 
 
-def _recent(lines: Sequence[str]) -> list[str]:
-    kept: list[str] = []
+def _get_recent_messages(lines: Sequence[str]) -> list[str]:
+    """Return the last lines that are not warnings or other noise."""
+    messages: list[str] = []
     for index in reversed(range(len(lines))):
         line = lines[index]
-        warned = _PYTHON_WARNING.match(line) or (line[0] == " " and index and _PYTHON_WARNING.match(lines[index - 1]))
-        if not warned and not _NOISE.match(line):
-            kept.append(line.strip())
-        if len(kept) == _RECENT_LINES:
+        if _PYTHON_WARNING.match(line) or _NOISE.match(line):
+            continue
+        # Python prints the source line, indented, below a warning.
+        if line.startswith(" ") and index > 0 and _PYTHON_WARNING.match(lines[index - 1]):
+            continue
+        messages.append(line.strip())
+        if len(messages) == _RECENT_LINES:
             break
-    return kept[::-1]
+    return messages[::-1]
 
 
-def _unquoted(lines: Sequence[str]) -> Sequence[str]:
-    """Installers indent the output of a build that they ran, which would hide its traceback."""
-    margin = next((line[: line.index("T")] for line in lines if line.lstrip().startswith("Traceback (most")), "")
-    return [line.removeprefix(margin) for line in lines] if margin else lines
+def _remove_indent(lines: Sequence[str]) -> Sequence[str]:
+    """Remove the indent that an installer adds to the output of a build, which would hide its traceback."""
+    for line in lines:
+        if line.lstrip().startswith("Traceback (most"):
+            indent = line[: line.index("T")]
+            return [other.removeprefix(indent) for other in lines]
+    return lines

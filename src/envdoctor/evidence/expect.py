@@ -1,4 +1,4 @@
-"""Whether a cell did what the matrix said it would."""
+"""Compare a cell's result with the matrix's `expect` entry."""
 
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.model import Expectation
@@ -7,7 +7,10 @@ from envdoctor.util.regex import find_first
 
 
 def is_expected(classification: Classification, output: str, expectation: Expectation | None) -> bool:
-    """A cell that nothing was learned about contradicts nothing. A slow `output` pattern raises SlowPattern."""
+    """Return whether a result is what the matrix expects. A cell that was not measured always counts as expected.
+
+    Raises RegexTimeoutError if the `output` pattern is too slow.
+    """
     outcome = classification.outcome
     if not outcome.measured:
         return True
@@ -20,14 +23,14 @@ def is_expected(classification: Classification, output: str, expectation: Expect
     # Among several outcomes, details describe those that can have them: `[pass, crash]` with a signal allows a pass.
     if outcome is Outcome.PASS and len(set(expectation.outcomes)) > 1:
         return True
-    if (outcome is Outcome.CRASH or Outcome.CRASH not in expectation.outcomes) and not _same_crash(
-        classification, expectation
-    ):
+    crash_details_apply = outcome is Outcome.CRASH or Outcome.CRASH not in expectation.outcomes
+    if crash_details_apply and not _matches_crash(classification, expectation):
         return False
     return expectation.output is None or find_first(expectation.output, output) is not None
 
 
-def _same_crash(classification: Classification, expectation: Expectation) -> bool:
+def _matches_crash(classification: Classification, expectation: Expectation) -> bool:
+    """Return whether the result has the expected signal and frame, if any are given."""
     if expectation.signal and expectation.signal != classification.signal:
         return False
     frames = (*classification.frames, *classification.python_frames)

@@ -1,4 +1,4 @@
-"""Native frames as names that stay the same across compilers, versions and machines.
+"""Give native stack frames names that stay the same across compilers, versions and machines.
 
 Every pattern here is valid in Python and in JavaScript, because the report's page reads pasted stacks with them.
 """
@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from envdoctor.evidence.model import Frame
 
-LONGEST_NAME = 4000
+MAX_NAME_LENGTH = 4000
 REWRITE_ROUNDS = 40
 
 # In order, each (pattern, literal replacement) is applied everywhere until nothing changes or the rounds run out.
@@ -32,7 +32,7 @@ NAME_REWRITES = (
     (r"\.(?:cold|isra|constprop|part|lto_priv|llvm|localalias|__uniq|_omp_fn|\d+)(?:\.\d+)*(?=\.| ?$)| $", ""),
 )
 
-# Frames that many unrelated crashes share. Each is searched for in a name from `function_name`.
+# Frames that many unrelated crashes share. Each is searched for in a name from `normalize_function_name`.
 RUNTIME_FUNCTIONS = (
     r"^_*(?:GI_+)?(?:abort|raise|gsignal|kill|tgkill|syscall|exit|start|clone3?|restore_rt|sigtramp)$",
     r"^_*(?:GI_|libc_|pthread_|assert_|stack_chk_|fortify_|chk_fail|run_exit_handlers|dl_|IO_|kernel_)",
@@ -60,39 +60,52 @@ RUNTIME_LIBRARIES = (
     r"^_ctypes\.",
 )
 
-# Left to `re` to compile at their first use, since most runs see no crash.
+# These are not compiled in advance, because most runs see no crash.
 _RUNTIME_FUNCTION = "|".join(RUNTIME_FUNCTIONS)
 _RUNTIME_LIBRARY = "|".join(RUNTIME_LIBRARIES)
 
 
 @lru_cache(maxsize=4096)
-def function_name(raw: str) -> str:
-    """A demangled name without its return type, arguments, template arguments or the optimiser's suffixes."""
-    name = raw[:LONGEST_NAME]
+def normalize_function_name(raw: str) -> str:
+    """Remove the return type, arguments, template arguments and optimiser's suffixes from a demangled name."""
+    name = raw[:MAX_NAME_LENGTH]
     for pattern, replacement in NAME_REWRITES:
         for _ in range(REWRITE_ROUNDS):
-            name, before = re.sub(pattern, replacement, name), name
+            before = name
+            name = re.sub(pattern, replacement, name)
             if name == before:
                 break
     return name
 
 
 def is_runtime(name: str, library: str = "") -> bool:
-    """Whether a frame belongs to the C or C++ runtime, a sanitizer or the interpreter, and so tells no bug apart."""
-    return bool(re.search(_RUNTIME_FUNCTION, name) or re.search(_RUNTIME_LIBRARY, file_name(library)))
+    """Return whether a frame belongs to the C or C++ runtime, a sanitizer or the interpreter.
+
+    Such frames do not help to tell one bug from another.
+    """
+    return bool(re.search(_RUNTIME_FUNCTION, name) or re.search(_RUNTIME_LIBRARY, get_file_name(library)))
 
 
-def file_name(path: str) -> str:
+def get_file_name(path: str) -> str:
+    """Return the last part of a path, without the " (deleted)" that Linux may add."""
     return path.removesuffix(" (deleted)").rpartition("/")[2]
 
 
-def label(frame: Frame) -> str:
-    """A frame with no symbol is its library in brackets, and one with neither is empty."""
-    if name := function_name(frame.function or ""):
+def _label_frame(frame: Frame) -> str:
+    """Return the frame's function, or else its library in brackets, or else an empty string."""
+    name = normalize_function_name(frame.function or "")
+    if name:
         return name
-    return f"[{file_name(frame.library)}]" if frame.library else ""
+    if frame.library:
+        return f"[{get_file_name(frame.library)}]"
+    return ""
 
 
-def own_frames(frames: Iterable[Frame]) -> list[str]:
-    """The labels of the frames that are not the runtime's."""
-    return [name for frame in frames if (name := label(frame)) and not is_runtime(name, frame.library)]
+def label_program_frames(frames: Iterable[Frame]) -> list[str]:
+    """Return a label for each frame that does not belong to the runtime."""
+    labels = []
+    for frame in frames:
+        label = _label_frame(frame)
+        if label and not is_runtime(label, frame.library):
+            labels.append(label)
+    return labels

@@ -1,19 +1,27 @@
-"""Raw output as lines that are safe to match and to show."""
+"""Clean raw output, so that it is safe to search and to show."""
 
 import re
 
 # Longer lines are data, not messages, and the cap keeps every pattern's time bounded.
-LONGEST_LINE = 1000
-LONGEST_SUMMARY = 300
+MAX_LINE_LENGTH = 1000
+MAX_SUMMARY_LENGTH = 300
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 
 
 def split_lines(text: str) -> list[str]:
-    """The lines that are not blank, without colours or control characters."""
-    return [kept for line in _ESCAPES.sub("", text).splitlines() if (kept := line[:LONGEST_LINE].rstrip())]
+    """Return the lines that are not blank, without colours or control characters."""
+    lines = []
+    for raw in _ESCAPES.sub("", text).splitlines():
+        line = raw[:MAX_LINE_LENGTH].rstrip()
+        if line:
+            lines.append(line)
+    return lines
 
 
-def as_summary(text: str) -> str:
+def format_summary(text: str) -> str:
+    """Return the text as one short line."""
     line = " ".join(_ESCAPES.sub("", text).split())
-    return line if len(line) <= LONGEST_SUMMARY else line[: LONGEST_SUMMARY - 1] + "…"
+    if len(line) > MAX_SUMMARY_LENGTH:
+        return line[: MAX_SUMMARY_LENGTH - 1] + "…"
+    return line

@@ -1,4 +1,4 @@
-"""What the supervisor saw of one step, and what is concluded from it."""
+"""What the supervisor recorded about one step, and how that step is classified."""
 
 from msgspec import Struct
 
@@ -6,14 +6,17 @@ from envdoctor.outcome import Outcome
 
 
 class Frame(Struct, frozen=True):
-    """`function` is demangled, with its arguments, and None where no symbol covers the address."""
+    """One frame of a native stack.
+
+    `function` is demangled and includes its arguments. It is None if no symbol covers the address.
+    """
 
     function: str | None
     library: str
 
 
 class Crash(Struct, frozen=True):
-    """A process that a crash signal killed. Frames are innermost first, from where the signal first struck."""
+    """A process that was killed by a crash signal. `frames` is its stack at the first signal, innermost first."""
 
     signal: str
     program: str | None = None
@@ -21,10 +24,12 @@ class Crash(Struct, frozen=True):
 
 
 class StepResult(Struct, frozen=True):
+    """What the supervisor recorded while it ran one command."""
+
     # As a shell gives it: 128 + N for signal N.
     exit: int
     seconds: float = 0
-    # Both streams as they arrived, capped; and the last 64 KiB of stderr alone.
+    # `output` is stdout and stderr together, up to a size limit. `stderr` is the last 64 KiB of stderr alone.
     output: str = ""
     stderr: str = ""
     # Whether the `output` pattern matched; None where there is none.
@@ -34,11 +39,13 @@ class StepResult(Struct, frozen=True):
     # The least free space that the working folder had during the step.
     free_bytes: int = 1 << 62
     traced: bool = False
-    # In order. Untraced, only the shell's own death is here.
+    # The crashes, earliest first. Without tracing, only a crash of the shell itself is listed.
     deaths: list[Crash] = []
 
 
 class Classification(Struct, frozen=True):
+    """The outcome of a step, with the details that describe and identify a failure."""
+
     outcome: Outcome
     summary: str = ""
     signature: str | None = None

@@ -1,11 +1,11 @@
-"""Reports of AddressSanitizer and its relatives."""
+"""Parse the reports of AddressSanitizer and the other sanitizers."""
 
 import re
 from collections.abc import Sequence
 
-from envdoctor.evidence.frames import file_name, own_frames
+from envdoctor.evidence.frames import get_file_name, label_program_frames
 from envdoctor.evidence.model import ErrorMatch, Frame
-from envdoctor.evidence.signatures import crash_site, normalize_message
+from envdoctor.evidence.signatures import find_crash_site, normalize_message
 
 _HEADING = re.compile(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|:| 0x|$)")
 _UNDEFINED = re.compile(r"(\S+?):\d+:\d+: runtime error: (.+)")
@@ -14,33 +14,51 @@ _MODULE = re.compile(r"\(([^()]+)\+0x[0-9a-f]+\)")
 _SOURCE = re.compile(r"(?:^| )(?:<null>|\S+:\d+|\S*/\S+)$")
 
 
-def sanitizer_report(lines: Sequence[str]) -> ErrorMatch | None:
+def find_sanitizer_report(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the first report of a sanitizer, with its stack."""
     for index, line in enumerate(lines):
-        if "Sanitizer" in line and (heading := _HEADING.search(line)):
-            frames = own_frames(_first_stack(lines[index + 1 :]))
-            text = f"{heading[1]}: {heading[2]}" + (f" in {frames[0]}" if frames else "")
-            return ErrorMatch(text, (heading[1], heading[2], crash_site(frames) if frames else ""), frames)
+        heading = _HEADING.search(line) if "Sanitizer" in line else None
+        if not heading:
+            continue
+        sanitizer, problem = heading.groups()
+        frames = label_program_frames(_parse_first_stack(lines[index + 1 :]))
+        text = f"{sanitizer}: {problem}"
+        site = ""
+        if frames:
+            text += f" in {frames[0]}"
+            site = find_crash_site(frames)
+        return ErrorMatch(text, (sanitizer, problem, site), frames)
     return None
 
 
-def undefined_behaviour(lines: Sequence[str]) -> ErrorMatch | None:
-    """The last report, since a program carries on after all but a fatal one."""
+def find_undefined_behaviour(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the last report of undefined behaviour. The program continued after the earlier ones."""
     for line in reversed(lines):
-        if ": runtime error: " in line and (report := _UNDEFINED.match(line)):
-            return ErrorMatch(
-                file_name(report[1]) + line[report.end(1) :], (file_name(report[1]), normalize_message(report[2]))
-            )
+        report = _UNDEFINED.match(line) if ": runtime error: " in line else None
+        if report:
+            file = get_file_name(report[1])
+            return ErrorMatch(file + line[report.end(1) :], (file, normalize_message(report[2])))
     return None
 
 
-def _first_stack(lines: Sequence[str]) -> list[Frame]:
+def _parse_first_stack(lines: Sequence[str]) -> list[Frame]:
     frames: list[Frame] = []
     for line in lines:
-        frame = _FRAME.match(line)
-        if frames and (not frame or frame[1] == "0"):
+        match = _FRAME.match(line)
+        if frames and (not match or match[1] == "0"):
             break
-        if frame:
-            module = _MODULE.search(frame[2])
-            function = _SOURCE.sub("", (frame[2][: module.start()] if module else frame[2]).strip())
-            frames.append(Frame(None if function in ("", "<null>") else function, module[1] if module else ""))
+        if match:
+            frames.append(_parse_frame(match[2]))
     return frames
+
+
+def _parse_frame(text: str) -> Frame:
+    library = ""
+    module = _MODULE.search(text)
+    if module:
+        library = module[1]
+        text = text[: module.start()]
+    function = _SOURCE.sub("", text.strip())
+    if function in ("", "<null>"):
+        return Frame(None, library)
+    return Frame(function, library)

@@ -1,4 +1,4 @@
-"""What stays the same when one bug shows in two environments, and differs between two bugs."""
+"""Build signatures. One bug has the same signature in every environment, and two bugs have different ones."""
 
 import re
 from collections import Counter
@@ -7,50 +7,62 @@ from collections.abc import Sequence
 from envdoctor.util.fs import content_hash
 
 # Wording that gets corrected from one release to the next.
-_FILLER = frozenset(
+_FILLER_WORDS = frozenset(
     {"a", "an", "the", "is", "are", "was", "be", "been", "not", "to", "of", "in", "at", "on", "for", "has", "have"}
     | {"can", "cannot", "could", "t", "s", "do", "does", "did", "error", "fatal"}
 )
 _SENTENCE_END = re.compile(r"(?<=[^.\s])[.!?] +(?=[A-Z])|[;,] did you mean")
 _QUALIFIER = re.compile(r"(?<![\w.<>])[\w.<>]+\.(?=\w+\(\))")
 _PATH = re.compile(r"(?<![^\s'\"(=])[^\s'\"(=/]*/[^\s'\"]*")
-_VARYING = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
+_VARYING_WORD = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
 # A function that appears this often in one stack is recursing.
-_RECURSION = 8
+_RECURSION_COUNT = 8
 
 
 def make_signature(*parts: object) -> str:
+    """Return a short hash of the parts. Signatures are stored, so the same parts must always give the same hash."""
     return content_hash(*parts)[:12]
 
 
 def normalize_message(message: str) -> list[str]:
-    """The words of a message's first telling sentence, without filler, numbers, addresses or paths."""
-    return next(filter(None, map(_words, _SENTENCE_END.split(message))), [])
+    """Return the sorted significant words of the first sentence that has any.
+
+    Filler words, numbers, addresses and paths are not significant.
+    """
+    for sentence in _SENTENCE_END.split(message):
+        words = _find_significant_words(sentence)
+        if words:
+            return words
+    return []
 
 
-def _words(sentence: str) -> list[str]:
+def _find_significant_words(sentence: str) -> list[str]:
     sentence = _PATH.sub(" ", _QUALIFIER.sub("", sentence))
-    words = re.findall(r"\w+", re.sub(r"(?<!\w)tmp\.\w+", " ", sentence))
-    # A quoted single letter is a name, although "a" is also filler.
-    quoted = re.findall(r"['\"‘`]([^\W\d])['\"’`]", sentence)  # noqa: RUF001
-    return sorted({word for word in map(str.lower, words) if _telling(word)}.union(quoted))
+    # A quoted single letter is a name, although "a" is also a filler word.
+    words = set(re.findall(r"['\"‘`]([^\W\d])['\"’`]", sentence))  # noqa: RUF001
+    without_temporary_files = re.sub(r"(?<!\w)tmp\.\w+", " ", sentence)
+    for word in re.findall(r"\w+", without_temporary_files):
+        lowered = word.lower()
+        if lowered not in _FILLER_WORDS and not _VARYING_WORD.fullmatch(lowered):
+            words.add(lowered)
+    return sorted(words)
 
 
-def _telling(word: str) -> bool:
-    return word not in _FILLER and not _VARYING.fullmatch(word)
+def find_named_frame(frames: Sequence[str]) -> str:
+    """Return the innermost frame that is not a top-level lambda, which has the same name in every program."""
+    for name in frames:
+        if not name.startswith("{lambda}"):
+            return name
+    return frames[0]
 
 
-def first_named(frames: Sequence[str]) -> str:
-    """A lambda outside any function has the same name in every program, so its caller stands for it."""
-    return next((name for name in frames if not name.startswith("{lambda}")), frames[0])
-
-
-def crash_site(frames: Sequence[str]) -> str:
-    """The frame that names a crash. A stack overflows anywhere in its cycle, so one member stands for all."""
+def find_crash_site(frames: Sequence[str]) -> str:
+    """Return the name that identifies a crash, without the parts that vary from build to build."""
     counts = Counter(frames)
-    site = first_named(frames)
-    if counts[site] >= _RECURSION and not site.startswith("["):
-        site = min(name for name, count in counts.items() if count >= _RECURSION - 1 and not name.startswith("["))
+    site = find_named_frame(frames)
+    # A recursion can overflow the stack in any of its functions, so the first in sort order represents them all.
+    if counts[site] >= _RECURSION_COUNT and not site.startswith("["):
+        site = min(name for name, count in counts.items() if count >= _RECURSION_COUNT - 1 and not name.startswith("["))
     if site.startswith("["):
         return f"[{strip_version(site[1:-1])}]"
     if site.startswith("__pyx_"):
@@ -63,5 +75,5 @@ def crash_site(frames: Sequence[str]) -> str:
 
 
 def strip_version(file: str) -> str:
-    """`libfoo-1a2b3c4d.so.5.1`, `_foo.cpython-311.so` or `python3.11` without what releases change."""
+    """Remove the version from a file name such as `libfoo-1a2b3c4d.so.5.1`, `_foo.cpython-311.so` or `python3.11`."""
     return re.sub(r"(?:-[0-9a-f]{8}|(?<![-\d])[-\d]+)$", "", file.partition(".")[0]) or file

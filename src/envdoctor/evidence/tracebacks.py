@@ -1,12 +1,11 @@
-"""Python's tracebacks, and the stack that it prints when a signal kills it."""
+"""Parse Python's tracebacks, and the stack that Python prints when a signal kills it."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, takewhile
 
 from msgspec import Struct, structs
 
-from envdoctor.evidence.frames import file_name
+from envdoctor.evidence.frames import get_file_name
 from envdoctor.evidence.model import ErrorMatch
 from envdoctor.evidence.signatures import normalize_message
 
@@ -17,36 +16,47 @@ _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
 _GROUP_MARGIN = re.compile(r"^ +\| ")
 _INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
 _PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
-# These say nothing of which bug it is, or say it differently in each Python.
-_GENERIC_TYPES = ("AssertionError", "IndexError", "ZeroDivisionError")
+# The messages of these exceptions do not identify a bug, or are worded differently in each version of Python.
+_GENERIC_EXCEPTIONS = ("AssertionError", "IndexError", "ZeroDivisionError")
 _SIGNAL_NAMES = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating")
 
 
 class PythonFrame(Struct, frozen=True):
+    """One frame of a Python stack. `source` is the line of code, if it was printed."""
+
     path: str
     line: int
     function: str
     source: str = ""
 
     @property
-    def installed(self) -> bool:
+    def is_installed(self) -> bool:
+        """Whether the code belongs to the standard library or to an installed package."""
         return self.path.startswith("<frozen") or bool(_INSTALLED.match(self.path))
 
     @property
     def short_path(self) -> str:
-        installed = _INSTALLED.match(self.path)
-        return installed[1] if installed else file_name(self.path)
+        """The path below site-packages or the standard library; for other code, the file name."""
+        match = _INSTALLED.match(self.path)
+        return match[1] if match else get_file_name(self.path)
 
     @property
-    def place(self) -> tuple[object, ...]:
-        """Line numbers move between releases, so one is used only where nothing else tells two lines apart."""
-        if self.path.startswith("<") and not self.installed:
+    def identity(self) -> tuple[object, ...]:
+        """What identifies this frame in a signature.
+
+        Line numbers change between releases, so one is used only if there is nothing better.
+        """
+        if self.path.startswith("<") and not self.is_installed:
             return (self.function, self.line)
-        return (self.function, self.source or (self.short_path if self.installed else self.line))
+        if self.source:
+            return (self.function, self.source)
+        if self.is_installed:
+            return (self.function, self.short_path)
+        return (self.function, self.line)
 
 
 class Traceback(Struct, frozen=True):
-    """`frames` are innermost first, and `start` is the index of its first line."""
+    """An exception with its frames, innermost first. `start` is the index of its first line in the output."""
 
     kind: str
     message: str
@@ -54,66 +64,89 @@ class Traceback(Struct, frozen=True):
     start: int
 
     @property
-    def relayed(self) -> bool:
+    def is_subprocess_error(self) -> bool:
         """Whether it only reports that a child process failed."""
         return self.kind.endswith("CalledProcessError")
 
-    def clue(self) -> ErrorMatch:
+    def to_error_match(self) -> ErrorMatch:
+        """Return the exception's summary, identity and frames."""
         message = _PACKAGES_FOLDER.sub("", self.message)
-        text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._statement()}"
-        return ErrorMatch(text, (self.kind.rpartition(".")[2], *self._identity()), python_frames=shown(self.frames))
+        text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._format_location()}"
+        class_name = self.kind.rpartition(".")[2]
+        return ErrorMatch(text, (class_name, *self._compute_identity()), python_frames=format_frames(self.frames))
 
-    def _culprit(self) -> PythonFrame:
-        """A test helper's `raise` is the same for all its callers, so the caller counts."""
+    def _find_failing_frame(self) -> PythonFrame:
+        """Return the innermost frame or, if that is a test helper such as assertEqual, the user's call to it."""
         innermost = self.frames[0]
-        helper = self.kind == "AssertionError" and not re.match(r"assert\b", innermost.source)
-        return next((frame for frame in self.frames if not frame.installed), innermost) if helper else innermost
+        if self.kind == "AssertionError" and not re.match(r"assert\b", innermost.source):
+            return find_user_frame(self.frames)
+        return innermost
 
-    def _statement(self) -> str:
-        frame = self._culprit()
-        return f"{frame.short_path}:{frame.line}" + (f": {frame.source}" if frame.source else "")
+    def _format_location(self) -> str:
+        frame = self._find_failing_frame()
+        location = f"{frame.short_path}:{frame.line}"
+        return f"{location}: {frame.source}" if frame.source else location
 
-    def _identity(self) -> tuple[object, ...]:
+    def _compute_identity(self) -> tuple[object, ...]:
         if self.kind == "RecursionError":
             return ()
         words = normalize_message(re.sub(r"^(cannot import name \S+) from .*", r"\1", self.message))
-        culprit = self._culprit()
-        if self.kind in _GENERIC_TYPES or not words:
+        frame = self._find_failing_frame()
+        if self.kind == "AssertionError" and frame.path == "<string>":
             # `python -c` can hold several assertions in one line.
-            return (*culprit.place, words if self.kind == "AssertionError" and culprit.path == "<string>" else [])
-        return (words, culprit.function) if "nonetype" in words else (words,)
+            return (*frame.identity, words)
+        if self.kind in _GENERIC_EXCEPTIONS or not words:
+            return (*frame.identity, [])
+        if "nonetype" in words:
+            return (words, frame.function)
+        return (words,)
 
 
-def tracebacks(lines: Sequence[str]) -> Iterator[Traceback]:
-    """In order, without those that Python itself ignored."""
+def parse_tracebacks(lines: Sequence[str]) -> Iterator[Traceback]:
+    """Yield the tracebacks in order, except those that Python reports as ignored."""
     frames: list[PythonFrame] = []
-    start, ignored = 0, False
+    start = 0
+    ignored = False
     for index, raw in enumerate(lines):
         line = _GROUP_MARGIN.sub("", raw)
-        if frame := _frame(line):
-            start = start if frames else index
+        frame = _parse_frame(line)
+        if frame:
+            if not frames:
+                start = index
             frames.append(frame)
         elif line[:1].isspace():
             if frames and not frames[-1].source:
                 frames[-1] = structs.replace(frames[-1], source=line.strip())
         else:
-            if frames and not ignored and (raised := _EXCEPTION.fullmatch(line)):
-                yield Traceback(raised[1], raised[2] or "", frames[::-1], start)
+            if frames and not ignored:
+                exception = _EXCEPTION.fullmatch(line)
+                if exception:
+                    yield Traceback(exception[1], exception[2] or "", frames[::-1], start)
             frames = []
             ignored = line.startswith("Exception ignored") or (ignored and line.startswith("Traceback"))
 
 
-def stack_at_crash(lines: Sequence[str]) -> list[PythonFrame]:
-    """The crashing thread's frames as faulthandler prints them, innermost first."""
-    for index, line in enumerate(lines):
-        if line.startswith(("Current thread ", "Stack (most recent call first)")):
-            indented = takewhile(lambda text: text.startswith(" "), islice(lines, index + 1, None))
-            return [frame for text in indented if (frame := _frame(text))]
-    return []
+def parse_crash_stack(lines: Sequence[str]) -> list[PythonFrame]:
+    """Return the crashing thread's frames from the output of faulthandler, innermost first."""
+    frames = []
+    in_stack = False
+    for line in lines:
+        if not in_stack:
+            in_stack = line.startswith(("Current thread ", "Stack (most recent call first)"))
+            continue
+        if not line.startswith(" "):
+            break
+        frame = _parse_frame(line)
+        if frame:
+            frames.append(frame)
+    return frames
 
 
-def fatal_error(lines: Sequence[str]) -> str | None:
-    """Why the interpreter aborted, without the function before and the advice after, which vary by version."""
+def find_fatal_error(lines: Sequence[str]) -> str | None:
+    """Return the reason why the interpreter aborted.
+
+    The function name before it and the advice after it are left out, because they vary by version.
+    """
     for line in lines:
         _, found, message = line.partition("Fatal Python error: ")
         if found and not message.startswith(_SIGNAL_NAMES):
@@ -121,11 +154,23 @@ def fatal_error(lines: Sequence[str]) -> str | None:
     return None
 
 
-def shown(frames: Sequence[PythonFrame]) -> list[str]:
-    own = (frame for frame in frames if not frame.path.startswith("<frozen importlib"))
-    return [f"{frame.function} ({frame.short_path}:{frame.line})" for frame in islice(own, MAX_FRAMES)]
+def find_user_frame(frames: Sequence[PythonFrame]) -> PythonFrame:
+    """Return the innermost frame in the user's own code or, if there is none, the innermost of all."""
+    for frame in frames:
+        if not frame.is_installed:
+            return frame
+    return frames[0]
 
 
-def _frame(line: str) -> PythonFrame | None:
+def format_frames(frames: Sequence[PythonFrame]) -> list[str]:
+    """Return the innermost frames as "function (file:line)", without those of importlib."""
+    texts = []
+    for frame in frames:
+        if not frame.path.startswith("<frozen importlib"):
+            texts.append(f"{frame.function} ({frame.short_path}:{frame.line})")
+    return texts[:MAX_FRAMES]
+
+
+def _parse_frame(line: str) -> PythonFrame | None:
     match = _FRAME.fullmatch(line)
     return PythonFrame(match[1], int(match[2]), match[3] or "<module>") if match else None

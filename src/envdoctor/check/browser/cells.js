@@ -1,89 +1,131 @@
-// Which measured cells a reading stands for, and how to say what they do. The twin of doctor/cells.py and sentences.py.
+// Finds the measured cells that match a user's configuration, and describes what they do.
+// The twin of check/verdict/cells.py and check/verdict/describe.py.
 (() => {
   "use strict";
   const doctor = (globalThis.envdoctor ??= {});
   const MAX_COMBINATIONS = 100000;
   const MAX_NAMED = 8;
+  const PRERELEASE = /^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)/;
+
   const unique = (items) => [...new Set(items)];
   const fails = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
-  const spelling = (text) => text.replace(/-dev(?=\d)/g, ".dev").replace(/-rc(?=\d)/g, "rc");
-  const extendsAt = (text, value, signs) =>
-    text.length > value.length && text.startsWith(value) && signs.includes(text[value.length]);
+  const filterInstallable = (cells) => cells.filter((cell) => cell.outcome !== "uninstallable");
+  const getExactVersion = (cell, position) => cell.held?.[position] ?? null;
+  const normalizeVersion = (text) => text.replace(/-dev(?=\d)/g, ".dev").replace(/-rc(?=\d)/g, "rc");
+  const listUnreadAxes = (data, given) => [...data.axes.keys()].filter((position) => !given.has(position));
 
-  function valueFor(axis, text) {
-    const early = (value) => /^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)/.test(text.slice(value.name.length));
-    const fitting = axis.values.filter(
-      (value) =>
-        spelling(value.name) === spelling(text) || (extendsAt(text, value.name, value.extends_at) && !early(value)),
+  // Return whether `text` is `value` followed by one of the separators, as 7.3.0 is an extension of 7.
+  function isExtension(text, value, separators) {
+    return text.length > value.length && text.startsWith(value) && separators.includes(text[value.length]);
+  }
+
+  // Return the longest value of the axis that the text equals or is a build of.
+  function matchAxisValue(axis, text) {
+    let longest;
+    for (const { name, extends_at: separators } of axis.values) {
+      const isBuild = isExtension(text, name, separators) && !PRERELEASE.test(text.slice(name.length));
+      const matches = isBuild || normalizeVersion(name) === normalizeVersion(text);
+      if (matches && (longest === undefined || name.length > longest.length)) longest = name;
+    }
+    return longest;
+  }
+
+  // Return the cells whose value or exact version on one axis matches the text.
+  function filterByValue(data, cells, position, text) {
+    const name = matchAxisValue(data.axes[position], text);
+    const version = normalizeVersion(text);
+    return cells.filter(
+      (cell) => cell.values[position] === name || normalizeVersion(getExactVersion(cell, position) ?? "") === version,
     );
-    return fitting.sort((a, b) => b.name.length - a.name.length)[0]?.name;
   }
 
-  function fitting(data, cells, position, text) {
-    const name = valueFor(data.axes[position], text);
-    const held = (cell) => cell.held?.[position] && spelling(cell.held[position]) === spelling(text);
-    return cells.filter((cell) => cell.values[position] === name || held(cell));
+  // Return the cells that match on every axis that was read. `given` maps an axis's position to its text.
+  function filterByValues(data, cells, given) {
+    for (const [position, text] of given) cells = filterByValue(data, cells, position, text);
+    return cells;
   }
 
-  const narrowed = (data, cells, given) => [...given].reduce((left, entry) => fitting(data, left, ...entry), cells);
-
-  // Whether some allowed combination of the unread axes has no result among these cells.
+  // Return whether some allowed combination of the unread axes has no result among these cells.
   function hasGaps(data, cells, unread) {
-    const total = unread.reduce((size, position) => size * data.axes[position].values.length, 1);
+    let total = 1;
+    for (const position of unread) total *= data.axes[position].values.length;
     if (total > MAX_COMBINATIONS) return true;
-    const covered = new Set(cells.map((cell) => JSON.stringify(unread.map((position) => cell.values[position]))));
-    const extend = (rows, position) =>
-      rows.flatMap((row) => data.axes[position].values.map(({ name }) => [...row, name]));
-    return unread.reduce(extend, [[]]).some((row) => {
-      if (covered.has(JSON.stringify(row))) return false;
-      const values = new Map(data.axes.map(({ name }, at) => [name, row[unread.indexOf(at)] ?? cells[0].values[at]]));
-      return !data.excluded.some((entry) =>
-        Object.entries(entry).every(([axis, out]) => out.includes(values.get(axis))),
-      );
-    });
+    const covered = new Set();
+    for (const cell of cells) covered.add(JSON.stringify(unread.map((position) => cell.values[position])));
+    let combinations = [[]];
+    for (const position of unread) {
+      combinations = combinations.flatMap((start) => data.axes[position].values.map(({ name }) => [...start, name]));
+    }
+    const values = new Map(data.axes.map(({ name }, position) => [name, cells[0].values[position]]));
+    for (const combination of combinations) {
+      if (covered.has(JSON.stringify(combination))) continue;
+      unread.forEach((position, index) => values.set(data.axes[position].name, combination[index]));
+      if (!isExcluded(data, values)) return true;
+    }
+    return false;
   }
 
-  function listOf(items, word) {
-    const named =
-      items.length > MAX_NAMED ? [...items.slice(0, MAX_NAMED - 1), `${items.length - MAX_NAMED + 1} more`] : items;
-    return named.length > 1 ? `${named.slice(0, -1).join(", ")} ${word} ${named.at(-1)}` : named.join("");
+  function isExcluded(data, values) {
+    const matches = (entry) => Object.entries(entry).every(([axis, listed]) => listed.includes(values.get(axis)));
+    return data.excluded.some(matches);
   }
 
-  // The values of the unread axes that hold all of `inside` and none of `outside`, or null.
-  function condition(data, inside, outside, unread) {
-    const box = unread
-      .map((position) => [position, new Set(inside.map((cell) => cell.values[position]))])
-      .filter(([position, values]) => !values.has(null) && outside.some((cell) => !values.has(cell.values[position])));
-    const leaks = (sides) =>
-      outside.some((cell) => sides.every(([position, values]) => values.has(cell.values[position])));
-    if (leaks(box)) return null;
-    const needed = box.reduce((kept, side) => {
-      const without = kept.filter((other) => other !== side);
-      return leaks(without) ? kept : without;
-    }, box);
-    return needed
-      .map(([position, values]) => `${data.axes[position].name} is ${listOf([...values], "or")}`)
-      .join(" and ");
+  // Join the items as "a, b and c". A long list ends in "3 more".
+  function listOf(items, conjunction) {
+    if (items.length > MAX_NAMED) items = [...items.slice(0, MAX_NAMED - 1), `${items.length - MAX_NAMED + 1} more`];
+    if (items.length <= 1) return items.join("");
+    return `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}`;
   }
 
-  // "passes", "crashes", "crashes unless model is none". `word` is the form to prefer where both are true.
-  function behaviour(data, cells, unread, word) {
-    const [failing, passing] = [cells.filter(fails), cells.filter((cell) => !fails(cell))];
+  // Return a condition on the unread axes that is true for all of `inside` and none of `outside`, or null.
+  function describeCondition(data, inside, outside, unread) {
+    let condition = new Map();
+    for (const position of unread) {
+      const values = new Set(inside.map((cell) => cell.values[position]));
+      if (!values.has(null)) condition.set(position, values);
+    }
+    if (matchesAny(condition, outside)) return null;
+    for (const position of [...condition.keys()]) {
+      const shorter = new Map(condition);
+      shorter.delete(position);
+      if (!matchesAny(shorter, outside)) condition = shorter;
+    }
+    const parts = [];
+    for (const [position, values] of condition) {
+      parts.push(`${data.axes[position].name} is ${listOf([...values], "or")}`);
+    }
+    return parts.join(" and ");
+  }
+
+  function matchesAny(condition, cells) {
+    for (const [position, values] of condition) cells = cells.filter((cell) => values.has(cell.values[position]));
+    return cells.length > 0;
+  }
+
+  // Return a phrase such as "passes" or "crashes unless model is none".
+  // `preferred` is "when" or "unless": the form to use if both are true.
+  function describeBehaviour(data, cells, unread, preferred) {
+    const failing = cells.filter(fails);
+    const passing = cells.filter((cell) => !fails(cell));
     if (!failing.length) return "passes";
-    const seen = ([outcome]) => failing.some((cell) => cell.outcome === outcome);
-    const verbs = data.syntax.verbs.filter(seen).map(([, verb]) => verb);
-    const verb = listOf(verbs, "or") || "fails";
-    const said = failing.every((cell) => cell.flaky) ? `sometimes ${verb}` : verb;
-    if (!passing.length) return said;
-    const forms = {
-      when: condition(data, failing, passing, unread),
-      unless: condition(data, passing, failing, unread),
+    const outcomes = new Set(failing.map((cell) => cell.outcome));
+    const verbs = [];
+    for (const [outcome, verb] of data.syntax.verbs) {
+      if (outcomes.has(outcome)) verbs.push(verb);
+    }
+    let phrase = listOf(verbs, "or") || "fails";
+    if (failing.every((cell) => cell.flaky)) phrase = `sometimes ${phrase}`;
+    if (!passing.length) return phrase;
+    const conditions = {
+      when: describeCondition(data, failing, passing, unread),
+      unless: describeCondition(data, passing, failing, unread),
     };
-    const form = [word, "when", "unless"].find((name) => forms[name]);
-    return form
-      ? `${said} ${form} ${forms[form]}`
-      : `${said} in ${failing.length} of ${cells.length} measured configurations`;
+    for (const form of [preferred, "when", "unless"]) {
+      if (conditions[form]) return `${phrase} ${form} ${conditions[form]}`;
+    }
+    return `${phrase} in ${failing.length} of ${cells.length} measured configurations`;
   }
 
-  Object.assign(doctor, { unique, fails, extendsAt, fitting, narrowed, hasGaps, listOf, behaviour });
+  Object.assign(doctor, { unique, fails, filterInstallable, getExactVersion, isExtension, listUnreadAxes });
+  Object.assign(doctor, { filterByValue, filterByValues, hasGaps, listOf, describeBehaviour });
 })();

@@ -1,4 +1,4 @@
-// Runs a matrix's own regular expressions, as compiled by doctor_patterns.py. Unlike a RegExp, it can give up.
+// Runs a matrix's own regular expressions, as compiled by check/data/regex_compiler.py. Unlike a RegExp, it can time out.
 (() => {
   "use strict";
   const MILLISECONDS = 1000;
@@ -60,7 +60,7 @@
   }
 
   // `find` gives each match's first group, or the whole match; `skipped` lists the patterns that could not be run.
-  function searcher(data, text) {
+  function createRegexSearch(data, text) {
     const programs = new Map(data.programs);
     const budget = { steps: 0, deadline: Date.now() + MILLISECONDS };
     const skipped = new Set();
@@ -82,5 +82,5 @@
     return { find, skipped };
   }
 
-  Object.assign((globalThis.envdoctor ??= {}), { searcher });
+  Object.assign((globalThis.envdoctor ??= {}), { createRegexSearch });
 })();

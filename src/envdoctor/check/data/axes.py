@@ -1,36 +1,44 @@
-"""How each axis is read: from installed packages, and from pasted text."""
+"""Work out how to read each axis, from installed packages and from pasted text."""
 
 import re
 
 from envdoctor.check.data.model import CheckAxis, CheckValue, Component
-from envdoctor.check.pasted.versions import setting_pattern, version_patterns
+from envdoctor.check.pasted.versions import build_setting_pattern, build_version_patterns
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.results.model import AxisInfo, Results, ValueInfo
 from envdoctor.util.versions import sort_values
 
 
 def build_axes(results: Results) -> list[CheckAxis]:
-    return [_axis(name, values, results.axis_info.get(name, AxisInfo())) for name, values in results.axes.items()]
+    """Return the axes of the results, each with the packages and patterns that read it."""
+    axes = []
+    for name, value_names in results.axes.items():
+        axes.append(_build_axis(name, value_names, results.axis_info.get(name, AxisInfo())))
+    return axes
 
 
-def _axis(name: str, names: list[str], info: AxisInfo) -> CheckAxis:
-    values = [_value(name, value, info) for value in names]
+def _build_axis(name: str, value_names: list[str], info: AxisInfo) -> CheckAxis:
+    values = [_build_value(name, value, info) for value in value_names]
     packages = list(dict.fromkeys(value.package for value in values if value.package))
     variables = [package.name for package in packages if package.kind == "env"]
-    ordered = sort_values(names, info.order)
-    all_ordered = bool(ordered) and not set(names) - {*ordered, LATEST, NONE}
-    versions = not variables and info.order != "time" and (bool(packages) or all_ordered)
-    if variables or not versions:
-        prose = [setting_pattern(variables or [name], None if variables else names)]
+    ordered = sort_values(value_names, info.order)
+    all_ordered = bool(ordered) and set(value_names) <= {*ordered, LATEST, NONE}
+    has_versions = not variables and info.order != "time" and (bool(packages) or all_ordered)
+    if variables:
+        prose = [build_setting_pattern(variables, None)]
+    elif has_versions:
+        prose = build_version_patterns([name, *(package.name for package in packages)])
     else:
-        prose = version_patterns([name, *(package.name for package in packages)])
-    probe = [info.probe.match] if info.probe and _names_something(info.probe.match) else []
-    return CheckAxis(name, values, info.order, ordered, packages, versions, [*info.recognize, *probe], prose)
+        prose = [build_setting_pattern([name], value_names)]
+    recognize = list(info.recognize)
+    if info.probe and _has_literal_letter(info.probe.match):
+        recognize.append(info.probe.match)
+    return CheckAxis(name, values, info.order, ordered, packages, has_versions, recognize, prose)
 
 
-def _value(axis: str, name: str, info: AxisInfo) -> CheckValue:
-    about = info.values.get(name, ValueInfo())
-    package = Component.of(about.subject) if about.subject else None
+def _build_value(axis: str, name: str, info: AxisInfo) -> CheckValue:
+    value_info = info.values.get(name, ValueInfo())
+    package = Component.from_target(value_info.subject) if value_info.subject else None
     if package is None and axis == "python":
         package = Component("python", "python", "python:python")
     kind = package.kind if package else None
@@ -40,9 +48,12 @@ def _value(axis: str, name: str, info: AxisInfo) -> CheckValue:
         extends_at = ""
     else:
         extends_at = ".-+"
-    return CheckValue(name, package, extends_at, list(about.recognize))
+    return CheckValue(name, package, extends_at, list(value_info.recognize))
 
 
-def _names_something(pattern: str) -> bool:
-    """A probe's `([\\d.]+)` suits its own command's output, but in a paste it would take any number."""
+def _has_literal_letter(pattern: str) -> bool:
+    """Return whether a pattern requires some word.
+
+    A probe's `([\\d.]+)` suits the output of its own command, but in pasted text it would match any number.
+    """
     return bool(re.search(r"[A-Za-z]", re.sub(r"\\.|\[[^\]\[]*\]|\(\?(?:P<\w+>|[a-z]+)", "", pattern)))

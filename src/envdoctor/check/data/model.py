@@ -1,4 +1,4 @@
-"""What both judges, the command's and the page's, need to know of a matrix's results."""
+"""The data that `check` and the report's page decide from. The page's scripts use these field names."""
 
 from msgspec import Struct
 
@@ -8,28 +8,33 @@ from envdoctor.util.versions import Order
 
 
 class Component(Struct, frozen=True):
-    """Something with a version or a content on a user's machine."""
+    """A package, interpreter or environment variable on a user's machine."""
 
     kind: str
     name: str
-    # "pip:jinja2": its name in `Reading.installed`.
+    # "pip:jinja2": its name in `UserConfig.installed`.
     key: str
 
     @classmethod
-    def of(cls, subject: AxisTarget) -> "Component":
-        kind = "python" if (subject.kind, subject.name) == ("conda", "python") else subject.kind
-        return cls(kind, subject.name, f"{kind}:{subject.name}")
+    def from_target(cls, target: AxisTarget) -> "Component":
+        """Return the component that an axis varies. Conda's `python` package counts as the interpreter."""
+        kind = "python" if (target.kind, target.name) == ("conda", "python") else target.kind
+        return cls(kind, target.name, f"{kind}:{target.name}")
 
 
 class CheckValue(Struct, frozen=True):
+    """One value of an axis, and how to recognize it."""
+
     name: str
     package: Component | None
-    # The characters at which a reading may extend this value: `7.3.0` is `7`, but pip's 2.1.5 is not its 2.1.
+    # The characters that may follow this value in a user's version: 7.3.0 matches 7, but for pip 2.1.5 is not 2.1.
     extends_at: str
     recognize: list[str]
 
 
 class CheckAxis(Struct, frozen=True):
+    """One axis, and how to read the user's value for it."""
+
     name: str
     values: list[CheckValue]
     order: Order
@@ -44,14 +49,14 @@ class CheckAxis(Struct, frozen=True):
 
 
 class CellSetup(Struct, frozen=True):
-    """What a cell held apart from its axes. `pins` are indexes into `Guide.pins`."""
+    """A cell's platform, and its versions apart from its axes. `pins` are indexes into `CheckData.pins`."""
 
     platform: str
     pins: tuple[int, ...]
 
 
 class CheckCell(Struct, frozen=True, omit_defaults=True):
-    """`values` and `held` go by the position of the axis; the numbers are indexes into the guide's lists."""
+    """One cell. `values` and `held` are in the order of the axes; the numbers are indexes into CheckData's lists."""
 
     id: str
     values: list[str | None]
@@ -65,6 +70,8 @@ class CheckCell(Struct, frozen=True, omit_defaults=True):
 
 
 class ShownFinding(Struct, frozen=True):
+    """The fields of a finding that an answer includes."""
+
     outcome: Outcome
     signature: str
     when: dict[str, list[str]]
@@ -89,6 +96,8 @@ class CheckFinding(Struct, frozen=True):
 
 
 class CheckData(Struct, frozen=True):
+    """Everything that is needed to check a configuration against one matrix."""
+
     name: str
     axes: list[CheckAxis]
     # Only cells that are evidence, and those that cannot be installed.

@@ -1,7 +1,7 @@
-"""A matrix's regular expressions, compiled for the page.
+"""Compile a matrix's regular expressions for the page.
 
 JavaScript's dialect differs from Python's, and a running RegExp cannot be stopped. So the page gets small programs,
-which doctor-patterns.js steps through against a deadline. Each "take" is one character or one anchor, as a RegExp.
+which browser/regex.js steps through against a deadline. Each "take" is one character or one anchor, as a RegExp.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import Any
 
 Program = list[list[Any]]
 
-_LONGEST = 2000
+_MAX_STEPS = 2000
 _WORD = r"[\p{L}\p{N}_]"
 _EDGE = f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
 _CATEGORIES = {"DIGIT": r"\p{Nd}", "SPACE": r"\s", "WORD": _WORD}
@@ -29,8 +29,8 @@ class _Unsupported(Exception):
     pass
 
 
-def program_for(pattern: str) -> Program | None:
-    """None for what the page cannot run: back-references, atomic groups, the `regex` package's extensions."""
+def compile_pattern(pattern: str) -> Program | None:
+    """Return the pattern's program, or None if it uses back-references, atomic groups or `regex` extensions."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")  # `re` only warns of [[:digit:]], which `regex` reads another way
@@ -53,7 +53,7 @@ def _emit_group(program: Program, tree: Any, flags: int) -> None:
 
 def _emit(program: Program, tree: Any, flags: int) -> None:
     for operation, argument in tree:
-        if len(program) > _LONGEST or flags & re.ASCII:
+        if len(program) > _MAX_STEPS or flags & re.ASCII:
             raise _Unsupported
         match operation.name:
             case "SUBPATTERN":
@@ -86,7 +86,7 @@ def _emit_branches(program: Program, branches: list[Any], flags: int) -> None:
 def _emit_repeat(program: Program, repeat: tuple[int, int, Any], flags: int, *, greedy: bool) -> None:
     least, most, body = repeat
     endless = str(most) == "MAXREPEAT"
-    if (least if endless else most) > _LONGEST or (most > 1 and body.getwidth()[0] == 0):
+    if (least if endless else most) > _MAX_STEPS or (most > 1 and body.getwidth()[0] == 0):
         raise _Unsupported
     for _ in range(least):
         _emit(program, body, flags)

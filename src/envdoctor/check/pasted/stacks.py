@@ -1,13 +1,13 @@
-"""Native stacks in pasted text, and whether one is a finding's. The patterns are valid in JavaScript too."""
+"""Find native stacks in pasted text and compare them with a finding's. The patterns are valid in JavaScript too."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from envdoctor.check.pasted.text import FLAGS
-from envdoctor.evidence.frames import function_name, is_runtime
+from envdoctor.evidence.frames import is_runtime, normalize_function_name
 
-MAX_LINES = 1000
+MAX_FRAME_LINES = 1000
 # A debugger shows inlined callees that the tracer does not, so the crash site may lie a little way down.
 SITE_DEPTH = 3
 
@@ -26,28 +26,35 @@ INSIGNIFICANT_FRAME = r"^(?:main|operator\(\))?$|^[\[?(<]|\{lambda\}|^signal han
 APPLE_RUNTIME = r"^(?:lib(?:system_|c\+\+|objc|dyld)|dyld$)"
 
 
-def pasted_frames(text: str) -> list[list[str]]:
-    """Each stack in tidied text, innermost first, without the frames that tell no bug apart."""
+def parse_stacks(text: str) -> list[list[str]]:
+    """Return the significant frames of each stack in cleaned text, innermost first."""
     stacks: list[list[str]] = []
-    for match in islice(re.finditer(FRAME_LINE, text, FLAGS), MAX_LINES):
+    for match in islice(re.finditer(FRAME_LINE, text, FLAGS), MAX_FRAME_LINES):
         number, library, rest = (group for group in match.groups() if group is not None)
         if number == "0" or not stacks:
             stacks.append([])
-        if named := re.search(FROM_LIBRARY, rest, FLAGS):
-            library = named[1]
-        name = function_name(re.split(AFTER_NAME, rest, maxsplit=1, flags=FLAGS)[0])
-        if not is_runtime(name, library) and not re.search(APPLE_RUNTIME, library):
-            stacks[-1] += significant_frames([name])
+        from_library = re.search(FROM_LIBRARY, rest, FLAGS)
+        if from_library:
+            library = from_library[1]
+        name = normalize_function_name(re.split(AFTER_NAME, rest, maxsplit=1, flags=FLAGS)[0])
+        if is_significant(name) and not is_runtime(name, library) and not re.search(APPLE_RUNTIME, library):
+            stacks[-1].append(name)
     return stacks
 
 
-def significant_frames(frames: Iterable[str]) -> list[str]:
-    return [name for name in frames if not re.search(INSIGNIFICANT_FRAME, name) and not is_runtime(name)]
+def is_significant(frame: str) -> bool:
+    """Return whether a frame's name helps to tell one bug from another."""
+    return not re.search(INSIGNIFICANT_FRAME, frame) and not is_runtime(frame)
 
 
-def same_stack(pasted: Sequence[str], measured: Sequence[str]) -> bool:
-    """Shared callers prove nothing; the crash site does, if its name is specific or a second frame agrees."""
+def is_same_stack(pasted: Sequence[str], measured: Sequence[str]) -> bool:
+    """Return whether two stacks show the same crash.
+
+    Shared callers prove nothing. The crash site must match, and either be specific or be backed by a second frame.
+    """
     if not measured or measured[0] not in pasted[:SITE_DEPTH]:
         return False
-    alone = pasted[0] == measured[0] and ("::" in measured[0] or len(pasted) == 1 or len(measured) == 1)
-    return alone or len(set(pasted) & set(measured)) > 1
+    site = measured[0]
+    if pasted[0] == site and ("::" in site or len(pasted) == 1 or len(measured) == 1):
+        return True
+    return len(set(pasted) & set(measured)) > 1

@@ -1,10 +1,9 @@
-"""Text as people paste it, and what it says apart from versions and stacks.
+"""Clean pasted text, and find error messages and the platform in it.
 
 The patterns are valid in Python and in JavaScript: the page is given these same ones.
 """
 
 import re
-from functools import reduce
 
 MAX_CHARACTERS = 1_000_000
 
@@ -34,15 +33,25 @@ FLAGS = re.MULTILINE | re.ASCII
 
 
 def clean_text(text: str) -> str:
-    """Without quoting, fences, colours or margins, and with plain line ends and spaces."""
-    return reduce(lambda text, rule: re.sub(rule[0], rule[1], text, flags=FLAGS), CLEANUP_RULES, text)
+    """Remove quote marks, code fences, colours and margins, and normalize line ends and spaces."""
+    for pattern, replacement in CLEANUP_RULES:
+        text = re.sub(pattern, replacement, text, flags=FLAGS)
+    return text
 
 
-def error_lines(text: str) -> list[str]:
-    """Each "SomeError: message", without the parts that belong to one machine."""
-    found = ((kind, re.sub(ERROR_NOISE, "", rest, flags=FLAGS)) for kind, rest in re.findall(ERROR_LINE, text, FLAGS))
-    return [f"{kind}: {message}" for kind, message in found if len(message) >= 8]
+def find_error_lines(text: str) -> list[str]:
+    """Return each "SomeError: message", without the parts that differ from machine to machine."""
+    errors = []
+    for kind, rest in re.findall(ERROR_LINE, text, FLAGS):
+        message = re.sub(ERROR_NOISE, "", rest, flags=FLAGS)
+        if len(message) >= 8:
+            errors.append(f"{kind}: {message}")
+    return errors
 
 
-def pasted_platform(text: str) -> str | None:
-    return next((platform for pattern, platform in PLATFORMS if re.search(pattern, text, FLAGS)), None)
+def detect_platform(text: str) -> str | None:
+    """Return the platform that the text was printed on, if it shows."""
+    for pattern, platform in PLATFORMS:
+        if re.search(pattern, text, FLAGS):
+            return platform
+    return None

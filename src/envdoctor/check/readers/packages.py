@@ -1,14 +1,21 @@
-"""From a package's version to the value of its axis."""
+"""Helpers for packages that both readers use."""
 
 from envdoctor.check.data.model import CheckAxis, CheckData, Component
 
 
-def packages_in(guide: CheckData) -> list[Component]:
-    on_axes = (package for axis in guide.axes for package in axis.packages)
-    return list(dict.fromkeys([*on_axes, *(package for package, _ in guide.pins)]))
+def packages_in(data: CheckData) -> list[Component]:
+    """Return every component that is on an axis or pinned, each once."""
+    components = []
+    for axis in data.axes:
+        components += axis.packages
+    for component, _ in data.pins:
+        components.append(component)
+    return list(dict.fromkeys(components))
 
 
 def labelled(axis: CheckAxis, package: Component, version: str) -> str:
-    """Where packages share an axis, one's version must not pass for the other's."""
-    owner = next((value.package for value in axis.values if value.name == version), None)
-    return f"{package.name} {version}" if owner and owner != package else version
+    """Return the version, with the package's name in front if that value of the axis belongs to another package."""
+    for value in axis.values:
+        if value.name == version and value.package and value.package != package:
+            return f"{package.name} {version}"
+    return version

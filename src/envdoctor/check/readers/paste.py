@@ -1,17 +1,18 @@
-"""From pasted text to a reading."""
+"""Read a user's configuration from pasted text."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Literal
 
 from envdoctor.check.data.model import CheckAxis, CheckData, CheckFinding, Component
 from envdoctor.check.model import UserConfig
-from envdoctor.check.pasted.stacks import pasted_frames, same_stack
-from envdoctor.check.pasted.text import FLAGS, MAX_CHARACTERS, clean_text, error_lines, pasted_platform
+from envdoctor.check.pasted.stacks import is_same_stack, parse_stacks
+from envdoctor.check.pasted.text import FLAGS, MAX_CHARACTERS, clean_text, detect_platform, find_error_lines
 from envdoctor.check.pasted.versions import LISTINGS
 from envdoctor.check.readers.packages import labelled, packages_in
 from envdoctor.check.readers.regex_search import RegexSearch
-from envdoctor.check.verdict.cells import extends_at
+from envdoctor.check.verdict.cells import is_extension
 from envdoctor.check.verdict.describe import list_of
 from envdoctor.errors import EnvdoctorError
 from envdoctor.util.package_names import canonical_name
@@ -21,7 +22,7 @@ _VERSION = re.compile(r"v?(\d(?:[\w.+~:!-]*\w)?)", re.ASCII)
 
 
 class PasteReader:
-    """Text that has been taken apart once, to be read against any number of matrices."""
+    """Parses the text once, so that it can be read for any number of matrices."""
 
     def __init__(self, pasted: str) -> None:
         if len(pasted) > MAX_CHARACTERS:
@@ -29,84 +30,124 @@ class PasteReader:
                 f"The text is over {MAX_CHARACTERS:,} characters. Paste only the versions and the stack."
             )
         self._text = clean_text(pasted)
-        self._stacks = pasted_frames(self._text)
-        self._errors = error_lines(self._text)
-        self._platform = pasted_platform(self._text)
+        self._stacks = parse_stacks(self._text)
+        self._errors = find_error_lines(self._text)
+        self._platform = detect_platform(self._text)
         self._search = RegexSearch(self._text)
         self._listings: dict[str, list[str]] = defaultdict(list)
         for pattern in LISTINGS:
             for name, version in re.findall(pattern, self._text, FLAGS | re.IGNORECASE):
                 self._listings[canonical_name(name)].append(version)
 
-    def read(self, guide: CheckData) -> UserConfig:
-        """An axis that the text gives in two ways is left unread, since a guess could be a wrong verdict."""
+    def read(self, data: CheckData) -> UserConfig:
+        """Return what the text says about this matrix.
+
+        If the text gives two values for an axis, neither is used, because a guess could lead to a wrong verdict.
+        """
         self._search.skipped.clear()
-        found = {axis.name: next(filter(None, self._mentions(axis)), list[str]()) for axis in guide.axes}
-        listed = {package.key: self._listed(package) for package in packages_in(guide)}
-        symptoms = [index for index, finding in enumerate(guide.findings) if self._shows(finding)]
-        notes = [
-            f"The text gives {axis} as {list_of(texts, 'and')}, so none was taken from it."
-            for axis, texts in found.items()
-            if len(texts) > 1
-        ]
+        values = {}
+        notes = []
+        for axis in data.axes:
+            found = self._find_axis_values(axis)
+            if len(found) == 1:
+                values[axis.name] = found[0]
+            elif found:
+                notes.append(f"The text gives {axis.name} as {list_of(found, 'and')}, so none was taken from it.")
+        installed = {}
+        for package in packages_in(data):
+            versions = self._get_listed_versions(package)
+            if len(versions) == 1:
+                installed[package.key] = versions[0]
+        symptoms = [index for index, finding in enumerate(data.findings) if self._matches_finding(finding)]
         if self._search.skipped:
             notes.append(f"{len(self._search.skipped)} of the matrix's patterns could not be run on this text.")
+        trace: Literal["stack", "error"] | None = None
+        if self._stacks:
+            trace = "stack"
+        elif self._errors:
+            trace = "error"
         return UserConfig(
-            values={axis: texts[0] for axis, texts in found.items() if len(texts) == 1},
-            installed={key: versions[0] for key, versions in listed.items() if len(versions) == 1},
-            symptoms=symptoms,
-            trace="stack" if self._stacks else "error" if self._errors else None,
-            platform=self._platform,
-            notes=notes,
+            values=values, installed=installed, symptoms=symptoms, trace=trace, platform=self._platform, notes=notes
         )
 
-    def _mentions(self, axis: CheckAxis) -> Iterator[list[str]]:
-        """The surest source first."""
-        yield _unique(
-            labelled(axis, package, version) for package in axis.packages for version in self._listed(package)
-        )
-        settle = _distinct if axis.versions else _unique
-        recognized = trimmed(axis, (text for pattern in axis.recognize for text in self._search.find(pattern)))
-        yield settle([*recognized, *self._marked(axis)])
+    def _find_axis_values(self, axis: CheckAxis) -> list[str]:
+        """Return the axis's values from the best source that has any: listings, the matrix's patterns, then prose."""
+        found = []
+        for package in axis.packages:
+            for version in self._get_listed_versions(package):
+                found.append(labelled(axis, package, version))
+        if found:
+            return _unique(found)
+        found = clean_matches(axis, self._find_all(axis.recognize)) + self._find_recognized_values(axis)
         for pattern in axis.prose:
-            yield settle(trimmed(axis, re.findall(pattern, self._text, FLAGS | re.IGNORECASE)))
+            if not found:
+                found = clean_matches(axis, re.findall(pattern, self._text, FLAGS | re.IGNORECASE))
+        return _unique_versions(found) if axis.versions else _unique(found)
 
-    def _listed(self, package: Component) -> list[str]:
-        return [] if package.kind == "env" else _distinct(self._listings.get(canonical_name(package.name), []))
+    def _find_all(self, patterns: Iterable[str]) -> list[str]:
+        matches = []
+        for pattern in patterns:
+            matches += self._search.find(pattern)
+        return matches
 
-    def _marked(self, axis: CheckAxis) -> list[str]:
-        """A pattern for "tessdata" also matches inside "tessdata_best", and then the longer match is meant."""
-        marks = {
-            value.name: _unique(text for pattern in value.recognize for text in self._search.find(pattern))
-            for value in axis.values
-        }
-        every = {text for texts in marks.values() for text in texts[:_MAX_COMPARED]}
-        own = {text for text in every if not any(text != other and text in other for other in every)}
-        return [name for name, texts in marks.items() if own.intersection(texts[:_MAX_COMPARED])]
+    def _get_listed_versions(self, package: Component) -> list[str]:
+        if package.kind == "env":
+            return []
+        return _unique_versions(self._listings.get(canonical_name(package.name), []))
 
-    def _shows(self, finding: CheckFinding) -> bool:
-        return (
-            any(same_stack(stack, finding.frames) for stack in self._stacks)
-            or (finding.error is not None and any(line.startswith(finding.error) for line in self._errors))
-            or any(map(self._search.find, finding.recognize))
-        )
+    def _find_recognized_values(self, axis: CheckAxis) -> list[str]:
+        """Return the values whose own `recognize` patterns match.
+
+        A pattern for "tessdata" also matches inside "tessdata_best". In that case only the longer match counts.
+        """
+        matches = {}
+        all_matches: set[str] = set()
+        for value in axis.values:
+            matches[value.name] = _unique(self._find_all(value.recognize))[:_MAX_COMPARED]
+            all_matches.update(matches[value.name])
+        longest = set()
+        for text in all_matches:
+            if not any(text != other and text in other for other in all_matches):
+                longest.add(text)
+        return [name for name, texts in matches.items() if longest.intersection(texts)]
+
+    def _matches_finding(self, finding: CheckFinding) -> bool:
+        if any(is_same_stack(stack, finding.frames) for stack in self._stacks):
+            return True
+        if finding.error is not None and any(line.startswith(finding.error) for line in self._errors):
+            return True
+        return any(self._search.find(pattern) for pattern in finding.recognize)
 
 
-def trimmed(axis: CheckAxis, found: Iterable[str]) -> list[str]:
-    """A pattern for `tesseract (\\S+)` also takes "crashes" from prose, and the full stop after a version."""
-    texts = [text for whole in found if (text := whole[:200].strip(" \n"))]
-    if not axis.versions:
-        return texts
+def clean_matches(axis: CheckAxis, matches: Iterable[str]) -> list[str]:
+    """Trim what a pattern matched. On an axis of versions, keep only versions and the axis's own values.
+
+    This is needed because `tesseract (\\S+)` also matches "crashes" in prose, and the full stop after a version.
+    """
     names = {value.name for value in axis.values}
-    versions = (text if text in names else (match := _VERSION.match(text)) and match[1] for text in texts)
-    return list(filter(None, versions))
+    cleaned = []
+    for match in matches:
+        text = match[:200].strip(" \n")
+        if not text:
+            continue
+        if not axis.versions or text in names:
+            cleaned.append(text)
+            continue
+        version = _VERSION.match(text)
+        if version:
+            cleaned.append(version[1])
+    return cleaned
 
 
 def _unique(texts: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(texts))
 
 
-def _distinct(versions: Iterable[str]) -> list[str]:
-    """3.6 beside 3.6.8 is one version, said twice."""
-    every = _unique(versions)[:_MAX_COMPARED]
-    return [short for short in every if not any(extends_at(long, short, ".-+") for long in every)]
+def _unique_versions(versions: Iterable[str]) -> list[str]:
+    """Remove duplicates, and short forms of another version in the list, such as 3.6 beside 3.6.8."""
+    candidates = _unique(versions)[:_MAX_COMPARED]
+    kept = []
+    for version in candidates:
+        if not any(is_extension(other, version, ".-+") for other in candidates):
+            kept.append(version)
+    return kept

@@ -1,81 +1,116 @@
-"""The verdict on the values that were read, leaving aside any pasted stack."""
+"""Decide the verdict from the values that were read, ignoring any pasted stack or error."""
 
 from collections.abc import Sequence
 
 from envdoctor.check.data.model import CheckCell, CheckData, ShownFinding
-from envdoctor.check.model import CheckAnswer, Given, UserConfig, Verdict
-from envdoctor.check.verdict.cells import fails, has_gaps, held, installable, narrowed
-from envdoctor.check.verdict.describe import behaviour, list_of
+from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig, Verdict
+from envdoctor.check.verdict.cells import fails, filter_by_values, filter_installable, has_gaps, held, list_unread_axes
+from envdoctor.check.verdict.describe import describe_behaviour, list_of
 from envdoctor.check.verdict.fixes import fixes
-from envdoctor.check.verdict.pins import other_pins, unmet_pins
-from envdoctor.check.verdict.unmeasured import closest_date, unmeasured
+from envdoctor.check.verdict.pins import find_different_pins, unmet_pins
+from envdoctor.check.verdict.unmeasured import describe_closest_date, describe_unmeasured
 
 
-def by_configuration(guide: CheckData, reading: UserConfig, cells: Sequence[CheckCell], given: Given) -> CheckAnswer:
-    candidates = narrowed(guide, cells, given)
+def decide_by_values(data: CheckData, config: UserConfig, cells: Sequence[CheckCell], given: AxisValues) -> CheckAnswer:
+    """Return the answer that `cells` give for the user's values."""
+    candidates = filter_by_values(data, cells, given)
     if not candidates:
-        return unmeasured(guide, cells, given)
-    live = installable(candidates)
-    if not live:
+        return describe_unmeasured(data, cells, given)
+    measured = filter_installable(candidates)
+    if not measured:
         return CheckAnswer(text=["This combination could not be installed, so it was not measured."])
-    dated = dated_axis(guide, reading, given)
-    if dated is not None:
-        candidates = [cell for cell in live if not unmet_pins(guide, cell, reading)]
+    unread = list_unread_axes(data, given)
+    date_axis = find_date_axis(data, config, given)
+    if date_axis is not None:
+        candidates = [cell for cell in measured if not unmet_pins(data, cell, config)]
         if not candidates:
-            return closest_date(guide, live, dated, reading)
-    unread = [position for position in range(len(guide.axes)) if position not in given and position != dated]
-    return _measured(guide, reading, cells, given, candidates, unread)
+            return describe_closest_date(data, measured, date_axis, config)
+        unread.remove(date_axis)
+    return _decide_measured(data, config, cells, given, candidates, unread)
 
 
-def dated_axis(guide: CheckData, reading: UserConfig, given: Given) -> int | None:
-    """The position of an unread `as_of` axis that the user's packages can stand for."""
-    if not any(package.kind != "python" and reading.has(package.key) for package, _ in guide.pins):
+def find_date_axis(data: CheckData, config: UserConfig, given: AxisValues) -> int | None:
+    """Return the position of an unread `as_of` axis, if the user's packages can be compared in its place."""
+    if not any(package.kind != "python" and config.has(package.key) for package, _ in data.pins):
         return None
-    return next((at for at, axis in enumerate(guide.axes) if axis.order == "time" and at not in given), None)
+    for position in list_unread_axes(data, given):
+        if data.axes[position].order == "time":
+            return position
+    return None
 
 
-def because(finding: ShownFinding | None) -> list[str]:
-    return list(filter(None, (f"{finding.text}.", finding.summary, finding.note, finding.fix))) if finding else []
+def explain_finding(finding: ShownFinding | None) -> list[str]:
+    """Return the sentences that describe a finding."""
+    if finding is None:
+        return []
+    sentences = (f"{finding.text}.", finding.summary, finding.note, finding.fix)
+    return [sentence for sentence in sentences if sentence]
 
 
-def _measured(
-    guide: CheckData,
-    reading: UserConfig,
+def _decide_measured(
+    data: CheckData,
+    config: UserConfig,
     cells: Sequence[CheckCell],
-    given: Given,
+    given: AxisValues,
     candidates: list[CheckCell],
     unread: list[int],
 ) -> CheckAnswer:
-    live = installable(candidates)
-    failing = [cell for cell in live if fails(cell)]
-    gaps = has_gaps(guide, candidates, unread)
-    # An unread axis may have a value that nobody measured, so it never allows "ok".
-    verdict: Verdict = "broken" if len(failing) == len(live) and not gaps else "depends" if failing or unread else "ok"
-    culprit = min(failing, key=lambda cell: cell.finding not in reading.symptoms, default=None)
-    finding = guide.findings[culprit.finding].shown if culprit and culprit.finding is not None else None
-    scope = " wherever it was measured" if verdict == "depends" and len(failing) in (0, len(live)) else ""
-    text = [f"This configuration {behaviour(guide, live, unread, 'unless')}{scope}."]
+    """Return the answer when the user's configuration could be any of `candidates`."""
+    measured = filter_installable(candidates)
+    failing = [cell for cell in measured if fails(cell)]
+    gaps = has_gaps(data, candidates, unread)
+    verdict: Verdict = "ok"
+    if len(failing) == len(measured) and not gaps:
+        verdict = "broken"
+    elif failing or unread:
+        # An unread axis may have a value that nobody measured, so it never allows "ok".
+        verdict = "depends"
+
+    failing_cell = _choose_failing_cell(failing, config)
+    finding = None
+    if failing_cell and failing_cell.finding is not None:
+        finding = data.findings[failing_cell.finding].shown
+    user_cell = None
+    if not unread:
+        user_cell = failing_cell or measured[-1]
+
+    behaviour = describe_behaviour(data, measured, unread, "unless")
+    if verdict == "depends" and len(failing) in (0, len(measured)):
+        behaviour += " wherever it was measured"
+    text = [f"This configuration {behaviour}."]
     if verdict == "depends" and unread:
-        text.append(f"Not read: {list_of([guide.axes[position].name for position in unread], 'and')}.")
-        text += ["Some combinations were not measured."] if gaps else []
-    sole = None if unread else culprit or live[-1]
+        names = [data.axes[position].name for position in unread]
+        text.append(f"Not read: {list_of(names, 'and')}.")
+        if gaps:
+            text.append("Some combinations were not measured.")
+    text += explain_finding(finding)
+    text += _describe_differences(data, user_cell or measured[0], given, config)
     return CheckAnswer(
         verdict=verdict,
-        cell=sole.id if sole else None,
+        cell=user_cell.id if user_cell else None,
         finding=finding,
-        fixes=fixes(guide, cells, live, reading),
-        text=[*text, *because(finding), *_caveats(guide, sole or live[0], given, reading)],
+        fixes=fixes(data, cells, measured, config),
+        text=text,
     )
 
 
-def _caveats(guide: CheckData, cell: CheckCell, given: Given, reading: UserConfig) -> list[str]:
-    builds = [
-        f"{guide.axes[position].name} {version} (yours: {text})"
-        for position, text in given.items()
-        if (version := held(cell, position)) and text not in (version, cell.values[position])
-    ]
-    pins = [
-        f"{package.name} {version} (yours: {reading.installed[package.key]})"
-        for package, version in other_pins(guide, cell, reading)
-    ]
-    return [f"It was measured with {list_of(builds + pins, 'and')}."] if builds or pins else []
+def _choose_failing_cell(failing: Sequence[CheckCell], config: UserConfig) -> CheckCell | None:
+    """Return the first cell whose failure matches the pasted text, or else the first cell."""
+    for cell in failing:
+        if cell.finding in config.symptoms:
+            return cell
+    return failing[0] if failing else None
+
+
+def _describe_differences(data: CheckData, cell: CheckCell, given: AxisValues, config: UserConfig) -> list[str]:
+    """Return a sentence about the versions in which the cell differs from the user's, if there are any."""
+    differences = []
+    for position, text in given.items():
+        version = held(cell, position)
+        if version and text not in (version, cell.values[position]):
+            differences.append(f"{data.axes[position].name} {version} (yours: {text})")
+    for package, version in find_different_pins(data, cell, config):
+        differences.append(f"{package.name} {version} (yours: {config.installed[package.key]})")
+    if not differences:
+        return []
+    return [f"It was measured with {list_of(differences, 'and')}."]

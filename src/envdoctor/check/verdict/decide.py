@@ -1,61 +1,79 @@
-"""From a reading to its answer: the configuration, the platform and any pasted stack, weighed together."""
+"""Decide the answer from the user's values, their platform, and any pasted stack or error."""
 
 from msgspec.structs import replace
 
 from envdoctor.check.data.model import CheckData, ShownFinding
-from envdoctor.check.model import CheckAnswer, Given, UserConfig
-from envdoctor.check.verdict.configuration import because, by_configuration, dated_axis
+from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig
+from envdoctor.check.verdict.configuration import decide_by_values, explain_finding, find_date_axis
 from envdoctor.check.verdict.describe import list_of
 from envdoctor.outcome import Outcome
 
 
-def decide(guide: CheckData, reading: UserConfig) -> CheckAnswer:
-    given = {at: text for at, axis in enumerate(guide.axes) if (text := reading.values.get(axis.name))}
-    answer = _decide(guide, reading, given)
-    unmatched = [f"The pasted {reading.trace} matches no known failure."] if reading.trace else []
-    return replace(
-        answer,
-        matrix=guide.name,
-        values={guide.axes[position].name: text for position, text in given.items()},
-        text=[*answer.text, *([] if reading.symptoms else unmatched), *reading.notes],
-    )
+def decide(data: CheckData, config: UserConfig) -> CheckAnswer:
+    """Return the answer of one matrix for the user's configuration."""
+    given = {}
+    values = {}
+    for position, axis in enumerate(data.axes):
+        value = config.values.get(axis.name)
+        if value:
+            given[position] = value
+            values[axis.name] = value
+    answer = _decide_verdict(data, config, given)
+    text = list(answer.text)
+    if config.trace and not config.symptoms:
+        text.append(f"The pasted {config.trace} matches no known failure.")
+    return replace(answer, matrix=data.name, values=values, text=text + config.notes)
 
 
-def _decide(guide: CheckData, reading: UserConfig, given: Given) -> CheckAnswer:
-    if not guide.cells:
+def _decide_verdict(data: CheckData, config: UserConfig, given: AxisValues) -> CheckAnswer:
+    if not data.cells:
         return CheckAnswer(text=["No cell of this matrix has been measured."])
-    suspects = [guide.findings[index].shown for index in reading.symptoms]
-    trace = reading.trace or "error"
-    if not given and dated_axis(guide, reading, given) is None:
-        return _by_trace_alone(suspects, trace)
-    platforms = [guide.settings[cell.setting].platform for cell in guide.cells]
-    cells = [cell for cell, on in zip(guide.cells, platforms, strict=True) if on.startswith(reading.platform or "")]
+    matched = [data.findings[index].shown for index in config.symptoms]
+    trace = config.trace or "error"
+    if not given and find_date_axis(data, config, given) is None:
+        return _decide_by_trace(matched, trace)
+    cells = [cell for cell in data.cells if data.settings[cell.setting].platform.startswith(config.platform or "")]
     if not cells:
-        measured_on = list_of(list(dict.fromkeys(platforms)), "and")
-        there = by_configuration(guide, reading, guide.cells, given).text[0]
-        return CheckAnswer(text=[f"Nothing was measured on {reading.platform}.", f"On {measured_on}: {there}"])
-    answer = by_configuration(guide, reading, cells, given)
-    if not suspects:
+        return _describe_other_platforms(data, config, given)
+    answer = decide_by_values(data, config, cells, given)
+    if not matched:
         return answer
-    if answer.finding in suspects:
+    if answer.finding in matched:
         return replace(answer, text=[*answer.text, f"The pasted {trace} matches this failure."])
-    # The finding's advice is for a configuration that this user does not have.
-    return CheckAnswer(
-        finding=replace(suspects[0], note=None, fix=None, link=None),
-        neighbours=answer.neighbours,
-        text=[
-            f"Same {trace}, different configuration: it matches a failure that was measured elsewhere.",
-            f"{suspects[0].text}.",
-            *(answer.text if answer.verdict == "unknown" else [f"As measured: {answer.text[0]}"]),
-        ],
-    )
+    return _describe_other_configuration(answer, matched[0], trace)
 
 
-def _by_trace_alone(suspects: list[ShownFinding], trace: str) -> CheckAnswer:
-    if not suspects:
+def _decide_by_trace(matched: list[ShownFinding], trace: str) -> CheckAnswer:
+    """Return the answer when no value was read. A stack prefers a crash, and an error prefers any other finding."""
+    if not matched:
         return CheckAnswer(text=["Nothing that this matrix varies was read."])
-    finding = min(suspects, key=lambda suspect: (suspect.outcome is Outcome.CRASH) != (trace == "stack"))
+    finding = matched[0]
+    for candidate in matched:
+        if (candidate.outcome is Outcome.CRASH) == (trace == "stack"):
+            finding = candidate
+            break
     first = (
         f"The {trace} matches a known failure. Whether it is yours depends on your configuration, which was not read."
     )
-    return CheckAnswer(verdict="depends", finding=finding, text=[first, *because(finding)])
+    return CheckAnswer(verdict="depends", finding=finding, text=[first, *explain_finding(finding)])
+
+
+def _describe_other_platforms(data: CheckData, config: UserConfig, given: AxisValues) -> CheckAnswer:
+    """Return the answer when nothing was measured on the user's platform."""
+    platforms = dict.fromkeys(data.settings[cell.setting].platform for cell in data.cells)
+    measured_on = list_of(list(platforms), "and")
+    result = decide_by_values(data, config, data.cells, given).text[0]
+    return CheckAnswer(text=[f"Nothing was measured on {config.platform}.", f"On {measured_on}: {result}"])
+
+
+def _describe_other_configuration(answer: CheckAnswer, finding: ShownFinding, trace: str) -> CheckAnswer:
+    """Return the answer when the pasted trace matches a finding that the user's values do not."""
+    text = [f"Same {trace}, different configuration: it matches a failure that was measured elsewhere."]
+    text.append(f"{finding.text}.")
+    if answer.verdict == "unknown":
+        text += answer.text
+    else:
+        text.append(f"As measured: {answer.text[0]}")
+    # The finding's advice is for a configuration that this user does not have.
+    without_advice = replace(finding, note=None, fix=None, link=None)
+    return CheckAnswer(finding=without_advice, neighbours=answer.neighbours, text=text)

@@ -1,4 +1,4 @@
-"""What a set of cells does, in words."""
+"""Describe in words what a set of cells does."""
 
 from collections.abc import Sequence
 
@@ -8,48 +8,70 @@ from envdoctor.check.verdict.cells import fails
 from envdoctor.outcome import WORST_FIRST
 
 MAX_NAMED = 8
-_Box = dict[int, dict[str | None, None]]
+# The values that are allowed on each axis, by the axis's position.
+_Condition = dict[int, list[str | None]]
 
 
-def list_of(items: Sequence[str], word: str) -> str:
+def list_of(items: Sequence[str], conjunction: str) -> str:
+    """Join the items as "a, b and c". A long list ends in "3 more"."""
     if len(items) > MAX_NAMED:
         items = [*items[: MAX_NAMED - 1], f"{len(items) - MAX_NAMED + 1} more"]
-    return f"{', '.join(items[:-1])} {word} {items[-1]}" if len(items) > 1 else "".join(items)
+    if len(items) <= 1:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
 
 
-def behaviour(guide: CheckData, cells: Sequence[CheckCell], unread: Sequence[int], word: str) -> str:
-    """Such as "passes" or "crashes unless model is none". `word` is the form to prefer where both are true."""
-    failing, passing = [cell for cell in cells if fails(cell)], [cell for cell in cells if not fails(cell)]
+def describe_behaviour(data: CheckData, cells: Sequence[CheckCell], unread: Sequence[int], preferred: str) -> str:
+    """Return a phrase such as "passes" or "crashes unless model is none".
+
+    `preferred` is "when" or "unless": the form to use if both are true.
+    """
+    failing = [cell for cell in cells if fails(cell)]
+    passing = [cell for cell in cells if not fails(cell)]
     if not failing:
         return "passes"
     outcomes = {cell.outcome for cell in failing}
-    verb = list_of([VERBS[outcome][0] for outcome in WORST_FIRST if outcome in outcomes], "or") or "fails"
-    said = f"sometimes {verb}" if all(cell.flaky for cell in failing) else verb
+    verbs = [VERBS[outcome][0] for outcome in WORST_FIRST if outcome in outcomes]
+    phrase = list_of(verbs, "or") or "fails"
+    if all(cell.flaky for cell in failing):
+        phrase = f"sometimes {phrase}"
     if not passing:
-        return said
-    forms = {"when": _condition(guide, failing, passing, unread), "unless": _condition(guide, passing, failing, unread)}
-    form = next((name for name in (word, *forms) if forms[name]), None)
-    if form:
-        return f"{said} {form} {forms[form]}"
-    return f"{said} in {len(failing)} of {len(cells)} measured configurations"
+        return phrase
+    conditions = {
+        "when": _describe_condition(data, failing, passing, unread),
+        "unless": _describe_condition(data, passing, failing, unread),
+    }
+    for form in (preferred, "when", "unless"):
+        if conditions[form]:
+            return f"{phrase} {form} {conditions[form]}"
+    return f"{phrase} in {len(failing)} of {len(cells)} measured configurations"
 
 
-def _condition(
-    guide: CheckData, inside: list[CheckCell], outside: list[CheckCell], unread: Sequence[int]
+def _describe_condition(
+    data: CheckData, inside: list[CheckCell], outside: list[CheckCell], unread: Sequence[int]
 ) -> str | None:
-    """The values of the unread axes that hold all of `inside` and none of `outside`."""
-
-    def leaks(box: _Box) -> bool:
-        return any(all(cell.values[position] in values for position, values in box.items()) for cell in outside)
-
-    sides = {position: dict.fromkeys(cell.values[position] for cell in inside) for position in unread}
-    box = {position: values for position, values in sides.items() if None not in values}
-    if leaks(box):
+    """Return a condition on the unread axes that is true for all of `inside` and none of `outside`, if there is one."""
+    condition: _Condition = {}
+    for position in unread:
+        values = list(dict.fromkeys(cell.values[position] for cell in inside))
+        if None not in values:
+            condition[position] = values
+    if _matches_any(condition, outside):
         return None
-    for needless in list(box):
-        without = {position: values for position, values in box.items() if position != needless}
-        box = box if leaks(without) else without
-    return " and ".join(
-        f"{guide.axes[position].name} is {list_of([str(value) for value in values], 'or')}"
-        for position, values in box.items()
-    )
+    for position in list(condition):
+        shorter = dict(condition)
+        del shorter[position]
+        if not _matches_any(shorter, outside):
+            condition = shorter
+    parts = []
+    for position, values in condition.items():
+        names = [str(value) for value in values]
+        parts.append(f"{data.axes[position].name} is {list_of(names, 'or')}")
+    return " and ".join(parts)
+
+
+def _matches_any(condition: _Condition, cells: list[CheckCell]) -> bool:
+    for position, values in condition.items():
+        allowed = set(values)
+        cells = [cell for cell in cells if cell.values[position] in allowed]
+    return bool(cells)

@@ -1,4 +1,4 @@
-"""What a cell held apart from its axes, compared with what the user has."""
+"""Compare a cell's pins, the versions that it had apart from its axes, with what the user has."""
 
 from envdoctor.check.data.model import CheckCell, CheckData, Component
 from envdoctor.check.model import UserConfig
@@ -6,31 +6,34 @@ from envdoctor.check.model import UserConfig
 Pin = tuple[Component, str]
 
 
-def pins_of(guide: CheckData, cell: CheckCell) -> list[Pin]:
-    return [guide.pins[index] for index in guide.settings[cell.setting].pins]
+def pins_of(data: CheckData, cell: CheckCell) -> list[Pin]:
+    """Return the cell's pinned components with their versions."""
+    return [data.pins[index] for index in data.settings[cell.setting].pins]
 
 
 def series(version: str) -> str:
+    """Return the first two parts of a version: 3.11 for 3.11.4."""
     return ".".join(version.split(".")[:2])
 
 
 def differs(package: Component, one: str, other: str) -> bool:
+    """Return whether two versions of a component differ. For Python, the patch level is ignored."""
     return series(one) != series(other) if package.kind == "python" else one != other
 
 
-def other_pins(guide: CheckData, cell: CheckCell, reading: UserConfig) -> list[Pin]:
-    """Those where the user is known to have something else."""
-    return [
-        (package, version)
-        for package, version in pins_of(guide, cell)
-        if differs(package, reading.installed.get(package.key, version), version)
-    ]
+def find_different_pins(data: CheckData, cell: CheckCell, config: UserConfig) -> list[Pin]:
+    """Return the pins for which the user is known to have something else."""
+    pins = []
+    for package, version in pins_of(data, cell):
+        if package.key in config.installed and differs(package, config.installed[package.key], version):
+            pins.append((package, version))
+    return pins
 
 
-def unmet_pins(guide: CheckData, cell: CheckCell, reading: UserConfig) -> list[Pin]:
-    """The packages that the user is not known to have."""
-    return [
-        (package, version)
-        for package, version in pins_of(guide, cell)
-        if package.kind != "python" and reading.installed.get(package.key) != version
-    ]
+def unmet_pins(data: CheckData, cell: CheckCell, config: UserConfig) -> list[Pin]:
+    """Return the pins, apart from Python, that the user is not known to have."""
+    pins = []
+    for package, version in pins_of(data, cell):
+        if package.kind != "python" and config.installed.get(package.key) != version:
+            pins.append((package, version))
+    return pins

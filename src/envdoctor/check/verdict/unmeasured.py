@@ -1,67 +1,99 @@
-"""What can be said of a configuration that was not measured."""
+"""Describe a configuration that was not measured, by the closest ones that were."""
 
 from collections.abc import Sequence
 
 from envdoctor.check.data.model import CheckAxis, CheckCell, CheckData
-from envdoctor.check.model import NOT_INSTALLED, CheckAnswer, Given, Neighbour, UserConfig
-from envdoctor.check.verdict.cells import fitting, installable, narrowed
-from envdoctor.check.verdict.describe import behaviour, list_of
+from envdoctor.check.model import NOT_INSTALLED, AxisValues, CheckAnswer, Neighbour, UserConfig
+from envdoctor.check.verdict.cells import filter_by_value, filter_by_values, filter_installable, list_unread_axes
+from envdoctor.check.verdict.describe import describe_behaviour, list_of
 from envdoctor.check.verdict.pins import unmet_pins
 from envdoctor.util.versions import sort_key
 
 
-def unmeasured(guide: CheckData, cells: Sequence[CheckCell], given: Given) -> CheckAnswer:
-    strange = {position: text for position, text in given.items() if not fitting(guide, cells, position, text)}
-    if not strange:
+def describe_unmeasured(data: CheckData, cells: Sequence[CheckCell], given: AxisValues) -> CheckAnswer:
+    """Return the answer when no cell has all the user's values."""
+    known = {}
+    unknown = {}
+    for position, text in given.items():
+        if filter_by_value(data, cells, position, text):
+            known[position] = text
+        else:
+            unknown[position] = text
+    if not unknown:
         return CheckAnswer(text=["Each of these values was measured, but not this combination."])
-    known = {position: text for position, text in given.items() if position not in strange}
-    near = narrowed(guide, installable(cells), known)
-    unread = [position for position in range(len(guide.axes)) if position not in known]
-    parts = [_about_axis(guide, near, position, text, unread) for position, text in strange.items()]
-    return CheckAnswer(
-        neighbours=[neighbour for part in parts for neighbour in part.neighbours],
-        text=list(dict.fromkeys(sentence for part in parts for sentence in part.text)),
-    )
-
-
-def _about_axis(
-    guide: CheckData, cells: Sequence[CheckCell], position: int, text: str, unread: list[int]
-) -> CheckAnswer:
-    axis = guide.axes[position]
-    measured = {cell.values[position] for cell in cells}
-    sentences = [f"{axis.name} is not installed." if text == NOT_INSTALLED else f"{axis.name} {text} was not measured."]
-    yours = [other.name for at, other in enumerate(guide.axes) if at not in unread]
-    opening = f"With your {list_of(yours, 'and')}, its" if yours else "Its"
+    similar = filter_by_values(data, filter_installable(cells), known)
     neighbours = []
-    for value in _nearest_values(axis, text, measured):
-        own = [cell for cell in cells if cell.values[position] == value]
-        finding = next((guide.findings[cell.finding].shown for cell in own if cell.finding is not None), None)
-        said = f"{opening} neighbour {value} {behaviour(guide, own, [at for at in unread if at != position], 'when')}."
-        note = (finding.note or finding.summary or None) if finding else None
-        neighbours.append(Neighbour(axis.name, value, said, note))
-        sentences += [said, note] if note else [said]
-    if not neighbours and (names := [value.name for value in axis.values if value.name in measured]):
+    sentences = []
+    for position, text in unknown.items():
+        part = _describe_unmeasured_value(data, similar, position, text, known)
+        neighbours += part.neighbours
+        sentences += part.text
+    return CheckAnswer(neighbours=neighbours, text=list(dict.fromkeys(sentences)))
+
+
+def _describe_unmeasured_value(
+    data: CheckData, cells: Sequence[CheckCell], position: int, text: str, known: AxisValues
+) -> CheckAnswer:
+    """Say that one value was not measured, and what the measured values next to it do."""
+    axis = data.axes[position]
+    sentences = [f"{axis.name} is not installed." if text == NOT_INSTALLED else f"{axis.name} {text} was not measured."]
+    known_names = [data.axes[other].name for other in known]
+    opening = f"With your {list_of(known_names, 'and')}, its" if known_names else "Its"
+    unread = list_unread_axes(data, known)
+    unread.remove(position)
+    measured = {cell.values[position] for cell in cells}
+    neighbours = []
+    for value in _find_nearest_values(axis, text, measured):
+        value_cells = [cell for cell in cells if cell.values[position] == value]
+        sentence = f"{opening} neighbour {value} {describe_behaviour(data, value_cells, unread, 'when')}."
+        note = _find_note(data, value_cells)
+        neighbours.append(Neighbour(axis.name, value, sentence, note))
+        sentences.append(sentence)
+        if note:
+            sentences.append(note)
+    names = [value.name for value in axis.values if value.name in measured]
+    if names and not neighbours:
         sentences.append(f"Measured: {list_of(names, 'and')}.")
     return CheckAnswer(neighbours=neighbours, text=sentences)
 
 
-def _nearest_values(axis: CheckAxis, text: str, measured: set[str | None]) -> list[str]:
-    own = sort_key(text, axis.order)
-    if own is None:
+def _find_note(data: CheckData, cells: Sequence[CheckCell]) -> str | None:
+    """Return the note, or else the summary, of the first finding among the cells."""
+    for cell in cells:
+        if cell.finding is not None:
+            finding = data.findings[cell.finding].shown
+            return finding.note or finding.summary or None
+    return None
+
+
+def _find_nearest_values(axis: CheckAxis, text: str, measured: set[str | None]) -> list[str]:
+    """Return the measured values just below and just above the text."""
+    key = sort_key(text, axis.order)
+    if key is None:
         return []
-    ordered = [value for value in axis.ordered if value in measured]
-    below = sum(not sort_key(value, axis.order) > own for value in ordered)
-    return ordered[max(below - 1, 0) : below + 1]
+    below = []
+    above = []
+    for value in axis.ordered:
+        if value not in measured:
+            continue
+        if sort_key(value, axis.order) > key:
+            above.append(value)
+        else:
+            below.append(value)
+    return below[-1:] + above[:1]
 
 
-def closest_date(guide: CheckData, cells: Sequence[CheckCell], position: int, reading: UserConfig) -> CheckAnswer:
-    """A date cannot be read from a machine, but what was resolved on it can be compared."""
-    closest = min(reversed(cells), key=lambda cell: len(unmet_pins(guide, cell, reading)))
-    pins = list_of([f"{package.name} {version}" for package, version in unmet_pins(guide, closest, reading)], "and")
-    label = f"{guide.axes[position].name} {closest.values[position]}"
+def describe_closest_date(
+    data: CheckData, cells: Sequence[CheckCell], position: int, config: UserConfig
+) -> CheckAnswer:
+    """Describe the date whose packages are most like the user's. A date itself cannot be read from a machine."""
+    closest = min(reversed(cells), key=lambda cell: len(unmet_pins(data, cell, config)))
+    pins = [f"{package.name} {version}" for package, version in unmet_pins(data, closest, config)]
+    label = f"{data.axes[position].name} {closest.values[position]}"
+    behaviour = describe_behaviour(data, [closest], [], "when")
     return CheckAnswer(
         text=[
             "These packages are not what any measured date resolved to.",
-            f"The closest is {label}, which {behaviour(guide, [closest], [], 'when')}; it had {pins}.",
+            f"The closest is {label}, which {behaviour}; it had {list_of(pins, 'and')}.",
         ]
     )

@@ -5,7 +5,7 @@ from envdoctor.evidence.classify import classify_build, classify_run, classify_s
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
-from tests.evidence.programs import judged, observe
+from tests.evidence.programs import classify_script, run_script
 
 FILES = {"crash.py": "import ctypes\nctypes.string_at(0)", "Makefile": "all:\n\t@python crash.py"}
 
@@ -13,7 +13,7 @@ FILES = {"crash.py": "import ctypes\nctypes.string_at(0)", "Makefile": "all:\n\t
 @pytest.mark.parametrize("trace", [True, False])
 @pytest.mark.parametrize("script", ["python crash.py", "python crash.py || true; true", "make"])
 def test_a_crash_shows_through_its_launcher(script, trace):
-    found = judged(script, FILES, trace=trace)
+    found = classify_script(script, FILES, trace=trace)
     assert (found.outcome, found.signal) == ("crash", "SIGSEGV")
     assert found.python_frames[-1] == "<module> (crash.py:2)"
 
@@ -21,34 +21,39 @@ def test_a_crash_shows_through_its_launcher(script, trace):
 @pytest.mark.parametrize("trace", [True, False])
 @pytest.mark.parametrize("script", ["exit 139", "echo Segmentation fault >&2; exit 139"])
 def test_an_exit_code_is_no_crash(script, trace):
-    assert judged(script, trace=trace).outcome == "fail"
+    assert classify_script(script, trace=trace).outcome == "fail"
 
 
 @pytest.mark.parametrize("trace", [True, False])
 def test_a_program_that_is_meant_to_die(trace):
-    assert judged("python crash.py || true; true", FILES, trace=trace, ignore_crashes=("python",)).outcome == "pass"
-    assert judged("python crash.py || exit 2", FILES, trace=trace, ignore_crashes=("python",)).outcome == "fail"
+    assert (
+        classify_script("python crash.py || true; true", FILES, trace=trace, ignore_crashes=("python",)).outcome
+        == "pass"
+    )
+    assert (
+        classify_script("python crash.py || exit 2", FILES, trace=trace, ignore_crashes=("python",)).outcome == "fail"
+    )
 
 
 def test_a_timeout_outranks_a_crash_and_mentions_it():
-    found = judged("bash -c 'kill -SEGV $$' || sleep 60", timeout=1)
+    found = classify_script("bash -c 'kill -SEGV $$' || sleep 60", timeout=1)
     assert (found.outcome, found.signal) == ("timeout", None)
     assert found.summary.startswith("Still running after 1 s; earlier, bash died of SIGSEGV")
 
 
 def test_output_must_match():
-    assert judged("echo ok", output="^ok$").outcome == "pass"
-    assert judged("echo no", output="^ok$").summary == "The output does not match ^ok$"
+    assert classify_script("echo ok", output="^ok$").outcome == "pass"
+    assert classify_script("echo no", output="^ok$").summary == "The output does not match ^ok$"
 
 
 def test_sigpipe_gets_a_hint():
-    found = judged("yes | head -1")
+    found = classify_script("yes | head -1")
     assert found.outcome == "fail"
     assert "SIGPIPE" in found.summary
 
 
 @pytest.mark.parametrize(
-    ("observed", "memory", "run", "build"),
+    ("step", "memory", "run", "build"),
     [
         (StepResult(137, oom_killed=True), 1 << 29, "oom", "build-failed"),
         (StepResult(137, oom_killed=True), None, "error", "error"),
@@ -60,28 +65,28 @@ def test_sigpipe_gets_a_hint():
         (StepResult(1, output="/dev/full: No space left on device"), None, "fail", "build-failed"),
     ],
 )
-def test_the_machine_is_not_mistaken_for_the_repro(observed, memory, run, build):
+def test_the_machine_is_not_mistaken_for_the_repro(step, memory, run, build):
     recipe = Recipe("x", memory=memory)
-    assert (classify_run(observed, recipe).outcome, classify_build(observed, recipe).outcome) == (run, build)
+    assert (classify_run(step, recipe).outcome, classify_build(step, recipe).outcome) == (run, build)
 
 
 def test_a_build_that_crashes_has_failed_unless_it_carries_on():
-    found = classify_build(observe("make", FILES), Recipe("x"))
+    found = classify_build(run_script("make", FILES), Recipe("x"))
     assert (found.outcome, found.signal) == ("build-failed", None)
     assert found.summary.startswith("python died of SIGSEGV")
-    assert classify_build(observe("make || true", FILES), Recipe("x")).outcome == "pass"
+    assert classify_build(run_script("make || true", FILES), Recipe("x")).outcome == "pass"
 
 
 def test_a_compile_error_is_one_failure_in_any_file_and_locale():
     def built(name, source, locale="C"):
-        return classify_build(observe(f"LC_ALL={locale} g++ -c {name}", {name: source}), Recipe("x")).signature
+        return classify_build(run_script(f"LC_ALL={locale} g++ -c {name}", {name: source}), Recipe("x")).signature
 
     assert built("a.cpp", "int x = lamp;") == built("sub/b.cpp", "\n\nint y = lamp;", "C.UTF-8")
     assert built("a.cpp", "int x = lamp;") != built("a.cpp", "int x = bulb;")
     assert built("a.cpp", "#include <x/lamp.h>") != built("a.cpp", "#include <x/bulb.h>")
 
 
-def test_setbacks():
+def test_setup_errors():
     assert classify_setup_error(Unavailable("The index\nanswered 503")) == Classification(
         "unavailable", "The index answered 503"
     )

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from envdoctor.evidence.error_search import first_error
-from tests.evidence.programs import judged, judged_cpp, judged_python, observe
+from tests.evidence.programs import classify_cpp, classify_python, classify_script, run_script
 
 SAMPLES = Path(__file__).with_name("samples")
 
@@ -18,7 +18,7 @@ SAMPLES = Path(__file__).with_name("samples")
 )
 def test_the_first_error_of_a_real_build(source, line):
     files = {"src/a.cpp": source, "Makefile": "all:\n\tg++ -fdiagnostics-color=always src/a.cpp"}
-    assert first_error(observe("LC_ALL=C make", files).output).startswith(line)
+    assert first_error(run_script("LC_ALL=C make", files).output).startswith(line)
 
 
 def test_what_an_installer_says():
@@ -52,7 +52,7 @@ make: *** [Makefile:12: training] Error 1
         (" \n\n", ""),
     ],
 )
-def test_the_most_telling_line(log, line):
+def test_the_line_that_explains_the_failure(log, line):
     assert first_error(log) == line
 
 
@@ -80,11 +80,11 @@ CHILD = "import subprocess, sys\nsubprocess.run({}, check=True)"
     ],
 )
 def test_python_failures(source, summary):
-    assert judged_python(source).summary == summary
+    assert classify_python(source).summary == summary
 
 
 def test_a_failed_test_is_named():
-    found = judged(
+    found = classify_script(
         "echo could not load a plugin >&2; python -m pytest -q", {"test_a.py": "def test_lamp():\n  assert 1 == 2"}
     )
     assert found.summary == "test_a.py::test_lamp failed: assert 1 == 2"
@@ -92,5 +92,5 @@ def test_a_failed_test_is_named():
 
 def test_undefined_behaviour():
     source = "int main(int n, char **) { int big = 2147483647; return big + n; }"
-    found = judged_cpp(source, "-fsanitize=undefined -fno-sanitize-recover=all")
+    found = classify_cpp(source, "-fsanitize=undefined -fno-sanitize-recover=all")
     assert "runtime error: signed integer overflow" in found.summary
