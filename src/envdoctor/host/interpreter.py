@@ -1,4 +1,4 @@
-"""Ask one of the user's Pythons what it is. None of its packages is imported."""
+"""Find one of the user's Pythons and ask it about itself. None of its packages is imported."""
 
 import os
 import shutil
@@ -8,10 +8,11 @@ from pathlib import Path
 import msgspec
 
 from envdoctor.errors import EnvdoctorError
+from envdoctor.packages.debug_log import log_command
 
-_SECONDS = 30
-# For any Python from 2.7 on. It drops the working folder from the path first, where a json.py may lie.
-_QUESTION = """
+_TIMEOUT_SECONDS = 30
+# Runs on any Python from 2.7 on. It first drops the working folder from the path, as that may hold a json.py.
+_DESCRIBE_SCRIPT = """
 import sys
 sys.path[:] = [folder for folder in sys.path if folder]
 import json, os, pkgutil, platform
@@ -20,40 +21,55 @@ folders = [folder for folder in sys.path if folder == home or folder.endswith("l
 standard = list(sys.builtin_module_names) + [module[1] for module in pkgutil.iter_modules(folders)]
 print("\\n" + json.dumps(dict(
     version=platform.python_version(), system=platform.system(), machine=platform.machine(),
-    prefix=sys.prefix, path=sys.path, standard=standard,
+    prefix=sys.prefix, path=sys.path, standard_modules=standard,
 )))
 """
 
 
 class Interpreter(msgspec.Struct, frozen=True):
+    """What a Python says about itself. `program` is the command that starts it."""
+
     version: str
     system: str
     machine: str
     prefix: str
     path: list[str]
-    # The modules that come with it.
-    standard: frozenset[str]
+    standard_modules: frozenset[str]
     program: str = ""
 
 
-def find_interpreter(named: str | None) -> Interpreter | None:
-    """`named` is a program or an environment's folder. With none it is the `python` on PATH, if there is one."""
-    program = named or next(filter(shutil.which, ("python", "python3")), None)
+def find_interpreter(location: str | None) -> Interpreter | None:
+    """Describe the Python at `location`, a program or an environment's folder.
+
+    Without a location, describe the Python on PATH, or return None if there is none.
+    """
+    program = _find_program(location)
     if program is None:
         return None
-    if named and Path(named).is_dir():
-        program = str(Path(named, "Scripts/python.exe" if os.name == "nt" else "bin/python"))
+    log_command([program, "-B", "-c", "<a script that prints its version and path>"])
     try:
-        done = subprocess.run(
-            [program, "-B", "-c", _QUESTION],
+        process = subprocess.run(
+            [program, "-B", "-c", _DESCRIBE_SCRIPT],
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
             check=True,
         )
-        answer = msgspec.json.decode(done.stdout.strip().rpartition(b"\n")[2], type=Interpreter)
+        last_line = process.stdout.strip().rpartition(b"\n")[2]
+        interpreter = msgspec.json.decode(last_line, type=Interpreter)
     except OSError as error:
         raise EnvdoctorError(f"Cannot run {program}: {error.strerror}. Name a Python with --python.") from None
     except (subprocess.SubprocessError, ValueError):
         raise EnvdoctorError(f"{program} did not answer as a Python does. Name one with --python.") from None
-    return msgspec.structs.replace(answer, program=program)
+    return msgspec.structs.replace(interpreter, program=program)
+
+
+def _find_program(location: str | None) -> str | None:
+    if not location:
+        for program in ("python", "python3"):
+            if shutil.which(program):
+                return program
+        return None
+    if Path(location).is_dir():
+        return str(Path(location, "Scripts/python.exe" if os.name == "nt" else "bin/python"))
+    return location

@@ -1,1 +1,1 @@
-"""Package indexes and downloads: list versions, resolve, fetch."""
+"""Package managers and downloads: list versions, resolve, fetch, and read what is installed."""

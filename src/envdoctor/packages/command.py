@@ -9,7 +9,11 @@ from envdoctor.matrix.recipe import FileRef
 
 
 class InstallCommand(Struct, frozen=True):
-    """`script` stands alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings."""
+    """A script, with what it needs to run.
+
+    `script` works alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings.
+    `explain` turns the output of a failed run into an error.
+    """
 
     script: str
     explain: Callable[[str], SetupError]

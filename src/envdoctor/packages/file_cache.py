@@ -1,5 +1,6 @@
-"""The files that recipes name, kept by content: local ones, downloads and git checkouts."""
+"""Cache the files that recipes name, by their content: local files, downloads and git checkouts."""
 
+import functools
 import io
 import os
 import shutil
@@ -21,122 +22,138 @@ from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256, remove
 
 
 class FileCache:
-    """A run works from copies, so editing a repro in mid-run cannot put a result under the wrong digest."""
+    """Copies of the files that recipes name.
 
-    def __init__(self, settings: Settings, answers: ResolutionCache) -> None:
+    A run works from the copies, so editing a repro during a run cannot store a result under the wrong digest.
+    """
+
+    def __init__(self, settings: Settings, resolutions: ResolutionCache) -> None:
         self._settings = settings
-        self._answers = answers
-        self._served: set[Path] = set()
+        self._resolutions = resolutions
+        self._ready: set[Path] = set()
         self._outages: dict[FileRef, Unavailable] = {}
 
     def add_local(self, folder: Path, files: Iterable[FileRef]) -> None:
+        """Copy local files into the cache. Their paths are relative to `folder`."""
         for file in set(files):
-            self._made(self._local(file), lambda target, file=file: _copy(folder / str(file.path), target, file))  # type: ignore[misc]
+            self._get_or_create(
+                self._local_path(file), functools.partial(_copy_and_verify, folder / str(file.path), file=file)
+            )
 
     def has(self, file: FileRef) -> bool:
-        return self._local(file).exists()
+        """Return whether a local file is in the cache."""
+        return self._local_path(file).exists()
 
     def pack(self, file: FileRef) -> bytes:
+        """Return a cached local file or folder as a .tar.gz, to store it or send it to another machine."""
         buffer = io.BytesIO()
         with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-            archive.add(self._local(file), "content", filter=_without_owner)
+            archive.add(self._local_path(file), "content", filter=_without_owner)
         return buffer.getvalue()
 
     def unpack(self, file: FileRef, packed: bytes) -> None:
+        """Add what `pack` returned to the cache."""
+
         def extract(target: Path) -> None:
             with (
                 tempfile.TemporaryDirectory(dir=target.parent) as folder,
                 tarfile.open(fileobj=io.BytesIO(packed)) as archive,
             ):
                 archive.extractall(folder, filter="data")
-                _copy(Path(folder, "content"), target, file)
+                _copy_and_verify(Path(folder, "content"), target, file)
 
-        self._made(self._local(file), extract)
+        self._get_or_create(self._local_path(file), extract)
 
     def pinned(self, file: FileRef) -> FileRef:
-        """A git ref as the commit that it names now."""
+        """Return the file with its git ref replaced by the commit that the ref names now."""
         if not file.git or git.COMMIT.fullmatch(str(file.ref)):
             return file
         remote, ref = register_url(file.git), str(file.ref)
-        question = ("git", remove_credentials(remote), ref)
-        if self._forbidden(remote):
-            if commit := self._answers.last(question, str):
+        key = ("git", remove_credentials(remote), ref)
+        if self._is_forbidden(remote):
+            commit = self._resolutions.last(key, str)
+            if commit:
                 return FileRef(git=remote, ref=commit)
-            raise _not_contacted(remote)
-        return FileRef(git=remote, ref=self._answers.get_or_compute(question, str, lambda: git.commit_of(remote, ref)))
+            raise _no_download_error(remote)
+        commit = self._resolutions.get_or_compute(key, str, lambda: git.resolve_ref(remote, ref))
+        return FileRef(git=remote, ref=commit)
 
     def path(self, file: FileRef) -> Path:
-        """Where the content is, after fetching it if need be. A git ref must be pinned."""
+        """Return the path of the cached content, and fetch it first if needed. A git ref must be pinned."""
         if file.digest:
             if not self.has(file):
                 raise Unavailable(f'"{file.path}" is not on this machine')
-            return self._local(file)
+            return self._local_path(file)
         if file in self._outages:
             raise Unavailable(self._outages[file].summary, self._outages[file].log)
         try:
-            return self._checkout(file) if file.git else self._download(file)
+            return self._check_out(file) if file.git else self._download(file)
         except Unavailable as outage:
-            self._outages[file] = outage  # for this run only: one wait for a dead server, not one a cell
+            self._outages[file] = outage  # so that a run waits for a dead server once, not once per cell
             raise
 
-    def _local(self, file: FileRef) -> Path:
+    def _local_path(self, file: FileRef) -> Path:
         return self._settings.cache / "inputs" / str(file.digest)
 
-    def _checkout(self, file: FileRef) -> Path:
+    def _check_out(self, file: FileRef) -> Path:
         def fetch(target: Path) -> None:
-            if self._forbidden(str(file.git)):
-                raise _not_contacted(str(file.git))
+            if self._is_forbidden(str(file.git)):
+                raise _no_download_error(str(file.git))
             git.check_out(str(file.git), str(file.ref), target)
 
-        return self._made(self._settings.cache / "packages" / "git" / content_hash(file.ref), fetch)
+        return self._get_or_create(self._settings.cache / "packages" / "git" / content_hash(file.ref), fetch)
 
     def _download(self, file: FileRef) -> Path:
         url, sha256 = register_url(str(file.url)), str(file.sha256)
 
         def fetch(target: Path) -> None:
-            offered = self._settings.downloads / sha256 if self._settings.downloads else None
-            if offered and offered.is_file() and file_sha256(offered) == sha256:
-                shutil.copyfile(offered, target)
+            provided = self._settings.downloads / sha256 if self._settings.downloads else None
+            if provided and provided.is_file() and file_sha256(provided) == sha256:
+                shutil.copyfile(provided, target)
                 return
-            if self._forbidden(url):
-                raise _not_contacted(url)
+            if self._is_forbidden(url):
+                raise _no_download_error(url)
             network.download(url, target)
-            if (found := file_sha256(target)) != sha256:
+            found = file_sha256(target)
+            if found != sha256:
                 raise Unavailable(redact(f"{url} gave a file with SHA-256 {found}, and the matrix says {sha256}"))
 
-        return self._made(self._settings.cache / "packages" / "downloads" / sha256, fetch)
+        return self._get_or_create(self._settings.cache / "packages" / "downloads" / sha256, fetch)
 
-    def _forbidden(self, remote: str) -> bool:
+    def _is_forbidden(self, remote: str) -> bool:
+        """Return whether --no-download forbids contacting a remote."""
         return self._settings.no_download and not remote.startswith(("/", "file:"))
 
-    def _made(self, path: Path, make: Callable[[Path], None]) -> Path:
-        if path not in self._served:
+    def _get_or_create(self, path: Path, create: Callable[[Path], None]) -> Path:
+        """Return `path`. If it is missing, `create` writes it under another name first, so it is never incomplete."""
+        if path not in self._ready:
             with lock_path(path):
                 if not path.exists():
-                    # A name of its own, since the git of a run just killed may still be writing to the last one.
+                    # Use a new name: the git of a run that was just killed may still write to the old one.
                     for stale in list(path.parent.glob(f"{PARTIAL_PREFIX}{path.name}-*")):
                         with suppress(OSError):
                             remove(stale)
                     partial = path.with_name(f"{PARTIAL_PREFIX}{path.name}-{os.urandom(4).hex()}")
                     try:
-                        make(partial)
+                        create(partial)
                         partial.rename(path)
                     finally:
                         remove(partial)
-            self._served.add(path)
+            self._ready.add(path)
         return path
 
 
 def _without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    # A deep copy would take in the open archive, which Python 3.12 cannot copy.
+    # A deep copy would include the open archive, which Python 3.12 cannot copy.
     return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def _not_contacted(url: str) -> Unavailable:
+def _no_download_error(url: str) -> Unavailable:
     return Unavailable(redact(f"{url} was not fetched, since downloads are turned off (--no-download)"))
 
 
-def _copy(source: Path, target: Path, file: FileRef) -> None:
+def _copy_and_verify(source: Path, target: Path, file: FileRef) -> None:
+    """Copy a file or folder, and raise if the copy does not have the expected digest."""
     for path in [source, *(walk_files(source) if source.is_dir() else ())]:
         copy = target / path.relative_to(source)
         if path.is_dir():

@@ -1,3 +1,5 @@
+"""Fetch sources with the git command."""
+
 import os
 import re
 import shutil
@@ -5,19 +7,21 @@ import subprocess
 from pathlib import Path
 
 from envdoctor.errors import Unavailable, Uninstallable
-from envdoctor.packages.outages import classify_failure, line_at
+from envdoctor.packages.debug_log import log_command
+from envdoctor.packages.outages import classify_failure, extract_error_line
 from envdoctor.packages.secrets import redact
 from envdoctor.util.fs import remove
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
-_LISTING_SECONDS = 60
-_FETCH_SECONDS = 1800
-# When stdin closes, as it does even after kill -9, this ends git and the helpers that it started.
-_TETHERED = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec git "$@" 3<&-'
+_LIST_TIMEOUT_SECONDS = 60
+_FETCH_TIMEOUT_SECONDS = 1800
+# Ends git and its child processes when stdin closes, which happens even if envdoctor gets kill -9.
+_GIT_UNTIL_STDIN_CLOSES = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec git "$@" 3<&-'
 
 
-def commit_of(remote: str, ref: str) -> str:
-    listing = _git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=_LISTING_SECONDS)
+def resolve_ref(remote: str, ref: str) -> str:
+    """Return the commit that a tag or branch names on the remote."""
+    listing = _run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=_LIST_TIMEOUT_SECONDS)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
@@ -26,26 +30,28 @@ def commit_of(remote: str, ref: str) -> str:
 
 
 def check_out(remote: str, commit: str, folder: Path) -> None:
-    """Leaves the files alone: .git would carry the remote's address, with any login in it, into an image."""
-    _git("init", "--quiet", str(folder))
+    """Write the files of a commit to `folder`, without .git, which could carry credentials into an image."""
+    _run_git("init", "--quiet", str(folder))
     inside = ("-C", str(folder), "-c", "core.autocrlf=false")
-    _git(*inside, "remote", "add", "origin", "--", remote)
-    _git(*inside, "fetch", "--quiet", "--depth=1", "origin", "--", commit)
-    _git(*inside, "checkout", "--quiet", "FETCH_HEAD")
-    _git(*inside, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
+    _run_git(*inside, "remote", "add", "origin", "--", remote)
+    _run_git(*inside, "fetch", "--quiet", "--depth=1", "origin", "--", commit)
+    _run_git(*inside, "checkout", "--quiet", "FETCH_HEAD")
+    _run_git(*inside, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
     for record in list(folder.rglob(".git")):
         remove(record)
 
 
-def _git(*arguments: str, seconds: int = _FETCH_SECONDS) -> str:
+def _run_git(*arguments: str, seconds: int = _FETCH_TIMEOUT_SECONDS) -> str:
+    """Run git and return its output."""
     if not shutil.which("git"):
         raise Unavailable("a git source needs the git command, which is not installed")
-    tether, held = os.pipe()
+    log_command(["git", *arguments])
+    read_end, write_end = os.pipe()
     try:
-        done = subprocess.run(
-            ["sh", "-c", _TETHERED, "git", *arguments],
+        process = subprocess.run(
+            ["sh", "-c", _GIT_UNTIL_STDIN_CLOSES, "git", *arguments],
             env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
-            stdin=tether,
+            stdin=read_end,
             capture_output=True,
             text=True,
             errors="replace",
@@ -55,9 +61,10 @@ def _git(*arguments: str, seconds: int = _FETCH_SECONDS) -> str:
     except subprocess.TimeoutExpired:
         raise Unavailable(f"the git remote did not answer within {seconds} s") from None
     finally:
-        os.close(tether)
-        os.close(held)
-    if done.returncode:
-        kind = Uninstallable if "not our ref" in done.stderr else Unavailable
-        raise classify_failure(done.stderr, kind(f"git: {line_at(done.stderr, max(done.stderr.find('fatal:'), 0))}"))
-    return done.stdout
+        os.close(read_end)
+        os.close(write_end)
+    if process.returncode:
+        error_type = Uninstallable if "not our ref" in process.stderr else Unavailable
+        reason = extract_error_line(process.stderr, max(process.stderr.find("fatal:"), 0))
+        raise classify_failure(process.stderr, error_type(f"git: {reason}"))
+    return process.stdout

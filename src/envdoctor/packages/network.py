@@ -1,10 +1,11 @@
-"""The user's proxy and certificate settings."""
+"""Make HTTP requests with the user's proxy and certificate settings."""
 
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envdoctor.errors import Unavailable
+from envdoctor.packages.debug_log import log_request
 from envdoctor.packages.secrets import redact, register_private_address
 
 if TYPE_CHECKING:
@@ -18,33 +19,43 @@ CERTIFICATE_VARIABLES = (
 
 
 def proxy_variables() -> dict[str, str]:
-    names = [name for kind in ("http", "https", "all", "no") for name in (f"{kind}_proxy", f"{kind.upper()}_PROXY")]
-    return {name: register_private_address(os.environ[name], "proxy") for name in names if os.environ.get(name)}
+    """Return the proxy variables that are set, and register their addresses to be hidden in logs."""
+    variables = {}
+    for scheme in ("http", "https", "all", "no"):
+        for name in (f"{scheme}_proxy", f"{scheme.upper()}_PROXY"):
+            if os.environ.get(name):
+                variables[name] = register_private_address(os.environ[name], "proxy")
+    return variables
 
 
 def chosen_ca_bundle() -> Path | None:
-    chosen = (Path(os.environ[name]) for name in CERTIFICATE_VARIABLES if os.environ.get(name))
-    return next((path.resolve() for path in chosen if path.is_file()), None)
+    """Return the certificate bundle that the user's variables name, if any."""
+    for name in CERTIFICATE_VARIABLES:
+        value = os.environ.get(name)
+        if value and Path(value).is_file():
+            return Path(value).resolve()
+    return None
 
 
 def ca_bundle() -> Path:
-    """A slim image has no certificates of its own, so a build always gets a bundle."""
+    """Return the user's certificate bundle, or else certifi's. A slim image has none of its own."""
     import certifi
 
     return chosen_ca_bundle() or Path(certifi.where())
 
 
 def http_session() -> "requests.Session":
+    """Return a session that uses the user's proxy and certificates."""
     import requests
 
-    proxy_variables()
+    proxy_variables()  # registers the proxy's address, which an error may quote
     session = requests.Session()
     session.verify = str(ca_bundle())
     return session
 
 
 def root_cause(error: Exception) -> str:
-    """requests buries the cause under three wrappers."""
+    """Return the message of the innermost cause of an error. requests wraps it three times."""
     cause: BaseException = error
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
@@ -52,11 +63,13 @@ def root_cause(error: Exception) -> str:
 
 
 def download(url: str, target: Path) -> None:
+    """Save a URL to a file, or raise Unavailable."""
     import requests
     import urllib3
 
+    log_request(url)
     try:
-        # The bytes as they are stored: a .tar.gz that is served as gzip-encoded would miss its checksum if unpacked.
+        # Keep the bytes as they are: a .tar.gz that is served as gzip-encoded would fail its checksum if unpacked.
         headers = {"Accept-Encoding": "identity"}
         with http_session() as session, session.get(url, stream=True, timeout=TIMEOUT, headers=headers) as response:
             if not response.ok:

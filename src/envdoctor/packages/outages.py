@@ -1,13 +1,13 @@
-"""Tell "the sources said no" from "the sources did not answer"."""
+"""Decide whether a failed command met a refusal (the source said no) or an outage (it did not answer)."""
 
 import re
 
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.secrets import redact
 
-# The words of uv, rattler, apt, pip, curl, wget, git and Python, most telling first.
 _STATUS = r"(401|403|407|408|429|5\d\d)"
-_OUTAGES = (
+# Messages of uv, rattler, apt, pip, curl, wget, git and Python, the most specific first.
+_OUTAGE_PATTERNS = (
     r"\b(401 +Unauthorized|403 +Forbidden|407 +Proxy|429 +Too Many)",
     r"\b50[0-4] +(Internal|Not Impl|Bad Gate|Service|Gateway)",
     rf"HTTP status \w+ error \({_STATUS}|(HTTP Error|returned error:|too many) {_STATUS}\b",
@@ -21,21 +21,27 @@ _OUTAGES = (
     r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
 )
 _MACHINE_FAULT = re.compile(r"No space left on device|Disk quota exceeded|enough free space in|Cannot allocate memory")
-_TAIL = 8000
+_TAIL_CHARACTERS = 8000
 
 
-def line_at(text: str, position: int) -> str:
+def extract_error_line(text: str, position: int) -> str:
+    """Return the line of the text at a position, without a prefix such as `error:`."""
     line = text[text.rfind("\n", 0, position) + 1 :].partition("\n")[0]
     return re.sub(r"^\s*((hint|cause|error|fatal|Caused by|[EW]):\s*)+", "", line).strip()[:300]
 
 
 def classify_failure(log: str, otherwise: SetupError) -> SetupError:
-    """The error that a failed command's output shows. In doubt it is an outage: a missing cell, not a wrong one."""
+    """Return the machine fault or outage that a failed command's output shows, or else `otherwise`.
+
+    In doubt it is an outage, because a missing cell is better than a wrong one.
+    """
     log = redact(log)
-    tail = log[-_TAIL:]
-    if fault := _MACHINE_FAULT.search(log):
-        return SetupError(line_at(log, fault.start()), log)
-    for pattern in _OUTAGES:
-        if outage := re.search(pattern, tail, re.IGNORECASE):
-            return Unavailable(line_at(tail, outage.start()), log)
+    tail = log[-_TAIL_CHARACTERS:]
+    fault = _MACHINE_FAULT.search(log)
+    if fault:
+        return SetupError(extract_error_line(log, fault.start()), log)
+    for pattern in _OUTAGE_PATTERNS:
+        outage = re.search(pattern, tail, re.IGNORECASE)
+        if outage:
+            return Unavailable(extract_error_line(tail, outage.start()), log)
     return type(otherwise)(redact(otherwise.summary), log)

@@ -1,4 +1,4 @@
-"""What an index said, kept for an hour so that a repeat run asks nothing."""
+"""Cache what an index answered for an hour, so that a repeated run makes no requests."""
 
 import time
 from collections.abc import Callable
@@ -13,71 +13,81 @@ from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import atomic_write, content_hash
 
 T = TypeVar("T")
-HOUR = 3600
-_REFUSALS = {kind.__name__: kind for kind in (Uninstallable, BuildFailed)}
+MAX_AGE_SECONDS = 3600
+_REFUSAL_TYPES = {error.__name__: error for error in (Uninstallable, BuildFailed)}
 
 
-class _Stored(msgspec.Struct):
+class _Entry(msgspec.Struct):
+    """A cached value, or a refusal as its class name, summary and log. `at` is when it was written."""
+
     at: float
     value: Any = None
     refusal: tuple[str, str, str] | None = None
 
 
 class ResolutionCache:
-    """A refusal is an answer too. An outage is none, and is never kept."""
+    """Answers from indexes, by key. A refusal is cached like any other answer. An outage is never cached."""
 
     def __init__(self, settings: Settings) -> None:
         self._folder = settings.cache / "answers"
-        self._oldest = time.time() - (0 if settings.refresh else HOUR)
+        self._fresh_since = time.time() - (0 if settings.refresh else MAX_AGE_SECONDS)
 
-    def get_or_compute(self, question: object, kind: type[T], find: Callable[[], T], *, forever: bool = False) -> T:
-        """`forever` is for facts that cannot change, such as what an image holds."""
-        path = self._path(question)
-        stored = self._fresh(path, forever)
-        if stored is None:
+    def get_or_compute(self, key: object, value_type: type[T], compute: Callable[[], T], *, forever: bool = False) -> T:
+        """Return the cached value, or compute and cache it. A cached refusal is raised again.
+
+        `forever` is for facts that cannot change, such as what an image contains.
+        """
+        path = self._path(key)
+        entry = self._read_entry(path, forever)
+        if entry is None:
             with lock_path(path):
-                stored = self._fresh(path, forever) or self._find(path, find)
-        if stored.refusal:
-            raise _REFUSALS[stored.refusal[0]](*stored.refusal[1:])
-        return msgspec.convert(stored.value, kind)
+                entry = self._read_entry(path, forever) or self._compute_entry(path, compute)
+        if entry.refusal:
+            raise _REFUSAL_TYPES[entry.refusal[0]](*entry.refusal[1:])
+        return msgspec.convert(entry.value, value_type)
 
-    def build_unless_refused(self, question: object, make: Callable[[], T]) -> T:
-        """Make something again, unless making it was refused a short while ago."""
-        path = self._path(question)
-        stored = self._fresh(path, forever=False)
-        if stored and stored.refusal:
-            raise _REFUSALS[stored.refusal[0]](*stored.refusal[1:])
+    def build_unless_refused(self, key: object, build: Callable[[], T]) -> T:
+        """Call `build`, unless it was refused within the last hour. Only a refusal is cached."""
+        path = self._path(key)
+        entry = self._read_entry(path, forever=False)
+        if entry and entry.refusal:
+            raise _REFUSAL_TYPES[entry.refusal[0]](*entry.refusal[1:])
         try:
-            return make()
+            return build()
         except (Uninstallable, BuildFailed) as refusal:
-            self._keep_refusal(path, refusal)
+            self._write_refusal(path, refusal)
             raise
 
-    def last(self, question: object, kind: type[T]) -> T | None:
-        """The latest answer, however old."""
-        stored = self._fresh(self._path(question), forever=True)
-        return msgspec.convert(stored.value, kind) if stored and not stored.refusal else None
+    def last(self, key: object, value_type: type[T]) -> T | None:
+        """Return the cached value however old it is, or None."""
+        entry = self._read_entry(self._path(key), forever=True)
+        return msgspec.convert(entry.value, value_type) if entry and not entry.refusal else None
 
-    def _path(self, question: object) -> Path:
-        return self._folder / f"{content_hash(question)}.json"
+    def _path(self, key: object) -> Path:
+        return self._folder / f"{content_hash(key)}.json"
 
-    def _fresh(self, path: Path, forever: bool) -> _Stored | None:
+    def _read_entry(self, path: Path, forever: bool) -> _Entry | None:
+        """Return the entry, or None if it is missing, damaged or too old."""
         try:
-            stored = msgspec.json.decode(path.read_bytes(), type=_Stored)
+            entry = msgspec.json.decode(path.read_bytes(), type=_Entry)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
-        return stored if stored.at >= self._oldest or (forever and not stored.refusal) else None
+        if entry.at >= self._fresh_since or (forever and not entry.refusal):
+            return entry
+        return None
 
-    def _find(self, path: Path, find: Callable[[], object]) -> _Stored:
+    def _compute_entry(self, path: Path, compute: Callable[[], object]) -> _Entry:
         try:
-            value = msgspec.to_builtins(find())
+            value = msgspec.to_builtins(compute())
         except (Uninstallable, BuildFailed) as refusal:
-            return self._keep_refusal(path, refusal)
-        return self._keep(path, _Stored(time.time(), value))
+            return self._write_refusal(path, refusal)
+        return self._write_entry(path, _Entry(time.time(), value))
 
-    def _keep_refusal(self, path: Path, refusal: Uninstallable | BuildFailed) -> _Stored:
-        return self._keep(path, _Stored(time.time(), refusal=(type(refusal).__name__, refusal.summary, refusal.log)))
+    def _write_refusal(self, path: Path, refusal: Uninstallable | BuildFailed) -> _Entry:
+        return self._write_entry(
+            path, _Entry(time.time(), refusal=(type(refusal).__name__, refusal.summary, refusal.log))
+        )
 
-    def _keep(self, path: Path, stored: _Stored) -> _Stored:
-        atomic_write(path, msgspec.json.encode(stored))
-        return stored
+    def _write_entry(self, path: Path, entry: _Entry) -> _Entry:
+        atomic_write(path, msgspec.json.encode(entry))
+        return entry

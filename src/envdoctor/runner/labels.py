@@ -1,4 +1,4 @@
-"""Prove that a cell holds what its label says."""
+"""Check that a cell really has the versions that its values name."""
 
 from collections.abc import Iterator
 
@@ -14,32 +14,33 @@ from envdoctor.util.versions import extends_version, match_value, sort_key
 
 
 class Label(Struct, frozen=True):
+    """One value of an axis, and how to check it: by its target in the lock, or with a probe."""
+
     axis: str
     value: str
     subject: AxisTarget | None
     probe: Probe | None
-    # The axis's longer values, which a reading would match in preference.
-    rivals: tuple[str, ...]
+    # The values of the axis that extend this one. A reading matches the longest.
+    longer_values: tuple[str, ...]
 
 
 def labels_of(matrix: Matrix) -> dict[tuple[str, str], Label]:
-    """Only those that can be checked."""
-    return {
-        (name, value): Label(
-            name,
-            value,
-            subject,
-            axis.probe,
-            tuple(v for v in axis.values if extends_version(v, value)) if axis.probe else (),
-        )
-        for name, axis in matrix.axes.items()
-        for value in {*axis.values, *(entry[name] for entry in matrix.include if name in entry)}
-        if (subject := find_axis_target(axis, value)) or axis.probe
-    }
+    """Return the labels that can be checked, by axis and value."""
+    labels = {}
+    for name, axis in matrix.axes.items():
+        included = [entry[name] for entry in matrix.include if name in entry]
+        for value in {*axis.values, *included}:
+            target = find_axis_target(axis, value)
+            if axis.probe:
+                longer = tuple(other for other in axis.values if extends_version(other, value))
+                labels[name, value] = Label(name, value, target, axis.probe, longer)
+            elif target:
+                labels[name, value] = Label(name, value, target, None, ())
+    return labels
 
 
 def check_lock(labels: list[Label], lock: Lock) -> Iterator[str]:
-    """Yields caveats, and raises where a later step replaced the package."""
+    """Raise if a later step replaced a labelled package. Yield a caveat for each one that should be absent."""
     for label in labels:
         if not label.subject or label.subject.kind == "env":
             continue
@@ -47,28 +48,25 @@ def check_lock(labels: list[Label], lock: Lock) -> Iterator[str]:
         installed = lock.version_of(label.subject.kind, name)
         if installed and label.value == NONE:
             yield f"{name} {installed} is installed although {label.axis} is none: something else needs it."
-        elif installed and sort_key(label.value, "version") and not _same(installed, label.value):
+        elif installed and sort_key(label.value, "version") and not _is_same_version(installed, label.value):
             raise SetupError(f"{label.axis} is {label.value} by its label, but {name} {installed} is installed")
 
 
-def check_probe(label: Label, observed: StepResult) -> str | None:
-    """The reading."""
+def check_probe(label: Label, result: StepResult) -> str | None:
+    """Return what the probe read, and raise if that contradicts the label."""
     assert label.probe
-    reading = find_first(label.probe.match, observed.output)
+    reading = find_first(label.probe.match, result.output)
     if reading is None and label.value != NONE:
         raise SetupError(
-            f"the probe of {label.axis}, `{label.probe.run}`, printed nothing that its pattern matches", observed.output
+            f"the probe of {label.axis}, `{label.probe.run}`, printed nothing that its pattern matches", result.output
         )
-    if (
-        reading is not None
-        and label.value != LATEST
-        and match_value(reading, (label.value, *label.rivals)) != label.value
-    ):
-        raise SetupError(f"{label.axis} is {label.value} by its label, but its probe reads {reading}", observed.output)
+    if reading is None or label.value == LATEST:
+        return reading
+    if match_value(reading, (label.value, *label.longer_values)) != label.value:
+        raise SetupError(f"{label.axis} is {label.value} by its label, but its probe reads {reading}", result.output)
     return reading
 
 
-def _same(installed: str, value: str) -> bool:
-    return extends_version(installed, value) or sort_key(installed.partition("+")[0], "version") == sort_key(
-        value, "version"
-    )
+def _is_same_version(installed: str, value: str) -> bool:
+    public_version = installed.partition("+")[0]
+    return extends_version(installed, value) or sort_key(public_version, "version") == sort_key(value, "version")

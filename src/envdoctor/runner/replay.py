@@ -1,4 +1,4 @@
-"""`matrix replay`: a stored cell, rebuilt from its lock."""
+"""`matrix replay`: rebuild a stored cell from its lock, and run it again."""
 
 import re
 import tarfile
@@ -23,41 +23,46 @@ from envdoctor.runner.options import RunOptions
 from envdoctor.settings import shipped
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import APT
 
 
 class Replay(Struct, frozen=True):
+    """A stored cell, its new measurement, and the ways in which the new environment differs."""
+
     stored: CellResult
     measured: Measurement
     not_restored: list[str]
 
 
 def replay(results: Results, name: str, options: RunOptions, progress: Progress) -> Replay:
-    stored = _stored_cell(results, name)
+    """Rebuild and run the stored cell that `name` identifies."""
+    stored = _find_stored_cell(results, name)
     recipe = stored.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
     resolvers = Resolvers.of(options.settings)
     with open_engine(options.engine, resolvers) as engine:
         _restore_files(recipe, results, resolvers.inputs)
-        task, environment = _closest_environment(engine, resolvers.inputs, stored, recipe, progress)
+        task, environment = _build_closest_environment(engine, resolvers.inputs, stored, recipe, progress)
         measured = measure_cell(engine, resolvers.inputs, environment, replace(task, repeat=options.repeat))
-    differences = [] if isinstance(environment, SetupError) else _differences(stored, measured.result)
+    differences = [] if isinstance(environment, SetupError) else _list_differences(stored, measured.result)
     return Replay(stored, measured, differences)
 
 
-def _stored_cell(results: Results, name: str) -> CellResult:
+def _find_stored_cell(results: Results, name: str) -> CellResult:
+    """Return the cell with this id, or the only one that has all these `axis=value` parts."""
     parts = set(filter(None, name.split(",")))
-    found = [cell for cell in results.cells if cell.id == name] or [
-        cell for cell in results.cells if parts <= set(cell.id.split(","))
-    ]
+    found = [cell for cell in results.cells if cell.id == name]
+    if not found:
+        found = [cell for cell in results.cells if parts <= set(cell.id.split(","))]
     if len(found) != 1:
-        raise EnvdoctorError(
-            f'"{name}" names {len(found)} cells, not one. {suggest(name, (c.id for c in found or results.cells))}'
-        )
+        ids = [cell.id for cell in found or results.cells]
+        raise EnvdoctorError(f'"{name}" names {len(found)} cells, not one. {suggest(name, ids)}')
     return found[0]
 
 
 def _restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
+    """Put the recipe's local files in the cache, from the results or from a folder that still has them."""
     try:
         for name in (
             *recipe.files,
@@ -81,27 +86,38 @@ def _restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
             )
 
 
-def _closest_environment(
+def _build_closest_environment(
     engine: Engine, inputs: FileCache, stored: CellResult, recipe: Recipe, progress: Progress
 ) -> tuple[Task, BuiltEnvironment | SetupError]:
-    """Try the whole lock, and then let go of the pins that each failure names."""
+    """Build from the whole lock. If a pinned version is no longer available, unpin it and try again."""
     lock = stored.lock if engine.host.engine != "local" else replace(stored.lock, base=None, apt={})
     while True:
-        pinned = _pinned(recipe, lock)
+        pinned = _pin_recipe(recipe, lock)
         task = Task(Cell(stored.id, stored.values, pinned, content_hash(pinned.environment)))
         environment = prepare_environment(engine, inputs, [task], progress)
-        if not isinstance(environment, SetupError) or (looser := _loosened(lock, environment)) == lock:
+        if not isinstance(environment, SetupError):
+            return task, environment
+        looser = _unpin(lock, environment)
+        if looser == lock:
             return task, environment
         lock = looser
 
 
-def _pinned(recipe: Recipe, lock: Lock) -> Recipe:
+def _pin_recipe(recipe: Recipe, lock: Lock) -> Recipe:
+    """Return the recipe with every version in the lock pinned."""
     spec = recipe.environment
-    apt = {package.partition("=")[0]: package for package in spec.apt} | {
-        name: f"{name}={at}" for name, at in lock.apt.items()
-    }
-    # What lies beside the compilers in their own prefix, `compilers/name`, follows from them.
-    conda = [f"{name} =={at} {lock.conda_builds.get(name, '*')}" for name, at in lock.conda.items() if "/" not in name]
+    apt = {package.partition("=")[0]: package for package in spec.apt}
+    for name, version in lock.apt.items():
+        apt[name] = APT.write_pin(name, version)
+    conda = []
+    for name, version in lock.conda.items():
+        # A name such as `compilers/name` is a dependency of the compilers, and comes with them.
+        if "/" not in name:
+            conda.append(f"{name} =={version} {lock.conda_builds.get(name, '*')}")
+    sources = dict(spec.sources)
+    for name, file in spec.sources.items():
+        if name in lock.commits:
+            sources[name] = FileRef(git=file.git, ref=lock.commits[name])
     by_url = tuple(pin for pin in lock.pip_pins if " @ " in pin)
     named = tuple(item for item in spec.pip.named if canonical_name(item) not in map(canonical_name, by_url))
     constraints = tuple(pin for pin in lock.pip_pins if pin not in by_url)
@@ -114,15 +130,13 @@ def _pinned(recipe: Recipe, lock: Lock) -> Recipe:
             conda=(*spec.conda, *conda),
             pip=replace(spec.pip, named=named + by_url, constraints=spec.pip.constraints + constraints),
             as_of=None if lock.conda and (lock.pip_pins or not spec.pip) else spec.as_of,
-            sources={
-                name: FileRef(git=file.git, ref=lock.commits[name]) if name in lock.commits else file
-                for name, file in spec.sources.items()
-            },
+            sources=sources,
         ),
     )
 
 
-def _loosened(lock: Lock, error: SetupError) -> Lock:
+def _unpin(lock: Lock, error: SetupError) -> Lock:
+    """Return the lock without the pins that the error names, or else without one whole kind of package."""
     if lock.base and lock.base in error.summary:
         return replace(lock, base=None)
     if not error.outcome.measured:
@@ -134,13 +148,15 @@ def _loosened(lock: Lock, error: SetupError) -> Lock:
         conda={name: version for name, version in lock.conda.items() if name not in words},
         pip_pins=[pin for pin in lock.pip_pins if canonical_name(pin) not in words],
     )
-    candidates = (without_named, replace(lock, apt={}), replace(lock, conda={}), replace(lock, pip_pins=[]))
-    return next((candidate for candidate in candidates if candidate != lock), lock)
+    for candidate in (without_named, replace(lock, apt={}), replace(lock, conda={}), replace(lock, pip_pins=[])):
+        if candidate != lock:
+            return candidate
+    return lock
 
 
-def _differences(then: CellResult, now: CellResult) -> list[str]:
-    pairs = [("platform", then.platform, now.platform), ("base", then.lock.base, now.lock.base)]
-    for kind in ("apt", "conda", "conda_builds", "pip", "commits"):
-        before, after = getattr(then.lock, kind), getattr(now.lock, kind)
-        pairs += [(f"{kind} {name}", before.get(name), after.get(name)) for name in sorted(before | after)]
-    return [f"{what}: was {was or 'absent'}, is {now_is or 'absent'}" for what, was, now_is in pairs if was != now_is]
+def _list_differences(stored: CellResult, replayed: CellResult) -> list[str]:
+    rows = [("platform", stored.platform, replayed.platform), ("base", stored.lock.base, replayed.lock.base)]
+    for field in ("apt", "conda", "conda_builds", "pip", "commits"):
+        before, after = getattr(stored.lock, field), getattr(replayed.lock, field)
+        rows += [(f"{field} {name}", before.get(name), after.get(name)) for name in sorted(before | after)]
+    return [f"{what}: was {old or 'absent'}, is {new or 'absent'}" for what, old, new in rows if old != new]

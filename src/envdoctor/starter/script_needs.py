@@ -1,4 +1,4 @@
-"""The packages and neighbouring files that a repro needs, read from its text. It is never run."""
+"""Find the packages and nearby files that a repro needs, by reading its text. The repro is never run."""
 
 import ast
 import contextlib
@@ -11,8 +11,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envdoctor.host.distributions import Installed, InstalledPackage
 from envdoctor.host.interpreter import Interpreter
+from envdoctor.host.module_providers import InstalledPackage, ModuleProviders
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.util.fs import decode_text
 
@@ -21,70 +21,83 @@ _SYNTAX_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
 class PythonNeeds(Struct):
+    """What a Python repro needs. `missing` are the modules that it imports but that are not installed."""
+
     files: list[Path]
     packages: list[InstalledPackage] = []
     missing: list[str] = []
     is_test: bool = False
 
 
-def python_needs(script: Path, interpreter: Interpreter) -> PythonNeeds:
-    installed = Installed(interpreter)
-    needs = PythonNeeds([script], is_test=_only_defines_tests(_tree_of(script)))
+def find_python_needs(script: Path, interpreter: Interpreter) -> PythonNeeds:
+    """Follow the imports of a script, and of the local modules that it imports."""
+    providers = ModuleProviders(interpreter)
+    needs = PythonNeeds([script], is_test=_only_defines_tests(_parse(script)))
     sources = [script]
-    for source in sources:
-        tree = _tree_of(source)
-        needs.files += files_named(_strings_in(tree), script.parent)
-        for module in [*_imports_in(tree), *(["pytest"] if needs.is_test else [])]:
-            top = module.partition(".")[0]
-            package = None if top in interpreter.standard else installed.provider_of(module)
-            if sibling := _sibling(top, script.parent, known=bool(package) or top in interpreter.standard):
-                needs.files.append(sibling)
-                inside = walk_files(sibling) if sibling.is_dir() else [sibling]
-                sources += [file for file in inside if file.suffix == ".py" and file.is_file() and file not in sources]
+    for source in sources:  # grows as local modules are found
+        tree = _parse(source)
+        needs.files += find_named_files(_list_strings(tree), script.parent)
+        modules = list(_list_imports(tree))
+        if needs.is_test:
+            modules.append("pytest")
+        for module in modules:
+            top_level = module.partition(".")[0]
+            is_standard = top_level in interpreter.standard_modules
+            package = None if is_standard else providers.find(module)
+            local = _find_local_module(top_level, script.parent, exists_elsewhere=is_standard or bool(package))
+            if local:
+                needs.files.append(local)
+                files = walk_files(local) if local.is_dir() else [local]
+                sources += [file for file in files if file.suffix == ".py" and file.is_file() and file not in sources]
             elif package:
                 needs.packages.append(package)
-            elif top not in interpreter.standard and top not in sys.stdlib_module_names:
-                needs.missing.append(top)
-    unique = dict.fromkeys
-    return PythonNeeds([*unique(needs.files)], [*unique(needs.packages)], [*unique(needs.missing)], needs.is_test)
+            elif not is_standard and top_level not in sys.stdlib_module_names:
+                needs.missing.append(top_level)
+    needs.files = list(dict.fromkeys(needs.files))
+    needs.packages = list(dict.fromkeys(needs.packages))
+    needs.missing = list(dict.fromkeys(needs.missing))
+    return needs
 
 
-def files_named(words: Iterable[str], folder: Path) -> list[Path]:
-    """The words that name a file inside `folder`. Hidden files hold settings and secrets, and stay behind."""
+def find_named_files(words: Iterable[str], folder: Path) -> list[Path]:
+    """Return the files in `folder` that the words name. Hidden files are left out, as they may hold secrets."""
     found = []
     for path in map(Path, dict.fromkeys(words)):
         with contextlib.suppress(OSError):
-            hidden = any(part.startswith(".") for part in path.parts)
-            if not hidden and not path.is_absolute() and (folder / path).is_file():
+            is_hidden = any(part.startswith(".") for part in path.parts)
+            if not is_hidden and not path.is_absolute() and (folder / path).is_file():
                 found.append(folder / path)
     return found
 
 
-def included_files(source: Path) -> list[Path]:
-    """A C or C++ file, and its own headers."""
+def find_included_files(source: Path) -> list[Path]:
+    """Return a C or C++ file and the local headers that it includes."""
     files = [source]
-    for file in files:
+    for file in files:  # grows as headers are found
         names = _QUOTED_INCLUDE.findall(decode_text(file.read_bytes()))
         paths = [os.path.relpath(file.parent / name, source.parent) for name in names]
-        files += [header for header in files_named(paths, source.parent) if header not in files]
+        files += [header for header in find_named_files(paths, source.parent) if header not in files]
     return files
 
 
-def _sibling(name: str, folder: Path, *, known: bool) -> Path | None:
-    """As for Python, a folder with no __init__.py counts only when nothing else has its name."""
+def _find_local_module(name: str, folder: Path, *, exists_elsewhere: bool) -> Path | None:
+    """Return the file or folder that `import name` finds in `folder`."""
     if (folder / name / "__init__.py").is_file():
         return folder / name
     if (folder / f"{name}.py").is_file():
         return folder / f"{name}.py"
-    return folder / name if not known and (folder / name).is_dir() else None
+    # As in Python, a folder with no __init__.py counts only when nothing else has its name.
+    if not exists_elsewhere and (folder / name).is_dir():
+        return folder / name
+    return None
 
 
-def _tree_of(source: Path) -> ast.Module:
+def _parse(source: Path) -> ast.Module:
+    """Parse a Python file. If that fails, parse only its import lines: it may be written for a newer Python."""
     data = source.read_bytes()
     with warnings.catch_warnings(action="ignore"):
         with contextlib.suppress(*_SYNTAX_ERRORS):
             return ast.parse(data)
-        # It may be written for a newer Python than this one, so take the lines that import.
         statements = []
         for line in re.findall(r"^[ \t]*((?:import|from) [^\n(]*)", decode_text(data), re.MULTILINE):
             with contextlib.suppress(*_SYNTAX_ERRORS):
@@ -92,7 +105,7 @@ def _tree_of(source: Path) -> ast.Module:
         return ast.Module(statements, [])
 
 
-def _imports_in(tree: ast.Module) -> Iterator[str]:
+def _list_imports(tree: ast.Module) -> Iterator[str]:
     for node in ast.walk(tree):
         match node:
             case ast.Import(names=names):
@@ -106,12 +119,12 @@ def _imports_in(tree: ast.Module) -> Iterator[str]:
                 yield module
 
 
-def _strings_in(tree: ast.Module) -> list[str]:
+def _list_strings(tree: ast.Module) -> list[str]:
     return [node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 
 def _only_defines_tests(tree: ast.Module) -> bool:
-    """Run as a script, such a file would pass without trying anything."""
+    """Return whether a file defines tests and never calls them. Run as a script, it would always pass."""
     defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
     tests = {name for name in defined if name.startswith(("test", "Test"))}
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}

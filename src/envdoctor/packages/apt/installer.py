@@ -1,4 +1,4 @@
-"""Debian packages, resolved and installed inside the base."""
+"""Write the apt commands that resolve and install Debian packages inside a base image."""
 
 import re
 import shlex
@@ -9,6 +9,7 @@ from envdoctor.evidence.error_search import first_error
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.outages import classify_failure
+from envdoctor.util.package_syntax import APT
 
 # Lists and archives stay in the cache volume, so each is fetched once for a base and none ends up in an image.
 _PRELUDE = """\
@@ -32,37 +33,43 @@ _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recom
 
 
 def simulation(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
+    """Return the command that shows what apt would install. `mirrors` is a sed script for its sources."""
     script = 'apt-get update 2>&1 | tee "$TMPDIR/update"\n! grep -q "Failed to fetch" "$TMPDIR/update" || exit 1\n'
-    return _command(f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, mirrors, fresh=False)
-
-
-def pins_in(simulated: str) -> list[str]:
-    return sorted(
-        f"{name}={version}" for name, version in re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", simulated, re.M)
+    return _make_command(
+        f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, mirrors, lists_are_fresh=False
     )
 
 
+def pins_in(output: str) -> list[str]:
+    """Return a `name=version` pin for each package that a simulated install would add."""
+    planned = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.MULTILINE)
+    return sorted(APT.write_pin(name, version) for name, version in planned)
+
+
 def installation(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
-    return _command(f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, fresh=True)
+    """Return the command that installs packages, with the package lists that the simulation fetched."""
+    return _make_command(
+        f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, lists_are_fresh=True
+    )
 
 
-def _command(script: str, cache_folder: str, mirrors: str, *, fresh: bool) -> InstallCommand:
+def _make_command(script: str, cache_folder: str, mirrors: str, *, lists_are_fresh: bool) -> InstallCommand:
     variables = {
         **apt_settings.proxy_variables(),
         "APT_CACHE": cache_folder,
         "APT_MIRRORS": mirrors,
-        "APT_LOGINS": apt_settings.logins(),
-        "APT_LISTS_ARE_FRESH": "1" if fresh else "",
+        "APT_LOGINS": apt_settings.read_credentials(),
+        "APT_LISTS_ARE_FRESH": "1" if lists_are_fresh else "",
         "LC_ALL": "C",
     }
-    return InstallCommand(script, _explain, {}, variables, _PRELUDE)
+    return InstallCommand(script, _classify_apt_failure, {}, variables, _PRELUDE)
 
 
-def _explain(output: str) -> SetupError:
+def _classify_apt_failure(output: str) -> SetupError:
     if "apt-get: command not found" in output:
         return SetupError("this base has no apt-get, so the apt key cannot be used with it", output)
-    reason = re.search(r"^ \S+ : (?:Depends|Conflicts|Breaks): .*", output, re.M) or re.search(
-        r"(?<=^E: ).*", output, re.M
-    )
-    kind = SetupError if "Could not get lock" in output else Uninstallable
-    return classify_failure(output, kind(f"apt: {reason[0].strip() if reason else first_error(output)}"))
+    conflict = re.search(r"^ \S+ : (?:Depends|Conflicts|Breaks): .*", output, re.MULTILINE)
+    line = conflict or re.search(r"(?<=^E: ).*", output, re.MULTILINE)
+    reason = line[0].strip() if line else first_error(output)
+    error_type = SetupError if "Could not get lock" in output else Uninstallable
+    return classify_failure(output, error_type(f"apt: {reason}"))

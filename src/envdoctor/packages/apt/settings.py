@@ -1,20 +1,19 @@
-"""This machine's apt settings, for the apt inside a base: its mirrors, proxy and logins."""
+"""Read this machine's apt mirrors, proxy and credentials, for the apt inside a base image."""
 
 import os
 import re
 import shlex
-import shutil
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from envdoctor.packages import network
+from envdoctor.packages.apt.manager import read_command_output
 from envdoctor.packages.secrets import register_private_address, register_secret
 from envdoctor.util.fs import decode_text
 
-# By the label in an archive's Release file, which its mirrors share: its own address, as an extended regex.
+# The official address of each archive, as an extended regex, by the label that it and its mirrors have in Release.
 _ARCHIVES = {
     "Debian": r"https?://deb\.debian\.org/debian",
     "Debian-Security": r"https?://(deb|security)\.debian\.org/debian-security",
@@ -24,8 +23,8 @@ _ARCHIVES = {
 
 @cache
 def mirror_rules() -> str:
-    """A sed script that points a base's sources at this machine's mirrors. Empty if it has none."""
-    sources, rules = list(_labelled_sources()), []
+    """Return a sed script that points a base's sources at this machine's mirrors. It is empty if there are none."""
+    sources, rules = list(_read_sources()), []
     for label, official in _ARCHIVES.items():
         used = [url for found, url in sources if found == label]
         if used and not any(re.fullmatch(official, url) for url in used):
@@ -34,13 +33,18 @@ def mirror_rules() -> str:
     return "\n".join(rules)
 
 
-def _labelled_sources() -> Iterator[tuple[str, str]]:
-    """apt could give the labels too, but takes a second to read its package lists, so it is shown none."""
-    blind = ["State::lists=/nonexistent", "State::status=/dev/null", "Cache::pkgcache=", "Cache::srcpkgcache="]
-    options = [f"--option=Dir::{setting}" for setting in blind]
+def _read_sources() -> Iterator[tuple[str, str]]:
+    """Yield the label and the URL of each of this machine's apt sources."""
+    # apt could give the labels too, but it takes a second to read its package lists. So they are hidden from it.
+    no_lists = ["State::lists=/nonexistent", "State::status=/dev/null", "Cache::pkgcache=", "Cache::srcpkgcache="]
+    options = [f"--option=Dir::{setting}" for setting in no_lists]
     columns = "--format=$(REPO_URI) $(RELEASE) $(FILENAME)"
-    listed = _output_of("apt-get", "indextargets", "--no-release-info", *options, columns, "Identifier: Packages")
-    lists = "".join(shlex.split(_output_of("apt-config", "shell", "lists", "Dir::State::lists/d"))).partition("=")[2]
+    listed = read_command_output(
+        "apt-get", "indextargets", "--no-release-info", *options, columns, "Identifier: Packages"
+    )
+    lists = "".join(shlex.split(read_command_output("apt-config", "shell", "lists", "Dir::State::lists/d"))).partition(
+        "="
+    )[2]
     for url, suite, site in re.findall(r"^(https?://\S+?)/? (\S+) /nonexistent/(.+)_dists_", listed, re.MULTILINE):
         for name in ("InRelease", "Release"):
             with suppress(OSError):
@@ -50,21 +54,18 @@ def _labelled_sources() -> Iterator[tuple[str, str]]:
 
 @cache
 def proxy_variables() -> dict[str, str]:
-    """The usual variables, or else the proxy in apt's own settings."""
-    settings = _output_of("apt-config", "dump")
+    """Return the usual proxy variables, or else the proxy in apt's own settings."""
+    settings = read_command_output("apt-config", "dump")
     proxies = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
     own = {f"{scheme.lower()}_proxy": register_private_address(url, "proxy") for scheme, url in proxies}
     return own | network.proxy_variables()
 
 
 @cache
-def logins() -> str:
+def read_credentials() -> str:
+    """Return the text of apt's auth.conf files, and register their passwords to be hidden in logs."""
     files = [Path("/etc/apt/auth.conf"), *Path("/etc/apt/auth.conf.d").glob("*.conf")]
     text = "\n".join(file.read_text() for file in files if os.access(file, os.R_OK))
     for password in re.findall(r"\bpassword\s+(\S+)", text):
         register_secret(password)
     return text
-
-
-def _output_of(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True).stdout if shutil.which(command[0]) else ""

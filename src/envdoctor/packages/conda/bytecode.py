@@ -1,7 +1,7 @@
 """Make the bytecode that conda packages ship valid again.
 
 Packing rounds a source's time up where Python had rounded it down, so about half the standard library looks stale.
-Python would mend that at the first import, but no attempt can keep what it writes.
+Python would compile it again at the first import, but no attempt can keep what it writes.
 """
 
 import os
@@ -14,15 +14,18 @@ _HEADER = struct.Struct("<4xIII")
 
 
 def revalidate(prefix: Path) -> None:
+    """Set each source file in a prefix back to the time that its bytecode records, where they differ by rounding."""
     for library in prefix.glob("lib/python3.*"):
-        for compiled in () if library.is_symlink() else library.rglob("__pycache__/*.pyc"):
+        if library.is_symlink():
+            continue
+        for compiled in library.rglob("__pycache__/*.pyc"):
             with suppress(OSError, struct.error):
-                _revalidate(compiled, compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py")
+                _fix_source_time(compiled, compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py")
 
 
-def _revalidate(compiled: Path, source: Path) -> None:
+def _fix_source_time(compiled: Path, source: Path) -> None:
     with compiled.open("rb", buffering=0) as file:
         flags, written, size = _HEADER.unpack(file.read(_HEADER.size))
-    found = source.stat()
-    if not flags and (int(found.st_mtime), found.st_size) == (written + 1, size):
-        os.utime(source, (found.st_atime, written))
+    status = source.stat()
+    if not flags and (int(status.st_mtime), status.st_size) == (written + 1, size):
+        os.utime(source, (status.st_atime, written))

@@ -1,4 +1,4 @@
-"""Reach conda-forge through py-rattler, with the user's mirror and login, and turn its failures into setbacks."""
+"""Reach conda-forge through py-rattler, with the user's mirror and credentials."""
 
 import atexit
 import os
@@ -24,44 +24,53 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 NAME = "conda-forge"
 PUBLIC_URL = f"https://conda.anaconda.org/{NAME}"
-_SECONDS_TO_SETTLE = 0.25
-_settled_at = 0.0
+_THREAD_EXIT_SECONDS = 0.25
+_safe_to_exit_at = 0.0
 
 
 class Channel:
+    """The connection to conda-forge."""
+
     def __init__(self, cache: Path) -> None:
         self._cache = cache
 
     @cached_property
     def url(self) -> str:
+        """The URL of the user's mirror, or else of conda-forge itself."""
         alias = os.environ.get("CONDA_CHANNEL_ALIAS")
         for file in filter(None, (os.environ.get("CONDARC"), "~/.condarc", "~/.config/conda/.condarc", "~/.mambarc")):
-            if not alias and (path := Path(file).expanduser()).is_file():
+            path = Path(file).expanduser()
+            if not alias and path.is_file():
                 settings = yaml.safe_load(path.read_bytes()) or {}
                 alias = (settings.get("custom_channels") or {}).get(NAME) or settings.get("channel_alias")
         return register_private_address(f"{alias.rstrip('/')}/{NAME}", "conda mirror") if alias else PUBLIC_URL
 
     @cached_property
     def client(self) -> "rattler.Client":
+        """The HTTP client. It sends requests for conda-forge to the mirror."""
         import rattler
         from rattler.networking import AuthenticationMiddleware, MirrorMiddleware, RetryMiddleware
 
-        login = urlsplit(self.url)
-        address = login._replace(netloc=login.netloc.rpartition("@")[2]).geturl()
+        parts = urlsplit(self.url)
+        address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         mirror = [MirrorMiddleware({f"{PUBLIC_URL}/": [f"{address}/"]})] if address != PUBLIC_URL else []
-        basic = b64encode(unquote(f"{login.username}:{login.password or ''}").encode()).decode()
-        headers = {"Authorization": f"Basic {basic}"} if login.username else None
+        headers = None
+        if parts.username:
+            credentials = unquote(f"{parts.username}:{parts.password or ''}")
+            headers = {"Authorization": f"Basic {b64encode(credentials.encode()).decode()}"}
         return rattler.Client([RetryMiddleware(2), *mirror, AuthenticationMiddleware()], headers=headers)
 
     @cached_property
     def gateway(self) -> "rattler.Gateway":
+        """The reader of the channel's package lists, which caches them."""
         import rattler
 
         return rattler.Gateway(cache_dir=self._cache / "repodata" / content_hash(self.url), client=self.client)
 
 
 def run_rattler(work: Coroutine[Any, Any, T]) -> T:
-    global _settled_at
+    """Run a py-rattler coroutine, and raise its failures as SetupError."""
+    global _safe_to_exit_at
     import asyncio
 
     from rattler import exceptions
@@ -69,26 +78,27 @@ def run_rattler(work: Coroutine[Any, Any, T]) -> T:
     try:
         return asyncio.run(work)
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-        raise Uninstallable(_reason(str(error)), redact(str(error))) from None
+        raise Uninstallable(_summarize(str(error)), redact(str(error))) from None
     except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
-        raise classify_failure(str(error), Unavailable(f"{NAME} did not answer: {_reason(str(error))}")) from None
+        raise classify_failure(str(error), Unavailable(f"{NAME} did not answer: {_summarize(str(error))}")) from None
     except (exceptions.InstallerError, exceptions.IoError, exceptions.LinkError, exceptions.TransactionError) as error:
         raise classify_failure(
-            str(error), SetupError(f"conda packages could not be installed: {_reason(str(error))}")
+            str(error), SetupError(f"conda packages could not be installed: {_summarize(str(error))}")
         ) from None
     finally:
-        _settled_at = time.monotonic() + _SECONDS_TO_SETTLE
+        _safe_to_exit_at = time.monotonic() + _THREAD_EXIT_SECONDS
 
 
 @atexit.register
-def _let_threads_settle() -> None:
-    """The thread that brought an answer is still inside Python for a moment, and an exit under it is a segfault.
+def _wait_for_rattler_threads() -> None:
+    """Wait for rattler's thread to leave Python, because exiting while it is there causes a segfault.
 
-    There is no way to join it: https://github.com/PyO3/pyo3-async-runtimes/issues/40
+    The thread cannot be joined: https://github.com/PyO3/pyo3-async-runtimes/issues/40
     """
-    time.sleep(max(_settled_at - time.monotonic(), 0))
+    time.sleep(max(_safe_to_exit_at - time.monotonic(), 0))
 
 
-def _reason(message: str) -> str:
+def _summarize(message: str) -> str:
+    """Return rattler's tree of reasons as one short line."""
     text = re.sub(r"[│├└─]+|Cannot solve the request because of:", " ", message)
     return " ".join(re.sub(r"(\S+)( \| \S+){3,}", r"\1 | …", text).split())[:300]

@@ -1,4 +1,4 @@
-"""Compilers in a prefix of their own, inside the environment's.
+"""Keep compilers in a prefix of their own, inside the environment's.
 
 An old compiler pins a linker and a runtime that a current Python's package rules out, though the two work together.
 """
@@ -14,7 +14,7 @@ _TOOLCHAIN = re.compile(
     r"(?:_linux-\w+)?|(?:c|cxx|fortran)-compiler|compilers)(?![\w.-])"
 )
 # The compilers link against their own runtime, and the program then runs on the newer one where there are two.
-# Their C library is older than the one that the outer prefix's libraries will find, hence the last flag.
+# Their C library is older than the one that the outer prefix's libraries will find, so the last flag is needed.
 _ACTIVATION = f"""\
 outer=$CONDA_PREFIX
 CONDA_PREFIX=$outer/{FOLDER}
@@ -29,9 +29,10 @@ export LDFLAGS="-Wl,-rpath,$outer/lib $LDFLAGS -Wl,-rpath-link,$outer/lib -L$out
 
 
 def is_toolchain(spec: str) -> bool:
+    """Return whether a conda spec names a compiler, a linker or their headers."""
     return bool(_TOOLCHAIN.match(spec))
 
 
-def activate_with(prefix: Path) -> None:
-    """Whatever activates the prefix then activates its compilers too."""
+def write_activation_script(prefix: Path) -> None:
+    """Make activating the prefix activate its compilers too."""
     atomic_write(prefix / "etc" / "conda" / "activate.d" / f"{FOLDER}.sh", _ACTIVATION)

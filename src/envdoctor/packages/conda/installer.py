@@ -1,4 +1,4 @@
-"""conda-forge packages: solve on this machine for any target, and link into a folder."""
+"""Solve conda-forge packages on this machine for any target, and link them into a folder."""
 
 import re
 import threading
@@ -14,6 +14,7 @@ from envdoctor.packages.conda import bytecode as conda_bytecode
 from envdoctor.packages.conda import compilers as conda_compilers
 from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel, run_rattler
 from envdoctor.packages.conda.target import CondaTarget
+from envdoctor.packages.debug_log import log_request
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.secrets import remove_credentials
 from envdoctor.settings import Settings
@@ -26,6 +27,8 @@ _RECORD_FIELDS = ("name", "version", "build_number", "subdir", "noarch", "size",
 
 
 class CondaPackage(msgspec.Struct, frozen=True):
+    """One package of a solution. The fields are those of conda's repodata."""
+
     name: str
     version: str
     build: str
@@ -37,22 +40,24 @@ class CondaPackage(msgspec.Struct, frozen=True):
     sha256: str | None = None
     size: int | None = None
     python_site_packages_path: str | None = None
-    # In the compilers' own prefix. Unset, it is left out of build keys.
+    # True in the compilers' own prefix. Otherwise it is unset, so that build keys leave it out.
     apart: bool | msgspec.UnsetType = msgspec.UNSET
 
     @property
     def name_in_lock(self) -> str:
-        """What the compilers need may be in both prefixes, at two versions."""
-        beside = self.apart and not conda_compilers.is_toolchain(self.name)
-        return f"{conda_compilers.FOLDER}/{self.name}" if beside else self.name
+        """The name in a lock. A dependency of the compilers may be in both prefixes, so it gets their folder's name."""
+        is_dependency = self.apart and not conda_compilers.is_toolchain(self.name)
+        return f"{conda_compilers.FOLDER}/{self.name}" if is_dependency else self.name
 
 
 class CondaInstaller:
-    def __init__(self, settings: Settings, answers: ResolutionCache) -> None:
+    """Solves and installs conda packages, with a cache of solutions and downloads."""
+
+    def __init__(self, settings: Settings, resolutions: ResolutionCache) -> None:
         self._cache = settings.cache / "packages" / "conda"
         self._channel = Channel(self._cache)
-        self._answers = answers
-        self._solving = threading.Lock()
+        self._resolutions = resolutions
+        self._gateway_lock = threading.Lock()
 
     def solve(
         self,
@@ -63,14 +68,16 @@ class CondaInstaller:
         as_of: str | None = None,
         forever: bool = False,
     ) -> list[CondaPackage]:
-        """The interpreter does not move with `as_of`."""
-        question = ("conda", remove_credentials(self._channel.url), target, specs, python, as_of)
-        return self._answers.get_or_compute(
-            question, list[CondaPackage], lambda: self._solve(target, specs, python, as_of), forever=forever
+        """Return the packages that satisfy the specs. `as_of` does not apply to the version of Python."""
+        key = ("conda", remove_credentials(self._channel.url), target, specs, python, as_of)
+        return self._resolutions.get_or_compute(
+            key, list[CondaPackage], lambda: self._solve(target, specs, python, as_of), forever=forever
         )
 
     def list_versions(self, target: CondaTarget, name: str) -> list[str]:
-        with self._solving:
+        """Return every version of a package for a target."""
+        log_request(f"{self._channel.url} (versions of {name})")
+        with self._gateway_lock:
             found = run_rattler(self._channel.gateway.query([PUBLIC_URL], _subdirs(target), [name], recursive=False))
         return sorted({str(record.version) for records in found for record in records})
 
@@ -83,21 +90,25 @@ class CondaInstaller:
         runs_at: str | None = None,
         copy: bool = False,
     ) -> None:
-        """Files are hard links into the package cache unless `copy`. Post-link scripts are left to the caller."""
+        """Install packages into `folder`, for use at the path `runs_at`.
+
+        Files are hard links into the package cache unless `copy`. The caller runs the post-link scripts.
+        """
         self._install([package for package in packages if not package.apart], target, folder, runs_at, copy)
         conda_bytecode.revalidate(folder)
-        if compilers := [package for package in packages if package.apart]:
+        compilers = [package for package in packages if package.apart]
+        if compilers:
             inner = conda_compilers.FOLDER
             self._install(compilers, target, folder / inner, runs_at and f"{runs_at}/{inner}", copy)
-            conda_compilers.activate_with(folder)
+            conda_compilers.write_activation_script(folder)
 
     def _install(
         self, packages: list[CondaPackage], target: CondaTarget, folder: Path, runs_at: str | None, copy: bool
     ) -> None:
         import rattler
 
-        installing = rattler.install(
-            list(map(_record, packages)),
+        installation = rattler.install(
+            list(map(_to_rattler_record, packages)),
             folder,
             cache_dir=self._cache / "pkgs",
             platform=rattler.Subdir(target.subdir),
@@ -107,11 +118,12 @@ class CondaInstaller:
             alternative_target_prefix=runs_at,
             config=rattler.Config.from_toml(f"allow-hard-links = {str(not copy).lower()}"),
         )
-        run_rattler(installing)
+        run_rattler(installation)
 
     def _solve(
         self, target: CondaTarget, specs: Sequence[str], python: str | None, as_of: str | None
     ) -> list[CondaPackage]:
+        """Solve for one prefix. If that fails, try with the compilers in a prefix of their own."""
         # In conda's own syntax `name 12.4` is exact, and only `name=12.4` is the newest 12.4.x.
         wanted = [re.sub(r"^([\w.-]+) +([\d.]+)$", r"\1=\2", spec.removeprefix(f"{NAME}::")) for spec in specs]
         try:
@@ -120,7 +132,7 @@ class CondaInstaller:
             compilers = list(filter(conda_compilers.is_toolchain, wanted))
             if not (python and compilers):
                 raise
-        # A conflict that is left in either half is the true one.
+        # If either half still has a conflict, that is the one to report.
         outer = self._solve_prefix(target, [spec for spec in wanted if spec not in compilers], python, as_of)
         inner = self._solve_prefix(target, compilers, None, as_of)
         return outer + [msgspec.structs.replace(package, apart=True) for package in inner]
@@ -128,40 +140,42 @@ class CondaInstaller:
     def _solve_prefix(
         self, target: CondaTarget, wanted: list[str], python: str | None, as_of: str | None
     ) -> list[CondaPackage]:
-        interpreter = [] if python is None else ["python" if python == "latest" else f"python={python}"]
-        then = (
-            {"exclude_newer": parse_timestamp(as_of), "timestamp_policy": "allow-missing"} if as_of and wanted else {}
-        )
+        interpreter = []
+        if python is not None:
+            interpreter.append("python" if python == "latest" else f"python={python}")
+        date_limit: dict[str, Any] = {}
+        if as_of and wanted:
+            date_limit = {"exclude_newer": parse_timestamp(as_of), "timestamp_policy": "allow-missing"}
         records = None
-        if then and interpreter:
+        if date_limit and interpreter:
             # Old packages know today's compiler runtime by these names.
             runtime = ["libgcc-ng", "libstdcxx-ng"] if target.glibc else []
-            today = _undated(self._records(target, interpreter + runtime))
+            today = _remove_timestamps(self._run_solver(target, interpreter + runtime))
             pinned = [record for record in today if record.name.normalized == "python"]
-            # Where today's build cannot live with that day's libraries, that day's build is no false conflict.
+            # Prefer today's build of Python. If it conflicts with that day's libraries, use that day's build.
             with suppress(Uninstallable):
-                records = self._records(
-                    target, interpreter + wanted, pinned_packages=pinned, additional_packages=today, **then
+                records = self._run_solver(
+                    target, interpreter + wanted, pinned_packages=pinned, additional_packages=today, **date_limit
                 )
-        records = records or self._records(target, interpreter + wanted, **then)
-        return sorted(
-            (msgspec.json.decode(record.to_json(), type=CondaPackage) for record in records), key=lambda p: p.name
-        )
+        records = records or self._run_solver(target, interpreter + wanted, **date_limit)
+        packages = [msgspec.json.decode(record.to_json(), type=CondaPackage) for record in records]
+        return sorted(packages, key=lambda package: package.name)
 
-    def _records(self, target: CondaTarget, specs: list[str], **options: Any) -> "list[rattler.RepoDataRecord]":
+    def _run_solver(self, target: CondaTarget, specs: list[str], **options: Any) -> "list[rattler.RepoDataRecord]":
         import rattler
 
-        async def solving() -> "list[rattler.RepoDataRecord]":
+        async def solve() -> "list[rattler.RepoDataRecord]":
             # Given text, rattler is stricter than conda, and refuses `name=version=build`.
             parsed = [rattler.MatchSpec(spec, strict=False) for spec in specs]
-            place: dict[str, Any] = {"platforms": _subdirs(target), "virtual_packages": _virtual_packages(target)}
-            return await rattler.solve([PUBLIC_URL], parsed, gateway=self._channel.gateway, **place, **options)
+            system: dict[str, Any] = {"platforms": _subdirs(target), "virtual_packages": _virtual_packages(target)}
+            return await rattler.solve([PUBLIC_URL], parsed, gateway=self._channel.gateway, **system, **options)
 
-        with self._solving:
-            return run_rattler(solving())
+        log_request(f"{self._channel.url} (solving {', '.join(specs)})")
+        with self._gateway_lock:
+            return run_rattler(solve())
 
 
-def _record(package: CondaPackage) -> "rattler.RepoDataRecord":
+def _to_rattler_record(package: CondaPackage) -> "rattler.RepoDataRecord":
     import rattler
 
     record = rattler.PackageRecord(
@@ -170,7 +184,7 @@ def _record(package: CondaPackage) -> "rattler.RepoDataRecord":
         sha256=bytes.fromhex(package.sha256) if package.sha256 else None,
         **{name: getattr(package, name) for name in _RECORD_FIELDS},
     )
-    # The record is written into the prefix, so it names no mirror and no login; the client adds those.
+    # The record is written into the prefix, so it names no mirror and no credentials; the client adds those.
     return rattler.RepoDataRecord(record, package.fn, f"{PUBLIC_URL}/{package.subdir}/{package.fn}", PUBLIC_URL)
 
 
@@ -180,16 +194,20 @@ def _subdirs(target: CondaTarget) -> "list[rattler.Subdir]":
     return [rattler.Subdir(target.subdir), rattler.Subdir("noarch")]
 
 
-def _undated(records: "list[rattler.RepoDataRecord]") -> "list[rattler.RepoDataRecord]":
+def _remove_timestamps(records: "list[rattler.RepoDataRecord]") -> "list[rattler.RepoDataRecord]":
     for record in records:
         record.timestamp = record.indexed_timestamp = None
     return records
 
 
 def _virtual_packages(target: CondaTarget) -> list[Any]:
+    """Return what the solver may assume of the target's system."""
     from rattler import BuildString, GenericVirtualPackage, PackageName, Version, VirtualPackage
 
     if target.glibc is None:
         return VirtualPackage.detect()
     versions = {"__unix": "0", "__linux": "5.10", "__glibc": target.glibc}
-    return [GenericVirtualPackage(PackageName(name), Version(at), BuildString("0")) for name, at in versions.items()]
+    return [
+        GenericVirtualPackage(PackageName(name), Version(version), BuildString("0"))
+        for name, version in versions.items()
+    ]

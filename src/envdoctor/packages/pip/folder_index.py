@@ -1,4 +1,4 @@
-"""A package index that is a folder of this machine."""
+"""Find the folders of a package index that is on this machine."""
 
 import os
 import re
@@ -11,15 +11,15 @@ from envdoctor.util.fs import decode_text
 
 @cache
 def folders_read_by(index: Path) -> tuple[Path, ...]:
-    """The index, and the folders that its pages link to: a mirror keeps its files beside `simple`, not in it."""
-    links = (
-        urlsplit(urljoin(page.as_uri(), href))
-        for page in index.glob("*/index.html")
-        for href in re.findall(r"""href=["']([^"'#]+)""", decode_text(page.read_bytes()))
-    )
-    linked = {Path(unquote(link.path)).parent for link in links if link.scheme == "file"}
+    """Return the index and the folders that its pages link to. A mirror keeps its files beside `simple`."""
+    linked = set()
+    for page in index.glob("*/index.html"):
+        for href in re.findall(r"""href=["']([^"'#]+)""", decode_text(page.read_bytes())):
+            link = urlsplit(urljoin(page.as_uri(), href))
+            if link.scheme == "file":
+                linked.add(Path(unquote(link.path)).parent)
     outside = sorted(folder for folder in linked if not folder.is_relative_to(index) and folder.is_dir())
-    # Some mirrors give each file a folder of its own, which would be thousands of mounts.
+    # Some mirrors give each file a folder of its own, which would be thousands of mounts. So group them.
     groups: dict[tuple[str, ...], list[Path]] = {}
     for folder in outside:
         shared = len(Path(os.path.commonpath([index, folder])).parts)

@@ -1,4 +1,4 @@
-"""Ask pip indexes directly."""
+"""Ask pip indexes directly, without uv."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -7,21 +7,25 @@ import requests
 from packaging.utils import canonicalize_name
 
 from envdoctor.errors import Unavailable
+from envdoctor.packages.debug_log import log_request
 from envdoctor.packages.network import TIMEOUT, http_session, root_cause
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.packages.secrets import redact
 
-# It answers 403 for any project that it lacks.
-_FORBIDS_WHAT_IT_LACKS = "download.pytorch.org"
+# This index answers 403 for a project that it does not have.
+_HOST_WITH_403_FOR_404 = "download.pytorch.org"
 
 
 def list_releases(indexes: Indexes, project: str) -> dict[str, bool]:
-    """Each version, and whether all its files are yanked."""
+    """Return each version of a project, and whether all its files are yanked."""
     from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage, parse_filename
 
     yanked: dict[str, bool] = {}
     for index in indexes.all:
-        if not index.startswith("file:") and (response := _page(index, project, ACCEPT_JSON_PREFERRED)):
+        if index.startswith("file:"):
+            continue
+        response = _fetch_project_page(index, project, ACCEPT_JSON_PREFERRED)
+        if response:
             try:
                 files = ProjectPage.from_response(response, project).packages
             except ValueError as error:
@@ -38,23 +42,28 @@ def list_releases(indexes: Indexes, project: str) -> dict[str, bool]:
     return yanked
 
 
-def require_answers(indexes: Indexes, project: str) -> None:
-    """When it looks in every index, uv takes a 401 or 403 for "no such project", and does not mention it."""
+def check_indexes_answer(indexes: Indexes, project: str) -> None:
+    """Raise Unavailable if an index cannot be reached or denies access.
+
+    When uv looks in every index, it silently treats a 401 or 403 as "no such project".
+    """
     for index in indexes.all:
         if not index.startswith("file:"):
-            _page(index, project, "*/*")
+            _fetch_project_page(index, project, "*/*")
 
 
-def _page(index: str, project: str, accept: str) -> requests.Response | None:
+def _fetch_project_page(index: str, project: str, accept: str) -> requests.Response | None:
+    """Return the index's page for a project, or None if the index does not have the project."""
     url = f"{index.rstrip('/')}/{project}/"
+    log_request(url)
     try:
         with http_session() as session:
             response = session.get(url, timeout=TIMEOUT, headers={"Accept": accept})
     except requests.RequestException as error:
         raise Unavailable(redact(f"{url} cannot be reached: {root_cause(error)}")) from None
-    if response.status_code == 404 or (
-        response.status_code == 403 and urlsplit(url).hostname == _FORBIDS_WHAT_IT_LACKS
-    ):
+    if response.status_code == 404:
+        return None
+    if response.status_code == 403 and urlsplit(url).hostname == _HOST_WITH_403_FOR_404:
         return None
     if not response.ok:
         raise Unavailable(redact(f"{url} answered {response.status_code} {response.reason}"))

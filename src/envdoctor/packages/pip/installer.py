@@ -1,4 +1,4 @@
-"""pip requirements through uv: the commands for any engine to run inside the target, and what their output means."""
+"""Write the uv commands that resolve and install pip requirements. An engine runs them inside the environment."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, LocalPackage
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, read_indexes
-from envdoctor.packages.pip.uv_output import FAILED_BUILD, NOT_FOUND, PLANNED, explain
+from envdoctor.packages.pip.uv_output import FAILED_BUILD, NOT_FOUND, PLANNED, classify_uv_failure
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.secrets import register_url, remove_credentials
 from envdoctor.util.fs import content_hash
@@ -37,7 +37,7 @@ uv() {
   fi
 }
 """
-# No attempt can leave bytecode for the next, so it pays to compile a small environment, though not a large one.
+# An attempt cannot leave bytecode for the next one. Compiling in advance saves time only in a small environment.
 _COMPILE_IF_SMALL = f"""\
 site=("${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/lib/python*/site-packages)
 (( $(find "$site" -name '*.py' | wc -l) > {_MAX_FILES_COMPILED} )) || python -m compileall -qq "$site" || true
@@ -45,7 +45,11 @@ site=("${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/lib/python*/site-packages)
 
 
 class PipResolution(msgspec.Struct, frozen=True):
-    """`late` requirements could not be resolved before the pins were in place, as they build against them."""
+    """The exact packages to install.
+
+    `late` requirements build against the pins, so they cannot be resolved until the pins are installed.
+    `local_names` are the names of local projects. `local_unresolved` is set if those could not be built yet.
+    """
 
     pins: tuple[str, ...] = ()
     late: tuple[str, ...] = ()
@@ -54,8 +58,10 @@ class PipResolution(msgspec.Struct, frozen=True):
 
 
 class PipInstaller:
+    """The pip part of one environment."""
+
     def __init__(self, spec: EnvironmentSpec, toolchain: str, conda_versions: dict[str, str]) -> None:
-        """`toolchain` names all that lies under pip. `conda_versions` are packages that pip must not replace."""
+        """`toolchain` identifies all that is installed before pip. pip must not replace `conda_versions`."""
         self._spec = spec
         self._toolchain = toolchain
         self._constraints = [*spec.pip.constraints, *(f"{name}=={version}" for name, version in conda_versions.items())]
@@ -65,119 +71,169 @@ class PipInstaller:
 
     @cached_property
     def indexes(self) -> Indexes:
+        """The indexes that this environment installs from."""
         return indexes_for(self._spec)
 
     def resolve(
-        self, answers: ResolutionCache, run: Callable[[InstallCommand], StepResult], *, refresh: bool
+        self, cache: ResolutionCache, run: Callable[[InstallCommand], StepResult], *, refresh: bool
     ) -> PipResolution:
-        sources = [remove_credentials(url) for url in (*self.indexes.all, *self.indexes.find_links)]
+        """Return the exact packages to install, from the cache or by running uv with `run`."""
+        sources = self.indexes.urls_without_credentials
         spec = self._spec
-        question = ("pip", self._toolchain, spec.pip, self._options, spec.pip_isolation, sources, self.indexes.strategy)
-        return answers.get_or_compute(question, PipResolution, lambda: self._resolve(run, refresh))
+        key = ("pip", self._toolchain, spec.pip, self._options, spec.pip_isolation, sources, self.indexes.strategy)
+        return cache.get_or_compute(key, PipResolution, lambda: self._resolve(run, refresh))
 
     def commands(self, resolution: PipResolution, *, layered: bool) -> dict[str, InstallCommand]:
-        """By title: the pinned packages, then whatever is built against them.
+        """Return the install commands by title: the pinned packages, then whatever is built against them.
 
-        `layered` installs first what the recipe does not name, which cells have in common more often.
+        With `layered`, dependencies get a command of their own, first, because cells share them more often.
         """
-        pins = [self._with_login(pin) for pin in resolution.pins]
-        install = shlex.join(["uv", "pip", "install", *self._options])
-        listed = [canonical_name(requirement) for requirement in self._spec.pip.named]
+        pins = [self._restore_credentials(pin) for pin in resolution.pins]
+        if not self._spec.pip_isolation:
+            pins.sort(key=self._position_in_recipe)
         commands = {}
-        if self._spec.pip_isolation:
-            first = [pin for pin in pins if layered and canonical_name(pin) not in listed]
-            groups = {"pip dependencies": first, "pip packages": [pin for pin in pins if pin not in first]}
-            commands = {
-                title: f"{install} --no-deps {shlex.join(group)}\n{_COMPILE_IF_SMALL}"
-                for title, group in groups.items()
-                if group
-            }
-        elif pins:
-            pins.sort(key=lambda pin: listed.index(canonical_name(pin)) if canonical_name(pin) in listed else -1)
-            commands["pip packages"] = (
-                f"sources=()\nfor pin in {shlex.join(pins)}; do\n"
-                f'  {install} --no-deps --only-binary :all: "$pin" >/dev/null 2>&1 || sources+=("$pin")\ndone\n'
-                f'for pin in "${{sources[@]}}"; do {install} --no-deps --no-build-isolation "$pin"; done'
-            )
-        built = {title: self._command(script, resolution, {}) for title, script in commands.items()}
-        if late := [*resolution.late, *map(_path_of, self._spec.pip.local)]:
-            exact = [pin for pin in pins if " @ " not in pin]
-            flags = _constraining([*exact, *self._constraints]) + (
-                "" if self._spec.pip_isolation else " --no-build-isolation"
-            )
-            # A project's copy has no .git to read its version from.
-            version = "export SETUPTOOLS_SCM_PRETEND_VERSION=0\n" if resolution.local_unresolved else ""
-            script = version + "\n".join(f"{install}{flags} {shlex.quote(item)}" for item in late)
-            built["local packages"] = self._command(script, resolution, self._files(self._spec.pip.local))
-        return built
+        for title, script in self._pin_scripts(pins, layered).items():
+            commands[title] = self._make_command(script, resolution, {})
+        if resolution.late or self._spec.pip.local:
+            script = self._late_script(pins, resolution)
+            commands["local packages"] = self._make_command(script, resolution, self._local_files(self._spec.pip.local))
+        return commands
 
     def unresolved(self) -> InstallCommand:
-        """One command that resolves as it installs, for a Dockerfile that is built elsewhere."""
+        """Return one command that resolves as it installs, for a Dockerfile that is built elsewhere."""
         spec = self._spec
-        words = ["uv", "pip", "install", *self._options, *([] if spec.pip_isolation else ["--no-build-isolation"])]
-        words += [word for line in spec.pip.options if _INDEX_OPTION.match(line) for word in line.split()]
-        words += [word for url in spec.pip_index for word in ("--index", url, "--index-strategy=unsafe-best-match")]
-        script = shlex.join([*words, *spec.pip.named, *map(_path_of, spec.pip.local)]) + _constraining(
-            self._constraints
-        )
-        return self._command(script, PipResolution(), self._files(spec.pip.local))
+        words = ["uv", "pip", "install", *self._options]
+        if not spec.pip_isolation:
+            words.append("--no-build-isolation")
+        for line in spec.pip.options:
+            if _INDEX_OPTION.match(line):
+                words += line.split()
+        for url in spec.pip_index:
+            words += ["--index", url, "--index-strategy=unsafe-best-match"]
+        words += [*spec.pip.named, *map(_local_path, spec.pip.local)]
+        script = shlex.join(words) + _constraint_option(self._constraints)
+        return self._make_command(script, PipResolution(), self._local_files(spec.pip.local))
+
+    @cached_property
+    def _install(self) -> str:
+        return shlex.join(["uv", "pip", "install", *self._options])
+
+    def _position_in_recipe(self, pin: str) -> int:
+        """Return where the recipe lists a package, or -1 if it is only a dependency."""
+        names = [canonical_name(requirement) for requirement in self._spec.pip.named]
+        name = canonical_name(pin)
+        return names.index(name) if name in names else -1
+
+    def _pin_scripts(self, pins: list[str], layered: bool) -> dict[str, str]:
+        """Return the scripts that install the pins, by title."""
+        if not pins:
+            return {}
+        install = f"{self._install} --no-deps"
+        if not self._spec.pip_isolation:
+            # Install all wheels first. Then build the rest against them, in the recipe's order.
+            script = (
+                f"sources=()\nfor pin in {shlex.join(pins)}; do\n"
+                f'  {install} --only-binary :all: "$pin" >/dev/null 2>&1 || sources+=("$pin")\ndone\n'
+                f'for pin in "${{sources[@]}}"; do {install} --no-build-isolation "$pin"; done'
+            )
+            return {"pip packages": script}
+        dependencies = [pin for pin in pins if layered and self._position_in_recipe(pin) < 0]
+        groups = {"pip dependencies": dependencies, "pip packages": [pin for pin in pins if pin not in dependencies]}
+        scripts = {}
+        for title, group in groups.items():
+            if group:
+                scripts[title] = f"{install} {shlex.join(group)}\n{_COMPILE_IF_SMALL}"
+        return scripts
+
+    def _late_script(self, pins: list[str], resolution: PipResolution) -> str:
+        """Return the script that installs late requirements and local projects, without moving the pins."""
+        version_pins = [pin for pin in pins if " @ " not in pin]
+        install = self._install + _constraint_option([*version_pins, *self._constraints])
+        if not self._spec.pip_isolation:
+            install += " --no-build-isolation"
+        lines = []
+        if resolution.local_unresolved:
+            # The copy of a project has no .git to read its version from.
+            lines.append("export SETUPTOOLS_SCM_PRETEND_VERSION=0")
+        for requirement in (*resolution.late, *map(_local_path, self._spec.pip.local)):
+            lines.append(f"{install} {shlex.quote(requirement)}")
+        return "\n".join(lines)
 
     @cached_property
     def _options(self) -> list[str]:
-        typed = [word for line in self._spec.pip.options if not _INDEX_OPTION.match(line) for word in line.split()]
-        typed += ["--no-index"] if self.indexes.default is None and "--no-index" not in typed else []
-        typed += ["--only-binary", ":all:"] if self._spec.pip_wheels_only else []
-        return typed + (["--exclude-newer", self._spec.as_of] if self._spec.as_of else [])
+        """The options of every `uv pip install`. Indexes are passed in uv's settings instead."""
+        options = []
+        for line in self._spec.pip.options:
+            if not _INDEX_OPTION.match(line):
+                options += line.split()
+        if self.indexes.default is None and "--no-index" not in options:
+            options.append("--no-index")
+        if self._spec.pip_wheels_only:
+            options += ["--only-binary", ":all:"]
+        if self._spec.as_of:
+            options += ["--exclude-newer", self._spec.as_of]
+        return options
 
     def _resolve(self, run: Callable[[InstallCommand], StepResult], refresh: bool) -> PipResolution:
+        """Do a dry run. Set aside what cannot be built yet, and try again."""
         named, local = list(self._spec.pip.named), list(self._spec.pip.local)
         late: list[str] = []
-        first = next((canonical_name(item) for item in named if "://" not in item), "pip")
-        if sum(not url.startswith("file:") for url in self.indexes.all) > 1:
-            self._require_answers(first)
+        remote_indexes = [url for url in self.indexes.all if not url.startswith("file:")]
+        if len(remote_indexes) > 1:
+            projects = [canonical_name(item) for item in named if "://" not in item]
+            self._check_indexes_answer(projects[0] if projects else "pip")
         planned: list[str] = []
         while named or local:
             words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
-            script = f'"$UV" {shlex.join([*words, *named, *map(_path_of, local)])}{_constraining(self._constraints)}'
-            observed = run(self._command(script, PipResolution(), self._files(tuple(local))))
-            if not observed.exit:
-                planned = PLANNED.findall(observed.output)
+            script = (
+                f'"$UV" {shlex.join([*words, *named, *map(_local_path, local)])}{_constraint_option(self._constraints)}'
+            )
+            result = run(self._make_command(script, PipResolution(), self._local_files(tuple(local))))
+            if not result.exit:
+                planned = PLANNED.findall(result.output)
                 break
-            error = explain(observed.output)
-            failed = FAILED_BUILD.search(observed.output)
-            culprits = [item for item in named if failed and canonical_name(item) == canonical_name(failed[1])]
+            error = classify_uv_failure(result.output)
+            failed = FAILED_BUILD.search(result.output)
+            unbuildable = [item for item in named if failed and canonical_name(item) == canonical_name(failed[1])]
             if isinstance(error, BuildFailed) and local:
                 local.clear()
-            elif isinstance(error, Uninstallable) and culprits and not self._spec.pip_isolation:
-                late += culprits
-                named = [item for item in named if item not in culprits]
+            elif isinstance(error, Uninstallable) and unbuildable and not self._spec.pip_isolation:
+                late += unbuildable
+                named = [item for item in named if item not in unbuildable]
             else:
-                for missing in NOT_FOUND.findall(observed.output)[:1]:
-                    self._require_answers(canonical_name(missing))
+                missing = NOT_FOUND.search(result.output)
+                if missing:
+                    self._check_indexes_answer(canonical_name(missing[1]))
                 raise error
-        is_local = re.compile("|".join(["$^", *(str(package.file.digest) for package in local)])).search
+        pins, local_names = [], []
+        for pin in planned:
+            if any(str(package.file.digest) in pin for package in local):
+                local_names.append(canonical_name(pin))
+            else:
+                pins.append(remove_credentials(pin))
         return PipResolution(
-            pins=tuple(remove_credentials(pin) for pin in planned if not is_local(pin)),
+            pins=tuple(pins),
             late=tuple(sorted(late, key=self._spec.pip.named.index)),
-            local_names=tuple(canonical_name(pin) for pin in planned if is_local(pin)),
+            local_names=tuple(local_names),
             local_unresolved=len(local) < len(self._spec.pip.local),
         )
 
-    def _require_answers(self, project: str) -> None:
-        from envdoctor.packages.pip.index import require_answers
+    def _check_indexes_answer(self, project: str) -> None:
+        from envdoctor.packages.pip.index import check_indexes_answer
 
-        require_answers(self.indexes, project)
+        check_indexes_answer(self.indexes, project)
 
-    def _with_login(self, pin: str) -> str:
-        typed = (url for item in self._spec.pip.named for url in re.findall(r"[\w+]+://[^/\s]*@[^/\s]*", item))
-        for start in typed:
-            pin = pin.replace(remove_credentials(start), start)
+    def _restore_credentials(self, pin: str) -> str:
+        """Put back the credentials that the recipe's URL had. They are not cached with a pin."""
+        for requirement in self._spec.pip.named:
+            for address in re.findall(r"[\w+]+://[^/\s]*@[^/\s]*", requirement):
+                pin = pin.replace(remove_credentials(address), address)
         return pin
 
-    def _files(self, packages: tuple[LocalPackage, ...]) -> dict[str, FileRef]:
+    def _local_files(self, packages: tuple[LocalPackage, ...]) -> dict[str, FileRef]:
         return {f"{package.file.digest}/{package.name}": package.file for package in packages}
 
-    def _command(self, script: str, resolution: PipResolution, files: dict[str, FileRef]) -> InstallCommand:
+    def _make_command(self, script: str, resolution: PipResolution, files: dict[str, FileRef]) -> InstallCommand:
         names = {*map(canonical_name, (*resolution.pins, *resolution.late)), *resolution.local_names}
         context = self._toolchain + ("" if self._spec.pip_isolation else " ".join(resolution.pins))
         tables = (
@@ -190,22 +246,32 @@ class PipInstaller:
             "UV_NO_WRAP": "1",
             "UV_PYTHON_DOWNLOADS": "never",
         }
-        return InstallCommand(script, explain, files, variables, _PRELUDE)
+        return InstallCommand(script, classify_uv_failure, files, variables, _PRELUDE)
 
 
 def indexes_for(spec: EnvironmentSpec) -> Indexes:
-    typed = [(option[1], as_url(option[2])) for line in spec.pip.options if (option := _INDEX_OPTION.match(line))]
-    indexes = read_indexes((*spec.pip_index, *(url for flag, url in typed if flag == "--extra-index-url")))
-    return replace(
-        indexes,
-        default=next((url for flag, url in typed if flag in ("-i", "--index-url")), indexes.default),
-        find_links=(*indexes.find_links, *(url for flag, url in typed if flag in ("-f", "--find-links"))),
-    )
+    """Return the user's indexes, combined with those that the recipe and its requirements files name."""
+    defaults, extra, find_links = [], [], []
+    for line in spec.pip.options:
+        option = _INDEX_OPTION.match(line)
+        if not option:
+            continue
+        flag, url = option[1], as_url(option[2])
+        if flag in ("-i", "--index-url"):
+            defaults.append(url)
+        elif flag == "--extra-index-url":
+            extra.append(url)
+        else:
+            find_links.append(url)
+    indexes = read_indexes((*spec.pip_index, *extra))
+    default = defaults[0] if defaults else indexes.default
+    return replace(indexes, default=default, find_links=(*indexes.find_links, *find_links))
 
 
-def _path_of(package: LocalPackage) -> str:
+def _local_path(package: LocalPackage) -> str:
     return f"./{package.file.digest}/{package.name}{package.extras}"
 
 
-def _constraining(constraints: list[str]) -> str:
+def _constraint_option(constraints: list[str]) -> str:
+    """Return the shell text that passes constraints to uv, with a space before it."""
     return f" -c <(printf '%s\\n' {shlex.join(constraints)})" if constraints else ""

@@ -1,4 +1,4 @@
-"""The user's index settings, as pip and uv read them. uv reads none of pip's, and a container has neither's."""
+"""Read the user's index settings as pip and uv do. uv reads none of pip's, and a container has neither's."""
 
 import configparser
 import json
@@ -22,7 +22,7 @@ PYPI = "https://pypi.org/simple"
 
 
 class Indexes(Struct, frozen=True):
-    """URLs carry their credentials."""
+    """Where pip packages come from. The URLs include their credentials."""
 
     default: str | None = PYPI
     extra: tuple[str, ...] = ()
@@ -32,6 +32,7 @@ class Indexes(Struct, frozen=True):
 
     @property
     def all(self) -> tuple[str, ...]:
+        """The URL of every index, the default one last."""
         return (*self.extra, *filter(None, [self.default]))
 
     @property
@@ -41,20 +42,20 @@ class Indexes(Struct, frozen=True):
 
     @property
     def folders(self) -> list[Path]:
+        """The indexes and find-links that are folders on this machine."""
         urls = (*self.all, *self.find_links)
         return [Path(unquote(urlsplit(url).path)) for url in urls if url.startswith("file:")]
 
     def without_folders(self) -> "Indexes":
-        """For an engine on another machine."""
+        """Return the indexes that an engine on another machine can read."""
         if (self.default or "file:").startswith("file:") and self.folders:
             raise Unavailable("the package index is a folder of this machine, which a remote engine cannot read")
-        extra, links = (
-            tuple(url for url in urls if not url.startswith("file:")) for urls in (self.extra, self.find_links)
-        )
+        extra = tuple(url for url in self.extra if not url.startswith("file:"))
+        links = tuple(url for url in self.find_links if not url.startswith("file:"))
         return replace(self, extra=extra, find_links=links)
 
     def uv_tables(self) -> str:
-        """For uv.toml. Without the cache rule, a plain file server is asked for a wheel at every resolve."""
+        """Return the indexes for uv.toml. The cache rule stops uv from asking a file server again for each wheel."""
         return "".join(
             f"[[index]]\nurl = {json.dumps(url, ensure_ascii=False)}\ndefault = {json.dumps(url == self.default)}\n"
             'cache-control = { files = "max-age=31536000, immutable" }\n'
@@ -62,7 +63,7 @@ class Indexes(Struct, frozen=True):
         )
 
     def variables(self) -> dict[str, str]:
-        """For whichever of uv and pip a build calls."""
+        """Return the variables that make both uv and pip use these indexes."""
         found = {
             "UV_DEFAULT_INDEX": self.default or "",
             "UV_INDEX": " ".join(self.extra),
@@ -80,28 +81,41 @@ class Indexes(Struct, frozen=True):
 
 
 def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
-    """Variables outrank files, and uv's settings outrank pip's."""
-    pip, uv = _pip_settings(), _uv_settings()
-    named = [_with_named_login(index) | {"default": index.get("default")} for index in uv.get("index", [])]
-    named = [index for index, typed in zip(named, uv.get("index", []), strict=True) if not typed.get("explicit")]
+    """Return the user's indexes and the matrix's. Variables win over files, and uv's settings over pip's."""
+    pip, uv = _read_pip_settings(), _read_uv_settings()
+    uv_defaults: list[str] = []
+    uv_extra = [
+        *_read_uv_variable("UV_INDEX"),
+        *_read_uv_variable("UV_EXTRA_INDEX_URL"),
+        *uv.get("extra-index-url", []),
+    ]
+    for index in uv.get("index", []):
+        if index.get("explicit"):
+            continue
+        if index.get("default"):
+            uv_defaults.append(_uv_index_url(index))
+        else:
+            uv_extra.append(_uv_index_url(index))
     defaults = [
-        *_from_variable("UV_DEFAULT_INDEX"), *_from_variable("UV_INDEX_URL"), os.environ.get("PIP_INDEX_URL"),
-        *(index["url"] for index in named if index["default"]), uv.get("index-url"), pip.get("index-url"), PYPI,
+        *_read_uv_variable("UV_DEFAULT_INDEX"), *_read_uv_variable("UV_INDEX_URL"), os.environ.get("PIP_INDEX_URL"),
+        *uv_defaults, uv.get("index-url"), pip.get("index-url"),
     ]  # fmt: skip
-    uv_extra = [*_from_variable("UV_INDEX"), *_from_variable("UV_EXTRA_INDEX_URL"), *uv.get("extra-index-url", [])]
-    uv_extra += [index["url"] for index in named if not index["default"]]
+    default = next((url for url in defaults if url), PYPI)
     links = [
         *os.environ.get("UV_FIND_LINKS", "").split(","),
         *uv.get("find-links", []),
         *pip.get("find-links", "").split(),
     ]
     no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on") or uv.get("no-index")
+    extra = list(matrix_indexes)
+    if not no_index:
+        extra += uv_extra + pip.get("extra-index-url", "").split()
     # pip looks in every index. Someone who set up uv's indexes relies on its guard against dependency confusion.
     strategy = "first-index" if uv_extra else "unsafe-best-match"
     indexes = Indexes(
-        default=None if no_index else as_url(next(filter(None, defaults))),
-        extra=_usable([*matrix_indexes, *([] if no_index else [*uv_extra, *pip.get("extra-index-url", "").split()])]),
-        find_links=_usable(links),
+        default=None if no_index else as_url(default),
+        extra=_existing_urls(extra),
+        find_links=_existing_urls(links),
         insecure_hosts=(*pip.get("trusted-host", "").split(), *os.environ.get("UV_INSECURE_HOST", "").split()),
         strategy=os.environ.get("UV_INDEX_STRATEGY") or uv.get("index-strategy") or strategy,
     )
@@ -110,13 +124,14 @@ def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
     return indexes
 
 
-def _usable(locations: list[str]) -> tuple[str, ...]:
-    """pip passes over a folder that is not there, where uv stops."""
+def _existing_urls(locations: list[str]) -> tuple[str, ...]:
+    """Return the locations as URLs, without missing folders. pip skips those, but uv would stop."""
     urls = dict.fromkeys(map(as_url, filter(None, locations)))
     return tuple(url for url in urls if not url.startswith("file:") or Path(unquote(urlsplit(url).path)).exists())
 
 
 def as_url(location: str) -> str:
+    """Return a folder as a file: URL, or a URL with its credentials from .netrc."""
     if "://" not in location:
         return Path(location).expanduser().resolve().as_uri()
     try:
@@ -124,59 +139,79 @@ def as_url(location: str) -> str:
     except (OSError, netrc.NetrcParseError):
         return register_url(location)
     login = logins.hosts.get(urlsplit(location).hostname or "")
-    return register_url(_with_login(location, login[0], login[2]) if login else location)
+    return register_url(_add_credentials(location, login[0], login[2]) if login else location)
 
 
-def _with_login(url: str, user: str, password: str) -> str:
+def _add_credentials(url: str, user: str, password: str) -> str:
+    """Return the URL with these credentials, unless it has its own."""
     if urlsplit(url).username or not (user or password):
         return url
     return url.replace("://", f"://{quote(user, safe='')}:{quote(password, safe='')}@", 1)
 
 
-def _with_named_login(index: dict[str, Any]) -> dict[str, Any]:
+def _uv_index_url(index: dict[str, Any]) -> str:
+    """Return the URL of a uv index, with the credentials from UV_INDEX_<NAME>_USERNAME and _PASSWORD."""
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.get("name") or "").upper()
     user, password = (os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
-    return {"url": _with_login(index.get("url", ""), user, password)}
+    return _add_credentials(index.get("url", ""), user, password)
 
 
-def _from_variable(name: str) -> list[str]:
-    words = (re.fullmatch(r"(?:(?P<name>[\w.-]+)=)?(?P<url>.+)", word) for word in os.environ.get(name, "").split())
-    return [_with_named_login(word.groupdict())["url"] for word in words if word]
+def _read_uv_variable(name: str) -> list[str]:
+    """Return the URLs in a variable that lists `URL` or `name=URL` words."""
+    urls = []
+    for word in os.environ.get(name, "").split():
+        index = re.fullmatch(r"(?:(?P<name>[\w.-]+)=)?(?P<url>.+)", word)
+        if index:
+            urls.append(_uv_index_url(index.groupdict()))
+    return urls
 
 
-def _pip_settings() -> dict[str, str]:
-    chosen = os.environ.get("PIP_CONFIG_FILE")
+def _read_pip_settings() -> dict[str, str]:
+    config_file = os.environ.get("PIP_CONFIG_FILE")
     folders: list[str | Path] = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", platformdirs.user_config_dir("pip")]
-    files = [Path(folder, "pip.conf") for folder in (*folders, _xdg_config() / "pip", sys.prefix)]
+    files = [Path(folder, "pip.conf") for folder in (*folders, _xdg_config_folder() / "pip", sys.prefix)]
+    if config_file == os.devnull:
+        files = []
+    elif config_file:
+        files.append(Path(config_file))
     parser = configparser.RawConfigParser(strict=False)
     try:
-        parser.read([] if chosen == os.devnull else [*files, *filter(None, [chosen])], encoding="utf-8-sig")
+        parser.read(files, encoding="utf-8-sig")
     except (configparser.Error, UnicodeDecodeError) as error:
         raise EnvdoctorError(
             f"A pip.conf cannot be read ({type(error).__name__}). `pip config list` shows why."
         ) from None
-    settings = [item for section in ("global", "install") if section in parser for item in parser.items(section)]
-    settings += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_") and value]
+    settings = []
+    for section in ("global", "install"):
+        if section in parser:
+            settings += parser.items(section)
+    for name, value in os.environ.items():
+        if name.startswith("PIP_") and value:
+            settings.append((name.removeprefix("PIP_"), value))
     return {name.lower().replace("_", "-"): value for name, value in settings}
 
 
-def _uv_settings() -> dict[str, Any]:
+def _read_uv_settings() -> dict[str, Any]:
     if os.environ.get("UV_NO_CONFIG"):
         return {}
-    chosen = os.environ.get("UV_CONFIG_FILE")
+    config_file = os.environ.get("UV_CONFIG_FILE")
     settings: dict[str, Any] = {}
-    for file in [Path(chosen)] if chosen else [Path("/etc/uv/uv.toml"), _xdg_config() / "uv/uv.toml", Path("uv.toml")]:
-        table = _toml_in(file) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
-        settings |= table | table.get("pip", {}) | {"index": table.get("index", []) + settings.get("index", [])}
+    files = [Path("/etc/uv/uv.toml"), _xdg_config_folder() / "uv/uv.toml", Path("uv.toml")]
+    if config_file:
+        files = [Path(config_file)]
+    for file in files:
+        table = _read_toml(file) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
+        indexes = table.get("index", []) + settings.get("index", [])
+        settings |= table | table.get("pip", {}) | {"index": indexes}
     return settings
 
 
-def _toml_in(file: Path) -> dict[str, Any]:
+def _read_toml(file: Path) -> dict[str, Any]:
     try:
         return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
     except (OSError, ValueError) as error:
         raise EnvdoctorError(f"Cannot read {file}: {error}") from None
 
 
-def _xdg_config() -> Path:
+def _xdg_config_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
