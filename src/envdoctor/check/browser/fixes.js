@@ -1,103 +1,115 @@
-// The smallest changes that pass, as commands. The twin of doctor/fixes.py and doctor/pins.py.
+// Find the smallest changes that pass, and write them as commands. Mirrors verdict/fixes.py and verdict/pins.py.
 (() => {
   "use strict";
   const doctor = (globalThis.envdoctor ??= {});
   const MAX_TRIED = 50;
   const MAX_FIXES = 5;
-  const WORD = /^[A-Za-z0-9][\w.+:~-]*$/;
-  const VARIABLE = /^[A-Za-z_]\w*$/;
+  const SAFE_WORD = /^[A-Za-z0-9][\w.+:~-]*$/;
+  const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
   const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
   const pinsOf = (data, cell) => data.settings[cell.setting].pins.map((index) => data.pins[index]);
   const series = (version) => version.split(".").slice(0, 2).join(".");
-  const differs = (thing, a, b) => (thing.kind === "python" ? series(a) !== series(b) : a !== b);
+  const differs = (component, a, b) => (component.kind === "python" ? series(a) !== series(b) : a !== b);
 
-  // What the cell held apart from its axes, where the reader is known to have something else.
+  // Return the cell's pins for which the user is known to have another version.
   function otherPins(data, cell, installed) {
     return pinsOf(data, cell).filter(
-      ([thing, version]) => installed[thing.key] && differs(thing, installed[thing.key], version),
+      ([component, version]) => installed[component.key] && differs(component, installed[component.key], version),
     );
   }
 
-  const unmetPins = (data, cell, installed) =>
-    pinsOf(data, cell).filter(([thing, version]) => thing.kind !== "python" && installed[thing.key] !== version);
-
-  // Each is [package, version], with null for a package to remove. Null if there is none for this axis.
-  function stepsFor(data, position, target, installed) {
-    const axis = data.axes[position];
-    if (axis.order === "time") return unmetPins(data, target, installed);
-    const { name, package: thing } = axis.values.find((value) => value.name === target.values[position]) ?? {};
-    if (!thing || thing.kind === "python") return null;
-    const present = (other) => other.key !== thing.key && ![undefined, "not installed"].includes(installed[other.key]);
-    const version = target.held?.[position] ?? (name === "none" ? null : name);
-    if (thing.kind !== "env" && version === "latest") return null;
-    return [...axis.packages.filter(present).map((other) => [other, null]), [thing, version]];
+  // Return the cell's package pins that the user is not known to have.
+  function unmetPins(data, cell, installed) {
+    return pinsOf(data, cell).filter(
+      ([component, version]) => component.kind !== "python" && installed[component.key] !== version,
+    );
   }
 
-  function commandFor(steps) {
-    const safe = ([thing, version]) =>
-      thing.kind === "env"
-        ? VARIABLE.test(thing.name) && !/[^ -~]/.test(version ?? "")
-        : WORD.test(thing.name) && WORD.test(version ?? "0");
-    if (!steps.length || !steps.every(safe)) return null;
-    const programs = [
-      ["pip", "pip uninstall -y", "pip install", "=="],
-      ["conda", "conda remove", "conda install -c conda-forge", "="],
-      ["apt", "sudo apt-get remove", "sudo apt-get install", "="],
-      ["env", "unset", "export", "="],
-    ];
-    const commands = programs.flatMap(([kind, remove, add, sign]) => {
-      const own = steps.filter(([thing]) => thing.kind === kind);
-      const removed = own.filter(([, version]) => version === null).map(([thing]) => thing.name);
-      const added = own
-        .filter(([, version]) => version !== null)
-        .map(([thing, version]) => thing.name + sign + quote(version));
-      return [
-        [remove, ...removed],
-        [add, ...added],
-      ]
-        .filter((words) => words.length > 1)
-        .map((words) => words.join(" "));
-    });
+  // Return the steps that give an axis the target's value, or null if no command can do it.
+  // A step is [package, version], with a null version for a package to remove.
+  function findSteps(data, position, target, installed) {
+    const axis = data.axes[position];
+    if (axis.order === "time") return unmetPins(data, target, installed);
+    const name = target.values[position];
+    const component = axis.values.find((value) => value.name === name)?.package;
+    if (!component || component.kind === "python") return null;
+    const version = target.held?.[position] ?? (name === "none" ? null : name);
+    if (component.kind !== "env" && version === "latest") return null;
+    const steps = [];
+    for (const other of axis.packages) {
+      const isInstalled = ![undefined, "not installed"].includes(installed[other.key]);
+      if (other.key !== component.key && isInstalled) steps.push([other, null]);
+    }
+    return [...steps, [component, version]];
+  }
+
+  // Return whether a step has no option, path or URL. Results come from strangers, and commands get pasted.
+  function isSafe([component, version]) {
+    if (component.kind === "env") return VARIABLE_NAME.test(component.name) && !/[^ -~]/.test(version ?? "");
+    return SAFE_WORD.test(component.name) && (version === null || SAFE_WORD.test(version));
+  }
+
+  // Return one shell line that makes all the steps, or null if there are none or one is not safe.
+  function writeCommand(data, steps) {
+    if (!steps.length || !steps.every(isSafe)) return null;
+    const commands = [];
+    for (const [kind, words] of data.syntax.fixCommands) {
+      const toRemove = [];
+      const toInstall = [];
+      for (const [component, version] of steps) {
+        if (component.kind !== kind) continue;
+        if (version === null) toRemove.push(component.name);
+        else toInstall.push(component.name + words.operator + quote(version));
+      }
+      if (toRemove.length) commands.push([words.remove, ...toRemove].join(" "));
+      if (toInstall.length) commands.push([words.install, ...toInstall].join(" "));
+    }
     return commands.join(" && ");
   }
 
-  function fixFor(data, source, target, changed, installed) {
-    const steps = changed.map((position) => stepsFor(data, position, target, installed));
-    const change = changed.map((position) => [data.axes[position].name, target.values[position]]);
-    const before = new Map(pinsOf(data, source).map(([thing, version]) => [thing.key, version]));
-    const moved = ([thing, version]) =>
-      thing.kind === "python" && differs(thing, before.get(thing.key) ?? version, version);
-    const beside = pinsOf(data, target)
-      .filter(moved)
-      .map(([, version]) => `, with python ${series(version)}`);
+  function describeFix(data, { source, target, changed }, installed) {
+    const newValues = changed.map((position) => [data.axes[position].name, target.values[position]]);
+    const phrases = newValues.map(([axis, value]) => `${axis} to ${value}`);
+    let text = `Change ${doctor.listOf(phrases, "and")}`;
+    const oldPins = new Map(pinsOf(data, source).map(([component, version]) => [component.key, version]));
+    for (const [component, version] of pinsOf(data, target)) {
+      if (component.kind === "python" && differs(component, oldPins.get(component.key) ?? version, version)) {
+        text += `, with python ${series(version)}`;
+      }
+    }
+    const steps = changed.map((position) => findSteps(data, position, target, installed));
     return {
-      change: Object.fromEntries(change),
-      command: steps.includes(null) ? null : commandFor(steps.flat()),
-      text: `Change ${doctor.listOf(
-        change.map(([axis, value]) => `${axis} to ${value}`),
-        "and",
-      )}${beside.join("")}.`,
+      change: Object.fromEntries(newValues),
+      command: steps.includes(null) ? null : writeCommand(data, steps.flat()),
+      text: `${text}.`,
     };
   }
 
-  // A change counts only if it passes whichever of `candidates` the reader really has.
+  function applyChange({ target, changed }, cell) {
+    const values = [...cell.values];
+    for (const position of changed) values[position] = target.values[position];
+    return values;
+  }
+
+  // Return the smallest changes that pass, whichever of `candidates` the user really has.
   function fixes(data, cells, candidates, installed) {
     const passing = new Set(cells.filter((cell) => !doctor.fails(cell)).map((cell) => JSON.stringify(cell.values)));
     const proposals = new Map();
     for (const source of candidates.filter(doctor.fails)) {
-      for (const target of (source.fixes ?? []).map((index) => data.cells[index])) {
+      for (const index of source.fixes ?? []) {
+        const target = data.cells[index];
         const changed = [...data.axes.keys()].filter((position) => source.values[position] !== target.values[position]);
+        if (!changed.length || changed.some((position) => target.values[position] === null)) continue;
         const key = JSON.stringify(changed.map((position) => [position, target.values[position]]));
-        const whole = changed.length && changed.every((position) => target.values[position] !== null);
-        if (whole && proposals.size < MAX_TRIED && !proposals.has(key)) proposals.set(key, [source, target, changed]);
+        if (proposals.size < MAX_TRIED && !proposals.has(key)) proposals.set(key, { source, target, changed });
       }
     }
-    const mends = ([, target, changed]) =>
-      candidates.every((cell) =>
-        passing.has(JSON.stringify(cell.values.map((value, at) => (changed.includes(at) ? target.values[at] : value)))),
-      );
-    const sound = [...proposals.values()].filter(mends).sort((a, b) => a[2].length - b[2].length);
-    return sound.slice(0, MAX_FIXES).map((proposal) => fixFor(data, ...proposal, installed));
+    const working = [];
+    for (const proposal of proposals.values()) {
+      if (candidates.every((cell) => passing.has(JSON.stringify(applyChange(proposal, cell))))) working.push(proposal);
+    }
+    working.sort((a, b) => a.changed.length - b.changed.length);
+    return working.slice(0, MAX_FIXES).map((proposal) => describeFix(data, proposal, installed));
   }
 
   Object.assign(doctor, { fixes, otherPins, unmetPins, pinsOf });

@@ -1,7 +1,7 @@
-"""The smallest changes that pass, as commands."""
+"""Find the smallest changes that pass, and write them as commands. browser/fixes.js does the same in the page."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from shlex import quote
 
 from envdoctor.check.data.model import CheckCell, CheckData, Component
@@ -9,88 +9,114 @@ from envdoctor.check.model import FixCommand, UserConfig
 from envdoctor.check.verdict.cells import fails, held
 from envdoctor.check.verdict.describe import list_of
 from envdoctor.check.verdict.pins import differs, pins_of, series, unmet_pins
-from envdoctor.host.site_packages import PipCommands
 from envdoctor.matrix.model import LATEST, NONE
+from envdoctor.util.package_syntax import CommandWords
 
 MAX_TRIED = 50
 MAX_FIXES = 5
 
 # A package and the version to give it, or None to remove it.
 _Step = tuple[Component, str | None]
+# The position of each axis that changes, and its new value.
 _Change = tuple[tuple[int, str], ...]
-_WORD = re.compile(r"[A-Za-z0-9][\w.+:~-]*", re.ASCII)
-_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_SAFE_WORD = re.compile(r"[A-Za-z0-9][\w.+:~-]*", re.ASCII)
+_VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
 def fixes(
-    guide: CheckData, cells: Sequence[CheckCell], candidates: Sequence[CheckCell], reading: UserConfig
+    data: CheckData, cells: Sequence[CheckCell], candidates: Sequence[CheckCell], config: UserConfig
 ) -> list[FixCommand]:
-    """A change counts only if it passes whichever of `candidates` the user really has."""
+    """Return the smallest changes that pass, whichever of `candidates` the user really has."""
     passing = {tuple(cell.values) for cell in cells if not fails(cell)}
     proposals: dict[_Change, tuple[CheckCell, CheckCell]] = {}
     for source in filter(fails, candidates):
-        for target in (guide.cells[index] for index in source.fixes):
-            changed = [(at, value) for at, value in enumerate(target.values) if value != source.values[at]]
-            change = tuple((at, value) for at, value in changed if value is not None)
-            if change and len(change) == len(changed) and len(proposals) < MAX_TRIED:
+        for index in source.fixes:
+            target = data.cells[index]
+            change = _find_change(source, target)
+            if change and len(proposals) < MAX_TRIED:
                 proposals.setdefault(change, (source, target))
-
-    def mends(change: _Change) -> bool:
-        new = dict(change)
-        return all(tuple(new.get(at, old) for at, old in enumerate(cell.values)) in passing for cell in candidates)
-
-    sound = sorted(filter(mends, proposals), key=len)
-    return [_remedy(guide, change, *proposals[change], reading) for change in sound[:MAX_FIXES]]
-
-
-def _remedy(guide: CheckData, change: _Change, source: CheckCell, target: CheckCell, reading: UserConfig) -> FixCommand:
-    steps = [_steps(guide, position, target, reading) for position, _ in change]
-    command = None if None in steps else _command([step for part in steps for step in part or ()], reading.pip)
-    before = dict(pins_of(guide, source))
-    beside = "".join(
-        f", with python {series(version)}"
-        for package, version in pins_of(guide, target)
-        if package.kind == "python" and differs(package, before.get(package, version), version)
-    )
-    named = {guide.axes[position].name: value for position, value in change}
-    return FixCommand(
-        named, command, f"Change {list_of([f'{a} to {value}' for a, value in named.items()], 'and')}{beside}."
-    )
+    working = []
+    for change in proposals:
+        if all(_apply_change(change, cell) in passing for cell in candidates):
+            working.append(change)
+    working.sort(key=len)
+    return [_describe_fix(data, change, *proposals[change], config) for change in working[:MAX_FIXES]]
 
 
-def _steps(guide: CheckData, position: int, target: CheckCell, reading: UserConfig) -> Sequence[_Step] | None:
-    axis, name = guide.axes[position], target.values[position]
+def _find_change(source: CheckCell, target: CheckCell) -> _Change | None:
+    """Return the values in which the target differs, or None if it has no value for one of those axes."""
+    change = []
+    for position, value in enumerate(target.values):
+        if value != source.values[position]:
+            if value is None:
+                return None
+            change.append((position, value))
+    return tuple(change)
+
+
+def _apply_change(change: _Change, cell: CheckCell) -> tuple[str | None, ...]:
+    values = list(cell.values)
+    for position, value in change:
+        values[position] = value
+    return tuple(values)
+
+
+def _describe_fix(
+    data: CheckData, change: _Change, source: CheckCell, target: CheckCell, config: UserConfig
+) -> FixCommand:
+    new_values = {data.axes[position].name: value for position, value in change}
+    text = "Change " + list_of([f"{axis} to {value}" for axis, value in new_values.items()], "and")
+    old_pins = dict(pins_of(data, source))
+    for package, version in pins_of(data, target):
+        if package.kind == "python" and differs(package, old_pins.get(package, version), version):
+            text += f", with python {series(version)}"
+    steps: list[_Step] = []
+    for position, _ in change:
+        axis_steps = _find_steps(data, position, target, config)
+        if axis_steps is None:
+            return FixCommand(new_values, None, f"{text}.")
+        steps += axis_steps
+    return FixCommand(new_values, _write_command(steps, config.commands), f"{text}.")
+
+
+def _find_steps(data: CheckData, position: int, target: CheckCell, config: UserConfig) -> Sequence[_Step] | None:
+    """Return what to install and remove to give an axis the target's value, or None if no command can do it."""
+    axis, name = data.axes[position], target.values[position]
     if axis.order == "time":
-        return unmet_pins(guide, target, reading)
+        return unmet_pins(data, target, config)
     package = next((value.package for value in axis.values if value.name == name), None)
     if package is None or package.kind == "python":
         return None
     version = held(target, position) or (None if name == NONE else name)
     if package.kind != "env" and version == LATEST:
         return None
-    rivals = [other for other in axis.packages if other != package and reading.has(other.key)]
-    return [*((rival, None) for rival in rivals), (package, version)]
+    removals = [(other, None) for other in axis.packages if other != package and config.has(other.key)]
+    return [*removals, (package, version)]
 
 
-def _safe(package: Component, version: str | None) -> bool:
-    """Results are a stranger's data, and people paste these commands into a shell: no options, paths or URLs."""
+def _is_safe(package: Component, version: str | None) -> bool:
+    """Return whether a step has no option, path or URL. Results come from strangers, and commands get pasted."""
     if package.kind == "env":
-        return bool(_VARIABLE.fullmatch(package.name)) and not re.search(r"[^ -~]", version or "")
-    return bool(_WORD.fullmatch(package.name) and (version is None or _WORD.fullmatch(version)))
+        return bool(_VARIABLE_NAME.fullmatch(package.name)) and not re.search(r"[^ -~]", version or "")
+    return bool(_SAFE_WORD.fullmatch(package.name) and (version is None or _SAFE_WORD.fullmatch(version)))
 
 
-def _command(steps: Sequence[_Step], pip: PipCommands) -> str | None:
-    if not steps or not all(_safe(*step) for step in steps):
+def _write_command(steps: Sequence[_Step], words_by_kind: Mapping[str, CommandWords]) -> str | None:
+    """Return one shell line that makes all the steps, or None if there are none or one is not safe."""
+    if not steps or not all(_is_safe(*step) for step in steps):
         return None
     commands = []
-    for kind, remove, add, sign in (
-        ("pip", pip.uninstall, pip.install, "=="),
-        ("conda", "conda remove", "conda install -c conda-forge", "="),
-        ("apt", "sudo apt-get remove", "sudo apt-get install", "="),
-        ("env", "unset", "export", "="),
-    ):
-        own = [(package.name, version) for package, version in steps if package.kind == kind]
-        removed = [name for name, version in own if version is None]
-        added = [f"{name}{sign}{quote(version)}" for name, version in own if version is not None]
-        commands += [" ".join([program, *words]) for program, words in ((remove, removed), (add, added)) if words]
+    for kind, words in words_by_kind.items():
+        to_remove, to_install = [], []
+        for package, version in steps:
+            if package.kind != kind:
+                continue
+            if version is None:
+                to_remove.append(package.name)
+            else:
+                to_install.append(package.name + words.operator + quote(version))
+        if to_remove:
+            commands.append(" ".join([words.remove, *to_remove]))
+        if to_install:
+            commands.append(" ".join([words.install, *to_install]))
     return " && ".join(commands)
