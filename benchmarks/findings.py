@@ -1,4 +1,4 @@
-"""Findings and fixes for 10,000 cells on 6 axes, from tidy rules to pure noise."""
+"""Time findings and fixes for 10,000 cells on 6 axes, from simple rules to random failures."""
 
 import random
 import time
@@ -11,19 +11,20 @@ from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Host, Lock, Results
 
 SIZES = {"a": 5, "b": 5, "c": 5, "d": 5, "e": 4, "f": 4}
-MOMENT = "2026-01-01T00:00:00Z"
+TIMESTAMP = "2026-01-01T00:00:00Z"
 
 
-def results_of(signature_of: Callable[..., str | None]) -> Results:
+def build_results(signature_for: Callable[..., str | None]) -> Results:
+    """Return a full grid. A cell fails if `signature_for` returns a signature for its position."""
     cells = []
     for point in product(*map(range, SIZES.values())):
         values = {axis: f"1.{number}" for axis, number in zip(SIZES, point, strict=True)}
-        signature = signature_of(*point)
+        signature = signature_for(*point)
         outcome = Outcome.FAIL if signature else Outcome.PASS
         lock = Lock(pip={f"package-{number}": "1.0" for number in range(30)} | values)
-        cells.append(CellResult(cell_id(values), values, MOMENT, outcome, signature=signature, lock=lock))
+        cells.append(CellResult(cell_id(values), values, TIMESTAMP, outcome, signature=signature, lock=lock))
     axes = {axis: [f"1.{number}" for number in range(size)] for axis, size in SIZES.items()}
-    return Results(name="benchmark", started=MOMENT, host=Host("linux", "x86_64"), axes=axes, cells=cells)
+    return Results(name="benchmark", started=TIMESTAMP, host=Host("linux", "x86_64"), axes=axes, cells=cells)
 
 
 def three_causes(a: int, b: int, c: int, d: int, e: int, f: int) -> str | None:
@@ -33,15 +34,16 @@ def three_causes(a: int, b: int, c: int, d: int, e: int, f: int) -> str | None:
 
 
 def rows() -> list[tuple[str, float, float | None, str]]:
-    chance = random.Random(0)
+    """Run the benchmark and return its rows for the results table."""
+    rng = random.Random(0)
     grids: dict[str, Callable[..., str | None]] = {
         "three causes": three_causes,
-        "half fail at random": lambda *_: chance.choice([None, "noise"]),
-        "half fail, each in its own way": lambda *point: chance.choice([None, str(point)]),
+        "half fail at random": lambda *_: rng.choice([None, "noise"]),
+        "half fail, each in its own way": lambda *point: rng.choice([None, str(point)]),
     }
     measured: list[tuple[str, float, float | None, str]] = []
-    for name, signature_of in grids.items():
-        results = results_of(signature_of)
+    for name, signature_for in grids.items():
+        results = build_results(signature_for)
         started = time.perf_counter()
         analyze(results)
         measured.append((f"Findings and fixes, 10,000 cells: {name}", time.perf_counter() - started, None, "2 s"))

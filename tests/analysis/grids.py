@@ -6,18 +6,18 @@ from envdoctor.matrix.model import cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Host, Results
 
-MOMENT = "2026-01-01T00:00:00Z"
+TIMESTAMP = "2026-01-01T00:00:00Z"
 
 
 def cell(values, behaviour, **fields):
     """`behaviour` is an outcome, with a signature after a colon if it needs one; True is "fail" and False "pass"."""
     outcome, _, signature = {True: "fail", False: "pass"}.get(behaviour, behaviour).partition(":")
     signature = (signature or outcome) if Outcome(outcome).failure else None
-    return CellResult(cell_id(values), values, MOMENT, Outcome(outcome), signature=signature, **fields)
+    return CellResult(cell_id(values), values, TIMESTAMP, Outcome(outcome), signature=signature, **fields)
 
 
-def results_of(axes, cells, **fields):
-    return Results(name="m", started=MOMENT, axes=axes, cells=cells, **{"host": Host("linux", "x86_64"), **fields})
+def build_results(axes, cells, **fields):
+    return Results(name="m", started=TIMESTAMP, axes=axes, cells=cells, **{"host": Host("linux", "x86_64"), **fields})
 
 
 def grid(axes, rule, **fields):
@@ -25,7 +25,7 @@ def grid(axes, rule, **fields):
     axes = {name: values.split() for name, values in axes.items()}
     behaviours = {values: rule(*values) for values in product(*axes.values())}
     cells = [cell(dict(zip(axes, values, strict=True)), b) for values, b in behaviours.items() if b is not None]
-    return results_of(axes, cells, **fields)
+    return build_results(axes, cells, **fields)
 
 
 def line(behaviours, **fields):

@@ -47,12 +47,12 @@ def test_any_boundary_among_25_values_takes_7_runs_with_the_ends_first(first, la
         ("", None, None, []),
     ],
 )
-def test_it_steps_around_what_cannot_be_judged_and_follows_one_signature(picture, before, after, skipped):
+def test_it_skips_inconclusive_values_and_follows_one_signature(picture, before, after, skipped):
     found, _ = bisected(picture)
     assert (found.before, found.after, found.skipped) == (before, after, skipped)
 
 
-def test_long_stretches_that_cannot_be_judged_are_not_walked():
+def test_a_long_inconclusive_range_is_only_sampled():
     found, _ = bisected("?" * 300 + "." * 200 + "?" * 300 + "A" * 200)
     assert (found.before, found.after, len(found.between)) == ("499", "800", 300)
     assert found.runs < 80
@@ -69,7 +69,7 @@ def test_a_flaky_failure_makes_passes_run_again():
         assert bisect_values([str(index) for index in range(25)], measure).after == "9"
 
 
-def test_a_pass_from_before_the_flakiness_showed_is_doubted_too():
+def test_a_pass_measured_before_the_first_flaky_failure_runs_again():
     def measure(value, repeat):
         lucky = value == "4" and repeat is None
         return cell({"v": value}, int(value) >= 3 and not lucky, flaky=value == "6")

@@ -4,12 +4,12 @@ from msgspec.structs import replace
 from envdoctor.analysis.changes import compute_changes
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, Host, InconclusiveRun, Lock, Shard, ValueInfo
-from tests.analysis.grids import MOMENT, cell, grid, line, results_of
+from tests.analysis.grids import TIMESTAMP, build_results, cell, grid, line
 
 
 def single(behaviour, **fields):
     """A behaviour that ends in ~ is flaky."""
-    return results_of({"v": ["1"]}, [cell({"v": "1"}, behaviour.rstrip("~"), flaky="~" in behaviour, **fields)])
+    return build_results({"v": ["1"]}, [cell({"v": "1"}, behaviour.rstrip("~"), flaky="~" in behaviour, **fields)])
 
 
 def discovered(results, *axes):
@@ -59,7 +59,7 @@ def test_a_regression_says_which_package_moved():
 
 
 def test_an_outage_is_no_change_and_hides_none():
-    outage = single("pass", lapse=InconclusiveRun(Outcome.UNAVAILABLE, "503", MOMENT))
+    outage = single("pass", lapse=InconclusiveRun(Outcome.UNAVAILABLE, "503", TIMESTAMP))
     assert seen(single("pass"), outage) == seen(outage, single("pass")) == []
     assert seen(outage, single("fail")) == [("regressed", "v=1", None)]
 
@@ -74,7 +74,7 @@ def test_listed_values_are_new_and_retired():
     assert seen(line("1:crash"), line("2:pass")) == [("new", "v=2", None), ("retired", "v=1", None)]
 
 
-def test_cells_that_are_still_to_come_are_not_retired():
+def test_pending_cells_are_not_retired():
     before = line("1:pass 2:pass")
     assert seen(before, line("1:pass", pending=["v=2"])) == []
     assert seen(before, line("1:pass", shard=Shard(1, 2, ["v=1", "v=2"]))) == []
@@ -105,7 +105,7 @@ def test_a_predecessor_has_the_same_other_values():
     assert seen(before, after) == [("regressed", "a=2,b=2,c=x", "a=1,b=2,c=x")]
 
 
-def test_two_axes_may_move_on_in_one_night():
+def test_two_axes_may_get_new_values_in_one_run():
     before = discovered(grid({"a": "1", "b": "1"}, lambda *_: "pass"), "a", "b")
     after = discovered(grid({"a": "2", "b": "2"}, lambda *_: "crash"), "a", "b")
     assert seen(before, after) == [("regressed", "a=2,b=2", "a=1,b=1")]

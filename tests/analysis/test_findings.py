@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envdoctor.analysis.analyze import analyze
 from envdoctor.matrix.model import AxisTarget, Expectation
 from envdoctor.results.model import AxisInfo, ValueInfo
-from tests.analysis.grids import cell, grid, line, results_of
+from tests.analysis.grids import build_results, cell, grid, line
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
 
@@ -57,7 +57,7 @@ def test_ranges_claim_only_what_was_measured(behaviours, condition):
     assert texts(line(behaviours)) == [f"Fails when {condition}"]
 
 
-def test_a_range_spans_a_hole_and_counts_it():
+def test_a_range_spans_an_untested_value_and_counts_it():
     [finding] = analyze(line("1:pass 2:crash 3:unavailable 4:crash")).findings
     assert (finding.text, finding.when) == ("Crashes when v is ≥ 2", {"v": ["2", "3", "4"]})
     assert (finding.cells, finding.untested) == (2, 1)
@@ -67,12 +67,12 @@ def test_a_range_does_not_span_another_failure():
     assert texts(line("1:fail:a 2:fail:b 3:fail:a 4:pass")) == ["Fails when v is 1 or 3", "Fails when v is 2"]
 
 
-def test_holes_get_no_findings():
+def test_cells_without_a_result_get_no_findings():
     assert texts(line("1:uninstallable 2:unavailable 3:error 4:pass")) == []
-    assert texts(results_of({"v": ["1"]}, [cell({"v": "1"}, "crash", outdated=True)])) == []
+    assert texts(build_results({"v": ["1"]}, [cell({"v": "1"}, "crash", outdated=True)])) == []
 
 
-def test_holes_do_not_make_an_axis_matter():
+def test_cells_without_a_result_do_not_make_an_axis_matter():
     results = grid({"a": "1 2", "b": "x y"}, lambda a, b: "uninstallable" if (a, b) == ("2", "y") else a == "2")
     [finding] = analyze(results).findings
     assert (finding.when, finding.untested) == ({"a": ["2"]}, 1)
@@ -80,7 +80,7 @@ def test_holes_do_not_make_an_axis_matter():
 
 def test_a_failure_everywhere_names_no_axis():
     assert texts(line("1:timeout 2:timeout")) == ["Times out in every measured configuration"]
-    assert texts(results_of({}, [cell({}, "oom")])) == ["Runs out of memory in every measured configuration"]
+    assert texts(build_results({}, [cell({}, "oom")])) == ["Runs out of memory in every measured configuration"]
 
 
 def test_three_axes_interact_and_a_fourth_does_not_matter():
@@ -106,18 +106,18 @@ def test_a_variable_that_is_none_is_unset():
 
 def test_flaky_cells_fail_sometimes():
     cells = [cell({"v": "1"}, "crash", flaky=True), cell({"v": "2"}, "pass")]
-    assert texts(results_of({"v": ["1", "2"]}, cells)) == ["Sometimes crashes when v is 1"]
+    assert texts(build_results({"v": ["1", "2"]}, cells)) == ["Sometimes crashes when v is 1"]
 
 
 def test_included_cells_may_lack_an_axis_or_differ_only_in_an_added_key():
     cells = [cell({"a": "1", "b": "x"}, "pass"), cell({"a": "1"}, "crash")]
     cells += [cell({"a": "2", "flag": "on"}, "fail"), cell({"a": "2", "flag": "off"}, "pass")]
-    found = texts(results_of({"a": ["1", "2"], "b": ["x"]}, cells))
+    found = texts(build_results({"a": ["1", "2"], "b": ["x"]}, cells))
     assert found == ["Crashes when a is 1 and b is not given", "Fails when flag is on"]
 
 
 @pytest.mark.parametrize(("expected", "note"), [(True, "Known."), (False, None)])
-def test_a_note_explains_only_the_failure_that_it_foresaw(expected, note):
+def test_a_note_explains_only_the_failure_that_it_expects(expected, note):
     results = line("1:crash 2:pass", expectations=[Expectation(note="Known.")])
     cells = [replace(results.cells[0], expectation=0, expected=expected), results.cells[1]]
     assert analyze(replace(results, cells=cells)).findings[0].note == note
@@ -164,7 +164,7 @@ def test_two_planted_rules_need_no_more_than_two_findings(plant):
 
 @seeded
 @given(planted(rules=1), st.sampled_from([0.1, 0.3, 0.6]))
-def test_holes_never_make_a_planted_rule_longer(plant, holes):
+def test_missing_cells_never_make_a_planted_rule_longer(plant, holes):
     results = measured(*plant, holes=holes)
     findings = analyze(results).findings
     assume(findings)
@@ -173,7 +173,7 @@ def test_holes_never_make_a_planted_rule_longer(plant, holes):
     assert_sound(results)
 
 
-def test_noise_is_covered_truthfully():
+def test_findings_for_random_failures_are_correct():
     chance = random.Random(1)
     behaviours = ["pass", "pass", "fail:a", "fail:b", "crash", "unavailable", None]
     assert_sound(grid(dict.fromkeys("abcde", "1 2 3 4"), lambda *_: chance.choice(behaviours)))

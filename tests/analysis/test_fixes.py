@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from envdoctor.analysis.analyze import analyze
 from envdoctor.analysis.lock_diff import diff_locks
 from envdoctor.results.model import AxisInfo, Lock
-from tests.analysis.grids import cell, grid, line, results_of
+from tests.analysis.grids import build_results, cell, grid, line
 
 
 def changes(results, id):
@@ -61,7 +61,7 @@ def test_a_fix_names_the_package_that_is_on_no_axis():
         cell({"as_of": "2023-09-29"}, "pass", lock=Lock(pip={"flask": "2.2.2", "werkzeug": "2.3.7"})),
         cell({"as_of": "2023-09-30"}, "fail", lock=Lock(pip={"flask": "2.2.2", "werkzeug": "3.0.0", "new": "1"})),
     ]
-    results = results_of({"as_of": ["2023-09-29", "2023-09-30"]}, cells, axis_info={"as_of": AxisInfo(order="time")})
+    results = build_results({"as_of": ["2023-09-29", "2023-09-30"]}, cells, axis_info={"as_of": AxisInfo(order="time")})
     [fix] = analyze(results).cells[1].fixes
     assert fix.packages == {"new": ("1", None), "werkzeug": ("3.0.0", "2.3.7")}
 
@@ -71,7 +71,7 @@ def test_packages_of_two_kinds_may_share_a_name():
     assert diff_locks(before, after) == {"z": ("1", "2"), "apt:z": ("5", "6")}
 
 
-def test_a_fix_goes_when_its_cell_stops_being_evidence():
+def test_a_fix_is_removed_when_its_cell_stops_being_evidence():
     results = analyze(line("1:fail 2:pass"))
     assert results.cells[0].fixes
     assert changes(replace(results, cells=[results.cells[0], replace(results.cells[1], outdated=True)]), "v=1") == []

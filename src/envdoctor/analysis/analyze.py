@@ -1,3 +1,5 @@
+"""Add findings and fixes to results."""
+
 from msgspec import structs
 
 from envdoctor.analysis.findings import compute_findings
@@ -10,10 +12,11 @@ from envdoctor.util.garbage_collector import pause_gc
 
 @pause_gc()
 def analyze(results: Results) -> Results:
-    """The results with their findings, and each failing cell's fixes, worked out afresh."""
+    """Return the results with their findings, and each failing cell's fixes, computed again."""
     grid = Grid(results)
-    if adopted := infer_signatures(grid):
-        cells = [structs.replace(cell, signature=adopted.get(cell.id, cell.signature)) for cell in results.cells]
+    inferred = infer_signatures(grid)
+    if inferred:
+        cells = [structs.replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
         results = structs.replace(results, cells=cells)
         grid = Grid(results)
     fixes = compute_fixes(grid)

@@ -3,8 +3,8 @@
     def measure(value: str, repeat: int | None) -> CellResult: ...   # None: as the recipe says
     found = bisect_values(values_oldest_first, measure)
 
-`found.after` is None when the ends agree, and `found.before` too when no value could be judged. `found.between` is
-empty when the answer is exact. `narrow` is the search itself, over yes, no and unknown.
+`found.after` is None when both ends behave the same. `found.before` is also None when every value was inconclusive.
+`found.between` is empty when the answer is exact. `narrow` is the search itself, over yes, no and unknown.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,72 +18,88 @@ from envdoctor.results.model import CellResult
 from envdoctor.util.versions import parse_timestamp
 
 Measure = Callable[[str, int | None], CellResult]
-# None for a cell that cannot be judged.
+# A cell's outcome and signature, or None if it is inconclusive: it neither passed nor failed.
 Behaviour = tuple[Outcome, str | None] | None
 
-# Once a failure has shown itself flaky, a pass counts only after this many runs.
+# After a flaky failure is seen, a pass counts only after this many runs.
 FLAKY_REPEAT = 10
-# How many values are tried inside a stretch that cannot be judged, before it is taken to be all alike.
-PATIENCE = 12
+# How many values are tried inside an inconclusive range before all of it is assumed to be inconclusive.
+MAX_UNKNOWN_TRIES = 12
 
 
 class Bisection(Struct, frozen=True):
-    """`before` is the last value that behaves as the first end does, and `after` the first that does not."""
+    """The result: `before` is the last value that behaves like the first end, and `after` the first that does not."""
 
     before: str | None
     after: str | None
     # The values between those two, any of which may be where it changed.
     between: list[str]
-    # The values that were run and could not be judged, or failed in some other way.
+    # The values that were run and were inconclusive, or failed in some other way.
     skipped: list[str]
     # Every cell that was run, by value.
     cells: dict[str, CellResult]
 
     @property
     def runs(self) -> int:
+        """Return the number of values that were run."""
         return len(self.cells)
 
 
-def narrow(low: int, high: int, like_low: Callable[[int], bool | None]) -> tuple[int, int]:
-    """The closest pair of a yes and a later no, given a yes at `low` and a no at `high`. None is unknown."""
+def narrow(low: int, high: int, is_like_low: Callable[[int], bool | None]) -> tuple[int, int]:
+    """Return the closest pair of a yes and a later no, given a yes at `low` and a no at `high`. None means unknown."""
     unknown: list[int] = []
-    patience = PATIENCE
-    while gaps := [
-        (a, b) for a, b in pairwise([low, *sorted(i for i in unknown if low < i < high), high]) if b > a + 1
-    ]:
-        # The edges of an unknown stretch bound the answer, so they are found first.
-        edges = [(a, b) for a, b in gaps if a == low or b == high]
-        if not edges and (patience := patience - 1) < 0:
-            break
-        index = sum(max(edges or gaps, key=lambda gap: gap[1] - gap[0])) // 2
-        answer = like_low(index)
+    tries_left = MAX_UNKNOWN_TRIES
+    while True:
+        gaps = _find_untested_gaps(low, high, unknown)
+        # Gaps next to `low` or `high` come first, because they can narrow the answer.
+        outer_gaps = [(start, end) for start, end in gaps if start == low or end == high]
+        if not outer_gaps:
+            if not gaps or tries_left == 0:
+                return low, high
+            tries_left -= 1
+        start, end = max(outer_gaps or gaps, key=lambda gap: gap[1] - gap[0])
+        middle = (start + end) // 2
+        answer = is_like_low(middle)
         if answer is None:
-            unknown.append(index)
+            unknown.append(middle)
         elif answer:
-            low = index
+            low = middle
         else:
-            high = index
-    return low, high
+            high = middle
+
+
+def _find_untested_gaps(low: int, high: int, unknown: Sequence[int]) -> list[tuple[int, int]]:
+    """Return each pair of tested indexes, from `low` to `high`, that has only untested indexes between them."""
+    inside = sorted(index for index in unknown if low < index < high)
+    return [(start, end) for start, end in pairwise([low, *inside, high]) if end > start + 1]
 
 
 def bisect_values(values: Sequence[str], measure: Measure) -> Bisection:
-    """Both ends first, then halves. It works from good to bad, from bad to good, and from one failure to another."""
-    trials = _Trials(values, measure)
-    found = _search(trials)
-    if trials.flaky:
-        # Earlier passes may have been luck. Failures are remembered, so only passes run again.
-        found = _search(trials)
+    """Run both ends, then bisect. The change may be from pass to fail, fail to pass, or one failure to another."""
+    measurements = _Measurements(values, measure)
+    found = _search(measurements)
+    if measurements.flaky:
+        # Earlier passes may have been by chance. Failures are cached, so only passes run again.
+        found = _search(measurements)
     return found
 
 
 def days_between(first: str, last: str) -> list[str]:
-    """Two `as_of` values as they were written, with every date that lies between them."""
+    """Return two `as_of` values as they were written, with every date between them."""
     start, end = parse_timestamp(first), parse_timestamp(last)
-    days = ((start.date() + timedelta(days=n)).isoformat() for n in range((end.date() - start.date()).days + 1))
-    return list(dict.fromkeys([first, *(day for day in days if start < parse_timestamp(day) < end), last]))
+    days = [first]
+    for offset in range((end.date() - start.date()).days + 1):
+        day = (start.date() + timedelta(days=offset)).isoformat()
+        if start < parse_timestamp(day) < end:
+            days.append(day)
+    if last != first:
+        days.append(last)
+    return days
 
 
-class _Trials:
+class _Measurements:
+    """Measures values on demand, and caches the results."""
+
     def __init__(self, values: Sequence[str], measure: Measure) -> None:
         self.values = values
         self.cells: dict[int, CellResult] = {}
@@ -91,62 +107,83 @@ class _Trials:
         self._measure = measure
         self._repeated: set[int] = set()
 
-    def behaviour(self, index: int) -> Behaviour:
+    def measure(self, index: int) -> Behaviour:
+        """Return how a value behaves. After a flaky failure, a pass is measured once more, with repeats."""
         cell = self.cells.get(index)
         if cell is None or (self.flaky and cell.outcome is Outcome.PASS and index not in self._repeated):
-            cell = self.cells[index] = self._measure(self.values[index], FLAKY_REPEAT if self.flaky else None)
+            repeat = None
             if self.flaky:
+                repeat = FLAKY_REPEAT
                 self._repeated.add(index)
+            cell = self._measure(self.values[index], repeat)
+            self.cells[index] = cell
             self.flaky |= cell.flaky
         return _behaviour(cell)
+
+    def cells_by_value(self) -> dict[str, CellResult]:
+        """Return the measured cells, in the order of the values."""
+        return {self.values[index]: self.cells[index] for index in sorted(self.cells)}
 
 
 def _behaviour(cell: CellResult) -> Behaviour:
     return (cell.outcome, cell.signature) if cell.evidence and not cell.lapse else None
 
 
-def _search(trials: _Trials) -> Bisection:
-    values = trials.values
-    low = _first_judged(range(len(values)), trials)
-    high = None if low is None else _first_judged(range(len(values) - 1, low, -1), trials)
-    first, last = (None if index is None else trials.behaviour(index) for index in (low, high))
+def _search(measurements: _Measurements) -> Bisection:
+    """Find a conclusive value near each end and, if they behave differently, bisect between them."""
+    values = measurements.values
+    low = _find_first_conclusive(range(len(values)), measurements)
+    if low is None:
+        cells = measurements.cells_by_value()
+        return Bisection(None, None, between=[], skipped=list(cells), cells=cells)
+    high = _find_first_conclusive(range(len(values) - 1, low, -1), measurements)
+    first = measurements.measure(low)
+    last = None if high is None else measurements.measure(high)
 
-    def like_first(behaviour: Behaviour) -> bool | None:
+    def is_like_first(behaviour: Behaviour) -> bool | None:
         if behaviour is None:
             return None
         if behaviour == first:
             return True
-        # Another failure may hide the one that is followed; a pass hides nothing.
-        return False if behaviour == last or behaviour[0] is Outcome.PASS else None
+        if behaviour == last or behaviour[0] is Outcome.PASS:
+            return False
+        # A different failure may hide the one that is searched for.
+        return None
 
-    if low is None or high is None or first == last:
-        low, high = low if high is None else high, None
+    if high is None:
+        before, after = low, None
+    elif first == last:
+        before, after = high, None
     else:
-        low, high = narrow(low, high, lambda index: like_first(trials.behaviour(index)))
-    cells = {values[index]: trials.cells[index] for index in sorted(trials.cells)}
-    return Bisection(
-        before=None if low is None else values[low],
-        after=None if high is None else values[high],
-        between=[] if low is None or high is None else list(values[low + 1 : high]),
-        skipped=[value for value, cell in cells.items() if like_first(_behaviour(cell)) is None],
-        cells=cells,
-    )
+        before, after = narrow(low, high, lambda index: is_like_first(measurements.measure(index)))
+    cells = measurements.cells_by_value()
+    skipped = [value for value, cell in cells.items() if is_like_first(_behaviour(cell)) is None]
+    if after is None:
+        return Bisection(values[before], None, between=[], skipped=skipped, cells=cells)
+    return Bisection(values[before], values[after], list(values[before + 1 : after]), skipped, cells)
 
 
-def _first_judged(indexes: range, trials: _Trials) -> int | None:
-    """An end may not install, so move inward: by single steps, then by strides and back."""
+def _find_first_conclusive(indexes: range, measurements: _Measurements) -> int | None:
+    """Return the first of `indexes` that passes or fails. Values near an end often cannot be installed."""
+
+    def is_inconclusive(offset: int) -> bool:
+        return measurements.measure(indexes[offset]) is None
+
     previous = -1
-    for step in _steps(len(indexes)):
-        if trials.behaviour(indexes[step]):
-            return indexes[narrow(previous, step, lambda at: trials.behaviour(indexes[at]) is None)[1]]
-        previous = step
+    for offset in _growing_offsets(len(indexes)):
+        if not is_inconclusive(offset):
+            # The last step may have jumped over conclusive values.
+            _, first = narrow(previous, offset, is_inconclusive)
+            return indexes[first]
+        previous = offset
     return None
 
 
-def _steps(count: int) -> Iterator[int]:
-    step = 0
-    while step < count - 1:
-        yield step
-        step += 1 if step < PATIENCE else step // 2
+def _growing_offsets(count: int) -> Iterator[int]:
+    """Yield offsets below `count`: consecutive at first, then further and further apart, and then the last one."""
+    offset = 0
+    while offset < count - 1:
+        yield offset
+        offset += 1 if offset < MAX_UNKNOWN_TRIES else offset // 2
     if count:
         yield count - 1

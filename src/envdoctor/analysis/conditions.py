@@ -1,103 +1,127 @@
-"""Conditions that hold for cells of one failure, and for no other cell.
+"""Find conditions, such as "a is 1 or 2 and b is 3", that match cells of one failure and no other cell.
 
-Each starts from one failing cell, or from all, drops the axes that it can, and then takes in more values.
+A search starts from the values of one failing cell (the seed), or of all of them. It drops the axes that are not
+needed to exclude the other cells, and then adds values to the axes that remain. Sets of cells are integers: see `grid`.
 """
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from itertools import combinations, islice, pairwise
-from operator import and_
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, combinations, islice, pairwise
 
 from msgspec import Struct
 
 from envdoctor.analysis.grid import Grid, Value, cell_set
 
-# For the axes that matter, by index: the values that are covered.
-Choices = dict[int, list[Value]]
-
-_AXIS_SETS_TRIED = 400
-_AXIS_SETS_KEPT = 8
+# The number of subsets doubles with each axis. This is enough for all subsets of 8 axes.
+_MAX_AXIS_SUBSETS = 400
 
 
 class Condition(Struct, frozen=True):
-    choices: Choices
+    """The allowed `values` of each axis that matters, by axis index, and the set of `cells` that match."""
+
+    values: dict[int, list[Value]]
     cells: int
 
-    @property
     def complexity(self) -> tuple[int, int, list[int]]:
-        return len(self.choices), sum(map(len, self.choices.values())), sorted(self.choices)
+        """Return a sort key: fewer axes first, then fewer values, then earlier axes."""
+        return len(self.values), sum(map(len, self.values.values())), sorted(self.values)
 
 
 class Failure:
+    """The cells that fail in one way, and the searches for conditions that describe them."""
+
     def __init__(self, grid: Grid, indexes: Sequence[int]) -> None:
         self.grid = grid
         self.cells = cell_set(indexes)
-        self.others = grid.everything ^ self.cells
-        self.values = [list(dict.fromkeys(column)) for column in zip(*(grid.points[i] for i in indexes), strict=True)]
+        self.other_cells = grid.all_cells ^ self.cells
+        # For each axis, the values that the failing cells have.
+        points = [grid.points[index] for index in indexes]
+        self.values = [list(dict.fromkeys(column)) for column in zip(*points, strict=True)]
 
-    def whole_conditions(self) -> Iterator[Condition]:
-        """Those that cover every cell of the failure."""
-        spans = [axis.cells_among(values) for axis, values in zip(self.grid.axes, self.values, strict=True)]
-        if not self._shared(spans) & self.others:
-            for axes in self._sufficient_axes(spans):
+    def find_complete_conditions(self) -> Iterator[Condition]:
+        """Yield the conditions that match every cell of the failure. There may be none."""
+        matches = [axis.cells_with_any(values) for axis, values in zip(self.grid.axes, self.values, strict=True)]
+        if self._excludes_other_cells(matches, range(len(matches))):
+            for axes in self._find_minimal_axis_sets(matches):
                 yield Condition({index: self.values[index] for index in axes}, self.cells)
 
-    def conditions_around(self, seed: int) -> Iterator[Condition]:
-        """The values that one axis takes in can shut out another's, so each axis gets to go first."""
-        for axes in self._sufficient_axes(self._like(seed)):
-            for first in range(len(axes) or 1):
-                yield self._widened(seed, axes[first:] + axes[:first])
+    def find_conditions(self, seed: int) -> Iterator[Condition]:
+        """Yield several conditions that match the cell with index `seed`."""
+        for axes in self._find_minimal_axis_sets(self._match_seed(seed)):
+            # Widening one axis can prevent widening another, so each axis is tried first once.
+            for first in range(max(len(axes), 1)):
+                yield self._widen(seed, axes[first:] + axes[:first])
 
-    def condition_around(self, seed: int) -> Condition:
-        return self._widened(seed, self._some_sufficient_axes(self._like(seed)))
+    def find_any_condition(self, seed: int) -> Condition:
+        """Return one condition that matches the cell with index `seed`. This is fast, but it may not be simplest."""
+        return self._widen(seed, self._drop_unneeded_axes(self._match_seed(seed)))
 
-    def bridged(self, condition: Condition) -> Condition:
-        """With the unmeasured versions that lie between two covered ones, so that they read as one range."""
-        choices = dict(condition.choices)
-        for index, values in condition.choices.items():
+    def fill_gaps(self, condition: Condition) -> Condition:
+        """Add the unmeasured versions between two matched ones, so that they read as one range."""
+        values = dict(condition.values)
+        for index in values:
             axis = self.grid.axes[index]
-            positions = sorted(axis.position[value] for value in values if value in axis.position)
-            if gaps := [(low + 1, high) for low, high in pairwise(positions) if high > low + 1]:
-                rest = self._shared([self.grid.axes[i].cells_among(v) for i, v in choices.items() if i != index])
-                empty = [gap for gap in gaps if not rest & (axis.cells_before[gap[1]] ^ axis.cells_before[gap[0]])]
-                choices[index] = [*values, *(value for start, end in empty for value in axis.ordered[start:end])]
-        return Condition(choices, condition.cells)
+            positions = sorted(axis.position[value] for value in values[index] if value in axis.position)
+            for low, high in pairwise(positions):
+                if high == low + 1:
+                    continue
+                cells_in_gap = axis.cells_before[high] ^ axis.cells_before[low + 1]
+                for other, allowed in values.items():
+                    if other != index:
+                        cells_in_gap &= self.grid.axes[other].cells_with_any(allowed)
+                if not cells_in_gap:
+                    values[index] = [*values[index], *axis.ordered[low + 1 : high]]
+        return Condition(values, condition.cells)
 
-    def _like(self, seed: int) -> list[int]:
+    def _match_seed(self, seed: int) -> list[int]:
+        """Return, for each axis, the set of cells that have the seed's value."""
         return [axis.cells_with[value] for axis, value in zip(self.grid.axes, self.grid.points[seed], strict=True)]
 
-    def _shared(self, sets: Sequence[int]) -> int:
-        return reduce(and_, sets, self.grid.everything)
+    def _intersect(self, matches: Sequence[int], axes: Iterable[int]) -> int:
+        """Return the cells that match on all of `axes`. `matches[i]` is the set of cells that match on axis i."""
+        cells = self.grid.all_cells
+        for index in axes:
+            cells &= matches[index]
+        return cells
 
-    def _sufficient_axes(self, like: Sequence[int]) -> list[list[int]]:
-        """Given a set of cells for each axis: axes, none to spare, whose sets share only this failure's cells."""
+    def _excludes_other_cells(self, matches: Sequence[int], axes: Iterable[int]) -> bool:
+        return not self._intersect(matches, axes) & self.other_cells
+
+    def _find_minimal_axis_sets(self, matches: Sequence[int]) -> list[list[int]]:
+        """Return sets of axes that exclude all other cells and have no unneeded axis, smallest first."""
+        all_axes = range(len(matches))
+        subsets = chain.from_iterable(combinations(all_axes, size) for size in range(len(matches) + 1))
         found: list[set[int]] = []
-        by_size = (axes for size in range(len(like) + 1) for axes in combinations(range(len(like)), size))
-        for axes in islice(by_size, _AXIS_SETS_TRIED):
-            spare = any(smaller.issubset(axes) for smaller in found)
-            if not spare and not reduce(and_, map(like.__getitem__, axes), self.others):
+        for axes in islice(subsets, _MAX_AXIS_SUBSETS):
+            if self._excludes_other_cells(matches, axes) and not any(smaller.issubset(axes) for smaller in found):
                 found.append(set(axes))
-        return [sorted(axes) for axes in found[:_AXIS_SETS_KEPT]] or [self._some_sufficient_axes(like)]
+        if not found:
+            return [self._drop_unneeded_axes(matches)]
+        return [sorted(axes) for axes in found]
 
-    def _some_sufficient_axes(self, like: Sequence[int]) -> list[int]:
-        axes = list(range(len(like)))
-        for dropped in reversed(range(len(like))):
-            if not reduce(and_, (like[index] for index in axes if index != dropped), self.others):
-                axes.remove(dropped)
+    def _drop_unneeded_axes(self, matches: Sequence[int]) -> list[int]:
+        """Start with all axes, and drop each one that is not needed to exclude the other cells."""
+        axes = list(range(len(matches)))
+        for index in reversed(range(len(matches))):
+            fewer = axes.copy()
+            fewer.remove(index)
+            if self._excludes_other_cells(matches, fewer):
+                axes = fewer
         return axes
 
-    def _widened(self, seed: int, axes: Sequence[int]) -> Condition:
-        like = self._like(seed)
-        covered = {index: like[index] for index in axes}
-        choices = {index: [self.grid.points[seed][index]] for index in axes}
-        # Where there are holes, a value may find its first failing cell only after another axis has widened.
+    def _widen(self, seed: int, axes: Sequence[int]) -> Condition:
+        """Start with the seed's values on `axes`, and add each value that matches more of this failure only."""
+        matches = self._match_seed(seed)
+        values = {index: [self.grid.points[seed][index]] for index in axes}
+        # Two passes: if cells are missing, a value may match a failing cell only after another axis is widened.
         for index in [*axes, *axes[:-1]]:
-            axis = self.grid.axes[index]
-            rest = self._shared([cells for other, cells in covered.items() if other != index])
-            failing, others = rest & self.cells & ~covered[index], rest & self.others
-            for value in self.values[index] if failing else ():
-                cells = axis.cells_with[value]
-                if not cells & others and cells & failing:
-                    choices[index].append(value)
-                    covered[index] |= cells
-        return Condition(choices, self._shared(list(covered.values())))
+            reachable = self._intersect(matches, [other for other in axes if other != index])
+            wanted = reachable & self.cells & ~matches[index]
+            if not wanted:
+                continue
+            forbidden = reachable & self.other_cells
+            for value in self.values[index]:
+                cells = self.grid.axes[index].cells_with[value]
+                if not cells & forbidden and cells & wanted:
+                    values[index].append(value)
+                    matches[index] |= cells
+        return Condition(values, self._intersect(matches, axes))

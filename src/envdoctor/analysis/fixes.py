@@ -1,91 +1,117 @@
-"""The passing cells nearest to a failing one: fewest axes changed, then the nearest version, upgrades first."""
+"""Find the fixes for a failing cell: the passing cells nearest to it.
+
+Nearest means the fewest axes changed, then the fewest versions moved, and then upgrades before downgrades.
+"""
 
 from bisect import bisect_left
 from itertools import islice
 
-from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_set, members
+from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes, cell_set
 from envdoctor.analysis.lock_diff import diff_locks
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import Fix
 
 MAX_FIXES = 3
-# With more equally near cells than this, they are thinned axis by axis before they are ranked.
-_MAX_RANKED = 48
-_UP, _SIDEWAYS, _DOWN = range(3)
+# More candidates than this are reduced before they are ranked. Otherwise a long axis takes quadratic time.
+_MAX_CANDIDATES = 48
+# What a change on one axis costs. It decides between fixes that are equally near.
+_UPGRADE_COST = 0
+_UNORDERED_COST = 1
+_DOWNGRADE_COST = 2
+
+Point = tuple[Value, ...]
 
 
 def compute_fixes(grid: Grid) -> dict[str, list[Fix]]:
-    """By the id of each failing cell, smallest first."""
+    """Return the fixes for each failing cell, by cell id, smallest change first."""
     passing = cell_set([index for index, cell in enumerate(grid.cells) if cell.outcome is Outcome.PASS])
-    return {
-        cell.id: [_fix(grid, index, other) for other in _nearest(grid, index, passing)]
-        for index, cell in enumerate(grid.cells)
-        if cell.outcome.failure
-    }
+    fixes = {}
+    for index, cell in enumerate(grid.cells):
+        if cell.outcome.failure:
+            nearest = _find_nearest(grid, grid.points[index], passing)
+            fixes[cell.id] = [_build_fix(grid, index, other) for other in nearest]
+    return fixes
 
 
-def _nearest(grid: Grid, index: int, passing: int) -> list[int]:
-    point = grid.points[index]
-    candidates = _fewest_axes_away(grid, point, passing)
+def _find_nearest(grid: Grid, point: Point, passing: int) -> list[int]:
+    """Return the indexes of the passing cells nearest to `point`."""
+    candidates = _find_fewest_axes_changed(grid, point, passing)
     for axis, value in zip(grid.axes, point, strict=True):
-        if candidates.bit_count() > _MAX_RANKED:
-            candidates &= _closest_on(axis, value, candidates)
-    # Of several moves in one direction only the shortest is news.
-    by_direction: dict[object, int] = {}
-    for _, other, direction in sorted(_ranked(grid, point, other) for other in members(candidates)):
-        by_direction.setdefault(direction, other)
-    return list(by_direction.values())[:MAX_FIXES]
+        if candidates.bit_count() > _MAX_CANDIDATES:
+            candidates = _keep_nearest_on_axis(axis, value, candidates)
+    ranked = []
+    for index in cell_indexes(candidates):
+        distance, direction = _measure_move(grid, point, grid.points[index])
+        ranked.append((distance, index, direction))
+    # Of several moves in the same direction, only the shortest is useful.
+    nearest_by_direction: dict[object, int] = {}
+    for _, index, direction in sorted(ranked):
+        nearest_by_direction.setdefault(direction, index)
+    return list(nearest_by_direction.values())[:MAX_FIXES]
 
 
-def _fewest_axes_away(grid: Grid, point: tuple[Value, ...], passing: int) -> int:
-    same = [axis.cells_with[value] for axis, value in zip(grid.axes, point, strict=True)]
-    # `within[i]`: the cells that differ on at most so many of the first i axes, one more with each round.
-    within = [0] * (len(same) + 1)
-    for _ in range(len(same) + 1):
-        fewer, within = within, [passing]
-        for index, cells in enumerate(same):
-            within.append(within[index] & cells | fewer[index])
-        if within[-1]:
-            break
-    return within[-1]
+def _find_fewest_axes_changed(grid: Grid, point: Point, passing: int) -> int:
+    """Return the set of passing cells that differ from `point` on the fewest axes."""
+    same_value = [axis.cells_with[value] for axis, value in zip(grid.axes, point, strict=True)]
+    # In round n, `current[i]` is the set of passing cells that differ on at most n of the first i axes.
+    previous = [0] * len(same_value)
+    for _ in range(len(same_value) + 1):
+        current = [passing]
+        for index, same in enumerate(same_value):
+            # A cell either has the same value on this axis, or had one difference fewer before it.
+            current.append((current[index] & same) | previous[index])
+        if current[-1]:
+            return current[-1]
+        previous = current
+    return 0
 
 
-def _closest_on(axis: GridAxis, value: Value, candidates: int) -> int:
-    """The cells with this value, with the candidates' next value on either side, or with a few that have no order."""
-    here = axis.position.get(value)
+def _keep_nearest_on_axis(axis: GridAxis, value: Value, candidates: int) -> int:
+    """Keep the candidates with this value, with the nearest value on each side, or with a few unordered values."""
     kept = axis.cells_with[value]
-    loose = candidates & ~kept
-    if here is not None:
+    rest = candidates & ~kept
+    position = axis.position.get(value)
+    if position is not None:
         before = axis.cells_before
-        above, below = loose & (before[-1] ^ before[here]), loose & before[here]
-        loose ^= above | below
+        below = rest & before[position]
+        above = rest & (before[-1] ^ before[position])
+        rest ^= above | below
+        # Each set in `before` contains the previous one, so a binary search works.
         if above:
-            kept |= above & before[bisect_left(before, True, key=lambda cells: bool(cells & above))]
+            first_with_any = bisect_left(before, True, key=lambda cells: bool(cells & above))
+            kept |= above & before[first_with_any]
         if below:
-            kept |= below & ~before[bisect_left(before, True, key=lambda cells: cells & below == below) - 1]
-    others = (cells for cells in axis.cells_with.values() if cells & loose)
-    return kept | sum(islice(others, MAX_FIXES if loose else 0))
+            first_with_all = bisect_left(before, True, key=lambda cells: (cells & below) == below)
+            kept |= below & ~before[first_with_all - 1]
+    if rest:
+        unordered = (cells for cells in axis.cells_with.values() if cells & rest)
+        for cells in islice(unordered, MAX_FIXES):
+            kept |= cells
+    return candidates & kept
 
 
-def _ranked(grid: Grid, point: tuple[Value, ...], other: int) -> tuple[tuple[int, int], int, tuple[object, ...]]:
-    steps = reluctance = 0
+def _measure_move(grid: Grid, start: Point, end: Point) -> tuple[tuple[int, int], tuple[object, ...]]:
+    """Return a move's distance, as (steps, cost), and its direction: up, down or the new value, on each axis."""
+    steps = cost = 0
     direction: list[object] = []
-    for axis, old, new in zip(grid.axes, point, grid.points[other], strict=True):
+    for axis, old, new in zip(grid.axes, start, end, strict=True):
         if old == new:
             continue
         if old in axis.position and new in axis.position:
-            distance = axis.position[new] - axis.position[old]
-            steps += abs(distance)
-            reluctance += _UP if distance > 0 else _DOWN
-            direction.append((axis.name, distance > 0))
+            offset = axis.position[new] - axis.position[old]
+            steps += abs(offset)
+            cost += _UPGRADE_COST if offset > 0 else _DOWNGRADE_COST
+            direction.append((axis.name, offset > 0))
         else:
             steps += 1
-            reluctance += _SIDEWAYS
+            cost += _UNORDERED_COST
             direction.append((axis.name, new))
-    return (steps, reluctance), other, tuple(direction)
+    return (steps, cost), tuple(direction)
 
 
-def _fix(grid: Grid, index: int, other: int) -> Fix:
-    moves = zip(grid.axes, grid.points[index], grid.points[other], strict=True)
-    change = {axis.name: new for axis, old, new in moves if new != old and new is not None}
-    return Fix(grid.cells[other].id, change, diff_locks(grid.cells[index].lock, grid.cells[other].lock))
+def _build_fix(grid: Grid, failing: int, passing: int) -> Fix:
+    change = {}
+    for axis, old, new in zip(grid.axes, grid.points[failing], grid.points[passing], strict=True):
+        if new != old and new is not None:
+            change[axis.name] = new
+    return Fix(grid.cells[passing].id, change, diff_locks(grid.cells[failing].lock, grid.cells[passing].lock))

@@ -1,10 +1,13 @@
-"""The cells that are evidence, with sets of them held as the bits of an integer."""
+"""Index the cells that passed or failed, for fast searches.
+
+A set of cells is an integer: bit i is set if `Grid.cells[i]` is in the set. So `a & b` is the intersection,
+`a | b` the union, and `a & ~b` the difference.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, reduce
-from itertools import accumulate, pairwise
-from operator import or_
+from functools import cached_property
+from itertools import pairwise
 
 from envdoctor.results.model import AxisInfo, CellResult, Results
 from envdoctor.util.versions import Order, sort_key, sort_values
@@ -14,33 +17,47 @@ Value = str | None
 
 
 class GridAxis:
+    """One axis, with the set of cells that has each value.
+
+    `ordered` holds the values that can be sorted, lowest first, and `position` is a value's index in it.
+    `listed_position` is a value's index in the order of the matrix file.
+    """
+
     def __init__(self, name: str, listed: Sequence[str], info: AxisInfo, cells: Sequence[CellResult]) -> None:
         self.name = name
         self.info = info
-        holders: dict[Value, list[int]] = {value: [] for value in listed}
+        indexes_by_value: dict[Value, list[int]] = {value: [] for value in listed}
         for index, cell in enumerate(cells):
-            holders.setdefault(cell.values.get(name), []).append(index)
-        self.cells_with = {value: cell_set(indexes) for value, indexes in holders.items()}
-        self.listing = {value: index for index, value in enumerate(holders)}
-        self.size = len(holders) - (None in holders)
-        self.ordered = _strictly_ordered([value for value in holders if value is not None], info.order)
+            indexes_by_value.setdefault(cell.values.get(name), []).append(index)
+        self.cells_with = {value: cell_set(indexes) for value, indexes in indexes_by_value.items()}
+        self.listed_position = {value: index for index, value in enumerate(indexes_by_value)}
+        values = [value for value in indexes_by_value if value is not None]
+        self.size = len(values)
+        self.ordered = _sort_strictly(values, info.order)
         self.position: dict[Value, int] = {value: index for index, value in enumerate(self.ordered)}
 
-    def cells_among(self, values: Iterable[Value]) -> int:
-        return reduce(or_, map(self.cells_with.__getitem__, values), 0)
+    def cells_with_any(self, values: Iterable[Value]) -> int:
+        """Return the set of cells that have one of the values."""
+        cells = 0
+        for value in values:
+            cells |= self.cells_with[value]
+        return cells
 
     @cached_property
     def cells_before(self) -> list[int]:
-        """For each position, and for one past the last, the cells with an earlier value."""
-        return list(accumulate(map(self.cells_with.__getitem__, self.ordered), or_, initial=0))
+        """Return, for each position and for one past the last, the set of cells with a lower value."""
+        sets = [0]
+        for value in self.ordered:
+            sets.append(sets[-1] | self.cells_with[value])
+        return sets
 
 
 class Grid:
-    """Holes are left out, so no set of cells can lean on one."""
+    """The cells that passed or failed; all others are ignored. `points[i]` holds cell i's value on each axis."""
 
     def __init__(self, results: Results) -> None:
         self.cells = [cell for cell in results.cells if cell.evidence]
-        self.everything = (1 << len(self.cells)) - 1
+        self.all_cells = (1 << len(self.cells)) - 1
         self.axes = [
             GridAxis(name, results.axes.get(name, []), results.axis_info.get(name, AxisInfo()), self.cells)
             for name in _axis_names(results, self.cells)
@@ -50,33 +67,38 @@ class Grid:
 
 
 def cell_set(indexes: Sequence[int]) -> int:
-    if len(indexes) < 16:
-        return sum(1 << index for index in indexes)
-    packed = bytearray(max(indexes) // 8 + 1)
+    """Return the set of the cells with these indexes."""
+    cells = 0
     for index in indexes:
-        packed[index >> 3] |= 1 << (index & 7)
-    return int.from_bytes(packed, "little")
+        cells |= 1 << index
+    return cells
 
 
-def members(cells: int) -> Iterator[int]:
-    """Last first."""
+def cell_indexes(cells: int) -> Iterator[int]:
+    """Yield the index of each cell in a set, highest first."""
     while cells:
         index = cells.bit_length() - 1
         yield index
         cells ^= 1 << index
 
 
-def _strictly_ordered(values: Sequence[str], order: Order) -> list[str]:
-    """No range can part `1.0` from `1.0.0`, so an axis with both has no order."""
+def _sort_strictly(values: Sequence[str], order: Order) -> list[str]:
+    """Sort the values, or return [] if two compare equal: no range can separate `1.0` from `1.0.0`."""
     ordered = sort_values(values, order)
-    return [] if any(sort_key(low, order) == sort_key(high, order) for low, high in pairwise(ordered)) else ordered
+    for low, high in pairwise(ordered):
+        if sort_key(low, order) == sort_key(high, order):
+            return []
+    return ordered
 
 
 def _axis_names(results: Results, cells: Sequence[CellResult]) -> list[str]:
-    """The keys that `include` adds count as axes only where nothing else tells two cells apart."""
+    """Return the axis names, plus the keys that `include` added to cells that are otherwise the same."""
     names = list(results.axes)
-    twins = defaultdict(list)
+    cells_by_point = defaultdict(list)
     for cell in cells:
-        twins[tuple(map(cell.values.get, names))].append(cell)
-    extras = [key for group in twins.values() if len(group) > 1 for cell in group for key in cell.values]
-    return list(dict.fromkeys([*names, *extras]))
+        cells_by_point[tuple(map(cell.values.get, names))].append(cell)
+    for group in cells_by_point.values():
+        if len(group) > 1:
+            for cell in group:
+                names.extend(cell.values)
+    return list(dict.fromkeys(names))

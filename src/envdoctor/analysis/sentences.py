@@ -1,13 +1,12 @@
-"""Conditions and outcomes in words."""
+"""Describe conditions and outcomes in words."""
 
 from collections.abc import Sequence
-from itertools import groupby
 
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.outcome import Outcome
 
-# Present and past.
+# The present and the past tense of each outcome.
 VERBS = {
     Outcome.PASS: ("passes", "passed"),
     Outcome.FAIL: ("fails", "failed"),
@@ -19,40 +18,55 @@ VERBS = {
 }
 
 
-def finding_text(outcome: Outcome, flaky: bool, condition: Sequence[tuple[GridAxis, Sequence[Value]]]) -> str:
-    verb = ("sometimes " if flaky else "") + VERBS[outcome][0]
-    clauses = [f"{axis.name} is {_alternatives(_phrases(axis, values))}" for axis, values in condition]
-    return verb.capitalize() + (f" when {' and '.join(clauses)}" if clauses else " in every measured configuration")
+def describe_finding(outcome: Outcome, flaky: bool, condition: Sequence[tuple[GridAxis, Sequence[Value]]]) -> str:
+    """Return a sentence such as "Crashes when numpy is ≥ 2.0 and python is 3.9"."""
+    verb = VERBS[outcome][0]
+    if flaky:
+        verb = f"sometimes {verb}"
+    if not condition:
+        return f"{verb.capitalize()} in every measured configuration"
+    clauses = [f"{axis.name} is {_join_with_or(_describe_values(axis, values))}" for axis, values in condition]
+    return f"{verb.capitalize()} when {' and '.join(clauses)}"
 
 
-def _alternatives(phrases: Sequence[str]) -> str:
-    return " or ".join(filter(None, (", ".join(phrases[:-1]), phrases[-1])))
+def _join_with_or(phrases: Sequence[str]) -> str:
+    if len(phrases) == 1:
+        return phrases[0]
+    return f"{', '.join(phrases[:-1])} or {phrases[-1]}"
 
 
-def _phrases(axis: GridAxis, values: Sequence[Value]) -> list[str]:
-    positions = sorted(axis.position[value] for value in values if value in axis.position)
-    # "≥" would speak for `latest` too.
-    open_ended = LATEST in values or LATEST not in axis.listing
+def _describe_values(axis: GridAxis, values: Sequence[Value]) -> list[str]:
+    """Return a phrase for each range of consecutive versions, then one for each unordered value."""
+    ranges: list[list[int]] = []
+    for position in sorted(axis.position[value] for value in values if value in axis.position):
+        if ranges and ranges[-1][-1] == position - 1:
+            ranges[-1].append(position)
+        else:
+            ranges.append([position])
+    # "≥" would include `latest`, so it is used only if that is true.
+    open_ended = LATEST in values or LATEST not in axis.listed_position
     phrases = []
-    for _, pairs in groupby(enumerate(positions), key=lambda pair: pair[1] - pair[0]):
-        phrases += _range(axis, [position for _, position in pairs], open_ended)
-    return phrases + [_name(axis, value) for value in values if value not in axis.position]
+    for positions in ranges:
+        phrases += _describe_range(axis, positions, open_ended)
+    return phrases + [_describe_value(axis, value) for value in values if value not in axis.position]
 
 
-def _range(axis: GridAxis, run: Sequence[int], open_ended: bool) -> list[str]:
-    low, high = axis.ordered[run[0]], axis.ordered[run[-1]]
-    from_first, to_last = run[0] == 0, run[-1] == len(axis.ordered) - 1
-    if len(run) > 1 and from_first and not to_last:
+def _describe_range(axis: GridAxis, positions: Sequence[int], open_ended: bool) -> list[str]:
+    low, high = axis.ordered[positions[0]], axis.ordered[positions[-1]]
+    from_first, to_last = positions[0] == 0, positions[-1] == len(axis.ordered) - 1
+    if len(positions) > 1 and from_first and not to_last:
         return [f"≤ {high}"]
-    if len(run) > 1 and to_last and not from_first and open_ended:
+    if len(positions) > 1 and to_last and not from_first and open_ended:
         return [f"≥ {low}"]
-    return [f"{low} to {high}"] if len(run) > 2 else [axis.ordered[position] for position in run]
+    if len(positions) > 2:
+        return [f"{low} to {high}"]
+    return [axis.ordered[position] for position in positions]
 
 
-def _name(axis: GridAxis, value: Value) -> str:
+def _describe_value(axis: GridAxis, value: Value) -> str:
     if value is None:
         return "not given"
-    own = axis.info.values.get(value)
-    if value == NONE and own and own.subject:
-        return "unset" if own.subject.kind == "env" else value
+    info = axis.info.values.get(value)
+    if value == NONE and info and info.subject:
+        return "unset" if info.subject.kind == "env" else value
     return value or "empty"

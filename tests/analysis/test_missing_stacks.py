@@ -34,5 +34,5 @@ def test_it_stays_apart_when_it_could_be_either_of_two():
     assert len(analyze(compilers(O1="crash:a", O2="crash:lost", O3="crash:b")).findings) == 3
 
 
-def test_it_stays_apart_from_a_mere_neighbour():
+def test_it_stays_apart_from_a_neighbour_with_no_shared_condition():
     assert len(analyze(with_stacks(line("a:pass b:crash:report c:crash:lost"))).findings) == 2
