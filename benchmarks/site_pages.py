@@ -1,4 +1,4 @@
-"""Writing the site, from a small repeat run to a year of nights, and opening a large page in Chromium."""
+"""Time writing the site, from a small repeat run to a year of daily runs, and opening a large page in Chromium."""
 
 import shutil
 import subprocess
@@ -40,7 +40,8 @@ print(time.perf_counter() - started, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/
 """
 
 
-def results_of(sizes: tuple[int, ...], broken: int) -> Results:
+def build_results(sizes: tuple[int, ...], broken: int) -> Results:
+    """Return an analyzed grid in which one value of the first axis crashes."""
     axes = {f"axis{at}": [f"1.{number}" for number in range(size)] for at, size in enumerate(sizes)}
     cells = []
     for row in product(*axes.values()):
@@ -60,13 +61,13 @@ def results_of(sizes: tuple[int, ...], broken: int) -> Results:
     return analyze(Results(name="benchmark", started="", host=Host("linux", "x86_64"), axes=axes, cells=cells))
 
 
-def store(root: Path, sizes: tuple[int, ...], nights: int) -> None:
-    """The bug moves once a week, so that there is a history to tell."""
+def store_runs(root: Path, sizes: tuple[int, ...], days: int) -> None:
+    """Store one run for each day. The bug moves once a week, so that the history has changes."""
     folder, before = root / "benchmark", None
-    weeks = [results_of(sizes, broken) for broken in range(min(nights, 2))]
-    for night in range(nights):
-        moment = datetime.now(UTC) - timedelta(days=nights - night)
-        at, week = format_timestamp(moment), weeks[night // 7 % 2]
+    weeks = [build_results(sizes, broken) for broken in range(min(days, 2))]
+    for day in range(days):
+        moment = datetime.now(UTC) - timedelta(days=days - day)
+        at, week = format_timestamp(moment), weeks[day // 7 % 2]
         cells = [structs.replace(cell, measured=at) for cell in week.cells]
         results = structs.replace(week, started=at, finished=at, cells=cells)
         before = structs.replace(results, changes=compute_changes(before, results))
@@ -78,13 +79,13 @@ def store(root: Path, sizes: tuple[int, ...], nights: int) -> None:
         (folder / str(cell.attempts[0].log)).write_text(f"{cell.id}: a line of output\n" * 10)
 
 
-def writing(root: Path, work: str, target: str) -> Row:
+def time_writing(root: Path, work: str, target: str) -> Row:
     output = subprocess.run([sys.executable, "-c", WRITE, root], capture_output=True, text=True, check=True).stdout
     seconds, kilobytes = output.split()
     return f"{work} (peak {int(kilobytes) / 1000:.0f} MB)", float(seconds), None, target
 
 
-def opening(page_file: Path, chromium: str) -> Row:
+def time_opening(page_file: Path, chromium: str) -> Row:
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
@@ -96,6 +97,7 @@ def opening(page_file: Path, chromium: str) -> Row:
 
 
 def rows() -> list[Row]:
+    """Run the benchmark and return its rows for the results table."""
     measured = []
     cases = [
         ("Report a repeat run of 12 cells", (4, 3), 2, "0.1 s"),
@@ -103,15 +105,15 @@ def rows() -> list[Row]:
         ("Write the site: 10,000 cells", (10, 10, 10, 10), 1, "linear"),
         ("Write the site: 365 runs of 200 cells", (20, 10), 365, "5 s, 500 MB"),
     ]
-    for work, sizes, nights, target in cases:
+    for work, sizes, days, target in cases:
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder)
-            store(root, sizes, nights)
+            store_runs(root, sizes, days)
             if "repeat" in work:
-                writing(root, work, target)
-            measured.append(writing(root, work, target))
+                time_writing(root, work, target)
+            measured.append(time_writing(root, work, target))
             if "2,000" in work and (chromium := shutil.which("chromium")):
-                measured.append(opening(root / "benchmark" / "index.html", chromium))
+                measured.append(time_opening(root / "benchmark" / "index.html", chromium))
     return measured
 
 

@@ -24,7 +24,7 @@ def test_a_truncated_results_file_is_named_and_then_recovered(console, left):
         done = console(*command)
         assert done.code == 2 and "results.json is damaged" in done.err
     done = console.run(BROKEN, "site", "--only", "n=2")
-    assert done.code == 1 and "the last whole run is used" in done.err
+    assert done.code == 1 and "the last complete run is used" in done.err
     assert console.changes() == [("regressed", "n=2")] and len(console.cells()) == 2
     assert [aside.read_bytes() for aside in path.parent.glob("results.json.damaged-*")] == [damaged]
 

@@ -1,4 +1,4 @@
-"""Where a site is published. It is kept in the site, so that it need be given only once."""
+"""Store a site's public URL in the site, so that the user needs to give it only once."""
 
 from pathlib import Path
 
@@ -17,13 +17,14 @@ class _SiteSettings(msgspec.Struct):
 
 
 def save_site_url(root: Path, url: str) -> None:
+    """Validate the URL and store it in the site."""
     if not web_link(url):
         raise EnvdoctorError(f'The site URL "{url}" is not an http or https URL, like https://example.org/reports.')
     atomic_write(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(url.rstrip("/") + "/")))
 
 
 def read_site_url(root: Path) -> str | None:
-    """It ends in a slash."""
+    """Return the stored URL, which ends in a slash, or None."""
     try:
         return web_link(msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings).url)
     except (OSError, ValueError):

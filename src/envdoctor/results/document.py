@@ -1,4 +1,4 @@
-"""Results to and from JSON."""
+"""Convert results to and from JSON, and find their files."""
 
 from pathlib import Path
 
@@ -13,11 +13,11 @@ RESULTS_FILE = "results.json"
 
 
 class DamagedResultsError(EnvdoctorError):
-    pass
+    """A file does not hold valid results."""
 
 
 class NewerFormatError(EnvdoctorError):
-    pass
+    """The results have a newer format than this envdoctor can read."""
 
 
 class _Header(msgspec.Struct):
@@ -25,13 +25,13 @@ class _Header(msgspec.Struct):
 
 
 def decode(data: bytes, origin: object) -> Results:
-    """`origin` names the file or URL in errors."""
+    """Parse and validate results. `origin` names the file or URL in errors."""
     document = data if data.startswith(b'{"') else decode_text(data)
     try:
-        found = msgspec.json.decode(document, type=_Header).format
-        if found > FORMAT:
+        version = msgspec.json.decode(document, type=_Header).format
+        if version > FORMAT:
             raise NewerFormatError(
-                f"{origin} has format {found}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
+                f"{origin} has format {version}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
             )
         results = msgspec.json.decode(document, type=Results)
         folder_name(results.name)
@@ -41,6 +41,7 @@ def decode(data: bytes, origin: object) -> Results:
 
 
 def encode(results: Results) -> bytes:
+    """Return the results as one line of JSON."""
     return msgspec.json.encode(results) + b"\n"
 
 
@@ -54,9 +55,13 @@ def read_results(path: str | Path) -> Results:
 
 
 def matrix_folders(site: Path) -> list[Path]:
+    """Return the folders of a site that have a results.json, sorted by name."""
     return sorted(path.parent for path in site.glob(f"*/{RESULTS_FILE}"))
 
 
 def run_files(folder: Path) -> list[Path]:
-    """Oldest first: `20261225T020000Z.json`, then `20261225T020000Z_001.json` for another in the same second."""
+    """Return the stored runs, oldest first.
+
+    The names are like `20261225T020000Z.json`, and `20261225T020000Z_001.json` for a second run in the same second.
+    """
     return sorted(folder.glob("runs/[0-9]*.json"))

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
 from envdoctor.matrix.recipe import Digest, Recipe, Record
 from envdoctor.outcome import Outcome
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import Order
 
 FORMAT = 1
@@ -19,7 +20,7 @@ PackageChanges = dict[str, tuple[str | None, str | None]]
 
 
 class Host(Struct, frozen=True):
-    """Where the cells ran: for Docker, the engine's side."""
+    """The machine where the cells ran. For Docker, this is the engine's machine."""
 
     os: str
     arch: str
@@ -28,7 +29,7 @@ class Host(Struct, frozen=True):
 
     @property
     def platform(self) -> str:
-        """Results from two of these never share a grid."""
+        """Return the OS and architecture. Results from different platforms are never mixed in one grid."""
         return f"{self.os}-{self.arch}"
 
 
@@ -45,11 +46,20 @@ class Lock(Struct, frozen=True):
     built_from_source: list[str] = []
     commits: dict[str, str] = {}
 
+    def versions_by_kind(self) -> dict[str, dict[str, str]]:
+        """Return the versions of each kind of package, and under `git` the commit of each source."""
+        return {kind: getattr(self, kind) for kind in PACKAGE_SYNTAX} | {"git": self.commits}
+
     def version_of(self, kind: str, name: str) -> str | None:
-        return {"pip": self.pip, "conda": self.conda, "python": self.conda, "apt": self.apt}.get(kind, {}).get(name)
+        """Return the installed version of a package. Python itself is a conda package."""
+        field = "conda" if kind == "python" else kind
+        versions: dict[str, str] = getattr(self, field) if field in PACKAGE_SYNTAX else {}
+        return versions.get(name)
 
 
 class Attempt(Struct, frozen=True):
+    """One execution of a cell's repro."""
+
     outcome: Outcome
     exit: int | None = None
     seconds: float = 0
@@ -57,7 +67,7 @@ class Attempt(Struct, frozen=True):
 
 
 class InconclusiveRun(Record, frozen=True):
-    """The latest try learned nothing, so the cell still shows its measurement from before."""
+    """The latest run gave no result for a cell, so the cell keeps its earlier result."""
 
     outcome: Outcome
     summary: str
@@ -74,6 +84,8 @@ class Fix(Record, frozen=True):
 
 
 class CellResult(Struct, frozen=True):
+    """The result of one cell, with the evidence for it."""
+
     id: str
     values: Values
     measured: Timestamp
@@ -100,16 +112,17 @@ class CellResult(Struct, frozen=True):
     caveats: list[str] = []
     fixes: list[Fix] = []
     lapse: InconclusiveRun | None = None
-    # The matrix now gives this cell another recipe, so this result is shown but is evidence of nothing.
+    # The matrix now gives this cell another recipe, so this result is shown but not used.
     outdated: bool = False
 
     @property
     def evidence(self) -> bool:
-        """Whether findings, fixes and verdicts may rest on this cell."""
+        """Return whether findings, fixes and verdicts may use this cell: it passed or failed, and is not outdated."""
         return not self.outdated and (self.outcome is Outcome.PASS or self.outcome.failure)
 
     @property
     def latest_outcome(self) -> Outcome:
+        """Return the outcome of the latest run, even if that run was inconclusive."""
         return self.lapse.outcome if self.lapse else self.outcome
 
 
@@ -127,7 +140,7 @@ class Finding(Struct, frozen=True):
     summary: str = ""
     signal: str | None = None
     frames: list[str] = []
-    # From the `expect` entry that foresaw this failure, if one did.
+    # From the `expect` entry that describes this failure, if there is one.
     note: str | None = None
     fix: str | None = None
     link: str | None = None
@@ -135,8 +148,10 @@ class Finding(Struct, frozen=True):
 
 
 class ValueInfo(Record, frozen=True):
+    """What one axis value sets, and how to recognize it in pasted text."""
+
     subject: AxisTarget | None = None
-    # Set on a discovered version: the name that stands for all that were found with it.
+    # Set on a discovered version: the name of the group of versions that were discovered with it.
     group: str | None = None
     recognize: tuple[str, ...] = ()
 
@@ -169,7 +184,7 @@ class Change(Record, frozen=True):
 
 
 class Shard(Record, frozen=True):
-    """`grid` lists the cells of all shards together, so that a merge can tell what is missing."""
+    """One part of a split run. `grid` lists the cells of all shards, so that a merge can find missing ones."""
 
     index: int
     count: int
@@ -182,7 +197,7 @@ class Results(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     name: str
     started: Timestamp
-    # None while the run is under way.
+    # None while the run is in progress.
     finished: Timestamp | None = None
     title: str | None = None
     description: str | None = None
@@ -199,7 +214,7 @@ class Results(Struct, frozen=True, kw_only=True):
     cells: list[CellResult]
     findings: list[Finding] = []
     changes: list[Change] = []
-    # Cells that this run was to measure and has not: it is under way, or was interrupted.
+    # Cells that this run has not measured yet: it is in progress, or was interrupted.
     pending: list[str] = []
     shard: Shard | None = None
     # Small local files by digest, as base64 of a gzipped tar, so that `replay` needs no matrix folder.

@@ -1,4 +1,4 @@
-"""index.json: the names of a site's matrices, since a web server does not list folders."""
+"""Read and write index.json, which lists a site's matrices because a web server does not list folders."""
 
 from pathlib import Path
 from typing import Annotated
@@ -18,11 +18,13 @@ class _Listing(msgspec.Struct, frozen=True):
 
 
 def write_listing(root: Path) -> None:
+    """Write the index.json of the site at `root`."""
     listing = _Listing([folder.name for folder in matrix_folders(root)])
     atomic_write(root / LISTING_FILE, msgspec.json.encode(listing) + b"\n")
 
 
 def listed_matrices(data: bytes, origin: str) -> list[str]:
+    """Parse an index.json and return its matrix names. `origin` names the file or URL in errors."""
     try:
         return [folder_name(name) for name in msgspec.json.decode(decode_text(data), type=_Listing).matrices]
     except (ValueError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""One matrix's folder, held by one run at a time."""
+"""Read and write one matrix's report folder. Only one run at a time may write to it."""
 
 import hashlib
 import logging
@@ -20,18 +20,20 @@ from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
 
 log = logging.getLogger(__name__)
 
-# results.json is rewritten as cells finish, but never for more than this share of the time.
-_WRITING_SHARE = 0.03
+# results.json is rewritten as cells finish, but never for more than this fraction of the time.
+_MAX_WRITE_TIME_FRACTION = 0.03
 _LOCK_FILE = ".lock"
 _LOG_NAME = re.compile(rb'"logs/([\w-]+\.txt)"')
 
 
 def log_path(text: str) -> str:
+    """Return where a log is stored, relative to the matrix's folder. The name is a hash of the text."""
     return f"logs/{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:20]}.txt"
 
 
 @contextmanager
 def open_store(site: Path, name: str) -> Iterator["Store"]:
+    """Create and lock a matrix's folder, remove partly written files, and yield its Store."""
     folder = site / name
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -41,21 +43,23 @@ def open_store(site: Path, name: str) -> Iterator["Store"]:
         raise EnvdoctorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
     busy = EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.")
     with file_lock(folder / _LOCK_FILE, busy=busy):
-        for leftover in [path for part in (".", "runs", "logs") for path in (folder / part).glob(f"{PARTIAL_PREFIX}*")]:
-            remove(leftover)
+        for subfolder in (folder, folder / "runs", folder / "logs"):
+            for path in list(subfolder.glob(f"{PARTIAL_PREFIX}*")):
+                remove(path)
         yield Store(folder)
 
 
 def read_latest(folder: Path) -> Results | None:
-    """The stored state with the cells of a killed run, or the last whole run if results.json is damaged."""
+    """Return the stored results, with the cells of a killed run. If they are damaged, return the last complete run."""
     path = folder / RESULTS_FILE
     try:
-        return _with_unfinished(decode(path.read_bytes(), path), folder)
+        return _add_unfinished_cells(decode(path.read_bytes(), path), folder)
     except (FileNotFoundError, DamagedResultsError):
         return read_last_run(folder)
 
 
-def _with_unfinished(results: Results, folder: Path) -> Results:
+def _add_unfinished_cells(results: Results, folder: Path) -> Results:
+    """Add the cells that an unfinished run saved under unfinished/."""
     if results.finished:
         return results
     finished = {}
@@ -63,17 +67,19 @@ def _with_unfinished(results: Results, folder: Path) -> Results:
         with suppress(ValueError, FileNotFoundError):
             cell = msgspec.json.decode(entry.read_bytes(), type=CellResult)
             finished[cell.id] = cell
-    return with_cells(results, finished)
+    return _add_cells(results, finished)
 
 
 def read_last_run(folder: Path) -> Results | None:
+    """Return the newest undamaged file under runs/, or None."""
     for path in reversed(run_files(folder)):
         with suppress(DamagedResultsError):
             return decode(path.read_bytes(), path)
     return None
 
 
-def with_cells(results: Results, finished: Mapping[str, CellResult]) -> Results:
+def _add_cells(results: Results, finished: Mapping[str, CellResult]) -> Results:
+    """Return the results with these cells added or replaced, and no longer pending."""
     cells = {cell.id: cell for cell in results.cells} | dict(finished)
     return replace(
         results, cells=list(cells.values()), pending=[name for name in results.pending if name not in finished]
@@ -81,47 +87,53 @@ def with_cells(results: Results, finished: Mapping[str, CellResult]) -> Results:
 
 
 class Store:
+    """A locked matrix folder. A run calls `begin`, then `add_cell` for each cell, then `finish`."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._under_way: Results | None = None
+        self._in_progress: Results | None = None
         self._finished: dict[str, CellResult] = {}
         self._written = 0
         self._next_write = 0.0
 
     def read(self) -> Results | None:
-        """A damaged results.json is set aside, and the last whole run takes its place."""
+        """Return the stored results. A damaged results.json is renamed, and the last complete run replaces it."""
         path = self.folder / RESULTS_FILE
         try:
-            return _with_unfinished(decode(path.read_bytes(), path), self.folder)
+            return _add_unfinished_cells(decode(path.read_bytes(), path), self.folder)
         except FileNotFoundError:
             results = read_last_run(self.folder)
-        except DamagedResultsError as damage:
+        except DamagedResultsError as error:
             results = read_last_run(self.folder)
-            aside = path.with_name(f"{RESULTS_FILE}.damaged-{time.time_ns()}")
-            path.rename(aside)
-            instead = "the last whole run is used" if results else "no whole run is left"
-            log.warning("%s. It is kept as %s; %s.", damage, aside.name, instead)
+            backup = path.with_name(f"{RESULTS_FILE}.damaged-{time.time_ns()}")
+            path.rename(backup)
+            instead = "the last complete run is used" if results else "there is no complete run"
+            log.warning("%s. It is kept as %s; %s.", error, backup.name, instead)
         if results:
             atomic_write(path, encode(results), durable=True)
         return results
 
     def add_log(self, text: str) -> str:
+        """Store a log and return its relative path."""
         name = log_path(text)
         if not (self.folder / name).exists():
             atomic_write(self.folder / name, text)
         return name
 
     def copy_logs(self, cell: CellResult, origin: Path) -> None:
-        lapsed = cell.lapse.log if cell.lapse else None
-        for name in filter(None, (cell.dockerfile, lapsed, *(attempt.log for attempt in cell.attempts))):
-            if (self.folder / name).exists() or not (origin / name).is_file():
+        """Copy a cell's logs and Dockerfile from another matrix folder."""
+        names = [cell.dockerfile] + [attempt.log for attempt in cell.attempts]
+        if cell.lapse:
+            names.append(cell.lapse.log)
+        for name in names:
+            if not name or (self.folder / name).exists() or not (origin / name).is_file():
                 continue
-            # Results are somebody else's data, and a link among them could get any file of this machine published.
+            # Results may be untrusted, and following a symbolic link could publish any file on this machine.
             if (origin / name).resolve() == origin.resolve() / name:
                 atomic_write(self.folder / name, (origin / name).read_bytes())
 
     def adopt_history(self, origin: Path, *, before: str) -> None:
-        """Take over another folder's runs, but for its shards and its latest run."""
+        """Copy the runs of another folder that started by `before`, except its shards and its latest run."""
         for path in run_files(origin)[:-1]:
             with suppress(DamagedResultsError):
                 run = decode(path.read_bytes(), path)
@@ -131,56 +143,64 @@ class Store:
                     atomic_write(self.folder / "runs" / path.name, encode(replace(run, name=self.folder.name)))
 
     def read_log(self, name: str | None) -> str:
+        """Return the text of a log, or "" if it is missing."""
         path = self.folder / (name or "")
         return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
     def begin(self, results: Results) -> None:
+        """Start a run, and write its initial state to results.json."""
         remove(self.folder / "unfinished")
-        self._under_way = results
+        self._in_progress = results
         atomic_write(self.folder / RESULTS_FILE, encode(results), durable=True)
 
     def add_cell(self, cell: CellResult) -> None:
+        """Save a finished cell at once, so that it is kept if the run is killed."""
         atomic_write(self.folder / "unfinished" / f"{len(self._finished)}.json", msgspec.json.encode(cell))
         self._finished[cell.id] = cell
 
     def catch_up(self) -> None:
-        if len(self._finished) > self._written and (started := time.monotonic()) >= self._next_write:
+        """Rewrite results.json if more cells have finished, unless it was written too recently."""
+        started = time.monotonic()
+        if len(self._finished) > self._written and started >= self._next_write:
             atomic_write(self.folder / RESULTS_FILE, encode(self.current()))
             self._written = len(self._finished)
-            self._next_write = started + (time.monotonic() - started) / _WRITING_SHARE
+            self._next_write = started + (time.monotonic() - started) / _MAX_WRITE_TIME_FRACTION
 
     def current(self) -> Results:
-        assert self._under_way
-        return with_cells(self._under_way, self._finished)
+        """Return the state of the run in progress."""
+        assert self._in_progress
+        return _add_cells(self._in_progress, self._finished)
 
     def finish(self, results: Results) -> None:
+        """Add a finished run to the history, and make it the latest state."""
         document = encode(results)
-        stem = results.started.replace("-", "").replace(":", "")
-        # A run must sort after the ones before it, whatever this machine's clock says.
-        stem = max([stem, *(path.stem.partition("_")[0] for path in run_files(self.folder)[-1:])])
-        same = [int(path.stem.partition("_")[2] or 0) for path in self.folder.glob(f"runs/{stem}*.json")]
-        atomic_write(
-            self.folder / "runs" / (f"{stem}_{max(same) + 1:03}.json" if same else f"{stem}.json"),
-            document,
-            durable=True,
-        )
+        atomic_write(self.folder / "runs" / self._next_run_name(results.started), document, durable=True)
         self.settle(document)
 
+    def _next_run_name(self, started: str) -> str:
+        """Return a file name that sorts after all stored runs, even if the clock has gone back."""
+        stem = started.replace("-", "").replace(":", "")
+        runs = run_files(self.folder)
+        if runs:
+            stem = max(stem, runs[-1].stem.partition("_")[0])
+        numbers = [int(path.stem.partition("_")[2] or 0) for path in self.folder.glob(f"runs/{stem}*.json")]
+        if numbers:
+            return f"{stem}_{max(numbers) + 1:03}.json"
+        return f"{stem}.json"
+
     def settle(self, document: bytes) -> None:
-        """Make a run that is in history the latest state."""
+        """Write a finished run to results.json, and remove the files of the run in progress."""
         atomic_write(self.folder / RESULTS_FILE, document, durable=True)
         remove(self.folder / "unfinished")
 
     def prune(self, keep: int) -> None:
-        """Keep the newest runs, and the logs that they name."""
+        """Delete all but the newest `keep` runs, and the logs that are no longer used."""
         runs = run_files(self.folder)
         for path in runs[:-keep]:
             path.unlink()
-        named = {
-            name
-            for path in (*runs[-keep:], self.folder / RESULTS_FILE)
-            for name in _LOG_NAME.findall(path.read_bytes())
-        }
+        used = set()
+        for path in (*runs[-keep:], self.folder / RESULTS_FILE):
+            used.update(_LOG_NAME.findall(path.read_bytes()))
         for path in self.folder.glob("logs/*.txt"):
-            if path.name.encode() not in named:
+            if path.name.encode() not in used:
                 path.unlink()

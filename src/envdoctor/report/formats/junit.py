@@ -5,51 +5,55 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.logs import main_log, read_excerpt
-from envdoctor.report.views.wording import change_to, run_command
+from envdoctor.report.views.logs import find_main_log, read_excerpt
+from envdoctor.report.views.wording import describe_change, run_command
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import one_line, strip_control_codes
 
-_LOG_BYTES = 16_000
-_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+_MAX_LOG_BYTES = 16_000
+_TAGS_TO_COUNT = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def junit(matrices: Sequence[tuple[Results, Path]]) -> str:
-    """Each path is that matrix's report folder, where its logs are."""
+    """Return the JUnit XML. Each path is that matrix's report folder, which holds its logs."""
     root = Element("testsuites", name="envdoctor")
-    root.extend(_suite(results, folder) for results, folder in matrices)
+    root.extend(_build_suite(results, folder) for results, folder in matrices)
     _add_counts(root)
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
 
 def _add_counts(element: Element) -> None:
-    for attribute, tag in _COUNTED.items():
+    for attribute, tag in _TAGS_TO_COUNT.items():
         element.set(attribute, str(sum(1 for _ in element.iter(tag))))
-    element.set("time", f"{sum(float(case.get('time', 0)) for case in element.iter('testcase')):.3f}")
+    seconds = sum(float(case.get("time", 0)) for case in element.iter("testcase"))
+    element.set("time", f"{seconds:.3f}")
 
 
-def _suite(results: Results, folder: Path) -> Element:
+def _build_suite(results: Results, folder: Path) -> Element:
     suite = Element("testsuite", name=one_line(results.name), timestamp=results.started.removesuffix("Z"))
     pending = dict.fromkeys(results.pending)
     for cell in results.cells:
         if cell.id not in pending:
-            _describe(_case(suite, cell.id, sum(attempt.seconds for attempt in cell.attempts)), results, cell, folder)
+            case = _add_case(suite, cell.id, sum(attempt.seconds for attempt in cell.attempts))
+            _add_result(case, results, cell, folder)
     for cell_id in pending:
-        SubElement(_case(suite, cell_id, 0), "skipped", message="The run ended before this cell was measured.")
+        SubElement(_add_case(suite, cell_id, 0), "skipped", message="The run ended before this cell was measured.")
     _add_counts(suite)
     return suite
 
 
-def _case(suite: Element, cell_id: str, seconds: float) -> Element:
+def _add_case(suite: Element, cell_id: str, seconds: float) -> Element:
     matrix = suite.attrib["name"]
     return SubElement(suite, "testcase", classname=matrix, name=one_line(cell_id) or matrix, time=f"{seconds:.3f}")
 
 
-def _describe(case: Element, results: Results, cell: CellResult, folder: Path) -> None:
+def _add_result(case: Element, results: Results, cell: CellResult, folder: Path) -> None:
+    """Mark a test case as skipped, failed or in error, according to its cell."""
     outcome = cell.latest_outcome
     summary = cell.lapse.summary if cell.lapse else cell.summary
-    message = one_line(f"{outcome}{' (flaky)' * cell.flaky}: {summary}").removesuffix(":")
+    label = f"{outcome} (flaky)" if cell.flaky else str(outcome)
+    message = one_line(f"{label}: {summary}").removesuffix(":")
     if cell.outdated and not cell.lapse:
         SubElement(case, "skipped", message="Its recipe has changed since it was measured.")
     elif outcome is Outcome.UNAVAILABLE:
@@ -58,15 +62,16 @@ def _describe(case: Element, results: Results, cell: CellResult, folder: Path) -
         tag = "error" if outcome is Outcome.ERROR else "failure"
         message = "It passed, and was expected not to." if outcome is Outcome.PASS else message
         SubElement(case, tag, message=message, type=outcome.value).text = _advice(results, cell)
-        log = cell.lapse.log if cell.lapse else main_log(cell)
-        SubElement(case, "system-out").text = read_excerpt(folder, log, _LOG_BYTES)
+        log = cell.lapse.log if cell.lapse else find_main_log(cell)
+        SubElement(case, "system-out").text = read_excerpt(folder, log, _MAX_LOG_BYTES)
     elif outcome is not Outcome.PASS:
         SubElement(case, "system-out").text = f"As expected, {message}"
 
 
 def _advice(results: Results, cell: CellResult) -> str:
+    """Return the top frames, the fixes and the command that reproduces the failure."""
     lines = []
     if not cell.lapse:
         lines += [f"  at {frame}" for frame in (cell.frames or cell.python_frames)[:10]]
-        lines += [f"To pass, change {change_to(fix.change)}" for fix in cell.fixes[:3]]
+        lines += [f"To pass, change {describe_change(fix.change)}" for fix in cell.fixes[:3]]
     return strip_control_codes("\n".join([*lines, f"Reproduce: {run_command(results, cell.id)}"]))

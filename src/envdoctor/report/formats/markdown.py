@@ -6,12 +6,19 @@ from pathlib import Path
 from urllib.parse import quote
 
 from envdoctor.report.site_url import read_site_url
-from envdoctor.report.views.events import Event, latest_events
+from envdoctor.report.views.events import Event, build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.layout import Layout, Slot, build_layout
-from envdoctor.report.views.marks import flags_of
+from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import configuration, format_time, join_limited, run_command, title_of, web_link
+from envdoctor.report.views.wording import (
+    describe_configuration,
+    format_time,
+    join_limited,
+    matrix_title,
+    run_command,
+    web_link,
+)
 from envdoctor.results.model import Results
 from envdoctor.util.text import one_line, pluralize
 
@@ -19,22 +26,24 @@ from envdoctor.util.text import one_line, pluralize
 _MAX_CHARACTERS = 60_000
 _MAX_GRID_CHARACTERS = 15_000
 _MAX_ITEMS = 10
-_LONGEST_TEXT = 600
+_MAX_TEXT_LENGTH = 600
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)|(?<=www)\.")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
+    """Return the Markdown for these matrices. Each path is that matrix's report folder."""
     room = _MAX_CHARACTERS // max(len(matrices), 1)
     sections: list[str] = []
     for results, folder in matrices:
         site = site_url or read_site_url(folder.parent)
         page = web_link(site and f"{site.rstrip('/')}/{quote(folder.name)}/index.html")
-        sections += _within(room, _blocks(results, page))
+        sections += _limit_length(room, _format_matrix(results, page))
     return "\n\n".join(sections) + "\n"
 
 
-def _within(room: int, blocks: Iterable[str]) -> Iterator[str]:
+def _limit_length(room: int, blocks: Iterable[str]) -> Iterator[str]:
+    """Yield blocks until `room` characters are used."""
     for block in blocks:
         room -= len(block) + 2
         if room < 0:
@@ -43,18 +52,19 @@ def _within(room: int, blocks: Iterable[str]) -> Iterator[str]:
         yield block
 
 
-def _shortened(text: str) -> str:
+def _shorten(text: str) -> str:
     text = one_line(text)
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+    return text if len(text) <= _MAX_TEXT_LENGTH else text[:_MAX_TEXT_LENGTH] + "…"
 
 
-def _text(text: str) -> str:
-    """GitHub finds mentions after it has undone escapes, so a word joiner parts each @ from its name."""
-    escaped = _MARKUP.sub(r"\\\g<0>", _shortened(text)).replace("@", "@\u2060")
+def _escape(text: str) -> str:
+    """Escape text for Markdown. GitHub finds @mentions even if escaped, so an invisible character follows each @."""
+    escaped = _MARKUP.sub(r"\\\g<0>", _shorten(text)).replace("@", "@\u2060")
     return _LIST_NUMBER.sub(r"\1\\\2", escaped)
 
 
 def _code(text: str) -> str:
+    """Return text as a code span, with more backticks than the text contains."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
@@ -63,97 +73,117 @@ def _link(label: str, url: str) -> str:
     return f"[{label}]({quote(url, safe=':/?#@!$&*+,;=%')})"
 
 
-def _blocks(results: Results, page: str | None) -> Iterator[str]:
-    verdict = compute_status(results)
-    facts = [
-        f"**{verdict.text}**",
-        *(f"{number:,} {mark.word}" for mark, number in verdict.tally if mark.tone in ("uninstallable", "unknown")),
-        verdict.unexpected and f"{verdict.unexpected:,} unexpected",
-        verdict.newest and f"measured {format_time(verdict.newest)}",
-        page and _link("full report", page),
-    ]
-    yield f"## {_text(title_of(results))}"
-    yield " · ".join(str(fact) for fact in facts if fact)
-    yield from (f"> {warning}" for warning in verdict.warnings)
-    yield from _list("Since the run before", "change", [_event(event) for event in latest_events(results)])
-    yield from _list("Findings", "finding", [_finding(diagnosis) for diagnosis in build_finding_views(results)])
-    asides = [
-        _item(f"{aside.heading}: {_text(join_limited(aside.configurations, 3, '; '))}", _summary(aside.reason))
-        for aside in build_notices(results)
-    ]
-    yield from _list("Also worth knowing", "reason", asides)
-    yield from _grid(results)
+def _format_matrix(results: Results, page: str | None) -> Iterator[str]:
+    """Yield the blocks of one matrix's section. `page` is the URL of its full report."""
+    status = compute_status(results)
+    facts = [f"**{status.text}**"]
+    for mark, number in status.tally:
+        if mark.tone in ("uninstallable", "unknown"):
+            facts.append(f"{number:,} {mark.word}")
+    if status.unexpected:
+        facts.append(f"{status.unexpected:,} unexpected")
+    if status.newest:
+        facts.append(f"measured {format_time(status.newest)}")
+    if page:
+        facts.append(_link("full report", page))
+    yield f"## {_escape(matrix_title(results))}"
+    yield " · ".join(facts)
+    for warning in status.warnings:
+        yield f"> {warning}"
+    events = [_format_event(event) for event in build_latest_events(results)]
+    yield from _format_list("Since the run before", "change", events)
+    yield from _format_list("Findings", "finding", [_format_finding(view) for view in build_finding_views(results)])
+    notices = []
+    for notice in build_notices(results):
+        cells = _escape(join_limited(notice.configurations, 3, "; "))
+        notices.append(_format_item(f"{notice.heading}: {cells}", _format_summary(notice.reason)))
+    yield from _format_list("Other results", "reason", notices)
+    yield from _format_grid(results)
     if results.findings:
         yield f"Reproduce: {_code(one_line(run_command(results, results.findings[0].example)))}"
 
 
-def _summary(text: str) -> str | None:
-    return _code(shown) if (shown := _shortened(text)) else None
+def _format_summary(text: str) -> str | None:
+    shown = _shorten(text)
+    return _code(shown) if shown else None
 
 
-def _item(first: str, *details: str | None) -> str:
+def _format_item(first: str, *details: str | None) -> str:
     return "\n".join([f"- {first}", *(f"  - {detail}" for detail in details if detail)])
 
 
-def _list(heading: str, noun: str, items: list[str]) -> Iterator[str]:
-    if items:
-        rest = [f"- and {pluralize(len(items) - _MAX_ITEMS, f'more {noun}')}"] if len(items) > _MAX_ITEMS else []
-        yield "\n".join([f"### {heading}", "", *items[:_MAX_ITEMS], *rest])
+def _format_list(heading: str, noun: str, items: list[str]) -> Iterator[str]:
+    """Yield a heading with its first items, or nothing if there are no items."""
+    if not items:
+        return
+    lines = [f"### {heading}", "", *items[:_MAX_ITEMS]]
+    if len(items) > _MAX_ITEMS:
+        lines.append(f"- and {pluralize(len(items) - _MAX_ITEMS, f'more {noun}')}")
+    yield "\n".join(lines)
 
 
-def _event(event: Event) -> str:
-    return _item(
-        f"**{event.heading}:** {_text(join_limited(event.configurations, 3, '; '))}",
-        _summary(event.summary),
-        " · ".join(f"{label}: {_text(build)}" for label, build in event.builds),
-        f"Packages: {_text(join_limited(event.packages, 6))}" if event.packages else None,
+def _format_event(event: Event) -> str:
+    return _format_item(
+        f"**{event.heading}:** {_escape(join_limited(event.configurations, 3, '; '))}",
+        _format_summary(event.summary),
+        " · ".join(f"{label}: {_escape(build)}" for label, build in event.builds),
+        f"Packages: {_escape(join_limited(event.packages, 6))}" if event.packages else None,
     )
 
 
-def _finding(diagnosis: FindingView) -> str:
-    finding = diagnosis.finding
-    remedies = [
-        _text(f"{remedy.text} ({remedy.reach})")
-        + (f"; with it: {_text(join_limited(remedy.packages, 6))}" if remedy.packages else "")
-        for remedy in diagnosis.remedies
-    ]
+def _format_finding(view: FindingView) -> str:
+    finding = view.finding
+    fixes = []
+    for fix in view.fixes:
+        text = _escape(f"{fix.text} ({fix.coverage})")
+        if fix.packages:
+            text += f"; with it: {_escape(join_limited(fix.packages, 6))}"
+        fixes.append(text)
     link = web_link(finding.link)
-    return _item(
-        f"**{_text(finding.text)}** ({diagnosis.extent})",
-        _summary(finding.summary),
-        finding.note and _text(finding.note),
-        finding.fix and f"Fix: {_text(finding.fix)}",
-        *remedies,
-        link and _link(_text(link), link),
+    return _format_item(
+        f"**{_escape(finding.text)}** ({view.cell_counts})",
+        _format_summary(finding.summary),
+        finding.note and _escape(finding.note),
+        finding.fix and f"Fix: {_escape(finding.fix)}",
+        *fixes,
+        link and _link(_escape(link), link),
     )
 
 
-def _grid(results: Results) -> Iterator[str]:
+def _format_grid(results: Results) -> Iterator[str]:
     layout = build_layout(results)
-    tables = "\n\n".join(_tables(layout))
+    tables = "\n\n".join(_format_tables(layout))
     if len(tables) > _MAX_GRID_CHARACTERS:
         yield f"The grid of {len(results.cells):,} configurations is in the full report."
     elif tables:
         yield f"### Every configuration\n\n{tables}"
-        yield from [f"With {_text(configuration(layout.fixed))}."] if layout.fixed else []
+        if layout.fixed:
+            yield f"With {_escape(describe_configuration(layout.fixed))}."
 
 
-def _tables(layout: Layout) -> Iterator[str]:
+def _format_tables(layout: Layout) -> Iterator[str]:
     for panel in layout.panels:
-        yield from [f"**{_text(configuration(panel.values))}**"] if panel.values else []
+        if panel.values:
+            yield f"**{_escape(describe_configuration(panel.values))}**"
         head = [f"{layout.row_axis} ↓ {layout.column_axis} →", *layout.varying[layout.column_axis or ""]]
-        yield _table(head, [[_text(value), *map(_slot, slots)] for value, slots in panel.rows])
+        yield _format_table(head, [[_escape(value), *map(_format_slot, slots)] for value, slots in panel.rows])
     if layout.listed:
         axes = layout.listed_axes
-        rows = [[*(_text(values.get(axis, "")) for axis in axes), _slot(slot)] for values, slot in layout.listed]
-        yield _table([*axes, "result"], rows)
+        rows = []
+        for values, slot in layout.listed:
+            labels = [_escape(values.get(axis, "")) for axis in axes]
+            rows.append([*labels, _format_slot(slot)])
+        yield _format_table([*axes, "result"], rows)
 
 
-def _table(head: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [[*map(_text, head)], ["---"] * len(head), *rows])
+def _format_table(head: list[str], rows: list[list[str]]) -> str:
+    all_rows = [[_escape(text) for text in head], ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in all_rows)
 
 
-def _slot(slot: Slot) -> str:
-    text = _text(f"{slot.mark.glyph} {slot.mark.word}")
-    flags = ", ".join(flag.name for flag in flags_of(slot.cell)) if slot.cell else ""
-    return (f"**{text}**" if slot.mark.tone in ("crash", "fail") else text) + (f" ({flags})" if flags else "")
+def _format_slot(slot: Slot) -> str:
+    text = _escape(f"{slot.mark.glyph} {slot.mark.word}")
+    flags = ", ".join(flag.name for flag in cell_flags(slot.cell)) if slot.cell else ""
+    if slot.mark.tone in ("crash", "fail"):
+        text = f"**{text}**"
+    return f"{text} ({flags})" if flags else text

@@ -1,22 +1,22 @@
-"""Results for a terminal or a CI log. The verdict comes last, where the eye is when a run ends."""
+"""Results for a terminal or a CI log. The status comes last, so that it is visible when a run ends."""
 
 import os
 import shutil
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from envdoctor.report.formats.terminal_grid import Paint, grid_lines
-from envdoctor.report.views.events import latest_events
+from envdoctor.report.formats.terminal_grid import Styler, format_grid
+from envdoctor.report.views.events import build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.layout import build_layout
-from envdoctor.report.views.marks import flags_of
+from envdoctor.report.views.marks import used_flags
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import configuration, join_limited, title_of, web_link
+from envdoctor.report.views.wording import describe_configuration, join_limited, matrix_title, web_link
 from envdoctor.results.model import Results
 from envdoctor.util.text import one_line, pluralize
 
 _MAX_GRID_LINES = 120
-_MAX_CELLS_IN_A_GRID = 1000
+_MAX_GRID_CELLS = 1000
 _MAX_ITEMS = 12
 _STYLES = {
     "bold": "1", "dim": "2", "pass": "32", "crash": "1;31", "fail": "31", "uninstallable": "35", "unknown": "33",
@@ -28,10 +28,11 @@ _ASCII = str.maketrans(
 
 
 def print_results(results: Results, stream: TextIO) -> None:
+    """Print the grid, findings, changes and status. Colour and symbols are used if the stream supports them."""
     terminal = stream.isatty()
     coloured = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = shutil.get_terminal_size().columns if terminal else 160
-    text = "".join(f"{line}\n" for line in _lines(results, width, _in_colour if coloured else _plain))
+    text = "".join(f"{line}\n" for line in _format_results(results, width, _in_colour if coloured else _plain))
     encoding = stream.encoding or "utf-8"
     if not encoding.lower().startswith("utf"):
         text = text.translate(_ASCII).encode(encoding, errors="replace").decode(encoding)
@@ -47,70 +48,80 @@ def _in_colour(text: str, style: str) -> str:
     return f"\x1b[{_STYLES[style]}m{one_line(text)}\x1b[0m" if style in _STYLES else one_line(text)
 
 
-def _lines(results: Results, width: int, paint: Paint) -> Iterator[str]:
-    yield from ("", paint(title_of(results), "bold"), "")
-    yield from _grid(results, width, paint)
-    for diagnosis in build_finding_views(results)[:_MAX_ITEMS]:
-        yield from _diagnosis(diagnosis, paint)
-    yield from _rest(results.findings, "finding")
-    asides = build_notices(results)
-    for aside in asides[:_MAX_ITEMS]:
-        heading = paint(f"{aside.mark.glyph} {aside.heading}:", aside.mark.tone)
-        yield f"{heading} {one_line(join_limited(aside.configurations, 3, '; '))}"
-        yield from _indented(aside.reason)
-    yield from _rest(asides, "reason")
-    yield from _changes(results, paint)
-    verdict = compute_status(results)
-    yield from (paint(warning, "unknown") for warning in verdict.warnings)
-    facts = [f"{number:,} {mark.word}" for mark, number in verdict.tally] if len(verdict.tally) > 1 else []
-    if verdict.unexpected:
-        facts.append(f"{verdict.unexpected:,} unexpected")
-    elif verdict.broken:
+def _format_results(results: Results, width: int, style_text: Styler) -> Iterator[str]:
+    yield from ("", style_text(matrix_title(results), "bold"), "")
+    yield from _format_grid_with_legend(results, width, style_text)
+    for view in build_finding_views(results)[:_MAX_ITEMS]:
+        yield from _format_finding(view, style_text)
+    yield from _format_omitted(results.findings, "finding")
+    notices = build_notices(results)
+    for notice in notices[:_MAX_ITEMS]:
+        heading = style_text(f"{notice.mark.glyph} {notice.heading}:", notice.mark.tone)
+        yield f"{heading} {one_line(join_limited(notice.configurations, 3, '; '))}"
+        yield from _format_details(notice.reason)
+    yield from _format_omitted(notices, "reason")
+    yield from _format_changes(results, style_text)
+    status = compute_status(results)
+    for warning in status.warnings:
+        yield style_text(warning, "unknown")
+    facts = [f"{number:,} {mark.word}" for mark, number in status.tally] if len(status.tally) > 1 else []
+    if status.unexpected:
+        facts.append(f"{status.unexpected:,} unexpected")
+    elif status.broken:
         facts.append("all as expected")
-    yield paint(verdict.text, verdict.tone) + (f" ({', '.join(facts)})" if facts else "")
+    yield style_text(status.text, status.tone) + (f" ({', '.join(facts)})" if facts else "")
 
 
-def _grid(results: Results, width: int, paint: Paint) -> Iterator[str]:
-    if len(results.cells) <= _MAX_CELLS_IN_A_GRID:
-        layout = build_layout(results)
-        lines = list(grid_lines(layout, width, paint))
-        if len(lines) <= _MAX_GRID_LINES:
-            flags = dict.fromkeys(flag for cell in results.cells for flag in flags_of(cell))
-            notes = [f"with {configuration(layout.fixed)}"] if layout.fixed else []
-            notes += [f"{flag.glyph} {flag.name}: {flag.meaning}" for flag in flags]
-            yield from lines
-            yield from (*(f"  {paint(note, 'dim')}" for note in notes), "") if notes else ()
-            return
-    yield from (f"  The grid of {len(results.cells):,} configurations is on the report's page.", "")
+def _format_grid_with_legend(results: Results, width: int, style_text: Styler) -> Iterator[str]:
+    """Yield the grid and its legend, or one line that refers to the page if the grid is too large."""
+    too_large = (f"  The grid of {len(results.cells):,} configurations is on the report's page.", "")
+    if len(results.cells) > _MAX_GRID_CELLS:
+        yield from too_large
+        return
+    layout = build_layout(results)
+    lines = list(format_grid(layout, width, style_text))
+    if len(lines) > _MAX_GRID_LINES:
+        yield from too_large
+        return
+    yield from lines
+    notes = [f"with {describe_configuration(layout.fixed)}"] if layout.fixed else []
+    notes += [f"{flag.glyph} {flag.name}: {flag.meaning}" for flag in used_flags(results.cells)]
+    for note in notes:
+        yield f"  {style_text(note, 'dim')}"
+    if notes:
+        yield ""
 
 
-def _diagnosis(diagnosis: FindingView, paint: Paint) -> Iterator[str]:
-    finding, mark = diagnosis.finding, diagnosis.mark
-    yield f"{paint(mark.glyph, mark.tone)} {paint(finding.text, 'bold')} {paint(f'({diagnosis.extent})', 'dim')}"
+def _format_finding(view: FindingView, style_text: Styler) -> Iterator[str]:
+    finding, mark = view.finding, view.mark
+    counts = style_text(f"({view.cell_counts})", "dim")
+    yield f"{style_text(mark.glyph, mark.tone)} {style_text(finding.text, 'bold')} {counts}"
     details = [finding.summary, finding.note, finding.fix and f"Fix: {finding.fix}"]
-    for remedy in diagnosis.remedies:
-        packages = f"; with it: {join_limited(remedy.packages, 6)}" if remedy.packages else ""
-        details.append(f"→ {remedy.text} ({remedy.reach}){packages}")
-    yield from _indented(*details, web_link(finding.link))
+    for fix in view.fixes:
+        packages = f"; with it: {join_limited(fix.packages, 6)}" if fix.packages else ""
+        details.append(f"→ {fix.text} ({fix.coverage}){packages}")
+    yield from _format_details(*details, web_link(finding.link))
 
 
-def _changes(results: Results, paint: Paint) -> Iterator[str]:
-    events = latest_events(results)
+def _format_changes(results: Results, style_text: Styler) -> Iterator[str]:
+    events = build_latest_events(results)
     for event in events[:_MAX_ITEMS]:
-        yield f"{paint(f'{event.heading}:', event.kind)} {one_line(join_limited(event.configurations, 3, '; '))}"
-        yield from _indented(
+        heading = style_text(f"{event.heading}:", event.kind)
+        yield f"{heading} {one_line(join_limited(event.configurations, 3, '; '))}"
+        yield from _format_details(
             event.summary,
             " · ".join(f"{label}: {build}" for label, build in event.builds),
             f"Packages: {join_limited(event.packages, 6)}" if event.packages else None,
         )
-    yield from _rest(events, "change")
+    yield from _format_omitted(events, "change")
 
 
-def _indented(*texts: str | None) -> Iterator[str]:
+def _format_details(*texts: str | None) -> Iterator[str]:
     yield from (f"    {one_line(text)}" for text in texts if text)
     yield ""
 
 
-def _rest(items: Sequence[object], noun: str) -> Iterator[str]:
+def _format_omitted(items: Sequence[object], noun: str) -> Iterator[str]:
+    """Yield a line that says how many items were not shown, if any."""
     if len(items) > _MAX_ITEMS:
         yield from (f"The report's page has {pluralize(len(items) - _MAX_ITEMS, f'more {noun}')}.", "")

@@ -1,89 +1,104 @@
-"""The grid as lines of text."""
+"""Format the grid as lines of text."""
 
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 
 from envdoctor.report.views.layout import Layout, Slot
-from envdoctor.report.views.marks import flags_of
-from envdoctor.report.views.wording import configuration
+from envdoctor.report.views.marks import cell_flags
+from envdoctor.report.views.wording import describe_configuration
 from envdoctor.util.text import one_line
 
 # Text, and the style to give it.
-Piece = tuple[str, str]
-Paint = Callable[[str, str], str]
-Table = list[list[Piece]]
+StyledText = tuple[str, str]
+Styler = Callable[[str, str], str]
+Table = list[list[StyledText]]
 
 _INDENT = "  "
 _GAP = 3
 
 
-def slot_text(slot: Slot) -> str:
-    flags = "".join(flag.glyph for flag in flags_of(slot.cell)) if slot.cell else ""
+def _format_slot(slot: Slot) -> str:
+    flags = "".join(flag.glyph for flag in cell_flags(slot.cell)) if slot.cell else ""
     return one_line(f"{slot.mark.glyph} {slot.mark.word} {flags}")
 
 
-def grid_lines(layout: Layout, width: int, paint: Paint) -> Iterator[str]:
+def format_grid(layout: Layout, width: int, style_text: Styler) -> Iterator[str]:
+    """Yield the lines of each panel and of the list. A panel is transposed if it then fits in `width`."""
     if layout.row_axis and layout.column_axis:
         columns = layout.varying[layout.column_axis]
         for panel in layout.panels:
             if panel.values:
-                yield _INDENT + paint(one_line(configuration(panel.values)), "bold")
+                yield _INDENT + style_text(one_line(describe_configuration(panel.values)), "bold")
             table: Table = [[(f"{layout.row_axis} \\ {layout.column_axis}", "dim"), *map(_heading, columns)]]
-            table += [[_heading(row), *map(_piece, slots)] for row, slots in panel.rows]
-            turned = [list(column) for column in zip(*table, strict=True)]
-            turned[0][0] = (f"{layout.column_axis} \\ {layout.row_axis}", "dim")
-            yield from _bands(turned if _width(turned) <= width < _width(table) else table, width, paint)
+            for row, slots in panel.rows:
+                table.append([_heading(row), *map(_styled_slot, slots)])
+            transposed = [list(column) for column in zip(*table, strict=True)]
+            transposed[0][0] = (f"{layout.column_axis} \\ {layout.row_axis}", "dim")
+            if _table_width(transposed) <= width < _table_width(table):
+                table = transposed
+            yield from _wrap_table(table, width, style_text)
     if layout.listed:
         axes = layout.listed_axes
-        table = [[*((axis, "dim") for axis in axes), ("", "")]] if axes else []
-        table += [[*(_heading(values.get(axis, "")) for axis in axes), _piece(slot)] for values, slot in layout.listed]
-        yield from _aligned(table, paint)
+        table = []
+        if axes:
+            table.append([(axis, "dim") for axis in axes] + [("", "")])
+        for values, slot in layout.listed:
+            headings = [_heading(values.get(axis, "")) for axis in axes]
+            table.append([*headings, _styled_slot(slot)])
+        yield from _align_table(table, style_text)
 
 
-def _heading(text: str) -> Piece:
+def _heading(text: str) -> StyledText:
     return text, "bold"
 
 
-def _piece(slot: Slot) -> Piece:
-    return slot_text(slot), slot.mark.tone
+def _styled_slot(slot: Slot) -> StyledText:
+    return _format_slot(slot), slot.mark.tone
 
 
-def _columns_taken(text: str) -> int:
+def _display_width(text: str) -> int:
+    """Return how many terminal columns the text takes. Wide characters take two, and combining ones none."""
     if text.isascii():
         return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+    width = 0
+    for character in text:
+        if not unicodedata.combining(character):
+            width += 2 if unicodedata.east_asian_width(character) in ("W", "F") else 1
+    return width
 
 
-def _widths(table: Sequence[Sequence[Piece]]) -> list[int]:
-    return [max(_columns_taken(one_line(text)) for text, _ in column) for column in zip(*table, strict=True)]
+def _column_widths(table: Sequence[Sequence[StyledText]]) -> list[int]:
+    widths = []
+    for column in zip(*table, strict=True):
+        widths.append(max(_display_width(one_line(text)) for text, _ in column))
+    return widths
 
 
-def _width(table: Table) -> int:
-    return len(_INDENT) + sum(width + _GAP for width in _widths(table)) - _GAP
+def _table_width(table: Table) -> int:
+    return len(_INDENT) + sum(width + _GAP for width in _column_widths(table)) - _GAP
 
 
-def _bands(table: Table, width: int, paint: Paint) -> Iterator[str]:
-    """A table that is too wide goes on below, under its row headings again."""
-    headings, *widths = _widths(table)
-    bands: list[list[int]] = []
+def _wrap_table(table: Table, width: int, style_text: Styler) -> Iterator[str]:
+    """Yield a table's lines. Columns that do not fit continue below, with the row headings repeated."""
+    heading_width, *widths = _column_widths(table)
+    parts: list[list[int]] = []
     room = 0
     for column, needed in enumerate(widths, start=1):
         if needed + _GAP > room:
-            bands.append([0])
-            room = width - len(_INDENT) - headings
-        bands[-1].append(column)
+            parts.append([0])
+            room = width - len(_INDENT) - heading_width
+        parts[-1].append(column)
         room -= needed + _GAP
-    for band in bands:
-        yield from _aligned([[row[column] for column in band] for row in table], paint)
+    for part in parts:
+        yield from _align_table([[row[column] for column in part] for row in table], style_text)
 
 
-def _aligned(table: Table, paint: Paint) -> Iterator[str]:
-    widths = _widths(table)
+def _align_table(table: Table, style_text: Styler) -> Iterator[str]:
+    widths = _column_widths(table)
     for row in table:
-        texts = ((one_line(text), style) for text, style in row)
-        padded = (
-            paint(text, style) + " " * (width + _GAP - _columns_taken(text))
-            for (text, style), width in zip(texts, widths, strict=True)
-        )
-        yield (_INDENT + "".join(padded)).rstrip()
+        line = _INDENT
+        for (text, style), width in zip(row, widths, strict=True):
+            padding = " " * (width + _GAP - _display_width(one_line(text)))
+            line += style_text(one_line(text), style) + padding
+        yield line.rstrip()
     yield ""

@@ -1,4 +1,4 @@
-"""A matrix's verdict as an image for a README."""
+"""Render a matrix's status as an image for a README."""
 
 from envdoctor.report.site.templating import render
 from envdoctor.report.views.status import MatrixStatus
@@ -8,21 +8,26 @@ _PIXELS_PER_LETTER = 6.5
 _PADDING = 12
 
 
-def badge(verdict: MatrixStatus) -> str:
-    """It carries its date, since an image cannot tell later that it has gone stale."""
-    if verdict.broken:
-        message = f"{verdict.broken:,} of {verdict.judged:,} broken"
+def render_badge(status: MatrixStatus) -> str:
+    """Return the SVG. It shows the date, because an image cannot mark itself as stale later."""
+    if status.broken:
+        message = f"{status.broken:,} of {status.judged:,} broken"
+    elif status.judged:
+        message = f"{status.judged:,} passing"
     else:
-        message = f"{verdict.judged:,} passing" if verdict.judged else "not measured"
-    holes = sum(number for mark, number in verdict.tally if mark.tone in ("unknown", "outdated"))
-    incomplete = bool(verdict.partial or (holes and verdict.judged))
-    tone = "unknown" if incomplete and verdict.tone == "pass" else verdict.tone
-    texts = [("envdoctor", "#2b303a"), (message + ", partial" * incomplete, _COLOURS[tone])]
-    if verdict.newest:
-        texts.append((verdict.newest[:10], "#565d68"))
+        message = "not measured"
+    untested = sum(number for mark, number in status.tally if mark.tone in ("unknown", "outdated"))
+    tone = status.tone
+    if status.partial or (untested and status.judged):
+        message += ", partial"
+        if tone == "pass":
+            tone = "unknown"
+    texts = [("envdoctor", "#2b303a"), (message, _COLOURS[tone])]
+    if status.newest:
+        texts.append((status.newest[:10], "#565d68"))
     parts, left = [], 0
     for text, colour in texts:
         width = round(len(text) * _PIXELS_PER_LETTER) + _PADDING
         parts.append({"text": text, "colour": colour, "left": left, "width": width, "length": width - _PADDING})
         left += width
-    return render("badge.svg", parts=parts, width=left, label=f"envdoctor: {verdict.text}")
+    return render("badge.svg", parts=parts, width=left, label=f"envdoctor: {status.text}")

@@ -1,4 +1,4 @@
-"""What the page shows of an opened cell, in scripts that it loads on demand: fetch() fails on file://."""
+"""Write the details of each cell as scripts (chunks) that the page loads on demand. fetch() fails on file://."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,22 +8,28 @@ import msgspec
 
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.history import History, Span
-from envdoctor.report.views.logs import main_log, read_excerpt
-from envdoctor.report.views.marks import flags_of, mark_of, outcome_mark
-from envdoctor.report.views.wording import change_to, package_moves, replay_command, run_command, web_link
+from envdoctor.report.views.logs import find_main_log, read_excerpt
+from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
+from envdoctor.report.views.wording import (
+    describe_change,
+    describe_package_changes,
+    replay_command,
+    run_command,
+    web_link,
+)
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.util.fs import atomic_write
 from envdoctor.util.text import strip_control_codes
 
 DATA_FOLDER = "data"
 CELLS_PER_CHUNK = 100
-_BYTES_OF_A_TEXT = 16_000
-_BYTES_OF_A_PASS = 3_000
+_MAX_TEXT_BYTES = 16_000
+_MAX_PASSING_LOG_BYTES = 3_000
 _MAX_FIXES = 5
 
 
 def write_chunk(folder: Path, content: object) -> str:
-    """Named by content, so that no browser pairs a new page with an old chunk."""
+    """Write one chunk and return its path. The name is a content hash, so a new page never loads an old chunk."""
     # As one string, which parses faster than a literal and keeps a key named __proto__ an ordinary key.
     data = msgspec.json.encode(msgspec.json.encode(content).decode())
     name = f"{DATA_FOLDER}/{hashlib.sha256(data).hexdigest()[:20]}.js"
@@ -34,66 +40,74 @@ def write_chunk(folder: Path, content: object) -> str:
     return name
 
 
-def detail_chunks(folder: Path, results: Results, history: History) -> Iterator[object]:
+def build_detail_chunks(folder: Path, results: Results, history: History) -> Iterator[object]:
+    """Yield the content of each chunk, for CELLS_PER_CHUNK cells at a time."""
     for start in range(0, len(results.cells), CELLS_PER_CHUNK):
         cells = results.cells[start : start + CELLS_PER_CHUNK]
         lists: dict[bytes, int] = {}
-        details = [
-            _details(results, cell, history.spans[cell.id]) | {"lock": _installed(cell.lock, lists)} for cell in cells
-        ]
-        yield {"cells": details, "lists": [msgspec.Raw(each) for each in lists], "texts": _texts(folder, cells)}
+        details = []
+        for cell in cells:
+            lock = _describe_lock(cell.lock, lists)
+            details.append(_describe_cell(results, cell, history.spans[cell.id]) | {"lock": lock})
+        yield {"cells": details, "lists": [msgspec.Raw(each) for each in lists], "texts": _read_texts(folder, cells)}
 
 
-def _installed(lock: Lock, lists: dict[bytes, int]) -> Mapping[str, object]:
-    """Package lists are most of a cell's size and are often shared, so each is kept once, in `lists`."""
-    kinds = {"pip": lock.pip, "conda": lock.conda, "apt": lock.apt, "git": lock.commits}
-    return {
-        "base": lock.base and lock.base + (" (made locally)" if lock.base_made_locally else ""),
-        "packages": [
-            (kind, lists.setdefault(msgspec.json.encode(versions), len(lists)))
-            for kind, versions in kinds.items()
-            if versions
-        ],
-        "built": lock.built_from_source,
-    }
+def _describe_lock(lock: Lock, lists: dict[bytes, int]) -> Mapping[str, object]:
+    """Return what was installed. Package lists are large and often equal, so each is stored once, in `lists`."""
+    packages = []
+    for kind, versions in lock.versions_by_kind().items():
+        if versions:
+            position = lists.setdefault(msgspec.json.encode(versions), len(lists))
+            packages.append((kind, position))
+    base = lock.base
+    if base and lock.base_made_locally:
+        base += " (made locally)"
+    return {"base": base, "packages": packages, "built": lock.built_from_source}
 
 
-def _texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | None]:
-    wanted = {}
+def _read_texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | None]:
+    """Return an excerpt of each cell's log and Dockerfile, by path."""
+    max_bytes = {}
     for cell in cells:
-        wanted[main_log(cell)] = _BYTES_OF_A_PASS if cell.outcome is Outcome.PASS else _BYTES_OF_A_TEXT
-        wanted[cell.dockerfile] = _BYTES_OF_A_TEXT
-    return {log: read_excerpt(folder, log, size) for log, size in wanted.items() if log}
+        max_bytes[find_main_log(cell)] = _MAX_PASSING_LOG_BYTES if cell.outcome is Outcome.PASS else _MAX_TEXT_BYTES
+        max_bytes[cell.dockerfile] = _MAX_TEXT_BYTES
+    return {log: read_excerpt(folder, log, size) for log, size in max_bytes.items() if log}
 
 
-def _details(results: Results, cell: CellResult, spans: list[Span]) -> dict[str, object]:
+def _describe_cell(results: Results, cell: CellResult, spans: list[Span]) -> dict[str, object]:
+    """Return the data that cell.js shows for one cell, without empty fields."""
     index = cell.expectation
     expectation = results.expectations[index] if index is not None and 0 <= index < len(results.expectations) else None
-    foreseen = expectation if cell.expected and not cell.outdated and cell.outcome.measured else None
+    met = expectation if cell.expected and not cell.outdated and cell.outcome.measured else None
+    expected_outcomes = " or ".join(expectation.outcomes) if expectation else "pass"
     details = {
         "values": list(cell.values.items()),
         "outcome": cell.outcome,
-        "mark": mark_of(cell),
+        "mark": cell_mark(cell),
         "was": outcome_mark(cell.outcome, cell.signal).word if cell.outdated else None,
-        "flags": flags_of(cell),
+        "flags": cell_flags(cell),
         "measured": cell.measured,
         "platform": cell.platform,
         "summary": strip_control_codes(cell.summary),
-        "expected": None if cell.expected else " or ".join(expectation.outcomes) if expectation else "pass",
-        "note": foreseen and foreseen.note,
-        "fix": foreseen and cell.outcome is not Outcome.PASS and foreseen.fix,
-        "link": foreseen and web_link(foreseen.link),
+        "expected": None if cell.expected else expected_outcomes,
+        "note": met and met.note,
+        "fix": met and cell.outcome is not Outcome.PASS and met.fix,
+        "link": met and web_link(met.link),
         "lapse": cell.lapse,
         "caveats": cell.caveats,
         "fixes": [
-            {"cell": fix.cell, "text": f"Change {change_to(fix.change)}", "packages": package_moves(fix.packages)}
+            {
+                "cell": fix.cell,
+                "text": f"Change {describe_change(fix.change)}",
+                "packages": describe_package_changes(fix.packages),
+            }
             for fix in cell.fixes[:_MAX_FIXES]
         ],
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
         "readings": list(cell.readings.items()),
         "attempts": [(outcome_mark(each.outcome), each.exit, each.seconds, each.log) for each in cell.attempts],
-        "log": main_log(cell),
+        "log": find_main_log(cell),
         "dockerfile": cell.dockerfile,
         "history": [
             (outcome_mark(span.outcome, span.signal), span.flaky, span.first, span.last, span.runs) for span in spans

@@ -1,24 +1,24 @@
-"""What the index and the feed need of one matrix. It is kept in its folder, so that a run reads no other's history."""
+"""Cache what the index and the feed need from one matrix, so that a run need not read other matrices' history."""
 
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from envdoctor.report.site.feed import Entry, entry_of
+from envdoctor.report.site.feed import FeedEntry, build_feed_entry
 from envdoctor.report.views.history import History
 from envdoctor.report.views.status import MatrixStatus
-from envdoctor.report.views.wording import title_of
+from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE, run_files
 from envdoctor.results.model import Results
 from envdoctor.util.fs import atomic_write, content_hash
 
-_DIGEST_FILE = "data/digest.json"
+_ENTRY_FILE = "data/digest.json"
 _MAX_FINDINGS = 2
 
 
 class IndexEntry(Struct, frozen=True):
-    """`made_from` stands for the stored files as they were when it was made."""
+    """The summary of one matrix. `made_from` is the fingerprint of the results that it summarizes."""
 
     made_from: str
     name: str
@@ -27,34 +27,37 @@ class IndexEntry(Struct, frozen=True):
     verdict: MatrixStatus
     findings: list[str]
     more_findings: int
-    entries: list[Entry]
+    entries: list[FeedEntry]
 
 
-def state_of(folder: Path) -> str:
+def results_fingerprint(folder: Path) -> str:
+    """Return a hash that changes when a matrix's stored results change."""
     stored = (folder / RESULTS_FILE).stat()
     return content_hash(folder.name, stored.st_size, stored.st_mtime_ns, [path.name for path in run_files(folder)])
 
 
 def write_index_entry(
-    folder: Path, made_from: str, results: Results, verdict: MatrixStatus, history: History
+    folder: Path, made_from: str, results: Results, status: MatrixStatus, history: History
 ) -> IndexEntry:
-    digest = IndexEntry(
+    """Build a matrix's index entry, store it in its folder, and return it."""
+    entry = IndexEntry(
         made_from=made_from,
         name=folder.name,
-        title=title_of(results),
+        title=matrix_title(results),
         platform=f"{results.host.os} {results.host.arch}",
-        verdict=verdict,
+        verdict=status,
         findings=[finding.text for finding in results.findings[:_MAX_FINDINGS]],
         more_findings=len(results.findings[_MAX_FINDINGS:]),
-        entries=[entry_of(results, folder.name, dated) for dated in history.events],
+        entries=[build_feed_entry(results, folder.name, dated) for dated in history.events],
     )
-    atomic_write(folder / _DIGEST_FILE, msgspec.json.encode(digest))
-    return digest
+    atomic_write(folder / _ENTRY_FILE, msgspec.json.encode(entry))
+    return entry
 
 
 def read_index_entry(folder: Path) -> IndexEntry | None:
+    """Return the stored index entry, or None if it is missing, damaged or out of date."""
     try:
-        digest = msgspec.json.decode((folder / _DIGEST_FILE).read_bytes(), type=IndexEntry)
-        return digest if digest.made_from == state_of(folder) else None
+        entry = msgspec.json.decode((folder / _ENTRY_FILE).read_bytes(), type=IndexEntry)
+        return entry if entry.made_from == results_fingerprint(folder) else None
     except (OSError, ValueError):
         return None

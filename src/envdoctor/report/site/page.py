@@ -1,4 +1,4 @@
-"""One matrix's page."""
+"""Write the page of one matrix."""
 
 from pathlib import Path
 from urllib.parse import quote
@@ -6,16 +6,16 @@ from urllib.parse import quote
 from markupsafe import Markup, escape
 
 from envdoctor.check.data.page import page_data
-from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, detail_chunks, write_chunk
+from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, build_detail_chunks, write_chunk
 from envdoctor.report.site.templating import render
 from envdoctor.report.views import marks
-from envdoctor.report.views.events import latest_events
+from envdoctor.report.views.events import build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.history import History
 from envdoctor.report.views.layout import Layout, Slot, build_layout
-from envdoctor.report.views.logs import main_log
+from envdoctor.report.views.logs import find_main_log
 from envdoctor.report.views.status import MatrixStatus
-from envdoctor.report.views.wording import title_of
+from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE
 from envdoctor.results.model import Results
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
@@ -24,31 +24,32 @@ from envdoctor.util.text import strip_control_codes
 PAGE_FILE = "index.html"
 
 
-def write_page(folder: Path, results: Results, verdict: MatrixStatus, history: History) -> None:
+def write_page(folder: Path, results: Results, status: MatrixStatus, history: History) -> None:
+    """Write the page and its data chunks, and remove the chunks that it no longer uses."""
     layout = build_layout(results)
-    diagnoses = build_finding_views(results)
-    chunks = [write_chunk(folder, chunk) for chunk in detail_chunks(folder, results, history)]
-    doctor = write_chunk(folder, page_data(results))
-    chips = _Chips(results, diagnoses)
+    findings = build_finding_views(results)
+    chunks = [write_chunk(folder, chunk) for chunk in build_detail_chunks(folder, results, history)]
+    check_chunk = write_chunk(folder, page_data(results))
+    chips = _ChipRenderer(results, findings)
     page = render(
         "matrix.html",
         results=results,
-        title=title_of(results),
-        verdict=verdict,
+        title=matrix_title(results),
+        status=status,
         history=history,
-        events=latest_events(results),
-        diagnoses=diagnoses,
-        asides=build_notices(results),
+        events=build_latest_events(results),
+        findings=findings,
+        notices=build_notices(results),
         layout=layout,
         chip=chips.chip,
         cell_link=_cell_link,
         cell_ids={cell.id for cell in results.cells},
-        legend=_legend(layout),
-        flags=list(dict.fromkeys(flag for cell in results.cells for flag in marks.flags_of(cell))),
-        data=_script_data(results, layout) | {"chunks": chunks, "doctor": doctor},
+        legend=_build_legend(layout),
+        flags=marks.used_flags(results.cells),
+        data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk},
     )
     atomic_write(folder / PAGE_FILE, page)
-    current = {folder / name for name in (*chunks, doctor)}
+    current = {folder / name for name in (*chunks, check_chunk)}
     for path in {*folder.glob(f"{DATA_FOLDER}/*.js"), *folder.glob(f"{DATA_FOLDER}/{PARTIAL_PREFIX}*")} - current:
         remove(path)
 
@@ -57,53 +58,61 @@ def _cell_link(cell_id: str) -> str:
     return f"#cell={quote(cell_id, safe='')}"
 
 
-class _Chips:
-    """A cell's markup. It is made here because a template's macro would take most of a large page's time."""
+class _ChipRenderer:
+    """Renders a cell's label (chip) in the grid. A template macro would take most of the time of a large page."""
 
-    def __init__(self, results: Results, diagnoses: list[FindingView]) -> None:
+    def __init__(self, results: Results, findings: list[FindingView]) -> None:
         self._positions = {cell.id: position for position, cell in enumerate(results.cells)}
-        lettered = reversed(diagnoses) if len(diagnoses) > 1 else ()
-        self._letters = {cell.id: diagnosis.letter for diagnosis in lettered for cell in diagnosis.cells}
+        self._letters: dict[str, str] = {}
+        if len(findings) > 1:
+            for view in findings:
+                for cell in view.cells:
+                    self._letters.setdefault(cell.id, view.letter)
 
     def chip(self, slot: Slot) -> Markup:
+        """Return the HTML for one slot."""
         mark, cell = slot
         text = f"{mark.glyph} {escape(strip_control_codes(mark.word))}"
         if cell is None:
             return Markup(f'<span class="chip {mark.tone}">{text}</span>')
         if letter := self._letters.get(cell.id):
             text += f' <b title="finding {letter}">{letter}</b>'
-        for flag in marks.flags_of(cell):
+        for flag in marks.cell_flags(cell):
             text += f' <i role="img" aria-label="{flag.name}">{flag.glyph}</i>'
         # Without JavaScript a cell leads to its log.
-        target = escape(main_log(cell) or RESULTS_FILE)
+        target = escape(find_main_log(cell) or RESULTS_FILE)
         return Markup(f'<a class="chip {mark.tone}" data-cell="{self._positions[cell.id]}" href="{target}">{text}</a>')
 
 
-def _legend(layout: Layout) -> list[tuple[marks.Mark, str]]:
-    shown: dict[marks.Tone, dict[marks.Mark, None]] = {tone: {} for tone in marks.MEANINGS}
-    for slot in layout.slots():
-        shown[slot.mark.tone][slot.mark] = None
-    return [
-        (next(iter(found))._replace(word=", ".join(mark.word for mark in found)), marks.MEANINGS[tone])
-        for tone, found in shown.items()
-        if found
-    ]
+def _build_legend(layout: Layout) -> list[tuple[marks.Mark, str]]:
+    """Return a mark and its meaning for each tone in use. The mark lists all words that have that tone."""
+    used = dict.fromkeys(slot.mark for slot in layout.slots())
+    legend = []
+    for tone, meaning in marks.MEANINGS.items():
+        found = [mark for mark in used if mark.tone == tone]
+        if found:
+            words = ", ".join(mark.word for mark in found)
+            legend.append((marks.Mark(tone, found[0].glyph, words), meaning))
+    return legend
 
 
-def _script_data(results: Results, layout: Layout) -> dict[str, object]:
+def _build_script_data(results: Results, layout: Layout) -> dict[str, object]:
+    """Return the data that the page's scripts read. `places` has each cell's position on each varying axis."""
     titles = {axis: info.title for axis, info in results.axis_info.items() if info.title}
-    positions = {axis: {value: i for i, value in enumerate(values)} for axis, values in layout.varying.items()}
-    in_panels = {slot.cell.id for panel in layout.panels for _, row in panel.rows for slot in row if slot.cell}
+    positions = {}
+    for axis, values in layout.varying.items():
+        positions[axis] = {value: position for position, value in enumerate(values)}
+    places = {}
+    for slot in layout.panel_slots():
+        if slot.cell:
+            places[slot.cell.id] = [positions[axis][slot.cell.values[axis]] for axis in positions]
     return {
         "ids": [cell.id for cell in results.cells],
         "cellsPerChunk": CELLS_PER_CHUNK,
         "axes": [{"name": axis, "title": titles.get(axis, axis), "values": layout.varying[axis]} for axis in positions],
         "rows": layout.row_axis,
         "columns": layout.column_axis,
-        "places": [
-            [positions[axis][cell.values[axis]] for axis in positions] if cell.id in in_panels else None
-            for cell in results.cells
-        ],
+        "places": [places.get(cell.id) for cell in results.cells],
         "order": list(results.axes),
         "values": list(results.axes.values()),
         "fixed": list(layout.fixed.items()),

@@ -1,4 +1,4 @@
-"""Jinja, set up so that every value is shown as text."""
+"""Set up Jinja so that every value is escaped."""
 
 import contextlib
 import re
@@ -20,8 +20,11 @@ from envdoctor.util.text import pluralize, strip_control_codes
 _HERE = Path(__file__).parent
 
 
-class _CompiledTemplates(FileSystemBytecodeCache):
-    """Compiling takes longer than writing a small site. A cache that is damaged or read-only only costs that time."""
+class _TemplateCache(FileSystemBytecodeCache):
+    """Caches compiled templates, and ignores a damaged or read-only cache.
+
+    Compiling takes longer than writing a small site.
+    """
 
     def load_bytecode(self, bucket: Bucket) -> None:
         with contextlib.suppress(Exception):
@@ -34,12 +37,13 @@ class _CompiledTemplates(FileSystemBytecodeCache):
 
 
 def render(template: str, **values: object) -> str:
+    """Render a file from templates/ with these values."""
     return _environment().get_template(template).render(values)
 
 
-def _static(*patterns: str) -> Markup:
-    """Styles and scripts go inside each page, so that a matrix's folder works wherever it is copied."""
-    return _inline([path for pattern in patterns for path in sorted((_HERE / "static").glob(pattern))])
+def _inline_static(*names: str) -> Markup:
+    """Return the text of files from static/. They are inlined so that a matrix's folder can be copied anywhere."""
+    return _inline([_HERE / "static" / name for name in names])
 
 
 def _check_scripts() -> Markup:
@@ -48,11 +52,12 @@ def _check_scripts() -> Markup:
 
 
 def _inline(paths: list[Path]) -> Markup:
+    """Join files, and escape anything that would end a script element."""
     text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
     return Markup(re.sub(r"(?i)<(?=/script|!--)", r"\\x3c", text))
 
 
-def _json(value: object) -> Markup:
+def _json_for_script(value: object) -> Markup:
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
@@ -64,7 +69,7 @@ def _as_text(value: object) -> object:
 def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(_HERE / "templates"),
-        bytecode_cache=_CompiledTemplates(str(Settings.from_environment().cache / "templates")),
+        bytecode_cache=_TemplateCache(str(Settings.from_environment().cache / "templates")),
         autoescape=True,
         finalize=_as_text,
         undefined=StrictUndefined,
@@ -72,15 +77,14 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(static=_static, check_scripts=_check_scripts, STALE_AFTER_DAYS=STALE_AFTER_DAYS)
+    environment.globals.update(static=_inline_static, check_scripts=_check_scripts, STALE_AFTER_DAYS=STALE_AFTER_DAYS)
     environment.tests["stale"] = is_stale
     environment.filters.update(
-        configuration=wording.configuration,
-        counted=pluralize,
-        json=_json,
-        moment=wording.format_time,
+        configuration=wording.describe_configuration,
+        pluralize=pluralize,
+        json=_json_for_script,
+        format_time=wording.format_time,
         quoted=lambda text: quote(text, safe=""),
-        some_of=wording.join_limited,
         web_link=wording.web_link,
     )
     return environment

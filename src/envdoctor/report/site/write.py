@@ -1,13 +1,13 @@
-"""The whole site, made from stored results alone."""
+"""Write the whole site from stored results."""
 
 import logging
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.report.site.badge import badge
-from envdoctor.report.site.feed import feed
-from envdoctor.report.site.index_entry import IndexEntry, read_index_entry, state_of, write_index_entry
+from envdoctor.report.site.badge import render_badge
+from envdoctor.report.site.feed import render_feed
+from envdoctor.report.site.index_entry import IndexEntry, read_index_entry, results_fingerprint, write_index_entry
 from envdoctor.report.site.page import PAGE_FILE, write_page
 from envdoctor.report.site.templating import render
 from envdoctor.report.site_url import read_site_url, save_site_url
@@ -24,12 +24,12 @@ _LOCK_FILE = ".site.lock"
 
 
 def write_site(root: Path, *, site_url: str | None = None, only: str | None = None) -> list[str]:
-    """With `only`, other matrices' pages are left alone unless they are behind their results.
+    """Write the pages, badges, index and feed. Return an error message for each matrix that cannot be read.
 
-    Returns why each matrix that cannot be read was left untouched.
+    With `only`, the pages of other matrices are written only if they are older than their results.
     """
     try:
-        # Whoever writes last has then read every other writer's results.
+        # With the lock, the last writer sees the results of all other writers.
         with file_lock(root / _LOCK_FILE):
             return _write(root, site_url, only)
     except OSError as error:
@@ -42,26 +42,29 @@ def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
             atomic_write(root / marker, "")
     if site_url:
         save_site_url(root, site_url)
-    digests, unreadable = [], {}
+    matrices, unreadable = [], {}
     for folder in matrix_folders(root):
         try:
-            kept = read_index_entry(folder) if only not in (None, folder.name) else None
-            digests.append(kept or _write_matrix(folder))
+            cached = read_index_entry(folder) if only not in (None, folder.name) else None
+            matrices.append(cached or _write_matrix(folder))
         except EnvdoctorError as error:
             log.warning("%s Its page is left as it was.", str(error).rstrip(".") + ".")
             unreadable[folder.name] = str(error)
     write_listing(root)
-    entries = [entry for digest in digests for entry in digest.entries]
-    atomic_write(root / "feed.xml", feed(entries, read_site_url(root)))
-    atomic_write(root / PAGE_FILE, render("index.html", digests=digests, unreadable=list(unreadable)))
+    entries = []
+    for matrix in matrices:
+        entries += matrix.entries
+    atomic_write(root / "feed.xml", render_feed(entries, read_site_url(root)))
+    atomic_write(root / PAGE_FILE, render("index.html", matrices=matrices, unreadable=list(unreadable)))
     return list(unreadable.values())
 
 
 def _write_matrix(folder: Path) -> IndexEntry:
-    made_from = state_of(folder)
+    """Write one matrix's page and badge, and return its index entry."""
+    fingerprint = results_fingerprint(folder)
     results = read_results(folder)
-    verdict = compute_status(results)
+    status = compute_status(results)
     history = read_history(folder, results)
-    write_page(folder, results, verdict, history)
-    atomic_write(folder / "badge.svg", badge(verdict))
-    return write_index_entry(folder, made_from, results, verdict, history)
+    write_page(folder, results, status, history)
+    atomic_write(folder / "badge.svg", render_badge(status))
+    return write_index_entry(folder, fingerprint, results, status, history)

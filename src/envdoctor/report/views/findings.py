@@ -1,6 +1,6 @@
-"""Findings joined with the cells they cover and the changes that mend them, and the cells that no finding explains."""
+"""Join each finding with its cells and fixes, and list the cells that need a notice instead."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 from string import ascii_uppercase
 
@@ -9,55 +9,67 @@ from msgspec import Struct
 from envdoctor.matrix.model import NONE, Values, cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import change_to, configuration, package_moves
+from envdoctor.report.views.wording import describe_change, describe_configuration, describe_package_changes
 from envdoctor.results.model import CellResult, Finding, Fix, PackageChanges, Results
 from envdoctor.util.text import pluralize
 from envdoctor.util.versions import extends_version
 
-_MAX_REMEDIES = 3
-_CANDIDATES_TRIED = 8
+_MAX_FIXES = 3
+_MAX_CANDIDATES = 8
 
 
 class FixView(Struct, frozen=True):
-    """`packages` are the others that differ, in one cell that it mends."""
+    """A fix for a finding. `packages` lists the other packages that change, in one cell that it fixes."""
 
     change: Values
-    mends: int
-    out_of: int
+    fixed_cells: int
+    total_cells: int
     packages: list[str]
 
     @property
     def text(self) -> str:
-        return f"Change {change_to(self.change)}"
+        """Return the fix as an instruction."""
+        return f"Change {describe_change(self.change)}"
 
     @property
-    def reach(self) -> str:
-        if self.mends < self.out_of:
-            return f"passes for {self.mends:,} of these {self.out_of:,}"
-        return {1: "passes", 2: "passes for both"}.get(self.out_of, f"passes for all {self.out_of:,}")
+    def coverage(self) -> str:
+        """Say how many of the cells pass with this fix."""
+        if self.fixed_cells < self.total_cells:
+            return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}"
+        if self.total_cells == 1:
+            return "passes"
+        if self.total_cells == 2:
+            return "passes for both"
+        return f"passes for all {self.total_cells:,}"
 
 
 class FindingView(Struct, frozen=True):
-    """Only findings that get a letter are joined with their cells: the work is cells times findings."""
+    """A finding with its cells and fixes. Only findings with a letter (A to Z) have them, to limit the work."""
 
     finding: Finding
     letter: str
     cells: list[CellResult]
-    remedies: list[FixView]
+    fixes: list[FixView]
 
     @property
     def mark(self) -> Mark:
+        """Return the mark for the finding's outcome."""
         return outcome_mark(self.finding.outcome, self.finding.signal)
 
     @property
-    def extent(self) -> str:
-        untested = f", {self.finding.untested:,} more untested" if self.finding.untested else ""
+    def cell_counts(self) -> str:
+        """Return text such as "4 configurations, 1 flaky, 2 more untested"."""
+        text = pluralize(self.finding.cells, "configuration")
         flaky = sum(cell.flaky for cell in self.cells)
-        return pluralize(self.finding.cells, "configuration") + (f", {flaky:,} flaky" if flaky else "") + untested
+        if flaky:
+            text += f", {flaky:,} flaky"
+        if self.finding.untested:
+            text += f", {self.finding.untested:,} more untested"
+        return text
 
 
 class Notice(Struct, frozen=True):
-    """Cells with one reason to be mentioned, other than a finding."""
+    """Cells that are reported for the same reason, other than a finding."""
 
     heading: str
     reason: str
@@ -66,67 +78,73 @@ class Notice(Struct, frozen=True):
 
     @property
     def configurations(self) -> list[str]:
-        return [configuration(cell.values) for cell in self.cells]
+        """Return a description of each cell."""
+        return [describe_configuration(cell.values) for cell in self.cells]
 
 
 def build_finding_views(results: Results) -> list[FindingView]:
+    """Return a view of each finding, in the same order."""
     failing = defaultdict(list)
     for cell in results.cells:
         if cell.evidence and cell.outcome.failure:
             failing[cell.outcome, cell.signature or ""].append(cell)
     passing = {cell.id for cell in results.cells if cell.evidence and cell.outcome is Outcome.PASS}
-    diagnoses = []
+    views = []
     for letter, finding in zip(ascii_uppercase, results.findings, strict=False):
         when = {axis: set(values) for axis, values in finding.when.items()}
-        cells = [
-            cell
-            for cell in failing[finding.outcome, finding.signature]
-            if all(cell.values.get(axis) in values for axis, values in when.items())
-        ]
-        diagnoses.append(FindingView(finding, letter, cells, _remedies(cells, passing, results.axes)))
-    return diagnoses + [FindingView(finding, "", [], []) for finding in results.findings[len(diagnoses) :]]
+        cells = failing[finding.outcome, finding.signature]
+        for axis, values in when.items():
+            cells = [cell for cell in cells if cell.values.get(axis) in values]
+        views.append(FindingView(finding, letter, cells, _build_fix_views(cells, passing, results.axes)))
+    return views + [FindingView(finding, "", [], []) for finding in results.findings[len(views) :]]
 
 
-def _remedies(cells: list[CellResult], passing: set[str], axes: Mapping[str, object]) -> list[FixView]:
-    """The cells' own smallest fixes, each tried on all the cells, so that how far it reaches is measured."""
-    offered: dict[tuple[tuple[str, str], ...], tuple[CellResult, Fix]] = {}
-    votes: Counter[tuple[tuple[str, str], ...]] = Counter()
+def _build_fix_views(cells: list[CellResult], passing: set[str], axes: Mapping[str, object]) -> list[FixView]:
+    """Return the best of the cells' own fixes. Each is checked against all cells, to count how many it fixes."""
+    candidates: dict[tuple[tuple[str, str], ...], list[tuple[CellResult, Fix]]] = defaultdict(list)
     for cell in cells:
         for fix in cell.fixes:
-            offered.setdefault(key := tuple(fix.change.items()), (cell, fix))
-            votes[key] += 1
-    remedies = []
-    for key, _ in votes.most_common(_CANDIDATES_TRIED):
-        example, fix = offered[key]
-        mends = sum(_mends(fix.change, cell, passing, axes) for cell in cells)
-        remedies.append(FixView(fix.change, mends, len(cells), package_moves(_side_effects(example, fix))))
-    remedies.sort(key=lambda remedy: (len(remedy.change), -remedy.mends))
-    return [remedy for remedy in remedies if remedy.change and not _outdone(remedy, remedies)][:_MAX_REMEDIES]
+            candidates[tuple(fix.change.items())].append((cell, fix))
+    views = []
+    for uses in sorted(candidates.values(), key=len, reverse=True)[:_MAX_CANDIDATES]:
+        example, fix = uses[0]
+        fixed_cells = sum(_change_passes(fix.change, cell, passing, axes) for cell in cells)
+        packages = describe_package_changes(_other_package_changes(example, fix))
+        views.append(FixView(fix.change, fixed_cells, len(cells), packages))
+    views.sort(key=lambda view: (len(view.change), -view.fixed_cells))
+    return [view for view in views if view.change and not _has_better_fix(view, views)][:_MAX_FIXES]
 
 
-def _side_effects(cell: CellResult, fix: Fix) -> PackageChanges:
-    """Without the packages whose move only repeats an axis's, as the parts of a compiler do."""
-    told = [(cell.values.get(axis, ""), value) for axis, value in fix.change.items()]
-    return {
-        name: (before, after)
-        for name, (before, after) in fix.packages.items()
-        if not any(extends_version(before or NONE, old) and extends_version(after or NONE, new) for old, new in told)
-    }
+def _other_package_changes(cell: CellResult, fix: Fix) -> PackageChanges:
+    """Return the fix's package changes, except those that only follow an axis, like the parts of a compiler."""
+    axis_changes = [(cell.values.get(axis, ""), value) for axis, value in fix.change.items()]
+    changes = {}
+    for name, (before, after) in fix.packages.items():
+        follows_axis = any(
+            extends_version(before or NONE, old) and extends_version(after or NONE, new) for old, new in axis_changes
+        )
+        if not follows_axis:
+            changes[name] = (before, after)
+    return changes
 
 
-def _outdone(remedy: FixView, others: list[FixView]) -> bool:
-    return any(len(other.change) < len(remedy.change) and other.mends == other.out_of for other in others)
+def _has_better_fix(fix: FixView, others: list[FixView]) -> bool:
+    """Return whether another fix changes fewer axes and fixes every cell."""
+    return any(len(other.change) < len(fix.change) and other.fixed_cells == other.total_cells for other in others)
 
 
-def _mends(change: Values, cell: CellResult, passing: set[str], axes: Mapping[str, object]) -> bool:
+def _change_passes(change: Values, cell: CellResult, passing: set[str], axes: Mapping[str, object]) -> bool:
+    """Return whether the cell with this change applied was measured and passed."""
     if any(fix.change == change for fix in cell.fixes):
         return True
+    # A cell that `include` added has no counterpart in the grid.
     if cell.id.count("=") != len(axes) or not change.keys() <= axes.keys() <= cell.values.keys():
         return False
     return cell_id({axis: change.get(axis, cell.values[axis]) for axis in axes}) in passing
 
 
 def build_notices(results: Results) -> list[Notice]:
+    """Group the cells that could not be installed, have no result, or passed unexpectedly."""
     groups = defaultdict(list)
     for cell in results.cells:
         if cell.outdated:
@@ -136,8 +154,10 @@ def build_notices(results: Results) -> list[Notice]:
         if cell.outcome is Outcome.UNINSTALLABLE:
             groups["Cannot be installed", cell.summary, cell.outcome].append(cell)
         elif not cell.outcome.measured:
-            groups["Nothing was learned", cell.summary, cell.outcome].append(cell)
+            groups["Could not be tested", cell.summary, cell.outcome].append(cell)
         elif cell.outcome is Outcome.PASS and is_unexpected(cell):
             groups["Passes, though expected not to", "", cell.outcome].append(cell)
-    asides = [Notice(heading, why, outcome_mark(outcome), cells) for (heading, why, outcome), cells in groups.items()]
-    return sorted(asides, key=lambda aside: (aside.mark.tone, -len(aside.cells)))
+    notices = [
+        Notice(heading, reason, outcome_mark(outcome), cells) for (heading, reason, outcome), cells in groups.items()
+    ]
+    return sorted(notices, key=lambda notice: (notice.mark.tone, -len(notice.cells)))

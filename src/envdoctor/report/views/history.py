@@ -1,13 +1,13 @@
-"""What a matrix's stored runs add up to."""
+"""Summarize the stored runs of a matrix."""
 
 from pathlib import Path
 
 from msgspec import Struct
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.events import NEWS, Event, events_of
-from envdoctor.report.views.nightlies import GoodBuild, Nightlies
-from envdoctor.report.views.stored_runs import StoredCell, stored_runs
+from envdoctor.report.views.events import IMPORTANT_KINDS, Event, group_changes
+from envdoctor.report.views.nightlies import GoodBuild, GoodBuildTracker
+from envdoctor.report.views.stored_runs import StoredCell, read_stored_runs
 from envdoctor.results.model import CellResult, Results, Timestamp
 
 _MAX_EVENTS = 100
@@ -15,7 +15,7 @@ _MAX_SPANS = 60
 
 
 class Span(Struct, gc=False):
-    """Measurements in a row that all came out the same."""
+    """Consecutive measurements of one cell with the same result."""
 
     outcome: Outcome
     signal: str | None
@@ -27,6 +27,8 @@ class Span(Struct, gc=False):
 
 
 class DatedEvent(Struct, frozen=True):
+    """An event, with the name and time of its run."""
+
     run: str
     at: Timestamp
     event: Event
@@ -42,32 +44,35 @@ class History(Struct, frozen=True):
 
 
 def read_history(folder: Path, results: Results) -> History:
+    """Build the history from the runs in `folder` and the latest results."""
     spans: dict[str, list[Span]] = {cell.id: [] for cell in results.cells}
     events: list[DatedEvent] = []
-    nightlies = Nightlies(results)
+    nightlies = GoodBuildTracker(results)
     runs = 0
-    for name, run in stored_runs(folder):
+    for name, run in read_stored_runs(folder):
         runs += 1
         nightlies.add(run)
         for cell in run.cells:
             if cell.id in spans:
-                _extend(spans[cell.id], cell)
-        if news := [change for change in run.changes if change.kind in NEWS]:
-            found = events_of(news, {cell.id: cell.signature for cell in run.cells})
+                _add_measurement(spans[cell.id], cell)
+        important = [change for change in run.changes if change.kind in IMPORTANT_KINDS]
+        if important:
+            found = group_changes(important, {cell.id: cell.signature for cell in run.cells})
             events[:0] = [DatedEvent(name, run.finished or run.started, event) for event in found]
             del events[_MAX_EVENTS:]
     nightlies.add(results)
     for latest in results.cells:
-        _extend(spans[latest.id], latest)
+        _add_measurement(spans[latest.id], latest)
     return History(runs, events, spans, nightlies.good_builds())
 
 
-def _extend(spans: list[Span], cell: StoredCell | CellResult) -> None:
+def _add_measurement(spans: list[Span], cell: StoredCell | CellResult) -> None:
+    """Extend the last span if the result is the same, or else start a new one."""
     if not cell.outcome.measured:
         return
     last = spans[-1] if spans else None
     if last and (last.outcome, last.signature, last.flaky) == (cell.outcome, cell.signature, cell.flaky):
-        # A result that was only carried over keeps its date.
+        # A result copied from an earlier run has its old date, and is not counted again.
         if cell.measured > last.last:
             last.last = cell.measured
             last.runs += 1

@@ -1,4 +1,4 @@
-"""Where each cell goes: panels of rows and columns, or a list where a grid would be mostly holes."""
+"""Arrange the cells in tables (panels), or in a list if the tables would be mostly empty."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,14 +6,16 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from envdoctor.matrix.model import Values, cell_id
-from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, mark_of
+from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark
 from envdoctor.results.model import CellResult, Results
 
 _MAX_SLOTS_PER_CELL = 4
-_SPARE_SLOTS = 60
+_EXTRA_SLOTS = 60
 
 
 class Slot(NamedTuple):
+    """One position in a table or list. `cell` is None if it has no result."""
+
     mark: Mark
     cell: CellResult | None = None
 
@@ -26,7 +28,7 @@ class Panel(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """`listed` holds what `panels` do not: cells that `include` made, or everything when there is no grid."""
+    """The arranged cells. `listed` holds the cells that `include` added, or all cells if there are no panels."""
 
     fixed: Values
     varying: dict[str, list[str]]
@@ -37,93 +39,116 @@ class Layout(Struct, frozen=True):
 
     @property
     def listed_axes(self) -> list[str]:
+        """Return the axes that appear in the list."""
         return list(dict.fromkeys(axis for values, _ in self.listed for axis in values))
 
-    def slots(self) -> Iterator[Slot]:
+    def panel_slots(self) -> Iterator[Slot]:
+        """Yield every slot of the panels."""
         for panel in self.panels:
             for _, row in panel.rows:
                 yield from row
-        yield from (slot for _, slot in self.listed)
+
+    def slots(self) -> Iterator[Slot]:
+        """Yield every slot of the panels and of the list."""
+        yield from self.panel_slots()
+        for _, slot in self.listed:
+            yield slot
 
 
-class _Board:
-    """Finds what stands at a combination of the axes."""
+class _CellLookup:
+    """Finds the cell for a combination of axis values."""
 
     def __init__(self, results: Results) -> None:
         self.axes = results.axes
         self.pending = set(results.pending)
         self.excluded = [{axis: set(values) for axis, values in entry.items()} for entry in results.excluded]
         self.placed: dict[tuple[str, ...], CellResult] = {}
-        self.strays: list[CellResult] = []
+        self.outside_grid: list[CellResult] = []
         known = {axis: set(values) for axis, values in results.axes.items()}
         for cell in results.cells:
             # A cell that `include` made has its extra keys in its id.
             fits = cell.id.count("=") == len(known) and all(cell.values.get(axis) in known[axis] for axis in known)
-            if not fits or self.placed.setdefault(self._key(cell.values), cell) is not cell:
-                self.strays.append(cell)
+            if fits and self._key(cell.values) not in self.placed:
+                self.placed[self._key(cell.values)] = cell
+            else:
+                self.outside_grid.append(cell)
 
     def _key(self, values: Values) -> tuple[str, ...]:
         return tuple([values[axis] for axis in self.axes])
 
     def slot(self, values: Values) -> Slot:
+        """Return the slot for a combination: its cell, or the reason that it has none."""
         if cell := self.placed.get(self._key(values)):
-            return Slot(mark_of(cell), cell)
+            return Slot(cell_mark(cell), cell)
         if self.pending and cell_id({axis: values[axis] for axis in self.axes}) in self.pending:
             return Slot(PENDING)
-        if any(all(values.get(axis) in chosen for axis, chosen in entry.items()) for entry in self.excluded):
-            return Slot(EXCLUDED)
+        for entry in self.excluded:
+            if all(values.get(axis) in excluded for axis, excluded in entry.items()):
+                return Slot(EXCLUDED)
         return Slot(NOT_MEASURED)
 
 
 def build_layout(results: Results) -> Layout:
-    board = _Board(results)
+    """Arrange the cells in panels if at least two axes vary and the panels are full enough, or else in a list."""
+    lookup = _CellLookup(results)
     varying = {axis: values for axis, values in results.axes.items() if len(values) > 1}
     fixed = {axis: values[0] for axis, values in results.axes.items() if len(values) == 1}
-    if len(varying) == 1 and all(results.axes.values()):
-        ((axis, values),) = varying.items()
-        listed = [({axis: value}, board.slot({**fixed, axis: value})) for value in values]
-    else:
-        listed = [({axis: cell.values[axis] for axis in varying}, _slot(cell)) for cell in board.placed.values()]
-    strays = [(cell.values, _slot(cell)) for cell in board.strays]
-    if len(varying) >= 2 and board.placed:
-        row_axis, column_axis = _rows_and_columns(results, varying)
+    outside_grid = [(cell.values, _cell_slot(cell)) for cell in lookup.outside_grid]
+    if len(varying) >= 2 and lookup.placed:
+        row_axis, column_axis = _choose_rows_and_columns(results, varying)
         others = [axis for axis in varying if axis not in (row_axis, column_axis)]
-        occupied = {tuple(cell.values[axis] for axis in others) for cell in board.placed.values()}
-        slots = len(occupied) * len(varying[row_axis]) * len(varying[column_axis])
-        if slots <= _MAX_SLOTS_PER_CELL * len(board.placed) + _SPARE_SLOTS * (len(others) < 2):
-            panels = [
-                _panel(board, fixed, dict(zip(others, key, strict=True)), row_axis, column_axis)
-                for key in _in_axis_order(occupied, [varying[axis] for axis in others])
-            ]
-            return Layout(fixed, varying, row_axis, column_axis, panels, strays)
-    return Layout(fixed, varying, None, None, [], listed + strays)
+        panel_values = _list_panel_values(lookup, others)
+        max_slots = _MAX_SLOTS_PER_CELL * len(lookup.placed)
+        if len(others) < 2:
+            max_slots += _EXTRA_SLOTS
+        if len(panel_values) * len(varying[row_axis]) * len(varying[column_axis]) <= max_slots:
+            panels = [_build_panel(lookup, fixed, values, row_axis, column_axis) for values in panel_values]
+            return Layout(fixed, varying, row_axis, column_axis, panels, outside_grid)
+
+    listed = []
+    if len(varying) == 1 and all(results.axes.values()):
+        # With one axis, values without a result are listed too.
+        [axis] = varying
+        for value in varying[axis]:
+            listed.append(({axis: value}, lookup.slot({**fixed, axis: value})))
+    else:
+        for cell in lookup.placed.values():
+            listed.append(({axis: cell.values[axis] for axis in varying}, _cell_slot(cell)))
+    return Layout(fixed, varying, None, None, [], listed + outside_grid)
 
 
-def _slot(cell: CellResult) -> Slot:
-    return Slot(mark_of(cell), cell)
+def _cell_slot(cell: CellResult) -> Slot:
+    return Slot(cell_mark(cell), cell)
 
 
-def _rows_and_columns(results: Results, varying: dict[str, list[str]]) -> tuple[str, str]:
-    """The two axes that explain most failures, so that a pattern shows within one table."""
+def _choose_rows_and_columns(results: Results, varying: dict[str, list[str]]) -> tuple[str, str]:
+    """Return the two axes that explain the most failures, so that the pattern is visible in one table."""
     weight = dict.fromkeys(varying, 0)
     for finding in results.findings:
         for axis in finding.when.keys() & weight.keys():
             weight[axis] += finding.cells
     chosen = sorted(varying, key=lambda axis: (-weight[axis], -len(varying[axis])))[:2]
     first, second = (axis for axis in varying if axis in chosen)
-    # Pages and terminals scroll down more readily than across.
+    # Pages and terminals are easier to scroll down than sideways.
     return (second, first) if len(varying[second]) > max(6, len(varying[first])) else (first, second)
 
 
-def _in_axis_order(occupied: set[tuple[str, ...]], domains: list[list[str]]) -> list[tuple[str, ...]]:
-    positions = [{value: position for position, value in enumerate(values)} for values in domains]
-    return sorted(occupied, key=lambda key: [position[value] for position, value in zip(positions, key, strict=True)])
+def _list_panel_values(lookup: _CellLookup, axes: list[str]) -> list[Values]:
+    """Return each combination of values on `axes` that has a cell, in the order of the matrix."""
+    positions = {}
+    for axis in axes:
+        positions[axis] = {value: position for position, value in enumerate(lookup.axes[axis])}
+    panels = {}
+    for cell in lookup.placed.values():
+        order = tuple(positions[axis][cell.values[axis]] for axis in axes)
+        panels[order] = {axis: cell.values[axis] for axis in axes}
+    return [panels[order] for order in sorted(panels)]
 
 
-def _panel(board: _Board, fixed: Values, values: Values, row_axis: str, column_axis: str) -> Panel:
+def _build_panel(lookup: _CellLookup, fixed: Values, values: Values, row_axis: str, column_axis: str) -> Panel:
     shared = fixed | values
-    rows = [
-        (row, [board.slot({**shared, row_axis: row, column_axis: column}) for column in board.axes[column_axis]])
-        for row in board.axes[row_axis]
-    ]
+    rows = []
+    for row in lookup.axes[row_axis]:
+        slots = [lookup.slot({**shared, row_axis: row, column_axis: column}) for column in lookup.axes[column_axis]]
+        rows.append((row, slots))
     return Panel(values, rows)

@@ -1,34 +1,36 @@
-"""A log's two ends, for places where the whole would be too much."""
+"""Choose and shorten the log that is shown for a cell."""
 
+import os
 from pathlib import Path
 
 from envdoctor.results.model import CellResult
 from envdoctor.util.text import strip_control_codes
 
 
-def main_log(cell: CellResult) -> str | None:
-    """The log of an attempt that ended as the cell did."""
+def find_main_log(cell: CellResult) -> str | None:
+    """Return the log of an attempt that has the cell's outcome, or else the first log."""
     logged = [attempt for attempt in cell.attempts if attempt.log]
-    return next(
-        (attempt.log for attempt in logged if attempt.outcome is cell.outcome), logged[0].log if logged else None
-    )
+    for attempt in logged:
+        if attempt.outcome is cell.outcome:
+            return attempt.log
+    return logged[0].log if logged else None
 
 
-def read_excerpt(folder: Path, log: str | None, most_bytes: int) -> str | None:
-    """None for a log that is gone. Most of the room goes to the end, where a failure usually is."""
+def read_excerpt(folder: Path, log: str | None, max_bytes: int) -> str | None:
+    """Return the start and end of a log, or None if it is missing. The end gets more room: errors are usually there."""
     if log is None:
         return None
     path = folder / log
     try:
-        # In a site fetched from elsewhere, a link could have this machine's files published.
+        # In a downloaded site, following a symbolic link could publish any file on this machine.
         if path.is_symlink() or path.parent.is_symlink():
             return None
         with path.open("rb") as file:
-            data = file.read(most_bytes + 1)
-            if len(data) > most_bytes:
-                head = most_bytes // 4
-                resumes_at = file.seek(head - most_bytes, 2)
-                data = data[:head] + f"\n[… {resumes_at - head:,} bytes left out …]\n".encode() + file.read()
+            data = file.read(max_bytes + 1)
+            if len(data) > max_bytes:
+                head_size = max_bytes // 4
+                tail_start = file.seek(head_size - max_bytes, os.SEEK_END)
+                data = data[:head_size] + f"\n[… {tail_start - head_size:,} bytes left out …]\n".encode() + file.read()
     except OSError:
         return None
     return strip_control_codes(data.decode(errors="replace"))

@@ -1,5 +1,6 @@
-"""How one cell reads at a glance: a glyph and a word, never a colour alone."""
+"""The symbol and word that show a cell's state. Colour is never the only sign."""
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from envdoctor.outcome import Outcome
@@ -9,12 +10,16 @@ Tone = Literal["pass", "crash", "fail", "uninstallable", "unknown", "outdated", 
 
 
 class Mark(NamedTuple):
+    """How a state is shown. `tone` selects the colour, and `glyph` is the symbol."""
+
     tone: Tone
     glyph: str
     word: str
 
 
 class Flag(NamedTuple):
+    """An extra symbol after a cell's mark."""
+
     name: str
     glyph: str
     meaning: str
@@ -38,34 +43,52 @@ _MARKS = {
 }
 
 MEANINGS: dict[Tone, str] = {
-    "pass": "the repro ran and was healthy",
+    "pass": "the repro ran and passed",
     "crash": "a process was killed",
-    "fail": "the repro went wrong, with no crash",
-    "uninstallable": "this environment cannot be made",
-    "unknown": "nothing was learned; not an incompatibility",
-    "outdated": "the recipe has changed since",
+    "fail": "the repro failed without a crash",
+    "uninstallable": "this environment cannot be installed",
+    "unknown": "could not be tested; it may or may not work",
+    "outdated": "the recipe changed after this was measured",
     "hole": "no result",
     "excluded": "left out by the matrix",
 }
 
 UNEXPECTED = Flag("unexpected", "!", "not what the matrix expects")
-FLAKY = Flag("flaky", "~", "its attempts differed")
-EARLIER = Flag("earlier result", "*", "the latest try learned nothing")
+FLAKY = Flag("flaky", "~", "its attempts had different results")
+EARLIER = Flag("earlier result", "*", "the latest run gave no result")
 
 
 def outcome_mark(outcome: Outcome, signal: str | None = None) -> Mark:
+    """Return the mark for an outcome. A crash is shown as its signal, if that is known."""
     mark = _MARKS[outcome]
     return mark._replace(word=signal) if signal and outcome is Outcome.CRASH else mark
 
 
-def mark_of(cell: CellResult) -> Mark:
+def cell_mark(cell: CellResult) -> Mark:
+    """Return the mark for a cell."""
     return OUTDATED if cell.outdated else outcome_mark(cell.outcome, cell.signal)
 
 
 def is_unexpected(cell: CellResult) -> bool:
+    """Return whether the cell has a current result that the matrix does not expect."""
     return not cell.expected and cell.outcome.measured and not cell.outdated
 
 
-def flags_of(cell: CellResult) -> list[Flag]:
-    raised = ((UNEXPECTED, is_unexpected(cell)), (FLAKY, cell.flaky), (EARLIER, cell.lapse))
-    return [flag for flag, holds in raised if holds]
+def cell_flags(cell: CellResult) -> list[Flag]:
+    """Return the flags that apply to a cell."""
+    flags = []
+    if is_unexpected(cell):
+        flags.append(UNEXPECTED)
+    if cell.flaky:
+        flags.append(FLAKY)
+    if cell.lapse:
+        flags.append(EARLIER)
+    return flags
+
+
+def used_flags(cells: Iterable[CellResult]) -> list[Flag]:
+    """Return each flag that any of the cells has, for a legend."""
+    flags = []
+    for cell in cells:
+        flags += cell_flags(cell)
+    return list(dict.fromkeys(flags))

@@ -1,4 +1,4 @@
-"""A whole matrix in one sentence, and what that sentence leaves out."""
+"""Summarize a matrix in one sentence, with warnings about what the sentence leaves out."""
 
 from collections import Counter
 from datetime import timedelta
@@ -14,6 +14,8 @@ from envdoctor.util.text import pluralize
 
 STALE_AFTER_DAYS = 3
 
+StatusTone = Literal["pass", "crash", "unknown"]
+
 _VERBS = {
     Outcome.CRASH: ("crashes", "crash"),
     Outcome.FAIL: ("fails", "fail"),
@@ -24,9 +26,9 @@ _VERBS = {
 
 
 class MatrixStatus(Struct, frozen=True):
-    """`judged` counts only the cells that passed or failed. `newest` dates the last that learned anything."""
+    """The summary. `judged` counts the cells that passed or failed, and `newest` is the latest measurement's time."""
 
-    tone: Literal["pass", "crash", "unknown"]
+    tone: StatusTone
     text: str
     broken: int
     judged: int
@@ -38,16 +40,18 @@ class MatrixStatus(Struct, frozen=True):
 
     @property
     def warnings(self) -> list[str]:
-        """For outputs that are read when they are written. A page works out its own staleness."""
+        """Return the warnings for output that is read at once. A page checks for stale results when it is opened."""
         stale = f"Stale: nothing was measured in the last {STALE_AFTER_DAYS} days." if is_stale(self.newest) else None
         return [warning for warning in (stale, self.partial, *self.caveats) if warning]
 
 
-def is_stale(moment: str | None) -> bool:
-    return moment is not None and moment <= clock.format_timestamp(clock.now() - timedelta(days=STALE_AFTER_DAYS))
+def is_stale(timestamp: str | None) -> bool:
+    """Return whether a timestamp is at least STALE_AFTER_DAYS old."""
+    return timestamp is not None and timestamp <= clock.format_timestamp(clock.now() - timedelta(days=STALE_AFTER_DAYS))
 
 
 def compute_status(results: Results) -> MatrixStatus:
+    """Count the cells and return the matrix's status. Outdated cells are counted separately."""
     current = [cell for cell in results.cells if not cell.outdated]
     counts = Counter(cell.outcome for cell in current)
     broken = sum(counts[outcome] for outcome in WORST_FIRST)
@@ -56,50 +60,62 @@ def compute_status(results: Results) -> MatrixStatus:
     tally = [(outcome_mark(outcome), counts[outcome]) for outcome in order]
     tally.append((OUTDATED, len(results.cells) - len(current)))
     dates = [cell.measured for cell in current if cell.outcome.measured]
-    partial = _partial(results)
+    partial = _describe_partial_run(results)
+    tone: StatusTone = "unknown"
+    if broken:
+        tone = "crash"
+    elif judged and not partial:
+        tone = "pass"
     return MatrixStatus(
-        tone="crash" if broken else "pass" if judged and not partial else "unknown",
-        text=_sentence(results, counts, broken, judged) + (" so far" if partial else ""),
+        tone=tone,
+        text=_describe_counts(results, counts, broken, judged) + (" so far" if partial else ""),
         broken=broken,
         judged=judged,
         unexpected=sum(map(is_unexpected, current)),
         tally=[(mark, number) for mark, number in tally if number],
         partial=partial,
-        caveats=_caveats(results),
+        caveats=_list_caveats(results),
         newest=max(dates, default=None),
     )
 
 
-def _sentence(results: Results, counts: Counter[Outcome], broken: int, judged: int) -> str:
+def _describe_counts(results: Results, counts: Counter[Outcome], broken: int, judged: int) -> str:
+    """Return a sentence such as "2 of 12 configurations crash"."""
     if not judged:
         if counts[Outcome.UNINSTALLABLE]:
             return f"Nothing ran: {pluralize(counts[Outcome.UNINSTALLABLE], 'configuration')} cannot be installed"
         return "Nothing was measured"
     kinds = [outcome for outcome in WORST_FIRST if counts[outcome]]
-    singular, plural = (
-        ("passes", "pass") if not kinds else _VERBS[kinds[0]] if len(kinds) == 1 else ("is broken", "are broken")
-    )
+    if not kinds:
+        singular, plural = "passes", "pass"
+    elif len(kinds) == 1:
+        singular, plural = _VERBS[kinds[0]]
+    else:
+        singular, plural = "is broken", "are broken"
     everything = judged == len(results.cells) and not results.pending
     noun = "configuration" if everything else "tested configuration"
     if judged == 1:
         return f"The one {noun} {singular}"
     if broken in (0, judged):
-        return f"{'Both' if judged == 2 else f'All {judged:,}'} {noun}s {plural}"
+        quantity = "Both" if judged == 2 else f"All {judged:,}"
+        return f"{quantity} {noun}s {plural}"
     return f"{broken:,} of {judged:,} {noun}s {singular if broken == 1 else plural}"
 
 
-def _partial(results: Results) -> str | None:
+def _describe_partial_run(results: Results) -> str | None:
+    """Return why the run is incomplete, or None if it is complete."""
     if results.pending:
         return f"Partial run: {pluralize(len(results.pending), 'configuration')} still to be measured."
     if results.finished is None:
-        return "Partial run: it is under way, or was interrupted."
+        return "Partial run: it is in progress, or was interrupted."
     if results.shard and results.shard.count > 1:
         return f"Partial run: shard {results.shard.index} of {results.shard.count}."
     return None
 
 
-def _caveats(results: Results) -> list[str]:
-    lapsed = sum(cell.lapse is not None for cell in results.cells)
+def _list_caveats(results: Results) -> list[str]:
+    """Return a sentence for each kind of result that does not come from the latest run."""
+    inconclusive = sum(cell.lapse is not None for cell in results.cells)
     outdated = sum(cell.outdated for cell in results.cells)
     kept = [
         cell.measured
@@ -109,9 +125,9 @@ def _caveats(results: Results) -> list[str]:
     caveats = []
     if kept:
         caveats.append(f"Kept from earlier runs: {pluralize(len(kept), 'result')}, the oldest from {min(kept)[:10]}.")
-    if lapsed:
+    if inconclusive:
         caveats.append(
-            f"The latest try of {pluralize(lapsed, 'configuration')} learned nothing, so an earlier result is shown."
+            f"The latest run gave no result for {pluralize(inconclusive, 'configuration')}, so an earlier one is shown."
         )
     if outdated:
         caveats.append(f"Not counted: {pluralize(outdated, 'result')} from a recipe that has since changed.")

@@ -1,4 +1,4 @@
-"""The files under runs/, one at a time, and only the fields that history needs."""
+"""Read the files under runs/ one at a time, with only the fields that the history needs."""
 
 import logging
 from collections.abc import Iterator
@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class StoredCell(Struct, frozen=True, gc=False):
+    """The fields of a CellResult that the history needs."""
+
     id: str
     values: Values
     measured: Timestamp
@@ -36,6 +38,8 @@ class _Axis(Struct, frozen=True):
 
 
 class StoredRun(Struct, frozen=True):
+    """The fields of Results that the history needs."""
+
     format: int
     started: Timestamp
     axes: dict[str, list[str]]
@@ -46,8 +50,8 @@ class StoredRun(Struct, frozen=True):
     changes: list[Change] = []
 
 
-def stored_runs(folder: Path) -> Iterator[tuple[str, StoredRun]]:
-    """Each run's name and content, oldest first."""
+def read_stored_runs(folder: Path) -> Iterator[tuple[str, StoredRun]]:
+    """Yield each run's name and content, oldest first. A run that cannot be read is skipped with a warning."""
     for path in run_files(folder):
         try:
             run = msgspec.json.decode(path.read_bytes(), type=StoredRun)

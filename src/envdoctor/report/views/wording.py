@@ -2,53 +2,58 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from envdoctor.results.model import PackageChanges, Results
 
 
-def title_of(results: Results) -> str:
+def matrix_title(results: Results) -> str:
+    """Return the matrix's title, or its name if it has none."""
     return results.title or results.name
 
 
-def configuration(values: Mapping[str, str]) -> str:
+def describe_configuration(values: Mapping[str, str]) -> str:
+    """Return text such as "python 3.12, numpy 2.0"."""
     return ", ".join(f"{axis} {value}" for axis, value in values.items()) or "the only configuration"
 
 
-def change_to(change: Mapping[str, str]) -> str:
+def describe_change(change: Mapping[str, str]) -> str:
+    """Return text such as "python to 3.12 and numpy to 2.0"."""
     return " and ".join(f"{axis} to {value}" for axis, value in change.items())
 
 
-def join_limited(items: Sequence[str], most: int, joiner: str = ", ") -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return joiner.join(items[:most]) + rest
+def join_limited(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    """Join the first `limit` items, and say how many more there are."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return separator.join(items[:limit]) + rest
 
 
-def package_moves(packages: PackageChanges) -> list[str]:
-    """Packages that changed version come before those that came or went."""
-    moves = sorted(packages.items(), key=lambda item: None in item[1])
-    return [
-        f"{name} {before} → {after}"
-        if before and after
-        else f"{name} {after or before} {'added' if after else 'removed'}"
-        for name, (before, after) in moves
-    ]
+def describe_package_changes(packages: PackageChanges) -> list[str]:
+    """Return a phrase for each package: version changes first, then packages that were added or removed."""
+    changed = []
+    added_or_removed = []
+    for name, (before, after) in packages.items():
+        if before and after:
+            changed.append(f"{name} {before} → {after}")
+        elif after:
+            added_or_removed.append(f"{name} {after} added")
+        else:
+            added_or_removed.append(f"{name} {before} removed")
+    return changed + added_or_removed
 
 
-def distinct(items: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(items))
-
-
-def format_time(moment: str) -> str:
-    return f"{moment[:10]} {moment[11:16]} UTC"
+def format_time(timestamp: str) -> str:
+    """Return a stored timestamp as text such as "2026-01-31 02:00 UTC"."""
+    return f"{timestamp[:10]} {timestamp[11:16]} UTC"
 
 
 def web_link(url: str | None) -> str | None:
-    """Results may come from anyone, so a link is checked where it is shown."""
+    """Return the URL if it is http or https, and otherwise None. Results may be untrusted."""
     return url if url and re.fullmatch(r"(?i:https?)://[^\s/]\S*", url) and url.isprintable() else None
 
 
 def run_command(results: Results, cell_id: str) -> str:
+    """Return the shell command that runs one cell again."""
     source = results.source or f"{results.name}.yaml"
     words = ["envdoctor", "matrix", "run", f"./{source}" if source.startswith("-") else source]
     if cell_id:
@@ -57,5 +62,6 @@ def run_command(results: Results, cell_id: str) -> str:
 
 
 def replay_command(cell_id: str) -> str:
+    """Return the shell command that runs one cell with its locked versions."""
     end_of_options = ["--"] if cell_id.startswith("-") else []
     return shlex.join(["envdoctor", "matrix", "replay", *end_of_options, "results.json", cell_id])

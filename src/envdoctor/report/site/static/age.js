@@ -1,11 +1,11 @@
-// A page is read long after it was written, so ages are worked out here.
+// Shows how old the results are. A page may be read long after it was written, so this is computed in the browser.
 const DAY = 86_400_000;
 
-function ago(moment) {
-  const elapsed = Date.now() - Date.parse(moment);
-  for (const [unit, size, least] of [["day", DAY, 2], ["hour", DAY / 24, 1], ["minute", 60_000, 1]]) {
+function formatAge(timestamp) {
+  const elapsed = Date.now() - Date.parse(timestamp);
+  for (const [unit, size, minimum] of [["day", DAY, 2], ["hour", DAY / 24, 1], ["minute", 60_000, 1]]) {
     const number = Math.floor(elapsed / size);
-    if (number >= least) return `${number} ${unit}${number === 1 ? "" : "s"} ago`;
+    if (number >= minimum) return `${number} ${unit}${number === 1 ? "" : "s"} ago`;
   }
   return elapsed > -60_000 ? "just now" : null;
 }
@@ -13,7 +13,7 @@ function ago(moment) {
 function showAges() {
   for (const time of document.querySelectorAll("time")) {
     time.title ||= time.textContent;
-    time.textContent = ago(time.dateTime) ?? time.title;
+    time.textContent = formatAge(time.dateTime) ?? time.title;
   }
   const limit = document.documentElement.dataset.staleAfterDays * DAY;
   for (const notice of document.querySelectorAll("[data-stale-since]")) {

@@ -1,32 +1,36 @@
-// A cell, opened. cell_details.py writes what is shown here.
+// The dialog with one cell's details. cell_details.py writes its data.
 const dialog = byId("cell");
-const TICKS = 40;
+const MAX_TICKS = 40;
 const paragraph = (text, className = "") => text && make("p", { className }, text);
 const section = (title, ...content) => content.flat().some(Boolean) && make("section", {}, title && make("h3", {}, title), content);
-const disclosure = (title, ...content) => make("details", {}, make("summary", {}, title), content);
-const readable = (moment) => `${moment.slice(0, 10)} ${moment.slice(11, 16)} UTC`;
+const collapsible = (title, ...content) => make("details", {}, make("summary", {}, title), content);
+const formatTime = (timestamp) => `${timestamp.slice(0, 10)} ${timestamp.slice(11, 16)} UTC`;
 const plural = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const stack = (frames) => frames && make("ol", { className: "frames", tabIndex: 0 }, frames.map((frame) => make("li", {}, frame)));
 
 function overview(cell) {
-  const { lapse, was, mark: [tone] } = cell;
-  const notices = [
-    was && `The matrix now gives this cell another recipe, so this result (${was}) is evidence of nothing.`,
-    lapse && [
-      `The latest try, on ${readable(lapse.at)}, learned nothing (${lapse.outcome}: ${lapse.summary}). This is the result from before. `,
-      lapse.log && make("a", { href: lapse.log }, "Its log"),
-    ],
-    tone === "unknown" && "Nothing was learned. This says nothing about whether the configuration works.",
-    ...(cell.flags ?? []).map(([name]) => ({
-      unexpected: cell.expected?.split(" or ").includes(cell.outcome)
-        ? "Unexpected: this is not the failure that the matrix describes."
-        : `Unexpected: the matrix expects ${cell.expected}.`,
-      flaky: "Flaky: its attempts differed, and the worst is shown.",
-    })[name]),
-  ];
+  const [tone] = cell.mark;
+  const inconclusive = cell.lapse;
+  const flags = (cell.flags ?? []).map(([name]) => name);
+  const notices = [];
+  if (cell.was) notices.push(`The recipe for this cell has changed, so this result (${cell.was}) is not used.`);
+  if (inconclusive) {
+    const { at, outcome, summary, log } = inconclusive;
+    notices.push([
+      `The latest run, on ${formatTime(at)}, gave no result (${outcome}: ${summary}). This is the result from before. `,
+      log && make("a", { href: log }, "Its log"),
+    ]);
+  }
+  if (tone === "unknown") notices.push("It could not be tested. This says nothing about whether the configuration works.");
+  if (flags.includes("unexpected")) {
+    const sameOutcome = cell.expected?.split(" or ").includes(cell.outcome);
+    if (sameOutcome) notices.push("Unexpected: this is not the failure that the matrix describes.");
+    else notices.push(`Unexpected: the matrix expects ${cell.expected}.`);
+  }
+  if (flags.includes("flaky")) notices.push("Flaky: its attempts had different results, and the worst is shown.");
   return section("",
     paragraph(cell.summary, "lead"),
-    paragraph([`${tone === "unknown" ? "Tried" : "Measured"} ${readable(cell.measured)}`, cell.platform && ` on ${cell.platform}`], "quiet small"),
+    paragraph([`${tone === "unknown" ? "Tried" : "Measured"} ${formatTime(cell.measured)}`, cell.platform && ` on ${cell.platform}`], "quiet small"),
     notices.map((notice) => paragraph(notice, "notice")),
     (cell.caveats ?? []).map((caveat) => paragraph(caveat, "quiet")),
     paragraph(cell.note),
@@ -34,13 +38,13 @@ function overview(cell) {
   );
 }
 
-function remedies({ fix, fixes = [] }) {
-  const remedy = ({ cell, text, packages }) =>
+function fixesSection({ fix, fixes = [] }) {
+  const makeFix = ({ cell, text, packages }) =>
     make("div", { className: "remedy" },
       paragraph(["→ ", make("a", { href: cellLink(cell) }, text)]),
-      packages.length > 6 ? disclosure(`${packages.length} packages differ`, packageList(packages)) : packages.length && packageList(packages),
+      packages.length > 6 ? collapsible(`${packages.length} packages differ`, packageList(packages)) : packages.length && packageList(packages),
     );
-  return (fix || fixes.length) && make("div", { className: "remedies" }, paragraph(fix), fixes.map(remedy));
+  return (fix || fixes.length) && make("div", { className: "remedies" }, paragraph(fix), fixes.map(makeFix));
 }
 
 function attempts(cell) {
@@ -49,25 +53,25 @@ function attempts(cell) {
   return cell.attempts && make("ul", {}, cell.attempts.map(attempt));
 }
 
-function textOf(chunk, path, className) {
+function storedText(chunk, path, className) {
   const text = chunk.texts[path];
   if (!text) return path && paragraph(text === "" ? "It printed nothing." : "This file is no longer stored.", "quiet");
   return make("pre", { className, tabIndex: 0 }, text);
 }
 
-function historyOf({ history: spans }) {
+function historySection({ history: spans }) {
   if (!spans) return null;
   const dates = (first, last) => (first.slice(0, 10) === last.slice(0, 10) ? first.slice(0, 10) : `${first.slice(0, 10)} to ${last.slice(0, 10)}`);
   const ticks = spans.flatMap(([[tone, glyph, word], , first, last, runs]) =>
-    Array.from({ length: Math.min(runs, TICKS) }, () => make("span", { className: tone, title: `${word}, ${dates(first, last)}` }, glyph)),
+    Array.from({ length: Math.min(runs, MAX_TICKS) }, () => make("span", { className: tone, title: `${word}, ${dates(first, last)}` }, glyph)),
   );
   const lines = spans.toReversed().map(([mark, flaky, first, last, runs]) =>
     make("li", {}, chipOf(mark), flaky && " flaky,", ` ${plural(runs, "run")}, ${dates(first, last)}`),
   );
   return [
-    ticks.length > 1 && make("div", { className: "strip", ariaHidden: "true" }, ticks.slice(-TICKS)),
+    ticks.length > 1 && make("div", { className: "strip", ariaHidden: "true" }, ticks.slice(-MAX_TICKS)),
     make("ul", { className: "spans" }, lines.slice(0, 5)),
-    lines.length > 5 && disclosure("Earlier", make("ul", { className: "spans" }, lines.slice(5))),
+    lines.length > 5 && collapsible("Earlier", make("ul", { className: "spans" }, lines.slice(5))),
   ];
 }
 
@@ -75,7 +79,7 @@ function installed(chunk, cell) {
   const { base, packages, built } = cell.lock;
   const lists = packages.map(([kind, list]) => {
     const texts = Object.entries(chunk.lists[list]).map(([name, version]) => `${name} ${version}`);
-    return Object.assign(disclosure(`${kind}: ${plural(texts.length, "package")}`, packageList(texts)), { open: texts.length <= 12 });
+    return Object.assign(collapsible(`${kind}: ${plural(texts.length, "package")}`, packageList(texts)), { open: texts.length <= 12 });
   });
   return [
     paragraph(cell.readings && `Probes read: ${described(cell.readings)}`),
@@ -85,24 +89,24 @@ function installed(chunk, cell) {
   ];
 }
 
-function detailsOf(chunk, cell) {
+function cellSections(chunk, cell) {
   return [
     overview(cell),
-    section("What to change", remedies(cell)),
+    section("What to change", fixesSection(cell)),
     section("Stack", stack(cell.frames)),
     section("Python stack", stack(cell.pythonFrames)),
     section("Reproduce it", command(cell.run), cell.replay && [
       paragraph(["Or with exactly these versions, from ", make("a", { href: "results.json" }, "results.json"), ":"], "quiet small"),
       command(cell.replay),
     ]),
-    section("Attempts and log", attempts(cell), textOf(chunk, cell.log, "log")),
-    section("History", historyOf(cell)),
+    section("Attempts and log", attempts(cell), storedText(chunk, cell.log, "log")),
+    section("History", historySection(cell)),
     section("Installed", installed(chunk, cell), cell.dockerfile &&
-      disclosure("Dockerfile", textOf(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfile }, "whole file")))),
+      collapsible("Dockerfile", storedText(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfile }, "whole file")))),
   ];
 }
 
-function present(mark, title, content) {
+function showDialog(mark, title, content) {
   const close = make("button", { type: "button", onclick: () => dialog.close() }, "Close");
   dialog.replaceChildren(make("header", {}, mark && chipOf(mark), make("h2", { id: "cell-title" }, title), close), make("div", {}, content));
   if (!dialog.open) dialog.showModal();
@@ -119,18 +123,24 @@ follow(async (chosen) => {
   opened = id;
   if (id === null) return dialog.close();
   const position = positionOf.get(id);
-  if (position === undefined) return present(null, id, paragraph("This configuration is not in the latest results."));
+  if (position === undefined) return showDialog(null, id, paragraph("This configuration is not in the latest results."));
   try {
     const chunk = await load(data.chunks[Math.floor(position / data.cellsPerChunk)]);
     const cell = chunk.cells[position % data.cellsPerChunk];
-    if (id === opened) present(cell.mark, cell.values ? described(cell.values) : "The only configuration", detailsOf(chunk, cell));
+    if (id === opened) showDialog(cell.mark, cell.values ? described(cell.values) : "The only configuration", cellSections(chunk, cell));
   } catch (error) {
-    if (id === opened) present(null, id, paragraph(error.message, "notice"));
+    if (id === opened) showDialog(null, id, paragraph(error.message, "notice"));
   }
 });
 
-dialog.addEventListener("close", () => dialog.open || opened === null || choose({ cell: null }));
-dialog.addEventListener("mousedown", (event) => event.clientX < dialog.getBoundingClientRect().left && dialog.close());
+dialog.addEventListener("close", () => {
+  if (!dialog.open && opened !== null) choose({ cell: null });
+});
+
+// A click to the left of the dialog closes it.
+dialog.addEventListener("mousedown", (event) => {
+  if (event.clientX < dialog.getBoundingClientRect().left) dialog.close();
+});
 
 // Opening a cell keeps the reader's other choices.
 document.addEventListener("click", (event) => {

@@ -1,11 +1,11 @@
-// What grid.js, cell.js and check.js share. The four are joined into one module.
+// Helpers for grid.js, cell.js and check.js. The four files are joined into one module.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("page-data").textContent);
 const positionOf = new Map(data.ids.map((id, position) => [id, position]));
 const chips = [];
 for (const chip of document.querySelectorAll("[data-cell]")) chips[chip.dataset.cell] = chip;
 
-// Strings only ever become text nodes.
+// Create an element. Strings become text nodes, never HTML, and empty children are skipped.
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   for (const child of children.flat(Infinity)) if (child) element.append(child);
@@ -16,29 +16,35 @@ const chipOf = ([tone, glyph, word]) => make("span", { className: `chip ${tone}`
 const described = (pairs) => pairs.map(([axis, value]) => `${axis} ${value}`).join(", ");
 const cellLink = (id) => `#${new URLSearchParams({ cell: id })}`;
 
-// The reader's choices live in the URL's fragment, which is never sent anywhere.
-const followers = [];
-const choices = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
-const announce = () => followers.forEach((follower) => follower(choices()));
+// The reader's choices are stored in the URL's fragment, which is never sent anywhere.
+const listeners = [];
+const readChoices = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
+const notifyListeners = () => listeners.forEach((listener) => listener(readChoices()));
 
-function follow(follower) {
-  followers.push(follower);
-  follower(choices());
+// Call the listener now, and whenever the choices change.
+function follow(listener) {
+  listeners.push(listener);
+  listener(readChoices());
 }
 
+// Set choices, or remove those that are null. With newEntry, the Back button undoes the change.
 function choose(changes, { newEntry = false } = {}) {
-  const chosen = choices();
-  for (const [key, value] of Object.entries(changes)) value === null ? chosen.delete(key) : chosen.set(key, value);
+  const chosen = readChoices();
+  for (const [key, value] of Object.entries(changes)) {
+    if (value === null) chosen.delete(key);
+    else chosen.set(key, value);
+  }
   const url = new URL(location);
   url.hash = chosen.toString();
   history[newEntry ? "pushState" : "replaceState"](null, "", url);
-  announce();
+  notifyListeners();
 }
 
-addEventListener("hashchange", announce);
+addEventListener("hashchange", notifyListeners);
 
 const loading = new Map();
 
+// Load a data chunk once, and return a promise of its content.
 function load(source) {
   if (!loading.has(source)) {
     const promise = new Promise((resolve, reject) => {
@@ -54,6 +60,7 @@ function load(source) {
   return loading.get(source);
 }
 
+// Return a shell command with a Copy button.
 function command(text) {
   const code = make("code", {}, text);
   const button = make("button", { type: "button" }, "Copy");

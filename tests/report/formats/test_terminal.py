@@ -88,7 +88,7 @@ def test_a_narrow_terminal_gets_every_cell_unwrapped(monkeypatch, columns):
     assert (grid.count("SIGSEGV"), grid.count("fail"), grid.count("pass")) == (3, 6, 6)
 
 
-def test_users_text_cannot_drive_the_terminal_or_start_a_line():
+def test_users_text_cannot_add_control_codes_or_lines():
     text = printed(full_of_markup("a\x1b[2J\x1b]0;title\x07\n::error::b"))
     assert "a ::error::b" in text
     assert all(line.isprintable() and not line.lstrip().startswith("::") for line in text.splitlines())

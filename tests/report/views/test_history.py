@@ -35,7 +35,7 @@ def test_the_feed_has_the_regression_and_the_fix_and_nothing_else(publish, site)
     assert entries(site, "link")[0].startswith("https://example.org/reports/nightly/index.html#run-")
 
 
-def test_ids_outlast_later_runs_pruning_and_a_move(publish, site):
+def test_feed_ids_stay_the_same_after_later_runs_pruning_and_a_move(publish, site):
     folder = publish(*map(night, range(1, 4)))
     (regression,) = entries(site, "id")
     for path in run_files(folder)[:2]:
@@ -78,7 +78,7 @@ def test_the_newest_good_nightly_is_remembered_after_it_leaves_the_grid(publish)
     assert [build.value for build in history(publish(night(5))).good_builds] == ["1.0.dev5"]
 
 
-def test_a_nightly_with_a_hole_or_a_later_failure_did_not_pass_everything(publish):
+def test_a_nightly_with_a_missing_cell_or_a_later_failure_is_not_good(publish):
     axes = {"widget": ["9", "10", "11"], "python": ["3.11", "3.12"]}
 
     def good_build(ago, exceptions, **fields):

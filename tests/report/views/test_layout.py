@@ -30,7 +30,7 @@ def test_a_cell_made_by_include_never_takes_the_place_of_an_excluded_one():
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(st.integers(1, 4), max_size=4), st.randoms(use_true_random=False), st.floats(0, 1))
-def test_every_cell_stands_once_and_under_its_own_values(sizes, chance, density):
+def test_every_cell_appears_once_under_its_own_values(sizes, chance, density):
     axes = {f"axis{at}": [str(value) for value in range(size)] for at, size in enumerate(sizes)}
     results = matrix(axes, lambda **_: {} if chance.random() <= density else None, extra=[cell({"other": "x"})])
     layout = build_layout(results)

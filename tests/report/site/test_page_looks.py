@@ -44,6 +44,6 @@ def test_nothing_is_wider_than_a_phone(publish, visit, site):
         assert page.evaluate("document.documentElement.scrollWidth") == 340, folder.name
 
 
-def test_a_phone_gets_the_grid_the_narrow_way_round(publish, visit):
+def test_the_grid_is_transposed_to_fit_a_phone(publish, visit):
     page = visit(publish(tesseract()), viewport={"width": 390, "height": 800})
     expect(page.locator("#panels thead th[scope=col]")).to_have_text(["model", "4.1.1", "5.3.0", "5.5.0"])

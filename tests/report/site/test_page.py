@@ -87,12 +87,12 @@ def test_a_cell_opens_by_url_with_its_evidence_and_command(publish, visit):
     expect(cell.locator("header")).to_contain_text("SIGSEGV")
 
 
-def test_a_cell_says_when_its_result_is_not_what_it_seems(publish, visit):
+def test_a_cell_explains_an_outdated_flaky_or_unexpected_result(publish, visit):
     page = visit(publish(every_state()))
     said = {
         "lib=b,tool=1": "says nothing about whether the configuration works",
         "lib=b,tool=2": "the index answered 503",
-        "lib=b,tool=3": "(fail) is evidence of nothing",
+        "lib=b,tool=3": "(fail) is not used",
         "lib=a,tool=2": "Flaky",
         "lib=d,tool=1": "the matrix expects crash",
         "lib=gone": "not in the latest results",

@@ -11,7 +11,7 @@ def parsed(root, *runs, logs=None):
     return ElementTree.fromstring(junit([(store(root, run, logs), root / run.name) for run in runs]).encode())
 
 
-def test_only_surprises_fail_and_outages_are_skipped(tmp_path):
+def test_only_unexpected_results_fail_and_outages_are_skipped(tmp_path):
     root = parsed(tmp_path, every_state(), tesseract())
     marked = {case.get("name"): case[0].tag for case in root[0] if len(case) and case[0].tag != "system-out"}
     assert marked == {

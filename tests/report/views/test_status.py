@@ -24,29 +24,29 @@ def of_outcomes(outcomes, **fields):
     ],
 )
 def test_only_passes_and_failures_are_counted(outcomes, text, tone):
-    verdict = compute_status(of_outcomes(outcomes))
-    assert (verdict.text, verdict.tone) == (text, tone)
+    status = compute_status(of_outcomes(outcomes))
+    assert (status.text, status.tone) == (text, tone)
 
 
-def test_what_the_sentence_leaves_out_is_said():
-    verdict = compute_status(every_state())
-    assert (verdict.text, verdict.unexpected) == ("1 of 5 tested configurations crashes so far", 2)
-    assert verdict.warnings == [
+def test_warnings_list_what_the_status_leaves_out():
+    status = compute_status(every_state())
+    assert (status.text, status.unexpected) == ("1 of 5 tested configurations crashes so far", 2)
+    assert status.warnings == [
         "Partial run: 1 configuration still to be measured.",
-        "The latest try of 1 configuration learned nothing, so an earlier result is shown.",
+        "The latest run gave no result for 1 configuration, so an earlier one is shown.",
         "Not counted: 1 result from a recipe that has since changed.",
     ]
 
 
 def test_a_run_that_never_finished_is_partial():
-    verdict = compute_status(of_outcomes("pass pass", finished=None))
-    assert (verdict.text, verdict.tone) == ("Both configurations pass so far", "unknown")
-    assert "interrupted" in verdict.partial
+    status = compute_status(of_outcomes("pass pass", finished=None))
+    assert (status.text, status.tone) == ("Both configurations pass so far", "unknown")
+    assert "interrupted" in status.partial
 
 
 def test_an_outage_today_does_not_make_old_results_fresh():
-    verdict = compute_status(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
-    assert verdict.warnings == [
+    status = compute_status(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
+    assert status.warnings == [
         "Stale: nothing was measured in the last 3 days.",
         f"Kept from earlier runs: 1 result, the oldest from {days_ago(9)[:10]}.",
     ]

@@ -68,7 +68,7 @@ def test_a_matrix_that_cannot_be_read_is_named_and_left_untouched(publish, site,
 
 def test_matrices_written_at_once_are_all_in_the_index(site):
     script = (
-        "import sys, pathlib; from tests.report.samples import *; from envdoctor.report.site import write_site;"
+        "import sys, pathlib; from tests.report.samples import *; from envdoctor.report.site.write import write_site;"
         "site, name = pathlib.Path(sys.argv[1]), sys.argv[2];"
         "[(store(site, matrix({}, name=name, title=f'{name}-{n}')), write_site(site, only=name)) for n in range(10)]"
     )
