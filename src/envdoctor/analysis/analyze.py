@@ -7,10 +7,8 @@ from envdoctor.analysis.fixes import compute_fixes
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.missing_stacks import infer_signatures
 from envdoctor.results.model import Results
-from envdoctor.util.garbage_collector import pause_gc
 
 
-@pause_gc()
 def analyze(results: Results) -> Results:
     """Return the results with their findings, and each failing cell's fixes, computed again."""
     grid = Grid(results)
