@@ -51,6 +51,7 @@ def test_a_probe_that_takes_any_number_is_not_used_on_prose(answers):
 
 
 @pytest.mark.parametrize("pattern", [r"(a|aa)+$", r"(a*)*b\1(", r"((a{999}){999}){999}", r"(?R)"])
+@pytest.mark.integration
 def test_a_hostile_pattern_is_skipped_and_the_rest_is_read(pattern, answers):
     results = MATRICES["jinja2"]
     hostile = replace(results, findings=[replace(finding, recognize=[pattern]) for finding in results.findings])

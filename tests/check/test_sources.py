@@ -81,6 +81,7 @@ def test_a_file_a_folder_a_site_and_the_url_of_each(root, url):
         ("index.json", '{"matrices": ["gone"]}', "does not serve"),
     ],
 )
+@pytest.mark.integration
 def test_a_bad_site_is_refused(root, url, path, content, message):
     if content:
         (root / path).write_text(content)

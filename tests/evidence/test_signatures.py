@@ -13,7 +13,7 @@ from tests.evidence.programs import classify_cpp, classify_python, classify_scri
 SAMPLES = Path(__file__).with_name("samples")
 
 
-def judged_samples(bug):
+def classify_samples(bug):
     deaths = [Crash("SIGABRT", "python")] if bug == "jsonyx" else []
     outputs = [path.read_text() for path in sorted(SAMPLES.glob(f"{bug}-*.txt"))]
     assert len(outputs) > 1
@@ -21,15 +21,17 @@ def judged_samples(bug):
 
 
 def test_real_bugs_keep_one_signature_each_across_versions():
-    signatures = [{j.signature for j in judged_samples(bug)} for bug in ("protobuf", "jinja2", "jsonyx", "packaging")]
+    signatures = [
+        {sample.signature for sample in classify_samples(bug)} for bug in ("protobuf", "jinja2", "jsonyx", "packaging")
+    ]
     assert [len(found) for found in signatures] == [1, 1, 1, 1]
     assert len(set.union(*signatures)) == 4
 
 
 def test_summaries_of_real_bugs():
-    protobuf, jsonyx = judged_samples("protobuf")[1], judged_samples("jsonyx")[1]
+    protobuf, jsonyx = classify_samples("protobuf")[1], classify_samples("jsonyx")[1]
     assert protobuf.summary == "TypeError: Descriptors cannot be created directly."
-    assert judged_samples("jinja2")[0].summary.endswith("from 'markupsafe' (markupsafe/__init__.py)")
+    assert classify_samples("jinja2")[0].summary.endswith("from 'markupsafe' (markupsafe/__init__.py)")
     assert protobuf.python_frames[0] == "__new__ (google/protobuf/descriptor.py:789)"
     assert jsonyx.summary == "python died of SIGABRT in <module> (repro.py:6): Fatal Python error: deallocating None"
 
@@ -122,7 +124,7 @@ def test_native_bugs_keep_their_signatures_across_builds(tmp_path):
         assert classify_cpp(TWO_BUGS, flags, f"cp repro {tmp_path}").outcome == "pass"
         found.append([classify_script(f"{tmp_path}/repro {mode}") for mode in "lstab"])
     assert [j.signature for j in found[0]] == [j.signature for j in found[1]]
-    assert len({j.signature for j in found[0]}) == 5
+    assert len({sample.signature for sample in found[0]}) == 5
     assert [j.summary for j in found[1][:4]] == [
         "repro died of SIGSEGV in load",
         "repro died of SIGSEGV in store",
