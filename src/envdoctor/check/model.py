@@ -5,7 +5,6 @@ from typing import Literal
 from msgspec import Struct, field
 
 from envdoctor.check.data.model import ShownFinding
-from envdoctor.host.site_packages import PipCommands
 from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
 
 NOT_INSTALLED = "not installed"
@@ -27,7 +26,6 @@ class UserConfig(Struct, frozen=True):
     # "linux/amd64", or only "darwin".
     platform: str | None = None
     notes: list[str] = []
-    pip: PipCommands = PipCommands()
     # The commands that change the environment that was read, by kind of package.
     commands: dict[str, CommandWords] = field(default_factory=FIX_COMMANDS.copy)
 

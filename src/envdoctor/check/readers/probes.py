@@ -13,7 +13,7 @@ from envdoctor.matrix.model import Probe
 from envdoctor.util.fs import decode_text
 from envdoctor.util.text import one_line
 
-logger = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 SECONDS = 20
 MAX_BYTES = 1 << 20
@@ -64,7 +64,7 @@ def _run(command: str, variables: dict[str, str]) -> str:
 
     Other failures keep their output, because some programs print their version and exit with 1.
     """
-    logger.debug("Running probe: %s", format_command(command))
+    log.debug("Running probe: %s", format_command(command))
     with tempfile.TemporaryFile() as output:
         try:
             process = subprocess.Popen(
