@@ -10,7 +10,7 @@ as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
-# apt_install PACKAGE...: those that are missing.
+# apt_install PACKAGE...: install those that are missing.
 apt_install() {
   local package missing=()
   command -v apt-get >/dev/null || die "This needs $*, and can install them only with apt."
@@ -24,7 +24,7 @@ apt_install() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# venv_with FOLDER ARGUMENT...: a virtual environment holding what `uv pip install ARGUMENT...` installs.
+# venv_with FOLDER ARGUMENT...: create a virtual environment, and run `uv pip install ARGUMENT...` in it.
 venv_with() {
   local folder=$1 tools=$ROOT/.tools/uv python
   shift

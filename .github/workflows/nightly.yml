@@ -56,7 +56,7 @@ jobs:
       - uses: actions/download-artifact@v8
         with: {name: plan, path: plan}
       - name: Run this shard of each matrix
-        # Less than the job's, so that the finished cells are still handed on.
+        # Less than the job's, so that the finished cells are still uploaded.
         timeout-minutes: 180
         env:
           SHARD: ${{ matrix.shard }}
