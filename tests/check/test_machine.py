@@ -19,7 +19,7 @@ from tests.check.matrices import MATRICES, failure, made_up, of
 
 @pytest.fixture
 def environment(tmp_path):
-    """Makes a virtual environment whose packages are only records, and cannot be imported."""
+    """Make a virtual environment whose packages are only records, and cannot be imported."""
 
     def make(*packages):
         root = tmp_path / "my env é"
@@ -35,7 +35,7 @@ def environment(tmp_path):
     return make
 
 
-def test_a_broken_environment_is_told_what_why_and_the_command(site, check, environment):
+def test_a_broken_environment_gets_the_cause_and_the_fix_command(site, check, environment):
     python = environment("Jinja2==2.11.3", "MarkupSafe==2.1.0", "pip==24.0") / "bin/python"
     code, output = check(site(MATRICES["jinja2"]) / "jinja2", "--python", python)
     assert code == 1
@@ -45,7 +45,7 @@ def test_a_broken_environment_is_told_what_why_and_the_command(site, check, envi
     assert "measured with python 3.9.23 (yours: 3." in output
 
 
-def test_the_default_is_the_python_on_path_whatever_lies_in_the_working_folder(
+def test_the_default_is_the_python_on_path_even_with_a_json_py_in_the_working_folder(
     site, check, environment, monkeypatch, tmp_path
 ):
     monkeypatch.setenv("PATH", str(environment("Jinja2==2.11.3", "MarkupSafe==2.1.0") / "bin"))
@@ -142,12 +142,12 @@ def test_bad_usage_is_explained(site, check, arguments, message):
         check(site(MATRICES["jinja2"]), *arguments)
 
 
-def probed(command):
+def results_with_probe(command):
     return made_up("m", {"tool": ["1.0"]}, lambda _: {}, {"tool": AxisInfo(probe=Probe(command, r"tool (\S+)"))})
 
 
 def test_a_probe_is_printed_and_runs_only_with_consent(site, check, tmp_path):
-    root = site(probed(f"touch {tmp_path}/ran; echo tool 1.0.7 >&2"))
+    root = site(results_with_probe(f"touch {tmp_path}/ran; echo tool 1.0.7 >&2"))
     code, output = check(root)
     assert (code, (tmp_path / "ran").exists()) == (3, False)
     assert f"--run-probes: touch {tmp_path}/ran" in output
@@ -156,7 +156,7 @@ def test_a_probe_is_printed_and_runs_only_with_consent(site, check, tmp_path):
 
 @pytest.mark.parametrize(("typed", "code"), [(b"y\n", 0), (b"\n", 3)])
 def test_at_a_terminal_the_whole_probe_is_shown_and_the_user_is_asked(site, typed, code):
-    root = site(probed("echo tool 1.0 #\r\x1b[2Kharmless"))
+    root = site(results_with_probe("echo tool 1.0 #\r\x1b[2Kharmless"))
     ours, theirs = pty.openpty()
     os.write(ours, typed)
     command = [sys.executable, "-m", "envdoctor", "check", root]
@@ -167,17 +167,18 @@ def test_at_a_terminal_the_whole_probe_is_shown_and_the_user_is_asked(site, type
     os.close(theirs)
 
 
+@pytest.mark.integration
 def test_a_probe_that_hangs_is_ended(site, check, monkeypatch, tmp_path):
     monkeypatch.setattr(probes, "SECONDS", 0.5)
-    code, output = check(site(probed(f"echo $$ > {tmp_path}/pid; exec sleep 60")), "--run-probes")
+    code, output = check(site(results_with_probe(f"echo $$ > {tmp_path}/pid; exec sleep 60")), "--run-probes")
     assert (code, "gave no reading" in output) == (3, True)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
 
-def test_a_probe_meets_the_python_that_was_named(site, check, environment):
+def test_a_probe_uses_the_python_that_was_named(site, check, environment):
     root = environment()
     (next(root.glob("lib/*/site-packages")) / "mine.py").write_text("print('tool 1.0')")
-    assert check(site(probed("python -m mine")), "--run-probes", "--python", root)[0] == 0
+    assert check(site(results_with_probe("python -m mine")), "--run-probes", "--python", root)[0] == 0
 
 
 def test_a_site_about_other_things_gives_no_verdict(site, check, environment):
@@ -186,7 +187,7 @@ def test_a_site_about_other_things_gives_no_verdict(site, check, environment):
     assert (code, answer["verdict"], answer["matrix"]) == (3, "unknown", "")
 
 
-def test_a_dated_matrix_concerns_whoever_has_its_packages(site, check, environment):
+def test_a_dated_matrix_applies_if_its_packages_are_installed(site, check, environment):
     flask = MATRICES["flask"]
     too_early = replace(flask.cells[0], outcome=Outcome.UNINSTALLABLE, lock=Lock())
     root = site(MATRICES["jinja2"], replace(flask, cells=[too_early, *flask.cells[1:]]))

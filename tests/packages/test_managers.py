@@ -4,7 +4,7 @@ import pytest
 
 from envdoctor.errors import Unavailable
 from envdoctor.packages.apt.manager import parse_dpkg_query
-from envdoctor.packages.debug_log import log_command, log_request
+from envdoctor.packages.debug_log import log_command, log_url
 from envdoctor.packages.manager import ReleaseSources
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.packages.registry import MANAGERS
@@ -50,7 +50,7 @@ def test_dpkg_output_gives_only_installed_packages():
 def test_the_debug_log_has_no_credentials(caplog):
     with caplog.at_level(logging.DEBUG, "envdoctor"):
         log_command(["git", "ls-remote", "https://me:hunter22@example.org/a b"])
-        log_request("https://me:hunter22@example.org/simple/")
+        log_url("https://me:hunter22@example.org/simple/")
     assert caplog.messages == [
         "Running: git ls-remote 'https://example.org/a b'",
         "Requesting: https://example.org/simple/",

@@ -16,5 +16,5 @@ from envdoctor.packages.outages import classify_failure
         ("curl: (22) The requested URL returned error: 404", "uninstallable"),
     ],
 )
-def test_only_an_answer_is_a_refusal(log, outcome):
+def test_outages_and_machine_faults_are_not_refusals(log, outcome):
     assert classify_failure(log, Uninstallable("setup failed")).outcome == outcome

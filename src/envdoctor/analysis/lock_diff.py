@@ -1,16 +1,20 @@
+"""Compare the locks of two cells or runs."""
+
 from envdoctor.results.model import Lock, PackageChanges
 
 
 def diff_locks(before: Lock, after: Lock) -> PackageChanges:
-    """By name. Where two kinds of package with one name both differ, the later is `conda:name` or `apt:name`."""
+    """Return the old and the new version of each package that differs, by name.
+
+    If packages of two kinds have one name and both differ, the later one is listed as `kind:name`.
+    """
     changes: PackageChanges = {}
-    for kind, old, new in (
-        ("pip", before.pip, after.pip),
-        ("conda", before.conda, after.conda),
-        ("apt", before.apt, after.apt),
-        ("git", before.commits, after.commits),
-    ):
-        if old != new:
-            for name in sorted({name for name, _ in old.items() ^ new.items()}):
-                changes[f"{kind}:{name}" if name in changes else name] = (old.get(name), new.get(name))
+    new_by_kind = after.versions_by_kind()
+    for kind, old in before.versions_by_kind().items():
+        new = new_by_kind[kind]
+        if old == new:
+            continue
+        for name in sorted({name for name, _ in old.items() ^ new.items()}):
+            key = f"{kind}:{name}" if name in changes else name
+            changes[key] = (old.get(name), new.get(name))
     return changes

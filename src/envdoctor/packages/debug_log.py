@@ -15,6 +15,6 @@ def log_command(command: Sequence[str]) -> None:
     log.debug("Running: %s", shlex.join(redact(word) for word in command))
 
 
-def log_request(url: str) -> None:
+def log_url(url: str) -> None:
     """Log a URL that is about to be requested."""
     log.debug("Requesting: %s", redact(url))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.debug_log import log_request
+from envdoctor.packages.debug_log import log_url
 from envdoctor.packages.secrets import redact, register_private_address
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def download(url: str, target: Path) -> None:
     import requests
     import urllib3
 
-    log_request(url)
+    log_url(url)
     try:
         # Keep the bytes as they are: a .tar.gz that is served as gzip-encoded would fail its checksum if unpacked.
         headers = {"Accept-Encoding": "identity"}

@@ -14,7 +14,7 @@ from envdoctor.packages.conda import bytecode as conda_bytecode
 from envdoctor.packages.conda import compilers as conda_compilers
 from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel, run_rattler
 from envdoctor.packages.conda.target import CondaTarget
-from envdoctor.packages.debug_log import log_request
+from envdoctor.packages.debug_log import log_url
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.secrets import remove_credentials
 from envdoctor.settings import Settings
@@ -76,7 +76,7 @@ class CondaInstaller:
 
     def list_versions(self, target: CondaTarget, name: str) -> list[str]:
         """Return every version of a package for a target."""
-        log_request(f"{self._channel.url} (versions of {name})")
+        log_url(f"{self._channel.url} (versions of {name})")
         with self._gateway_lock:
             found = run_rattler(self._channel.gateway.query([PUBLIC_URL], _subdirs(target), [name], recursive=False))
         return sorted({str(record.version) for records in found for record in records})
@@ -170,7 +170,7 @@ class CondaInstaller:
             system: dict[str, Any] = {"platforms": _subdirs(target), "virtual_packages": _virtual_packages(target)}
             return await rattler.solve([PUBLIC_URL], parsed, gateway=self._channel.gateway, **system, **options)
 
-        log_request(f"{self._channel.url} (solving {', '.join(specs)})")
+        log_url(f"{self._channel.url} (solving {', '.join(specs)})")
         with self._gateway_lock:
             return run_rattler(solve())
 

@@ -7,7 +7,7 @@ import requests
 from packaging.utils import canonicalize_name
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.debug_log import log_request
+from envdoctor.packages.debug_log import log_url
 from envdoctor.packages.network import TIMEOUT, http_session, root_cause
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.packages.secrets import redact
@@ -55,7 +55,7 @@ def check_indexes_answer(indexes: Indexes, project: str) -> None:
 def _fetch_project_page(index: str, project: str, accept: str) -> requests.Response | None:
     """Return the index's page for a project, or None if the index does not have the project."""
     url = f"{index.rstrip('/')}/{project}/"
-    log_request(url)
+    log_url(url)
     try:
         with http_session() as session:
             response = session.get(url, timeout=TIMEOUT, headers={"Accept": accept})

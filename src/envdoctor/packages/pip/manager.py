@@ -1,10 +1,10 @@
 """pip as a `PackageManager`. Installed packages are read from their files, and never imported."""
 
+import re
 import shlex
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from email.parser import HeaderParser
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from envdoctor.util.package_syntax import PIP, CommandWords
 
 # The version is one of the first headers, and the rest of the file can be long.
 _HEADER_BYTES = 8192
+_VERSION_HEADER = re.compile(r"^Version:[ \t]*(\S+)", re.MULTILINE | re.IGNORECASE)
 
 
 class PipManager(PackageManager):
@@ -87,6 +88,6 @@ def _read_version(record: Path) -> str | None:
     elif record.is_dir():
         metadata = record / "PKG-INFO"
     with suppress(OSError), metadata.open("rb") as file:
-        headers = HeaderParser().parsestr(decode_text(file.read(_HEADER_BYTES)))
-        return headers.get("Version", "").strip() or None
+        header = _VERSION_HEADER.search(decode_text(file.read(_HEADER_BYTES)))
+        return header[1] if header else None
     return None

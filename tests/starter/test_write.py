@@ -62,7 +62,7 @@ def test_imports_become_axes_under_their_distributions_names():
     assert cells[0].recipe.environment.python == f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
-def test_neighbours_are_followed_and_copied_wherever_the_matrix_is_put():
+def test_local_modules_are_followed_and_copied_wherever_the_matrix_is():
     write("my case/helper.py", "from tools import deep\ntext = open('data/é.txt').read()\nsecret = '.env'")
     write("my case/tools/__init__.py")
     write("my case/tools/deep.py", "import helper, importlib\nimportlib.import_module('jinja2')")
@@ -75,7 +75,7 @@ def test_neighbours_are_followed_and_copied_wherever_the_matrix_is_put():
     assert output_of(matrix, cells[0]) == "hello\n"
 
 
-def test_nothing_of_the_repro_is_run():
+def test_the_repro_is_never_run():
     write("json.py", "open('ran', 'w')")
     start("repro.py", "import json\nopen('ran', 'w')")
     assert not Path("ran").exists()
@@ -150,7 +150,7 @@ def test_c_and_cpp(source, compiler):
         ("repro.py", "true", "did not answer as a Python"),
     ],
 )
-def test_refusals_write_nothing(script, python, words):
+def test_bad_input_writes_nothing(script, python, words):
     write("notes.txt")
     write("repro.py")
     with pytest.raises(EnvdoctorError, match=words):
