@@ -13,7 +13,7 @@ import docker
 from timing import ENVDOCTOR, JOBS, Row, call, race, two_at_a_time
 
 from envdoctor.engines.cache_usage import cache_id
-from envdoctor.packages.network import ca_bundle
+from envdoctor.packages.network import find_ca_bundle
 
 PANDAS, NUMPY = ["2.1.3", "2.2.1", "2.2.2"], ["1.26.2", "1.26.3"]
 IMPORT = 'python3 -c "import pandas"'
@@ -60,7 +60,7 @@ def _build(folder: Path, name: str, dockerfile: str) -> None:
     context.mkdir(parents=True, exist_ok=True)
     (context / "Dockerfile").write_text(dockerfile)
     if "COPY" in dockerfile:
-        shutil.copyfile(ca_bundle(), context / "certificates.pem")
+        shutil.copyfile(find_ca_bundle(), context / "certificates.pem")
     call(["docker", "build", "--network", "host", "--tag", f"{PEER}:{name}", context], folder, DOCKER_BUILDKIT=0)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import envdoctor.check
 from envdoctor.check.data.build import build_check_data
-from envdoctor.check.data.page import page_data
+from envdoctor.check.data.page import build_page_data
 from envdoctor.check.readers.paste import PasteReader
 from envdoctor.check.verdict.decide import decide
 from envdoctor.cli import check as command
@@ -38,7 +38,7 @@ def in_browser(page):
         const [data, texts] = JSON.parse(json);
         return JSON.stringify(texts.map(text => envdoctor.decide(data, envdoctor.readPaste(data, text))));
     }"""
-    return lambda results, texts: json.loads(page.evaluate(script, json.dumps([page_data(results), texts])))
+    return lambda results, texts: json.loads(page.evaluate(script, json.dumps([build_page_data(results), texts])))
 
 
 @pytest.fixture(params=["in_python", "in_browser"])

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from envdoctor.check import fetch
-from envdoctor.check.sources import load
+from envdoctor.check.sources import load_results
 from envdoctor.errors import EnvdoctorError
 from envdoctor.results.site_listing import write_listing
 from tests.check.cases import PASTES
@@ -59,7 +59,7 @@ def url(root, monkeypatch):
 
 def test_a_file_a_folder_a_site_and_the_url_of_each(root, url):
     def names(source):
-        return [results.name for results in load(source)]
+        return [results.name for results in load_results(source)]
 
     for base in (str(root), root.as_uri(), url):
         for path in ("/jinja2/results.json", "/jinja2", "/jinja2/", "/jinja2/index.html"):
@@ -86,12 +86,12 @@ def test_a_bad_site_is_refused(root, url, path, content, message):
     if content:
         (root / path).write_text(content)
     with pytest.raises(EnvdoctorError, match=message):
-        load(f"{url}/{path}")
+        load_results(f"{url}/{path}")
 
 
 def test_a_matrix_file_is_not_taken_for_results():
     with pytest.raises(EnvdoctorError, match="envdoctor matrix run"):
-        load("tesseract.yaml")
+        load_results("tesseract.yaml")
 
 
 @pytest.mark.parametrize("options", [[], ["--json"]])

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from envdoctor.check.data.page import page_data
+from envdoctor.check.data.page import build_page_data
 from envdoctor.check.data.regex_compiler import compile_pattern
 from envdoctor.util.regex import find_all
 from envdoctor.util.versions import sort_key
@@ -43,7 +43,7 @@ def test_on_random_grids_ok_means_a_measured_pass_and_every_fix_passes(seed, in_
 
 def test_the_page_checks_values_chosen_from_its_selects(page):
     script = "([data, values]) => envdoctor.decide(JSON.parse(data), {values})"
-    answer = page.evaluate(script, [json.dumps(page_data(MATRICES["edges"])), {"lib": "latest"}])
+    answer = page.evaluate(script, [json.dumps(build_page_data(MATRICES["edges"])), {"lib": "latest"}])
     assert (answer["verdict"], answer["cell"]) == ("ok", "lib=latest")
 
 

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.evidence.error_search import first_error
+from envdoctor.evidence.error_search import summarize_build_log
 from tests.evidence.programs import classify_cpp, classify_python, classify_script, run_script
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -18,14 +18,17 @@ SAMPLES = Path(__file__).with_name("samples")
 )
 def test_the_first_error_of_a_real_build(source, line):
     files = {"src/a.cpp": source, "Makefile": "all:\n\tg++ -fdiagnostics-color=always src/a.cpp"}
-    assert first_error(run_script("LC_ALL=C make", files).output).startswith(line)
+    assert summarize_build_log(run_script("LC_ALL=C make", files).output).startswith(line)
 
 
 def test_what_an_installer_says():
-    conflict = first_error((SAMPLES / "uv-conflict.txt").read_text())
+    conflict = summarize_build_log((SAMPLES / "uv-conflict.txt").read_text())
     assert conflict.startswith("Because jinja2==3.0.3 depends on markupsafe>=2.0")
     assert conflict.endswith("your requirements are unsatisfiable.")
-    assert first_error((SAMPLES / "uv-build.txt").read_text()) == "ModuleNotFoundError: No module named 'setuptools'"
+    assert (
+        summarize_build_log((SAMPLES / "uv-build.txt").read_text())
+        == "ModuleNotFoundError: No module named 'setuptools'"
+    )
 
 
 TRAINING = """Failed to load any lstm-specific dictionaries for lang eng!!
@@ -53,12 +56,12 @@ make: *** [Makefile:12: training] Error 1
     ],
 )
 def test_the_line_that_explains_the_failure(log, line):
-    assert first_error(log) == line
+    assert summarize_build_log(log) == line
 
 
 @pytest.mark.parametrize("filler", ["a", "a/", " ", "1:", "(", "a.", "'", "error: ", 'File "', "\n  "])
 def test_a_hostile_log_gives_one_short_line(filler):
-    line = first_error("error " + filler * 200_000)
+    line = summarize_build_log("error " + filler * 200_000)
     assert line.startswith("error")
     assert len(line) <= 300
 

@@ -8,7 +8,7 @@ from typing import Any, TextIO
 
 import msgspec
 
-from envdoctor.check.run import MatrixCheck, overall
+from envdoctor.check.run import MatrixCheck, get_overall_answer
 from envdoctor.util.text import one_line, strip_control_codes
 
 _HEADINGS = {
@@ -21,7 +21,7 @@ _HEADINGS = {
 
 def print_json(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
     """Print the most urgent answer as JSON. For a site, add all the answers under `matrices`."""
-    document = msgspec.to_builtins(overall(checks))
+    document = msgspec.to_builtins(get_overall_answer(checks))
     if len(checks) > 1:
         document["matrices"] = [msgspec.to_builtins(check.answer) for check in checks]
     print(json.dumps(_strip_all_control_codes(document), indent=2), file=stream)
@@ -37,7 +37,7 @@ def _strip_all_control_codes(data: Any) -> Any:
     return data
 
 
-def print_checkups(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
+def print_checks(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
     """Print the answer for each matrix that is relevant to the user, and the names of the others."""
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
     blocks = []

@@ -13,7 +13,7 @@ from envdoctor.check.readers.paste import PasteReader, clean_matches
 from envdoctor.check.readers.probes import Prober, format_command
 from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.verdict.decide import decide
-from envdoctor.check.verdict.pins import pins_of
+from envdoctor.check.verdict.pins import get_pins
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.model import NONE
 from envdoctor.results.model import AxisInfo, Results
@@ -32,7 +32,7 @@ class MatrixCheck(Struct, frozen=True):
     has_symptoms: bool
 
 
-def check(
+def check_matrices(
     sources: Sequence[Results], reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
 ) -> list[MatrixCheck]:
     """Return an answer for each matrix, the most urgent first. `settings` are the values given with --set."""
@@ -46,7 +46,7 @@ def check(
     return sorted(checks, key=_urgency_key)
 
 
-def overall(checks: Sequence[MatrixCheck]) -> CheckAnswer:
+def get_overall_answer(checks: Sequence[MatrixCheck]) -> CheckAnswer:
     """Return the most urgent answer. If there are several matrices, only the relevant ones count."""
     if checks[0].is_relevant or len(checks) == 1:
         return checks[0].answer
@@ -104,7 +104,7 @@ def _uses_tested_software(data: CheckData, config: UserConfig, answer: CheckAnsw
     # Only the interpreter, the date or a variable varies, so the matrix is about its pinned packages.
     has_pins = False
     for cell in data.cells:
-        keys = [package.key for package, _ in pins_of(data, cell) if package.kind == "pip"]
+        keys = [package.key for package, _ in get_pins(data, cell) if package.kind == "pip"]
         if keys:
             has_pins = True
             if all(config.has(key) for key in keys):

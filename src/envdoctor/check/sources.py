@@ -4,14 +4,14 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.results.document import RESULTS_FILE, decode, matrix_folders, read_results
+from envdoctor.results.document import RESULTS_FILE, decode, find_matrix_folders, read_results
 from envdoctor.results.model import Results
-from envdoctor.results.site_listing import LISTING_FILE, listed_matrices
+from envdoctor.results.site_listing import LISTING_FILE, parse_listing
 
 _PAGE = "index.html"
 
 
-def load(source: str) -> list[Results]:
+def load_results(source: str) -> list[Results]:
     """Return the results of one matrix, or of every matrix of a site."""
     is_url = source.lower().startswith(("http://", "https://"))
     found = _load_from_url(source) if is_url else _load_from_disk(source)
@@ -31,7 +31,7 @@ def _load_from_disk(source: str) -> list[Results]:
     if path.name in (_PAGE, LISTING_FILE):
         path = path.parent
     if path.is_dir() and not (path / RESULTS_FILE).exists():
-        return [read_results(folder) for folder in matrix_folders(path)]
+        return [read_results(folder) for folder in find_matrix_folders(path)]
     return [read_results(path)]
 
 
@@ -57,7 +57,7 @@ def _load_from_url(source: str) -> list[Results]:
     if listing is None:
         return []
     found = []
-    for name in listed_matrices(listing, f"{folder}/{LISTING_FILE}"):
+    for name in parse_listing(listing, f"{folder}/{LISTING_FILE}"):
         results = fetch_results(f"{folder}/{quote(name, safe='')}/{RESULTS_FILE}")
         if not results:
             raise EnvdoctorError(f'{folder} lists the matrix "{name}", but does not serve its {RESULTS_FILE}.')

@@ -25,9 +25,9 @@ def run(args: argparse.Namespace) -> int:
 
     from envdoctor.cli.outputs import write_extra_formats
     from envdoctor.report.site.write import write_site
-    from envdoctor.results.document import matrix_folders, read_results
+    from envdoctor.results.document import find_matrix_folders, read_results
 
-    folders = matrix_folders(args.site)
+    folders = find_matrix_folders(args.site)
     if not folders:
         raise EnvdoctorError(f"{args.site} holds no results. Give the folder that a run had as --out.")
     unreadable = write_site(args.site, site_url=args.site_url)

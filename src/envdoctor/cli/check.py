@@ -50,22 +50,24 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.check.readers.machine import MachineReader
     from envdoctor.check.readers.paste import PasteReader
     from envdoctor.check.readers.probes import Prober
-    from envdoctor.check.run import check, overall
-    from envdoctor.check.sources import load
+    from envdoctor.check.run import check_matrices, get_overall_answer
+    from envdoctor.check.sources import load_results
     from envdoctor.util.text import strip_control_codes
 
     try:
-        sources = load(args.source)
+        sources = load_results(args.source)
         reader = MachineReader(args.python) if args.paste is None else PasteReader(_read_paste(args.paste))
-        checks = check(sources, reader, dict(args.settings), Prober(allowed=args.run_probes, python=args.python))
+        checks = check_matrices(
+            sources, reader, dict(args.settings), Prober(allowed=args.run_probes, python=args.python)
+        )
     except EnvdoctorError as error:
         # A message may quote text from the results or from a server.
         raise EnvdoctorError(strip_control_codes(str(error))) from None
     if args.json:
         display.print_json(checks, sys.stdout)
     else:
-        display.print_checkups(checks, sys.stdout)
-    return EXIT_CODES[overall(checks).verdict]
+        display.print_checks(checks, sys.stdout)
+    return EXIT_CODES[get_overall_answer(checks).verdict]
 
 
 def _parse_setting(text: str) -> tuple[str, str]:

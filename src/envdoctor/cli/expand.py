@@ -47,11 +47,11 @@ def _write_contexts(plan: "Plan", args: argparse.Namespace) -> int:
     from envdoctor.engines.docker.export import write_context
     from envdoctor.errors import SetupError
 
-    resolvers = Resolvers.of(make_run_options(args).settings)
+    resolvers = Resolvers.create(make_run_options(args).settings)
     code = 0
     cell_by_environment = {cell.environment: cell for cell in plan.cells}
     for environment, cell in cell_by_environment.items():
-        resolvers.inputs.add_local(plan.matrix.path.parent, cell.recipe.local_files)
+        resolvers.files.add_local(plan.matrix.path.parent, cell.recipe.local_files)
         try:
             write_context(resolvers, cell.recipe.environment, args.dockerfiles / environment)
             log.info("Wrote %s", args.dockerfiles / environment / "Dockerfile")

@@ -20,13 +20,13 @@ def write_extra_formats(args: argparse.Namespace, site: Path, matrices: Sequence
     """Write the files that --junit and --markdown ask for."""
     located = [(results, site / results.name) for results in matrices]
     if args.junit:
-        from envdoctor.report.formats.junit import junit
+        from envdoctor.report.formats.junit import format_junit
 
-        _write(args.junit, junit(located))
+        _write(args.junit, format_junit(located))
     if args.markdown:
-        from envdoctor.report.formats.markdown import markdown
+        from envdoctor.report.formats.markdown import format_markdown
 
-        _write(args.markdown, markdown(located, site_url=args.site_url))
+        _write(args.markdown, format_markdown(located, site_url=args.site_url))
 
 
 def _write(path: Path, text: str) -> None:

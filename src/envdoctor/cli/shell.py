@@ -29,9 +29,9 @@ def run(args: argparse.Namespace) -> int:
     options = make_run_options(args)
     matrix = discover_values(load(args.file), options)
     recipe = find_cell(matrix, args.cell).recipe
-    resolvers = Resolvers.of(options.settings)
+    resolvers = Resolvers.create(options.settings)
     with open_engine(options.engine, resolvers) as engine:
-        resolvers.inputs.add_local(matrix.path.parent, recipe.local_files)
+        resolvers.files.add_local(matrix.path.parent, recipe.local_files)
         environment = engine.prepare(recipe, lambda line: log.info("%s", line))
         if not args.after_dashes:
             repro = f"{recipe.build}\n{recipe.run}" if recipe.build else recipe.run

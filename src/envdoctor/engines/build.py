@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.evidence.error_search import first_error
+from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.command import InstallCommand
@@ -38,19 +38,19 @@ class Resolvers(Struct, frozen=True):
     settings: Settings
     resolutions: ResolutionCache
     conda: CondaInstaller
-    inputs: FileCache
+    files: FileCache
 
     @classmethod
-    def of(cls, settings: Settings) -> "Resolvers":
+    def create(cls, settings: Settings) -> "Resolvers":
         """Create the resolvers for these settings."""
         resolutions = ResolutionCache(settings)
         return cls(settings, resolutions, CondaInstaller(settings, resolutions), FileCache(settings, resolutions))
 
     def fetch_sources(self, spec: EnvironmentSpec) -> dict[str, FileRef]:
         """Pin and fetch the sources. Call it before building, so that an unreachable remote wastes no build."""
-        sources = {name: self.inputs.pinned(file) for name, file in spec.sources.items()}
+        sources = {name: self.files.pin_git_ref(file) for name, file in spec.sources.items()}
         for file in sources.values():
-            self.inputs.path(file)
+            self.files.path(file)
         return sources
 
     def solve_conda(self, spec: EnvironmentSpec, target: CondaTarget) -> list[CondaPackage]:
@@ -129,5 +129,5 @@ def setup_command(script: str) -> InstallCommand:
 
 
 def _explain_failure(title: str, output: str) -> SetupError:
-    reason = first_error(output) if output.strip() else "it printed nothing"
+    reason = summarize_build_log(output) if output.strip() else "it printed nothing"
     return classify_failure(output, Uninstallable(f"{title} failed: {reason}"))

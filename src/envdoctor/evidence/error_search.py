@@ -28,7 +28,7 @@ _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ")
 _PYTEST_FAILURE = re.compile(r"FAILED (\S+::\S+)")
 
 
-def first_error(log: str) -> str:
+def summarize_build_log(log: str) -> str:
     """Return one line: the first error of the compiler or linker, or else the line that best explains the failure."""
     lines = split_lines(log)
     error = find_build_error(lines)

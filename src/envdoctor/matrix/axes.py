@@ -29,7 +29,7 @@ def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
     return replace(axis, values=values)
 
 
-def overlay_for(axis: Axis, name: str) -> Overlay:
+def build_overlay(axis: Axis, name: str) -> Overlay:
     """Return the recipe keys of a value: those written under it, merged over those that it implies."""
     value = axis.value(name)
     keys = {} if value.discovery else _implied_keys(axis, value.subject, name)

@@ -85,7 +85,7 @@ class ErrorCollector(Struct):
             lines.append("… and more.")
         return MatrixError("\n".join(lines))
 
-    def raise_any(self) -> None:
+    def raise_if_any(self) -> None:
         """Raise a MatrixError if any error was recorded."""
         if self.messages:
             raise self.error()

@@ -77,7 +77,7 @@ def parse(data: bytes, path: Path) -> Matrix:
     # In all other cases expand() comes next, and finds the same errors while it builds the cells.
     if errors.messages or any(axis.open for axis in matrix.axes.values()):
         check_recipes(matrix, errors, has_run_key=root.contains_key("run"))
-    errors.raise_any()
+    errors.raise_if_any()
     return matrix
 
 

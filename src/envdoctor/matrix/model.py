@@ -123,7 +123,7 @@ class Matrix(Struct, frozen=True):
     links: tuple[str, ...] = ()
     positions: Positions = field(default_factory=Positions)
 
-    def problems(self) -> ErrorCollector:
+    def new_error_collector(self) -> ErrorCollector:
         """Return an empty error collector for this matrix's file."""
         return ErrorCollector(str(self.path), self.positions)
 

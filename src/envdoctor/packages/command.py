@@ -12,11 +12,11 @@ class InstallCommand(Struct, frozen=True):
     """A script, with what it needs to run.
 
     `script` works alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings.
-    `explain` turns the output of a failed run into an error.
+    `classify_failure` turns the output of a failed run into an error.
     """
 
     script: str
-    explain: Callable[[str], SetupError]
+    classify_failure: Callable[[str], SetupError]
     files: dict[str, FileRef]
     variables: dict[str, str]
     prelude: str = ""

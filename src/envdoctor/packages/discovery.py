@@ -42,7 +42,7 @@ def discover(
                 sources = ReleaseSources(_read_pip_indexes(matrix, value.overlay), CondaInstaller(settings, cache))
                 versions = _find_versions(value.discovery, sources, cache, last_lists.get(name))
             if not versions:
-                errors = matrix.problems()
+                errors = matrix.new_error_collector()
                 hint = "Check the name and the range; nightlies need prereleases: true."
                 message = f'no version of "{value.discovery.package}" fits. {hint}'
                 errors.add((*value.overlay.place, "discover"), message, key=True)

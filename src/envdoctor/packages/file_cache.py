@@ -64,7 +64,7 @@ class FileCache:
 
         self._get_or_create(self._local_path(file), extract)
 
-    def pinned(self, file: FileRef) -> FileRef:
+    def pin_git_ref(self, file: FileRef) -> FileRef:
         """Return the file with its git ref replaced by the commit that the ref names now."""
         if not file.git or git.COMMIT.fullmatch(str(file.ref)):
             return file

@@ -28,7 +28,7 @@ def proxy_variables() -> dict[str, str]:
     return variables
 
 
-def chosen_ca_bundle() -> Path | None:
+def find_user_ca_bundle() -> Path | None:
     """Return the certificate bundle that the user's variables name, if any."""
     for name in CERTIFICATE_VARIABLES:
         value = os.environ.get(name)
@@ -37,20 +37,20 @@ def chosen_ca_bundle() -> Path | None:
     return None
 
 
-def ca_bundle() -> Path:
+def find_ca_bundle() -> Path:
     """Return the user's certificate bundle, or else certifi's. A slim image has none of its own."""
     import certifi
 
-    return chosen_ca_bundle() or Path(certifi.where())
+    return find_user_ca_bundle() or Path(certifi.where())
 
 
-def http_session() -> "requests.Session":
+def open_http_session() -> "requests.Session":
     """Return a session that uses the user's proxy and certificates."""
     import requests
 
     proxy_variables()  # registers the proxy's address, which an error may quote
     session = requests.Session()
-    session.verify = str(ca_bundle())
+    session.verify = str(find_ca_bundle())
     return session
 
 
@@ -71,7 +71,10 @@ def download(url: str, target: Path) -> None:
     try:
         # Keep the bytes as they are: a .tar.gz that is served as gzip-encoded would fail its checksum if unpacked.
         headers = {"Accept-Encoding": "identity"}
-        with http_session() as session, session.get(url, stream=True, timeout=TIMEOUT, headers=headers) as response:
+        with (
+            open_http_session() as session,
+            session.get(url, stream=True, timeout=TIMEOUT, headers=headers) as response,
+        ):
             if not response.ok:
                 raise Unavailable(redact(f"{url} answered {response.status_code} {response.reason}"))
             with target.open("wb") as file:

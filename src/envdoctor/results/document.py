@@ -54,12 +54,12 @@ def read_results(path: str | Path) -> Results:
         raise EnvdoctorError(f"Cannot read {path}: {error.strerror}.") from None
 
 
-def matrix_folders(site: Path) -> list[Path]:
+def find_matrix_folders(site: Path) -> list[Path]:
     """Return the folders of a site that have a results.json, sorted by name."""
     return sorted(path.parent for path in site.glob(f"*/{RESULTS_FILE}"))
 
 
-def run_files(folder: Path) -> list[Path]:
+def find_run_files(folder: Path) -> list[Path]:
     """Return the stored runs, oldest first.
 
     The names are like `20261225T020000Z.json`, and `20261225T020000Z_001.json` for a second run in the same second.

@@ -50,7 +50,7 @@ class Lock(Struct, frozen=True):
         """Return the versions of each kind of package, and under `git` the commit of each source."""
         return {kind: getattr(self, kind) for kind in PACKAGE_SYNTAX} | {"git": self.commits}
 
-    def version_of(self, kind: str, name: str) -> str | None:
+    def installed_version(self, kind: str, name: str) -> str | None:
         """Return the installed version of a package. Python itself is a conda package."""
         field = "conda" if kind == "python" else kind
         versions: dict[str, str] = getattr(self, field) if field in PACKAGE_SYNTAX else {}

@@ -7,7 +7,7 @@ import msgspec
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
-from envdoctor.results.document import matrix_folders
+from envdoctor.results.document import find_matrix_folders
 from envdoctor.util.fs import atomic_write, decode_text
 
 LISTING_FILE = "index.json"
@@ -19,11 +19,11 @@ class _Listing(msgspec.Struct, frozen=True):
 
 def write_listing(root: Path) -> None:
     """Write the index.json of the site at `root`."""
-    listing = _Listing([folder.name for folder in matrix_folders(root)])
+    listing = _Listing([folder.name for folder in find_matrix_folders(root)])
     atomic_write(root / LISTING_FILE, msgspec.json.encode(listing) + b"\n")
 
 
-def listed_matrices(data: bytes, origin: str) -> list[str]:
+def parse_listing(data: bytes, origin: str) -> list[str]:
     """Parse an index.json and return its matrix names. `origin` names the file or URL in errors."""
     try:
         return [folder_name(name) for name in msgspec.json.decode(decode_text(data), type=_Listing).matrices]

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.results.document import RESULTS_FILE, DamagedResultsError, decode, encode, run_files
+from envdoctor.results.document import RESULTS_FILE, DamagedResultsError, decode, encode, find_run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.file_lock import file_lock
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
@@ -72,7 +72,7 @@ def _add_unfinished_cells(results: Results, folder: Path) -> Results:
 
 def read_last_run(folder: Path) -> Results | None:
     """Return the newest undamaged file under runs/, or None."""
-    for path in reversed(run_files(folder)):
+    for path in reversed(find_run_files(folder)):
         with suppress(DamagedResultsError):
             return decode(path.read_bytes(), path)
     return None
@@ -132,9 +132,9 @@ class Store:
             if (origin / name).resolve() == origin.resolve() / name:
                 atomic_write(self.folder / name, (origin / name).read_bytes())
 
-    def adopt_history(self, origin: Path, *, before: str) -> None:
+    def copy_history(self, origin: Path, *, before: str) -> None:
         """Copy the runs of another folder that started by `before`, except its shards and its latest run."""
-        for path in run_files(origin)[:-1]:
+        for path in find_run_files(origin)[:-1]:
             with suppress(DamagedResultsError):
                 run = decode(path.read_bytes(), path)
                 if run.started <= before and not run.shard:
@@ -158,7 +158,7 @@ class Store:
         atomic_write(self.folder / "unfinished" / f"{len(self._finished)}.json", msgspec.json.encode(cell))
         self._finished[cell.id] = cell
 
-    def catch_up(self) -> None:
+    def write_progress(self) -> None:
         """Rewrite results.json if more cells have finished, unless it was written too recently."""
         started = time.monotonic()
         if len(self._finished) > self._written and started >= self._next_write:
@@ -175,12 +175,12 @@ class Store:
         """Add a finished run to the history, and make it the latest state."""
         document = encode(results)
         atomic_write(self.folder / "runs" / self._next_run_name(results.started), document, durable=True)
-        self.settle(document)
+        self.write_latest(document)
 
     def _next_run_name(self, started: str) -> str:
         """Return a file name that sorts after all stored runs, even if the clock has gone back."""
         stem = started.replace("-", "").replace(":", "")
-        runs = run_files(self.folder)
+        runs = find_run_files(self.folder)
         if runs:
             stem = max(stem, runs[-1].stem.partition("_")[0])
         numbers = [int(path.stem.partition("_")[2] or 0) for path in self.folder.glob(f"runs/{stem}*.json")]
@@ -188,14 +188,14 @@ class Store:
             return f"{stem}_{max(numbers) + 1:03}.json"
         return f"{stem}.json"
 
-    def settle(self, document: bytes) -> None:
+    def write_latest(self, document: bytes) -> None:
         """Write a finished run to results.json, and remove the files of the run in progress."""
         atomic_write(self.folder / RESULTS_FILE, document, durable=True)
         remove(self.folder / "unfinished")
 
     def prune(self, keep: int) -> None:
         """Delete all but the newest `keep` runs, and the logs that are no longer used."""
-        runs = run_files(self.folder)
+        runs = find_run_files(self.folder)
         for path in runs[:-keep]:
             path.unlink()
         used = set()

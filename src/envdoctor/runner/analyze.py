@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from envdoctor.analysis.analyze import analyze
 from envdoctor.analysis.changes import compute_changes
 from envdoctor.errors import EnvdoctorError
-from envdoctor.results.document import read_results, run_files
+from envdoctor.results.document import find_run_files, read_results
 from envdoctor.results.model import Change, Results
 from envdoctor.runner.cell_results import sort_cells
 from envdoctor.util import clock
@@ -39,7 +39,7 @@ def _build_baseline(before: Results, folder: Path) -> Results:
     if not _has_discovered_values(before):
         return before
     run = before
-    for path in reversed(run_files(folder)[-_MAX_RUNS_BACK:]):
+    for path in reversed(find_run_files(folder)[-_MAX_RUNS_BACK:]):
         if not run.pending and all(cell.outcome.measured for cell in run.cells):
             break
         with suppress(EnvdoctorError):

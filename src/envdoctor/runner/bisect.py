@@ -36,13 +36,13 @@ def bisect(
     only[name] = frozenset(values)
     cells = _index_by_value(expand(matrix, only=only), name)
 
-    resolvers = Resolvers.of(options.settings)
+    resolvers = Resolvers.create(options.settings)
     listener.started(matrix.name, 0)
     with open_executor(options, resolvers, listener, engine) as executor:
 
         def measure(value: str, min_repeat: int | None) -> CellResult:
             repeat = max(min_repeat or 0, options.repeat or 0) or None
-            tasks = create_tasks(matrix, [cells[value]], resolvers.inputs, repeat)
+            tasks = create_tasks(matrix, [cells[value]], resolvers.files, repeat)
             [result] = [item.result for item in executor.measure(tasks, threading.Event()) if item]
             listener.finished(result)
             return result

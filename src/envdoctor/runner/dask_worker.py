@@ -36,21 +36,21 @@ def describe_host(host: Host) -> str:
 
 def get_worker_host(options: RunOptions) -> Host:
     """Open this worker's engine and return its host."""
-    with open_engine(options.engine, Resolvers.of(options.settings)) as engine:
+    with open_engine(options.engine, Resolvers.create(options.settings)) as engine:
         return engine.host
 
 
 def run_job(packed: bytes, options: RunOptions) -> bytes:
     """Measure the cells of an encoded `WorkerJob`, and return the encoded measurements."""
     job = msgspec.msgpack.decode(packed, type=WorkerJob)
-    resolvers = Resolvers.of(options.settings)
+    resolvers = Resolvers.create(options.settings)
     with open_engine(options.engine, resolvers) as engine, _close_if_cancelled(engine):
         if describe_host(engine.host) != job.kind:
             raise Unavailable(f"a worker on {describe_host(engine.host)} joined a run on {job.kind}")
         for file, content in job.files:
-            resolvers.inputs.unpack(file, content)
-        environment = prepare_environment(engine, resolvers.inputs, job.tasks, lambda _: None)
-        measurements = [measure_cell(engine, resolvers.inputs, environment, task) for task in job.tasks]
+            resolvers.files.unpack(file, content)
+        environment = prepare_environment(engine, resolvers.files, job.tasks, lambda _: None)
+        measurements = [measure_cell(engine, resolvers.files, environment, task) for task in job.tasks]
         return msgspec.msgpack.encode(measurements)
 
 

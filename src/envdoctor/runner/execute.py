@@ -16,7 +16,7 @@ from envdoctor.results.model import Results
 from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import make_expectation_checker, merge_result, sort_cells
 from envdoctor.runner.full_disk import retry_if_full
-from envdoctor.runner.labels import labels_of
+from envdoctor.runner.labels import collect_labels
 from envdoctor.runner.measure import Task
 from envdoctor.runner.metadata import create_results, embed_files
 from envdoctor.runner.options import RunOptions
@@ -34,16 +34,16 @@ def open_executor(
         if engine is None and options.scheduler:
             from envdoctor.runner.dask_cluster import connect_to_cluster
 
-            yield stack.enter_context(connect_to_cluster(options, resolvers.inputs))
+            yield stack.enter_context(connect_to_cluster(options, resolvers.files))
             return
         if engine is None:
             engine = stack.enter_context(open_engine(options.engine, resolvers))
-        yield Pool(engine, resolvers.inputs, options.workers, listener.activity)
+        yield Pool(engine, resolvers.files, options.workers, listener.activity)
 
 
 def create_tasks(matrix: Matrix, cells: list[Cell], file_cache: FileCache, repeat: int | None) -> list[Task]:
     """Return a task for each cell, and add the cells' local files to the cache."""
-    labels = labels_of(matrix)
+    labels = collect_labels(matrix)
     local_files: list[FileRef] = []
     tasks = []
     for cell in cells:
@@ -78,7 +78,7 @@ def execute(
             cell = check_expectation(measurement.result)
             retry_if_full(store.add_cell, merge_result(schedule.kept.get(cell.id), cell))
             listener.finished(cell)
-        retry_if_full(store.catch_up)
+        retry_if_full(store.write_progress)
 
     results = store.current()
     cells = sort_cells(results.cells, results.axes)

@@ -24,7 +24,7 @@ class Label(Struct, frozen=True):
     longer_values: tuple[str, ...]
 
 
-def labels_of(matrix: Matrix) -> dict[tuple[str, str], Label]:
+def collect_labels(matrix: Matrix) -> dict[tuple[str, str], Label]:
     """Return the labels that can be checked, by axis and value."""
     labels = {}
     for name, axis in matrix.axes.items():
@@ -45,7 +45,7 @@ def check_lock(labels: list[Label], lock: Lock) -> Iterator[str]:
         if not label.subject or label.subject.kind == "env":
             continue
         name = label.subject.name
-        installed = lock.version_of(label.subject.kind, name)
+        installed = lock.installed_version(label.subject.kind, name)
         if installed and label.value == NONE:
             yield f"{name} {installed} is installed although {label.axis} is none: something else needs it."
         elif installed and sort_key(label.value, "version") and not _is_same_version(installed, label.value):

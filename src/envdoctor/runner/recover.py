@@ -18,7 +18,7 @@ def recover_results(store: Store) -> Results | None:
         return results
     if (last_run.started, last_run.pending) == (stored.started, stored.pending):
         # The run was killed after it wrote its history file, and before it wrote results.json.
-        store.settle(encode(last_run))
+        store.write_latest(encode(last_run))
         return last_run
     # The run was killed before its first cell finished. --resume needs its list of pending cells.
     return stored

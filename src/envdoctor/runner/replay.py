@@ -40,11 +40,11 @@ def replay(results: Results, name: str, options: RunOptions, progress: Progress)
     recipe = stored.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
-    resolvers = Resolvers.of(options.settings)
+    resolvers = Resolvers.create(options.settings)
     with open_engine(options.engine, resolvers) as engine:
-        _restore_files(recipe, results, resolvers.inputs)
-        task, environment = _build_closest_environment(engine, resolvers.inputs, stored, recipe, progress)
-        measured = measure_cell(engine, resolvers.inputs, environment, replace(task, repeat=options.repeat))
+        _restore_files(recipe, results, resolvers.files)
+        task, environment = _build_closest_environment(engine, resolvers.files, stored, recipe, progress)
+        measured = measure_cell(engine, resolvers.files, environment, replace(task, repeat=options.repeat))
     differences = [] if isinstance(environment, SetupError) else _list_differences(stored, measured.result)
     return Replay(stored, measured, differences)
 

@@ -34,14 +34,14 @@ def run_plan(plan: Plan, options: RunOptions, listener: ProgressListener, engine
     If `engine` is given, it is used instead of the one that the options name, and the caller closes it.
     """
     site = Path(options.out)
-    resolvers = Resolvers.of(options.settings)
+    resolvers = Resolvers.create(options.settings)
     with open_store(site, plan.matrix.name) as store, explain_full_disk(site):
         earlier = recover_results(store)
         with open_executor(options, resolvers, listener, engine) as executor, _stop_on_signals() as stop:
             from envdoctor.report.site.write import write_site  # slow to import; the engine starts meanwhile
 
             schedule = make_schedule(plan, options, earlier, executor.host, store)
-            results = execute(schedule, executor, resolvers.inputs, store, listener, stop)
+            results = execute(schedule, executor, resolvers.files, store, listener, stop)
             results = analyze_run(results, earlier, store.folder)
             store.finish(results)
             if options.keep:

@@ -3,12 +3,12 @@ from xml.etree import ElementTree
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from envdoctor.report.formats.junit import junit
+from envdoctor.report.formats.junit import format_junit
 from tests.report.samples import CRASH, every_state, matrix, store, tesseract
 
 
 def parsed(root, *runs, logs=None):
-    return ElementTree.fromstring(junit([(store(root, run, logs), root / run.name) for run in runs]).encode())
+    return ElementTree.fromstring(format_junit([(store(root, run, logs), root / run.name) for run in runs]).encode())
 
 
 def test_only_unexpected_results_fail_and_outages_are_skipped(tmp_path):

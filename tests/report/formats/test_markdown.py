@@ -3,14 +3,14 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from envdoctor.report.formats.markdown import markdown
+from envdoctor.report.formats.markdown import format_markdown
 from tests.report.samples import MARKUP, full_of_markup, matrix, night, store, tesseract
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def written(*runs, site_url=None):
-    return markdown([(run, Path(run.name)) for run in runs], site_url)
+    return format_markdown([(run, Path(run.name)) for run in runs], site_url)
 
 
 def structure(text):

@@ -9,7 +9,7 @@ import pytest
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.report.formats.markdown import markdown
+from envdoctor.report.formats.markdown import format_markdown
 from envdoctor.report.site.write import write_site
 from envdoctor.report.views.wording import run_command
 from tests.report.samples import CRASH, all_passing, days_ago, full_of_markup, jinja, log_name, matrix, store, tesseract
@@ -33,7 +33,7 @@ def test_the_site_url_is_remembered_and_checked(publish, site):
     publish(jinja(), site_url="https://example.org/reports")
     write_site(site)
     assert 'href="https://example.org/reports/feed.xml"' in (site / "feed.xml").read_text()
-    assert "(https://example.org/reports/jinja/index.html)" in markdown([(jinja(), site / "jinja")])
+    assert "(https://example.org/reports/jinja/index.html)" in format_markdown([(jinja(), site / "jinja")])
     with pytest.raises(EnvdoctorError, match="not an http or https URL"):
         write_site(site, site_url="example.org")
 

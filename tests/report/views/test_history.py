@@ -3,7 +3,7 @@ from xml.etree import ElementTree
 from envdoctor.outcome import Outcome
 from envdoctor.report.site.write import write_site
 from envdoctor.report.views.history import read_history
-from envdoctor.results.document import read_results, run_files
+from envdoctor.results.document import find_run_files, read_results
 from envdoctor.results.model import InconclusiveRun, Lock
 from tests.report.samples import CRASH, IMPORT_ERROR, days_ago, matrix, night, packages
 
@@ -38,7 +38,7 @@ def test_the_feed_has_the_regression_and_the_fix_and_nothing_else(publish, site)
 def test_feed_ids_stay_the_same_after_later_runs_pruning_and_a_move(publish, site):
     folder = publish(*map(night, range(1, 4)))
     (regression,) = entries(site, "id")
-    for path in run_files(folder)[:2]:
+    for path in find_run_files(folder)[:2]:
         path.unlink()
     publish(night(4), night(5), site_url="https://example.org/")
     fix, same = entries(site, "id")
@@ -95,7 +95,7 @@ def test_a_nightly_with_a_missing_cell_or_a_later_failure_is_not_good(publish):
 
 
 def test_a_damaged_or_newer_run_is_skipped_by_name(publish, site, caplog):
-    first, second, *_ = run_files(publish(*map(night, range(1, 5))))
+    first, second, *_ = find_run_files(publish(*map(night, range(1, 5))))
     first.write_bytes(first.read_bytes()[:100])
     second.write_bytes(second.read_bytes().replace(b'"format":1', b'"format":2'))
     write_site(site)

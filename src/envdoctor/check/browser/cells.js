@@ -8,7 +8,7 @@
   const PRERELEASE = /^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)/;
 
   const unique = (items) => [...new Set(items)];
-  const fails = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
+  const isFailing = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
   const filterInstallable = (cells) => cells.filter((cell) => cell.outcome !== "uninstallable");
   const getExactVersion = (cell, position) => cell.held?.[position] ?? null;
   const normalizeVersion = (text) => text.replace(/-dev(?=\d)/g, ".dev").replace(/-rc(?=\d)/g, "rc");
@@ -71,7 +71,7 @@
   }
 
   // Join the items as "a, b and c". A long list ends in "3 more".
-  function listOf(items, conjunction) {
+  function joinWords(items, conjunction) {
     if (items.length > MAX_NAMED) items = [...items.slice(0, MAX_NAMED - 1), `${items.length - MAX_NAMED + 1} more`];
     if (items.length <= 1) return items.join("");
     return `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}`;
@@ -92,7 +92,7 @@
     }
     const parts = [];
     for (const [position, values] of condition) {
-      parts.push(`${data.axes[position].name} is ${listOf([...values], "or")}`);
+      parts.push(`${data.axes[position].name} is ${joinWords([...values], "or")}`);
     }
     return parts.join(" and ");
   }
@@ -105,15 +105,15 @@
   // Return a phrase such as "passes" or "crashes unless model is none".
   // `preferred` is "when" or "unless": the form to use if both are true.
   function describeBehaviour(data, cells, unread, preferred) {
-    const failing = cells.filter(fails);
-    const passing = cells.filter((cell) => !fails(cell));
+    const failing = cells.filter(isFailing);
+    const passing = cells.filter((cell) => !isFailing(cell));
     if (!failing.length) return "passes";
     const outcomes = new Set(failing.map((cell) => cell.outcome));
     const verbs = [];
     for (const [outcome, verb] of data.syntax.verbs) {
       if (outcomes.has(outcome)) verbs.push(verb);
     }
-    let phrase = listOf(verbs, "or") || "fails";
+    let phrase = joinWords(verbs, "or") || "fails";
     if (failing.every((cell) => cell.flaky)) phrase = `sometimes ${phrase}`;
     if (!passing.length) return phrase;
     const conditions = {
@@ -126,6 +126,6 @@
     return `${phrase} in ${failing.length} of ${cells.length} measured configurations`;
   }
 
-  Object.assign(doctor, { unique, fails, filterInstallable, getExactVersion, isExtension, listUnreadAxes });
-  Object.assign(doctor, { filterByValue, filterByValues, hasGaps, listOf, describeBehaviour });
+  Object.assign(doctor, { unique, isFailing, filterInstallable, getExactVersion, isExtension, listUnreadAxes });
+  Object.assign(doctor, { filterByValue, filterByValues, hasGaps, joinWords, describeBehaviour });
 })();

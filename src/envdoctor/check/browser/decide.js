@@ -64,7 +64,7 @@
   // Return the answer when nothing was measured on the user's platform.
   function describeOtherPlatforms(data, config, given) {
     const platforms = doctor.unique(data.cells.map((cell) => getPlatform(data, cell)));
-    const measuredOn = doctor.listOf(platforms, "and");
+    const measuredOn = doctor.joinWords(platforms, "and");
     const result = decideByValues(data, config, data.cells, given).text[0];
     return { text: [`Nothing was measured on ${config.platform}.`, `On ${measuredOn}: ${result}`] };
   }
@@ -89,7 +89,7 @@
     let unread = doctor.listUnreadAxes(data, given);
     const dateAxis = findDateAxis(data, config, given);
     if (dateAxis !== null) {
-      candidates = measured.filter((cell) => !doctor.unmetPins(data, cell, config.installed).length);
+      candidates = measured.filter((cell) => !doctor.findUnmetPins(data, cell, config.installed).length);
       if (!candidates.length) return doctor.describeClosestDate(data, measured, dateAxis, config);
       unread = unread.filter((position) => position !== dateAxis);
     }
@@ -112,7 +112,7 @@
   // Return the answer when the user's configuration could be any of `candidates`.
   function decideMeasured(data, config, cells, given, candidates, unread) {
     const measured = doctor.filterInstallable(candidates);
-    const failing = measured.filter(doctor.fails);
+    const failing = measured.filter(doctor.isFailing);
     const gaps = doctor.hasGaps(data, candidates, unread);
     let verdict = "ok";
     if (failing.length === measured.length && !gaps) verdict = "broken";
@@ -130,7 +130,7 @@
     const text = [`This configuration ${behaviour}.`];
     if (verdict === "depends" && unread.length) {
       const names = unread.map((position) => data.axes[position].name);
-      text.push(`Not read: ${doctor.listOf(names, "and")}.`);
+      text.push(`Not read: ${doctor.joinWords(names, "and")}.`);
       if (gaps) text.push("Some combinations were not measured.");
     }
     text.push(...explainFinding(finding));
@@ -148,11 +148,11 @@
         differences.push(`${data.axes[position].name} ${version} (yours: ${text})`);
       }
     }
-    for (const [component, version] of doctor.otherPins(data, cell, config.installed)) {
+    for (const [component, version] of doctor.findDifferentPins(data, cell, config.installed)) {
       differences.push(`${component.name} ${version} (yours: ${config.installed[component.key]})`);
     }
     if (!differences.length) return [];
-    return [`It was measured with ${doctor.listOf(differences, "and")}.`];
+    return [`It was measured with ${doctor.joinWords(differences, "and")}.`];
   }
 
   Object.assign(doctor, { decide });

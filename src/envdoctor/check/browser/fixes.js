@@ -7,20 +7,20 @@
   const SAFE_WORD = /^[A-Za-z0-9][\w.+:~-]*$/;
   const VARIABLE_NAME = /^[A-Za-z_]\w*$/;
   const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'"'"'`)}'`);
-  const pinsOf = (data, cell) => data.settings[cell.setting].pins.map((index) => data.pins[index]);
+  const getPins = (data, cell) => data.settings[cell.setting].pins.map((index) => data.pins[index]);
   const series = (version) => version.split(".").slice(0, 2).join(".");
   const differs = (component, a, b) => (component.kind === "python" ? series(a) !== series(b) : a !== b);
 
   // Return the cell's pins for which the user is known to have another version.
-  function otherPins(data, cell, installed) {
-    return pinsOf(data, cell).filter(
+  function findDifferentPins(data, cell, installed) {
+    return getPins(data, cell).filter(
       ([component, version]) => installed[component.key] && differs(component, installed[component.key], version),
     );
   }
 
   // Return the cell's package pins that the user is not known to have.
-  function unmetPins(data, cell, installed) {
-    return pinsOf(data, cell).filter(
+  function findUnmetPins(data, cell, installed) {
+    return getPins(data, cell).filter(
       ([component, version]) => component.kind !== "python" && installed[component.key] !== version,
     );
   }
@@ -29,7 +29,7 @@
   // A step is [package, version], with a null version for a package to remove.
   function findSteps(data, position, target, installed) {
     const axis = data.axes[position];
-    if (axis.order === "time") return unmetPins(data, target, installed);
+    if (axis.order === "time") return findUnmetPins(data, target, installed);
     const name = target.values[position];
     const component = axis.values.find((value) => value.name === name)?.package;
     if (!component || component.kind === "python") return null;
@@ -70,9 +70,9 @@
   function describeFix(data, { source, target, changed }, installed) {
     const newValues = changed.map((position) => [data.axes[position].name, target.values[position]]);
     const phrases = newValues.map(([axis, value]) => `${axis} to ${value}`);
-    let text = `Change ${doctor.listOf(phrases, "and")}`;
-    const oldPins = new Map(pinsOf(data, source).map(([component, version]) => [component.key, version]));
-    for (const [component, version] of pinsOf(data, target)) {
+    let text = `Change ${doctor.joinWords(phrases, "and")}`;
+    const oldPins = new Map(getPins(data, source).map(([component, version]) => [component.key, version]));
+    for (const [component, version] of getPins(data, target)) {
       if (component.kind === "python" && differs(component, oldPins.get(component.key) ?? version, version)) {
         text += `, with python ${series(version)}`;
       }
@@ -93,9 +93,9 @@
 
   // Return the smallest changes that pass, whichever of `candidates` the user really has.
   function fixes(data, cells, candidates, installed) {
-    const passing = new Set(cells.filter((cell) => !doctor.fails(cell)).map((cell) => JSON.stringify(cell.values)));
+    const passing = new Set(cells.filter((cell) => !doctor.isFailing(cell)).map((cell) => JSON.stringify(cell.values)));
     const proposals = new Map();
-    for (const source of candidates.filter(doctor.fails)) {
+    for (const source of candidates.filter(doctor.isFailing)) {
       for (const index of source.fixes ?? []) {
         const target = data.cells[index];
         const changed = [...data.axes.keys()].filter((position) => source.values[position] !== target.values[position]);
@@ -112,5 +112,5 @@
     return working.slice(0, MAX_FIXES).map((proposal) => describeFix(data, proposal, installed));
   }
 
-  Object.assign(doctor, { fixes, otherPins, unmetPins, pinsOf });
+  Object.assign(doctor, { fixes, findDifferentPins, findUnmetPins, getPins });
 })();

@@ -24,7 +24,7 @@
       if (found.length === 1) {
         values.push([axis.name, found[0]]);
       } else if (found.length) {
-        notes.push(`The text gives ${axis.name} as ${doctor.listOf(found, "and")}, so none was taken from it.`);
+        notes.push(`The text gives ${axis.name} as ${doctor.joinWords(found, "and")}, so none was taken from it.`);
       }
     }
     const installed = {};

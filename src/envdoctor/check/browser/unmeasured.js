@@ -30,7 +30,7 @@
     if (text === "not installed") sentences.push(`${axis.name} is not installed.`);
     else sentences.push(`${axis.name} ${text} was not measured.`);
     const knownNames = [...known.keys()].map((other) => data.axes[other].name);
-    const opening = knownNames.length ? `With your ${doctor.listOf(knownNames, "and")}, its` : "Its";
+    const opening = knownNames.length ? `With your ${doctor.joinWords(knownNames, "and")}, its` : "Its";
     const unread = doctor.listUnreadAxes(data, known).filter((other) => other !== position);
     const measured = new Set(cells.map((cell) => cell.values[position]));
     const neighbours = [];
@@ -43,7 +43,7 @@
       if (note) sentences.push(note);
     }
     const names = axis.values.map(({ name }) => name).filter((name) => measured.has(name));
-    if (names.length && !neighbours.length) sentences.push(`Measured: ${doctor.listOf(names, "and")}.`);
+    if (names.length && !neighbours.length) sentences.push(`Measured: ${doctor.joinWords(names, "and")}.`);
     return { neighbours, text: sentences };
   }
 
@@ -73,7 +73,7 @@
 
   // Describe the date whose packages are most like the user's. A date itself cannot be read from a machine.
   function describeClosestDate(data, cells, position, config) {
-    const findUnmet = (cell) => doctor.unmetPins(data, cell, config.installed);
+    const findUnmet = (cell) => doctor.findUnmetPins(data, cell, config.installed);
     let closest = cells[0];
     for (const cell of cells) {
       if (findUnmet(cell).length <= findUnmet(closest).length) closest = cell;
@@ -84,7 +84,7 @@
     return {
       text: [
         "These packages are not what any measured date resolved to.",
-        `The closest is ${label}, which ${behaviour}; it had ${doctor.listOf(pins, "and")}.`,
+        `The closest is ${label}, which ${behaviour}; it had ${doctor.joinWords(pins, "and")}.`,
       ],
     };
   }

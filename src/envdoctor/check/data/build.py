@@ -92,7 +92,7 @@ class _CellConverter:
         package = self._package_by_value.get((axis, value or ""))
         version = None
         if package:
-            version = cell.lock.version_of(package.kind, package.name)
+            version = cell.lock.installed_version(package.kind, package.name)
         if not version:
             version = cell.readings.get(axis)
         return version if version != value else None
@@ -108,7 +108,7 @@ def _find_pins(cell: CellResult, has_date_axis: bool) -> Iterator[tuple[Componen
     if has_date_axis:
         targets += [AxisTarget("pip", name) for name in cell.lock.pip if name not in _INSTALLERS]
     for package in dict.fromkeys(map(Component.from_target, targets)):
-        version = cell.lock.version_of(package.kind, package.name)
+        version = cell.lock.installed_version(package.kind, package.name)
         if version:
             yield package, version
 

@@ -35,7 +35,7 @@ _SYNTAX = {
 }
 
 
-def page_data(results: Results) -> dict[str, Any]:
+def build_page_data(results: Results) -> dict[str, Any]:
     """Return the check data, the built-in patterns and the matrix's own compiled patterns, ready for JSON."""
     data = build_check_data(results)
     patterns = []

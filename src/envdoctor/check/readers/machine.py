@@ -6,7 +6,7 @@ import re
 
 from envdoctor.check.data.model import CheckAxis, CheckData, Component
 from envdoctor.check.model import NOT_INSTALLED, UserConfig
-from envdoctor.check.readers.packages import labelled, packages_in
+from envdoctor.check.readers.packages import label_version, list_components
 from envdoctor.host.installed import InstalledPackages
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.matrix.model import NONE
@@ -31,7 +31,7 @@ class MachineReader:
     def read(self, data: CheckData) -> UserConfig:
         """Return this machine's value for each axis where it can be known."""
         installed = {}
-        for package in packages_in(data):
+        for package in list_components(data):
             version = self._read_version(package)
             if version is not None:
                 installed[package.key] = version
@@ -81,7 +81,7 @@ def _axis_value(data: CheckData, position: int, installed: dict[str, str]) -> st
         package = present[0]
         if package.kind == "env":
             return _describe_variable(axis, package, installed[package.key])
-        return labelled(axis, package, installed[package.key])
+        return label_version(axis, package, installed[package.key])
     if axis.packages[0].kind == "env":
         return NONE
     for cell in data.cells:

@@ -3,7 +3,7 @@
 from envdoctor.check.data.model import CheckAxis, CheckData, Component
 
 
-def packages_in(data: CheckData) -> list[Component]:
+def list_components(data: CheckData) -> list[Component]:
     """Return every component that is on an axis or pinned, each once."""
     components = []
     for axis in data.axes:
@@ -13,7 +13,7 @@ def packages_in(data: CheckData) -> list[Component]:
     return list(dict.fromkeys(components))
 
 
-def labelled(axis: CheckAxis, package: Component, version: str) -> str:
+def label_version(axis: CheckAxis, package: Component, version: str) -> str:
     """Return the version, with the package's name in front if that value of the axis belongs to another package."""
     for value in axis.values:
         if value.name == version and value.package and value.package != package:

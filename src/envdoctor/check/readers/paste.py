@@ -10,10 +10,10 @@ from envdoctor.check.model import UserConfig
 from envdoctor.check.pasted.stacks import is_same_stack, parse_stacks
 from envdoctor.check.pasted.text import FLAGS, MAX_CHARACTERS, clean_text, detect_platform, find_error_lines
 from envdoctor.check.pasted.versions import LISTINGS
-from envdoctor.check.readers.packages import labelled, packages_in
+from envdoctor.check.readers.packages import label_version, list_components
 from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.verdict.cells import is_extension
-from envdoctor.check.verdict.describe import list_of
+from envdoctor.check.verdict.describe import join_words
 from envdoctor.errors import EnvdoctorError
 from envdoctor.util.package_names import canonical_name
 
@@ -52,9 +52,9 @@ class PasteReader:
             if len(found) == 1:
                 values[axis.name] = found[0]
             elif found:
-                notes.append(f"The text gives {axis.name} as {list_of(found, 'and')}, so none was taken from it.")
+                notes.append(f"The text gives {axis.name} as {join_words(found, 'and')}, so none was taken from it.")
         installed = {}
-        for package in packages_in(data):
+        for package in list_components(data):
             versions = self._get_listed_versions(package)
             if len(versions) == 1:
                 installed[package.key] = versions[0]
@@ -75,7 +75,7 @@ class PasteReader:
         found = []
         for package in axis.packages:
             for version in self._get_listed_versions(package):
-                found.append(labelled(axis, package, version))
+                found.append(label_version(axis, package, version))
         if found:
             return _unique(found)
         found = clean_matches(axis, self._find_all(axis.recognize)) + self._find_recognized_values(axis)

@@ -15,7 +15,7 @@ from envdoctor.util.text import one_line
 
 log = logging.getLogger(__name__)
 
-SECONDS = 20
+TIMEOUT_SECONDS = 20
 MAX_BYTES = 1 << 20
 _COULD_NOT_RUN_EXITS = (126, 127)
 
@@ -78,7 +78,7 @@ def _run(command: str, variables: dict[str, str]) -> str:
         except (OSError, ValueError):
             return ""
         try:
-            status = process.wait(SECONDS)
+            status = process.wait(TIMEOUT_SECONDS)
         except subprocess.TimeoutExpired:
             return ""
         finally:

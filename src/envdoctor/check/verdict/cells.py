@@ -13,7 +13,7 @@ MAX_COMBINATIONS = 100_000
 _PRERELEASE = re.compile(r"[-.](?:alpha|beta|rc|dev|pre|[ab]\d)", re.ASCII)
 
 
-def fails(cell: CheckCell) -> bool:
+def is_failing(cell: CheckCell) -> bool:
     """Return whether the cell failed in any attempt."""
     return cell.outcome is not Outcome.PASS or cell.flaky
 
@@ -23,7 +23,7 @@ def filter_installable(cells: Sequence[CheckCell]) -> list[CheckCell]:
     return [cell for cell in cells if cell.outcome is not Outcome.UNINSTALLABLE]
 
 
-def held(cell: CheckCell, position: int) -> str | None:
+def get_exact_version(cell: CheckCell, position: int) -> str | None:
     """Return the exact version that the cell had on an axis, if that says more than the value's name."""
     return cell.held[position] if cell.held else None
 
@@ -59,7 +59,7 @@ def filter_by_value(data: CheckData, cells: Sequence[CheckCell], position: int, 
     matching = []
     for cell in cells:
         has_value = name is not None and cell.values[position] == name
-        if has_value or _normalize_version(held(cell, position) or "") == version:
+        if has_value or _normalize_version(get_exact_version(cell, position) or "") == version:
             matching.append(cell)
     return matching
 

@@ -4,10 +4,17 @@ from collections.abc import Sequence
 
 from envdoctor.check.data.model import CheckCell, CheckData, ShownFinding
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig, Verdict
-from envdoctor.check.verdict.cells import fails, filter_by_values, filter_installable, has_gaps, held, list_unread_axes
-from envdoctor.check.verdict.describe import describe_behaviour, list_of
-from envdoctor.check.verdict.fixes import fixes
-from envdoctor.check.verdict.pins import find_different_pins, unmet_pins
+from envdoctor.check.verdict.cells import (
+    filter_by_values,
+    filter_installable,
+    get_exact_version,
+    has_gaps,
+    is_failing,
+    list_unread_axes,
+)
+from envdoctor.check.verdict.describe import describe_behaviour, join_words
+from envdoctor.check.verdict.fixes import find_fixes
+from envdoctor.check.verdict.pins import find_different_pins, find_unmet_pins
 from envdoctor.check.verdict.unmeasured import describe_closest_date, describe_unmeasured
 
 
@@ -22,7 +29,7 @@ def decide_by_values(data: CheckData, config: UserConfig, cells: Sequence[CheckC
     unread = list_unread_axes(data, given)
     date_axis = find_date_axis(data, config, given)
     if date_axis is not None:
-        candidates = [cell for cell in measured if not unmet_pins(data, cell, config)]
+        candidates = [cell for cell in measured if not find_unmet_pins(data, cell, config)]
         if not candidates:
             return describe_closest_date(data, measured, date_axis, config)
         unread.remove(date_axis)
@@ -57,7 +64,7 @@ def _decide_measured(
 ) -> CheckAnswer:
     """Return the answer when the user's configuration could be any of `candidates`."""
     measured = filter_installable(candidates)
-    failing = [cell for cell in measured if fails(cell)]
+    failing = [cell for cell in measured if is_failing(cell)]
     gaps = has_gaps(data, candidates, unread)
     verdict: Verdict = "ok"
     if len(failing) == len(measured) and not gaps:
@@ -80,7 +87,7 @@ def _decide_measured(
     text = [f"This configuration {behaviour}."]
     if verdict == "depends" and unread:
         names = [data.axes[position].name for position in unread]
-        text.append(f"Not read: {list_of(names, 'and')}.")
+        text.append(f"Not read: {join_words(names, 'and')}.")
         if gaps:
             text.append("Some combinations were not measured.")
     text += explain_finding(finding)
@@ -89,7 +96,7 @@ def _decide_measured(
         verdict=verdict,
         cell=user_cell.id if user_cell else None,
         finding=finding,
-        fixes=fixes(data, cells, measured, config),
+        fixes=find_fixes(data, cells, measured, config),
         text=text,
     )
 
@@ -106,11 +113,11 @@ def _describe_differences(data: CheckData, cell: CheckCell, given: AxisValues, c
     """Return a sentence about the versions in which the cell differs from the user's, if there are any."""
     differences = []
     for position, text in given.items():
-        version = held(cell, position)
+        version = get_exact_version(cell, position)
         if version and text not in (version, cell.values[position]):
             differences.append(f"{data.axes[position].name} {version} (yours: {text})")
     for package, version in find_different_pins(data, cell, config):
         differences.append(f"{package.name} {version} (yours: {config.installed[package.key]})")
     if not differences:
         return []
-    return [f"It was measured with {list_of(differences, 'and')}."]
+    return [f"It was measured with {join_words(differences, 'and')}."]

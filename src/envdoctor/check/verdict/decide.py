@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from envdoctor.check.data.model import CheckData, ShownFinding
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig
 from envdoctor.check.verdict.configuration import decide_by_values, explain_finding, find_date_axis
-from envdoctor.check.verdict.describe import list_of
+from envdoctor.check.verdict.describe import join_words
 from envdoctor.outcome import Outcome
 
 
@@ -61,7 +61,7 @@ def _decide_by_trace(matched: list[ShownFinding], trace: str) -> CheckAnswer:
 def _describe_other_platforms(data: CheckData, config: UserConfig, given: AxisValues) -> CheckAnswer:
     """Return the answer when nothing was measured on the user's platform."""
     platforms = dict.fromkeys(data.settings[cell.setting].platform for cell in data.cells)
-    measured_on = list_of(list(platforms), "and")
+    measured_on = join_words(list(platforms), "and")
     result = decide_by_values(data, config, data.cells, given).text[0]
     return CheckAnswer(text=[f"Nothing was measured on {config.platform}.", f"On {measured_on}: {result}"])
 

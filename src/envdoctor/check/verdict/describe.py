@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from envdoctor.analysis.sentences import VERBS
 from envdoctor.check.data.model import CheckCell, CheckData
-from envdoctor.check.verdict.cells import fails
+from envdoctor.check.verdict.cells import is_failing
 from envdoctor.outcome import WORST_FIRST
 
 MAX_NAMED = 8
@@ -12,7 +12,7 @@ MAX_NAMED = 8
 _Condition = dict[int, list[str | None]]
 
 
-def list_of(items: Sequence[str], conjunction: str) -> str:
+def join_words(items: Sequence[str], conjunction: str) -> str:
     """Join the items as "a, b and c". A long list ends in "3 more"."""
     if len(items) > MAX_NAMED:
         items = [*items[: MAX_NAMED - 1], f"{len(items) - MAX_NAMED + 1} more"]
@@ -26,13 +26,13 @@ def describe_behaviour(data: CheckData, cells: Sequence[CheckCell], unread: Sequ
 
     `preferred` is "when" or "unless": the form to use if both are true.
     """
-    failing = [cell for cell in cells if fails(cell)]
-    passing = [cell for cell in cells if not fails(cell)]
+    failing = [cell for cell in cells if is_failing(cell)]
+    passing = [cell for cell in cells if not is_failing(cell)]
     if not failing:
         return "passes"
     outcomes = {cell.outcome for cell in failing}
     verbs = [VERBS[outcome][0] for outcome in WORST_FIRST if outcome in outcomes]
-    phrase = list_of(verbs, "or") or "fails"
+    phrase = join_words(verbs, "or") or "fails"
     if all(cell.flaky for cell in failing):
         phrase = f"sometimes {phrase}"
     if not passing:
@@ -66,7 +66,7 @@ def _describe_condition(
     parts = []
     for position, values in condition.items():
         names = [str(value) for value in values]
-        parts.append(f"{data.axes[position].name} is {list_of(names, 'or')}")
+        parts.append(f"{data.axes[position].name} is {join_words(names, 'or')}")
     return " and ".join(parts)
 
 

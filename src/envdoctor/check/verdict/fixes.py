@@ -6,9 +6,9 @@ from shlex import quote
 
 from envdoctor.check.data.model import CheckCell, CheckData, Component
 from envdoctor.check.model import FixCommand, UserConfig
-from envdoctor.check.verdict.cells import fails, held
-from envdoctor.check.verdict.describe import list_of
-from envdoctor.check.verdict.pins import differs, pins_of, series, unmet_pins
+from envdoctor.check.verdict.cells import get_exact_version, is_failing
+from envdoctor.check.verdict.describe import join_words
+from envdoctor.check.verdict.pins import find_unmet_pins, get_pins, minor_version, versions_differ
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.util.package_syntax import CommandWords
 
@@ -23,13 +23,13 @@ _SAFE_WORD = re.compile(r"[A-Za-z0-9][\w.+:~-]*", re.ASCII)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 
 
-def fixes(
+def find_fixes(
     data: CheckData, cells: Sequence[CheckCell], candidates: Sequence[CheckCell], config: UserConfig
 ) -> list[FixCommand]:
     """Return the smallest changes that pass, whichever of `candidates` the user really has."""
-    passing = {tuple(cell.values) for cell in cells if not fails(cell)}
+    passing = {tuple(cell.values) for cell in cells if not is_failing(cell)}
     proposals: dict[_Change, tuple[CheckCell, CheckCell]] = {}
-    for source in filter(fails, candidates):
+    for source in filter(is_failing, candidates):
         for index in source.fixes:
             target = data.cells[index]
             change = _find_change(source, target)
@@ -65,11 +65,11 @@ def _describe_fix(
     data: CheckData, change: _Change, source: CheckCell, target: CheckCell, config: UserConfig
 ) -> FixCommand:
     new_values = {data.axes[position].name: value for position, value in change}
-    text = "Change " + list_of([f"{axis} to {value}" for axis, value in new_values.items()], "and")
-    old_pins = dict(pins_of(data, source))
-    for package, version in pins_of(data, target):
-        if package.kind == "python" and differs(package, old_pins.get(package, version), version):
-            text += f", with python {series(version)}"
+    text = "Change " + join_words([f"{axis} to {value}" for axis, value in new_values.items()], "and")
+    old_pins = dict(get_pins(data, source))
+    for package, version in get_pins(data, target):
+        if package.kind == "python" and versions_differ(package, old_pins.get(package, version), version):
+            text += f", with python {minor_version(version)}"
     steps: list[_Step] = []
     for position, _ in change:
         axis_steps = _find_steps(data, position, target, config)
@@ -83,11 +83,11 @@ def _find_steps(data: CheckData, position: int, target: CheckCell, config: UserC
     """Return what to install and remove to give an axis the target's value, or None if no command can do it."""
     axis, name = data.axes[position], target.values[position]
     if axis.order == "time":
-        return unmet_pins(data, target, config)
+        return find_unmet_pins(data, target, config)
     package = next((value.package for value in axis.values if value.name == name), None)
     if package is None or package.kind == "python":
         return None
-    version = held(target, position) or (None if name == NONE else name)
+    version = get_exact_version(target, position) or (None if name == NONE else name)
     if package.kind != "env" and version == LATEST:
         return None
     removals = [(other, None) for other in axis.packages if other != package and config.has(other.key)]

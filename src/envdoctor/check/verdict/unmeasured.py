@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from envdoctor.check.data.model import CheckAxis, CheckCell, CheckData
 from envdoctor.check.model import NOT_INSTALLED, AxisValues, CheckAnswer, Neighbour, UserConfig
 from envdoctor.check.verdict.cells import filter_by_value, filter_by_values, filter_installable, list_unread_axes
-from envdoctor.check.verdict.describe import describe_behaviour, list_of
-from envdoctor.check.verdict.pins import unmet_pins
+from envdoctor.check.verdict.describe import describe_behaviour, join_words
+from envdoctor.check.verdict.pins import find_unmet_pins
 from envdoctor.util.versions import sort_key
 
 
@@ -38,7 +38,7 @@ def _describe_unmeasured_value(
     axis = data.axes[position]
     sentences = [f"{axis.name} is not installed." if text == NOT_INSTALLED else f"{axis.name} {text} was not measured."]
     known_names = [data.axes[other].name for other in known]
-    opening = f"With your {list_of(known_names, 'and')}, its" if known_names else "Its"
+    opening = f"With your {join_words(known_names, 'and')}, its" if known_names else "Its"
     unread = list_unread_axes(data, known)
     unread.remove(position)
     measured = {cell.values[position] for cell in cells}
@@ -53,7 +53,7 @@ def _describe_unmeasured_value(
             sentences.append(note)
     names = [value.name for value in axis.values if value.name in measured]
     if names and not neighbours:
-        sentences.append(f"Measured: {list_of(names, 'and')}.")
+        sentences.append(f"Measured: {join_words(names, 'and')}.")
     return CheckAnswer(neighbours=neighbours, text=sentences)
 
 
@@ -87,13 +87,13 @@ def describe_closest_date(
     data: CheckData, cells: Sequence[CheckCell], position: int, config: UserConfig
 ) -> CheckAnswer:
     """Describe the date whose packages are most like the user's. A date itself cannot be read from a machine."""
-    closest = min(reversed(cells), key=lambda cell: len(unmet_pins(data, cell, config)))
-    pins = [f"{package.name} {version}" for package, version in unmet_pins(data, closest, config)]
+    closest = min(reversed(cells), key=lambda cell: len(find_unmet_pins(data, cell, config)))
+    pins = [f"{package.name} {version}" for package, version in find_unmet_pins(data, closest, config)]
     label = f"{data.axes[position].name} {closest.values[position]}"
     behaviour = describe_behaviour(data, [closest], [], "when")
     return CheckAnswer(
         text=[
             "These packages are not what any measured date resolved to.",
-            f"The closest is {label}, which {behaviour}; it had {list_of(pins, 'and')}.",
+            f"The closest is {label}, which {behaviour}; it had {join_words(pins, 'and')}.",
         ]
     )

@@ -17,8 +17,8 @@ from envdoctor.engines.docker.containers import OWNER, Containers
 from envdoctor.evidence.model import StepResult
 from envdoctor.packages import network
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.pip.folder_index import folders_read_by
-from envdoctor.packages.pip.installer import indexes_for
+from envdoctor.packages.pip.folder_index import find_index_folders
+from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.supervisor.protocol import Request, Step
 
 CACHE = "/.envdoctor-cache"
@@ -61,7 +61,7 @@ class BuildContainer:
     ) -> tuple[StepResult, str | None]:
         """Run a build script. Return its result and, if `keep` is set and it succeeded, the id of a new image."""
         config = self._read_config(image)
-        indexes = indexes_for(self._context.spec)
+        indexes = read_environment_indexes(self._context.spec)
         if not self._client.is_local:
             indexes = indexes.without_folders()
         variables = {
@@ -82,7 +82,7 @@ class BuildContainer:
             self._client.api.create_volume(self._cache_volume, labels={tools_volume.VOLUME_LABEL: "packages"})
         binds = [f"{self._tools_volume}:{tools_volume.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
         for index in indexes.folders:
-            for folder in folders_read_by(index):
+            for folder in find_index_folders(index):
                 bind = f"{folder}:{folder}:ro"
                 if bind not in binds:
                     binds.append(bind)

@@ -12,7 +12,7 @@ from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.evidence.error_search import first_error
+from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.outages import classify_failure
 from envdoctor.supervisor.protocol import Request
@@ -50,7 +50,9 @@ def bootstrap(
         )
         [result], _ = supervisors.send(request)
         if context.record_step(result).exit:
-            raise classify_failure(result.output, Unavailable(f"mmdebstrap {suite}: {first_error(result.output)}"))
+            raise classify_failure(
+                result.output, Unavailable(f"mmdebstrap {suite}: {summarize_build_log(result.output)}")
+            )
         log_operation(f"Importing image {BASES}:{tag}")
         # Podman ignores a tag that is given apart from the repository.
         output = client.api.import_image_from_file(archive, f"{BASES}:{tag}", changes=['CMD ["bash"]'])

@@ -141,7 +141,7 @@ class DockerEngine:
     def _locate_files(self, recipe: Recipe) -> tuple[dict[str, str], dict[str, Path]]:
         """Return two maps for the recipe's files: name to container path, and container path to local path."""
         names = {name: f"{_FILES}/{number}" for number, name in enumerate(recipe.files)}
-        return names, {names[name]: self._resolvers.inputs.path(file) for name, file in recipe.files.items()}
+        return names, {names[name]: self._resolvers.files.path(file) for name, file in recipe.files.items()}
 
     def _host_config(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, Any]:
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None

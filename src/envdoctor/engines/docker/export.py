@@ -41,12 +41,12 @@ class _ExportSteps(layer_plan.LayerSteps):
     """Implements `BuildSteps` without building. apt and pip packages are resolved later, by `docker build`."""
 
     def add_apt(self) -> None:
-        command = apt.installation(self._spec.apt, cache_folder="", mirrors="")
+        command = apt.install_command(self._spec.apt, cache_folder="", mirrors="")
         self.add_layer(layer_plan.apt_layer(command, []))
 
     def add_pip(self, conda_packages: list[CondaPackage]) -> None:
         pip = PipInstaller(self._spec, "", conda_versions(self._spec, conda_packages))
-        self.add_layer(layer_plan.pip_layer(self._resolvers, "pip packages", pip.unresolved()))
+        self.add_layer(layer_plan.pip_layer(self._resolvers, "pip packages", pip.standalone_command()))
 
 
 def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> None:
@@ -54,4 +54,4 @@ def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> Non
     tools = tool_packages.solve_container_tools(resolvers, target.subdir)
     needed = [package for package in tools if package.name in ("uv", "libgcc")]
     resolvers.conda.link(needed, target, folder, copy=True)
-    shutil.copyfile(network.ca_bundle(), folder / "certificates.pem")
+    shutil.copyfile(network.find_ca_bundle(), folder / "certificates.pem")

@@ -73,7 +73,7 @@ class ImageBuilder(layer_plan.LayerSteps):
         The mirror may hold only the Debian release that this machine runs.
         """
         outages = []
-        for mirrors in dict.fromkeys([apt_settings.mirror_rules(), ""]):
+        for mirrors in dict.fromkeys([apt_settings.read_mirror_rules(), ""]):
             try:
                 return self._add_apt_from(mirrors)
             except Unavailable as outage:
@@ -95,16 +95,16 @@ class ImageBuilder(layer_plan.LayerSteps):
 
         def resolve() -> list[str]:
             self._context.progress("resolving apt packages")
-            command = apt.simulation(packages, folder, mirrors)
+            command = apt.simulate_command(packages, folder, mirrors)
             result, _ = self._build_container.run(self._image, command.prelude + command.script, command, {})
             if result.exit:
-                raise command.explain(result.output)
-            return apt.pins_in(result.output)
+                raise command.classify_failure(result.output)
+            return apt.parse_simulated_pins(result.output)
 
         # apt does not wait for another apt to unlock the lists and archives that they share.
         with lock_path(self._resolvers.settings.cache / "bases" / f"apt-{key}"):
             pins = self._resolvers.resolutions.get_or_compute(("apt", key, packages), list[str], resolve)
-            self.add_layer(layer_plan.apt_layer(apt.installation(packages, folder, mirrors), pins))
+            self.add_layer(layer_plan.apt_layer(apt.install_command(packages, folder, mirrors), pins))
 
     def _select_apt_versions(self, installed: dict[str, str]) -> dict[str, str]:
         """Return the Debian packages for the lock: those that were requested, or that differ from the base."""
@@ -116,7 +116,7 @@ class ImageBuilder(layer_plan.LayerSteps):
         return versions
 
     def _run_pip(self, command: InstallCommand) -> StepResult:
-        inputs = {f"{PACKAGES}/{name}": self._resolvers.inputs.path(file) for name, file in command.files.items()}
+        inputs = {f"{PACKAGES}/{name}": self._resolvers.files.path(file) for name, file in command.files.items()}
         script = command.prelude + layer_plan.pip_script(command)
         result, _ = self._build_container.run(self._image, script, command, inputs)
         return result

@@ -96,7 +96,7 @@ class LayerBuilder:
             image, script, layer.command, copies, keep=True, as_root=not layer.fragment
         )
         if built is None:
-            raise layer.command.explain(result.output)
+            raise layer.command.classify_failure(result.output)
         return built
 
     def _docker_build(self, image: str, lines: list[str], layer: Layer, files: Mapping[str, Path]) -> str:
@@ -121,7 +121,7 @@ class LayerBuilder:
         built = [event["aux"]["ID"] for event in events if "ID" in event.get("aux", ())]
         failed = any("error" in event for event in events)
         if failed and layer.fragment and "context canceled" not in output:
-            raise layer.command.explain(output)
+            raise layer.command.classify_failure(output)
         if failed or not built:
             raise classify_failure(output, SetupError(f"the engine did not finish building {layer.title}"))
         return str(built[-1])

@@ -85,4 +85,4 @@ def pip_layer(resolvers: Resolvers, title: str, command: InstallCommand) -> Laye
 
 def _context_files(resolvers: Resolvers, files: dict[str, FileRef], folder: str) -> Files:
     """Return a `Files` that puts the files under `folder` in the build context. They are fetched on use."""
-    return lambda: nullcontext({folder + name: resolvers.inputs.path(file) for name, file in files.items()})
+    return lambda: nullcontext({folder + name: resolvers.files.path(file) for name, file in files.items()})

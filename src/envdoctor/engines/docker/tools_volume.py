@@ -68,7 +68,7 @@ class ToolsVolume:
             f"{MOUNT}/code/supervisor/{path.name}": path
             for path in Path(envdoctor.supervisor.__file__).parent.glob("*.py")
         }
-        files[CERTIFICATES] = network.ca_bundle()
+        files[CERTIFICATES] = network.find_ca_bundle()
         digests = {name: file_sha256(path) for name, path in files.items()}
         name = f"envdoctor-tools-{content_hash(self._packages(base), digests)}"
         api = self._client.api

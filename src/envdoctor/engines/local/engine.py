@@ -113,7 +113,7 @@ class LocalEngine:
         self._supervisors.close()
 
     def _file_paths(self, recipe: Recipe) -> dict[str, str]:
-        return {name: str(self._resolvers.inputs.path(file)) for name, file in recipe.files.items()}
+        return {name: str(self._resolvers.files.path(file)) for name, file in recipe.files.items()}
 
     def _run_without_overlay(
         self, environment: BuiltEnvironment, recipe: Recipe, request: Request

@@ -34,7 +34,7 @@ from envdoctor.packages import network
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import host_target
-from envdoctor.packages.pip.installer import PipInstaller, PipResolution, indexes_for
+from envdoctor.packages.pip.installer import PipInstaller, PipResolution, read_environment_indexes
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util import fs
 from envdoctor.util.fs import content_hash
@@ -166,7 +166,7 @@ class EnvironmentBuilder:
         assert folders.sources
         folders.sources.mkdir()
         for name, file in sources.items():
-            fs.copy(self._resolvers.inputs.path(file), folders.sources / name)
+            fs.copy(self._resolvers.files.path(file), folders.sources / name)
 
     def _run_setup(self, title: str, script: str, folders: _Folders) -> None:
         self._context.progress(f"running {title}")
@@ -181,19 +181,19 @@ class EnvironmentBuilder:
     def _run_or_raise(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> None:
         result = self._run(folders, command, cwd)
         if result.exit:
-            raise command.explain(result.output)
+            raise command.classify_failure(result.output)
 
     def _run(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> StepResult:
         """Run a command in the environment, with this machine's proxies, certificates and indexes."""
         from uv import find_uv_bin
 
-        bundle = network.chosen_ca_bundle()
+        bundle = network.find_user_ca_bundle()
         prefix = folders.venv or folders.conda
         variables = {
             **folders.variables(),
             **network.proxy_variables(),
             **dict.fromkeys(network.CERTIFICATE_VARIABLES if bundle else (), str(bundle)),
-            **indexes_for(self._spec).variables(),
+            **read_environment_indexes(self._spec).variables(),
             **command.variables,
             "LANG": "C.UTF-8",
             "UV": find_uv_bin(),
@@ -202,7 +202,7 @@ class EnvironmentBuilder:
         }
         if prefix:
             variables["UV_PYTHON"] = str(prefix / "bin" / "python")
-        files = {name: str(self._resolvers.inputs.path(file)) for name, file in command.files.items()}
+        files = {name: str(self._resolvers.files.path(file)) for name, file in command.files.items()}
         activation = f"{{ {ACTIVATE}; }} >/dev/null 2>&1; " if folders.conda else ""
         return self._run_script(activation + command.prelude + command.script, variables, files, cwd)
 

@@ -17,7 +17,7 @@ MAX_CELLS = 100_000
 
 def expand(matrix: Matrix, *, only: Selector | None = None, pairwise: bool = False) -> list[Cell]:
     """Return the matrix's cells in order. Values under `discover` must have been replaced by their versions."""
-    errors = matrix.problems()
+    errors = matrix.new_error_collector()
     try:
         selected = _select_cells(matrix, only or {}, pairwise, errors)
     except TooComplexError:
@@ -25,7 +25,7 @@ def expand(matrix: Matrix, *, only: Selector | None = None, pairwise: bool = Fal
         errors.fail(errors.positions.find(("exclude",), key=True), message)
     builder = CellBuilder(matrix, errors)
     cells = [builder.build(identifier, values) for identifier, values in selected.items()]
-    errors.raise_any()
+    errors.raise_if_any()
     return cells
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from envdoctor.matrix.axes import overlay_for
+from envdoctor.matrix.axes import build_overlay
 from envdoctor.matrix.model import CELL_VARIABLE, KEY_AXES, Matrix, Overlay, Values
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.items import Item, create_items
@@ -83,7 +83,7 @@ def _collect_overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
     known = known_values(matrix)
     overlays = {}
     for name, axis in matrix.axes.items():
-        overlays[name] = {value: overlay_for(axis, value) for value in known[name]}
+        overlays[name] = {value: build_overlay(axis, value) for value in known[name]}
     for index, entry in enumerate(matrix.include):
         for name, value in entry.items():
             if name not in matrix.axes:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from envdoctor.errors import SetupError, Uninstallable
-from envdoctor.evidence.error_search import first_error
+from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.outages import classify_failure
@@ -32,7 +32,7 @@ apt-get() {
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"
 
 
-def simulation(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
+def simulate_command(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
     """Return the command that shows what apt would install. `mirrors` is a sed script for its sources."""
     script = 'apt-get update 2>&1 | tee "$TMPDIR/update"\n! grep -q "Failed to fetch" "$TMPDIR/update" || exit 1\n'
     return _make_command(
@@ -40,13 +40,13 @@ def simulation(packages: Sequence[str], cache_folder: str, mirrors: str) -> Inst
     )
 
 
-def pins_in(output: str) -> list[str]:
+def parse_simulated_pins(output: str) -> list[str]:
     """Return a `name=version` pin for each package that a simulated install would add."""
     planned = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", output, re.MULTILINE)
     return sorted(APT.write_pin(name, version) for name, version in planned)
 
 
-def installation(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
+def install_command(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
     """Return the command that installs packages, with the package lists that the simulation fetched."""
     return _make_command(
         f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, lists_are_fresh=True
@@ -70,6 +70,6 @@ def _classify_apt_failure(output: str) -> SetupError:
         return SetupError("this base has no apt-get, so the apt key cannot be used with it", output)
     conflict = re.search(r"^ \S+ : (?:Depends|Conflicts|Breaks): .*", output, re.MULTILINE)
     line = conflict or re.search(r"(?<=^E: ).*", output, re.MULTILINE)
-    reason = line[0].strip() if line else first_error(output)
+    reason = line[0].strip() if line else summarize_build_log(output)
     error_type = SetupError if "Could not get lock" in output else Uninstallable
     return classify_failure(output, error_type(f"apt: {reason}"))

@@ -22,7 +22,7 @@ _ARCHIVES = {
 
 
 @cache
-def mirror_rules() -> str:
+def read_mirror_rules() -> str:
     """Return a sed script that points a base's sources at this machine's mirrors. It is empty if there are none."""
     sources, rules = list(_read_sources()), []
     for label, official in _ARCHIVES.items():

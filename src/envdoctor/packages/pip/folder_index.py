@@ -10,7 +10,7 @@ from envdoctor.util.fs import decode_text
 
 
 @cache
-def folders_read_by(index: Path) -> tuple[Path, ...]:
+def find_index_folders(index: Path) -> tuple[Path, ...]:
     """Return the index and the folders that its pages link to. A mirror keeps its files beside `simple`."""
     linked = set()
     for page in index.glob("*/index.html"):

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from envdoctor.errors import Unavailable
 from envdoctor.packages.debug_log import log_url
-from envdoctor.packages.network import TIMEOUT, http_session, root_cause
+from envdoctor.packages.network import TIMEOUT, open_http_session, root_cause
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.packages.secrets import redact
 
@@ -57,7 +57,7 @@ def _fetch_project_page(index: str, project: str, accept: str) -> requests.Respo
     url = f"{index.rstrip('/')}/{project}/"
     log_url(url)
     try:
-        with http_session() as session:
+        with open_http_session() as session:
             response = session.get(url, timeout=TIMEOUT, headers={"Accept": accept})
     except requests.RequestException as error:
         raise Unavailable(redact(f"{url} cannot be reached: {root_cause(error)}")) from None

@@ -72,7 +72,7 @@ class PipInstaller:
     @cached_property
     def indexes(self) -> Indexes:
         """The indexes that this environment installs from."""
-        return indexes_for(self._spec)
+        return read_environment_indexes(self._spec)
 
     def resolve(
         self, cache: ResolutionCache, run: Callable[[InstallCommand], StepResult], *, refresh: bool
@@ -99,7 +99,7 @@ class PipInstaller:
             commands["local packages"] = self._make_command(script, resolution, self._local_files(self._spec.pip.local))
         return commands
 
-    def unresolved(self) -> InstallCommand:
+    def standalone_command(self) -> InstallCommand:
         """Return one command that resolves as it installs, for a Dockerfile that is built elsewhere."""
         spec = self._spec
         words = ["uv", "pip", "install", *self._options]
@@ -249,7 +249,7 @@ class PipInstaller:
         return InstallCommand(script, classify_uv_failure, files, variables, _PRELUDE)
 
 
-def indexes_for(spec: EnvironmentSpec) -> Indexes:
+def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
     """Return the user's indexes, combined with those that the recipe and its requirements files name."""
     defaults, extra, find_links = [], [], []
     for line in spec.pip.options:

@@ -3,7 +3,7 @@
 import re
 
 from envdoctor.errors import BuildFailed, SetupError, Uninstallable
-from envdoctor.evidence.error_search import first_error
+from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.outages import classify_failure
 
 PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
@@ -16,7 +16,7 @@ def classify_uv_failure(output: str) -> SetupError:
     failed = FAILED_BUILD.search(output)
     if failed and "No solution found" not in output:
         name = failed[1].partition(" @ ")[0].rpartition("/")[2]
-        summary = f"{name} does not build: {first_error(output[failed.end() :])}"
+        summary = f"{name} does not build: {summarize_build_log(output[failed.end() :])}"
         is_local_project = "file://" in failed[1] and not failed[1].endswith((".tar.gz", ".zip"))
         return classify_failure(output, BuildFailed(summary) if is_local_project else Uninstallable(summary))
     reason = re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\Z)", output, re.DOTALL)
@@ -25,7 +25,7 @@ def classify_uv_failure(output: str) -> SetupError:
     refusal = re.search(
         r"incompatible|not compatible|requires Python|Invalid wheel|wheel .*is invalid|Failed to (build|parse)", output
     )
-    summary = f"uv: {first_error(output)}"
+    summary = f"uv: {summarize_build_log(output)}"
     return classify_failure(output, Uninstallable(summary) if refusal else SetupError(summary))
 
 

@@ -14,7 +14,7 @@ _MAX_LOG_BYTES = 16_000
 _TAGS_TO_COUNT = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def junit(matrices: Sequence[tuple[Results, Path]]) -> str:
+def format_junit(matrices: Sequence[tuple[Results, Path]]) -> str:
     """Return the JUnit XML. Each path is that matrix's report folder, which holds its logs."""
     root = Element("testsuites", name="envdoctor")
     root.extend(_build_suite(results, folder) for results, folder in matrices)

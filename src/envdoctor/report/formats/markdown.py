@@ -31,7 +31,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
-def markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
+def format_markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
     """Return the Markdown for these matrices. Each path is that matrix's report folder."""
     room = _MAX_CHARACTERS // max(len(matrices), 1)
     sections: list[str] = []

@@ -9,7 +9,7 @@ from envdoctor.report.site.feed import FeedEntry, build_feed_entry
 from envdoctor.report.views.history import History
 from envdoctor.report.views.status import MatrixStatus
 from envdoctor.report.views.wording import matrix_title
-from envdoctor.results.document import RESULTS_FILE, run_files
+from envdoctor.results.document import RESULTS_FILE, find_run_files
 from envdoctor.results.model import Results
 from envdoctor.util.fs import atomic_write, content_hash
 
@@ -33,7 +33,7 @@ class IndexEntry(Struct, frozen=True):
 def results_fingerprint(folder: Path) -> str:
     """Return a hash that changes when a matrix's stored results change."""
     stored = (folder / RESULTS_FILE).stat()
-    return content_hash(folder.name, stored.st_size, stored.st_mtime_ns, [path.name for path in run_files(folder)])
+    return content_hash(folder.name, stored.st_size, stored.st_mtime_ns, [path.name for path in find_run_files(folder)])
 
 
 def write_index_entry(

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from envdoctor.check.data.page import page_data
+from envdoctor.check.data.page import build_page_data
 from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, build_detail_chunks, write_chunk
 from envdoctor.report.site.templating import render
 from envdoctor.report.views import marks
@@ -29,7 +29,7 @@ def write_page(folder: Path, results: Results, status: MatrixStatus, history: Hi
     layout = build_layout(results)
     findings = build_finding_views(results)
     chunks = [write_chunk(folder, chunk) for chunk in build_detail_chunks(folder, results, history)]
-    check_chunk = write_chunk(folder, page_data(results))
+    check_chunk = write_chunk(folder, build_page_data(results))
     chips = _ChipRenderer(results, findings)
     page = render(
         "matrix.html",

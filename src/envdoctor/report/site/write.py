@@ -13,7 +13,7 @@ from envdoctor.report.site.templating import render
 from envdoctor.report.site_url import read_site_url, save_site_url
 from envdoctor.report.views.history import read_history
 from envdoctor.report.views.status import compute_status
-from envdoctor.results.document import matrix_folders, read_results
+from envdoctor.results.document import find_matrix_folders, read_results
 from envdoctor.results.site_listing import write_listing
 from envdoctor.util.file_lock import file_lock
 from envdoctor.util.fs import atomic_write
@@ -43,7 +43,7 @@ def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
     if site_url:
         save_site_url(root, site_url)
     matrices, unreadable = [], {}
-    for folder in matrix_folders(root):
+    for folder in find_matrix_folders(root):
         try:
             cached = read_index_entry(folder) if only not in (None, folder.name) else None
             matrices.append(cached or _write_matrix(folder))

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from envdoctor.matrix.model import Values
 from envdoctor.outcome import Outcome
-from envdoctor.results.document import run_files
+from envdoctor.results.document import find_run_files
 from envdoctor.results.model import FORMAT, Change, Timestamp
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class StoredRun(Struct, frozen=True):
 
 def read_stored_runs(folder: Path) -> Iterator[tuple[str, StoredRun]]:
     """Yield each run's name and content, oldest first. A run that cannot be read is skipped with a warning."""
-    for path in run_files(folder):
+    for path in find_run_files(folder):
         try:
             run = msgspec.json.decode(path.read_bytes(), type=StoredRun)
             if run.format > FORMAT:

@@ -13,7 +13,7 @@ from envdoctor.analysis.analyze import analyze
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.report.site.write import write_site
-from envdoctor.results.document import run_files
+from envdoctor.results.document import find_run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
 from envdoctor.runner.analyze import analyze_run
@@ -99,8 +99,8 @@ def _group_by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
 
 def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
     """Join the parts of one matrix with its stored results, and store the new run."""
-    if not run_files(store.folder):
-        store.adopt_history(parts[-1].folder, before=parts[0].results.started)
+    if not find_run_files(store.folder):
+        store.copy_history(parts[-1].folder, before=parts[0].results.started)
     stored = recover_results(store)
     parts = drop_stale_shards(parts, stored)
     results = replace(join_parts(parts, stored, store), name=store.folder.name)

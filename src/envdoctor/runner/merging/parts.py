@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.results.document import RESULTS_FILE, matrix_folders, read_results, run_files
+from envdoctor.results.document import RESULTS_FILE, find_matrix_folders, find_run_files, read_results
 from envdoctor.results.model import Results
 from envdoctor.results.store import read_latest
 from envdoctor.util import clock
@@ -38,7 +38,7 @@ class Part(Struct, frozen=True):
 
 def read_parts(source: Path) -> list[Part]:
     """Read the parts in `source`, which is a site's root or one matrix's folder."""
-    folders = [source] if (source / RESULTS_FILE).is_file() else matrix_folders(source)
+    folders = [source] if (source / RESULTS_FILE).is_file() else find_matrix_folders(source)
     return [Part(read_latest(folder) or read_results(folder), folder) for folder in folders]
 
 
@@ -49,7 +49,7 @@ def is_copy_of_site(part: Part, target: Path) -> bool:
     """
     if part.results.shard or not part.results.finished:
         return False
-    runs = run_files(part.folder)
+    runs = find_run_files(part.folder)
     if not runs:
         return False
     in_site = target / "runs" / runs[-1].name
