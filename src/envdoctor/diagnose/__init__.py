@@ -1,0 +1,1 @@
+"""`envdoctor diagnose`: find and prove what makes a command fail on one side and pass on another."""
