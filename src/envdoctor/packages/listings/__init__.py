@@ -1,0 +1,1 @@
+"""Read package listings and lock files."""

@@ -1,0 +1,129 @@
+from pathlib import Path
+
+import pytest
+
+from envdoctor.errors import EnvdoctorError
+from envdoctor.packages.listings.model import ListedPackage
+from envdoctor.packages.listings.patterns import match_versions
+from envdoctor.packages.listings.read import find_versions, read_listing
+from envdoctor.util.package_names import canonical_name
+
+SAMPLES = Path(__file__).parent / "samples"
+LINUX_311 = {"python_version": "3.11", "python_full_version": "3.11.4", "sys_platform": "linux"}
+WINDOWS_39 = {"python_version": "3.9", "python_full_version": "3.9.1", "sys_platform": "win32"}
+
+PIP_FORMS = {
+    "freeze": "# a comment\n--index-url https://example.org\nJinja2==2.11.3  # via x\nMarkupSafe==2.1.5\n",
+    "hashes": "jinja2[i18n]==2.11.3 \\\n    --hash=sha256:00\nmarkupsafe==2.1.5 ; os_name != 'x' \\\n --hash=sha256:1",
+    "columns": "$ pip list\nPackage    Version\n---------- -------\nJinja2     2.11.3\nMarkupSafe 2.1.5\n\n[notice] x",
+    "pip log": "Collecting jinja2\nSuccessfully installed Jinja2-2.11.3 MarkupSafe-2.1.5\n",
+    "uv log": "Installed 2 packages in 3ms\n + jinja2==2.11.3\n + markupsafe==2.1.5\n",
+    "json": 'WARNING: x\n[{"name": "Jinja2", "version": "2.11.3"}, {"name": "MarkupSafe", "version": "2.1.5"}]\nmore',
+}
+CONDA_FORMS = {
+    "list": "# Name Version Build Channel\npython    3.11.4  h1_0_cpython  conda-forge\nsix    1.16.0  pypi_0  pypi\n",
+    "list --export": "# platform: linux-64\npython=3.11.4=h1_0_cpython\nsix=1.16.0=pypi_0\n",
+    "env export": "name: x\ndependencies:\n  - python=3.11.4=h1_0_cpython\n  - pip:\n      - six==1.16.0\nprefix: /x\n",
+}
+UNIVERSAL = {
+    "freeze": "numpy==2.0.2 ; python_version < '3.10'\nnumpy==2.2.0 ; python_version >= '3.10'\n"
+    "colorama==0.4.6 ; sys_platform == 'win32'\n",
+    "uv": """version = 1
+[[package]]
+name = "app"
+version = "1"
+source = { virtual = "." }
+dependencies = [
+    { name = "numpy", version = "2.0.2", marker = "python_full_version < '3.10'" },
+    { name = "numpy", version = "2.2.0", marker = "python_full_version >= '3.10'" },
+]
+[package.dev-dependencies]
+dev = [{ name = "colorama", marker = "sys_platform == 'win32'" }]
+[[package]]
+name = "colorama"
+version = "0.4.6"
+[[package]]
+name = "numpy"
+version = "2.0.2"
+[[package]]
+name = "numpy"
+version = "2.2.0"
+""",
+    "poetry": """[[package]]
+name = "colorama"
+version = "0.4.6"
+groups = ["dev"]
+markers = {dev = "sys_platform == 'win32'"}
+[[package]]
+name = "numpy"
+version = "2.0.2"
+markers = "python_version < '3.10'"
+[[package]]
+name = "numpy"
+version = "2.2.0"
+markers = "python_version >= '3.10'"
+[metadata]
+""",
+}
+
+
+def read_versions(text, values=None):
+    return sorted((package.name, package.version) for package in read_listing(text, values).packages)
+
+
+@pytest.mark.parametrize("form", PIP_FORMS)
+def test_pip_listings(form):
+    assert read_versions(PIP_FORMS[form]) == [("jinja2", "2.11.3"), ("markupsafe", "2.1.5")]
+    assert read_listing(PIP_FORMS[form]).unpinned == []
+
+
+@pytest.mark.parametrize("name", ["uv.lock", "poetry.lock", "pylock.toml", "Pipfile.lock", "pip-list.json"])
+def test_files_that_the_tools_wrote(name):
+    versions = dict(read_versions((SAMPLES / name).read_text(), LINUX_311))
+    assert (versions["jinja2"], versions["markupsafe"]) == ("2.11.3", "2.1.5")
+
+
+@pytest.mark.parametrize("form", CONDA_FORMS)
+def test_conda_listings_tell_conda_from_pip(form):
+    assert read_listing(CONDA_FORMS[form]).packages == [
+        ListedPackage("conda", "python", "3.11.4", build="h1_0_cpython"),
+        ListedPackage("pip", "six", "1.16.0"),
+    ]
+
+
+def test_the_patterns_find_what_the_parsers_find():
+    files = [file.read_text() for file in SAMPLES.iterdir()]
+    for text in [*files, *PIP_FORMS.values(), *CONDA_FORMS.values(), UNIVERSAL["freeze"], UNIVERSAL["poetry"]]:
+        parsed = {(canonical_name(name), version) for name, version in read_versions(text)}
+        matched = {(canonical_name(name), version) for name, version in match_versions(text)}
+        assert parsed
+        assert {pair for pair in matched if f'"{pair[1]}"\nsource = {{ virtual' not in text} == parsed
+
+
+@pytest.mark.parametrize("form", UNIVERSAL)
+def test_a_universal_lock_is_read_for_one_python_and_platform(form):
+    assert read_versions(UNIVERSAL[form], LINUX_311) == [("numpy", "2.2.0")]
+    assert read_versions(UNIVERSAL[form], WINDOWS_39) == [("colorama", "0.4.6"), ("numpy", "2.0.2")]
+    assert find_versions(UNIVERSAL[form])["numpy"] == ["2.0.2", "2.2.0"]
+
+
+def test_editable_projects_and_urls():
+    text = "# Editable install with no version control (My_App==0.1)\n-e /src/app\n"
+    text += "-e git+https://example.org/a.git@abc#egg=a\nb @ https://example.org/b.zip#sha256=00\n"
+    assert read_listing(text).packages == [
+        ListedPackage("pip", "my-app", "0.1", "/src/app", editable=True),
+        ListedPackage("pip", "a", None, "git+https://example.org/a.git@abc#egg=a", editable=True),
+        ListedPackage("pip", "b", None, "https://example.org/b.zip#sha256=00"),
+    ]
+
+
+def test_lines_without_a_version_are_reported():
+    lines = ["flask>=2", "six", "idna==3.*", "-r base.txt", "rich==1.0 oops"]
+    assert read_listing("\n".join(lines)).unpinned == lines
+
+
+@pytest.mark.parametrize("text", ['[[package]]\nname = "a', "[[package]]\nx = 1", '[{"name": "a"}]', "[[packages]]"])
+def test_a_broken_lock_is_a_clear_error_but_a_paste_is_not(text):
+    with pytest.raises(EnvdoctorError, match="listing or lock file"):
+        read_listing(text)
+    assert find_versions(text) == {}
