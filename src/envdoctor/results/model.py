@@ -64,6 +64,7 @@ class Attempt(Struct, frozen=True):
     exit: int | None = None
     seconds: float = 0
     log: LogPath | None = None
+    signature: str | None = None
 
 
 class InconclusiveRun(Record, frozen=True):
@@ -114,6 +115,8 @@ class CellResult(Struct, frozen=True):
     lapse: InconclusiveRun | None = None
     # The matrix now gives this cell another recipe, so this result is shown but not used.
     outdated: bool = False
+    # It passed, but too few times to rule out a flaky failure that other cells have.
+    unconfirmed: bool = False
 
     @property
     def evidence(self) -> bool:
@@ -145,6 +148,8 @@ class Finding(Struct, frozen=True):
     fix: str | None = None
     link: str | None = None
     recognize: list[str] = []
+    # The failure is flaky, and no condition could be confirmed. `when` is empty, and its cells have no fixes.
+    unconfirmed: bool = False
 
 
 class ValueInfo(Record, frozen=True):
@@ -209,6 +214,8 @@ class Results(Struct, frozen=True, kw_only=True):
     axis_info: dict[str, AxisInfo] = {}
     # A combination is excluded when, for one entry, each of its axes has one of the listed values.
     excluded: list[dict[str, list[str]]] = []
+    # How many cells the whole matrix has. None if they are too many to list, and in older results.
+    grid_size: int | None = None
     expectations: list[Expectation] = []
     # Cells that were never run are absent.
     cells: list[CellResult]

@@ -1,0 +1,61 @@
+"""Decide when passes can be believed, once a failure is known to be flaky.
+
+    rate = FailureRate.of(outcomes)    # the attempts of what is known to fail
+    needed = rate.passes_needed()      # above MAX_ATTEMPTS: sample the failure more, or name no cause
+
+The test is Fisher's exact test, so a rate that rests on few attempts asks for more passes.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from envdoctor.outcome import Outcome
+
+# The budget: the most attempts that one configuration gets.
+MAX_ATTEMPTS = 50
+# The accepted chance that an answer rests on a lucky pass.
+RISK = 0.02
+
+
+class FailureRate(Struct, frozen=True):
+    """How often a failure was seen."""
+
+    failures: int = 0
+    attempts: int = 0
+
+    @classmethod
+    def of(cls, outcomes: Iterable[Outcome]) -> "FailureRate":
+        """Count outcomes. Those that are neither a pass nor a failure are ignored."""
+        failed = [outcome.failure for outcome in outcomes if outcome.failure or outcome is Outcome.PASS]
+        return cls(sum(failed), len(failed))
+
+    def __add__(self, other: "FailureRate") -> "FailureRate":
+        return FailureRate(self.failures + other.failures, self.attempts + other.attempts)
+
+    @property
+    def flaky(self) -> bool:
+        """Return whether some attempts failed, and some did not."""
+        return 0 < self.failures < self.attempts
+
+    def passes_needed(self, comparisons: int = 1) -> int:
+        """Return how many passes in a row show that a configuration does not fail at this rate.
+
+        `comparisons` is how many configurations could pass by luck; they share the risk.
+        The answer is 1 if the failure is not flaky, and `MAX_ATTEMPTS + 1` if the budget is not enough.
+        """
+        if not self.flaky:
+            return 1
+        # The chance that all the failures miss the new attempts, if every attempt is alike.
+        chance = 1.0
+        for passes in range(1, MAX_ATTEMPTS + 1):
+            chance *= 1 - self.failures / (self.attempts + passes)
+            if chance * comparisons <= RISK:
+                return passes
+        return MAX_ATTEMPTS + 1
+
+    def describe(self) -> str:
+        """Return a phrase such as "about 30% of the time". It is never rounded to 0% or 100%."""
+        percent = 100 * self.failures / self.attempts
+        step = 5 if 10 < percent < 90 else 1
+        return f"about {min(max(step * round(percent / step), 1), 99)}% of the time"
