@@ -16,7 +16,7 @@ from envdoctor.util import clock
 _MAX_RUNS_BACK = 14
 
 
-def analyze_run(results: Results, earlier: Results | None, folder: Path) -> Results:
+def analyze_run(results: Results, earlier: Results | None, folder: Path, *, partial: bool = False) -> Results:
     """Return the results marked as finished, with findings, fixes, and the changes since `earlier`."""
     cells = sort_cells(results.cells, results.axes)
     results = analyze(replace(results, cells=cells, finished=clock.format_timestamp(clock.now())))
