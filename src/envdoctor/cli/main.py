@@ -65,9 +65,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if arguments is None else arguments)
-    # argparse cannot separate the options of `matrix shell` from the command that follows "--".
+    # argparse cannot separate the a command's options from the command that follows "--".
     after_dashes = []
-    if words[:2] == ["matrix", "shell"] and "--" in words:
+    takes_command = words[:2] == ["matrix", "shell"] or words[:1] == ["diagnose"]
+    if takes_command and "--" in words:
         dashes = words.index("--")
         words, after_dashes = words[:dashes], words[dashes + 1 :]
     args = build_parser().parse_args(words, argparse.Namespace(after_dashes=after_dashes, verbose=False))

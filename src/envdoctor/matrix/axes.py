@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, Axis, AxisTarget, AxisValue, Overlay
+from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, UNSET, Axis, AxisTarget, AxisValue, Overlay
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 
 # `name==version` or `name=version`, perhaps with extras.
@@ -48,10 +48,10 @@ def _implied_keys(axis: Axis, target: AxisTarget | None, value: str) -> dict[str
     """Return the recipe keys that install or set the target at this value."""
     if target is None or target.kind == "python":
         return {axis.name: value} if axis.name in KEY_AXES else {}
+    if target.kind in ("env", "machine"):
+        return {target.kind: {target.name: UNSET if value == NONE else value}}
     if value == NONE:
         return {}
-    if target.kind == "env":
-        return {"env": {target.name: value}}
     if value == LATEST:
         return {target.kind: [target.name]}
     return {target.kind: [PACKAGE_SYNTAX[target.kind].write_pin(target.name, value)]}

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, Positions
+from envdoctor.matrix.machine import SIZE_SETTINGS
 from envdoctor.matrix.recipe import Recipe, Record
 from envdoctor.outcome import Outcome
 from envdoctor.util.package_syntax import version_order
@@ -18,6 +19,8 @@ Values = dict[str, str]
 Discovered = dict[str, dict[str, list[str]]]
 LATEST = "latest"
 NONE = "none"
+# In an overlay, the value of a variable or setting that is `none`. Text from a file cannot contain a NUL.
+UNSET = "\0unset"
 # In a template, the mapping of all names.
 CELL_VARIABLE = "cell"
 # Axes that set the recipe key of the same name.
@@ -32,9 +35,9 @@ class Probe(Record, frozen=True):
 
 
 class AxisTarget(Record, frozen=True):
-    """The package, interpreter or environment variable that an axis's values set."""
+    """The package, interpreter, environment variable or machine setting that an axis's values set."""
 
-    kind: Literal["pip", "conda", "apt", "env", "python"]
+    kind: Literal["pip", "conda", "apt", "env", "python", "machine"]
     name: str
 
 
@@ -101,6 +104,8 @@ class Axis(Struct, frozen=True):
         """How the values are sorted and compared."""
         if self.name == "as_of":
             return "time"
+        if self.subject and self.subject.kind == "machine" and self.subject.name in SIZE_SETTINGS:
+            return "size"
         return version_order(self.subject.kind) if self.subject else "version"
 
     def value(self, name: str) -> AxisValue:

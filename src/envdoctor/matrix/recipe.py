@@ -6,6 +6,8 @@ from msgspec import Meta, Struct
 
 DEFAULT_BASE = "debian:bookworm-slim"
 DEFAULT_PYTHON = "3.12"
+# As `python`: the interpreter that the base image or the machine already has.
+SYSTEM_PYTHON = "system"
 
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{20,64}\Z")]
 
@@ -85,6 +87,10 @@ class Recipe(Record, frozen=True):
     repeat: int | None = None
     trace: bool = True
     ignore_crashes: tuple[str, ...] = ()
+    # Setting → its value, as `matrix.machine` normalizes it.
+    machine: dict[str, str] = {}
+    # Variables that must not be set, not even by a default or by the image. None of them is in `env`.
+    unset_env: tuple[str, ...] = ()
 
     @property
     def local_files(self) -> list[FileRef]:

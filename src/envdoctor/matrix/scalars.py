@@ -8,11 +8,11 @@ from pathlib import PurePosixPath
 
 from envdoctor.errors import suggest
 from envdoctor.util.clock import format_timestamp
+from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import parse_timestamp
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
-_BYTES = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 _MIN_MEMORY = 16 << 20
 
 
@@ -28,12 +28,10 @@ def duration(text: str, *, zero: bool = False) -> float:
 
 def size(text: str) -> int:
     """Parse a memory size such as `512M` into bytes."""
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([KMGT]?)(?:i?B?)", text, re.IGNORECASE | re.ASCII)
-    if match:
-        amount = int(float(match[1]) * _BYTES[match[2].upper()])
-        if amount >= _MIN_MEMORY:
-            return amount
-    raise ValueError(f'expected a size of 16M or more, such as 512M or 2G, got "{text}".')
+    amount = parse_size(text)
+    if amount is None or amount < _MIN_MEMORY:
+        raise ValueError(f'expected a size of 16M or more, such as 512M or 2G, got "{text}".')
+    return amount
 
 
 def boolean(text: str) -> bool:
@@ -122,7 +120,7 @@ def _make_parser(regex: str, what: str, example: str) -> Callable[[str], str]:
 image = _make_parser(r"[a-zA-Z0-9][\w.:/@-]*", "an image name", "debian:bookworm-slim")
 platform = _make_parser(r"linux/(amd64|arm64)", "a known platform", "linux/amd64 or linux/arm64")
 apt_package = _make_parser(r"[a-z0-9][a-z0-9+.-]+(:\w+)?(=[\w.+~:*-]+)?", "one Debian package", "make or make=4.3-4.1")
-python = _make_parser(r"latest|\d+(\.\d+){0,2}((a|b|rc)\d+)?", "a Python version", "3.11 or 3.11.4")
+python = _make_parser(r"latest|system|\d+(\.\d+){0,2}((a|b|rc)\d+)?", "a Python version", "3.11 or 3.11.4")
 sha256 = _make_parser(r"[0-9a-fA-F]{64}", "a SHA-256", "the 64 hex digits that sha256sum prints")
 web_url = _make_parser(r"(?i:https?)://[^\s/]\S*", "an http or https URL", "https://example.org/page")
 index_url = _make_parser(r"(https?|file)://\S+", "an index URL", "https://example.org/simple")

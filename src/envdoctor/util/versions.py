@@ -1,5 +1,6 @@
 """Sort the values of an axis, and match a version that was read to one of them."""
 
+import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, date, datetime, time
@@ -8,7 +9,9 @@ from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
 
-Order = Literal["version", "debian", "time"]
+from envdoctor.util.sizes import UNLIMITED, parse_size
+
+Order = Literal["version", "debian", "time", "size"]
 _MAX_VERSION_LENGTH = 200
 
 
@@ -45,6 +48,8 @@ def sort_key(value: str, order: Order) -> Any | None:
     try:
         if order == "time":
             return parse_timestamp(value)
+        if order == "size":
+            return math.inf if value == UNLIMITED else parse_size(value)
         if order == "debian":
             from debian.debian_support import NativeVersion
 

@@ -29,7 +29,7 @@ def test_the_published_schema_is_current():
     assert schema.json_schema() == PUBLISHED, "run: envdoctor matrix schema > docs/matrix.schema.json"
 
 
-@pytest.mark.parametrize(("text", "cells"), list(zip(EXAMPLES, [4, 1, 2, 8, None, 4, 2], strict=True)))
+@pytest.mark.parametrize(("text", "cells"), list(zip(EXAMPLES, [4, 2, 1, 2, 8, None, 4, 2], strict=True)))
 def test_the_examples_of_the_reference(text, cells):
     for file in ("repro.py", "fix.diff", "data/a", "project/a"):
         write(file)

@@ -58,8 +58,8 @@ def read_axis(name: str, raw: Any, errors: ErrorCollector) -> Axis:
 
 
 def _read_target(entry: Json, place: KeyPath, errors: ErrorCollector) -> AxisTarget | None:
-    """Return the package or variable that an entry names under `pip`, `conda`, `apt` or `env`."""
-    kinds: list[Any] = [kind for kind in (*PACKAGE_SYNTAX, "env") if kind in entry]
+    """Return the package, variable or setting that an entry names under `pip`, `conda`, `apt`, `env` or `machine`."""
+    kinds: list[Any] = [kind for kind in (*PACKAGE_SYNTAX, "env", "machine") if kind in entry]
     if len(kinds) > 1:
         both = " and ".join(kinds)
         errors.reject(place, f'"{place[-1]}" has both {both}. Keep one; set the other under each value.', key=True)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector
+from envdoctor.matrix.machine import SETTINGS
 from envdoctor.matrix.parse.shapes import DEFINITIONS, Either, Fields, Json, ListItem, ListOf, MappingOf, Shape, Text
 from envdoctor.matrix.parse.yaml_tree import Node
 from envdoctor.outcome import Outcome
@@ -46,11 +47,15 @@ FILES = Either(
     MappingOf(Either(FILE, TEXT)),
     ListOf(ListItem(if_mapping="a list holds paths only. To name files or use URLs, write a mapping with no dashes.")),
 )
+MACHINE = Fields(
+    {name: (TEXT, description) for name, (_, description) in SETTINGS.items()},
+    where=lambda place: " in machine",
+)
 RECIPE: dict[str, tuple[Shape, str]] = {
     "base": (TEXT, "Container image. Default debian:bookworm-slim."),
     "platform": (TEXT, "linux/amd64 or linux/arm64."),
     "apt": (TEXTS, "Debian packages: name or name=version."),
-    "python": (TEXT, "Interpreter version, from conda-forge."),
+    "python": (TEXT, "Interpreter version, from conda-forge; or system."),
     "conda": (TEXTS, "conda-forge match specs."),
     "pip": (TEXTS, "Requirements, -r files, wheels and project folders."),
     "pip_wheels_only": (TEXT, "true never builds a source package."),
@@ -70,6 +75,7 @@ RECIPE: dict[str, tuple[Shape, str]] = {
     "timeout": (TEXT, "For run. Default 10m."),
     "build_timeout": (TEXT, "For build. Default 10m."),
     "memory": (TEXT, "A cap such as 512M."),
+    "machine": (MACHINE, "Settings of the machine that the repro sees."),
     "network": (TEXT, "Whether build and run have a network. Default false."),
     "repeat": (TEXT, "Runs per cell."),
     "trace": (TEXT, "Watch for crashes with a tracer. Default true."),
@@ -117,6 +123,7 @@ AXIS = Fields(
         "conda": (Text(scalars.conda_name), "Each value is a version of this conda package."),
         "apt": (Text(scalars.apt_name), "Each value is a version of this Debian package."),
         "env": (Text(scalars.variable), "Each value is the content of this variable."),
+        "machine": (Text(choices=tuple(SETTINGS)), "Each value is a value of this machine setting."),
         "discover": (DISCOVER, "Ask the index for the values."),
         "probe": (PROBE, "Reads this axis's real value, in a cell and on a user's machine."),
         "recognize": (ListOf(Text(scalars.capturing_pattern)), "Find this axis in pasted text, as the first group."),

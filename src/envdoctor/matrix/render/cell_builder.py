@@ -3,7 +3,7 @@
 from typing import Any
 
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.model import Cell, Matrix, Values, cell_id
+from envdoctor.matrix.model import UNSET, Cell, Matrix, Values, cell_id
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, EnvironmentSpec, Recipe
 from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_CACHED, UNKNOWN, Item, ItemResult
 from envdoctor.matrix.render.overlays import RecipeKey, RecipeKeys
@@ -45,6 +45,7 @@ class CellBuilder:
         if self._require_run and not keys.get("run", "").strip():
             self._report_missing_run(values, blank="run" in keys)
         keys.setdefault("run", "")
+        _separate_unset(keys)
         return Cell(identifier, values, Recipe(environment=environment, **keys), content_hash(environment))
 
     def items_without_errors(self) -> list[Item]:
@@ -120,7 +121,9 @@ class CellBuilder:
             if result is None or result[1] is None:
                 continue
             name, value = result
-            if name in merged and merged[name] != value and UNKNOWN not in (value, merged[name]):
+            if value == UNSET and set_by.get(name) is not None:
+                continue  # `none` removes a shared entry, and gives way to another axis
+            if name in merged and merged[name] not in (value, UNKNOWN, UNSET) and value != UNKNOWN:
                 self._check_conflict(item, name, set_by[name], axis, values)
             merged[name] = value
             set_by[name] = axis
@@ -158,3 +161,13 @@ class CellBuilder:
                 "Set it in one, or exclude the cell."
             )
             self._errors.add(item.place, message, example=self._format_cell(values))
+
+
+def _separate_unset(keys: dict[str, Any]) -> None:
+    """Take the entries that are `none` out of `env` and `machine`. List those of `env` under `unset_env`."""
+    for key in ("env", "machine"):
+        entries = keys.get(key)
+        if entries and UNSET in entries.values():
+            keys[key] = {name: value for name, value in entries.items() if value != UNSET}
+            if key == "env":
+                keys["unset_env"] = tuple(sorted(entries.keys() - keys[key].keys()))

@@ -7,13 +7,14 @@ from typing import Any
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import KeyPath
-from envdoctor.matrix.model import CELL_VARIABLE, Overlay, Values
+from envdoctor.matrix.machine import normalize_setting
+from envdoctor.matrix.model import CELL_VARIABLE, NONE, UNSET, Overlay, Values
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
 from envdoctor.matrix.render.templates import Template
 
 LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes"})
-MAPPINGS = frozenset({"files", "sources", "env", "vars"})
+MAPPINGS = frozenset({"files", "sources", "env", "machine", "vars"})
 # The value of a name that cannot be known: a version yet to be discovered, or a `vars` entry that failed.
 UNKNOWN = "\0"
 # The size limit of each cache of rendered values.
@@ -94,6 +95,8 @@ class Item:
         text = parts[""]
         if self.key == "env":
             return scalars.variable(name or ""), text
+        if self.key == "machine":
+            return name, UNSET if text in (NONE, UNSET) else normalize_setting(name or "", text)
         if self.key in LISTS and not text.strip():
             return None, None  # so that a template can leave an item out
         if self.key == "pip":
