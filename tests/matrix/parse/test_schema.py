@@ -78,4 +78,4 @@ def test_every_key_is_in_the_reference():
 
 def test_every_recipe_key_reaches_a_recipe():
     fields = {*EnvironmentSpec.__struct_fields__, *Recipe.__struct_fields__}
-    assert schema.RECIPE.keys() - {"vars"} == fields - {"environment"}
+    assert schema.RECIPE.keys() - {"vars"} == fields - {"environment", "unset_env"}
