@@ -34,16 +34,18 @@ _LIBC_ERROR = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\(\): |double fre
 
 def find_first_crash(step: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> Crash | None:
     """Return the earliest crash of a program that is not in `ignored`. Later crashes are mostly caused by it."""
+    return next(iter(list_crashes(step, lines, ignored)), None)
+
+
+def list_crashes(step: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> list[Crash]:
+    """Return the crashes of programs that are not in `ignored`, earliest first."""
     crashes = step.deaths
     if not step.traced:
         crashes = [*_parse_reported_crashes(lines), *step.deaths]
     ignored_names = set(ignored)
     for name in ignored:
         ignored_names.add(name[:_MAX_PROGRAM_NAME_LENGTH])
-    for crash in crashes:
-        if get_file_name(crash.program or "") not in ignored_names:
-            return crash
-    return None
+    return [crash for crash in crashes if get_file_name(crash.program or "") not in ignored_names]
 
 
 def classify_crash(crash: Crash, lines: Sequence[str]) -> Classification:

@@ -41,6 +41,8 @@ class StepResult(Struct, frozen=True):
     traced: bool = False
     # The crashes, earliest first. Without tracing, only a crash of the shell itself is listed.
     deaths: list[Crash] = []
+    # The name of a debugger or sanitizer that ran under the tracer, although it needs ptrace for itself.
+    ptrace_user: str | None = None
 
 
 class Classification(Struct, frozen=True):
