@@ -117,6 +117,13 @@ class CellResult(Struct, frozen=True):
     outdated: bool = False
     # It passed, but too few times to rule out a flaky failure that other cells have.
     unconfirmed: bool = False
+    # --pairwise added it to its sample, to test a condition.
+    follow_up: bool = False
+
+    @property
+    def key(self) -> frozenset[tuple[str, str]]:
+        """Return what identifies the cell across runs. Unlike `id`, it does not depend on the order of the axes."""
+        return frozenset(self.values.items())
 
     @property
     def evidence(self) -> bool:
@@ -148,7 +155,7 @@ class Finding(Struct, frozen=True):
     fix: str | None = None
     link: str | None = None
     recognize: list[str] = []
-    # The failure is flaky, and no condition could be confirmed. `when` is empty, and its cells have no fixes.
+    # No condition could be confirmed. `when` is empty, and its cells have no fixes.
     unconfirmed: bool = False
 
 
@@ -216,6 +223,8 @@ class Results(Struct, frozen=True, kw_only=True):
     excluded: list[dict[str, list[str]]] = []
     # How many cells the whole matrix has. None if they are too many to list, and in older results.
     grid_size: int | None = None
+    # The cells are a --pairwise sample of the matrix.
+    sampled: bool = False
     expectations: list[Expectation] = []
     # Cells that were never run are absent.
     cells: list[CellResult]
