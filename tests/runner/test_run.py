@@ -64,7 +64,7 @@ def test_a_failed_build_affects_only_its_own_cells(run, error):
         (["pass"], None, 1, "pass", False),
         (["fail"], None, 2, "fail", False),
         (["crash", "pass"], None, 2, "crash", True),
-        (["timeout"], None, 1, "timeout", False),
+        (["timeout"], None, 2, "timeout", False),
         (["fail"], 1, 1, "fail", False),
         (["pass", "fail", "crash", "pass"], 5, 5, "crash", True),
         (["fail", OUTAGE], 5, 2, "fail", False),

@@ -4,6 +4,7 @@ import argparse
 import logging
 
 from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options
+from envdoctor.errors import EnvdoctorError
 
 log = logging.getLogger(__name__)
 
@@ -11,7 +12,7 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     enable_path_completion(
-        parser.add_argument("results", metavar="RESULTS", help="a results.json, a file under runs/, or their folder")
+        parser.add_argument("results", metavar="RESULTS", help="a results.json, a run's file, or their folder or URL")
     )
     parser.add_argument("cell", metavar="CELL", nargs="?", default="", help="its id")
     add_flags(parser, "--engine --repeat --refresh --no-download --json --verbose")
@@ -26,12 +27,15 @@ exit codes: 0 the stored outcome again, 1 another one, 2 bad usage or file, 3 co
 
 def run(args: argparse.Namespace) -> int:
     """Replay the cell, and print its stored and its new outcome."""
+    from envdoctor.check.sources import load_results
     from envdoctor.cli.outputs import print_json
-    from envdoctor.results.document import read_results
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 
-    replayed = replay(read_results(args.results), args.cell, make_run_options(args), lambda line: log.info("%s", line))
+    results, *others = load_results(args.results)
+    if others:
+        raise EnvdoctorError(f"{args.results} holds several matrices. Name one, such as its folder {results.name}.")
+    replayed = replay(results, args.cell, make_run_options(args), lambda line: log.info("%s", line))
     stored, now = replayed.stored, replayed.measured.result
     same = (stored.outcome, stored.signature) == (now.outcome, now.signature)
     if args.json:

@@ -119,6 +119,12 @@ class CellResult(Struct, frozen=True):
     unconfirmed: bool = False
     # --pairwise added it to its sample, to test a condition.
     follow_up: bool = False
+    # The engine that measured it. If empty, see Results.host.
+    engine: str = ""
+    # The signature as the first release computed it, to compare with results that it stored. None in those.
+    signature_v1: str | None = None
+    # For the first few `frames`: the file that holds the function, and the size of its code in bytes.
+    symbols: list[tuple[str, int]] = []
 
     @property
     def key(self) -> frozenset[tuple[str, str]]:
@@ -166,6 +172,8 @@ class ValueInfo(Record, frozen=True):
     # Set on a discovered version: the name of the group of versions that were discovered with it.
     group: str | None = None
     recognize: tuple[str, ...] = ()
+    # Only `include` gives the axis this value, so it is not combined with every other value.
+    included: bool = False
 
 
 class AxisInfo(Record, frozen=True):
@@ -193,6 +201,10 @@ class Change(Record, frozen=True):
     after: Outcome | None = None
     summary: str = ""
     packages: PackageChanges = {}
+    # An earlier build than `cell` that already showed this failure in some attempts.
+    first_cell: str | None = None
+    # What limits the comparison, as sentences: builds that were not measured, another engine.
+    caveats: list[str] = []
 
 
 class Shard(Record, frozen=True):
@@ -235,3 +247,5 @@ class Results(Struct, frozen=True, kw_only=True):
     shard: Shard | None = None
     # Small local files by digest, as base64 of a gzipped tar, so that `replay` needs no matrix folder.
     files: dict[Digest, str] = {}
+    # The name of an earlier file under runs/, if this run completes that one. `changes` then covers both.
+    continues: str | None = None

@@ -17,14 +17,12 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import redact, remove_credentials
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.results.store import log_path
+from envdoctor.runner.attempt import run_attempt
 from envdoctor.runner.labels import Label, check_lock, check_probe
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util import clock
 
 _PROBE_SECONDS = 120
-_UNTRACED_CAVEAT = (
-    "It ran untraced, as ptrace is not available here: there is no stack, and a hidden crash may be missed."
-)
 
 
 class Task(Struct, frozen=True):
@@ -122,9 +120,8 @@ def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRe
             steps.append(Step(script=label.probe.run, timeout=_PROBE_SECONDS, optional=True))
     if recipe.build:
         steps.append(Step(script=recipe.build, timeout=recipe.build_timeout))
-    steps.append(Step(script=recipe.run, timeout=recipe.timeout, trace=recipe.trace, pattern=recipe.output))
 
-    attempt = engine.attempt(environment, recipe, steps)
+    attempt = run_attempt(engine, environment, recipe, steps)
 
     for label, step in zip(probed_labels, attempt.steps, strict=False):
         reading = check_probe(label, step)
@@ -132,11 +129,9 @@ def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRe
             record.readings[label.axis] = reading
     record.caveats += attempt.caveats
     last = attempt.steps[-1]
-    if len(attempt.steps) < len(steps):
+    if len(attempt.steps) <= len(steps):
         record.add(classify_build(last, recipe), last.output, last)
         return
-    if recipe.trace and not last.traced and not last.oom_killed:
-        record.caveats.append(_UNTRACED_CAVEAT)
     text = last.output
     if recipe.build and attempt.steps[-2].output:
         text = f"--- build ---\n{_shorten(attempt.steps[-2].output)}\n--- run ---\n{text}"
@@ -162,20 +157,21 @@ class _CellRecord(Struct):
     caveats: list[str] = []
 
     def needs_attempt(self) -> bool:
-        """Return whether to run another attempt. Without `repeat`, a failure or crash is run twice."""
+        """Return whether to run another attempt. Without `repeat`, a failure, crash or timeout is run twice."""
         outcomes = [attempt.outcome for attempt in self.attempts]
         if outcomes and (outcomes[-1] is Outcome.BUILD_FAILED or not outcomes[-1].measured):
             return False
         repeat = self.task.repeat or self.task.cell.recipe.repeat
         if repeat:
             return len(outcomes) < repeat
-        return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH])
+        return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH], [Outcome.TIMEOUT])
 
     def add(self, classification: Classification, text: str, step: StepResult | None = None) -> None:
         """Add an attempt and its log."""
         self.classifications.append(classification)
         code, seconds = (step.exit, step.seconds) if step else (None, 0)
-        self.attempts.append(Attempt(classification.outcome, code, seconds, self._add_log(text)))
+        log = self._add_log(text)
+        self.attempts.append(Attempt(classification.outcome, code, seconds, log, classification.signature))
 
     def add_setup_error(self, error: SetupError) -> None:
         """Add an attempt that could not start."""

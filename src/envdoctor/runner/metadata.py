@@ -4,6 +4,9 @@ from base64 import b64encode
 from pathlib import Path
 
 from envdoctor.matrix.axes import find_axis_target
+from envdoctor.matrix.expand.cells import MAX_CELLS
+from envdoctor.matrix.expand.includes import Includes
+from envdoctor.matrix.expand.product import Product, TooComplexError
 from envdoctor.matrix.model import Axis, Matrix
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.matrix.selectors import known_values, resolve_selectors
@@ -44,6 +47,7 @@ def create_results(plan: Plan, host: Host) -> Results:
         expectations=[expectation for _, expectation in matrix.expect],
         cells=[],
         shard=plan.shard,
+        grid_size=_count_cells(matrix),
     )
 
 
@@ -88,11 +92,27 @@ def _is_small_and_public(root: Path) -> bool:
     return True
 
 
+def _count_cells(matrix: Matrix) -> int | None:
+    """Return the number of cells in the whole matrix, or None if its exclusions are too complex to count."""
+    domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
+    try:
+        product = Product(domains, resolve_selectors(matrix, matrix.exclude))
+        added = len(dict(Includes(matrix, product).apply([])))
+        rows, exact = product.count(MAX_CELLS)
+    except TooComplexError:
+        return None
+    if added and not matrix.axes:
+        return added
+    return rows + added if exact else None
+
+
 def _build_axis_info(axis: Axis, values: list[str]) -> AxisInfo:
     value_info = {}
     for name in values:
         value = axis.value(name)
-        value_info[name] = ValueInfo(find_axis_target(axis, name), value.group, value.recognize)
+        value_info[name] = ValueInfo(
+            find_axis_target(axis, name), value.group, value.recognize, name not in axis.values
+        )
     return AxisInfo(axis.title, axis.order, axis.probe, axis.recognize, value_info)
 
 

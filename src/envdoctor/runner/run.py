@@ -42,7 +42,8 @@ def run_plan(plan: Plan, options: RunOptions, listener: ProgressListener, engine
 
             schedule = make_schedule(plan, options, earlier, executor.host, store)
             results = execute(schedule, executor, resolvers.files, store, listener, stop)
-            results = analyze_run(results, earlier, store.folder)
+            partial = options.resume or options.rerun_failed or bool(options.only)
+            results = analyze_run(results, earlier, store.folder, partial=partial)
             store.finish(results)
             if options.keep:
                 store.prune(options.keep)

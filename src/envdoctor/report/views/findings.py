@@ -50,6 +50,8 @@ class FindingView(Struct, frozen=True):
     letter: str
     cells: list[CellResult]
     fixes: list[FixView]
+    # How many of its cells an earlier finding has too.
+    shared: int = 0
 
     @property
     def mark(self) -> Mark:
@@ -63,6 +65,8 @@ class FindingView(Struct, frozen=True):
         flaky = sum(cell.flaky for cell in self.cells)
         if flaky:
             text += f", {flaky:,} flaky"
+        if self.shared:
+            text += f", {self.shared:,} also counted above"
         if self.finding.untested:
             text += f", {self.finding.untested:,} more untested"
         return text
@@ -90,12 +94,16 @@ def build_finding_views(results: Results) -> list[FindingView]:
             failing[cell.outcome, cell.signature or ""].append(cell)
     passing = {cell.id for cell in results.cells if cell.evidence and cell.outcome is Outcome.PASS}
     views = []
+    counted: set[str] = set()
     for letter, finding in zip(ascii_uppercase, results.findings, strict=False):
         when = {axis: set(values) for axis, values in finding.when.items()}
         cells = failing[finding.outcome, finding.signature]
         for axis, values in when.items():
             cells = [cell for cell in cells if cell.values.get(axis) in values]
-        views.append(FindingView(finding, letter, cells, _build_fix_views(cells, passing, results.axes)))
+        ids = {cell.id for cell in cells}
+        fixes = _build_fix_views(cells, passing, results.axes)
+        views.append(FindingView(finding, letter, cells, fixes, len(ids & counted)))
+        counted |= ids
     return views + [FindingView(finding, "", [], []) for finding in results.findings[len(views) :]]
 
 
