@@ -31,6 +31,8 @@ class AttemptResult(Struct, frozen=True):
 
     steps: list[StepResult]
     caveats: list[str]
+    # The machine settings, as read back inside the attempt.
+    machine: dict[str, str] = {}
 
 
 class Engine(Protocol):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import isolation, libc
+from . import isolation, libc, machine_setup
 from .protocol import Reply, Request
 from .step import run_step
 from .workdir import create_workdir, remove_scratch
@@ -16,13 +16,20 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
         if "hosts" in request and not libc.read("/etc/hosts"):
             libc.write("/etc/hosts", request["hosts"])
         env = dict(request["env"])
+        if request.get("own_home") and os.access(os.environ.get("HOME", ""), os.W_OK):
+            env.setdefault("HOME", os.environ["HOME"])
         work = create_workdir(scratch, request.get("files", {}), env, request.get("inline_files"))
+        for name in request.get("unset", ()):
+            env.pop(name, None)
         folder = request.get("cwd") or work
         with isolation.isolate(
-            scratch, offline=request.get("offline", False), protect=request.get("protect", [])
+            scratch, offline=request.get("offline", False), protect=request.get("protect", []), shm=request.get("shm")
         ) as missing:
             if "protect" in missing and request["steps"]:
                 raise OSError("cannot mount an overlay on the environment, so the repro could change it")
+            settings = machine_setup.check_settings(request, scratch, env) if "machine" in request else {}
+            if "refusal" in settings:
+                return settings
             steps = []
             for step in request["steps"]:
                 result = run_step(step, request, folder, env, progress)
@@ -32,4 +39,4 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
                     break
     finally:
         remove_scratch(scratch)
-    return {"steps": steps, "missing_isolation": missing}
+    return {"steps": steps, "missing_isolation": missing, **settings}

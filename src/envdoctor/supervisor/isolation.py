@@ -9,25 +9,30 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from . import libc
+from . import libc, machine
 
 _NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _PRIVATE_RECURSIVELY = 0x40000 | 0x4000
-_DETACH = 2
+_DETACH, _BIND = 2, 0x1000
+_NO_SETUID_OR_DEVICES = 0x2 | 0x4
 # Importing the socket module would slow the start of every container.
 _INTERNET, _DATAGRAMS = 2, 2
 _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
 @contextmanager
-def isolate(scratch: str, *, offline: bool, protect: list[str]) -> Iterator[list[str]]:
+def isolate(scratch: str, *, offline: bool, protect: list[str], shm: str | None) -> Iterator[list[str]]:
     """Isolate this process. Yield the kinds of isolation ("offline", "protect") that are not available here."""
     missing = []
     upper = os.path.join(scratch, "changes")
-    if (offline or protect) and libc.LINUX and os.geteuid():
+    if (offline or protect or shm) and libc.LINUX and os.geteuid():
         _try_action(_gain_namespace_rights)
     if offline and not _try_action(_disable_network):
         missing.append("offline")
+    elif offline:
+        _try_action(lambda: _point_hostname_at_loopback(scratch))
+    if shm:
+        _try_action(lambda: _mount_shm(shm))  # a failure shows when the size is read back
     if protect and not _try_action(lambda: _mount_overlays(protect, upper)):
         missing.append("protect")
     try:
@@ -35,6 +40,13 @@ def isolate(scratch: str, *, offline: bool, protect: list[str]) -> Iterator[list
     finally:
         if protect:
             _try_action(lambda: libc.call("umount2", os.fsencode(upper), _DETACH))
+
+
+def _mount_shm(size: str) -> None:
+    """Give this process an empty /dev/shm of its own, with a size such as 64M."""
+    _enter_mount_namespace()
+    options = f"size={size.removesuffix('B')}".encode()
+    libc.call("mount", b"shm", machine.SHM.encode(), b"tmpfs", _NO_SETUID_OR_DEVICES, options)
 
 
 def _try_action(action: Callable[[], object]) -> bool:
@@ -74,10 +86,30 @@ def _disable_network() -> None:
         fcntl.ioctl(control, _SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", _UP))
 
 
-def _mount_overlays(folders: list[str], upper: str) -> None:
-    """Mount an overlay on each folder. Writes go to a tmpfs at `upper`."""
+def _point_hostname_at_loopback(scratch: str) -> None:
+    """Make this machine's name resolve to loopback. With no network there is no DNS, and no other address to use."""
+    name = os.uname().nodename
+    lines = libc.read("/etc/hosts").splitlines()
+    own = [line for line in lines if name in line.partition("#")[0].split()[1:]]
+    if own and all(line.startswith("127.") for line in own):
+        return
+    names = own[0].split(None, 1)[1] if own else name
+    others = [line for line in lines if line not in own or line.startswith(("127.", "::1"))]
+    path = os.path.join(scratch, "hosts")
+    libc.write(path, "\n".join([*others, f"127.0.1.1 {names}", ""]))
+    os.chmod(path, 0o644)
+    _enter_mount_namespace()
+    libc.call("mount", os.fsencode(path), b"/etc/hosts", None, _BIND, None)
+
+
+def _enter_mount_namespace() -> None:
     libc.call("unshare", _NEW_MOUNTS)
     libc.call("mount", None, b"/", None, _PRIVATE_RECURSIVELY, None)
+
+
+def _mount_overlays(folders: list[str], upper: str) -> None:
+    """Mount an overlay on each folder. Writes go to a tmpfs at `upper`."""
+    _enter_mount_namespace()
     os.mkdir(upper)
     libc.call("mount", b"tmpfs", os.fsencode(upper), b"tmpfs", 0, None)
     for number, folder in enumerate(folders):

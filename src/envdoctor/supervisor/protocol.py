@@ -34,9 +34,16 @@ class Request(TypedDict, total=False):
     libraries: str | None
     # For a container whose engine has left /etc/hosts empty.
     hosts: str
+    # The recipe's machine settings. With this key, even an empty one, the reply has the settings that were read back.
+    machine: dict[str, str]
+    # Variables that stay unset, even HOME and TMPDIR.
+    unset: list[str]
+    # In a container: keep the user's own HOME, if the user can write to it.
+    own_home: bool
     # Isolation and limits for the local engine. On Docker the container provides them.
     offline: bool
     protect: list[str]
+    shm: str | None
     memory: int | None
 
 

@@ -1,0 +1,109 @@
+"""Apply a request's machine settings, and check that they took effect."""
+
+import json
+import os
+import pwd
+import resource
+from collections.abc import Sequence
+
+from . import machine
+from .protocol import Reply, Request
+
+
+def apply_settings(settings: dict[str, str], pipes: Sequence[int] = ()) -> None:
+    """Give this process the settings, except those that come from a mount or a variable.
+
+    A new user is given the `pipes`, so that it can open /dev/stdout.
+    """
+    os.umask(int(settings.get("umask", "022"), 8))
+    if "cpus" in settings and hasattr(os, "sched_setaffinity"):
+        # Start at a random CPU, so that parallel cells do not all share the first.
+        cpus = sorted(os.sched_getaffinity(0))
+        first = int.from_bytes(os.urandom(2), "big") % len(cpus)
+        os.sched_setaffinity(0, (cpus[first:] + cpus[:first])[: int(settings["cpus"])])
+    if "stack" in settings:
+        unlimited = settings["stack"] == "unlimited"
+        _set_limit(resource.RLIMIT_STACK, resource.RLIM_INFINITY if unlimited else parse_size(settings["stack"]))
+    if "open_files" in settings:
+        _set_limit(resource.RLIMIT_NOFILE, int(settings["open_files"]))
+    if _changes_user(settings):
+        for pipe in pipes:
+            os.fchown(pipe, int(settings["user"]), -1)
+        _become_user(int(settings["user"]))
+
+
+def check_settings(request: Request, scratch: str, env: dict[str, str]) -> Reply:
+    """Apply the settings in a child process, as each step will, and return what that process reads.
+
+    The reply has `refusal` if a setting did not take effect. A new user is given the scratch folder.
+    """
+    reader, writer = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            with open(writer, "w", encoding="utf-8") as pipe:
+                json.dump(_apply_and_read(request, scratch, env), pipe)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with open(reader, "rb") as pipe:
+        text = pipe.read()
+    os.waitpid(child, 0)
+    reply: Reply = json.loads(text or '{"refusal": "the machine settings could not be read back"}')
+    return reply
+
+
+def parse_size(text: str) -> int:
+    """Return the bytes in a normalized size, such as 64M."""
+    return int(text[:-1]) * machine.SIZE_UNITS.get(text[-1], 1)
+
+
+def _apply_and_read(request: Request, scratch: str, env: dict[str, str]) -> Reply:
+    settings = request.get("machine", {})
+    os.environ.clear()
+    os.environ.update(env)
+    if _changes_user(settings):
+        _give_folder(scratch, int(settings["user"]))
+    apply_settings(settings)
+    found = machine.read_settings()
+    for name, value in settings.items():
+        if found.get(name) != value:
+            return {"refusal": f"{name} cannot be set to {value} here: it reads {found.get(name, 'nothing')}"}
+    for folder in (scratch, *request.get("protect", [])):
+        if not os.access(folder, os.R_OK | os.X_OK):
+            return {"refusal": f"user {found['user']} cannot read {folder}; use Docker, or a folder that all can read"}
+    return {"machine": found, "missing_data": machine.find_missing_data()}
+
+
+def _set_limit(kind: int, soft: int) -> None:
+    """Set a soft limit, and raise the hard limit if it must. A refusal shows when the limit is read back."""
+    _, hard = resource.getrlimit(kind)
+    for limits in ((soft, hard), (soft, soft)):
+        try:
+            resource.setrlimit(kind, limits)
+        except (OSError, ValueError, OverflowError):
+            continue
+        return
+
+
+def _changes_user(settings: dict[str, str]) -> bool:
+    """Return whether the settings name another user, and this process may become that user."""
+    return os.geteuid() == 0 and settings.get("user", "0") != "0"
+
+
+def _become_user(user: int) -> None:
+    try:
+        group = pwd.getpwuid(user).pw_gid
+    except KeyError:
+        group = user
+    os.setgroups([])
+    os.setgid(group)
+    os.setuid(user)
+
+
+def _give_folder(folder: str, user: int) -> None:
+    os.chown(folder, user, -1)
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not os.path.ismount(os.path.join(parent, name))]
+        for name in (*folders, *files):
+            os.chown(os.path.join(parent, name), user, -1, follow_symlinks=False)
