@@ -1,50 +1,112 @@
-"""Group a crash that has no stack with a similar crash that has one.
+"""Group a crash whose stack is incomplete with a similar crash whose stack shows more.
 
-A jump to an invalid address leaves no stack, so only the cells around the crash can show which bug it is.
+Inlining hides the innermost functions, and a jump to an invalid address leaves no stack at all. So only the cells
+around such a crash can show which bug it is.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
+from envdoctor.analysis.conditions import Condition
 from envdoctor.analysis.cover import ConditionFinder
 from envdoctor.analysis.grid import Grid
+from envdoctor.evidence.comparison import describe_crash_kind, has_no_stack, is_same_build, may_be_inlined
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 
+__all__ = ["has_no_stack", "infer_signatures"]
 
-def has_no_stack(cell: CellResult) -> bool:
-    """Return whether a crash left no stack. An abort does not count, because its message may identify it."""
-    return cell.signal not in (None, "SIGABRT") and not (cell.frames or cell.python_frames)
+Signatures = dict[int, str | None]
 
 
 def infer_signatures(grid: Grid) -> dict[str, str | None]:
-    """Return signatures for crashes that have no stack, by cell id.
-
-    Such a crash takes the signature of the only other crash with the same program and signal, if one condition
-    matches both.
-    """
-    crashes = defaultdict(list)
+    """Return, by cell id, the signature of each crash that is another cell's crash with less of its stack."""
+    kinds = defaultdict(list)
     for index, cell in enumerate(grid.cells):
         if cell.outcome is Outcome.CRASH:
-            crashes[cell.signal, cell.process].append(index)
+            kinds[describe_crash_kind(cell)].append(index)
     finder = ConditionFinder(grid)
-    inferred: dict[str, str | None] = {}
-    for indexes in crashes.values():
+    inferred = {}
+    for indexes in kinds.values():
         without_stack = [index for index in indexes if has_no_stack(grid.cells[index])]
-        with_stack = [index for index in indexes if not has_no_stack(grid.cells[index])]
-        signatures = {grid.cells[index].signature for index in with_stack}
-        if without_stack and len(signatures) == 1 and _have_same_cause(finder, without_stack, with_stack):
-            signature = signatures.pop()
-            for index in without_stack:
+        signatures = _merge_inlined(grid, [index for index in indexes if not has_no_stack(grid.cells[index])])
+        if without_stack:
+            signatures |= _place_without_stack(finder, without_stack, signatures)
+        for index, signature in signatures.items():
+            if signature != grid.cells[index].signature:
                 inferred[grid.cells[index].id] = signature
     return inferred
 
 
+def _merge_inlined(grid: Grid, indexes: Sequence[int]) -> Signatures:
+    """Return each crash's signature. One that may be an inlined form of others takes that of the nearest."""
+    signatures = {index: grid.cells[index].signature for index in indexes}
+    stacks = defaultdict(list)
+    for index in indexes:
+        cell = grid.cells[index]
+        stacks[tuple(cell.frames), tuple(cell.symbols)].append(index)
+    # Longer stacks first, so that each takes a signature that is final.
+    groups = sorted(stacks.values(), key=lambda group: -len(grid.cells[group[0]].frames))
+    for group in groups:
+        candidates = _find_candidates(grid, grid.cells[group[0]], groups)
+        several = len({signatures[other] for other in candidates}) > 1
+        for index in group:
+            nearest = _find_nearest(grid, index, candidates) if several else candidates[:1]
+            found = {signatures[other] for other in nearest}
+            if len(found) == 1:
+                signatures[index] = found.pop()
+    return signatures
+
+
+def _find_candidates(grid: Grid, shallow: CellResult, groups: Sequence[list[int]]) -> list[int]:
+    """Return the cells whose crash `shallow` may be. The cells of each group have the same stack and build."""
+    stacks = [(grid.cells[group[0]], group) for group in groups if grid.cells[group[0]].frames]
+    # If the same build also crashes inside a function, it does not inline that function.
+    not_inlined = {cell.frames[0] for cell, _ in stacks if is_same_build(cell, shallow)}
+    deeper = []
+    candidates = []
+    for cell, group in stacks:
+        if may_be_inlined(cell, shallow) and cell.frames[0] not in not_inlined:
+            deeper.append(cell)
+            candidates += group
+    for cell, group in stacks:
+        # A crash in the caller, in a build that does not inline the deeper crash, is a bug of the caller's own.
+        if cell.frames[:1] == shallow.frames[:1] and any(is_same_build(deep, cell) for deep in deeper):
+            candidates += group
+    return candidates
+
+
+def _find_nearest(grid: Grid, index: int, others: Iterable[int]) -> list[int]:
+    """Return those of `others` that differ from the cell on the fewest axes."""
+    by_distance = defaultdict(list)
+    for other in others:
+        distance = sum(a != b for a, b in zip(grid.points[index], grid.points[other], strict=True))
+        by_distance[distance].append(other)
+    return by_distance[min(by_distance)]
+
+
+def _place_without_stack(finder: ConditionFinder, without_stack: list[int], signatures: Signatures) -> Signatures:
+    """Give the crashes that have no stack the signature of the only other crash that has the same cause."""
+    groups = defaultdict(list)
+    for index, signature in signatures.items():
+        groups[signature].append(index)
+    matching = [signature for signature, group in groups.items() if _have_same_cause(finder, without_stack, group)]
+    return dict.fromkeys(without_stack, matching[0]) if len(matching) == 1 else {}
+
+
 def _have_same_cause(finder: ConditionFinder, without_stack: list[int], with_stack: list[int]) -> bool:
-    """Return whether each group, and both together, has a single condition, and all three share a clause."""
+    """Return whether the groups need fewer conditions together, and these lose an axis or keep a common clause."""
+    apart = finder.find_cover(without_stack) + finder.find_cover(with_stack)
+    together = finder.find_cover(without_stack + with_stack)
+    if len(together) >= len(apart):
+        return False
+    if _list_axes(together) < _list_axes(apart):
+        return True
     clauses = []
-    covers = [finder.find_cover(indexes) for indexes in (without_stack, with_stack, without_stack + with_stack)]
-    for cover in covers:
-        if len(cover) > 1:
-            return False
-        clauses.append({(axis, frozenset(values)) for axis, values in cover[0].values.items()})
+    for condition in apart + together:
+        clauses.append({(axis, frozenset(values)) for axis, values in condition.values.items()})
     return bool(set.intersection(*clauses))
+
+
+def _list_axes(cover: Iterable[Condition]) -> set[int]:
+    return {axis for condition in cover for axis in condition.values}

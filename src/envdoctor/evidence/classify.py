@@ -8,6 +8,8 @@ from msgspec import structs
 from envdoctor.errors import SetupError
 from envdoctor.evidence.crashes import classify_crash, find_first_crash, shorten_stack
 from envdoctor.evidence.error_search import find_build_error, find_last_message, find_run_error
+from envdoctor.evidence.first_release import READERS_V1
+from envdoctor.evidence.hints import add_hint, find_hint
 from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
@@ -16,8 +18,6 @@ from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.util.clock import format_duration
 
 _MIB = 1 << 20
-_SIGPIPE_EXIT = 141
-_SIGPIPE_HINT = "exit 141 is SIGPIPE: a reader such as `head` or `grep -q` closed a pipe early, and pipefail is on"
 _DISK_FULL = Classification(Outcome.ERROR, "The disk filled up. Free some space, for example with `envdoctor clean`.")
 
 
@@ -37,15 +37,22 @@ def classify_run(step: StepResult, recipe: Recipe) -> Classification:
     if _disk_is_full(step):
         return _DISK_FULL
     if step.timed_out:
-        return _classify_timeout(recipe, crash, lines)
-    if crash:
-        return classify_crash(crash, lines)
-    if step.exit:
-        # The order in which stdout and stderr mix is random, so stderr alone is searched first.
-        error = find_run_error(split_lines(step.stderr), lines)
-        return _classify_failure(Outcome.FAIL, error, step, lines)
-    summary = format_summary(f"The output does not match {recipe.output}")
-    return Classification(Outcome.FAIL, summary, make_signature("output"))
+        found = _classify_timeout(recipe, crash, lines)
+    elif crash:
+        found = classify_crash(crash, lines)
+    elif step.exit:
+        found = classify_output(step)
+    else:
+        summary = format_summary(f"The output does not match {recipe.output}")
+        found = Classification(Outcome.FAIL, summary, make_signature("output"))
+    return structs.replace(found, summary=add_hint(found.summary, find_hint(step, recipe, crash)))
+
+
+def classify_output(step: StepResult) -> Classification:
+    """Classify a repro that exited with an error, from what it printed."""
+    # The order in which stdout and stderr mix is random, so stderr alone is searched first.
+    streams = split_lines(step.stderr), split_lines(step.output)
+    return _classify_failure(Outcome.FAIL, step, find_run_error(*streams), find_run_error(*streams, readers=READERS_V1))
 
 
 def classify_build(step: StepResult, recipe: Recipe) -> Classification:
@@ -64,12 +71,14 @@ def classify_build(step: StepResult, recipe: Recipe) -> Classification:
         return Classification(Outcome.BUILD_FAILED, summary, make_signature("build", "timeout"))
     lines = split_lines(step.output)
     error = find_build_error(lines)
+    error_v1 = find_build_error(lines, READERS_V1)
     is_compiler_error = error is not None and error.identity[:1] == ("compiler",)
     crash = find_first_crash(step, lines, recipe.ignore_crashes)
     if crash and not is_compiler_error:
         details = classify_crash(crash, lines)
-        error = ErrorMatch(details.summary, (details.signature,), details.frames, details.python_frames)
-    return _classify_failure(Outcome.BUILD_FAILED, error, step, lines)
+        error = error_v1 = ErrorMatch(details.summary, (details.signature,), details.frames, details.python_frames)
+    found = _classify_failure(Outcome.BUILD_FAILED, step, error, error_v1)
+    return structs.replace(found, summary=add_hint(found.summary, find_hint(step, recipe, crash)))
 
 
 def classify_setup_error(error: SetupError) -> Classification:
@@ -77,9 +86,12 @@ def classify_setup_error(error: SetupError) -> Classification:
     summary = format_summary(error.summary)
     if not error.outcome.measured:
         return Classification(error.outcome, summary)
-    logged = find_build_error(split_lines(error.log))
-    identity = logged.identity if logged else normalize_message(summary)
-    return Classification(error.outcome, summary, make_signature(error.outcome, *identity))
+    lines = split_lines(error.log)
+    signatures = []
+    for logged in (find_build_error(lines), find_build_error(lines, READERS_V1)):
+        identity = logged.identity if logged else normalize_message(summary)
+        signatures.append(make_signature(error.outcome, *identity))
+    return Classification(error.outcome, summary, signatures[0], signature_v1=signatures[1])
 
 
 def combine_attempts(attempts: Sequence[Classification]) -> tuple[Classification, bool]:
@@ -96,7 +108,8 @@ def combine_attempts(attempts: Sequence[Classification]) -> tuple[Classification
     candidates = [attempt for attempt in measured if attempt.outcome is worst]
     signals = Counter(attempt.signal for attempt in candidates)
     signatures = Counter(attempt.signature for attempt in candidates)
-    typical = max(candidates, key=lambda attempt: (signals[attempt.signal], signatures[attempt.signature]))
+    # A crash may leave a stack in only some attempts, and one that has a stack says more.
+    typical = max(candidates, key=lambda one: (signals[one.signal], bool(one.frames), signatures[one.signature]))
     return typical, len(outcomes) > 1
 
 
@@ -125,19 +138,22 @@ def _classify_timeout(recipe: Recipe, crash: Crash | None, lines: Sequence[str])
 
 
 def _classify_failure(
-    outcome: Outcome, error: ErrorMatch | None, step: StepResult, lines: Sequence[str]
+    outcome: Outcome, step: StepResult, error: ErrorMatch | None, error_v1: ErrorMatch | None
 ) -> Classification:
-    if error is None:
-        # Ordinary output differs from cell to cell, so only stderr goes into the signature.
-        message = find_last_message(split_lines(step.stderr))
-        text = f"Exit {step.exit}: {message or find_last_message(lines)}".removesuffix(": ")
-        error = ErrorMatch(text, (step.exit, normalize_message(message)))
-    if step.exit == _SIGPIPE_EXIT:
-        error = structs.replace(error, text=f"{error.text[:150]} ({_SIGPIPE_HINT})")
+    error = error or _describe_exit(step)
+    error_v1 = error_v1 or _describe_exit(step)
     return Classification(
         outcome,
         format_summary(error.text),
         make_signature(outcome, *error.identity),
         frames=shorten_stack(error.frames),
         python_frames=error.python_frames,
+        signature_v1=make_signature(outcome, *error_v1.identity),
     )
+
+
+def _describe_exit(step: StepResult) -> ErrorMatch:
+    # Ordinary output differs from cell to cell, so only stderr goes into the signature.
+    message = find_last_message(split_lines(step.stderr))
+    text = f"Exit {step.exit}: {message or find_last_message(split_lines(step.output))}".removesuffix(": ")
+    return ErrorMatch(text, (step.exit, normalize_message(message)))

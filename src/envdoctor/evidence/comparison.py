@@ -1,7 +1,27 @@
-"""Decide whether two results show the same failure."""
+"""Decide whether two results show the same failure, also across builds and across releases of envdoctor."""
 
+from typing import Protocol
+
+from msgspec import structs
+
+from envdoctor.evidence.classify import classify_output
+from envdoctor.evidence.hints import remove_hint
+from envdoctor.evidence.model import MAX_SYMBOLS, StepResult
+from envdoctor.evidence.signatures import find_crash_site, normalize_message, strip_version
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
+
+
+class Signed(Protocol):
+    """A result, or the part of one that holds its signatures."""
+
+    @property
+    def signature(self) -> str | None:
+        """Return the signature by the rules of the release that stored it."""
+
+    @property
+    def signature_v1(self) -> str | None:
+        """Return the signature by the first release's rules, or None if that release stored it."""
 
 
 def is_same_failure(one: CellResult, other: CellResult) -> bool:
@@ -9,9 +29,85 @@ def is_same_failure(one: CellResult, other: CellResult) -> bool:
     if one.outcome is not other.outcome:
         return False
     # A resolver's message for the same conflict changes as the index grows.
-    return one.outcome is Outcome.UNINSTALLABLE or one.signature == other.signature
+    if one.outcome is Outcome.UNINSTALLABLE or have_same_signature(one, other):
+        return True
+    if one.outcome is not Outcome.CRASH or describe_crash_kind(one) != describe_crash_kind(other):
+        return False
+    # A stored crash may have taken the signature of another cell, so the stacks decide.
+    if has_no_stack(one) or has_no_stack(other):
+        return True
+    if not (one.frames and other.frames):
+        return False
+    if find_crash_site(one.frames) == find_crash_site(other.frames):
+        return one.frames != ["main"] or one.python_frames == other.python_frames
+    return may_be_inlined(one, other) or may_be_inlined(other, one)
+
+
+def have_same_signature(one: Signed, other: Signed) -> bool:
+    """Return whether the signatures are equal, by the newest rules that both results have."""
+    if one.signature == other.signature:
+        return True
+    if one.signature_v1 and other.signature_v1:
+        return False
+    return (one.signature_v1 or one.signature) == (other.signature_v1 or other.signature)
+
+
+def has_no_stack(cell: CellResult) -> bool:
+    """Return whether a crash left no stack. An abort does not count, because its message may identify it."""
+    return cell.signal not in (None, "SIGABRT") and not (cell.frames or cell.python_frames)
+
+
+def describe_crash_kind(cell: CellResult) -> tuple[str | None, str, str]:
+    """Return what identifies a crash apart from its place: the signal, the program, and the reason that it gave."""
+    reason = remove_hint(cell.summary).partition(": ")[2]
+    if not reason.startswith("Assertion"):
+        reason = " ".join(normalize_message(reason))
+    return cell.signal, strip_version(cell.process or ""), reason
+
+
+def may_be_inlined(deep: CellResult, shallow: CellResult) -> bool:
+    """Return whether `shallow` has the stack that `deep` would have if its innermost functions were inlined."""
+    depth = _find_depth(deep, shallow)
+    if not depth or is_same_build(deep, shallow):
+        return False
+    # A function is not inlined into another library.
+    if len({library for library, _ in deep.symbols[: depth + 1]}) > 1:
+        return False
+    callers = shallow.frames[1:2]
+    return set(callers) <= set(deep.frames[depth + 1 :])
+
+
+def is_same_build(deep: CellResult, shallow: CellResult) -> bool:
+    """Return whether the function where `shallow` crashed has code of the same size in both."""
+    depth = _find_depth(deep, shallow)
+    return bool(shallow.symbols) and deep.symbols[depth : depth + 1] == shallow.symbols[:1]
+
+
+def _find_depth(deep: CellResult, shallow: CellResult) -> int:
+    """Return how many frames `deep` has inside the function where `shallow` crashed, or 0 if it is not there."""
+    if not shallow.frames or shallow.frames[0].startswith("["):
+        return 0
+    site = shallow.frames[0]
+    return deep.frames.index(site) if site in deep.frames[:MAX_SYMBOLS] else 0
+
+
+def is_from_first_release(cell: CellResult) -> bool:
+    """Return whether a cell has an error that was read by the first release's rules."""
+    return cell.outcome is Outcome.FAIL and cell.signature_v1 is None
 
 
 def update_signature(cell: CellResult, log: str) -> CellResult:
-    """Return a cell that the first release stored, with its log read as it would be today."""
-    return cell
+    """Return a cell that the first release stored, with its log read by today's rules.
+
+    A log mixes stdout and stderr, so it is used only if the old rules find in it what they found then.
+    """
+    if not is_from_first_release(cell):
+        return cell
+    code = next((attempt.exit for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
+    output = log.rpartition("\n--- run ---\n")[2]
+    read = classify_output(StepResult(code or 1, output=output, stderr=output))
+    if read.signature_v1 != cell.signature:
+        return cell
+    if read.signature == cell.signature:
+        return structs.replace(cell, signature_v1=cell.signature)
+    return structs.replace(cell, **structs.asdict(read))

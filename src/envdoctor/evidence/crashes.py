@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import itemgetter
 
 from envdoctor.evidence import tracebacks
-from envdoctor.evidence.frames import get_file_name, label_program_frames, normalize_function_name
+from envdoctor.evidence.frames import find_program_frames, get_file_name, label_program_frames, normalize_function_name
 from envdoctor.evidence.lines import format_summary
-from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
+from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.sanitizers import find_sanitizer_report
 from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
 from envdoctor.outcome import Outcome
 
-_SIGNALS = {
+SIGNALS = {
     "Segmentation fault": "SIGSEGV",
     "Aborted": "SIGABRT",
     "Bus error": "SIGBUS",
@@ -21,7 +22,7 @@ _SIGNALS = {
     "Trace/breakpoint trap": "SIGTRAP",
     "Bad system call": "SIGSYS",
 }
-_DESCRIPTION = rf"(?P<description>{'|'.join(_SIGNALS)}) *(?:\(core dumped\))?"
+_DESCRIPTION = rf"(?P<description>{'|'.join(SIGNALS)}) *(?:\(core dumped\))?"
 _BASH_REPORT = re.compile(rf"(?:\S+: line \d+:)? +\d+ {_DESCRIPTION}[ |]*(?:\w+=\S* +)*(?P<program>\S*)")
 _MAKE_REPORT = re.compile(rf"g?make(?:\[\d+\])?: (?:\*\*\* )?\[.*\] {_DESCRIPTION}(?P<program>)")
 # The kernel keeps this much of a program's name.
@@ -81,7 +82,17 @@ def classify_crash(crash: Crash, lines: Sequence[str]) -> Classification:
         program,
         shorten_stack(frames),
         python_frames,
+        symbols=_list_symbols(crash),
     )
+
+
+def _list_symbols(crash: Crash) -> list[tuple[str, int]]:
+    """Return the library and size of the first functions that `shorten_stack` keeps."""
+    symbols = []
+    for _, repeats in groupby(find_program_frames(crash.frames), key=itemgetter(0)):
+        _, frame = next(repeats)
+        symbols.append((get_file_name(frame.library), frame.size))
+    return symbols[:MAX_SYMBOLS]
 
 
 def shorten_stack(frames: Sequence[str]) -> list[str]:
@@ -106,7 +117,7 @@ def _parse_reported_crashes(lines: Sequence[str]) -> Iterator[Crash]:
     for line in lines:
         report = _BASH_REPORT.match(line) or _MAKE_REPORT.match(line)
         if report:
-            yield Crash(_SIGNALS[report["description"]], report["program"].strip("\"'") or None)
+            yield Crash(SIGNALS[report["description"]], report["program"].strip("\"'") or None)
 
 
 def _find_abort_reason(lines: Sequence[str]) -> ErrorMatch | None:

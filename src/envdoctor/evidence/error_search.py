@@ -1,10 +1,11 @@
 """Find the line of a log that says what went wrong. It is seldom the last one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.model import ErrorMatch
+from envdoctor.evidence.pytest_reports import find_pytest_error
 from envdoctor.evidence.sanitizers import find_sanitizer_report, find_undefined_behaviour
 from envdoctor.evidence.signatures import normalize_message
 from envdoctor.evidence.toolchain import find_compiler_error, find_resolver_conflict
@@ -25,7 +26,15 @@ _NOISE = re.compile(
     r"|\S+ warning: |[IW]\d{4} [\d:.]+ |\d{4}-[-\d :.]+ [IW] |[-\d :.,\[\]]*(?:INFO|DEBUG|WARN(?:ING)?)\b"
 )
 _PYTHON_WARNING = re.compile(r"\S+:\d+: \w*Warning: ")
-_PYTEST_FAILURE = re.compile(r"FAILED (\S+::\S+)")
+_LOG_LEVEL = re.compile(r"\b(?:DEBUG|INFO|WARNING|ERROR)\b")
+_ERROR_PREFIX = re.compile(r"(?i)(?:[\w./-]+: )?(?:fatal|error|critical)(?: error)?[:,]")
+# What a wrapper or a test runner says about a traceback above.
+_CONSEQUENCE = re.compile(
+    r"(?i)\bexit(?:ed|ing| code| status)|non-zero|return ?code|subprocess|\bcommand\b|\babove\b|\bfailed\W*$"
+    r"|^FAILED\b|failed (?:to build|building)|\b(?:unexpected|unhandled) (?:error|exception)|went wrong"
+)
+
+Reader = Callable[[Sequence[str]], ErrorMatch | None]
 
 
 def summarize_build_log(log: str) -> str:
@@ -35,14 +44,24 @@ def summarize_build_log(log: str) -> str:
     return format_summary(error.text if error else find_last_message(lines))
 
 
-def find_build_error(lines: Sequence[str]) -> ErrorMatch | None:
+def find_build_error(lines: Sequence[str], readers: Sequence[Reader] = ()) -> ErrorMatch | None:
     """Return the error that stopped a build or an install."""
-    return find_compiler_error(lines) or find_resolver_conflict(lines) or find_run_error(_remove_indent(lines))
+    error = find_compiler_error(lines) or find_resolver_conflict(lines)
+    # An installer always adds an error of its own after a build's traceback.
+    readers = readers or (find_sanitizer_report, find_pytest_error, _find_exception, find_plain_error)
+    return error or find_run_error(_remove_indent(lines), readers=readers)
 
 
-def find_run_error(*streams: Sequence[str]) -> ErrorMatch | None:
+def find_run_error(*streams: Sequence[str], readers: Sequence[Reader] = ()) -> ErrorMatch | None:
     """Return the most specific kind of error, from the first stream that has one."""
-    for find in (find_sanitizer_report, _find_failed_test, _find_exception, _find_plain_error):
+    readers = readers or (
+        find_sanitizer_report,
+        find_pytest_error,
+        _find_later_error,
+        _find_exception,
+        find_plain_error,
+    )
+    for find in readers:
         for lines in streams:
             error = find(lines)
             if error:
@@ -56,7 +75,8 @@ def find_last_message(lines: Sequence[str]) -> str:
     return messages[-1] if messages else ""
 
 
-def _find_plain_error(lines: Sequence[str]) -> ErrorMatch | None:
+def find_plain_error(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return an error that is neither a traceback nor a report with a stack."""
     return (
         find_compiler_error(lines)
         or find_undefined_behaviour(lines)
@@ -70,32 +90,35 @@ def _find_exception(lines: Sequence[str]) -> ErrorMatch | None:
     tracebacks = list(parse_tracebacks(lines))
     if not tracebacks:
         return None
-    for traceback in reversed(tracebacks):
-        if not traceback.is_subprocess_error:
-            return traceback.to_error_match()
-    return _find_plain_error(lines[: tracebacks[0].start]) or tracebacks[-1].to_error_match()
+    own = [traceback for traceback in tracebacks if not traceback.is_subprocess_error]
+    if not own:
+        return find_plain_error(lines[: tracebacks[0].start]) or tracebacks[-1].to_error_match()
+    last = own.pop()
+    # A process pool prints the worker's traceback, and then raises the same exception in the parent.
+    if any("RemoteTraceback" in line for line in lines[: last.start]):
+        while own and (own[-1].kind, own[-1].message) == (last.kind, last.message):
+            last = own.pop()
+    return last.to_error_match()
 
 
-def _find_failed_test(lines: Sequence[str]) -> ErrorMatch | None:
-    """Return the first test that pytest reports as failed."""
-    for line in lines:
-        failed = _PYTEST_FAILURE.match(line)
-        if not failed:
-            continue
-        test = failed[1]
-        reason = _find_pytest_reason(lines)
-        if not reason or reason.startswith(("assert", "AssertionError")):
-            return ErrorMatch(f"{test} failed: {reason}".removesuffix(": "), ("test", test))
-        return ErrorMatch(f"{test} failed: {reason}", ("test", normalize_message(reason)))
+def _find_later_error(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the error that stopped a program after it had printed a traceback and carried on."""
+    tracebacks = list(parse_tracebacks(lines))
+    if not tracebacks or tracebacks[-1].message_is_below or tracebacks[-1].message.endswith(":"):
+        return None
+    last = tracebacks[-1]
+    later = _get_recent_messages(lines[last.end :])
+    if not later or any(_CONSEQUENCE.search(line) for line in later):
+        return None
+    # Other lines may be the rest of the exception's message.
+    was_logged = any(_LOG_LEVEL.search(line) for line in lines[max(last.start - 2, 0) : last.start])
+    if _ERROR_PREFIX.match(later[-1]) or (was_logged and len(later) == 1 and later[0][0].isalpha()):
+        words = normalize_message(later[-1])
+        # A last word such as "Error: aborting" adds nothing to the traceback, and neither does its message again.
+        repeated = normalize_message(last.message)
+        if len(words) > 1 and not (repeated and set(repeated) <= set(words)):
+            return ErrorMatch(later[-1], (words,))
     return None
-
-
-def _find_pytest_reason(lines: Sequence[str]) -> str:
-    """Return the first "E" line of pytest's report. Its summary is no use, being cut to the terminal's width."""
-    for line in lines:
-        if line.startswith("E  "):
-            return line[1:].strip()
-    return ""
 
 
 def _find_error_line(lines: Sequence[str]) -> ErrorMatch | None:

@@ -4,6 +4,7 @@ from envdoctor.evidence.model import Classification
 from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import Outcome
 from envdoctor.util.regex import find_first
+from envdoctor.util.text import strip_control_codes
 
 
 def is_expected(classification: Classification, output: str, expectation: Expectation | None) -> bool:
@@ -26,7 +27,9 @@ def is_expected(classification: Classification, output: str, expectation: Expect
     crash_details_apply = outcome is Outcome.CRASH or Outcome.CRASH not in expectation.outcomes
     if crash_details_apply and not _matches_crash(classification, expectation):
         return False
-    return expectation.output is None or find_first(expectation.output, output) is not None
+    if expectation.output is None:
+        return True
+    return any(find_first(expectation.output, text) is not None for text in (output, strip_control_codes(output)))
 
 
 def _matches_crash(classification: Classification, expectation: Expectation) -> bool:

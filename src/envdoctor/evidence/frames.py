@@ -103,9 +103,14 @@ def _label_frame(frame: Frame) -> str:
 
 def label_program_frames(frames: Iterable[Frame]) -> list[str]:
     """Return a label for each frame that does not belong to the runtime."""
-    labels = []
+    return [label for label, _ in find_program_frames(frames)]
+
+
+def find_program_frames(frames: Iterable[Frame]) -> list[tuple[str, Frame]]:
+    """Return the frames that do not belong to the runtime, each after its label."""
+    found = []
     for frame in frames:
         label = _label_frame(frame)
         if label and not is_runtime(label, frame.library):
-            labels.append(label)
-    return labels
+            found.append((label, frame))
+    return found

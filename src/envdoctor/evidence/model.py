@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from envdoctor.outcome import Outcome
 
+# How many frames of a crash keep their library and size, and so how many levels of inlining are recognized.
+MAX_SYMBOLS = 12
+
 
 class Frame(Struct, frozen=True):
     """One frame of a native stack.
@@ -13,6 +16,8 @@ class Frame(Struct, frozen=True):
 
     function: str | None
     library: str
+    # The size of the function's code, in bytes.
+    size: int = 0
 
 
 class Crash(Struct, frozen=True):
@@ -21,6 +26,8 @@ class Crash(Struct, frozen=True):
     signal: str
     program: str | None = None
     frames: list[Frame] = []
+    # For SIGBUS: whether /dev/shm had no room left.
+    shm_full: bool = False
 
 
 class StepResult(Struct, frozen=True):
@@ -39,6 +46,8 @@ class StepResult(Struct, frozen=True):
     # The least free space that the working folder had during the step.
     free_bytes: int = 1 << 62
     traced: bool = False
+    # Whether it had no route to any other machine.
+    offline: bool = False
     # The crashes, earliest first. Without tracing, only a crash of the shell itself is listed.
     deaths: list[Crash] = []
     # The name of a debugger or sanitizer that ran under the tracer, although it needs ptrace for itself.
@@ -55,6 +64,8 @@ class Classification(Struct, frozen=True):
     process: str | None = None
     frames: list[str] = []
     python_frames: list[str] = []
+    signature_v1: str | None = None
+    symbols: list[tuple[str, int]] = []
 
 
 class ErrorMatch(Struct, frozen=True):

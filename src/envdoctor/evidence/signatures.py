@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from envdoctor.util.fs import content_hash
 
 # Wording that gets corrected from one release to the next.
-_FILLER_WORDS = frozenset(
+FILLER_WORDS = frozenset(
     {"a", "an", "the", "is", "are", "was", "be", "been", "not", "to", "of", "in", "at", "on", "for", "has", "have"}
     | {"can", "cannot", "could", "t", "s", "do", "does", "did", "error", "fatal"}
 )
-_SENTENCE_END = re.compile(r"(?<=[^.\s])[.!?] +(?=[A-Z])|[;,] did you mean")
-_QUALIFIER = re.compile(r"(?<![\w.<>])[\w.<>]+\.(?=\w+\(\))")
-_PATH = re.compile(r"(?<![^\s'\"(=])[^\s'\"(=/]*/[^\s'\"]*")
-_VARYING_WORD = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
+SENTENCE_END = re.compile(r"(?<=[^.\s])[.!?] +(?=[A-Z])|[;,] did you mean")
+QUALIFIER = re.compile(r"(?<![\w.<>])[\w.<>]+\.(?=\w+\(\))")
+PATH = re.compile(r"(?<![^\s'\"(=])[^\s'\"(=/]*/[^\s'\"]*")
+VARYING_WORD = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
 # A function that appears this often in one stack is recursing.
 _RECURSION_COUNT = 8
 
@@ -29,7 +29,7 @@ def normalize_message(message: str) -> list[str]:
 
     Filler words, numbers, addresses and paths are not significant.
     """
-    for sentence in _SENTENCE_END.split(message):
+    for sentence in SENTENCE_END.split(message):
         words = _find_significant_words(sentence)
         if words:
             return words
@@ -37,13 +37,13 @@ def normalize_message(message: str) -> list[str]:
 
 
 def _find_significant_words(sentence: str) -> list[str]:
-    sentence = _PATH.sub(" ", _QUALIFIER.sub("", sentence))
+    sentence = PATH.sub(" ", QUALIFIER.sub("", sentence))
     # A quoted single letter is a name, although "a" is also a filler word.
     words = set(re.findall(r"['\"‘`]([^\W\d])['\"’`]", sentence))  # noqa: RUF001
     without_temporary_files = re.sub(r"(?<!\w)tmp\.\w+", " ", sentence)
     for word in re.findall(r"\w+", without_temporary_files):
         lowered = word.lower()
-        if lowered not in _FILLER_WORDS and not _VARYING_WORD.fullmatch(lowered):
+        if lowered not in FILLER_WORDS and not VARYING_WORD.fullmatch(lowered):
             words.add(lowered)
     return sorted(words)
 

@@ -10,6 +10,7 @@ from envdoctor.evidence.model import ErrorMatch
 from envdoctor.evidence.signatures import normalize_message
 
 MAX_FRAMES = 30
+_MAX_BANNER_LINES = 4
 
 _FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
@@ -56,12 +57,15 @@ class PythonFrame(Struct, frozen=True):
 
 
 class Traceback(Struct, frozen=True):
-    """An exception with its frames, innermost first. `start` is the index of its first line in the output."""
+    """An exception with its frames, innermost first. It is the output's lines from `start` to before `end`."""
 
     kind: str
     message: str
     frames: list[PythonFrame]
     start: int
+    end: int
+    # The message starts with a line break, so it is not on the line that names the exception.
+    message_is_below: bool = False
 
     @property
     def is_subprocess_error(self) -> bool:
@@ -121,9 +125,19 @@ def parse_tracebacks(lines: Sequence[str]) -> Iterator[Traceback]:
             if frames and not ignored:
                 exception = _EXCEPTION.fullmatch(line)
                 if exception:
-                    yield Traceback(exception[1], exception[2] or "", frames[::-1], start)
+                    traceback = Traceback(exception[1], exception[2] or "", frames[::-1], start, index + 1)
+                    yield _read_message_below(traceback, lines) if exception[2] == "" else traceback
             frames = []
             ignored = line.startswith("Exception ignored") or (ignored and line.startswith("Traceback"))
+
+
+def _read_message_below(traceback: Traceback, lines: Sequence[str]) -> Traceback:
+    """Return the traceback with the next line that has any words as its message."""
+    for index in range(traceback.end, min(traceback.end + _MAX_BANNER_LINES, len(lines))):
+        if re.search(r"[^\W_]", lines[index]):
+            message = _GROUP_MARGIN.sub("", lines[index]).strip()
+            return structs.replace(traceback, message=message, end=index + 1, message_is_below=True)
+    return traceback
 
 
 def parse_crash_stack(lines: Sequence[str]) -> list[PythonFrame]:

@@ -28,7 +28,7 @@ class _Symbol(ctypes.Structure):
     _fields_ = (("name_and_kind", c_uint64), ("value", c_uint64), ("size", c_uint64))
 
 
-def read_stack(thread: int, libraries: str) -> list[dict[str, str | None]]:
+def read_stack(thread: int, libraries: str) -> list[dict[str, Any]]:
     """Return the thread's frames, innermost first. `libraries` is the folder that holds libdw."""
     dw = _load_libdw(libraries)
     finders = [
@@ -69,7 +69,7 @@ def _read_addresses(dw: ctypes.CDLL, session: int, thread: int) -> list[int]:
     return addresses
 
 
-def _describe_frame(dw: ctypes.CDLL, session: int, address: int, libraries: str) -> dict[str, str | None]:
+def _describe_frame(dw: ctypes.CDLL, session: int, address: int, libraries: str) -> dict[str, Any]:
     """Return the function and the library at an address."""
     module = dw.dwfl_addrmodule(session, address)
     if not module:
@@ -81,7 +81,7 @@ def _describe_frame(dw: ctypes.CDLL, session: int, address: int, libraries: str)
     if name and offset.value < symbol.size:
         function = _demangle(name.partition(b"@")[0], libraries)
     library = os.path.basename(dw.dwfl_module_info(module, *[None] * 7) or b"").decode(errors="replace")
-    return {"function": function, "library": library}
+    return {"function": function, "library": library, "size": symbol.size if function else 0}
 
 
 def _demangle(name: bytes, libraries: str) -> str:

@@ -77,7 +77,7 @@ class Tracer:
                 {"signal": signal.Signals(number).name, "program": program, "frames": self._read_stack(thread)}
             )
 
-    def _read_stack(self, thread: int) -> list[dict[str, str | None]]:
+    def _read_stack(self, thread: int) -> list[dict[str, Any]]:
         from .stacks import read_stack
 
         try:

@@ -1,0 +1,64 @@
+"""Add to a summary what envdoctor knows about a failure, and the program's own message does not say."""
+
+import re
+
+from envdoctor.evidence.lines import MAX_SUMMARY_LENGTH
+from envdoctor.evidence.model import Crash, StepResult
+from envdoctor.matrix.recipe import Recipe
+
+_SIGPIPE = "exit 141 is SIGPIPE: a reader such as `head` or `grep -q` closed a pipe early, and pipefail is on"
+_NO_NETWORK = "envdoctor cut off the network; set `network: true` if the repro needs it"
+_CRLF = "a script seems to have Windows line endings; save it with LF, not CRLF"
+_SHM_FULL = "/dev/shm was full"
+_NO_INTERPRETER_HINT = "the program in its #! line is missing, or that line ends in CRLF; for a binary, its loader"
+HINTS = (_SIGPIPE, _NO_NETWORK, _CRLF, _SHM_FULL, _NO_INTERPRETER_HINT)
+
+_SIGPIPE_EXIT = 141
+# What having no route and no name server looks like. "Connection refused" is not here: loopback still works.
+_NETWORK_ERROR = re.compile(
+    r"(?i)network is unreachable|ENETUNREACH|EAI_AGAIN|temporary failure (?:in name resolution|resolving)"
+    r"|(?:could not|couldn't|unable to) resolve (?:host|proxy)|name or service not known|UnknownHostException"
+    r"|getaddrinfo ENOTFOUND|failed to lookup address|dial (?:tcp|udp): lookup "
+    r"|Failed to connect to (?!localhost|127\.|::1)\S+ port"
+)
+# How bash, dash and env show a carriage return that they took for part of a word.
+_CARRIAGE_RETURN = re.compile(
+    r"\\r['\u2019]: (?:command not found|No such file)|(?:\r|\^M): (?:bad interpreter|not found|invalid option|No such file)"
+    r"|unexpected token `[^\n]*\\r'|: -\r: invalid|Illegal option -\r|\r: numeric argument"
+)
+# Newer versions of bash do not name the interpreter that they could not find.
+_NO_INTERPRETER = "cannot execute: required file not found"
+_RECENT_CHARACTERS = 8000
+
+
+def find_hint(step: StepResult, recipe: Recipe, crash: Crash | None) -> str | None:
+    """Return the hint for a step that failed, if there is one."""
+    if crash:
+        return _SHM_FULL if crash.shm_full else None
+    recent = step.output[-_RECENT_CHARACTERS:]
+    if step.exit == _SIGPIPE_EXIT:
+        return _SIGPIPE
+    if _CARRIAGE_RETURN.search(recent):
+        return _CRLF
+    if _NO_INTERPRETER in recent:
+        return _NO_INTERPRETER_HINT
+    if not recipe.network and step.offline and _NETWORK_ERROR.search(recent):
+        return _NO_NETWORK
+    return None
+
+
+def add_hint(summary: str, hint: str | None) -> str:
+    """Return the summary with the hint after it. The summary is shortened if both do not fit."""
+    if hint is None:
+        return summary
+    room = MAX_SUMMARY_LENGTH - len(hint) - len(" ()")
+    if len(summary) > room:
+        summary = summary[: room - 1] + "…"
+    return f"{summary} ({hint})"
+
+
+def remove_hint(summary: str) -> str:
+    """Return the summary without its hint."""
+    for hint in HINTS:
+        summary = summary.removesuffix(f" ({hint})")
+    return summary
