@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NoReturn
 
-from . import libc, process_tree
+from . import libc, machine_setup, process_tree
 from .capture import CHUNK_BYTES, OutputCapture
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
@@ -36,7 +36,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
     started = time.monotonic()
     shell = os.fork()
     if shell == 0:
-        _exec_shell(step["script"], folder, env, output.writers, start_reader, start_writer)
+        _exec_shell(step["script"], folder, env, request.get("machine", {}), output.writers, start_reader, start_writer)
     try:
         traced = step.get("trace", False) and tracer.attach(shell)
         os.write(start_writer, b"!")
@@ -68,7 +68,13 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
 
 
 def _exec_shell(
-    script: str, folder: str, env: dict[str, str], writers: list[int], start_reader: int, start_writer: int
+    script: str,
+    folder: str,
+    env: dict[str, str],
+    machine: dict[str, str],
+    writers: list[int],
+    start_reader: int,
+    start_writer: int,
 ) -> NoReturn:
     """Replace this child process with bash, which runs the script."""
     try:
@@ -77,7 +83,6 @@ def _exec_shell(
         os.dup2(writers[0], 1)
         os.dup2(writers[1], 2)
         os.chdir(folder)
-        os.umask(0o022)
         # Python ignores two of these, and a background job inherits the others ignored.
         for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
             signal.signal(number, signal.SIG_DFL)
@@ -85,6 +90,7 @@ def _exec_shell(
             libc.write("/proc/self/oom_score_adj", "1000")  # so that the kernel picks the repro, not the supervisor
         os.close(start_writer)
         if os.read(start_reader, 1):
+            machine_setup.apply_settings(machine, writers)
             os.execvpe(_SHELL[0], [*_SHELL, script], env)
     except Exception as error:
         os.write(2, f"cannot start bash: {error}\n".encode())
