@@ -37,7 +37,10 @@ def tar_of(files, mode):
 
 
 class Index(ThreadingHTTPServer):
-    """Set `status` for an outage, and `login` to "user:password" to require one. `files` are under /files/."""
+    """Set `status` for an outage, and `login` to "user:password" to require one. `files` are under /files/.
+
+    `fault` may return a status, headers and a body to send for a path, in place of the right answer.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -45,6 +48,7 @@ class Index(ThreadingHTTPServer):
         self.url = f"http://{self.address}/simple"
         self.projects, self.files, self.requests = {}, {}, []
         self.status = self.login = None
+        self.fault = lambda path: None
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def publish(self, name, version, code="", requires=(), yanked=False, uploaded="2024-01-01T00:00:00Z"):
@@ -68,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
         index = self.server
         index.requests.append((self.command, self.path))
         kind, _, name = self.path.strip("/").partition("/")
-        if index.status:
+        if fault := index.fault(self.path):
+            self._reply(*fault)
+        elif index.status:
             self.send_error(index.status)
         elif (
             index.login and self.headers["Authorization"] != f"Basic {base64.b64encode(index.login.encode()).decode()}"
@@ -85,9 +91,14 @@ class _Handler(BaseHTTPRequestHandler):
     do_HEAD = do_GET
 
     def _send(self, body, content_type):
-        self.send_response(200)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
+        self._reply(200, {"Content-Type": content_type}, body)
+
+    def _reply(self, status, headers, body):
+        if status is None:
+            return  # close the connection without a word
+        self.send_response(status)
+        for name, value in ({"Content-Length": str(len(body))} | headers).items():
+            self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)

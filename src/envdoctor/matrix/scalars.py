@@ -2,12 +2,12 @@
 
 import re
 import signal
-import warnings
 from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from envdoctor.errors import suggest
 from envdoctor.util.clock import format_timestamp
+from envdoctor.util.regex import compile_pattern
 from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import parse_timestamp
 
@@ -74,8 +74,7 @@ def dockerfile(text: str) -> str:
 def pattern(text: str) -> str:
     """Check that the text is a regular expression."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # re warns about [[:alpha:]], but `regex` supports it
-            re.compile(text)
+        compile_pattern(text)
     except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"this is not a regular expression: {error}. Put \\ before a literal bracket.") from None
     return text
@@ -83,9 +82,8 @@ def pattern(text: str) -> str:
 
 def capturing_pattern(text: str) -> str:
     """Check that the text is a regular expression with a group."""
-    with warnings.catch_warnings(action="ignore"):
-        if not re.compile(pattern(text)).groups:
-            raise ValueError("this regular expression has no group. Put ( ) around the part that is the value.")
+    if not compile_pattern(pattern(text)).groups:
+        raise ValueError("this regular expression has no group. Put ( ) around the part that is the value.")
     return text
 
 

@@ -26,6 +26,8 @@ def resolve_ref(remote: str, ref: str) -> str:
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
             return commits[name]
+    if not _run_git("ls-remote", "--", remote, seconds=_LIST_TIMEOUT_SECONDS):
+        raise Unavailable(redact(f"{remote} lists no tag or branch at all, so it may be down"))
     raise Uninstallable(redact(f'{remote} has no tag or branch "{ref}"; a commit needs all its 40 digits'))
 
 

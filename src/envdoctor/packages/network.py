@@ -1,6 +1,8 @@
 """Make HTTP requests with the user's proxy and certificate settings."""
 
 import os
+import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,6 +62,24 @@ def root_cause(error: Exception) -> str:
     while deeper := cause.__cause__ or cause.__context__:
         cause = deeper
     return str(getattr(cause, "strerror", None) or cause)
+
+
+def fetch(url: str, *, accept: str = "*/*", verify: bool = True, allowed: Collection[int] = ()) -> "requests.Response":
+    """Return the answer to a GET request. Raise Unavailable if there is none, or for an error status not `allowed`."""
+    import requests
+    from urllib3.exceptions import InsecureRequestWarning
+
+    log_url(url)
+    if not verify:
+        warnings.simplefilter("ignore", InsecureRequestWarning)  # the user named this host as trusted
+    try:
+        with open_http_session() as session:
+            response = session.get(url, timeout=TIMEOUT, headers={"Accept": accept}, verify=verify and session.verify)
+    except requests.RequestException as error:
+        raise Unavailable(redact(f"{url} cannot be reached: {root_cause(error)}")) from None
+    if not response.ok and response.status_code not in allowed:
+        raise Unavailable(redact(f"{url} answered {response.status_code} {response.reason}"))
+    return response
 
 
 def download(url: str, target: Path) -> None:

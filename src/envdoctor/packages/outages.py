@@ -1,6 +1,7 @@
 """Decide whether a failed command met a refusal (the source said no) or an outage (it did not answer)."""
 
 import re
+from collections.abc import Callable
 
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.secrets import redact
@@ -19,6 +20,11 @@ _OUTAGE_PATTERNS = (
     r"invalid peer certificate|certificate verif\w+ failed|SSL certificate problem",
     r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
     r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
+    r"curl: \((5|6|7|8|16|18|28|35|47|52|55|56|92)\)|Empty reply from server|RemoteDisconnected|IncompleteRead",
+    r"Release file for .* is (expired|not valid yet)|Clearsigned file isn't valid|Some index files failed",
+    r"npm (ERR!|error) code (E(40[1378]|429|5\d\d)|ECONN|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|EINTEGRITY|FETCH_|TAR_BAD|Z_)",
+    r"invalid json response body|Received some unexpected (JSON|HTML)|Unsupported `Content-Type`",
+    r"DO NOT MATCH THE HASHES|RPC failed|fatal: early EOF",
 )
 _MACHINE_FAULT = re.compile(r"No space left on device|Disk quota exceeded|enough free space in|Cannot allocate memory")
 _TAIL_CHARACTERS = 8000
@@ -30,10 +36,11 @@ def extract_error_line(text: str, position: int) -> str:
     return re.sub(r"^\s*((hint|cause|error|fatal|Caused by|[EW]):\s*)+", "", line).strip()[:300]
 
 
-def classify_failure(log: str, otherwise: SetupError) -> SetupError:
-    """Return the machine fault or outage that a failed command's output shows, or else `otherwise`.
+def classify_failure(log: str, otherwise: SetupError, confirm: Callable[[], None] | None = None) -> SetupError:
+    """Return the machine fault or outage behind a failed command, or else `otherwise`.
 
-    In doubt it is an outage, because a missing cell is better than a wrong one.
+    No list of messages is complete, so a refusal needs evidence. `confirm` asks the sources that the command used,
+    and raises Unavailable unless they answer properly. A missing cell is better than a wrong one.
     """
     log = redact(log)
     tail = log[-_TAIL_CHARACTERS:]
@@ -44,4 +51,9 @@ def classify_failure(log: str, otherwise: SetupError) -> SetupError:
         outage = re.search(pattern, tail, re.IGNORECASE)
         if outage:
             return Unavailable(extract_error_line(tail, outage.start()), log)
+    try:
+        if confirm:
+            confirm()
+    except Unavailable as unconfirmed:
+        otherwise = unconfirmed
     return type(otherwise)(redact(otherwise.summary), log)

@@ -4,7 +4,7 @@ from typing import Any
 
 from envdoctor.matrix.errors import ErrorCollector
 from envdoctor.matrix.model import UNSET, Cell, Matrix, Values, cell_id
-from envdoctor.matrix.recipe import DEFAULT_PYTHON, EnvironmentSpec, Recipe
+from envdoctor.matrix.recipe import DEFAULT_BASE, DEFAULT_PYTHON, EnvironmentSpec, Recipe
 from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_CACHED, UNKNOWN, Item, ItemResult
 from envdoctor.matrix.render.overlays import RecipeKey, RecipeKeys
 from envdoctor.matrix.render.requirements import merge_requirements
@@ -19,6 +19,7 @@ class CellBuilder:
 
     def __init__(self, matrix: Matrix, errors: ErrorCollector, *, require_run: bool = True) -> None:
         self._axes = matrix.axes
+        self._apt_axes = [axis.name for axis in matrix.axes.values() if axis.subject and axis.subject.kind == "apt"]
         self._errors = errors
         self._require_run = require_run
         keys = RecipeKeys(matrix)
@@ -40,6 +41,8 @@ class CellBuilder:
         keys = self._render_keys(self._environment_keys, values)
         if keys.get("pip") and not keys.get("python") and "python" not in map(canonical_name, keys.get("conda", ())):
             keys["python"] = DEFAULT_PYTHON
+        if not keys.get("apt") and any(name in values for name in self._apt_axes):
+            keys.setdefault("base", DEFAULT_BASE)  # `none` means absent from Debian, which this machine may not be
         environment = EnvironmentSpec(**keys)
         keys = self._render_keys(self._other_keys, values)
         if self._require_run and not keys.get("run", "").strip():

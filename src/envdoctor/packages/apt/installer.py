@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from envdoctor.errors import SetupError, Uninstallable
+from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.command import InstallCommand
@@ -30,6 +30,13 @@ apt-get() {
 }
 """
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"
+# What the resolver and dpkg say. Neither runs unless the package lists were fetched.
+_REFUSAL = re.compile(
+    r"^E: (Unable to (locate package|correct problems|satisfy dependencies)|Couldn't find any package|Unmet dependenc"
+    r"|Package \S+ has no installation candidate|(Version|Release) \S+ for \S+ was not found|Essential packages"
+    r"|Held packages|Broken packages|Error, pkgProblemResolver|Sub-process \S+dpkg returned an error)",
+    re.MULTILINE,
+)
 
 
 def simulate_command(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
@@ -71,5 +78,9 @@ def _classify_apt_failure(output: str) -> SetupError:
     conflict = re.search(r"^ \S+ : (?:Depends|Conflicts|Breaks): .*", output, re.MULTILINE)
     line = conflict or re.search(r"(?<=^E: ).*", output, re.MULTILINE)
     reason = line[0].strip() if line else summarize_build_log(output)
-    error_type = SetupError if "Could not get lock" in output else Uninstallable
+    error_type: type[SetupError] = Unavailable
+    if "Could not get lock" in output:
+        error_type = SetupError
+    elif _REFUSAL.search(output):
+        error_type = Uninstallable
     return classify_failure(output, error_type(f"apt: {reason}"))

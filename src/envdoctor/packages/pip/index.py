@@ -1,70 +1,95 @@
-"""Ask pip indexes directly, without uv."""
+"""Ask pip indexes directly, without uv. An answer that no working index would give raises Unavailable."""
 
+import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from urllib.parse import urlsplit
 
 import requests
 from packaging.utils import canonicalize_name
+from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, IndexPage, ProjectPage, parse_filename
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.debug_log import log_url
-from envdoctor.packages.network import TIMEOUT, open_http_session, root_cause
+from envdoctor.packages.network import fetch
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.packages.secrets import redact
 
 # This index answers 403 for a project that it does not have.
 _HOST_WITH_403_FOR_404 = "download.pytorch.org"
+# Every mirror of PyPI has this project.
+_WELL_KNOWN_PROJECT = "pip"
+_MAX_LISTED_PROJECTS_TRIED = 3
 
 
 def list_releases(indexes: Indexes, project: str) -> dict[str, bool]:
     """Return each version of a project, and whether all its files are yanked."""
-    from pypi_simple import ACCEPT_JSON_PREFERRED, ProjectPage, parse_filename
-
     yanked: dict[str, bool] = {}
-    for index in indexes.all:
-        if index.startswith("file:"):
-            continue
-        response = _fetch_project_page(index, project, ACCEPT_JSON_PREFERRED)
-        if response:
-            try:
-                files = ProjectPage.from_response(response, project).packages
-            except ValueError as error:
-                raise Unavailable(redact(f"{index} did not answer as a package index: {error}")) from None
-            for file in files:
-                if file.version:
-                    yanked[file.version] = yanked.get(file.version, True) and file.is_yanked
+    for index in indexes.remote:
+        for file in list_files(indexes, index, project):
+            if file.version:
+                yanked[file.version] = yanked.get(file.version, True) and file.is_yanked
     for folder in indexes.folders:
         for path in (*folder.glob("*"), *folder.glob(f"{project}/*")):
             with suppress(ValueError):
                 name, version, _ = parse_filename(path.name)
                 if canonicalize_name(name) == project:
                     yanked[version] = False
+    if not yanked:
+        for index in indexes.remote:
+            check_has_packages(indexes, index, ())
     return yanked
 
 
-def check_indexes_answer(indexes: Indexes, project: str) -> None:
-    """Raise Unavailable if an index cannot be reached or denies access.
-
-    When uv looks in every index, it silently treats a 401 or 403 as "no such project".
-    """
-    for index in indexes.all:
-        if not index.startswith("file:"):
-            _fetch_project_page(index, project, "*/*")
-
-
-def _fetch_project_page(index: str, project: str, accept: str) -> requests.Response | None:
-    """Return the index's page for a project, or None if the index does not have the project."""
+def list_files(indexes: Indexes, index: str, project: str) -> list[DistributionPackage]:
+    """Return the files that one index has for a project."""
     url = f"{index.rstrip('/')}/{project}/"
-    log_url(url)
+    response = _fetch_page(indexes, url)
+    if response is None:
+        return []
     try:
-        with open_http_session() as session:
-            response = session.get(url, timeout=TIMEOUT, headers={"Accept": accept})
-    except requests.RequestException as error:
-        raise Unavailable(redact(f"{url} cannot be reached: {root_cause(error)}")) from None
-    if response.status_code == 404:
-        return None
-    if response.status_code == 403 and urlsplit(url).hostname == _HOST_WITH_403_FOR_404:
-        return None
-    if not response.ok:
-        raise Unavailable(redact(f"{url} answered {response.status_code} {response.reason}"))
-    return response
+        page = ProjectPage.from_response(response, project)
+    except (ValueError, requests.RequestException):
+        raise _not_an_index_error(url, response) from None
+    files = [file for file in page.packages if file.version]
+    # Any web page can be read as a list of no files. An index's own empty page says what it is.
+    if not (files or page.repository_version or re.search(r"links for", response.text, re.IGNORECASE)):
+        raise _not_an_index_error(url, response)
+    return files
+
+
+def check_has_packages(indexes: Indexes, index: str, likely_projects: Iterable[str]) -> None:
+    """Raise Unavailable unless the index has some project. Only then does its "not found" mean anything."""
+    for project in chain(likely_projects, [_WELL_KNOWN_PROJECT], _list_some_projects(indexes, index)):
+        if list_files(indexes, index, project):
+            return
+    raise Unavailable(redact(f"{index} has no package at all, so it may be down, or its address may be wrong"))
+
+
+def check_find_links(indexes: Indexes, url: str) -> None:
+    """Raise Unavailable unless a --find-links page links to a package."""
+    response = fetch(url, verify=indexes.verifies(url))
+    if not re.search(r"\.(whl|tar\.gz|zip)\b", f"{url} {response.text}"):
+        raise _not_an_index_error(url, response)
+
+
+def _list_some_projects(indexes: Indexes, index: str) -> Iterator[str]:
+    """Yield the first projects on an index's front page, which not every index has."""
+    with suppress(Unavailable, ValueError, requests.RequestException):
+        response = _fetch_page(indexes, f"{index.rstrip('/')}/")
+        if response:
+            yield from map(canonicalize_name, IndexPage.from_response(response).projects[:_MAX_LISTED_PROJECTS_TRIED])
+
+
+def _fetch_page(indexes: Indexes, url: str) -> requests.Response | None:
+    """Return a page of an index, or None if the index has no such page."""
+    not_found = (403, 404) if urlsplit(url).hostname == _HOST_WITH_403_FOR_404 else (404,)
+    response = fetch(url, accept=ACCEPT_JSON_PREFERRED, verify=indexes.verifies(url), allowed=not_found)
+    return response if response.ok else None
+
+
+def _not_an_index_error(url: str, response: requests.Response) -> Unavailable:
+    title = re.search(r"<(?:title|h1)[^>]*>\s*([^<]{1,80})", response.text, re.IGNORECASE)
+    page = f'a page titled "{" ".join(title[1].split())}"' if title else "a page"
+    redirect = "a redirect to " if response.history else ""
+    return Unavailable(redact(f"{url} answered with {redirect}{page} that is not a list of packages"))

@@ -1,27 +1,33 @@
 """Write the uv commands that resolve and install pip requirements. An engine runs them inside the environment."""
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import msgspec
 from msgspec.structs import replace
 
-from envdoctor.errors import BuildFailed, Uninstallable
+from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, LocalPackage
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, read_indexes
-from envdoctor.packages.pip.uv_output import FAILED_BUILD, NOT_FOUND, PLANNED, classify_uv_failure
+from envdoctor.packages.pip.uv_output import (
+    FAILED_BUILD,
+    PLANNED,
+    classify_uv_failure,
+    find_missing_projects,
+    find_unreadable_releases,
+)
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import register_url, remove_credentials
+from envdoctor.packages.secrets import register_secret, register_url, remove_credentials
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 
-_INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =](\S+)")
-_MAX_FILES_COMPILED = 300
+_INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links|--trusted-host)[ =](\S+)")
 
 # Offline, uv installs what it has cached without asking the index again. It caches a wheel built from source by the
 # build variables in its settings, so naming the toolchain there keeps one compiler's build out of another's cell.
@@ -36,11 +42,6 @@ uv() {
   else cat "$TMPDIR/offline"; return 1
   fi
 }
-"""
-# An attempt cannot leave bytecode for the next one. Compiling in advance saves time only in a small environment.
-_COMPILE_IF_SMALL = f"""\
-site=("${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/lib/python*/site-packages)
-(( $(find "$site" -name '*.py' | wc -l) > {_MAX_FILES_COMPILED} )) || python -m compileall -qq "$site" || true
 """
 
 
@@ -142,7 +143,7 @@ class PipInstaller:
         scripts = {}
         for title, group in groups.items():
             if group:
-                scripts[title] = f"{install} {shlex.join(group)}\n{_COMPILE_IF_SMALL}"
+                scripts[title] = f"{install} {shlex.join(group)}"
         return scripts
 
     def _late_script(self, pins: list[str], resolution: PipResolution) -> str:
@@ -164,7 +165,7 @@ class PipInstaller:
         """The options of every `uv pip install`. Indexes are passed in uv's settings instead."""
         options = []
         for line in self._spec.pip.options:
-            if not _INDEX_OPTION.match(line):
+            if not _INDEX_OPTION.match(line) and line != "--prefer-binary":
                 options += line.split()
         if self.indexes.default is None and "--no-index" not in options:
             options.append("--no-index")
@@ -178,21 +179,18 @@ class PipInstaller:
         """Do a dry run. Set aside what cannot be built yet, and try again."""
         named, local = list(self._spec.pip.named), list(self._spec.pip.local)
         late: list[str] = []
-        remote_indexes = [url for url in self.indexes.all if not url.startswith("file:")]
-        if len(remote_indexes) > 1:
-            projects = [canonical_name(item) for item in named if "://" not in item]
-            self._check_indexes_answer(projects[0] if projects else "pip")
+        if len(self.indexes.remote) > 1:
+            self._confirm_refusal("")  # uv would pass over an index that is down, and use the versions of another
         planned: list[str] = []
         while named or local:
-            words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
-            script = (
-                f'"$UV" {shlex.join([*words, *named, *map(_local_path, local)])}{_constraint_option(self._constraints)}'
-            )
-            result = run(self._make_command(script, PipResolution(), self._local_files(tuple(local))))
+            result = self._run_resolver(run, named, local, refresh)
             if not result.exit:
                 planned = PLANNED.findall(result.output)
                 break
-            error = classify_uv_failure(result.output)
+            error = self._classify_failure(result.output)
+            if not refresh and not isinstance(error, Unavailable) and _may_be_stale(result.output):
+                refresh = True
+                continue
             failed = FAILED_BUILD.search(result.output)
             unbuildable = [item for item in named if failed and canonical_name(item) == canonical_name(failed[1])]
             if isinstance(error, BuildFailed) and local:
@@ -201,9 +199,6 @@ class PipInstaller:
                 late += unbuildable
                 named = [item for item in named if item not in unbuildable]
             else:
-                missing = NOT_FOUND.search(result.output)
-                if missing:
-                    self._check_indexes_answer(canonical_name(missing[1]))
                 raise error
         pins, local_names = [], []
         for pin in planned:
@@ -218,10 +213,30 @@ class PipInstaller:
             local_unresolved=len(local) < len(self._spec.pip.local),
         )
 
-    def _check_indexes_answer(self, project: str) -> None:
-        from envdoctor.packages.pip.index import check_indexes_answer
+    def _run_resolver(
+        self, run: Callable[[InstallCommand], StepResult], named: list[str], local: list[LocalPackage], refresh: bool
+    ) -> StepResult:
+        """Run `uv pip install --dry-run`."""
+        words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
+        words += [*named, *map(_local_path, local)]
+        # uv passes over a release that it cannot read, and says so only in its log.
+        script = f'RUST_LOG=uv_resolver=warn "$UV" {shlex.join(words)}{_constraint_option(self._constraints)}'
+        if "--prefer-binary" in self._spec.pip.options:
+            script = f'{script} --only-binary :all: > "$TMPDIR/wheels" 2>&1 && cat "$TMPDIR/wheels" || {script}'
+        result = run(self._make_command(script, PipResolution(), self._local_files(tuple(local))))
+        if not result.exit and find_unreadable_releases(result.output):
+            self._confirm_refusal(result.output)
+            if not refresh:
+                return self._run_resolver(run, named, local, refresh=True)
+        return result
 
-        check_indexes_answer(self.indexes, project)
+    def _classify_failure(self, output: str) -> SetupError:
+        return classify_uv_failure(output, partial(self._confirm_refusal, output))
+
+    def _confirm_refusal(self, output: str) -> None:
+        from envdoctor.packages.pip.refusals import confirm_refusal  # slow to import
+
+        confirm_refusal(self.indexes, self._spec.pip.named, output)
 
     def _restore_credentials(self, pin: str) -> str:
         """Put back the credentials that the recipe's URL had. They are not cached with a pin."""
@@ -246,26 +261,47 @@ class PipInstaller:
             "UV_NO_WRAP": "1",
             "UV_PYTHON_DOWNLOADS": "never",
         }
-        return InstallCommand(script, classify_uv_failure, files, variables, _PRELUDE)
+        return InstallCommand(script, self._classify_failure, files, variables, _PRELUDE)
 
 
 def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
     """Return the user's indexes, combined with those that the recipe and its requirements files name."""
-    defaults, extra, find_links = [], [], []
+    defaults, extra, find_links, trusted_hosts = [], [], [], []
     for line in spec.pip.options:
         option = _INDEX_OPTION.match(line)
         if not option:
             continue
-        flag, url = option[1], as_url(option[2])
-        if flag in ("-i", "--index-url"):
-            defaults.append(url)
+        flag, value = option[1], _expand_variables(option[2])
+        if flag == "--trusted-host":
+            trusted_hosts.append(value)
+        elif flag in ("-i", "--index-url"):
+            defaults.append(as_url(value))
         elif flag == "--extra-index-url":
-            extra.append(url)
+            extra.append(as_url(value))
         else:
-            find_links.append(url)
+            find_links.append(as_url(value))
     indexes = read_indexes((*spec.pip_index, *extra))
     default = defaults[0] if defaults else indexes.default
-    return replace(indexes, default=default, find_links=(*indexes.find_links, *find_links))
+    return replace(
+        indexes,
+        default=default,
+        find_links=(*indexes.find_links, *find_links),
+        insecure_hosts=(*indexes.insecure_hosts, *trusted_hosts),
+    )
+
+
+def _expand_variables(text: str) -> str:
+    """Fill in each `${NAME}` that is set, as pip does. It is done this late so that no recipe stores a token."""
+    for name in re.findall(r"\$\{([A-Z0-9_]+)\}", text):
+        if os.environ.get(name):
+            register_secret(os.environ[name])
+            text = text.replace(f"${{{name}}}", os.environ[name])
+    return text
+
+
+def _may_be_stale(output: str) -> bool:
+    """Return whether a failure could come from an outage that has just ended, or from a page in uv's cache."""
+    return bool(find_missing_projects(output) or find_unreadable_releases(output))
 
 
 def _local_path(package: LocalPackage) -> str:

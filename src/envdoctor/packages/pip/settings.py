@@ -36,6 +36,16 @@ class Indexes(Struct, frozen=True):
         return (*self.extra, *filter(None, [self.default]))
 
     @property
+    def remote(self) -> list[str]:
+        """The indexes that are not folders on this machine."""
+        return [url for url in self.all if not url.startswith("file:")]
+
+    def verifies(self, url: str) -> bool:
+        """Return whether the certificate of a URL's host must be checked."""
+        parts = urlsplit(remove_credentials(url))
+        return {parts.hostname, parts.netloc}.isdisjoint(self.insecure_hosts)
+
+    @property
     def urls_without_credentials(self) -> list[str]:
         """Every place that packages come from, for a cache key."""
         return [remove_credentials(url) for url in (*self.all, *self.find_links)]

@@ -1,32 +1,69 @@
 """Read uv's output."""
 
 import re
+from collections.abc import Callable
 
-from envdoctor.errors import BuildFailed, SetupError, Uninstallable
+from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.outages import classify_failure
+from envdoctor.util.package_names import canonical_name
 
 PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
-NOT_FOUND = re.compile(r"(\S+)\s+was\s+not\s+found\s+in\s+the")
 FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
+# How uv and pip say that an index lacks a project, a version or a file. An outage can look like each of these.
+_MISSING = re.compile(
+    r"(?:there (?:is|are) no versions? of|only the following versions of|No matching distribution found for) ([\w.-]+)"
+    r"|\bonly ([\w.-]+)\S* (?:is|are) available"
+    r"|(?<!\S)([\w.-]+)\S* (?:was not found in the|ha(?:s|ve) no (?:usable )?(?:wheels|source))"
+)
+_UNREADABLE = re.compile(
+    r"`([\w.-]+)==(\S+)` has (?:an invalid package format|invalid metadata|inconsistent metadata)"
+    r"|Failed to extract archive: ([\w.-]+)==(\S+)"
+    r"|Wheel '([\w.-]+)' located at \S*/[^-/]+-([^-/]+)-\S* is invalid"
+)
+_NO_UPLOAD_TIME = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date")
 
 
-def classify_uv_failure(output: str) -> SetupError:
-    """Return the error that the output of a failed uv command shows."""
+def find_missing_projects(output: str) -> list[str]:
+    """Return the projects of which uv or pip found no release, or not the one that it needed."""
+    return list(dict.fromkeys(canonical_name("".join(groups)) for groups in _MISSING.findall(output)))
+
+
+def find_unreadable_releases(output: str) -> list[tuple[str, str]]:
+    """Return the project and version of each release whose file or metadata uv or pip could not read."""
+    releases = []
+    for groups in _UNREADABLE.findall(output):
+        project, version = filter(None, groups)
+        releases.append((canonical_name(project), version))
+    return list(dict.fromkeys(releases))
+
+
+def classify_uv_failure(output: str, confirm: Callable[[], None]) -> SetupError:
+    """Return the error behind a failed uv command. `confirm` raises Unavailable if the indexes do not bear it out."""
+    undated = set(map(canonical_name, _NO_UPLOAD_TIME.findall(output)))
+    for project in find_missing_projects(output):
+        if project in undated:
+            summary = f"as_of needs upload times, and the package index gives none for {project}"
+            return classify_failure(output, Unavailable(summary))
+    return classify_failure(output, _read_error(output), confirm)
+
+
+def _read_error(output: str) -> SetupError:
+    """Return the error that the output shows, if the indexes answered properly."""
     failed = FAILED_BUILD.search(output)
     if failed and "No solution found" not in output:
         name = failed[1].partition(" @ ")[0].rpartition("/")[2]
         summary = f"{name} does not build: {summarize_build_log(output[failed.end() :])}"
         is_local_project = "file://" in failed[1] and not failed[1].endswith((".tar.gz", ".zip"))
-        return classify_failure(output, BuildFailed(summary) if is_local_project else Uninstallable(summary))
+        return BuildFailed(summary) if is_local_project else Uninstallable(summary)
     reason = re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\Z)", output, re.DOTALL)
     if reason:
-        return classify_failure(output, Uninstallable(_shorten(" ".join(reason[1].split()))))
+        return Uninstallable(_shorten(" ".join(reason[1].split())))
     refusal = re.search(
         r"incompatible|not compatible|requires Python|Invalid wheel|wheel .*is invalid|Failed to (build|parse)", output
     )
     summary = f"uv: {summarize_build_log(output)}"
-    return classify_failure(output, Uninstallable(summary) if refusal else SetupError(summary))
+    return Uninstallable(summary) if refusal else SetupError(summary)
 
 
 def _shorten(reason: str) -> str:

@@ -1,0 +1,78 @@
+"""Check that the indexes really stand behind a failure of uv or pip, by asking them directly."""
+
+import hashlib
+import io
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterable
+
+from pypi_simple import DistributionPackage
+
+from envdoctor.errors import Unavailable
+from envdoctor.packages.network import fetch
+from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files
+from envdoctor.packages.pip.settings import Indexes
+from envdoctor.packages.pip.uv_output import find_missing_projects, find_unreadable_releases
+from envdoctor.packages.secrets import redact
+from envdoctor.util.package_names import canonical_name
+from envdoctor.util.versions import sort_key
+
+
+def confirm_refusal(indexes: Indexes, requirements: Iterable[str], output: str) -> None:
+    """Raise Unavailable unless each index answers properly about what the output calls missing or unreadable."""
+    requested = [canonical_name(item) for item in requirements if "://" not in item]
+    missing = find_missing_projects(output)
+    # What uv could read about a project's dependencies, some index gave it.
+    parents = map(canonical_name, re.findall(r"([\w.-]+)\S* depends? on", output))
+    likely_projects = dict.fromkeys([*parents, *requested])
+    for index in indexes.remote:
+        found = [list_files(indexes, index, project) for project in missing or requested[:1] or ["pip"]]
+        if missing and not any(found):
+            check_has_packages(indexes, index, likely_projects)
+    if missing:
+        for url in indexes.find_links:
+            if not url.startswith("file:"):
+                check_find_links(indexes, url)
+    _check_unreadable_releases(indexes, output)
+
+
+def check_pip_saw_releases(indexes: Indexes, output: str) -> None:
+    """Raise Unavailable if pip found no release of a project that has one for every platform.
+
+    pip is silent about an error page, so this is the only trace of an outage that has ended.
+    """
+    unseen = re.search(r"the requirement ([\w.-]+).*\(from versions: none\)", output)
+    if not unseen or "Ignored the following" in output:
+        return
+    for index in indexes.remote:
+        for file in list_files(indexes, index, canonical_name(unseen[1])):
+            if file.filename.endswith(("py3-none-any.whl", ".tar.gz")) and not file.is_yanked:
+                raise Unavailable(f"pip found no release of {unseen[1]}, although the index has some now")
+
+
+def _check_unreadable_releases(indexes: Indexes, output: str) -> None:
+    """Raise Unavailable if uv could not read a release because a server sends something else in place of its files."""
+    for project, version in find_unreadable_releases(output):
+        files = []
+        for index in indexes.remote:
+            for file in list_files(indexes, index, project):
+                if sort_key(str(file.version), "version") == sort_key(version, "version"):
+                    files.append(file)
+        if indexes.remote and not (files or indexes.folders):
+            raise Unavailable(f"what was downloaded as {project} {version} cannot be read")
+        for file in files:
+            _check_file(indexes, file)
+
+
+def _check_file(indexes: Indexes, file: DistributionPackage) -> None:
+    verify = indexes.verifies(file.url)
+    if file.has_metadata and not re.search(r"^Name:", fetch(file.metadata_url, verify=verify).text, re.MULTILINE):
+        raise Unavailable(redact(f"{file.metadata_url} answered with something that is not a package's metadata"))
+    content = fetch(file.url, verify=verify).content
+    if "sha256" in file.digests:
+        is_intact = hashlib.sha256(content).hexdigest() == file.digests["sha256"]
+    else:
+        is_intact = zipfile.is_zipfile(io.BytesIO(content)) or tarfile.is_tarfile(io.BytesIO(content))
+    if not is_intact:
+        raise Unavailable(redact(f"{file.url} answered with something other than the file that the index lists"))
