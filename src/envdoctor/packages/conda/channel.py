@@ -5,7 +5,7 @@ import os
 import re
 import time
 from base64 import b64encode
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -66,6 +66,34 @@ class Channel:
         import rattler
 
         return rattler.Gateway(cache_dir=self._cache / "repodata" / content_hash(self.url), client=self.client)
+
+    def read(
+        self, work: Coroutine[Any, Any, list[T]], subdirs: "list[rattler.Subdir]", names: Collection[str]
+    ) -> list[T]:
+        """Run a query or a solve for the named packages. If it finds nothing, the channel must be seen to work."""
+        try:
+            try:
+                found = run_rattler(work)
+            except Uninstallable:
+                self._check_has_packages(subdirs, names)
+                raise
+            if not any(found):
+                self._check_has_packages(subdirs, names)
+            return found
+        except Unavailable:
+            # rattler keeps a wrong answer, too, for as long as the server says.
+            self.gateway.clear_repodata_cache(PUBLIC_URL, subdirs, clear_disk=True)
+            raise
+
+    def _check_has_packages(self, subdirs: "list[rattler.Subdir]", names: Collection[str]) -> None:
+        """Raise Unavailable if a name is not listed, and a whole package list is empty. rattler reads a 404 so."""
+        listed = {}
+        for subdir in subdirs:
+            listed[subdir] = {name.normalized for name in run_rattler(self.gateway.names([PUBLIC_URL], [subdir]))}
+        if set(names).difference(*listed.values()):
+            for subdir, found in listed.items():
+                if not found:
+                    raise Unavailable(f"{NAME} lists no package at all for {subdir}, so it may be down")
 
 
 def run_rattler(work: Coroutine[Any, Any, T]) -> T:
