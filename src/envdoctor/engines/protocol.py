@@ -11,6 +11,7 @@ from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.protocol import Step
 
 Progress = Callable[[str], None]
+_DEFAULT_VARIABLES = {"LANG": "C.UTF-8", "PYTHONFAULTHANDLER": "1"}
 
 
 class BuiltEnvironment(Struct, frozen=True):
@@ -55,12 +56,16 @@ class Engine(Protocol):
         """Stop all running builds and attempts."""
 
 
-def attempt_variables(environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
-    """Return the environment variables for an attempt."""
-    defaults = {"LANG": "C.UTF-8", "PYTHONFAULTHANDLER": "1"}
-    variables = defaults | environment.variables | recipe.env
-    # LeakSanitizer uses ptrace, and so fails under a tracer.
-    options = variables.get("ASAN_OPTIONS", "")
-    if recipe.trace and "detect_leaks" not in options:
-        variables["ASAN_OPTIONS"] = f"detect_leaks=0:{options}" if options else "detect_leaks=0"
-    return variables
+def attempt_variables(
+    environment: BuiltEnvironment, recipe: Recipe, defaults: dict[str, str] | None = None
+) -> dict[str, str]:
+    """Return the environment variables for an attempt. `defaults` are those that one engine adds."""
+    variables = _DEFAULT_VARIABLES | (defaults or {}) | environment.variables
+    if "locale" in recipe.machine:
+        variables = {name: value for name, value in variables.items() if not name.startswith("LC_")}
+        variables["LANG"] = recipe.machine["locale"]
+    if "timezone" in recipe.machine:
+        variables["TZ"] = recipe.machine["timezone"]
+    for name in recipe.unset_env:
+        variables.pop(name, None)
+    return variables | recipe.env

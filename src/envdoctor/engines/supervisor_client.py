@@ -6,7 +6,7 @@ import msgspec
 
 from envdoctor.engines.debug_log import log_request
 from envdoctor.engines.protocol import Progress
-from envdoctor.errors import SetupError
+from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.packages.secrets import redact
 from envdoctor.supervisor.protocol import Request
@@ -17,6 +17,11 @@ class Reply(msgspec.Struct):
 
     steps: list[StepResult] | None = None
     missing_isolation: list[str] = []
+    machine: dict[str, str] = {}
+    # The variables that name a locale or a time zone that is not installed.
+    missing_data: dict[str, str] = {}
+    # Why a machine setting could not be applied.
+    refusal: str | None = None
     progress: str | None = None
     error: str | None = None
 
@@ -26,18 +31,22 @@ class NoReplyError(SetupError):
 
 
 def supervisor_command(python: str, parent: str, *, once: bool) -> list[str]:
-    """Return the command that starts a supervisor. `parent` is the folder that holds its package.
+    """Return the command that starts a supervisor. `parent` is the folder that holds its package."""
+    return python_command(python, parent, f"from supervisor.main import serve; serve(once={once})")
+
+
+def python_command(python: str, parent: str, code: str) -> list[str]:
+    """Return a command that runs code which imports the supervisor's package from `parent`.
 
     Python runs in isolated mode, so the environment's own settings do not affect it.
     """
-    start = f"import sys; sys.path.append({parent!r}); from supervisor.main import serve; serve(once={once})"
-    return [python, "-I", "-S", "-X", "utf8", "-c", start]
+    return [python, "-I", "-S", "-X", "utf8", "-c", f"import sys; sys.path.append({parent!r}); {code}"]
 
 
 def send_request(
     request: Request, send: Callable[[bytes], object], lines: Iterable[bytes], progress: Progress | None = None
-) -> tuple[list[StepResult], list[str]]:
-    """Send a request. Return the result of each step, and the kinds of isolation that were not available."""
+) -> Reply:
+    """Send a request, and return the final reply."""
     log_request(request)
     try:
         send(msgspec.json.encode(request) + b"\n")
@@ -45,8 +54,10 @@ def send_request(
             reply = msgspec.json.decode(line, type=Reply)
             if reply.error:
                 raise SetupError(redact(reply.error))
+            if reply.refusal:
+                raise Unavailable(reply.refusal)
             if reply.steps is not None:
-                return reply.steps, reply.missing_isolation
+                return reply
             if progress and reply.progress:
                 progress(redact(reply.progress))
     except (OSError, ValueError):

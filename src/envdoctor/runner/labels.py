@@ -42,7 +42,7 @@ def collect_labels(matrix: Matrix) -> dict[tuple[str, str], Label]:
 def check_lock(labels: list[Label], lock: Lock) -> Iterator[str]:
     """Raise if a later step replaced a labelled package. Yield a caveat for each one that should be absent."""
     for label in labels:
-        if not label.subject or label.subject.kind == "env":
+        if not label.subject or label.subject.kind in ("env", "machine"):
             continue
         name = label.subject.name
         installed = lock.installed_version(label.subject.kind, name)

@@ -4,9 +4,11 @@ import json
 import os
 import pwd
 import resource
+import signal
+import sys
 from collections.abc import Sequence
 
-from . import machine
+from . import isolation, libc, machine
 from .protocol import Reply, Request
 
 
@@ -23,7 +25,7 @@ def apply_settings(settings: dict[str, str], pipes: Sequence[int] = ()) -> None:
         os.sched_setaffinity(0, (cpus[first:] + cpus[:first])[: int(settings["cpus"])])
     if "stack" in settings:
         unlimited = settings["stack"] == "unlimited"
-        _set_limit(resource.RLIMIT_STACK, resource.RLIM_INFINITY if unlimited else parse_size(settings["stack"]))
+        _set_limit(resource.RLIMIT_STACK, resource.RLIM_INFINITY if unlimited else _parse_size(settings["stack"]))
     if "open_files" in settings:
         _set_limit(resource.RLIMIT_NOFILE, int(settings["open_files"]))
     if _changes_user(settings):
@@ -53,7 +55,27 @@ def check_settings(request: Request, scratch: str, env: dict[str, str]) -> Reply
     return reply
 
 
-def parse_size(text: str) -> int:
+def execute(settings: dict[str, str], scratch: str | None = None) -> None:
+    """Apply the settings, and replace this process with the command in its arguments. It is for `matrix shell`.
+
+    `scratch` is the shell's folder on the local engine, where no container provides the user and /dev/shm.
+    """
+    # Python may have set LC_CTYPE for itself, so take the variables that it was started with.
+    env = dict(os.environ)
+    if "LC_CTYPE=" not in libc.read("/proc/self/environ"):
+        env.pop("LC_CTYPE", None)
+    shm = settings.get("shm") if scratch else None
+    with isolation.isolate("", offline=False, protect=[], shm=shm):
+        reply = check_settings({"machine": settings}, scratch or os.getcwd(), env)
+        if "refusal" in reply:
+            sys.exit(reply["refusal"])
+        apply_settings(settings)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these
+            signal.signal(number, signal.SIG_DFL)
+        os.execvpe(sys.argv[1], sys.argv[1:], env)
+
+
+def _parse_size(text: str) -> int:
     """Return the bytes in a normalized size, such as 64M."""
     return int(text[:-1]) * machine.SIZE_UNITS.get(text[-1], 1)
 

@@ -17,7 +17,7 @@ from docker.utils.socket import STDOUT, frames_iter
 from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.protocol import Progress
-from envdoctor.engines.supervisor_client import NoReplyError, send_request
+from envdoctor.engines.supervisor_client import NoReplyError, Reply, send_request
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.supervisor.protocol import MAX_TIMEOUTS, Request
@@ -90,7 +90,11 @@ class Containers:
             stream.close()
 
     def send(self, container: str, request: Request, progress: Progress | None = None) -> list[StepResult]:
-        """Start a container that runs a supervisor, send it the request, and return the step results.
+        """Send a request as `exchange` does, and return only the step results."""
+        return self.exchange(container, request, progress).steps or []
+
+    def exchange(self, container: str, request: Request, progress: Progress | None = None) -> Reply:
+        """Start a container that runs a supervisor, send it the request, and return its reply.
 
         The supervisor enforces the timeouts. The timer here is for an engine that hangs.
         """
@@ -101,7 +105,7 @@ class Containers:
             timer.daemon = True
             timer.start()
             try:
-                return send_request(request, stream.sendall, _read_lines(stream, stderr), progress)[0]
+                return send_request(request, stream.sendall, _read_lines(stream, stderr), progress)
             except NoReplyError:
                 raise NoReplyError("the container ended without a reply", stderr.decode(errors="replace")) from None
             finally:

@@ -2,19 +2,21 @@
 
 from base64 import b64encode
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from envdoctor.engines.build import BuildContext, Resolvers
-from envdoctor.engines.docker import terminal, tools_volume
+from envdoctor.engines.docker import machine, terminal, tools_volume
 from envdoctor.engines.docker.bases import Bases
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.image_builder import ImageBuilder
 from envdoctor.engines.docker.layer_builder import LayerBuilder
+from envdoctor.engines.machine import to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
-from envdoctor.engines.supervisor_client import NoReplyError
+from envdoctor.engines.supervisor_client import NoReplyError, Reply
 from envdoctor.evidence.model import StepResult
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
@@ -26,7 +28,10 @@ MAX_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
 _MAX_INLINE_BYTES = 8 << 20
 _FILES = "/.envdoctor-files"
-_HOSTS = "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n"
+# Docker gives a container without a network a name that does not resolve.
+_HOSTNAME, _HOST_ADDRESS = "envdoctor", "127.0.1.1"
+_HOSTS = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n{_HOST_ADDRESS} {_HOSTNAME}\n"
+_VARIABLES = {"TMPDIR": "/tmp"}
 
 
 class _Prepared(NamedTuple):
@@ -45,6 +50,7 @@ class DockerEngine:
         self._containers = Containers(client)
         self._bases = Bases(client, self._containers, resolvers)
         self._tools = tools_volume.ToolsVolume(client, self._containers, resolvers)
+        self._machine_data = machine.MachineData(client, self._containers, resolvers, self.prepare)
         self._prepared: dict[str, _Prepared] = {}
         self._cpu_flags = read_cpu_flags() if client.is_local else []
         with engine_errors():
@@ -67,9 +73,7 @@ class DockerEngine:
             )
             self._cpu_flags = self._cpu_flags or base.cpu_flags
             volume = self._tools.get_or_create(base, progress)
-            build_container = BuildContainer(
-                self._client, self._containers, volume, self._resolvers.settings.cache, context
-            )
+            build_container = self._create_build_container(volume, context)
             builder = LayerBuilder(self._client, build_container, self._resolvers, context)
             environment = ImageBuilder(self._resolvers, build_container, builder, base, context).build(sources)
             as_root = not self._client.api.inspect_image(environment.handle)["Config"].get("User")
@@ -79,52 +83,64 @@ class DockerEngine:
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a new container."""
         names, inputs = self._locate_files(recipe)
-        variables = attempt_variables(environment, recipe)
         request = Request(
-            steps=list(steps), env=variables, scratch="/tmp", files=names, libraries=tools_volume.LIBRARIES
+            steps=list(steps),
+            env=attempt_variables(environment, recipe, _VARIABLES),
+            unset=list(recipe.unset_env),
+            own_home=True,
+            machine=recipe.machine,
+            scratch="/tmp",
+            files=names,
+            libraries=tools_volume.LIBRARIES,
         )
         # Under a memory cap the request itself would count against the repro.
         request["inline_files"] = {} if recipe.memory else _encode_small_files(inputs)
         inputs = {name: path for name, path in inputs.items() if name not in request["inline_files"]}
         # Docker takes longer to set up an empty network than the rest of a container. If that is skipped, the
         # container still has its own namespace, but no /etc/hosts, and only root can write that file.
-        skip_network_setup = not recipe.network and self._prepared[environment.handle].as_root
+        as_root = (
+            recipe.machine["user"] == "0" if "user" in recipe.machine else self._prepared[environment.handle].as_root
+        )
+        skip_network_setup = as_root and not recipe.network
         if skip_network_setup:
             request["hosts"] = _HOSTS
         with engine_errors():
             # With a memory cap, keep the container after it ends, to check whether the cap killed the supervisor too.
-            host_options = self._host_config(environment, recipe) | {"auto_remove": not recipe.memory}
-            with self._containers.create(
-                environment.handle,
+            with self._create_container(
+                environment,
+                recipe,
                 tools_volume.SUPERVISOR,
-                host_options=host_options,
-                inputs=inputs,
+                inputs,
+                auto_remove=not recipe.memory,
                 network_disabled=skip_network_setup,
             ) as container:
                 try:
-                    results = self._containers.send(container, request)
+                    reply = self._containers.exchange(container, request)
                 except NoReplyError:
                     if not (recipe.memory and len(steps) == 1 and self._ran_out_of_memory(container)):
                         raise
-                    results = [StepResult(exit=137, oom_killed=True)]
+                    reply = Reply(steps=[StepResult(exit=137, oom_killed=True)])
             caveats = []
             if recipe.memory and not self._client.api.info().get("MemoryLimit"):
                 caveats.append("The memory cap was not enforced: this engine cannot set one.")
-        return AttemptResult(results, caveats)
+        return to_attempt_result(reply, caveats)
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
         """Run a command in a new container on the user's terminal, and return its exit code."""
         names, inputs = self._locate_files(recipe)
-        start = terminal.wrap_command(names, command)
-        variables = attempt_variables(environment, recipe)
+        variables = attempt_variables(environment, recipe, _VARIABLES)
+        start = terminal.wrap_command(names, machine.wrap_command(recipe.machine, list(command)))
+        # A name without a value unsets the image's variable.
+        assignments = [*(f"{name}={value}" for name, value in variables.items()), *recipe.unset_env]
         with (
             engine_errors(),
-            self._containers.create(
-                environment.handle,
+            self._create_container(
+                environment,
+                recipe,
                 start,
-                host_options=self._host_config(environment, recipe),
-                inputs=inputs,
-                environment=variables,
+                inputs,
+                auto_remove=False,
+                environment=assignments,
                 tty=terminal.is_interactive(),
             ) as container,
         ):
@@ -143,15 +159,40 @@ class DockerEngine:
         names = {name: f"{_FILES}/{number}" for number, name in enumerate(recipe.files)}
         return names, {names[name]: self._resolvers.files.path(file) for name, file in recipe.files.items()}
 
-    def _host_config(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, Any]:
+    def _create_build_container(self, volume: str, context: BuildContext) -> BuildContainer:
+        return BuildContainer(self._client, self._containers, volume, self._resolvers.settings.cache, context)
+
+    def _create_container(
+        self,
+        built: BuiltEnvironment,
+        recipe: Recipe,
+        command: list[str],
+        inputs: dict[str, Path],
+        *,
+        auto_remove: bool,
+        **config: Any,
+    ) -> AbstractContextManager[str]:
+        """Create a container with the recipe's network, limits and machine settings."""
+        volume = self._prepared[built.handle].tools_volume
+        build_container = self._create_build_container(volume, BuildContext(recipe, lambda _: None))
+        base = built.lock.base or built.handle
+        data = self._machine_data.list_missing_files(built.handle, base, recipe.machine, build_container)
+        host_options, user = machine.container_options(recipe.machine)
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
-        return {
+        host_options |= {
             "network_mode": self._client.network if recipe.network else "none",
-            "binds": [f"{self._prepared[environment.handle].tools_volume}:{tools_volume.MOUNT}:ro"],
+            "binds": [f"{volume}:{tools_volume.MOUNT}:ro"],
             "pids_limit": MAX_PROCESSES,
             "mem_limit": cap,
             "memswap_limit": cap,
+            "auto_remove": auto_remove,
         }
+        if not recipe.network:
+            config["hostname"] = _HOSTNAME
+            host_options["extra_hosts"] = {_HOSTNAME: _HOST_ADDRESS}
+        return self._containers.create(
+            built.handle, command, host_options=host_options, inputs=inputs | data, **user, **config
+        )
 
 
 def _encode_small_files(inputs: dict[str, Path]) -> dict[str, tuple[int, str]]:

@@ -32,7 +32,8 @@ def wrap_command(files: dict[str, str], words: Sequence[str]) -> list[str]:
     for name, path in files.items():
         target = shlex.quote(name)
         copies += f'mkdir -p "$(dirname -- {target})"; cp -R -- {path} {target}; '
-    return ["bash", "-ec", f'export HOME=$(mktemp -d); cd "$(mktemp -d)"; {copies}"$@"; exit', "bash", *words]
+    script = f'[ -w "$HOME" ] || export HOME=$(mktemp -d); cd "$(mktemp -d)"; {copies}"$@"; exit'
+    return ["bash", "-ec", script, "bash", *words]
 
 
 def attach(client: Client, containers: Containers, container: str) -> int:

@@ -32,7 +32,12 @@ _UNUSED = (
     "lib/python*/config-*",
     "lib/python*/idlelib",
 )
-_WARM_UP = f"import sys; sys.path.append('{MOUNT}/code'); import supervisor.main, supervisor.stacks; print('ready')"
+_WARM_UP = "import supervisor.main, supervisor.stacks; print('ready')"
+
+
+def python_command(code: str) -> list[str]:
+    """Return a command that runs code with the volume's Python. The code can import the supervisor's package."""
+    return supervisor_client.python_command(f"{MOUNT}/bin/python", f"{MOUNT}/code", code)
 
 
 class ToolsVolume:
@@ -80,7 +85,7 @@ class ToolsVolume:
             with tempfile.TemporaryDirectory(dir=self._resolvers.settings.cache, prefix=PARTIAL_PREFIX) as folder:
                 self._install_tools(base, Path(folder))
                 host_options = {"network_mode": "none", "binds": [f"{name}:{MOUNT}"]}
-                start = [*SUPERVISOR[:-1], _WARM_UP]
+                start = python_command(_WARM_UP)
                 with self._containers.create(
                     base.id, start, host_options=host_options, inputs={MOUNT: Path(folder), **files}, user="0"
                 ) as container:

@@ -16,10 +16,12 @@ from envdoctor.engines import tool_packages
 from envdoctor.engines.build import SOURCES_VARIABLE, BuildContext, Resolvers
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
 from envdoctor.engines.local.folders import get_or_build, rebuild_if_modified
+from envdoctor.engines.local.machine import install_missing_data, wrap_command
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.machine import to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
+from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.evidence.model import StepResult
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.conda.target import host_target
@@ -65,7 +67,10 @@ class LocalEngine:
         prefix = environment.variables.get("CONDA_PREFIX", environment.handle)
         request = Request(
             steps=list(steps),
-            env=attempt_variables(environment, recipe),
+            env=self._variables(environment, recipe),
+            unset=list(recipe.unset_env),
+            machine=recipe.machine,
+            shm=recipe.machine.get("shm"),
             scratch=tempfile.gettempdir(),
             files=self._file_paths(recipe),
             libraries=libraries,
@@ -74,15 +79,15 @@ class LocalEngine:
         )
         if not {"CONDA_PREFIX", SOURCES_VARIABLE} & environment.variables.keys():
             # The environment is empty, so there is nothing to protect.
-            result, missing = self._supervisors.send(request)
+            reply = self._supervisors.exchange(request)
         elif self._has_overlays:
             request["protect"] = [environment.handle]
             if not prefix.startswith(environment.handle):
                 request["protect"].append(prefix)
-            result, missing = self._supervisors.send(request)
+            reply = self._supervisors.exchange(request)
         else:
-            result, missing = self._run_without_overlay(environment, recipe, request)
-        return AttemptResult(result, list(_list_caveats(request, result[-1], missing)))
+            reply = self._run_without_overlay(environment, recipe, request)
+        return to_attempt_result(reply, list(_list_caveats(request, reply)))
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
         """Run a command on the user's terminal, and return its exit code.
@@ -95,7 +100,7 @@ class LocalEngine:
             return EnvironmentBuilder(self._resolvers, self._supervisors, context, protected=False).build()
 
         private = build_copy()
-        variables = attempt_variables(private, recipe) | {
+        variables = self._variables(private, recipe) | {
             "TERM": os.environ.get("TERM", "dumb"),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
@@ -104,25 +109,29 @@ class LocalEngine:
             rebuild_if_modified(Path(private.handle), build_copy),
         ):
             folder = create_workdir(scratch, self._file_paths(recipe), variables)
+            for name in recipe.unset_env:
+                variables.pop(name, None)
             log_command(command)
-            code = subprocess.run(["bash", "-c", 'exec "$@"', "bash", *command], cwd=folder, env=variables).returncode
+            words = wrap_command(recipe.machine, scratch, ["bash", "-c", 'exec "$@"', "bash", *command])
+            code = subprocess.run(words, cwd=folder, env=variables).returncode
         return code if code >= 0 else 128 - code
 
     def close(self) -> None:
         """Stop all supervisors."""
         self._supervisors.close()
 
+    def _variables(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
+        return attempt_variables(environment, recipe, install_missing_data(self._resolvers, recipe.machine))
+
     def _file_paths(self, recipe: Recipe) -> dict[str, str]:
         return {name: str(self._resolvers.files.path(file)) for name, file in recipe.files.items()}
 
-    def _run_without_overlay(
-        self, environment: BuiltEnvironment, recipe: Recipe, request: Request
-    ) -> tuple[list[StepResult], list[str]]:
+    def _run_without_overlay(self, environment: BuiltEnvironment, recipe: Recipe, request: Request) -> Reply:
         """Run one attempt at a time in the environment, and have it rebuilt if the attempt changes it."""
         folder = Path(environment.handle)
         request["env"].setdefault("PYTHONDONTWRITEBYTECODE", "1")
         with rebuild_if_modified(folder, lambda: self.prepare(recipe, lambda _: None)):
-            return self._supervisors.send(request)
+            return self._supervisors.exchange(request)
 
     @cached_property
     def _has_overlays(self) -> bool:
@@ -148,10 +157,10 @@ class LocalEngine:
         return None
 
 
-def _list_caveats(request: Request, last: StepResult, missing: list[str]) -> Iterator[str]:
-    if "offline" in missing:
+def _list_caveats(request: Request, reply: Reply) -> Iterator[str]:
+    if "offline" in reply.missing_isolation:
         yield "The network was not cut off: this machine allows no network namespace."
     if request["memory"] and sys.platform != "linux":
         yield "The memory cap was not enforced: the local engine can do that on Linux only."
-    if last.deaths and last.traced and not request["libraries"]:
+    if not request["libraries"] and any(step.deaths and step.traced for step in reply.steps or ()):
         yield "No stack was read: elfutils could not be fetched from conda-forge."

@@ -10,11 +10,12 @@ from typing import IO
 
 import envdoctor.supervisor
 from envdoctor.engines.protocol import Progress
-from envdoctor.engines.supervisor_client import send_request, supervisor_command
+from envdoctor.engines.supervisor_client import Reply, send_request, supervisor_command
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.supervisor.protocol import Request
 
+SUPERVISOR_PARENT = str(Path(envdoctor.supervisor.__file__).parents[1])
 _STOP_TIMEOUT = 20
 
 
@@ -28,7 +29,12 @@ class SupervisorPool:
         self._lock = threading.Lock()
 
     def send(self, request: Request, progress: Progress | None = None) -> tuple[list[StepResult], list[str]]:
-        """Send a request to an idle supervisor, and return what `send_request` returns."""
+        """Send a request. Return the result of each step, and the kinds of isolation that were not available."""
+        reply = self.exchange(request, progress)
+        return reply.steps or [], reply.missing_isolation
+
+    def exchange(self, request: Request, progress: Progress | None = None) -> Reply:
+        """Send a request to an idle supervisor, and return its whole reply."""
         process = self._acquire()
         assert process.stdin and process.stdout
         try:
@@ -64,7 +70,7 @@ class SupervisorPool:
             if self._idle:
                 return self._idle.pop()
             # A session of its own keeps Ctrl-C from reaching a repro, where it would look like a failure.
-            start = supervisor_command(sys.executable, str(Path(envdoctor.supervisor.__file__).parents[1]), once=False)
+            start = supervisor_command(sys.executable, SUPERVISOR_PARENT, once=False)
             process = subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
             self._all.add(process)
             return process

@@ -1,0 +1,48 @@
+"""The parts of applying machine settings that are the same on both engines."""
+
+import re
+import shlex
+from functools import partial
+from pathlib import Path
+
+from envdoctor.engines.build import Resolvers
+from envdoctor.engines.local.folders import get_or_build
+from envdoctor.engines.protocol import AttemptResult
+from envdoctor.engines.supervisor_client import Reply
+from envdoctor.errors import Unavailable
+from envdoctor.packages.conda.target import host_target
+from envdoctor.util.fs import content_hash
+
+
+def to_attempt_result(reply: Reply, caveats: list[str]) -> AttemptResult:
+    """Return the attempt that a reply describes, with a caveat for each locale or time zone that was missing."""
+    for variable, value in reply.missing_data.items():
+        kind, setting, fallback = ("time zone", "timezone", "UTC") if variable == "TZ" else ("locale", "locale", "C")
+        caveats = [
+            *caveats,
+            f"{variable} is {value}, but that {kind} is not installed, so the C library uses {fallback}. "
+            f"The machine setting `{setting}` installs one.",
+        ]
+    return AttemptResult(reply.steps or [], caveats, reply.machine)
+
+
+def compile_locale_script(name: str) -> str:
+    """Return a script that compiles a locale from the system's sources, into a folder of its name."""
+    source = re.sub(r"\.[^@]*", "", name)
+    named_charset = re.search(r"\.([^@]+)", name)
+    if named_charset:
+        charset = shlex.quote(named_charset[1])
+    else:
+        charset = f"\"$(sed -n 's/^{name} //p' /usr/share/i18n/SUPPORTED)\""
+    return f"localedef -i {shlex.quote(source)} -f {charset} {shlex.quote(f'./{name}')}"
+
+
+def install_timezones(resolvers: Resolvers, needed: str) -> Path:
+    """Return a zoneinfo folder from conda-forge. Raise Unavailable if it lacks the zone that is needed."""
+    target = host_target()
+    packages = resolvers.conda.solve(target, ["tzdata"])
+    install = partial(resolvers.conda.link, packages, target)
+    zones = get_or_build(resolvers.settings.cache, content_hash("tools", packages), install) / "share" / "zoneinfo"
+    if not (zones / needed).is_file():
+        raise Unavailable(f"timezone cannot be set to {needed}: there is no such zone")
+    return zones
