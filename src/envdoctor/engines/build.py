@@ -6,8 +6,7 @@ from functools import partial
 from msgspec import Struct
 
 from envdoctor.engines.protocol import Progress
-from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.command import InstallCommand
@@ -16,6 +15,7 @@ from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.outages import classify_failure
 from envdoctor.packages.resolution_cache import ResolutionCache
+from envdoctor.packages.script_failures import PRELUDE, classify_script_failure
 from envdoctor.settings import Settings
 from envdoctor.util.clock import format_duration
 from envdoctor.util.package_names import canonical_name
@@ -114,20 +114,15 @@ def conda_versions(spec: EnvironmentSpec, packages: list[CondaPackage]) -> dict[
     return versions
 
 
-def shell_command(script: str, title: str) -> InstallCommand:
-    """Return a command for a plain script. `title` names it in the error if it fails."""
-    return InstallCommand(script, partial(_explain_failure, title), {}, {})
+def shell_command(script: str, title: str, spec: EnvironmentSpec | None = None) -> InstallCommand:
+    """Return a command for a plain script. `title` names it in the error, and `spec` has the indexes it may use."""
+    return InstallCommand(script, partial(classify_script_failure, title, script, spec), {}, {}, PRELUDE)
 
 
-def setup_command(script: str) -> InstallCommand:
+def setup_command(script: str, spec: EnvironmentSpec) -> InstallCommand:
     """Return the command for one of the recipe's setup scripts."""
     first, *rest = script.strip().splitlines()
     summary = first[:60]
     if rest or len(first) > 60:
         summary += " …"
-    return shell_command(script, f"setup `{summary}`")
-
-
-def _explain_failure(title: str, output: str) -> SetupError:
-    reason = summarize_build_log(output) if output.strip() else "it printed nothing"
-    return classify_failure(output, Uninstallable(f"{title} failed: {reason}"))
+    return shell_command(script, f"setup `{summary}`", spec)

@@ -53,13 +53,14 @@ class LayerSteps:
         """Add the user's fragment as a layer."""
         title = "the dockerfile fragment"
         files = _context_files(self._resolvers, sources, "")
-        self.add_layer(Layer(title, fragment.strip(), shell_command("", title), files=files, fragment=True))
+        command = shell_command(fragment, title, self._spec)
+        self.add_layer(Layer(title, fragment.strip(), command, files=files, fragment=True))
 
     def add_setup(self, title: str, script: str) -> None:
         """Add a layer that runs a setup command."""
         activate = ACTIVATE if self._spec.python or self._spec.conda else ""
         text = render("layers/setup.j2", activate=activate, script=script)
-        self.add_layer(Layer(title, text, setup_command(script)))
+        self.add_layer(Layer(title, text, setup_command(script, self._spec)))
 
     def render_dockerfile(self, *, tools: bool) -> str:
         """Return the Dockerfile of all layers. With `tools`, it copies in uv and the certificates."""

@@ -170,7 +170,7 @@ class EnvironmentBuilder:
 
     def _run_setup(self, title: str, script: str, folders: _Folders) -> None:
         self._context.progress(f"running {title}")
-        self._run_or_raise(folders, setup_command(script), cwd=folders.sources)
+        self._run_or_raise(folders, setup_command(script, self._spec), cwd=folders.sources)
 
     def _install_conda(self, packages: list[CondaPackage], prefix: Path, *, copy: bool) -> None:
         self._context.progress("installing conda packages")

@@ -18,6 +18,7 @@ from envdoctor.packages.debug_log import log_url
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.secrets import remove_credentials
 from envdoctor.settings import Settings
+from envdoctor.util.package_names import requirement_name
 from envdoctor.util.versions import parse_timestamp
 
 if TYPE_CHECKING:
@@ -78,7 +79,8 @@ class CondaInstaller:
         """Return every version of a package for a target."""
         log_url(f"{self._channel.url} (versions of {name})")
         with self._gateway_lock:
-            found = run_rattler(self._channel.gateway.query([PUBLIC_URL], _subdirs(target), [name], recursive=False))
+            query = self._channel.gateway.query([PUBLIC_URL], _subdirs(target), [name], recursive=False)
+            found = self._channel.read(query, _subdirs(target), [name])
         return sorted({str(record.version) for records in found for record in records})
 
     def link(
@@ -172,7 +174,7 @@ class CondaInstaller:
 
         log_url(f"{self._channel.url} (solving {', '.join(specs)})")
         with self._gateway_lock:
-            return run_rattler(solve())
+            return self._channel.read(solve(), _subdirs(target), list(map(requirement_name, specs)))
 
 
 def _to_rattler_record(package: CondaPackage) -> "rattler.RepoDataRecord":
