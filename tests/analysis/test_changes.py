@@ -41,7 +41,7 @@ def seen(before, after):
         ("fail", "fail~", "flaky"),
         ("fail~", "fail~", None),
         ("fail~", "pass", None),
-        ("fail~", "fail", "changed"),
+        ("fail~", "fail", None),
         ("pass", "unavailable", None),
         ("crash", "error", None),
         ("unavailable", "error", None),

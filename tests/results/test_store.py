@@ -112,7 +112,7 @@ def test_a_second_run_is_refused_and_a_killed_one_is_resumed(user):
     kept = json.loads(finished.read_text())
     done = user.run(matrix, "--resume")
     assert done.code == 0 and done.outcomes == {"n=1": "pass", "n=2": "pass"}
-    assert done.cells["n=1"] == kept and "n=1" not in done.err
+    assert done.cells["n=1"] == kept | {"engine": "local"} and "n=1" not in done.err
 
 
 @pytest.mark.parametrize("first_cell_done", [False, True], ids=["before its first cell", "before its last write"])

@@ -1,107 +1,144 @@
-"""Find what changed between two runs of a matrix. An outage is not a change."""
+"""Find what changed in a run, from the whole history of each cell. An outage is not a change."""
 
+from itertools import zip_longest
 from typing import get_args
 
-from envdoctor.analysis.lock_diff import diff_locks
-from envdoctor.analysis.missing_stacks import has_no_stack
-from envdoctor.analysis.predecessors import Predecessors
-from envdoctor.analysis.sentences import VERBS
-from envdoctor.outcome import Outcome
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.analysis.cell_history import (
+    CellHistory,
+    add_result,
+    build_new_change,
+    build_retired_change,
+    history_key,
+    is_same_measurement,
+    is_same_result,
+    start_history,
+)
+from envdoctor.analysis.predecessors import Builds, Groups, Predecessors, add_groups
 from envdoctor.results.model import CellResult, Change, ChangeKind, Results
 
-
-def compute_changes(before: Results | None, after: Results) -> list[Change]:
-    """Return the changes, regressions first. The first run on a platform has none."""
-    if before is None or before.host.platform != after.host.platform:
-        return []
-    predecessors = Predecessors(before, after)
-    earlier = {cell.id: cell for cell in before.cells if cell.outcome.measured}
-    changes = []
-    for cell in after.cells:
-        if cell.latest_outcome.measured and not cell.outdated:
-            change = _compare_cells(earlier.get(cell.id) or predecessors.find(cell), cell)
-            if change:
-                changes.append(change)
-
-    current_ids = {cell.id for cell in after.cells} | set(after.pending)
-    if after.shard:
-        current_ids.update(after.shard.grid)
-    for cell in earlier.values():
-        if cell.id not in current_ids and not predecessors.is_superseded(cell):
-            changes.append(_build_retired_change(cell))
-    return sorted(changes, key=lambda change: get_args(ChangeKind).index(change.kind))
+_MAX_NAMED_BUILDS = 5
 
 
-def classify_change(before: CellResult, after: CellResult) -> ChangeKind | None:
-    """Return the kind of change between two measured results, or None if there is none.
+class MatrixHistory(Struct, frozen=True):
+    """All that the next run needs to know of the runs so far. `platform` is None before the first run."""
 
-    It is not a change when a flaky cell passes, or fails in the same way as before.
+    platform: str | None = None
+    # By history key. Those in `former` have left the matrix, and are kept as predecessors of new builds.
+    cells: dict[str, CellHistory] = {}
+    former: list[str] = []
+    groups: Groups = {}
+
+
+class Comparison(Struct, frozen=True):
+    """The changes of a run, regressions first, and the history after it.
+
+    `baselines` has the result that each changed cell was compared with, by the changed cell's id.
     """
-    if before.platform and after.platform and before.platform != after.platform:
-        return None
-    if after.flaky and not before.flaky:
-        return "flaky"
-    if before.outcome is Outcome.PASS:
-        return None if after.outcome is Outcome.PASS else "regressed"
-    if after.outcome is Outcome.PASS:
-        return None if before.flaky else "fixed"
-    if before.flaky and not after.flaky:
-        return "changed"
-    return None if _is_same_failure(before, after) else "changed"
+
+    changes: list[Change]
+    baselines: dict[str, CellResult]
+    history: MatrixHistory
 
 
-def _is_same_failure(before: CellResult, after: CellResult) -> bool:
-    if before.outcome is not after.outcome:
-        return False
-    if has_no_stack(before) and has_no_stack(after):
-        return (before.signal, before.process) == (after.signal, after.process)
-    # A resolver's message for the same conflict changes as the index grows.
-    return after.outcome is Outcome.UNINSTALLABLE or before.signature == after.signature
+def compute_changes(*runs: Results | None) -> list[Change]:
+    """Return the changes of the last of these runs, which are oldest first. The first run on a platform has none."""
+    history = MatrixHistory()
+    joined: list[Results] = []
+    for run in filter(None, runs):
+        if joined and not run.continues:
+            history, joined = compare(history, joined).history, []
+        joined.append(run)
+    return compare(history, joined).changes
 
 
-def _compare_cells(before: CellResult | None, after: CellResult) -> Change | None:
-    """Return the change from `before` to `after`, or None. `before` is None for a new cell."""
-    present = _describe_outcome(after, past=False)
-    if before is None:
-        text = f"{_cell_name(after)} is new, and {present}"
-        return Change("new", after.id, after.values, text, after=after.outcome, summary=after.summary)
-    kind = classify_change(before, after)
-    if kind is None:
-        return None
-    past = _describe_outcome(before, past=True)
-    if (before.outcome, before.flaky) == (after.outcome, after.flaky):
-        past += " differently"
-    if before.id == after.id:
-        text = f"{_cell_name(after)} now {present}; it {past} before"
-    else:
-        text = f"{after.id} {present}; {before.id} {past}"
-    return Change(
-        kind,
-        after.id,
-        after.values,
-        text,
-        before_cell=None if before.id == after.id else before.id,
-        before=before.outcome,
-        after=after.outcome,
-        summary=after.summary or before.summary,
-        packages=diff_locks(before.lock, after.lock) if _was_installed(before) and _was_installed(after) else {},
-    )
+def compare(history: MatrixHistory, runs: list[Results]) -> Comparison:
+    """Compare a run, and the runs that complete it, with the history before them. They count as one run."""
+    last = runs[-1]
+    if history.platform != last.host.platform:
+        history = MatrixHistory()
+    groups = history.groups
+    for run in runs:
+        groups = add_groups(groups, run)
+    builds = Builds(groups, last)
+    cells = dict(history.cells)
+    changes: dict[str, Change] = {}
+    baselines = {}
+    measurements = _list_measurements(history, runs)
+    for number, results in enumerate(zip_longest(*measurements.values())):
+        found = _add_results(cells, [cell for cell in results if cell], builds)
+        for change, baseline in found if history.platform or number else ():
+            changes[history_key(change.cell)] = change
+            baselines[change.cell] = baseline
+
+    in_matrix = [*(cell.id for cell in last.cells), *last.pending, *(last.shard.grid if last.shard else ())]
+    positions = {key: position for position, key in enumerate(dict.fromkeys(map(history_key, in_matrix)))}
+    gone = {key: cells.pop(key) for key in list(cells) if key not in positions}
+    for key in gone.keys() - set(history.former):
+        if not builds.is_superseded(gone[key].latest):
+            changes[key] = build_retired_change(gone[key].latest)
+    former = [history_key(cell.id) for cell in builds.select_newest(each.latest for each in gone.values())]
+    cells |= {key: gone[key] for key in former}
+    groups = builds.select_groups(each.baseline for each in cells.values())
+
+    kinds = get_args(ChangeKind)
+    order = sorted(changes, key=lambda key: (kinds.index(changes[key].kind), positions.get(key, -1), key))
+    after = MatrixHistory(last.host.platform, cells, former, groups)
+    return Comparison([changes[key] for key in order], baselines, after)
 
 
-def _build_retired_change(cell: CellResult) -> Change:
-    text = f"{_cell_name(cell)} has left the matrix; it last {_describe_outcome(cell, past=True)}"
-    return Change("retired", cell.id, cell.values, text, before=cell.outcome)
+def _list_measurements(history: MatrixHistory, runs: list[Results]) -> dict[str, list[CellResult]]:
+    """Return each cell's new results, by history key. A repeat that gave the same result counts once."""
+    found: dict[str, list[CellResult]] = {}
+    for run in runs:
+        for cell in run.cells:
+            key = history_key(cell.id)
+            if key in found:
+                is_new = not is_same_result(found[key][-1], cell)
+            else:
+                is_new = key not in history.cells or not is_same_measurement(history.cells[key].latest, cell)
+            if is_new and cell.outcome.measured:
+                found.setdefault(key, []).append(replace(cell, engine=cell.engine or run.host.engine, fixes=[]))
+    return found
 
 
-def _was_installed(cell: CellResult) -> bool:
-    return cell.outcome is not Outcome.UNINSTALLABLE
+def _add_results(
+    cells: dict[str, CellHistory], results: list[CellResult], builds: Builds
+) -> list[tuple[Change, CellResult]]:
+    """Add at most one result to each cell's history. Return each change with the result that it starts from."""
+    predecessors = Predecessors(builds, (history.latest for history in cells.values()))
+    found = []
+    for cell in sorted(results, key=builds.rank):
+        key = history_key(cell.id)
+        history = cells.get(key)
+        unmeasured = []
+        if history is None:
+            predecessor = predecessors.find(cell)
+            predecessors.add(cell)
+            if predecessor is None:
+                cells[key] = start_history(cell)
+                found.append((build_new_change(cell), cell))
+                continue
+            history = cells[history_key(predecessor.id)]
+            unmeasured = builds.list_between(predecessor.values, cell.values)
+        cells[key], change = add_result(history, cell)
+        if change:
+            found.append((_note_unmeasured(change, unmeasured), history.baseline))
+    _settle_flaky_builds(cells, {change.before_cell for change, _ in found if change.first_cell})
+    return found
 
 
-def _describe_outcome(cell: CellResult, *, past: bool) -> str:
-    present_tense, past_tense = VERBS[cell.outcome]
-    verb = past_tense if past else present_tense
-    return f"sometimes {verb}" if cell.flaky else verb
+def _note_unmeasured(change: Change, builds: list[str]) -> Change:
+    if not builds:
+        return change
+    names = ", ".join(builds[:_MAX_NAMED_BUILDS]) + (" and others" if builds[_MAX_NAMED_BUILDS:] else "")
+    return replace(change, caveats=[*change.caveats, f"No result for {names}."])
 
 
-def _cell_name(cell: CellResult) -> str:
-    return cell.id or "The repro"
+def _settle_flaky_builds(cells: dict[str, CellHistory], last_good: set[str | None]) -> None:
+    """After a regression that began as flaky builds, stop those builds from reporting it again."""
+    for key, history in cells.items():
+        if history.first_failure and history.baseline.id in last_good and history.baseline.id != history.latest.id:
+            cells[key] = replace(history, baseline=history.first_failure, first_failure=None)

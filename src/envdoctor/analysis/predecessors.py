@@ -1,90 +1,151 @@
 """Match a newly discovered value, such as a nightly build, with the value that it replaces."""
 
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
+from envdoctor.matrix.model import Values
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.versions import sort_key
 
-SortKeys = tuple[Any, ...]
+# For each axis, the group of each discovered value.
+Groups = dict[str, dict[str, str]]
+_SortKeys = tuple[Any, ...]
+# Cells that differ only in their discovered values on some axes, oldest first.
+_Series = list[tuple[_SortKeys, CellResult]]
 
 
-class Predecessors:
-    """Finds the cell to compare with when a discovered value is new in the run `after`."""
+def add_groups(groups: Groups, results: Results) -> Groups:
+    """Return `groups` with the discovered values of a run added."""
+    added = {}
+    for axis, info in results.axis_info.items():
+        found = {name: value.group for name, value in info.values.items() if value.group is not None}
+        added[axis] = groups.get(axis, {}) | found
+    return added
 
-    def __init__(self, before: Results, after: Results) -> None:
+
+class Builds:
+    """The order of the discovered values in `groups`. `results` says which of them are still in the matrix."""
+
+    def __init__(self, groups: Groups, results: Results) -> None:
         # The group and the sort key of each discovered (axis, value).
-        self._discovered: dict[tuple[str, str], tuple[str, Any]] = {}
-        self._add_discovered_values(before)
-        self._add_discovered_values(after)
-
-        self._measured_cells = {cell.id: cell for cell in (*before.cells, *after.cells) if cell.outcome.measured}
-        self._measured_before: set[tuple[str, str]] = set()
-        for cell in before.cells:
-            if cell.outcome.measured:
-                self._measured_before.update(cell.values.items())
-
+        self.discovered: dict[tuple[str, str], tuple[str, Any]] = {}
+        for axis, info in results.axis_info.items():
+            for value, group in groups.get(axis, {}).items():
+                key = sort_key(value, info.order)
+                if key is not None:
+                    self.discovered[axis, value] = (group, key)
         self._current: set[tuple[str, str]] = set()
-        for axis, values in after.axes.items():
+        for axis, values in results.axes.items():
             self._current.update((axis, value) for value in values)
         # The highest sort key in each (axis, group) of the current matrix.
         self._newest: dict[tuple[str, str], Any] = {}
-        for axis, value in self._current & self._discovered.keys():
-            group, key = self._discovered[axis, value]
+        for axis, value in self._current & self.discovered.keys():
+            group, key = self.discovered[axis, value]
             self._newest[axis, group] = max(key, self._newest.get((axis, group), key))
-        self._series = cache(self._build_series)
 
-    def find(self, cell: CellResult) -> CellResult | None:
-        """Return the newest measured cell that differs only in having older discovered values."""
-        discovered = [pair for pair in cell.values.items() if pair in self._discovered]
-        if not discovered:
-            return None
-        new = [pair for pair in discovered if pair not in self._measured_before]
-        axes = tuple(axis for axis, _ in new or discovered)
-        series_id, keys = self._locate(cell, axes)
-        series = self._series(axes)[series_id]
-        for index in reversed(range(bisect_left(series, keys, key=itemgetter(0)))):
-            other_keys, other = series[index]
-            if all(theirs <= ours for theirs, ours in zip(other_keys, keys, strict=True)):
-                return other
-        return None
+    def list_axes(self, values: Values) -> tuple[str, ...]:
+        """Return the axes on which a cell has a discovered value, sorted by name."""
+        return tuple(sorted(axis for axis, value in values.items() if (axis, value) in self.discovered))
+
+    def rank(self, cell: CellResult) -> list[tuple[str, Any]]:
+        """Return a sort key that puts a cell after its predecessors."""
+        return [(axis, self.discovered[axis, cell.values[axis]][1]) for axis in self.list_axes(cell.values)]
+
+    def locate(self, cell: CellResult, axes: Sequence[str]) -> tuple[object, _SortKeys]:
+        """Return the id of the series in which only `axes` vary, and the cell's sort keys in it."""
+        discovered = [self.discovered[axis, cell.values[axis]] for axis in axes]
+        groups, keys = zip(*discovered, strict=True)
+        other_values = frozenset((axis, value) for axis, value in cell.values.items() if axis not in axes)
+        return (groups, other_values), keys
 
     def is_superseded(self, cell: CellResult) -> bool:
         """Return whether the cell left the matrix only because a newer value was discovered."""
         for axis, value in cell.values.items():
-            if (axis, value) in self._discovered and (axis, value) not in self._current:
-                group, key = self._discovered[axis, value]
+            if (axis, value) in self.discovered and (axis, value) not in self._current:
+                group, key = self.discovered[axis, value]
                 if self._newest.get((axis, group), key) > key:
                     return True
         return False
 
-    def _add_discovered_values(self, results: Results) -> None:
-        for axis, axis_info in results.axis_info.items():
-            for value, info in axis_info.values.items():
-                if info.group is None:
-                    continue
-                key = sort_key(value, axis_info.order)
-                if key is not None:
-                    self._discovered[axis, value] = (info.group, key)
+    def list_between(self, older: Values, newer: Values) -> list[str]:
+        """Return the known builds between two cells of a series, as text such as "lib 2.0.dev2"."""
+        between = []
+        for axis in self.list_axes(older):
+            group, low = self.discovered[axis, older[axis]]
+            _, high = self.discovered.get((axis, newer.get(axis, "")), (group, low))
+            for (other_axis, value), (other_group, key) in self.discovered.items():
+                if (other_axis, other_group) == (axis, group) and low < key < high:
+                    between.append(f"{axis} {value}")
+        return between
 
-    def _build_series(self, axes: Sequence[str]) -> dict[object, list[tuple[SortKeys, CellResult]]]:
-        """Group the cells into series, oldest first. A series differs only in the discovered values on `axes`."""
-        all_series = defaultdict(list)
-        for cell in self._measured_cells.values():
-            if all((axis, cell.values.get(axis)) in self._discovered for axis in axes):
-                series_id, keys = self._locate(cell, axes)
-                all_series[series_id].append((keys, cell))
-        for series in all_series.values():
-            series.sort(key=itemgetter(0))
-        return all_series
+    def select_newest(self, cells: Iterable[CellResult]) -> list[CellResult]:
+        """Return the cells with a discovered value for which no other cell is newer on every axis."""
+        newest: dict[object, _Series] = defaultdict(list)
+        for cell in sorted(cells, key=self.rank, reverse=True):
+            if axes := self.list_axes(cell.values):
+                series_id, keys = self.locate(cell, axes)
+                if not any(_is_no_newer(keys, other_keys) for other_keys, _ in newest[series_id]):
+                    newest[series_id].append((keys, cell))
+        return [cell for series in newest.values() for _, cell in series]
 
-    def _locate(self, cell: CellResult, axes: Sequence[str]) -> tuple[object, SortKeys]:
-        """Return the id of the cell's series, and the cell's sort keys in it."""
-        discovered = [self._discovered[axis, cell.values[axis]] for axis in axes]
-        groups, keys = zip(*discovered, strict=True)
-        other_values = frozenset((axis, value) for axis, value in cell.values.items() if axis not in axes)
-        return (groups, other_values), keys
+    def select_groups(self, cells: Iterable[CellResult]) -> Groups:
+        """Return the groups without the values that are older than those of all these cells."""
+        oldest: dict[tuple[str, str], Any] = {}
+        for cell in cells:
+            for axis, value in cell.values.items() & self.discovered.keys():
+                group, key = self.discovered[axis, value]
+                oldest[axis, group] = min(key, oldest.get((axis, group), key))
+        groups: Groups = {}
+        for (axis, value), (group, key) in self.discovered.items():
+            if key >= oldest.get((axis, group), key):
+                groups.setdefault(axis, {})[value] = group
+        return groups
+
+
+class Predecessors:
+    """Finds the measured cell to compare a new cell with. `cells` were measured by earlier runs."""
+
+    def __init__(self, builds: Builds, cells: Iterable[CellResult]) -> None:
+        self._builds = builds
+        self._cells = list(cells)
+        self._measured_before: set[tuple[str, str]] = set()
+        for cell in self._cells:
+            self._measured_before.update(cell.values.items())
+        self._series: dict[tuple[str, ...], dict[object, _Series]] = {}
+
+    def add(self, cell: CellResult) -> None:
+        """Add a cell that was just measured for the first time."""
+        self._cells.append(cell)
+        for axes in self._series:
+            self._insert(cell, axes)
+
+    def find(self, cell: CellResult) -> CellResult | None:
+        """Return the newest measured cell that differs only in having older discovered values."""
+        discovered = self._builds.list_axes(cell.values)
+        if not discovered:
+            return None
+        new = tuple(axis for axis in discovered if (axis, cell.values[axis]) not in self._measured_before)
+        axes = new or discovered
+        if axes not in self._series:
+            self._series[axes] = defaultdict(list)
+            for other in self._cells:
+                self._insert(other, axes)
+        series_id, keys = self._builds.locate(cell, axes)
+        series = self._series[axes][series_id]
+        for index in reversed(range(bisect_left(series, keys, key=itemgetter(0)))):
+            other_keys, other = series[index]
+            if _is_no_newer(other_keys, keys):
+                return other
+        return None
+
+    def _insert(self, cell: CellResult, axes: tuple[str, ...]) -> None:
+        if set(axes) <= set(self._builds.list_axes(cell.values)):
+            series_id, keys = self._builds.locate(cell, axes)
+            insort(self._series[axes][series_id], (keys, cell), key=itemgetter(0))
+
+
+def _is_no_newer(keys: _SortKeys, other: _SortKeys) -> bool:
+    return all(ours <= theirs for ours, theirs in zip(keys, other, strict=True))

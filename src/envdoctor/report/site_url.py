@@ -1,5 +1,6 @@
-"""Store a site's public URL in the site, so that the user needs to give it only once."""
+"""Store a site's public URL, so that the user needs to give it only once, and an id for a site with no URL."""
 
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,9 @@ from envdoctor.util.fs import atomic_write
 _SETTINGS_FILE = "site.json"
 
 
-class _SiteSettings(msgspec.Struct):
+class _SiteSettings(msgspec.Struct, omit_defaults=True):
     url: str | None = None
+    id: str | None = None
 
 
 def save_site_url(root: Path, url: str) -> None:
@@ -25,7 +27,21 @@ def save_site_url(root: Path, url: str) -> None:
 
 def read_site_url(root: Path) -> str | None:
     """Return the stored URL, which ends in a slash, or None."""
+    return web_link(_read_settings(root).url)
+
+
+def get_or_create_site_id(root: Path) -> str:
+    """Return what tells this site from all others: its URL, or else a random id that is stored on first use."""
+    settings = _read_settings(root)
+    site_id = web_link(settings.url) or settings.id
+    if not site_id:
+        site_id = str(uuid.uuid4())
+        atomic_write(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(id=site_id)))
+    return site_id
+
+
+def _read_settings(root: Path) -> _SiteSettings:
     try:
-        return web_link(msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings).url)
+        return msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings)
     except (OSError, ValueError):
-        return None
+        return _SiteSettings()

@@ -16,7 +16,7 @@ from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.results.document import RESULTS_FILE, DamagedResultsError, decode, encode, find_run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.file_lock import file_lock
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, remove
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class Store:
         self.folder = folder
         self._in_progress: Results | None = None
         self._finished: dict[str, CellResult] = {}
-        self._written = 0
+        self._has_unwritten_cells = False
         self._next_write = 0.0
 
     def read(self) -> Results | None:
@@ -155,15 +155,16 @@ class Store:
 
     def add_cell(self, cell: CellResult) -> None:
         """Save a finished cell at once, so that it is kept if the run is killed."""
-        atomic_write(self.folder / "unfinished" / f"{len(self._finished)}.json", msgspec.json.encode(cell))
+        atomic_write(self.folder / "unfinished" / f"{content_hash(cell.id)}.json", msgspec.json.encode(cell))
         self._finished[cell.id] = cell
+        self._has_unwritten_cells = True
 
     def write_progress(self) -> None:
         """Rewrite results.json if more cells have finished, unless it was written too recently."""
         started = time.monotonic()
-        if len(self._finished) > self._written and started >= self._next_write:
+        if self._has_unwritten_cells and started >= self._next_write:
             atomic_write(self.folder / RESULTS_FILE, encode(self.current()))
-            self._written = len(self._finished)
+            self._has_unwritten_cells = False
             self._next_write = started + (time.monotonic() - started) / _MAX_WRITE_TIME_FRACTION
 
     def current(self) -> Results:

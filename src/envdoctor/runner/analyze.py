@@ -1,76 +1,116 @@
 """Add findings, fixes and changes to the results of a run."""
 
+from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime, timedelta
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.analysis.changes import compute_changes
+from envdoctor.analysis.cell_history import history_key, is_same_measurement
+from envdoctor.analysis.changes import MatrixHistory, compare
 from envdoctor.errors import EnvdoctorError
+from envdoctor.report.views.nightlies import GoodBuildTracker
+from envdoctor.report.views.stored_runs import HISTORY_FILE, RunSummary
 from envdoctor.results.document import find_run_files, read_results
-from envdoctor.results.model import Change, Results
+from envdoctor.results.model import CellResult, Results
 from envdoctor.runner.cell_results import sort_cells
 from envdoctor.util import clock
+from envdoctor.util.fs import atomic_write
 
-_MAX_RUNS_BACK = 14
+# Longer than from a night's run to the working day after it, and shorter than from one night to the next.
+_MAX_DELAY = timedelta(hours=20)
+
+
+class _Summary(RunSummary, frozen=True):
+    """The content of history.json. With it, a run reads few earlier runs, and `--keep` loses nothing that it needs."""
+
+    matrix: MatrixHistory = MatrixHistory()
 
 
 def analyze_run(results: Results, earlier: Results | None, folder: Path, *, partial: bool = False) -> Results:
-    """Return the results marked as finished, with findings, fixes, and the changes since `earlier`."""
-    cells = sort_cells(results.cells, results.axes)
-    results = analyze(replace(results, cells=cells, finished=clock.format_timestamp(clock.now())))
-    return replace(results, changes=_find_changes(earlier, results, folder))
+    """Return the results marked as finished, with findings, fixes and changes.
 
-
-def _find_changes(before: Results | None, after: Results, folder: Path) -> list[Change]:
-    if before is None:
-        return []
-    known = {cell.id for cell in before.cells}
-    changes = compute_changes(_build_baseline(before, folder), after)
-    return [change for change in changes if change.kind != "retired" or change.cell in known]
-
-
-def _build_baseline(before: Results, folder: Path) -> Results:
-    """Return `before` plus the discovered values that left the matrix since the last complete run.
-
-    Without them, a night that measured nothing would hide a regression on the next night.
+    A `partial` run measures only some cells again. Soon after another run, it counts as part of that run.
     """
-    if not _has_discovered_values(before):
-        return before
-    run = before
-    for path in reversed(find_run_files(folder)[-_MAX_RUNS_BACK:]):
-        if not run.pending and all(cell.outcome.measured for cell in run.cells):
-            break
-        with suppress(EnvdoctorError):
-            run = read_results(path)
-            if run.host.platform != before.host.platform:
-                break
-            before = _restore_removed_values(before, run)
-    return before
+    cells = sort_cells(_add_engines(results, earlier), results.axes)
+    results = analyze(replace(results, cells=cells, finished=clock.format_timestamp(clock.now()), continues=None))
+    if earlier is None:
+        (folder / HISTORY_FILE).unlink(missing_ok=True)
+        return replace(results, changes=[])
+    summary, latest = _summarize_runs(folder, earlier)
+    first_name, first = latest[0]
+    has_news = summary.matrix.platform is not None or bool(earlier.pending)
+    if partial and has_news and _is_soon_after(first, results):
+        results = replace(results, continues=first.continues or first_name)
+    else:
+        summary, latest = _add_runs(summary, latest), []
+    atomic_write(folder / HISTORY_FILE, msgspec.json.encode(summary))
+    return replace(results, changes=compare(summary.matrix, [*(run for _, run in latest), results]).changes)
 
 
-def _has_discovered_values(results: Results) -> bool:
-    return any(value.group for axis in results.axis_info.values() for value in axis.values.values())
+def read_last_good(folder: Path, results: Results) -> dict[str, CellResult]:
+    """Return the passing result that each regressed cell was compared with, by id. Call it after `analyze_run`."""
+    baselines = compare(_read_summary(folder).matrix, [results]).baselines
+    regressed = {change.cell for change in results.changes if change.kind == "regressed"}
+    return {name: cell for name, cell in baselines.items() if name in regressed and not cell.outcome.failure}
 
 
-def _restore_removed_values(results: Results, older: Results) -> Results:
-    """Add the discovered values that only `older` has, and their measured cells."""
-    removed = set()
-    axis_info = dict(results.axis_info)
-    for axis, older_info in older.axis_info.items():
-        if axis not in axis_info:
-            continue
-        restored = {}
-        for value, value_info in older_info.values.items():
-            if value_info.group and value not in results.axes.get(axis, ()):
-                restored[value] = value_info
-                removed.add((axis, value))
-        axis_info[axis] = replace(axis_info[axis], values=restored | axis_info[axis].values)
+def _add_engines(results: Results, earlier: Results | None) -> list[CellResult]:
+    """Return the cells, each with the engine that measured it."""
+    before = {history_key(cell.id): cell for cell in earlier.cells} if earlier else {}
+    cells = []
+    for cell in results.cells:
+        old = before.get(history_key(cell.id))
+        host = earlier.host if earlier and old and not old.engine and is_same_measurement(old, cell) else results.host
+        cells.append(replace(cell, engine=cell.engine or host.engine))
+    return cells
 
-    measured = {cell.id for cell in results.cells if cell.outcome.measured}
-    cells = list(results.cells)
-    for cell in older.cells:
-        if cell.outcome.measured and cell.id not in measured and removed.intersection(cell.values.items()):
-            cells.append(cell)
-    return replace(results, cells=cells, axis_info=axis_info)
+
+def _is_soon_after(first: Results, results: Results) -> bool:
+    with suppress(ValueError):
+        delay = datetime.fromisoformat(results.started) - datetime.fromisoformat(first.started)
+        return delay < _MAX_DELAY and first.host.platform == results.host.platform
+    return False
+
+
+def _summarize_runs(folder: Path, earlier: Results) -> tuple[_Summary, list[tuple[str, Results]]]:
+    """Return the summary of the stored runs, and apart from it the latest run with those that complete it."""
+    summary = _read_summary(folder)
+    latest: list[tuple[str, Results]] = []
+    for name, run in _read_runs_after(summary.last_run, folder, earlier):
+        if latest and not run.continues:
+            summary, latest = _add_runs(summary, latest), []
+        latest.append((name, run))
+    return summary, latest
+
+
+def _read_summary(folder: Path) -> _Summary:
+    try:
+        return msgspec.json.decode((folder / HISTORY_FILE).read_bytes(), type=_Summary)
+    except (OSError, ValueError, RecursionError):
+        return _Summary()
+
+
+def _read_runs_after(name: str, folder: Path, earlier: Results) -> Iterator[tuple[str, Results]]:
+    """Yield the readable runs after `name`, with their names. `earlier` is last, even if its file is lost."""
+    run = None
+    for path in find_run_files(folder):
+        if path.stem > name:
+            name = path.stem
+            with suppress(EnvdoctorError):
+                run = read_results(path)
+                yield name, run
+    if run is None or (earlier.finished and (run.started, run.finished) != (earlier.started, earlier.finished)):
+        yield name, earlier
+
+
+def _add_runs(summary: _Summary, named_runs: list[tuple[str, Results]]) -> _Summary:
+    """Add a run, and those that complete it, to the summary."""
+    runs = [run for _, run in named_runs]
+    tracker = GoodBuildTracker(summary.good_builds)
+    for run in runs:
+        tracker.add(run)
+    return _Summary(named_runs[-1][0], tracker.list_builds(), compare(summary.matrix, runs).history)

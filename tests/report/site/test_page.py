@@ -80,7 +80,8 @@ def test_a_cell_opens_by_url_with_its_evidence_and_command(publish, visit):
         expect(cell).to_contain_text(text)
     cell.get_by_role("button", name="Copy").first.click()
     expect(cell.get_by_role("button", name="Copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()") == "envdoctor matrix run sample.yaml --only a=1"
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert copied == f"envdoctor matrix replay '{folder}/results.json' a=1 --engine local"
     cell.get_by_role("link", name="Change a to 2").click()
     expect(cell.locator("header")).to_contain_text("✓ passa 2")
     page.go_back()
@@ -105,7 +106,7 @@ def test_a_cell_explains_an_outdated_flaky_or_unexpected_result(publish, visit):
 def test_a_matrix_with_no_axes_opens_its_cell(publish, visit):
     page = visit(publish(matrix({}, lambda: CRASH)))
     page.locator("a.chip").click()
-    expect(page.locator("dialog code").first).to_have_text("envdoctor matrix run sample.yaml")
+    expect(page.locator("dialog code").first).to_contain_text("/results.json' --engine local")
 
 
 def test_the_keyboard_reaches_opens_and_closes_a_cell(publish, visit):
@@ -144,7 +145,7 @@ def test_a_page_turns_stale_without_being_written_again(publish, visit, site):
 def test_history_shows_the_regression_the_fix_and_the_newest_good_nightly(publish, visit):
     page = visit(publish(*map(night, range(1, 6))))
     expect(page.locator("#changes")).to_contain_text("First good widget 1.0.dev5")
-    expect(page.locator(".good-build")).to_contain_text("everything passed: 1.0.dev5")
+    expect(page.locator(".good-build")).to_contain_text("no unexpected failure: 1.0.dev5")
     regression = page.locator("#history [data-kind=regressed]")
     expect(regression).to_contain_text("Last good widget 1.0.dev2 First bad widget 1.0.dev3")
     expect(regression.locator(".packages")).to_have_text("widget 1.0.dev2 → 1.0.dev3")

@@ -11,8 +11,19 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.report.formats.markdown import format_markdown
 from envdoctor.report.site.write import write_site
-from envdoctor.report.views.wording import run_command
-from tests.report.samples import CRASH, all_passing, days_ago, full_of_markup, jinja, log_name, matrix, store, tesseract
+from envdoctor.report.views.commands import format_replay_command
+from tests.report.samples import (
+    CRASH,
+    all_passing,
+    cell,
+    days_ago,
+    full_of_markup,
+    jinja,
+    log_name,
+    matrix,
+    store,
+    tesseract,
+)
 
 
 def contents(folder):
@@ -115,6 +126,6 @@ def test_the_feed_is_valid_whatever_the_texts_hold(publish, site):
     assert ElementTree.parse(site / "feed.xml").findtext("{*}entry/{*}title").startswith("<a>&]]>: ")
 
 
-def test_the_command_survives_a_shell():
-    command = run_command(matrix({}, source="-my file.yaml"), "opt=$(x) 'y'")
-    assert shlex.split(command) == ["envdoctor", "matrix", "run", "./-my file.yaml", "--only", "opt=$(x) 'y'"]
+def test_the_command_survives_a_shell(site):
+    command = format_replay_command(matrix({}), cell({"-opt": "$(x) 'y'"}), site, None)
+    assert shlex.split(command)[3:] == [str(site / "results.json"), "--engine", "local", "--", "-opt=$(x) 'y'"]

@@ -74,8 +74,8 @@ def test_a_carried_result_and_an_outage_are_not_runs_of_the_cell(publish, site):
 
 
 def test_the_newest_good_nightly_is_remembered_after_it_leaves_the_grid(publish):
-    assert [build.value for build in history(publish(*map(night, range(1, 5)))).good_builds] == ["1.0.dev2"]
-    assert [build.value for build in history(publish(night(5))).good_builds] == ["1.0.dev5"]
+    assert [build.value for _, build in history(publish(*map(night, range(1, 5)))).good_builds] == ["1.0.dev2"]
+    assert [build.value for _, build in history(publish(night(5))).good_builds] == ["1.0.dev5"]
 
 
 def test_a_nightly_with_a_missing_cell_or_a_later_failure_is_not_good(publish):
@@ -86,7 +86,8 @@ def test_a_nightly_with_a_missing_cell_or_a_later_failure_is_not_good(publish):
         results = matrix(
             axes, lambda **v: exceptions.get(tuple(v.values()), {}), at=days_ago(ago), axis_info=info, **fields
         )
-        return history(publish(results)).good_builds[0].value
+        [(_, build)] = history(publish(results)).good_builds
+        return build and build.value
 
     assert good_build(4, {("11", "3.12"): None}) == "10"
     assert good_build(3, {("11", "3.12"): {"outcome": "unavailable"}}) == "10"

@@ -18,9 +18,13 @@ def of_outcomes(outcomes, **fields):
         ("timeout pass", "1 of 2 configurations times out", "crash"),
         ("oom oom", "Both configurations run out of memory", "crash"),
         ("crash build-failed pass", "2 of 3 configurations are broken", "crash"),
-        ("pass pass unavailable error uninstallable", "Both tested configurations pass", "pass"),
+        (
+            "pass pass unavailable error uninstallable",
+            "Both tested configurations pass, 1 cannot be installed",
+            "crash",
+        ),
         ("unavailable error", "Nothing was measured", "unknown"),
-        ("uninstallable error", "Nothing ran: 1 configuration cannot be installed", "unknown"),
+        ("uninstallable error", "Nothing ran: 1 configuration cannot be installed", "crash"),
     ],
 )
 def test_only_passes_and_failures_are_counted(outcomes, text, tone):
@@ -47,6 +51,6 @@ def test_a_run_that_never_finished_is_partial():
 def test_an_outage_today_does_not_make_old_results_fresh():
     status = compute_status(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
     assert status.warnings == [
-        "Stale: nothing was measured in the last 3 days.",
+        "Stale: the results are more than 3 days old.",
         f"Kept from earlier runs: 1 result, the oldest from {days_ago(9)[:10]}.",
     ]

@@ -5,8 +5,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from envdoctor.outcome import Outcome
+from envdoctor.report.site_url import read_site_url
+from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.logs import find_main_log, read_excerpt
-from envdoctor.report.views.wording import describe_change, run_command
+from envdoctor.report.views.wording import describe_change
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import one_line, strip_control_codes
 
@@ -61,17 +63,18 @@ def _add_result(case: Element, results: Results, cell: CellResult, folder: Path)
     elif outcome is Outcome.ERROR or not cell.expected:
         tag = "error" if outcome is Outcome.ERROR else "failure"
         message = "It passed, and was expected not to." if outcome is Outcome.PASS else message
-        SubElement(case, tag, message=message, type=outcome.value).text = _advice(results, cell)
+        SubElement(case, tag, message=message, type=outcome.value).text = _advice(results, cell, folder)
         log = cell.lapse.log if cell.lapse else find_main_log(cell)
         SubElement(case, "system-out").text = read_excerpt(folder, log, _MAX_LOG_BYTES)
     elif outcome is not Outcome.PASS:
         SubElement(case, "system-out").text = f"As expected, {message}"
 
 
-def _advice(results: Results, cell: CellResult) -> str:
+def _advice(results: Results, cell: CellResult, folder: Path) -> str:
     """Return the top frames, the fixes and the command that reproduces the failure."""
     lines = []
     if not cell.lapse:
         lines += [f"  at {frame}" for frame in (cell.frames or cell.python_frames)[:10]]
         lines += [f"To pass, change {describe_change(fix.change)}" for fix in cell.fixes[:3]]
-    return strip_control_codes("\n".join([*lines, f"Reproduce: {run_command(results, cell.id)}"]))
+    lines.append(f"Reproduce: {format_replay_command(results, cell, folder, read_site_url(folder.parent))}")
+    return strip_control_codes("\n".join(lines))

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from envdoctor.report.site_url import read_site_url
+from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.events import Event, build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.layout import Layout, Slot, build_layout
@@ -13,10 +14,8 @@ from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import (
     describe_configuration,
-    format_time,
     join_limited,
     matrix_title,
-    run_command,
     web_link,
 )
 from envdoctor.results.model import Results
@@ -37,8 +36,7 @@ def format_markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | No
     sections: list[str] = []
     for results, folder in matrices:
         site = site_url or read_site_url(folder.parent)
-        page = web_link(site and f"{site.rstrip('/')}/{quote(folder.name)}/index.html")
-        sections += _limit_length(room, _format_matrix(results, page))
+        sections += _limit_length(room, _format_matrix(results, folder, site))
     return "\n\n".join(sections) + "\n"
 
 
@@ -73,17 +71,17 @@ def _link(label: str, url: str) -> str:
     return f"[{label}]({quote(url, safe=':/?#@!$&*+,;=%')})"
 
 
-def _format_matrix(results: Results, page: str | None) -> Iterator[str]:
-    """Yield the blocks of one matrix's section. `page` is the URL of its full report."""
+def _format_matrix(results: Results, folder: Path, site_url: str | None) -> Iterator[str]:
+    """Yield the blocks of one matrix's section."""
+    page = web_link(site_url and f"{site_url.rstrip('/')}/{quote(folder.name)}/index.html")
     status = compute_status(results)
     facts = [f"**{status.text}**"]
     for mark, number in status.tally:
         if mark.tone in ("uninstallable", "unknown"):
             facts.append(f"{number:,} {mark.word}")
-    if status.unexpected:
-        facts.append(f"{status.unexpected:,} unexpected")
-    if status.newest:
-        facts.append(f"measured {format_time(status.newest)}")
+    facts += status.facts
+    if status.age:
+        facts.append(status.age)
     if page:
         facts.append(_link("full report", page))
     yield f"## {_escape(matrix_title(results))}"
@@ -99,8 +97,9 @@ def _format_matrix(results: Results, page: str | None) -> Iterator[str]:
         notices.append(_format_item(f"{notice.heading}: {cells}", _format_summary(notice.reason)))
     yield from _format_list("Other results", "reason", notices)
     yield from _format_grid(results)
-    if results.findings:
-        yield f"Reproduce: {_code(one_line(run_command(results, results.findings[0].example)))}"
+    for cell in results.cells:
+        if results.findings and cell.id == results.findings[0].example:
+            yield f"Reproduce: {_code(one_line(format_replay_command(results, cell, folder, site_url)))}"
 
 
 def _format_summary(text: str) -> str | None:
@@ -127,6 +126,7 @@ def _format_event(event: Event) -> str:
         f"**{event.heading}:** {_escape(join_limited(event.configurations, 3, '; '))}",
         _format_summary(event.summary),
         " · ".join(f"{label}: {_escape(build)}" for label, build in event.builds),
+        *map(_escape, event.caveats),
         f"Packages: {_escape(join_limited(event.packages, 6))}" if event.packages else None,
     )
 

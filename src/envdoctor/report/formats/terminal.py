@@ -65,10 +65,7 @@ def _format_results(results: Results, width: int, style_text: Styler) -> Iterato
     for warning in status.warnings:
         yield style_text(warning, "unknown")
     facts = [f"{number:,} {mark.word}" for mark, number in status.tally] if len(status.tally) > 1 else []
-    if status.unexpected:
-        facts.append(f"{status.unexpected:,} unexpected")
-    elif status.broken:
-        facts.append("all as expected")
+    facts += status.facts
     yield style_text(status.text, status.tone) + (f" ({', '.join(facts)})" if facts else "")
 
 
@@ -111,6 +108,7 @@ def _format_changes(results: Results, style_text: Styler) -> Iterator[str]:
         yield from _format_details(
             event.summary,
             " · ".join(f"{label}: {build}" for label, build in event.builds),
+            *event.caveats,
             f"Packages: {join_limited(event.packages, 6)}" if event.packages else None,
         )
     yield from _format_omitted(events, "change")

@@ -5,18 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from envdoctor.outcome import Outcome
+from envdoctor.report.site.log_links import LogLinks
+from envdoctor.report.views.commands import format_replay_arguments, list_missing_files
 from envdoctor.report.views.history import History, Span
 from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
-from envdoctor.report.views.wording import (
-    describe_change,
-    describe_package_changes,
-    replay_command,
-    run_command,
-    web_link,
-)
+from envdoctor.report.views.wording import describe_change, describe_package_changes, web_link
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.util.fs import atomic_write
 from envdoctor.util.text import strip_control_codes
@@ -40,7 +37,7 @@ def write_chunk(folder: Path, content: object) -> str:
     return name
 
 
-def build_detail_chunks(folder: Path, results: Results, history: History) -> Iterator[object]:
+def build_detail_chunks(folder: Path, results: Results, history: History, logs: LogLinks) -> Iterator[object]:
     """Yield the content of each chunk, for CELLS_PER_CHUNK cells at a time."""
     for start in range(0, len(results.cells), CELLS_PER_CHUNK):
         cells = results.cells[start : start + CELLS_PER_CHUNK]
@@ -48,7 +45,7 @@ def build_detail_chunks(folder: Path, results: Results, history: History) -> Ite
         details = []
         for cell in cells:
             lock = _describe_lock(cell.lock, lists)
-            details.append(_describe_cell(results, cell, history.spans[cell.id]) | {"lock": lock})
+            details.append(_describe_cell(results, cell, history.spans[cell.id], logs) | {"lock": lock})
         yield {"cells": details, "lists": [msgspec.Raw(each) for each in lists], "texts": _read_texts(folder, cells)}
 
 
@@ -74,7 +71,7 @@ def _read_texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | No
     return {log: read_excerpt(folder, log, size) for log, size in max_bytes.items() if log}
 
 
-def _describe_cell(results: Results, cell: CellResult, spans: list[Span]) -> dict[str, object]:
+def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: LogLinks) -> dict[str, object]:
     """Return the data that cell.js shows for one cell, without empty fields."""
     index = cell.expectation
     expectation = results.expectations[index] if index is not None and 0 <= index < len(results.expectations) else None
@@ -88,12 +85,14 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span]) -> dic
         "flags": cell_flags(cell),
         "measured": cell.measured,
         "platform": cell.platform,
+        "engine": cell.engine or results.host.engine,
         "summary": strip_control_codes(cell.summary),
         "expected": None if cell.expected else expected_outcomes,
         "note": met and met.note,
         "fix": met and cell.outcome is not Outcome.PASS and met.fix,
         "link": met and web_link(met.link),
-        "lapse": cell.lapse,
+        "lapse": cell.lapse and replace(cell.lapse, log=logs.link(cell.lapse.log)),
+        "unconfirmed": cell.unconfirmed,
         "caveats": cell.caveats,
         "fixes": [
             {
@@ -106,13 +105,16 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span]) -> dic
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
         "readings": list(cell.readings.items()),
-        "attempts": [(outcome_mark(each.outcome), each.exit, each.seconds, each.log) for each in cell.attempts],
+        "attempts": [
+            (outcome_mark(each.outcome), each.exit, each.seconds, logs.link(each.log)) for each in cell.attempts
+        ],
         "log": find_main_log(cell),
         "dockerfile": cell.dockerfile,
+        "dockerfileLink": logs.link(cell.dockerfile),
         "history": [
             (outcome_mark(span.outcome, span.signal), span.flaky, span.first, span.last, span.runs) for span in spans
         ],
-        "run": strip_control_codes(run_command(results, cell.id)),
-        "replay": strip_control_codes(replay_command(cell.id)) if cell.recipe and cell.outcome.measured else None,
+        "replay": cell.recipe and strip_control_codes(format_replay_arguments(results, cell)),
+        "missingFiles": list_missing_files(results, cell),
     }
     return {key: value for key, value in details.items() if value}

@@ -12,7 +12,6 @@ from envdoctor.report.views.wording import join_limited, matrix_title
 from envdoctor.results.model import Results, Timestamp
 
 _MAX_ENTRIES = 200
-_EPOCH = "1970-01-01T00:00:00Z"
 
 
 class FeedEntry(Struct, frozen=True):
@@ -37,12 +36,13 @@ def build_feed_entry(results: Results, folder_name: str, dated: DatedEvent) -> F
     lines = [
         event.summary,
         *(f"{label}: {build}" for label, build in event.builds),
+        *event.caveats,
         f"Packages: {join_limited(event.packages, 20)}" if event.packages else "",
         f"In: {join_limited(event.configurations, 20, '; ')}",
     ]
     return FeedEntry(
         # The id must never change, or feed readers would show the entry again.
-        id=_stable_id(folder_name, dated.run, event.kind, event.changes[0].cell),
+        id=_stable_id(folder_name, dated.run, event.kind, dated.first_cell),
         run=dated.run,
         at=dated.at,
         kind=event.kind,
@@ -52,8 +52,8 @@ def build_feed_entry(results: Results, folder_name: str, dated: DatedEvent) -> F
     )
 
 
-def render_feed(entries: Iterable[FeedEntry], site_url: str | None) -> str:
-    """Return the XML of the feed, with the newest entries first."""
+def render_feed(entries: Iterable[FeedEntry], site_id: str, site_url: str | None, last_run: Timestamp) -> str:
+    """Return the XML of the feed, with the newest entries first. With no entries, it is dated by the last run."""
     newest = sorted(entries, key=lambda entry: (entry.at, entry.run), reverse=True)[:_MAX_ENTRIES]
-    updated = newest[0].at if newest else _EPOCH
-    return render("feed.xml", id=_stable_id(site_url or ""), updated=updated, entries=newest, base=site_url or "")
+    updated = newest[0].at if newest else last_run
+    return render("feed.xml", id=_stable_id(site_id), updated=updated, entries=newest, base=site_url or "")

@@ -6,11 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from envdoctor.report.site.feed import FeedEntry, build_feed_entry
+from envdoctor.report.views.findings import FindingView
 from envdoctor.report.views.history import History
-from envdoctor.report.views.status import MatrixStatus
+from envdoctor.report.views.status import MatrixStatus, is_stale
 from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE, find_run_files
-from envdoctor.results.model import Results
+from envdoctor.results.model import Results, Timestamp
 from envdoctor.util.fs import atomic_write, content_hash
 
 _ENTRY_FILE = "data/digest.json"
@@ -25,7 +26,9 @@ class IndexEntry(Struct, frozen=True):
     title: str
     platform: str
     verdict: MatrixStatus
-    findings: list[str]
+    last_run: Timestamp
+    # Each finding's sentence, and its fix if it has one. Unexpected failures are first.
+    findings: list[tuple[str, str | None]]
     more_findings: int
     entries: list[FeedEntry]
 
@@ -37,16 +40,18 @@ def results_fingerprint(folder: Path) -> str:
 
 
 def write_index_entry(
-    folder: Path, made_from: str, results: Results, status: MatrixStatus, history: History
+    folder: Path, made_from: str, results: Results, status: MatrixStatus, history: History, findings: list[FindingView]
 ) -> IndexEntry:
     """Build a matrix's index entry, store it in its folder, and return it."""
+    findings = sorted(findings, key=lambda view: all(cell.expected for cell in view.cells))
     entry = IndexEntry(
         made_from=made_from,
         name=folder.name,
         title=matrix_title(results),
         platform=f"{results.host.os} {results.host.arch}",
         verdict=status,
-        findings=[finding.text for finding in results.findings[:_MAX_FINDINGS]],
+        last_run=results.finished or results.started,
+        findings=[(view.finding.text, _describe_fix(view)) for view in findings[:_MAX_FINDINGS]],
         more_findings=len(results.findings[_MAX_FINDINGS:]),
         entries=[build_feed_entry(results, folder.name, dated) for dated in history.events],
     )
@@ -54,10 +59,17 @@ def write_index_entry(
     return entry
 
 
+def _describe_fix(view: FindingView) -> str | None:
+    if view.finding.fix or not view.fixes:
+        return view.finding.fix
+    return f"{view.fixes[0].text} ({view.fixes[0].coverage})"
+
+
 def read_index_entry(folder: Path) -> IndexEntry | None:
     """Return the stored index entry, or None if it is missing, damaged or out of date."""
     try:
         entry = msgspec.json.decode((folder / _ENTRY_FILE).read_bytes(), type=IndexEntry)
-        return entry if entry.made_from == results_fingerprint(folder) else None
+        has_turned_stale = entry.verdict.tone == "pass" and is_stale(entry.verdict.oldest)
+        return entry if entry.made_from == results_fingerprint(folder) and not has_turned_stale else None
     except (OSError, ValueError):
         return None

@@ -7,10 +7,11 @@ from markupsafe import Markup, escape
 
 from envdoctor.check.data.page import build_page_data
 from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, build_detail_chunks, write_chunk
+from envdoctor.report.site.log_links import LogLinks
 from envdoctor.report.site.templating import render
 from envdoctor.report.views import marks
 from envdoctor.report.views.events import build_latest_events
-from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
+from envdoctor.report.views.findings import FindingView, build_notices
 from envdoctor.report.views.history import History
 from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.logs import find_main_log
@@ -24,13 +25,15 @@ from envdoctor.util.text import strip_control_codes
 PAGE_FILE = "index.html"
 
 
-def write_page(folder: Path, results: Results, status: MatrixStatus, history: History) -> None:
+def write_page(
+    folder: Path, results: Results, status: MatrixStatus, history: History, findings: list[FindingView]
+) -> None:
     """Write the page and its data chunks, and remove the chunks that it no longer uses."""
     layout = build_layout(results)
-    findings = build_finding_views(results)
-    chunks = [write_chunk(folder, chunk) for chunk in build_detail_chunks(folder, results, history)]
+    logs = LogLinks(folder, DATA_FOLDER)
+    chunks = [write_chunk(folder, chunk) for chunk in build_detail_chunks(folder, results, history, logs)]
     check_chunk = write_chunk(folder, build_page_data(results))
-    chips = _ChipRenderer(results, findings)
+    chips = _ChipRenderer(results, findings, logs)
     page = render(
         "matrix.html",
         results=results,
@@ -49,9 +52,11 @@ def write_page(folder: Path, results: Results, status: MatrixStatus, history: Hi
         data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk},
     )
     atomic_write(folder / PAGE_FILE, page)
-    current = {folder / name for name in (*chunks, check_chunk)}
-    for path in {*folder.glob(f"{DATA_FOLDER}/*.js"), *folder.glob(f"{DATA_FOLDER}/{PARTIAL_PREFIX}*")} - current:
-        remove(path)
+    current = {*chunks, check_chunk, *logs.links.values()}
+    for pattern in ("*.js", "*.txt", f"{PARTIAL_PREFIX}*"):
+        for path in list(folder.glob(f"{DATA_FOLDER}/{pattern}")):
+            if f"{DATA_FOLDER}/{path.name}" not in current:
+                remove(path)
 
 
 def _cell_link(cell_id: str) -> str:
@@ -61,7 +66,8 @@ def _cell_link(cell_id: str) -> str:
 class _ChipRenderer:
     """Renders a cell's label (chip) in the grid. A template macro would take most of the time of a large page."""
 
-    def __init__(self, results: Results, findings: list[FindingView]) -> None:
+    def __init__(self, results: Results, findings: list[FindingView], logs: LogLinks) -> None:
+        self._logs = logs
         self._positions = {cell.id: position for position, cell in enumerate(results.cells)}
         self._letters: dict[str, str] = {}
         if len(findings) > 1:
@@ -80,7 +86,7 @@ class _ChipRenderer:
         for flag in marks.cell_flags(cell):
             text += f' <i role="img" aria-label="{flag.name}">{flag.glyph}</i>'
         # Without JavaScript a cell leads to its log.
-        target = escape(find_main_log(cell) or RESULTS_FILE)
+        target = escape(self._logs.link(find_main_log(cell)) or RESULTS_FILE)
         return Markup(f'<a class="chip {mark.tone}" data-cell="{self._positions[cell.id]}" href="{target}">{text}</a>')
 
 
@@ -108,6 +114,7 @@ def _build_script_data(results: Results, layout: Layout) -> dict[str, object]:
             places[slot.cell.id] = [positions[axis][slot.cell.values[axis]] for axis in positions]
     return {
         "ids": [cell.id for cell in results.cells],
+        "failing": [position for position, cell in enumerate(results.cells) if marks.is_failing(cell)],
         "cellsPerChunk": CELLS_PER_CHUNK,
         "axes": [{"name": axis, "title": titles.get(axis, axis), "values": layout.varying[axis]} for axis in positions],
         "rows": layout.row_axis,

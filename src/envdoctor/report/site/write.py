@@ -10,11 +10,13 @@ from envdoctor.report.site.feed import render_feed
 from envdoctor.report.site.index_entry import IndexEntry, read_index_entry, results_fingerprint, write_index_entry
 from envdoctor.report.site.page import PAGE_FILE, write_page
 from envdoctor.report.site.templating import render
-from envdoctor.report.site_url import read_site_url, save_site_url
+from envdoctor.report.site_url import get_or_create_site_id, read_site_url, save_site_url
+from envdoctor.report.views.findings import build_finding_views
 from envdoctor.report.views.history import read_history
 from envdoctor.report.views.status import compute_status
 from envdoctor.results.document import find_matrix_folders, read_results
 from envdoctor.results.site_listing import write_listing
+from envdoctor.util import clock
 from envdoctor.util.file_lock import file_lock
 from envdoctor.util.fs import atomic_write
 
@@ -54,7 +56,9 @@ def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
     entries = []
     for matrix in matrices:
         entries += matrix.entries
-    atomic_write(root / "feed.xml", render_feed(entries, read_site_url(root)))
+    last_run = max((matrix.last_run for matrix in matrices), default=clock.format_timestamp(clock.now()))
+    atomic_write(root / "feed.xml", render_feed(entries, get_or_create_site_id(root), read_site_url(root), last_run))
+    matrices.sort(key=lambda matrix: matrix.verdict.urgency, reverse=True)
     atomic_write(root / PAGE_FILE, render("index.html", matrices=matrices, unreadable=list(unreadable)))
     return list(unreadable.values())
 
@@ -65,6 +69,7 @@ def _write_matrix(folder: Path) -> IndexEntry:
     results = read_results(folder)
     status = compute_status(results)
     history = read_history(folder, results)
-    write_page(folder, results, status, history)
+    findings = build_finding_views(results)
+    write_page(folder, results, status, history, findings)
     atomic_write(folder / "badge.svg", render_badge(status))
-    return write_index_entry(folder, fingerprint, results, status, history)
+    return write_index_entry(folder, fingerprint, results, status, history, findings)

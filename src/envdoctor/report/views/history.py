@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from envdoctor.analysis.cell_history import history_key
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.events import IMPORTANT_KINDS, Event, group_changes
-from envdoctor.report.views.nightlies import GoodBuild, GoodBuildTracker
-from envdoctor.report.views.stored_runs import StoredCell, read_stored_runs
+from envdoctor.report.views.nightlies import GoodBuildTracker, NewestGood, list_newest_good
+from envdoctor.report.views.stored_runs import StoredCell, StoredRun, read_run_summary, read_stored_runs
 from envdoctor.results.model import CellResult, Results, Timestamp
 
 _MAX_EVENTS = 100
@@ -27,10 +29,11 @@ class Span(Struct, gc=False):
 
 
 class DatedEvent(Struct, frozen=True):
-    """An event, with the name and time of its run."""
+    """An event, with the name and time of the run that first reported it, and its first cell in that run."""
 
     run: str
     at: Timestamp
+    first_cell: str
     event: Event
 
 
@@ -40,38 +43,74 @@ class History(Struct, frozen=True):
     runs: int
     events: list[DatedEvent]
     spans: dict[str, list[Span]]
-    good_builds: list[GoodBuild]
+    good_builds: list[NewestGood]
 
 
 def read_history(folder: Path, results: Results) -> History:
     """Build the history from the runs in `folder` and the latest results."""
     spans: dict[str, list[Span]] = {cell.id: [] for cell in results.cells}
+    spans_by_key = {history_key(name): cell_spans for name, cell_spans in spans.items()}
+    summary = read_run_summary(folder)
+    nightlies = GoodBuildTracker(summary.good_builds)
     events: list[DatedEvent] = []
-    nightlies = GoodBuildTracker(results)
+    latest: list[DatedEvent] = []
     runs = 0
     for name, run in read_stored_runs(folder):
         runs += 1
-        nightlies.add(run)
+        if name > summary.last_run:
+            nightlies.add(run)
+        changed = {change.cell for change in run.changes if change.kind == "changed"}
         for cell in run.cells:
-            if cell.id in spans:
-                _add_measurement(spans[cell.id], cell)
-        important = [change for change in run.changes if change.kind in IMPORTANT_KINDS]
-        if important:
-            found = group_changes(important, {cell.id: cell.signature for cell in run.cells})
-            events[:0] = [DatedEvent(name, run.finished or run.started, event) for event in found]
-            del events[_MAX_EVENTS:]
+            cell_spans = spans[cell.id] if cell.id in spans else spans_by_key.get(history_key(cell.id))
+            if cell_spans is not None:
+                _add_measurement(cell_spans, cell, changed)
+        # If the run that it completes was deleted, its events keep that run's name, and so their ids in the feed.
+        first_name = run.continues if run.continues and runs == 1 else name
+        latest = _add_events(events, first_name, run, latest if run.continues else [])
     nightlies.add(results)
-    for latest in results.cells:
-        _add_measurement(spans[latest.id], latest)
-    return History(runs, events, spans, nightlies.good_builds())
+    for result in results.cells:
+        _add_measurement(spans[result.id], result, set())
+    return History(runs, events, spans, list_newest_good(nightlies, results))
 
 
-def _add_measurement(spans: list[Span], cell: StoredCell | CellResult) -> None:
+def _add_events(events: list[DatedEvent], name: str, run: StoredRun, previous: list[DatedEvent]) -> list[DatedEvent]:
+    """Add a run's events to `events`, and return them. One that continues an event in `previous` replaces it."""
+    important = [change for change in run.changes if change.kind in IMPORTANT_KINDS]
+    if not important:
+        return []
+    new, updated = [], []
+    for event in group_changes(important, {cell.id: cell.signature for cell in run.cells}):
+        old = next((dated for dated in previous if dated in events and _is_same_event(dated.event, event)), None)
+        if old:
+            updated.append(replace(old, event=event))
+            events[events.index(old)] = updated[-1]
+            previous = [dated for dated in previous if dated is not old]
+        else:
+            new.append(DatedEvent(name, run.finished or run.started, event.changes[0].cell, event))
+    # A regression that a later build of the same run fixed is the older of the two.
+    events[:0] = sorted(new, key=lambda dated: dated.event.is_over)
+    del events[_MAX_EVENTS:]
+    return new + updated
+
+
+def _is_same_event(old: Event, new: Event) -> bool:
+    cells = {change.cell for change in old.changes}
+    return old.kind == new.kind and (old.cause == new.cause or any(change.cell in cells for change in new.changes))
+
+
+def _add_measurement(spans: list[Span], cell: StoredCell | CellResult, changed: set[str]) -> None:
     """Extend the last span if the result is the same, or else start a new one."""
     if not cell.outcome.measured:
         return
     last = spans[-1] if spans else None
-    if last and (last.outcome, last.signature, last.flaky) == (cell.outcome, cell.signature, cell.flaky):
+    # One failure can have different signatures in two runs, so the run's changes say whether it is another failure.
+    is_other_failure = last and cell.id in changed and last.signature != cell.signature
+    if (
+        last
+        and not is_other_failure
+        and (last.outcome, last.signal, last.flaky) == (cell.outcome, cell.signal, cell.flaky)
+    ):
+        last.signature = cell.signature
         # A result copied from an earlier run has its old date, and is not counted again.
         if cell.measured > last.last:
             last.last = cell.measured

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from envdoctor.matrix.model import Values, cell_id
-from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark
+from envdoctor.report.views.grid_size import find_grid_axes
+from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark, is_failing
 from envdoctor.results.model import CellResult, Results
 
 _MAX_SLOTS_PER_CELL = 4
@@ -25,6 +26,13 @@ class Panel(Struct, frozen=True):
 
     values: Values
     rows: list[tuple[str, list[Slot]]]
+
+    @property
+    def count(self) -> str:
+        """Say how many of the table's results are failures. grid.js has the same sentence."""
+        cells = [slot.cell for _, slots in self.rows for slot in slots if slot.cell]
+        tested = sum(cell.outcome.measured and not cell.outdated for cell in cells)
+        return f"{sum(map(is_failing, cells))} of {tested} failing" if tested else "no results"
 
 
 class Layout(Struct, frozen=True):
@@ -59,12 +67,12 @@ class _CellLookup:
     """Finds the cell for a combination of axis values."""
 
     def __init__(self, results: Results) -> None:
-        self.axes = results.axes
+        self.axes = find_grid_axes(results)
         self.pending = set(results.pending)
         self.excluded = [{axis: set(values) for axis, values in entry.items()} for entry in results.excluded]
         self.placed: dict[tuple[str, ...], CellResult] = {}
         self.outside_grid: list[CellResult] = []
-        known = {axis: set(values) for axis, values in results.axes.items()}
+        known = {axis: set(values) for axis, values in self.axes.items()}
         for cell in results.cells:
             # A cell that `include` made has its extra keys in its id.
             fits = cell.id.count("=") == len(known) and all(cell.values.get(axis) in known[axis] for axis in known)
@@ -91,8 +99,8 @@ class _CellLookup:
 def build_layout(results: Results) -> Layout:
     """Arrange the cells in panels if at least two axes vary and the panels are full enough, or else in a list."""
     lookup = _CellLookup(results)
-    varying = {axis: values for axis, values in results.axes.items() if len(values) > 1}
-    fixed = {axis: values[0] for axis, values in results.axes.items() if len(values) == 1}
+    varying = {axis: values for axis, values in lookup.axes.items() if len(values) > 1}
+    fixed = {axis: values[0] for axis, values in lookup.axes.items() if len(values) == 1}
     outside_grid = [(cell.values, _cell_slot(cell)) for cell in lookup.outside_grid]
     if len(varying) >= 2 and lookup.placed:
         row_axis, column_axis = _choose_rows_and_columns(results, varying)
@@ -106,7 +114,7 @@ def build_layout(results: Results) -> Layout:
             return Layout(fixed, varying, row_axis, column_axis, panels, outside_grid)
 
     listed = []
-    if len(varying) == 1 and all(results.axes.values()):
+    if len(varying) == 1 and all(lookup.axes.values()):
         # With one axis, values without a result are listed too.
         [axis] = varying
         for value in varying[axis]:

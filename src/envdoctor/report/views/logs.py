@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import BinaryIO
 
 from envdoctor.results.model import CellResult
 from envdoctor.util.text import strip_control_codes
@@ -16,16 +17,21 @@ def find_main_log(cell: CellResult) -> str | None:
     return logged[0].log if logged else None
 
 
+def read_log(folder: Path, log: str) -> bytes | None:
+    """Return a whole log, or None if it is missing."""
+    try:
+        with _open_log(folder / log) as file:
+            return file.read()
+    except OSError:
+        return None
+
+
 def read_excerpt(folder: Path, log: str | None, max_bytes: int) -> str | None:
     """Return the start and end of a log, or None if it is missing. The end gets more room: errors are usually there."""
     if log is None:
         return None
-    path = folder / log
     try:
-        # In a downloaded site, following a symbolic link could publish any file on this machine.
-        if path.is_symlink() or path.parent.is_symlink():
-            return None
-        with path.open("rb") as file:
+        with _open_log(folder / log) as file:
             data = file.read(max_bytes + 1)
             if len(data) > max_bytes:
                 head_size = max_bytes // 4
@@ -34,3 +40,10 @@ def read_excerpt(folder: Path, log: str | None, max_bytes: int) -> str | None:
     except OSError:
         return None
     return strip_control_codes(data.decode(errors="replace"))
+
+
+def _open_log(path: Path) -> BinaryIO:
+    # In a downloaded site, following a symbolic link could publish any file on this machine.
+    if path.is_symlink() or path.parent.is_symlink():
+        raise FileNotFoundError(path)
+    return path.open("rb")

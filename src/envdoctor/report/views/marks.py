@@ -74,6 +74,13 @@ def is_unexpected(cell: CellResult) -> bool:
     return not cell.expected and cell.outcome.measured and not cell.outdated
 
 
+def is_failing(cell: CellResult) -> bool:
+    """Return whether the cell's current result is a failure, or it unexpectedly cannot be installed."""
+    if cell.outcome is Outcome.UNINSTALLABLE:
+        return is_unexpected(cell)
+    return cell.outcome.failure and not cell.outdated
+
+
 def cell_flags(cell: CellResult) -> list[Flag]:
     """Return the flags that apply to a cell."""
     flags = []

@@ -10,9 +10,11 @@ from msgspec import Struct
 from envdoctor.matrix.model import Values
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import find_run_files
-from envdoctor.results.model import FORMAT, Change, Timestamp
+from envdoctor.results.model import FORMAT, AxisInfo, Change, Timestamp
 
 log = logging.getLogger(__name__)
+
+HISTORY_FILE = "history.json"
 
 
 class StoredCell(Struct, frozen=True, gc=False):
@@ -29,14 +31,6 @@ class StoredCell(Struct, frozen=True, gc=False):
     outdated: bool = False
 
 
-class _Value(Struct, frozen=True):
-    group: str | None = None
-
-
-class _Axis(Struct, frozen=True):
-    values: dict[str, _Value] = {}
-
-
 class StoredRun(Struct, frozen=True):
     """The fields of Results that the history needs."""
 
@@ -45,9 +39,35 @@ class StoredRun(Struct, frozen=True):
     axes: dict[str, list[str]]
     cells: list[StoredCell]
     finished: Timestamp | None = None
-    axis_info: dict[str, _Axis] = {}
+    axis_info: dict[str, AxisInfo] = {}
     excluded: list[dict[str, list[str]]] = []
     changes: list[Change] = []
+    continues: str | None = None
+
+
+class GoodBuild(Struct, frozen=True):
+    """A discovered version with no unexpected failure, except with the builds of other axes in `apart_from`."""
+
+    axis: str
+    group: str
+    value: str
+    measured: Timestamp
+    apart_from: list[str] = []
+
+
+class RunSummary(Struct, frozen=True):
+    """The fields of history.json that the site needs. They cover all runs up to `last_run`, even deleted ones."""
+
+    last_run: str = ""
+    good_builds: list[GoodBuild] = []
+
+
+def read_run_summary(folder: Path) -> RunSummary:
+    """Return the stored summary, or an empty one if it is missing or damaged."""
+    try:
+        return msgspec.json.decode((folder / HISTORY_FILE).read_bytes(), type=RunSummary)
+    except (OSError, ValueError, RecursionError):
+        return RunSummary()
 
 
 def read_stored_runs(folder: Path) -> Iterator[tuple[str, StoredRun]]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envdoctor.analysis.cell_history import history_key
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.results.model import CellResult, Results
@@ -21,9 +22,11 @@ _Candidate = tuple[CellResult, Part]
 def join_parts(parts: list[Part], stored: Results | None, store: Store) -> Results:
     """Return the joined results, and copy their logs into the store. `parts` are oldest first."""
     lead = _choose_lead(parts, stored)
+    started = lead.started if lead is stored else parts[0].results.started
     origins = list(parts)
     before = {}
     if stored:
+        stored = _rename_cells(stored, lead)
         origins.insert(0, Part(stored, store.folder))
         before = {cell.id: cell for cell in stored.cells}
     candidates: dict[str, list[_Candidate]] = defaultdict(list)
@@ -37,10 +40,11 @@ def join_parts(parts: list[Part], stored: Results | None, store: Store) -> Resul
             cells[name] = _choose_result(found, before.get(name), lead, store)
     return replace(
         lead,
-        started=lead.started if lead is stored else parts[0].results.started,
+        started=started,
         cells=sort_cells(cells.values(), lead.axes),
         pending=_list_pending(parts, lead, cells, before),
         shard=None,
+        sampled=lead.sampled or any(part.results.sampled for part in parts),
         files=_collect_files(cells.values(), origins),
     )
 
@@ -53,6 +57,16 @@ def find_fresh_cells(parts: list[Part]) -> set[str]:
             if _get_last_try_time(cell) >= part.results.started:
                 fresh.add(cell.id)
     return fresh
+
+
+def _rename_cells(stored: Results, lead: Results) -> Results:
+    """Give the stored cells the ids that they have now, in case the axes are in another order."""
+    if list(stored.axes) == list(lead.axes):
+        return stored
+    ids = [*(cell.id for cell in lead.cells), *lead.pending, *(lead.shard.grid if lead.shard else ())]
+    new_ids = {history_key(name): name for name in ids}
+    cells = [replace(cell, id=new_ids.get(history_key(cell.id), cell.id)) for cell in stored.cells]
+    return replace(stored, cells=cells)
 
 
 def _collect_files(cells: Iterable[CellResult], origins: list[Part]) -> dict[str, str]:

@@ -108,7 +108,7 @@ def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
     if stored and _is_already_stored(results, stored):
         results = stored
     else:
-        results = analyze_run(results, stored, store.folder)
+        results = analyze_run(results, stored, store.folder, partial=_completes_stored_run(parts, results, stored))
         store.finish(results)
     gaps = describe_shard_gaps(parts)
     if results.pending:
@@ -121,7 +121,21 @@ def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
     return MergeResult([results], [cells], gaps)
 
 
+def _completes_stored_run(parts: list[Part], results: Results, stored: Results | None) -> bool:
+    """Return whether the merge adds a late or repeated shard, or a few cells, to the run that is stored."""
+    if stored is None:
+        return False
+    if results.started <= stored.started or results.started < (stored.finished or ""):
+        return True
+    if any(part.results.shard for part in parts):
+        return bool(results.pending) and find_fresh_cells(parts) <= set(stored.pending)
+    return len(find_fresh_cells(parts)) < len(results.cells)
+
+
 def _is_already_stored(results: Results, stored: Results) -> bool:
     if not stored.finished:
         return False
-    return analyze(replace(results, finished=stored.finished, changes=stored.changes)) == stored
+    return (
+        analyze(replace(results, finished=stored.finished, changes=stored.changes, continues=stored.continues))
+        == stored
+    )

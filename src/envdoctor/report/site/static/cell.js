@@ -1,6 +1,8 @@
 // The dialog with one cell's details. cell_details.py writes its data.
 const dialog = byId("cell");
 const MAX_TICKS = 40;
+const MAX_TITLE_VALUE = 40;
+const DOUBLE_CLICK_MS = 600;
 const paragraph = (text, className = "") => text && make("p", { className }, text);
 const section = (title, ...content) => content.flat().some(Boolean) && make("section", {}, title && make("h3", {}, title), content);
 const collapsible = (title, ...content) => make("details", {}, make("summary", {}, title), content);
@@ -28,9 +30,10 @@ function overview(cell) {
     else notices.push(`Unexpected: the matrix expects ${cell.expected}.`);
   }
   if (flags.includes("flaky")) notices.push("Flaky: its attempts had different results, and the worst is shown.");
+  if (cell.unconfirmed) notices.push("It passed, but too few times to rule out a flaky failure that other configurations have.");
   return section("",
     paragraph(cell.summary, "lead"),
-    paragraph([`${tone === "unknown" ? "Tried" : "Measured"} ${formatTime(cell.measured)}`, cell.platform && ` on ${cell.platform}`], "quiet small"),
+    paragraph([`${tone === "unknown" ? "Tried" : "Measured"} ${formatTime(cell.measured)}`, cell.platform && ` on ${cell.platform}`, cell.engine && ` (engine: ${cell.engine})`], "quiet small"),
     notices.map((notice) => paragraph(notice, "notice")),
     (cell.caveats ?? []).map((caveat) => paragraph(caveat, "quiet")),
     paragraph(cell.note),
@@ -89,53 +92,96 @@ function installed(chunk, cell) {
   ];
 }
 
+// The command names this page's own results, so it works in any folder and on any machine that can open the page.
+function reproduction({ replay, missingFiles }) {
+  if (!replay) return null;
+  const url = new URL("results.json", location);
+  const source = url.protocol === "file:" && !url.host ? decodeURIComponent(url.pathname) : url.href;
+  const quoted = /^[\w@%+=:,./-]+$/.test(source) ? source : `'${source.replaceAll("'", `'"'"'`)}'`;
+  return [
+    command(`envdoctor matrix replay ${quoted} ${replay}`),
+    paragraph("This runs the stored commands with the same versions. It changes no results.", "quiet small"),
+    missingFiles && paragraph(`Not stored with the results: ${missingFiles.join(", ")}. Run it in the matrix's folder.`, "notice"),
+  ];
+}
+
 function cellSections(chunk, cell) {
   return [
     overview(cell),
     section("What to change", fixesSection(cell)),
     section("Stack", stack(cell.frames)),
     section("Python stack", stack(cell.pythonFrames)),
-    section("Reproduce it", command(cell.run), cell.replay && [
-      paragraph(["Or with exactly these versions, from ", make("a", { href: "results.json" }, "results.json"), ":"], "quiet small"),
-      command(cell.replay),
-    ]),
+    section("Reproduce it", reproduction(cell)),
     section("Attempts and log", attempts(cell), storedText(chunk, cell.log, "log")),
+    section("Configuration", cell.values && make("ul", {}, cell.values.map((pair) => make("li", {}, described([pair]))))),
     section("History", historySection(cell)),
     section("Installed", installed(chunk, cell), cell.dockerfile &&
-      collapsible("Dockerfile", storedText(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfile }, "whole file")))),
+      collapsible("Dockerfile", storedText(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfileLink }, "whole file")))),
   ];
 }
 
 function showDialog(mark, title, content) {
   const close = make("button", { type: "button", onclick: () => dialog.close() }, "Close");
   dialog.replaceChildren(make("header", {}, mark && chipOf(mark), make("h2", { id: "cell-title" }, title), close), make("div", {}, content));
-  if (!dialog.open) dialog.showModal();
+  if (!dialog.open) {
+    dialog.showModal();
+    openedAt = performance.now();
+  }
+  // Keep a focused element clear of the header, which stays at the top.
+  dialog.style.scrollPaddingTop = `${dialog.firstChild.offsetHeight + 8}px`;
   close.focus();
   dialog.scrollTop = 0;
   dialog.querySelector(".log")?.scrollTo(0, 1e9);
 }
 
 let opened = null;
+let openedAt = 0;
+
+// Find a cell by its id, with the axes in any order.
+function findPosition(id) {
+  const sorted = (text) => text.split(",").sort().join();
+  const wanted = sorted(id);
+  return positionOf.get(id) ?? positionOf.get(data.ids.find((other) => sorted(other) === wanted));
+}
+
+function makeTitle({ values }) {
+  const shorten = (text) => (text.length > MAX_TITLE_VALUE ? `${text.slice(0, MAX_TITLE_VALUE)}…` : text);
+  return values ? described(values.map((pair) => pair.map(shorten))) : "The only configuration";
+}
 
 follow(async (chosen) => {
   const id = chosen.get("cell");
   if (id === opened) return;
   opened = id;
   if (id === null) return dialog.close();
-  const position = positionOf.get(id);
+  const position = findPosition(id);
   if (position === undefined) return showDialog(null, id, paragraph("This configuration is not in the latest results."));
   try {
     const chunk = await load(data.chunks[Math.floor(position / data.cellsPerChunk)]);
     const cell = chunk.cells[position % data.cellsPerChunk];
-    if (id === opened) showDialog(cell.mark, cell.values ? described(cell.values) : "The only configuration", cellSections(chunk, cell));
+    if (id === opened) showDialog(cell.mark, makeTitle(cell), cellSections(chunk, cell));
   } catch (error) {
     if (id === opened) showDialog(null, id, paragraph(error.message, "notice"));
   }
 });
 
+// Closing goes back past the entries that opening cells added, so that Back then leaves the page.
 dialog.addEventListener("close", () => {
-  if (!dialog.open && opened !== null) choose({ cell: null });
+  if (dialog.open || opened === null) return;
+  if (!history.state) return choose({ cell: null });
+  // The entry before those has a cell too, if a link to a cell opened the page.
+  addEventListener("popstate", () => choose({ cell: null }), { once: true });
+  history.go(-history.state);
 });
+
+// The second click of a double click on a cell lands on the dialog, and must do nothing there.
+for (const type of ["mousedown", "click"]) {
+  addEventListener(type, (event) => {
+    if (event.detail < 2 || !dialog.open || performance.now() - openedAt > DOUBLE_CLICK_MS) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }, { capture: true });
+}
 
 // A click to the left of the dialog closes it.
 dialog.addEventListener("mousedown", (event) => {
@@ -147,5 +193,6 @@ document.addEventListener("click", (event) => {
   const link = event.target.closest('a[href^="#cell="]');
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  choose({ cell: new URLSearchParams(link.hash.slice(1)).get("cell") }, { newEntry: true });
+  const id = new URLSearchParams(link.hash.slice(1)).get("cell");
+  if (id !== opened) choose({ cell: id }, { newEntry: true });
 });

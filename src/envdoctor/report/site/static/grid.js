@@ -1,6 +1,7 @@
 // Rearranges the cells that the page came with. templates/grid.html draws the same tables.
 const findAxis = (name) => data.axes.findIndex((axis) => axis.name === name);
 const pending = new Set(data.pending);
+const failing = new Set(data.failing.map((position) => chips[position]));
 const MAX_SLOTS = 200_000;
 
 // Return the indexes of the row and column axes, and for each axis the value to show (-1 for all).
@@ -11,7 +12,16 @@ function readView(chosen) {
   const only = data.axes.map(({ name, values }, index) =>
     index === rows || index === columns ? -1 : values.indexOf(chosen.get(`only.${name}`)),
   );
-  return { rows, columns, only };
+  return { rows, columns, only, failuresOnly: isFailuresOnly(chosen) };
+}
+
+const isFailuresOnly = (chosen) => chosen.has("failures") && failing.size > 0;
+
+// Say how many of a table's results are failures. layout.py has the same sentence.
+function makeCount(cells) {
+  const tested = cells.filter((chip) => !chip.matches(".unknown, .outdated")).length;
+  const text = tested ? `${cells.filter((chip) => failing.has(chip)).length} of ${tested} failing` : "no results";
+  return make("p", { className: "count quiet" }, text);
 }
 
 // Return the label for a combination without a result. `place` holds a value index for each axis.
@@ -24,9 +34,25 @@ function makeEmptySlot(place) {
   return chipOf(excluded ? data.holes.excluded : data.holes.other);
 }
 
-function makePanel({ rows, columns }, others, { place, cells }) {
+function makePanel(view, others, group) {
+  const caption = described(others.map((index) => [data.axes[index].name, data.axes[index].values[group.place[index]]]));
+  const table = view.failuresOnly ? makeFailureList(view, group) : makeTable(view, group);
+  if (caption) table.prepend(make("caption", {}, caption));
+  return make("div", { className: "panel" }, table, caption && makeCount([...group.cells.values()]));
+}
+
+// A row for each failure, so that none is beyond the edge of a narrow screen.
+function makeFailureList({ rows, columns }, { cells }) {
+  const line = (chip) => {
+    const place = data.places[chip.dataset.cell];
+    const label = described([rows, columns].map((index) => [data.axes[index].name, data.axes[index].values[place[index]]]));
+    return make("tr", {}, make("th", { scope: "row" }, make("div", {}, label)), make("td", {}, chip));
+  };
+  return make("table", { className: "failures" }, make("tbody", {}, [...cells.values()].filter((chip) => failing.has(chip)).map(line)));
+}
+
+function makeTable({ rows, columns }, { place, cells }) {
   const [rowAxis, columnAxis] = [data.axes[rows], data.axes[columns]];
-  const caption = described(others.map((index) => [data.axes[index].name, data.axes[index].values[place[index]]]));
   const slot = (row, column) => cells.get(`${row} ${column}`) ?? makeEmptySlot(place.with(rows, row).with(columns, column));
   const line = (value, row) =>
     make("tr", {}, make("th", { scope: "row" }, make("div", {}, value)), columnAxis.values.map((_, column) => make("td", {}, slot(row, column))));
@@ -34,9 +60,9 @@ function makePanel({ rows, columns }, others, { place, cells }) {
     make("tr", {}, make("td"), make("th", { className: "axis", colSpan: columnAxis.values.length, scope: "colgroup" }, columnAxis.title)),
     make("tr", {}, make("th", { className: "axis", scope: "col" }, rowAxis.title), columnAxis.values.map((value) => make("th", { scope: "col" }, value))),
   );
-  const table = make("table", {}, caption && make("caption", {}, caption), head, make("tbody", {}, rowAxis.values.map(line)));
+  const table = make("table", {}, head, make("tbody", {}, rowAxis.values.map(line)));
   table.style.setProperty("--columns", columnAxis.values.length);
-  return make("div", { className: "panel" }, table);
+  return table;
 }
 
 function drawPanels(view) {
@@ -48,12 +74,13 @@ function drawPanels(view) {
     if (!groups.has(key)) groups.set(key, { place, cells: new Map() });
     groups.get(key).cells.set(`${place[view.rows]} ${place[view.columns]}`, chips[position]);
   });
-  const inOrder = [...groups.values()].sort((a, b) => others.reduce((order, index) => order || a.place[index] - b.place[index], 0));
-  const slots = groups.size * data.axes[view.rows].values.length * data.axes[view.columns].values.length;
+  const shown = [...groups.values()].filter(({ cells }) => !view.failuresOnly || [...cells.values()].some((chip) => failing.has(chip)));
+  shown.sort((a, b) => others.reduce((order, index) => order || a.place[index] - b.place[index], 0));
+  const slots = shown.length * data.axes[view.rows].values.length * data.axes[view.columns].values.length;
   let panels;
-  if (slots === 0) panels = make("p", { className: "quiet" }, "Nothing was measured here.");
-  else if (slots > MAX_SLOTS) panels = make("p", { className: "quiet" }, "This view is too large. Choose a value for another axis.");
-  else panels = inOrder.map((group) => makePanel(view, others, group));
+  if (slots === 0) panels = make("p", { className: "quiet" }, groups.size ? "No failures here." : "Nothing was measured here.");
+  else if (slots > MAX_SLOTS && !view.failuresOnly) panels = make("p", { className: "quiet" }, "This view is too large. Choose a value for another axis.");
+  else panels = shown.map((group) => makePanel(view, others, group));
   byId("panels").replaceWith(make("div", { id: "panels" }, panels));
 }
 
@@ -85,28 +112,45 @@ function makeTabStop(chip) {
   for (const other of chip.closest("table").querySelectorAll("a.chip")) other.tabIndex = other === chip ? 0 : -1;
 }
 
+const listChips = (table) => [...table.querySelectorAll("tr:not([hidden]) a.chip")];
+
 function resetTabStops() {
-  for (const table of byId("grid").querySelectorAll("table:has(a.chip)")) makeTabStop(table.querySelector("a.chip"));
+  for (const table of byId("grid").querySelectorAll("table")) {
+    const [first] = listChips(table);
+    if (first) makeTabStop(first);
+  }
+}
+
+// Left and Right follow the reading order, so they reach every cell. Up and Down keep to the column if they can.
+function findNeighbour(chip, key) {
+  const all = listChips(chip.closest("table"));
+  const position = all.indexOf(chip);
+  if (key === "ArrowLeft" || key === "ArrowRight") return all[position + (key === "ArrowLeft" ? -1 : 1)];
+  const ahead = key === "ArrowUp" ? all.slice(0, position).reverse() : all.slice(position + 1);
+  const inOtherRows = ahead.filter((other) => other.closest("tr") !== chip.closest("tr"));
+  return inOtherRows.find((other) => other.parentNode.cellIndex === chip.parentNode.cellIndex) ?? inOtherRows[0];
 }
 
 byId("grid").addEventListener("keydown", (event) => {
-  const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
-  if (!step || event.altKey || event.metaKey || !event.target.matches("a.chip")) return;
+  if (!event.key.startsWith("Arrow") || event.altKey || event.metaKey || !event.target.matches("a.chip")) return;
   event.preventDefault();
-  const { rows } = event.target.closest("table");
-  let row = event.target.closest("tr").rowIndex;
-  let column = event.target.closest("td").cellIndex;
-  while (true) {
-    row += step[0];
-    column += step[1];
-    const slot = rows[row]?.cells[column];
-    if (!slot) return;
-    const chip = slot.querySelector("a.chip");
-    if (chip) {
-      makeTabStop(chip);
-      return chip.focus();
-    }
-  }
+  const chip = findNeighbour(event.target, event.key);
+  if (!chip) return;
+  makeTabStop(chip);
+  chip.focus();
+});
+
+byId("failures").onchange = (event) => choose({ failures: event.target.checked ? "only" : null });
+
+follow((chosen) => {
+  const failuresOnly = isFailuresOnly(chosen);
+  byId("failures").checked = failuresOnly;
+  const listed = byId("listed");
+  if (!listed || listed.classList.contains("filtered") === failuresOnly) return;
+  listed.classList.toggle("filtered", failuresOnly);
+  for (const row of listed.querySelectorAll("tbody tr")) row.hidden = failuresOnly && !failing.has(row.querySelector(".chip"));
+  listed.hidden = !listChips(listed).length && failuresOnly;
+  resetTabStops();
 });
 
 chips.forEach((chip, position) => (chip.href = cellLink(data.ids[position])));

@@ -28,6 +28,7 @@ function follow(listener) {
 }
 
 // Set choices, or remove those that are null. With newEntry, the Back button undoes the change.
+// An entry's state counts the new entries that lead to it.
 function choose(changes, { newEntry = false } = {}) {
   const chosen = readChoices();
   for (const [key, value] of Object.entries(changes)) {
@@ -36,7 +37,8 @@ function choose(changes, { newEntry = false } = {}) {
   }
   const url = new URL(location);
   url.hash = chosen.toString();
-  history[newEntry ? "pushState" : "replaceState"](null, "", url);
+  if (newEntry) history.pushState((history.state ?? 0) + 1, "", url);
+  else history.replaceState(history.state, "", url);
   notifyListeners();
 }
 

@@ -1,0 +1,123 @@
+"""Name the last good and the first bad build of a change, and say what that does not prove."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from envdoctor.report.views.wording import describe_package_changes, join_limited
+from envdoctor.results.model import Change, ChangeKind, PackageChanges
+from envdoctor.util.versions import extends_version, sort_values
+
+_LABELS: dict[ChangeKind, tuple[str, str]] = {
+    "regressed": ("Last good", "First bad"),
+    "fixed": ("Last bad", "First good"),
+}
+_MAX_PACKAGES_PER_BUILD = 2
+_MAX_BUILDS = 4
+_MAX_CAVEATS = 5
+# No version is expected between 1.0.dev4 and 1.0.dev5, or between 1.2.3 and 1.2.4. There may be one after 1.2.
+_LAST_NUMBER = re.compile(r"(.*dev|\d+\.\d+\.)(\d{1,20})")
+
+# The old and the new version, by the name of an axis or a package.
+_Step = dict[str, tuple[str, str]]
+
+
+def describe_builds(kind: ChangeKind, changes: Sequence[Change]) -> list[tuple[str, str]]:
+    """Return (label, versions) for before and after. Series that changed together, such as a release and a nightly,
+    are listed in the same order in both.
+    """
+    before, after = [], []
+    for step in _list_steps(changes):
+        before.append(", ".join(f"{name} {old}" for name, (old, _) in step.items()))
+        after.append(", ".join(f"{name} {new}" for name, (_, new) in step.items()))
+    if not before:
+        return []
+    before_label, after_label = _LABELS.get(kind, ("Before", "After"))
+    return [(before_label, "; ".join(before)), (after_label, "; ".join(after))]
+
+
+def list_build_caveats(changes: Sequence[Change]) -> list[str]:
+    """Return sentences on what was not measured, and on what else changed with the builds."""
+    caveats = []
+    others: PackageChanges = {}
+    for change in changes:
+        caveats += change.caveats
+        others |= find_other_packages(change)
+    for step in _list_steps(changes):
+        for name, (old, new) in step.items():
+            if _may_have_versions_between(old, new):
+                caveats.append(f"Any {name} between {old} and {new} was not measured.")
+        if len(step) > 1:
+            caveats.append(f"{' and '.join(step)} changed together, so either may be the cause.")
+    if others:
+        packages = join_limited(describe_package_changes(others), 3)
+        caveats.insert(0, f"Other packages changed too, and may be the cause: {packages}.")
+    return list(dict.fromkeys(caveats))[:_MAX_CAVEATS]
+
+
+def find_other_packages(change: Change) -> PackageChanges:
+    """Return the packages that changed with a newly discovered build, apart from that build itself."""
+    builds = find_new_builds(change).values()
+    others = {}
+    for name, (before, after) in change.packages.items() if builds else ():
+        if not any(extends_version(before or "", old) and extends_version(after or "", new) for old, new in builds):
+            others[name] = (before, after)
+    return others
+
+
+def find_new_builds(change: Change) -> _Step:
+    """Return the discovered values in which the first changed cell differs from the cell before it."""
+    if not change.before_cell:
+        return {}
+    first = _parse_cell_id(change.first_cell) if change.first_cell else change.values
+    step = {}
+    for axis, old in _parse_cell_id(change.before_cell).items():
+        if first.get(axis, old) != old:
+            step[axis] = (old, first[axis])
+    return step
+
+
+def find_fixed_regressions(changes: Sequence[Change]) -> set[str]:
+    """Return the ids of the regressed cells for which a later build in the same run is fixed."""
+    fixes = defaultdict(list)
+    for change in changes:
+        if change.kind == "fixed":
+            for axis in find_new_builds(change):
+                fixes[axis, frozenset((change.values | {axis: ""}).items())].append(change.values[axis])
+    fixed = set()
+    for change in changes:
+        for axis, value in change.values.items() if change.kind == "regressed" and fixes else ():
+            versions = fixes.get((axis, frozenset((change.values | {axis: ""}).items())))
+            if versions and sort_values([*versions, value], "version")[-1:] != [value]:
+                fixed.add(change.cell)
+    return fixed
+
+
+def _parse_cell_id(cell_id: str) -> dict[str, str]:
+    values = {}
+    for part in cell_id.split(","):
+        axis, _, value = part.partition("=")
+        values[unquote(axis)] = unquote(value)
+    return values
+
+
+def _list_steps(changes: Sequence[Change]) -> list[_Step]:
+    """Return each different step from an old to a new build, or [] if there are too many to be of use."""
+    steps: list[_Step] = []
+    for change in changes:
+        step = find_new_builds(change)
+        if not change.before_cell and len(change.packages) <= _MAX_PACKAGES_PER_BUILD:
+            step = {name: (old or "absent", new or "absent") for name, (old, new) in change.packages.items()}
+        if step and step not in steps:
+            steps.append(step)
+        if len(steps) > _MAX_BUILDS:
+            return []
+    return steps
+
+
+def _may_have_versions_between(old: str, new: str) -> bool:
+    if sort_values([new, old], "version") != [old, new]:
+        return False
+    before, after = _LAST_NUMBER.fullmatch(old), _LAST_NUMBER.fullmatch(new)
+    return not (before and after and before[1] == after[1] and int(after[2]) - int(before[2]) == 1)

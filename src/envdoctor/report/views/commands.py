@@ -1,0 +1,34 @@
+"""Build the command that runs one stored cell again."""
+
+import shlex
+from pathlib import Path
+from urllib.parse import quote
+
+from envdoctor.analysis.cell_history import engine_name
+from envdoctor.results.document import RESULTS_FILE
+from envdoctor.results.model import CellResult, Results
+
+
+def format_replay_arguments(results: Results, cell: CellResult) -> str:
+    """Return the part of `matrix replay` that follows the location of the results, quoted for a shell."""
+    engine = "local" if engine_name(cell.engine or results.host.engine) == "local" else "docker"
+    words = ["--engine", engine]
+    if cell.id.startswith("-"):
+        words = [*words, "--", cell.id]
+    elif cell.id:
+        words = [cell.id, *words]
+    return shlex.join(words)
+
+
+def format_replay_command(results: Results, cell: CellResult, folder: Path, site_url: str | None) -> str:
+    """Return the whole command. It names the results by their URL, or by their path if the site has no URL."""
+    location = str(folder.absolute() / RESULTS_FILE)
+    if site_url:
+        location = f"{site_url.rstrip('/')}/{quote(folder.name)}/{RESULTS_FILE}"
+    return f"envdoctor matrix replay {shlex.quote(location)} {format_replay_arguments(results, cell)}"
+
+
+def list_missing_files(results: Results, cell: CellResult) -> list[str]:
+    """Return the local files that the cell needs and the results do not hold."""
+    files = cell.recipe.local_files if cell.recipe else ()
+    return [str(file.path) for file in files if file.digest not in results.files]
