@@ -90,7 +90,7 @@ def test_broken_programs(measured, request):
     assert any("string_at" in frame for frame in cells["python"]["python_frames"])
 
     assert [name for name, cell in cells.items() if cell["flaky"]] == ["flaky"]
-    assert [len(cells[name]["attempts"]) for name in ("healthy", "direct", "exit-139", "stubborn")] == [1, 2, 2, 1]
+    assert [len(cells[name]["attempts"]) for name in ("healthy", "direct", "exit-139", "stubborn")] == [1, 2, 2, 2]
     assert "SIGPIPE" in cells["sigpipe"]["summary"]
     assert "cannot" in cells["no-setup"]["summary"]
 

@@ -23,7 +23,8 @@ _NETWORK_ERROR = re.compile(
 )
 # How bash, dash and env show a carriage return that they took for part of a word.
 _CARRIAGE_RETURN = re.compile(
-    r"\\r['\u2019]: (?:command not found|No such file)|(?:\r|\^M): (?:bad interpreter|not found|invalid option|No such file)"
+    r"\\r['\u2019]: (?:command not found|No such file)"
+    r"|(?:\r|\^M): (?:bad interpreter|not found|invalid option|No such file)"
     r"|unexpected token `[^\n]*\\r'|: -\r: invalid|Illegal option -\r|\r: numeric argument"
 )
 # Newer versions of bash do not name the interpreter that they could not find.

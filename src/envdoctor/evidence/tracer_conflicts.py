@@ -10,7 +10,13 @@ from envdoctor.evidence.sanitizers import find_sanitizer_report
 
 _LEAK_CHECK = "LeakSanitizer"
 _LEAK_CHECK_FAILED = "LeakSanitizer has encountered a fatal error"
-_PTRACE_REFUSED = re.compile(r"(?i)(?:ptrace|traceme).{0,80}(?:not permitted|EPERM)")
+_SYMPTOMS = {
+    _LEAK_CHECK: _LEAK_CHECK_FAILED,
+    "a program that uses ptrace": r"(?i)(?:ptrace|traceme).{0,80}(?:not permitted|EPERM)",
+    "a setuid program": "effective uid is not 0",
+    # A traced process is woken even by a signal that it ignores, such as SIGCHLD.
+    "a system call that must not be interrupted": r"(?i)interrupted system call|\bEINTR\b",
+}
 
 
 def find_tracer_conflict(step: StepResult, ignored: Sequence[str]) -> str | None:
@@ -22,16 +28,23 @@ def find_tracer_conflict(step: StepResult, ignored: Sequence[str]) -> str | None
         return None
     crashes = list_crashes(step, lines, ignored)
     if crashes:
-        # A second run might hide a real crash, so it counts only if the leak check aborted.
-        return _LEAK_CHECK if all(_is_leak_check_abort(crash, step.output) for crash in crashes) else None
-    if _LEAK_CHECK_FAILED in step.output:
-        return _LEAK_CHECK
+        # An untraced run might hide a real crash, so the tracer must explain every one.
+        causes = [_explain_crash(crash, step.output) for crash in crashes]
+        return causes[0] if all(causes) else None
     if step.ptrace_user:
         return step.ptrace_user
-    return "a program that uses ptrace" if _PTRACE_REFUSED.search(step.output) else None
+    return next((name for name, pattern in _SYMPTOMS.items() if re.search(pattern, step.output)), None)
 
 
-def _is_leak_check_abort(crash: Crash, output: str) -> bool:
+def _explain_crash(crash: Crash, output: str) -> str | None:
+    """Return what crashes in this way only because it is traced, or None."""
+    if crash.signal == "SIGTRAP" and "[doctest]" in output:
+        # It takes any tracer for a debugger, and stops at a breakpoint when a check fails.
+        return "doctest"
     if crash.signal != "SIGABRT":
-        return False
-    return _LEAK_CHECK_FAILED in output or any("__lsan" in (frame.function or "") for frame in crash.frames)
+        return None
+    names = [frame.function or frame.library for frame in crash.frames]
+    # With no symbols, the leak check shows as the sanitizer's library called by exit().
+    at_exit = "exit" in names and any(name.startswith(("libasan.", "liblsan.")) for name in names)
+    in_leak_check = at_exit or any("__lsan" in name for name in names)
+    return _LEAK_CHECK if in_leak_check or _LEAK_CHECK_FAILED in output else None

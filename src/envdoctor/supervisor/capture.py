@@ -15,6 +15,8 @@ CHUNK_BYTES = 64 << 10
 _PROGRESS_INTERVAL = 0.5
 _OVERLAP = 64 << 10
 _PATTERN_SECONDS = 2
+# Colours and cursor movements, titles and links, and the choice of a character set, which `tput sgr0` prints.
+_ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]|\x0f"
 
 
 class HeadAndTail:
@@ -44,7 +46,10 @@ class StreamSearch:
     """Searches a whole stream for a pattern, one window of complete lines at a time."""
 
     def __init__(self, pattern: str) -> None:
-        self._pattern = re.compile(pattern, re.MULTILINE)
+        import warnings
+
+        with warnings.catch_warnings(action="ignore"):  # re warns about a [ inside a set
+            self._pattern = re.compile(pattern, re.MULTILINE)
         self._window = bytearray()
         self._found = False
 
@@ -76,7 +81,10 @@ class StreamSearch:
         signal.signal(signal.SIGALRM, _raise_timeout)
         signal.setitimer(signal.ITIMER_REAL, _PATTERN_SECONDS)
         try:
-            self._found = bool(self._pattern.search(data.decode(errors="replace").replace("\r\n", "\n")))
+            text = data.decode(errors="replace").replace("\r\n", "\n")
+            self._found = bool(self._pattern.search(text))
+            if not self._found and ("\x1b" in text or "\r" in text):
+                self._found = bool(self._pattern.search(re.sub(_ESCAPES, "", text).replace("\r", "\n")))
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
 
@@ -92,6 +100,7 @@ class OutputCapture:
         stdout_reader, stdout_writer = os.pipe()
         stderr_reader, stderr_writer = os.pipe()
         self.readers = [stdout_reader, stderr_reader]
+        self.open_readers = set(self.readers)
         self.writers = [stdout_writer, stderr_writer]
         self._log, self._stderr = HeadAndTail(KEPT_BYTES, KEPT_BYTES), HeadAndTail(0, 64 << 10)
         self._searches = {reader: StreamSearch(pattern) for reader in self.readers if pattern is not None}
@@ -109,6 +118,8 @@ class OutputCapture:
         if self._progress and data.strip() and time.monotonic() > self._next_progress:
             self._progress(data.strip().splitlines()[-1].decode(errors="replace"))
             self._next_progress = time.monotonic() + _PROGRESS_INTERVAL
+        if not data:
+            self.open_readers.discard(reader)
         return bool(data)
 
     def finish(self) -> Reply:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from . import libc
 
 _SET_CHILD_SUBREAPER = 36
-_MAX_QUEUED_PROCESSES = 32
+_PTRACE_CONTINUE = 7
 ALL_CHILDREN = 0x40000000 if libc.LINUX else 0
 
 
@@ -44,20 +44,23 @@ def memory_in_use() -> int:
     return kilobytes * 1024
 
 
-def seconds_queued() -> float:
-    """Return the longest time that a descendant has waited for a CPU.
+def list_threads() -> list[int]:
+    """Return the ids of the descendants' threads that have not ended."""
+    threads: list[int] = []
+    for pid in list_descendants():
+        with suppress(OSError):
+            threads += map(int, os.listdir(f"/proc/{pid}/task"))
+    return [thread for thread in threads if _read_state(thread) not in "ZX"]
 
-    It is 0 with 32 or more processes, since these mostly wait for each other.
-    """
-    pids = list_descendants()
-    if len(pids) >= _MAX_QUEUED_PROCESSES:
-        return 0
-    nanoseconds = 0
-    for pid in pids:
-        times = libc.read(f"/proc/{pid}/schedstat").split()
-        if times:
-            nanoseconds = max(nanoseconds, int(times[1]))
-    return nanoseconds / 1e9
+
+def is_any_busy() -> bool:
+    """Return whether a descendant is running, or is waiting only for a CPU, a disk or the tracer."""
+    return any(_read_state(thread) in "RDt" for thread in list_threads())
+
+
+def _read_state(thread: int) -> str:
+    """Return the letter that `ps` shows for a thread, or X if it has gone."""
+    return libc.read(f"/proc/{thread}/stat").rpartition(") ")[2][:1] or "X"
 
 
 def count_oom_kills() -> int:
@@ -79,14 +82,24 @@ def kill_all(group: int | None = None) -> None:
             os.killpg(group, signal.SIGKILL)
     with suppress(ChildProcessError):
         while True:
-            while os.waitpid(-1, os.WNOHANG | ALL_CHILDREN)[0]:
+            while _reap_one(os.WNOHANG):
                 pass
             # As process 1 of a container, -1 kills all other processes at once, so none can escape by forking.
             targets = [-1] if os.getpid() == 1 else list_descendants()
             survivors = [pid for pid in targets if not _kill(pid)]
             if survivors:
                 return  # they belong to another user (as with sudo), and may never end
-            os.waitpid(-1, ALL_CHILDREN)
+            _reap_one(0)
+
+
+def _reap_one(options: int) -> bool:
+    """Wait for one event of a child, and return whether there was one."""
+    pid, status = os.waitpid(-1, options | ALL_CHILDREN)
+    if pid and os.WIFSTOPPED(status):
+        # A traced thread stops once more as it ends, even after SIGKILL.
+        with suppress(ProcessLookupError):
+            libc.call("ptrace", _PTRACE_CONTINUE, pid, 0, 0)
+    return bool(pid)
 
 
 def _kill(pid: int) -> bool:

@@ -5,19 +5,19 @@ import select
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import NoReturn
 
-from . import libc, machine_setup, process_tree
+from . import libc, process_tree
 from .capture import CHUNK_BYTES, OutputCapture
+from .cpu_time import CpuTimes
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
+from .shell import exec_shell
 from .tracer import Tracer
 
-_SHELL = ("bash", "-eo", "pipefail", "-c")
 _MAX_EVENTS_AT_ONCE = 256
-_NOT_FOUND = 127
 _MIN_EXTENSION = 0.1
+_QUIET_SECONDS = 0.25
+_MAX_DRAIN_SECONDS = 3
 
 
 def run_step(step: Step, request: Request, folder: str, env: dict[str, str], progress: Callable[[str], None]) -> Reply:
@@ -36,19 +36,25 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
     started = time.monotonic()
     shell = os.fork()
     if shell == 0:
-        _exec_shell(step["script"], folder, env, request.get("machine", {}), output.writers, start_reader, start_writer)
+        os.close(start_writer)
+        exec_shell(step["script"], request, folder, env, output.writers, start_reader)
+    for writer in output.writers:
+        os.close(writer)
     try:
         traced = step.get("trace", False) and tracer.attach(shell)
         os.write(start_writer, b"!")
-        for deadline in _deadlines(started, step["timeout"]):
+        for deadline in _deadlines(started, step["timeout"], tracer.cpu_times):
             ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline, monitor)
             if ending != "timeout":
                 break
         seconds = time.monotonic() - started
+        crashes = list(tracer.crashes)
+        if isinstance(ending, int):
+            _drain_output(shell, tracer, output, wakeup_reader)
     finally:
         process_tree.kill_all(shell)
         signal.set_wakeup_fd(-1)
-        for descriptor in (wakeup_reader, wakeup_writer, start_reader, start_writer, *output.writers):
+        for descriptor in (wakeup_reader, wakeup_writer, start_reader, start_writer):
             os.close(descriptor)
     killed = tracer.saw_sigkill or ending == 128 + signal.SIGKILL
     oom_killed = ending == "oom"
@@ -62,43 +68,14 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
         "oom_killed": oom_killed,
         "free_bytes": monitor.least_free,
         "traced": traced,
-        "deaths": tracer.crashes,
+        "offline": _is_offline(),
+        "deaths": crashes,
+        "ptrace_user": tracer.ptrace_user,
         **output.finish(),
     }
 
 
-def _exec_shell(
-    script: str,
-    folder: str,
-    env: dict[str, str],
-    machine: dict[str, str],
-    writers: list[int],
-    start_reader: int,
-    start_writer: int,
-) -> NoReturn:
-    """Replace this child process with bash, which runs the script."""
-    try:
-        os.setsid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(writers[0], 1)
-        os.dup2(writers[1], 2)
-        os.chdir(folder)
-        # Python ignores two of these, and a background job inherits the others ignored.
-        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
-            signal.signal(number, signal.SIG_DFL)
-        with suppress(OSError):
-            libc.write("/proc/self/oom_score_adj", "1000")  # so that the kernel picks the repro, not the supervisor
-        os.close(start_writer)
-        if os.read(start_reader, 1):
-            machine_setup.apply_settings(machine, writers)
-            os.execvpe(_SHELL[0], [*_SHELL, script], env)
-    except Exception as error:
-        os.write(2, f"cannot start bash: {error}\n".encode())
-    finally:
-        os._exit(_NOT_FOUND)
-
-
-def _deadlines(started: float, timeout: float) -> Iterator[float]:
+def _deadlines(started: float, timeout: float, cpu_times: CpuTimes) -> Iterator[float]:
     """Yield the deadline, and then later ones that make up for time spent waiting for a CPU.
 
     This keeps a busy machine from turning a pass into a timeout.
@@ -107,7 +84,7 @@ def _deadlines(started: float, timeout: float) -> Iterator[float]:
     while True:
         yield started + allowed
         earlier = allowed
-        allowed = min(timeout + process_tree.seconds_queued(), MAX_TIMEOUTS * timeout)
+        allowed = min(timeout + cpu_times.seconds_lost(time.monotonic() - started), MAX_TIMEOUTS * timeout)
         if allowed < earlier + _MIN_EXTENSION * timeout:
             return
 
@@ -123,15 +100,42 @@ def _wait_for_shell(
         code, more = _reap(shell, tracer)
         if code is not None:
             return code
-        wait_seconds = 0 if more else min(deadline - now, INTERVAL)
-        for ready in select.select([0, wakeup_reader, *output.readers], [], [], wait_seconds)[0]:
-            if ready == 0:
-                raise ClientDisconnected
-            if ready == wakeup_reader:
-                os.read(wakeup_reader, CHUNK_BYTES)
-            else:
-                output.read(ready)
+        _wait_for_output(output, wakeup_reader, 0 if more else min(deadline - now, INTERVAL))
     return "timeout"
+
+
+def _drain_output(shell: int, tracer: Tracer, output: OutputCapture, wakeup_reader: int) -> None:
+    """Collect the output that a process such as `tee` passes on after the shell has exited.
+
+    A daemon may keep the pipes open for good, so this also stops when every process is idle.
+    """
+    started = last_active = time.monotonic()
+    while output.open_readers and (now := time.monotonic()) < started + _MAX_DRAIN_SECONDS:
+        if now > last_active + _QUIET_SECONDS:
+            if not process_tree.is_any_busy():
+                return
+            last_active = now
+        _, more = _reap(shell, tracer)
+        if _wait_for_output(output, wakeup_reader, 0 if more else INTERVAL):
+            last_active = time.monotonic()
+
+
+def _wait_for_output(output: OutputCapture, wakeup_reader: int, seconds: float) -> bool:
+    """Wait for output or for a child's event. Read the output, and return whether there was any."""
+    any_output = False
+    for ready in select.select([0, wakeup_reader, *output.open_readers], [], [], seconds)[0]:
+        if ready == 0:
+            raise ClientDisconnected
+        if ready == wakeup_reader:
+            os.read(wakeup_reader, CHUNK_BYTES)
+        else:
+            any_output |= output.read(ready)
+    return any_output
+
+
+def _is_offline() -> bool:
+    """Return whether the table of routes has nothing but its heading."""
+    return libc.LINUX and len(libc.read("/proc/net/route").splitlines()) <= 1
 
 
 def _reap(shell: int, tracer: Tracer) -> tuple[int | None, bool]:
