@@ -1,0 +1,113 @@
+"""A `Workspace` as a chain of untagged images."""
+
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import docker
+from msgspec.structs import replace
+
+from envdoctor.engines import inventory
+from envdoctor.engines.build import POST_LINK, Resolvers, shell_command
+from envdoctor.engines.docker.build_container import BuildContainer
+from envdoctor.engines.docker.client import Client, engine_errors
+from envdoctor.engines.docker.dockerfile import CONDA, PACKAGES
+from envdoctor.engines.docker.layer_plan import pip_script
+from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment
+from envdoctor.errors import SetupError
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.command import InstallCommand
+from envdoctor.packages.conda.installer import CondaPackage
+from envdoctor.packages.conda.target import CondaTarget
+from envdoctor.supervisor.protocol import Step
+from envdoctor.util.fs import PARTIAL_PREFIX
+
+_VENV = "/opt/venv"
+# Docker allows about 120 layers.
+_MAX_CHANGES = 60
+
+# Runs an attempt in an image that was derived from the base environment's.
+AttemptIn = Callable[[BuiltEnvironment, Recipe, Sequence[Step]], AttemptResult]
+
+
+class DockerWorkspace:
+    """Implements `Workspace`. Each change is one small layer on the one before."""
+
+    def __init__(
+        self,
+        client: Client,
+        resolvers: Resolvers,
+        base: BuiltEnvironment,
+        new_container: Callable[[], BuildContainer],
+        attempt_in: AttemptIn,
+    ) -> None:
+        self._client = client
+        self._resolvers = resolvers
+        self._environment = base
+        self._new_container = new_container
+        self._attempt_in = attempt_in
+        self._images: list[str] = []
+        # What the next change must do first.
+        self._preparation = ""
+
+    @property
+    def is_reusable(self) -> bool:
+        """Return whether the image has room for more layers."""
+        return len(self._images) < _MAX_CHANGES
+
+    def add_venv(self) -> None:
+        """Hide the base's own pip packages. To save a layer, the first install creates the environment."""
+        self._set_prefix("VIRTUAL_ENV", _VENV)
+        self._preparation = f'"$UV" venv -q --no-config --no-project --python {CONDA}/bin/python {_VENV}\n'
+
+    def add_conda(self, packages: list[CondaPackage], target: CondaTarget) -> None:
+        """Add a conda prefix to a base that has none."""
+        self._set_prefix("CONDA_PREFIX", CONDA)
+        with tempfile.TemporaryDirectory(dir=self._resolvers.settings.cache, prefix=PARTIAL_PREFIX) as folder:
+            self._resolvers.conda.link(packages, target, Path(folder), runs_at=CONDA)
+            self._change(POST_LINK, shell_command("", "a conda package's post-link script"), {CONDA: Path(folder)})
+        result = self._new_container().run_offline(self._environment.handle, self._export_paths() + inventory.SCRIPT)
+        self._environment = replace(self._environment, variables=inventory.read_inventory(result).variables)
+
+    def install(self, command: InstallCommand) -> None:
+        """Run a pip command, and keep the result as a layer."""
+        inputs = {f"{PACKAGES}/{name}": self._resolvers.files.path(file) for name, file in command.files.items()}
+        variables = self._environment.variables
+        python = f"{variables.get('VIRTUAL_ENV', CONDA)}/bin/python"
+        script = pip_script(replace(command, script=f"export UV_PYTHON={python}\n{command.script}"))
+        self._change(command.prelude + self._preparation + script, command, inputs)
+        self._preparation = ""
+
+    def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        """Run the steps in a new container."""
+        return self._attempt_in(self._environment, recipe, steps)
+
+    def close(self) -> None:
+        """Remove the images, the newest first."""
+        for image in reversed(self._images):
+            with suppress(SetupError), engine_errors(), suppress(docker.errors.NotFound):
+                self._client.api.remove_image(image, force=True, noprune=True)
+
+    def _set_prefix(self, name: str, prefix: str) -> None:
+        variables = self._environment.variables
+        variables = variables | {name: prefix, "PATH": f"{prefix}/bin:{variables['PATH']}"}
+        self._environment = replace(self._environment, variables=variables)
+
+    def _export_paths(self) -> str:
+        """Return the script that sets what the image's configuration does not have."""
+        script = ""
+        for name in ("CONDA_PREFIX", "VIRTUAL_ENV"):
+            if name in self._environment.variables:
+                script += f'export {name}={self._environment.variables[name]}; export PATH="${name}/bin:$PATH"\n'
+        return script
+
+    def _change(self, script: str, command: InstallCommand, inputs: Mapping[str, Path]) -> None:
+        with engine_errors():
+            result, image = self._new_container().run(
+                self._environment.handle, self._export_paths() + script, command, inputs, keep=True
+            )
+        if image is None:
+            raise command.classify_failure(result.output)
+        self._images.append(image)
+        self._environment = replace(self._environment, handle=image)

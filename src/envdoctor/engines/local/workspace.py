@@ -1,0 +1,67 @@
+"""A `Workspace` in a temporary folder."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from envdoctor.engines.local.environment_builder import EnvironmentBuilder
+from envdoctor.engines.local.folders import MARKER
+from envdoctor.engines.protocol import AttemptResult, Engine
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.command import InstallCommand
+from envdoctor.supervisor.protocol import Step
+from envdoctor.util.fs import PARTIAL_PREFIX, remove
+
+_SAVE_SECONDS = 120
+
+
+class LocalWorkspace:
+    """Implements `Workspace`. It keeps the bytecode that attempts compile, since compiling is most of a short run."""
+
+    def __init__(self, engine: Engine, cache: Path, new_builder: Callable[[], EnvironmentBuilder]) -> None:
+        self._engine = engine
+        self._new_builder = new_builder
+        # In the cache, so that packages are hard links into it, and `envdoctor clean` finds it after `kill -9`.
+        self._root = Path(tempfile.mkdtemp(dir=cache, prefix=PARTIAL_PREFIX))
+        self._folder = self._root / "environment"
+        try:
+            self._root.chmod(0o755)  # an attempt may run as another user
+            self._folder.mkdir()
+            self._environment = new_builder().build_private(self._folder)
+            (self._folder / MARKER).touch()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_reusable(self) -> bool:
+        """Return False once an attempt has changed it. That can happen only where there are no overlays."""
+        return (self._folder / MARKER).exists()
+
+    def install(self, command: InstallCommand) -> None:
+        """Run a pip command in the environment."""
+        # uv leaves the bytecode of top-level modules, and Python tells releases apart only by size and time.
+        for folder in self._folder.glob("*/lib/python*/site-packages/__pycache__"):
+            remove(folder)
+        self._new_builder().install_into(self._environment, command)
+
+    def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        """Run the steps, and then keep their bytecode. All else that they write to the environment is dropped."""
+        archive, started = self._root / "bytecode.tar", self._root / "started"
+        started.touch()
+        script = (
+            f"cd {shlex.quote(str(self._folder))}\n"
+            f"find . -name '*.pyc' -newer {shlex.quote(str(started))} | tar -cf {shlex.quote(str(archive))} -T -"
+        )
+        result = self._engine.attempt(self._environment, recipe, [*steps, Step(script=script, timeout=_SAVE_SECONDS)])
+        if len(result.steps) > len(steps) and not result.steps[-1].exit:
+            command = ["tar", "-xf", str(archive), "-C", str(self._folder)]
+            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env={"PATH": os.defpath})
+        return AttemptResult(result.steps[: len(steps)], result.caveats, result.machine)
+
+    def close(self) -> None:
+        """Remove the folder."""
+        remove(self._root)
