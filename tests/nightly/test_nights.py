@@ -63,7 +63,7 @@ def test_a_nightly_breaks_the_repro_and_a_later_one_fixes_it(github, upstream, n
     broken = night("failure")
     cause = f"{upstream.name} 2.0.dev2 → 2.0.dev3"
     sides = "Last good lib 2.0.dev2 First bad lib 2.0.dev3"
-    for words in ("Since the run before Regressed", "SIGABRT", cause, sides, "everything passed: 2.0.dev2"):
+    for words in ("Since the run before Regressed", "SIGABRT", cause, sides, "no unexpected failure: 2.0.dev2"):
         assert words in page(github, "lib")
     assert "Regressed" in broken.summary and f"{PAGES_URL}/lib/index.html" in broken.summary
     [regression] = feed(github)
@@ -80,7 +80,7 @@ def test_a_nightly_breaks_the_repro_and_a_later_one_fixes_it(github, upstream, n
     night("success")
     for words in ("Since the run before Fixed", "Last bad lib 2.0.dev3 First good lib 2.0.dev4", cause, sides):
         assert words in page(github, "lib")
-    assert "everything passed: 2.0.dev4" in page(github, "lib")
+    assert "no unexpected failure: 2.0.dev4" in page(github, "lib")
     first, second = feed(github)
     assert first == regression
     assert (first[1], second[1]) == ("regressed", "fixed")
