@@ -24,6 +24,7 @@ _COMMANDS = {
     "matrix replay": ("replay", "Rebuild a stored cell from its lock, and run it."),
     "matrix schema": ("schema", "Print the JSON Schema of matrix files, for an editor."),
     "check": ("check", "Judge this machine, or pasted text, against measured results."),
+    "snapshot": ("snapshot", "Describe this machine in a file that diagnose can compare with another."),
     "report build": ("build", "Write the site again from stored results."),
     "report merge": ("merge", "Join shards, or runs from several machines."),
     "engines": ("engines", "Say which engines work here, and what to do about one that does not."),

@@ -1,0 +1,1 @@
+"""Read images, and run trials between two of them."""

@@ -1,0 +1,107 @@
+"""Work out which files to change in a container of one image, to give it some of the other image's differences."""
+
+from posixpath import dirname
+from typing import NamedTuple
+
+from envdoctor.diagnose.images.compare import OTHER, Comparison, is_library
+from envdoctor.diagnose.images.contents import find_unmerged_path
+from envdoctor.diagnose.images.runner import STORE, FileChanges
+from envdoctor.diagnose.model import PYTHON, End, Key, Mix
+from envdoctor.errors import Unavailable
+
+_MAX_WATCHED_FOLDERS = 4000
+
+
+class Wheel(NamedTuple):
+    """A pip package that neither image has for the trial's Python, and the folder to unpack it in."""
+
+    name: str
+    version: str
+    python: str
+    site: str
+
+
+class Planner:
+    """Turns a mix into changes of files. The files that differ are copied to the store once, and laid from there."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        self._numbers = {path: number for number, path in enumerate(sorted(comparison.changed_paths))}
+
+    def list_stored_files(self, end: End) -> dict[str, str]:
+        """Return the files of one image that trials need: their place in the store → their path in the image."""
+        contents = self._comparison.contents[end]
+        paths = [path for path in self._numbers if path in contents.files]
+        return {self._find_stored(end, path): contents.moved.get(path, path) for path in paths}
+
+    def plan(self, mix: Mix) -> tuple[FileChanges, list[Wheel]]:
+        """Return the changes to a container of the mix's first image, and the wheels to unpack in it afterwards."""
+        comparison = self._comparison
+        if not mix.values:
+            return FileChanges(watch=sorted(set(map(dirname, self._numbers)))[:_MAX_WATCHED_FOLDERS]), []
+        paths: set[str] = set()
+        for key in mix.values:
+            if self._find_end(mix, key) == OTHER[mix.start]:
+                paths.update(comparison.paths.get(key, ()))
+        changes = self._swap_paths(mix.start, paths)
+        wheels = []
+        for key, difference in comparison.differences.items():
+            # The image whose files of this package the container has by now.
+            present = self._find_end(mix, PYTHON if comparison.sites_differ else key) or mix.start
+            version = mix.values.get(key, getattr(difference, mix.start))
+            if key.kind == "pip" and version != getattr(difference, present):
+                self._remove_pip_package(changes, present, key)
+                if version:
+                    wheels.append(self._describe_wheel(present, key, version))
+        return changes, wheels
+
+    def _find_end(self, mix: Mix, key: Key) -> End | None:
+        """Return the end whose value a mix has for a key, or None for a release in between."""
+        difference = self._comparison.differences.get(key)
+        if difference is None or key not in mix.values:
+            return mix.start
+        ends: dict[str | None, End] = {difference.good: "good", difference.bad: "bad"}
+        return ends.get(mix.values[key])
+
+    def _find_stored(self, end: End, path: str) -> str:
+        return f"{STORE}/{end}/{self._numbers[path]}"
+
+    def _swap_paths(self, start: End, paths: set[str]) -> FileChanges:
+        comparison = self._comparison
+        own, other = comparison.contents[start], comparison.contents[OTHER[start]]
+        for path in list(paths):
+            folder = dirname(path)
+            while (folder in own.files) != (folder in other.files):
+                paths.add(folder)
+                folder = dirname(folder)
+        changes = FileChanges(ldconfig=comparison.rebuilds_library_cache and any(map(is_library, paths)))
+        for path in sorted(paths):
+            if path in own.moved and not own.is_folder(path):
+                changes.remove.append(own.moved[path])
+            if path not in other.files:
+                changes.remove.append(path)
+                continue
+            changes.copy[path] = self._find_stored(OTHER[start], path)
+            twin = find_unmerged_path(path)
+            if twin and comparison.merges_usr and not other.is_folder(path):
+                changes.links[twin] = path
+        changes.remove.reverse()  # a folder's content goes before the folder
+        return changes
+
+    def _remove_pip_package(self, changes: FileChanges, end: End, key: Key) -> None:
+        """Take a package out of site-packages. Its commands stay, since they only import it."""
+        contents = self._comparison.contents[end]
+        package = contents.packages.get(f"pip {key.name}")
+        if package is None:
+            return
+        for path, owner in contents.owners.items():
+            if owner == f"pip {key.name}" and path.startswith(f"{package.site}/"):
+                changes.uninstall.append(path)
+
+    def _describe_wheel(self, end: End, key: Key, version: str) -> Wheel:
+        probe = self._comparison.probes[end]
+        package = self._comparison.contents[end].packages.get(f"pip {key.name}")
+        sites = [folder for folder in probe.python_path if folder.endswith("-packages")]
+        if not (probe.python and (package or sites)):
+            raise Unavailable(f"the image has no Python on PATH to install {key.name} {version} for")
+        return Wheel(key.name, version, probe.python, package.site if package else sites[0])

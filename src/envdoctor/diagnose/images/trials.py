@@ -1,0 +1,206 @@
+"""Trials between two images. Each is a container of one image, with some of the other's files laid in."""
+
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envdoctor.diagnose.images.compare import ENDS, Comparison
+from envdoctor.diagnose.images.contents import Contents
+from envdoctor.diagnose.images.links import list_links
+from envdoctor.diagnose.images.plan import Planner, Wheel
+from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
+from envdoctor.diagnose.model import Difference, End, Key, Link, Mix, Side, TrialResult
+from envdoctor.diagnose.sides.uv import run_uv_pip
+from envdoctor.diagnose.sides.variables import could_be_secret, is_plain_name
+from envdoctor.engines.build import SYSTEM_PATH
+from envdoctor.errors import EnvdoctorError, SetupError
+from envdoctor.evidence.classify import classify_run, classify_setup_error
+from envdoctor.evidence.model import StepResult
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.pip.index import list_releases
+from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.packages.secrets import redact, register_secret
+from envdoctor.settings import Settings
+from envdoctor.util.versions import sort_key, sort_values
+
+_USER = Key("machine", "user")
+_MIN_SECRET_LENGTH = 8
+
+
+class ImageTrials:
+    """Implements `Trials` for two images."""
+
+    def __init__(self, good: Side, bad: Side, recipe: Recipe, settings: Settings, folder: Path) -> None:
+        self._recipe = recipe
+        self._settings = settings
+        self._folder = folder
+        self._sides: dict[End, Side] = {"good": good, "bad": bad}
+        self._runner = ImageRunner(settings)
+        self._wheels = tempfile.TemporaryDirectory(prefix="envdoctor-wheels-")
+        self._wheel_folders: dict[Wheel, Path] = {}
+        self._wheel_lock = threading.Lock()
+        try:
+            self._read_images()
+        except BaseException:
+            self.close()
+            raise
+        self._variables = {end: _list_variables(self._images[end], self._sides[end]) for end in ENDS}
+        self._differences = self._comparison.differences | self._compare_settings()
+
+    @property
+    def differences(self) -> list[Difference]:
+        """Return the packages, files, variables and user in which the images differ."""
+        return list(self._differences.values())
+
+    @property
+    def notes(self) -> list[str]:
+        """Return nothing: every difference between two images can be tried."""
+        return []
+
+    def list_links(self) -> list[Link]:
+        """Return which packages must move together."""
+        return list_links(self._comparison)
+
+    def list_releases(self, difference: Difference) -> list[str] | None:
+        """Return the releases between two versions of a pip package. Other releases cannot be laid into an image."""
+        good, bad = (sort_key(version or "", "version") for version in (difference.good, difference.bad))
+        if difference.kind != "pip" or " " in difference.name or good is None or bad is None:
+            return None
+        try:
+            yanked = list_releases(read_indexes(), difference.name)
+        except SetupError:
+            return None
+        between = []
+        for version in sort_values(yanked, "version"):
+            key = sort_key(version, "version")
+            if key and min(good, bad) < key < max(good, bad) and not key.is_prerelease and not yanked[version]:
+                between.append(version)
+        if not yanked:
+            return None
+        return between if good < bad else between[::-1]
+
+    def run_real(self, end: End) -> None:
+        """Return None, since a mix with no change is the real image."""
+
+    def run(self, mix: Mix) -> TrialResult:
+        """Run the command once, in a new container."""
+        variables = dict(self._variables[mix.start])
+        user = self._images[mix.start].probe.user
+        for key, value in mix.values.items():
+            end: End = "good" if value == self._differences[key].good else "bad"
+            if key == _USER:
+                user = self._images[end].probe.user
+            elif key.kind == "env":
+                variables.pop(key.name, None)
+                if value is not None:
+                    variables[key.name] = self._variables[end][key.name]
+        try:
+            changes, wheels = self._planner.plan(mix)
+            inputs = {}
+            for number, wheel in enumerate(wheels):
+                inputs[f"{INPUTS}/wheels/{number}"] = self._fetch_wheel(wheel, self._images[mix.start])
+                changes.wheels[f"{INPUTS}/wheels/{number}"] = wheel.site
+            image = self._images[mix.start]
+            step, opened = self._runner.run_command(
+                image, self._recipe, self._folder, variables=variables, user=user, changes=changes, inputs=inputs
+            )
+        except SetupError as error:
+            return TrialResult(classify_setup_error(error), error.log, ran=False)
+        return _make_result(step, self._recipe, self._find_used(set(opened)))
+
+    def close(self) -> None:
+        """Remove the containers, the stored files and the wheels."""
+        self._runner.close()
+        self._wheels.cleanup()
+
+    def _read_images(self) -> None:
+        self._images = {end: self._runner.open_image(str(side.image)) for end, side in self._sides.items()}
+        if self._images["good"].base.machine != self._images["bad"].base.machine:
+            raise EnvdoctorError("The two images are for different processors, so their files cannot be mixed.")
+
+        def scan(end: End) -> Contents:
+            image = self._images[end]
+            return self._runner.run_job(image.base, {"job": "scan", "python_path": image.probe.python_path}, Contents)
+
+        def save(end: End) -> None:
+            job = {"job": "save", "copy": self._planner.list_stored_files(end)}
+            self._runner.run_job(self._images[end].base, job, bool)
+
+        # It is not waited for after an error, so that Ctrl-C removes the containers at once.
+        pool = ThreadPoolExecutor(len(ENDS))
+        contents = dict(zip(ENDS, pool.map(scan, ENDS), strict=True))
+        self._comparison = Comparison(contents, {end: image.probe for end, image in self._images.items()})
+        self._planner = Planner(self._comparison)
+        self._runner.create_store(self._images["good"].base)
+        list(pool.map(save, ENDS))
+        pool.shutdown()
+
+    def _compare_settings(self) -> dict[Key, Difference]:
+        differences = {}
+        before, after = self._variables["good"], self._variables["bad"]
+        for name in sorted(before.keys() | after.keys()):
+            good, bad = before.get(name), after.get(name)
+            if good == bad or not is_plain_name(name):
+                continue
+            if good and _is_hidden(name, good):
+                good = "(hidden)"
+            if bad and _is_hidden(name, bad):
+                bad = "(hidden, another value)" if good == "(hidden)" else "(hidden)"
+            differences[Key("env", name)] = Difference("env", name, good, bad)
+        users = [str(self._images[end].probe.user.uid) for end in ENDS]
+        if users[0] != users[1]:
+            differences[_USER] = Difference(_USER.kind, _USER.name, *users)
+        return differences
+
+    def _find_used(self, opened: set[str]) -> frozenset[Key]:
+        return frozenset(key for key, paths in self._comparison.paths.items() if not opened.isdisjoint(paths))
+
+    def _fetch_wheel(self, wheel: Wheel, image: Image) -> Path:
+        """Unpack a wheel for an image on this machine, once. Nothing is built, since that would be for this machine."""
+        with self._wheel_lock:
+            if wheel not in self._wheel_folders:
+                folder = tempfile.mkdtemp(dir=self._wheels.name)
+                glibc = min(int(found.base.glibc.partition(".")[2]) for found in self._images.values())
+                platform = f"{image.base.machine}-manylinux_{'2_28' if glibc >= 28 else '2_17'}"
+                options = ["--target", folder, "--no-deps", "--only-binary=:all:", "--python-platform", platform]
+                requirements = [f"{wheel.name}=={wheel.version}"]
+                run_uv_pip(
+                    ["install", "-r", "-", "--link-mode=copy", *options], requirements, wheel.python, self._settings
+                )
+                self._wheel_folders[wheel] = Path(folder)
+            return self._wheel_folders[wheel]
+
+
+def run_in_image(side: Side, recipe: Recipe, settings: Settings, folder: Path) -> TrialResult:
+    """Run the command once in an image as it is."""
+    try:
+        with closing(ImageRunner(settings)) as runner:
+            image = runner.open_image(str(side.image))
+            variables = _list_variables(image, side)
+            step, _ = runner.run_command(
+                image, recipe, folder, variables=variables, user=image.probe.user, changes=FileChanges(), inputs={}
+            )
+    except SetupError as error:
+        return TrialResult(classify_setup_error(error), error.log, ran=False)
+    return _make_result(step, recipe, frozenset())
+
+
+def _list_variables(image: Image, side: Side) -> dict[str, str]:
+    """Return an image's variables with those that the user added. Secret ones are hidden in logs from now on."""
+    for name, value in image.variables.items():
+        if _is_hidden(name, value) and len(value) >= _MIN_SECRET_LENGTH:
+            register_secret(value)
+    return {"PATH": SYSTEM_PATH} | image.variables | (side.env or {})
+
+
+def _is_hidden(name: str, value: str) -> bool:
+    return name != "PATH" and could_be_secret(name, value)
+
+
+def _make_result(step: StepResult, recipe: Recipe, used: frozenset[Key]) -> TrialResult:
+    step = replace(step, output=redact(step.output), stderr=redact(step.stderr))
+    return TrialResult(classify_run(step, recipe), step.output, step.seconds, used=used)

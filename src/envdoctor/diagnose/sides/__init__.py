@@ -1,0 +1,1 @@
+"""Read the two sides of a diagnosis: environments, listings, snapshots, images and dates."""

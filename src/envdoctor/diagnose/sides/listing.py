@@ -1,0 +1,99 @@
+"""Read a listing or a lock file as a side."""
+
+import re
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from msgspec.structs import replace
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.sides.model import Reading
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.recipe import DEFAULT_PYTHON
+from envdoctor.packages.listings.model import ListedPackage, Listing
+from envdoctor.packages.listings.read import read_listing
+from envdoctor.packages.secrets import register_url, remove_credentials
+from envdoctor.util.package_names import canonical_name
+
+_FORMS = "Give the output of pip freeze, pip list or conda env export, a lock file, or a snapshot."
+
+
+def find_listed_python(label: str, text: str) -> str | None:
+    """Return the Python that a listing names, if it does."""
+    listing = _read(label, text, None)
+    for package in listing.packages:
+        if (package.kind, package.name) == ("conda", "python"):
+            return package.version
+    return listing.python
+
+
+def read_listing_side(label: str, text: str, python: str | None, folder: Path) -> Reading:
+    """Read a listing for one Python on Linux. Its relative paths start at `folder`."""
+    listing = _read(label, text, python or DEFAULT_PYTHON)
+    if listing.unpinned:
+        line = remove_credentials(listing.unpinned[0])[:200]
+        raise EnvdoctorError(f'{label} does not say which version is installed for "{line}". {_FORMS}')
+    if not listing.packages:
+        raise EnvdoctorError(f"{label} lists no packages. {_FORMS}")
+    side = Side(label, "listing", python)
+    with suppress(InvalidSpecifier):
+        allowed = SpecifierSet(listing.requires_python or "")
+        if python and not any(f"{python}{patch}" in allowed for patch in ("", ".99")):
+            side.notes.append(f"{label} is locked for Python {allowed}, and is tried with {python}.")
+    versions: dict[str, dict[str, str]] = {"pip": {}, "conda": {}}
+    for package in listing.packages:
+        source = _locate(package, folder)
+        if package.editable and source:
+            side.editable[package.name or read_project_name(Path(source))] = source
+            continue
+        version = package.version or source or ""
+        earlier = versions[package.kind].setdefault(package.name, version)
+        if earlier != version:
+            raise EnvdoctorError(
+                f"{label} has {package.name} as both {earlier} and {version}, and does not say which is installed. "
+                "Give the output of pip freeze instead."
+            )
+        if source:
+            side.urls[package.name] = source
+        if package.build:
+            side.conda_builds[package.name] = package.build
+    is_conda = bool(versions["conda"])
+    versions["conda"].pop("python", None)
+    side.conda_builds.pop("python", None)
+    # conda's explicit list leaves out what pip installed.
+    pip = None if "@EXPLICIT" in text else versions["pip"]
+    return Reading(replace(side, pip=pip, conda=versions["conda"] if is_conda else None))
+
+
+def read_project_name(folder: Path) -> str:
+    """Return the name of the project in a folder, or else the folder's name."""
+    with suppress(OSError, ValueError, KeyError):
+        return canonical_name(tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]["name"])
+    return canonical_name(folder.name)
+
+
+def _read(label: str, text: str, python: str | None) -> Listing:
+    values = None
+    if python:
+        parts = python.split(".")
+        # A release with no patch number is taken to be the latest.
+        full = ".".join([*parts, "99"][:3])
+        values = {"python_version": ".".join(parts[:2]), "python_full_version": full, "implementation_version": full}
+        values |= {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    try:
+        return read_listing(text, values)
+    except EnvdoctorError as error:
+        raise EnvdoctorError(f"Cannot read {label}. {error}") from None
+
+
+def _locate(package: ListedPackage, folder: Path) -> str | None:
+    if not package.source:
+        return None
+    if package.source.startswith("file:"):
+        return str((folder / unquote(urlsplit(package.source).path)).resolve())
+    if "://" in package.source:
+        return register_url(package.source)
+    return str((folder / re.sub(r"\[.*\]$", "", package.source)).resolve())

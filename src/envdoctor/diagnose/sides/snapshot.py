@@ -1,0 +1,106 @@
+"""Write and read a snapshot: what `here` gives, as JSON that holds no secret."""
+
+import platform
+import re
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.sides.environment import read_here
+from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.sides.variables import clean_url, split_variables
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.machine import SETTINGS
+from envdoctor.util.clock import format_timestamp, now
+from envdoctor.util.platforms import platform_name
+
+FORMAT = 1
+# A snapshot comes from a stranger, and its names and versions end up in the arguments of installers.
+Word = Annotated[str, Meta(pattern=r"\A\w[\w.+!~:-]{0,200}\Z")]
+Location = Annotated[str, Meta(pattern=r"\A(/[^\x00-\x1f]*|[\w+]+://\S+)\Z")]
+
+
+class Snapshot(Struct, frozen=True):
+    """The content of a snapshot file. A later release may add fields, and keeps the format number."""
+
+    envdoctor_snapshot: int
+    taken: str = ""
+    platform: str = ""
+    python: Annotated[str, Meta(pattern=r"\A\d[\w.+]{0,20}\Z")] | None = None
+    machine: dict[str, str] | None = None
+    env: dict[str, str] | None = None
+    hidden_env: list[str] = []
+    pip: dict[Word, Word] | None = None
+    urls: dict[Word, Location] = {}
+    editable: dict[Word, Location] = {}
+    conda: dict[Word, Word] | None = None
+    conda_builds: dict[Word, Word] = {}
+    conda_as_pip: dict[Word, Word] = {}
+    apt: dict[Word, Word] | None = None
+
+
+def take_snapshot(python: str | None) -> Snapshot:
+    """Describe this machine, with the Python on PATH unless another is given."""
+    reading = read_here(python)
+    side = reading.side
+    urls = {}
+    for name, url in side.urls.items():
+        cleaned = url if url.startswith("/") else clean_url(url)
+        if cleaned:
+            urls[name] = cleaned
+    return Snapshot(
+        FORMAT,
+        taken=format_timestamp(now()),
+        platform=_read_platform(),
+        python=side.python,
+        machine=side.machine,
+        env=side.env,
+        hidden_env=reading.hidden,
+        pip=side.pip,
+        urls=urls,
+        editable=side.editable,
+        conda=side.conda,
+        conda_builds=side.conda_builds,
+        conda_as_pip=reading.conda_as_pip,
+        apt=side.apt,
+    )
+
+
+def is_snapshot(text: str) -> bool:
+    """Return whether a text is meant to be a snapshot."""
+    return '"envdoctor_snapshot"' in text
+
+
+def read_snapshot(label: str, text: str) -> Reading:
+    """Read a snapshot as a side."""
+    number = re.search(r'"envdoctor_snapshot"\s*:\s*(\d{1,9})', text)
+    if number and int(number[1]) > FORMAT:
+        raise EnvdoctorError(f"{label} was written by a newer envdoctor. Upgrade envdoctor to read it.")
+    try:
+        snapshot = msgspec.json.decode(text, type=Snapshot)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise EnvdoctorError(f"{label} is not a valid snapshot: {error}.") from None
+    env, hidden = split_variables(snapshot.env or {})
+    machine = {name: value for name, value in (snapshot.machine or {}).items() if name in SETTINGS}
+    side = Side(
+        label,
+        "snapshot",
+        snapshot.python,
+        pip=snapshot.pip,
+        conda=snapshot.conda,
+        apt=snapshot.apt,
+        env=None if snapshot.env is None else env,
+        machine=machine or None,
+        conda_builds=snapshot.conda_builds,
+        urls=snapshot.urls,
+        editable=snapshot.editable,
+    )
+    if snapshot.platform not in ("", _read_platform()):
+        side.notes.append(f"{label} was taken on {snapshot.platform}, and is tried on {_read_platform()}.")
+    return Reading(side, [*snapshot.hidden_env, *hidden], snapshot.conda_as_pip)
+
+
+def _read_platform() -> str:
+    return platform_name(platform.system(), platform.machine())

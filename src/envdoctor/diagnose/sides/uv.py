@@ -1,0 +1,35 @@
+"""Run uv on this machine, with the user's indexes, for a Python that need not be installed."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+from uv import find_uv_bin
+
+from envdoctor.packages.debug_log import log_command
+from envdoctor.packages.network import find_ca_bundle
+from envdoctor.packages.pip.refusals import confirm_refusal
+from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.packages.pip.uv_output import classify_uv_failure
+from envdoctor.settings import Settings
+
+
+def run_uv_pip(arguments: list[str], requirements: list[str], python: str, settings: Settings) -> str:
+    """Run `uv pip` with the requirements on stdin, and return its output. Raise SetupError if it fails."""
+    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--python-version", python, "--no-config"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    indexes = read_indexes()
+    env |= indexes.variables()
+    env |= {
+        "UV_CACHE_DIR": str(settings.cache / "packages" / "uv"),
+        "UV_NO_WRAP": "1",
+        "SSL_CERT_FILE": str(find_ca_bundle()),
+    }
+    log_command(command)
+    process = subprocess.run(command, input="\n".join(requirements), env=env, capture_output=True, text=True)
+    if process.returncode:
+        raise classify_uv_failure(
+            process.stderr, partial(confirm_refusal, indexes, tuple(requirements), process.stderr)
+        )
+    return process.stdout
