@@ -5,6 +5,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from envdoctor.engines.workspace import Workspace
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import Host, Lock
@@ -25,6 +26,8 @@ class BuiltEnvironment(Struct, frozen=True):
     variables: dict[str, str]
     platform: str
     dockerfile: str | None = None
+    # The user's own folder on this machine, or "". It is protected where that is possible, and never rebuilt.
+    borrowed: bool = False
 
 
 class AttemptResult(Struct, frozen=True):
@@ -54,6 +57,13 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Stop all running builds and attempts."""
+
+
+class WorkspaceEngine(Engine, Protocol):
+    """An engine that can also make environments that are not cached."""
+
+    def open_workspace(self, recipe: Recipe, progress: Progress) -> Workspace:
+        """Create a workspace with the recipe's Python and conda packages. The caller closes it."""
 
 
 def attempt_variables(

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.docker import machine, terminal, tools_volume
 from envdoctor.engines.docker.bases import Bases
@@ -14,12 +16,14 @@ from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.image_builder import ImageBuilder
 from envdoctor.engines.docker.layer_builder import LayerBuilder
+from envdoctor.engines.docker.workspace import DockerWorkspace
 from envdoctor.engines.machine import to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
 from envdoctor.engines.supervisor_client import NoReplyError, Reply
 from envdoctor.evidence.model import StepResult
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
+from envdoctor.packages.conda.target import linux_target
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.util.platforms import machine_name
@@ -79,6 +83,31 @@ class DockerEngine:
             as_root = not self._client.api.inspect_image(environment.handle)["Config"].get("User")
         self._prepared[environment.handle] = _Prepared(volume, as_root)
         return environment
+
+    def open_workspace(self, recipe: Recipe, progress: Progress) -> DockerWorkspace:
+        """Create a workspace with the recipe's Python and conda packages. Only a plain Python is cached."""
+        spec = recipe.environment
+        cached = replace(spec, python=None, conda=()) if spec.conda else spec
+        base = self.prepare(replace(recipe, environment=cached), progress)
+        prepared = self._prepared[base.handle]
+
+        def new_container() -> BuildContainer:
+            cache, context = self._resolvers.settings.cache, BuildContext(recipe, progress)
+            return BuildContainer(self._client, self._containers, prepared.tools_volume, cache, context)
+
+        def attempt_in(environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+            self._prepared[environment.handle] = prepared
+            return self.attempt(environment, recipe, steps)
+
+        workspace = DockerWorkspace(self._client, self._resolvers, base, new_container, attempt_in)
+        if not spec.conda:
+            workspace.add_venv()
+            return workspace
+        with engine_errors():
+            image = self._bases.get(spec.base or DEFAULT_BASE, base.platform, BuildContext(recipe, progress))
+            target = linux_target(image.machine, image.glibc)
+            workspace.add_conda(self._resolvers.solve_conda(spec, target), target)
+        return workspace
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a new container."""

@@ -18,6 +18,7 @@ from envdoctor.engines.local.environment_builder import EnvironmentBuilder
 from envdoctor.engines.local.folders import get_or_build, rebuild_if_modified
 from envdoctor.engines.local.machine import install_missing_data, wrap_command
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.local.workspace import LocalWorkspace
 from envdoctor.engines.machine import to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
 from envdoctor.engines.supervisor_client import Reply
@@ -60,6 +61,17 @@ class LocalEngine:
             self._resolvers, self._supervisors, BuildContext(recipe, progress), protected=protected
         ).build()
 
+    def open_workspace(self, recipe: Recipe, progress: Progress) -> LocalWorkspace:
+        """Create a workspace with the recipe's Python and conda packages."""
+        with self._first_use:
+            protected = self._has_overlays
+
+        def new_builder() -> EnvironmentBuilder:
+            context = BuildContext(recipe, progress)
+            return EnvironmentBuilder(self._resolvers, self._supervisors, context, protected=protected)
+
+        return LocalWorkspace(self, self._resolvers.settings.cache, new_builder)
+
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps under a supervisor, and keep their writes out of the environment."""
         with self._first_use:
@@ -77,7 +89,11 @@ class LocalEngine:
             offline=not recipe.network,
             memory=recipe.memory,
         )
-        if not {"CONDA_PREFIX", SOURCES_VARIABLE} & environment.variables.keys():
+        if environment.borrowed:
+            if environment.handle and self._has_overlays:
+                request["protect"] = [environment.handle]
+            reply = self._supervisors.exchange(request)
+        elif not {"CONDA_PREFIX", SOURCES_VARIABLE} & environment.variables.keys():
             # The environment is empty, so there is nothing to protect.
             reply = self._supervisors.exchange(request)
         elif self._has_overlays:

@@ -104,6 +104,28 @@ class EnvironmentBuilder:
         lock = inventory.make_lock(found, packages, self._resolution, sources)
         return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
 
+    def build_private(self, folder: Path) -> BuiltEnvironment:
+        """Fill a folder that is not cached with the recipe's Python and conda packages, ready for `install_into`."""
+        packages = self._resolvers.solve_conda(self._spec, host_target())
+        if self._spec.conda or self._copies:
+            folders = _Folders(folder / "conda")
+            self._install_conda(packages, folder / "conda", copy=self._copies)
+        else:
+            self.add_conda(packages)
+            folders = _Folders(self._shared_conda)
+        if not self._spec.conda:
+            script = f'"$UV" venv --no-config --no-project {shlex.quote(str(folder / "venv"))}'
+            self._run_or_raise(folders, shell_command(script, "uv venv"))
+            folders = _Folders(folders.conda, folder / "venv")
+        found = inventory.read_inventory(self._run_script(inventory.SCRIPT, folders.variables()))
+        lock = inventory.make_lock(found, packages, self._resolution, {})
+        return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
+
+    def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> None:
+        """Run a pip command in an environment that `build_private` made."""
+        venv = environment.variables.get("VIRTUAL_ENV")
+        self._run_or_raise(_Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command)
+
     def add_apt(self) -> None:
         """Refuse the step, which needs a container."""
         raise Unavailable("needs a container engine for apt")
