@@ -1,6 +1,7 @@
 import pytest
 
 from envdoctor.report.site.write import write_site
+from tests.report.nights import Nights
 from tests.report.samples import store
 
 
@@ -12,6 +13,11 @@ def _report_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_cache(_report_cache, monkeypatch):
     monkeypatch.setenv("ENVDOCTOR_CACHE", str(_report_cache))
+
+
+@pytest.fixture
+def nights(console, monkeypatch):
+    return Nights(console, monkeypatch)
 
 
 @pytest.fixture

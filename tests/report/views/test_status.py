@@ -51,6 +51,6 @@ def test_a_run_that_never_finished_is_partial():
 def test_an_outage_today_does_not_make_old_results_fresh():
     status = compute_status(of_outcomes("unavailable", extra=[cell({"n": "old"}, at=days_ago(9))]))
     assert status.warnings == [
-        "Stale: the results are more than 3 days old.",
+        f"Stale: the oldest result is from {days_ago(9)[:10]}, more than 3 days ago.",
         f"Kept from earlier runs: 1 result, the oldest from {days_ago(9)[:10]}.",
     ]

@@ -101,7 +101,7 @@ def _is_still_good(build: GoodBuild, run: _Run, values: Sequence[str]) -> bool:
     if any(cell.values.get(build.axis) == build.value and _fails_unexpectedly(cell) for cell in run.cells):
         return False
     for change in run.changes:
-        if change.kind != "regressed" or change.values.get(build.axis) not in values:
+        if change.kind not in ("regressed", "changed") or change.values.get(build.axis) not in values:
             continue
         # Something other than the build changed, and might break the older build too.
         if find_new_builds(change).keys() != {build.axis} or find_other_packages(change):

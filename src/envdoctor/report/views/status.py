@@ -77,7 +77,7 @@ class MatrixStatus(Struct, frozen=True):
     @property
     def stale_warning(self) -> str:
         """Return the warning for when the oldest result is stale."""
-        return f"Stale: {'some' if self.newest else 'the'} results are more than {STALE_AFTER_DAYS} days old."
+        return f"Stale: the oldest result is from {(self.oldest or '')[:10]}, more than {STALE_AFTER_DAYS} days ago."
 
     @property
     def warnings(self) -> list[str]:

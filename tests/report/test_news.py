@@ -1,0 +1,206 @@
+"""What the page and the feed report, night after night."""
+
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.report.nights import NIGHTLY
+
+ONE = "run: x\n"
+THREE = "axes: {n: [1, 2, 3]}\nsetup: echo {{ n }}\nrun: '{{ n }}'\n"
+TWO_GROUPS = """
+axes:
+  lib:
+    values:
+      release: {discover: {pip: lib, last: 1}}
+      nightly: {discover: {pip: lib-nightly, last: 1, prereleases: true}}
+run: '{{ lib }}'
+"""
+TWO_AXES = "axes: {a: {pip: a, discover: {last: 2}}, b: {pip: b, discover: {last: 2}}}\nrun: '{{ a }}{{ b }}'\n"
+FLAKY_NIGHTS = ["pass", "fail,pass", "pass", "fail,fail", "pass"]
+
+
+def newest_good(nights, name="lib"):
+    return nights.text().partition(f"Newest {name} with no unexpected failure: ")[2].partition(" measured")[0]
+
+
+@pytest.mark.parametrize("options", [[], ["--keep", "1"]])
+def test_flakiness_is_remembered(nights, options):
+    for attempts in FLAKY_NIGHTS:
+        nights.run(ONE, {"x": attempts.split(",")}, *options)
+        assert nights.feed() == []
+
+
+def test_flakiness_is_remembered_from_build_to_build(nights):
+    for number, attempts in enumerate(FLAKY_NIGHTS):
+        nights.builds(f"{number}:{attempts}")
+    assert nights.feed() == []
+
+
+def test_flakiness_is_read_from_the_runs_if_the_summary_is_lost(nights):
+    for attempts in FLAKY_NIGHTS:
+        nights.run(ONE, {"x": attempts.split(",")})
+        (nights.site / "m/history.json").write_text("{")
+    assert nights.feed() == []
+
+
+def test_a_flaky_cell_can_still_regress(nights):
+    for attempts in (*FLAKY_NIGHTS, "crash", "pass", "fail", "fail", "fail"):
+        nights.run(ONE, {"x": attempts.split(",")})
+    assert nights.feed() == ["regressed", "fixed", "regressed"]
+    assert "3 runs in a row" in nights.feed("content")[-1]
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        ["22:crash,pass", "23:crash", "24:crash"],
+        ["21 22:crash,pass", "21 22 23:crash", "22:crash 23:crash 24:crash", "22:crash,pass 25:crash"],
+    ],
+    ids=["one build a night", "builds run again"],
+)
+def test_a_regression_that_begins_as_a_flaky_build(nights, later):
+    for builds in ("21", *later, "26"):
+        nights.builds(builds)
+    assert nights.feed() == ["regressed", "fixed"]
+    assert "Last good: lib 2.0.dev21 First bad: lib 2.0.dev22" in nights.feed("content")[0]
+
+
+def test_the_same_with_an_unpinned_package(nights):
+    for number, attempts in ((21, "pass"), (22, ["crash", "pass"]), (23, "crash")):
+        nights.run(ONE, {"x": attempts}, floating={"lib": f"2.0.dev{number}"})
+    [entry] = nights.feed("content")
+    assert "Last good: lib 2.0.dev21 First bad: lib 2.0.dev22" in entry
+
+
+@pytest.mark.parametrize("late", [1, 2, 3])
+@pytest.mark.parametrize("alone", [False, True], ids=["merged with the others", "merged alone"])
+def test_a_late_shard_gives_the_news_of_one_run(nights, late, alone):
+    nights.builds("1")
+    nights.console.wait(days=1)
+    for number in (1, 2, 3):
+        nights.builds("2:crash 3:crash 4:crash", "--shard", f"{number}/3", days=0, out=f"p{number}")
+    nights.console.merge(*(f"p{number}" for number in (1, 2, 3) if number != late))
+    ids = nights.feed("id")
+    for parts in ([f"p{late}"] if alone else ["p1", "p2", "p3"], ["p1", "p2", "p3"]):
+        nights.console.merge(*parts)
+        assert nights.console.changes() == [("regressed", "lib=2.0.dev2")]
+        assert nights.feed("id") == ids and len(ids) == 1
+        assert "Since the run before" in nights.text()
+        assert "First bad lib 2.0.dev2" in nights.text() and "First bad lib 2.0.dev3" not in nights.text()
+
+
+@pytest.mark.parametrize("options", [["--rerun-failed"], ["--only", "n=1"], ["--rerun-failed", "--keep", "1"]])
+def test_a_rerun_in_the_morning_keeps_the_regression(nights, options):
+    nights.run(THREE)
+    nights.run(THREE, {"2": "crash"})
+    changes, ids = nights.console.results().changes, nights.feed("id")
+    for _ in range(2):
+        nights.run(THREE, {"2": "crash"}, *options, days=0.25)
+        assert (nights.console.results().changes, nights.feed("id")) == (changes, ids)
+        assert "Since the run before Regressed" in nights.text()
+    nights.run(THREE, {"2": "crash"}, *options)
+    assert nights.console.changes() == []
+
+
+def test_a_rerun_that_passes_is_a_fix_and_other_regressions_stay(nights):
+    nights.run(THREE)
+    nights.run(THREE, {"1": "fail", "2": "crash"})
+    nights.run(THREE, {"2": "crash"}, "--rerun-failed", days=0.25)
+    assert nights.console.changes() == [("regressed", "n=2"), ("fixed", "n=1")]
+    assert nights.feed() == ["regressed", "regressed", "fixed"]
+
+
+@pytest.mark.parametrize(
+    ("builds", "floating", "caveat"),
+    [
+        (["2:503", "3:crash"], {}, "No result for lib 2.0.dev2."),
+        (["3:crash"], {}, "Any lib between 2.0.dev1 and 2.0.dev3 was not measured."),
+        (["2:crash"], {"dep": "2"}, "Other packages changed too, and may be the cause: dep 1 → 2."),
+    ],
+)
+def test_first_bad_says_what_it_does_not_know(nights, builds, floating, caveat):
+    nights.builds("1", floating={"dep": "1"})
+    for each in builds:
+        done = nights.builds(each, floating={"dep": "1"} | floating)
+    page, _, _, terminal, markdown = nights.everywhere(done)
+    assert all(caveat in text for text in (page, terminal, markdown, *nights.feed("content")))
+
+
+def test_a_certain_first_bad_has_no_caveat(nights):
+    nights.builds("1")
+    nights.builds("2:crash")
+    assert "First bad: lib 2.0.dev2 Packages:" in nights.feed("content")[0]
+
+
+def test_a_release_and_a_nightly_that_break_together_are_both_named(nights):
+    nights.run(TWO_GROUPS, found={"lib": {"release": ["1.0.0"], "nightly": ["2.0.dev1"]}})
+    nights.run(TWO_GROUPS, lambda *_: "crash", found={"lib": {"release": ["1.0.1"], "nightly": ["2.0.dev2"]}})
+    assert "Last good lib 1.0.0; lib 2.0.dev1 First bad lib 1.0.1; lib 2.0.dev2" in nights.text()
+
+
+@pytest.mark.parametrize("broken", ["2:crash 3:crash", "3:crash"])
+def test_no_build_is_called_good_after_a_dependency_breaks_all(nights, broken):
+    nights.builds("1 2", floating={"dep": "1"})
+    for _ in range(3):
+        nights.builds(broken, floating={"dep": "2"})
+        assert newest_good(nights) == ""
+
+
+def test_the_newest_good_build_outlives_its_runs(nights):
+    for builds in ("1", *(f"{number}:crash" for number in range(2, 8))):
+        nights.builds(builds, "--keep", "3")
+        assert newest_good(nights) == "2.0.dev1"
+
+
+def test_an_expected_failure_does_not_count_against_a_build(nights):
+    matrix = NIGHTLY.replace("}}}", "}}, gxx: [7, 12]}").replace("{{ lib }}", "{{ gxx }}")
+    matrix += "expect: [{when: {gxx: 7}, outcome: fail}]"
+    nights.run(matrix, {"7": "fail"}, found={"lib": {"0": ["1", "2"]}})
+    assert newest_good(nights) == "2"
+
+
+def test_a_bad_build_on_one_axis_does_not_count_against_the_other(nights):
+    nights.run(TWO_AXES, found={"a": {"0": ["1", "2"]}, "b": {"0": ["1", "2"]}})
+    nights.run(TWO_AXES, {"23": "crash", "33": "crash"}, found={"a": {"0": ["2", "3"]}, "b": {"0": ["2", "3"]}})
+    assert (newest_good(nights, "a"), newest_good(nights, "b")) == ("3 (except with b 3)", "2")
+
+
+@pytest.mark.parametrize(
+    "later", [["2:crash 3"], ["2:crash", "1", "3"], ["2:crash", "3"]], ids=["between runs", "yanked", "replaced"]
+)
+def test_a_good_build_after_a_bad_one_is_a_fix(nights, later):
+    for builds in ("1", *later):
+        nights.builds(builds)
+        assert nights.badge_colour() != "green" or "regressed" not in nights.text("index.html")
+    assert nights.feed() == ["regressed", "fixed"]
+    assert "last change: fixed" in nights.text("index.html") and "regressed" not in nights.text("index.html")
+
+
+def test_another_engine_is_no_fix(nights):
+    nights.run(THREE, {"2": "crash"})
+    done = nights.run(THREE, {}, "--only", "n=2", engine="docker 27.1")
+    assert nights.console.changes() == [("changed", "n=2")] and "Fixed" not in done.out
+    assert "The engine changed from local to docker" in nights.text()
+    assert "different engines: docker and local" in nights.text()
+
+
+def test_swapped_axes_are_no_news(nights):
+    matrix = "axes: {{{}}}\nrun: '{{{{ a }}}}{{{{ b }}}}'"
+    nights.run(matrix.format("a: [1, 2], b: [1, 2]"))
+    nights.run(matrix.format("b: [1, 2], a: [1, 2]"), {"12": "crash"})
+    assert nights.console.changes() == [("regressed", "b=2,a=1")]
+
+
+def test_an_empty_feed_has_a_date_and_each_site_has_its_own_id(nights):
+    def read(site, field):
+        return ElementTree.parse(nights.console.folder / site / "feed.xml").findtext(f"{{*}}{field}")
+
+    nights.run(ONE, out="other")
+    nights.run(ONE)
+    first_id = read("site", "id")
+    assert read("site", "updated") == nights.console.results().finished
+    shutil.move(nights.site, "moved")
+    nights.run(ONE, out="moved")
+    assert read("moved", "id") == first_id != read("other", "id")
