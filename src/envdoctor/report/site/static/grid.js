@@ -107,6 +107,13 @@ function drawControls({ rows, columns, only }) {
   if (focused) byId(focused)?.focus();
 }
 
+// Mark the tables that need not scroll sideways. All widths are read first, since each change forces a new layout.
+function markFittingPanels() {
+  const panels = [...document.querySelectorAll(".panel")];
+  const fits = panels.map((panel) => panel.firstElementChild.offsetWidth <= panel.offsetWidth);
+  panels.forEach((panel, index) => panel.classList.toggle("fits", fits[index]));
+}
+
 // Each table is one stop for Tab, and arrows move within it.
 function makeTabStop(chip) {
   for (const other of chip.closest("table").querySelectorAll("a.chip")) other.tabIndex = other === chip ? 0 : -1;
@@ -170,6 +177,10 @@ if (data.rows !== null) {
     if (drawn === JSON.stringify(view)) return;
     drawn = JSON.stringify(view);
     drawPanels(view);
+    markFittingPanels();
     resetTabStops();
   });
 }
+
+markFittingPanels();
+addEventListener("resize", markFittingPanels);
