@@ -52,7 +52,7 @@ class ModuleProviders:
         """Return the package with the longest start of a dotted name. Packages may share a namespace, as `google`."""
         while module and module not in self._providers:
             module = module.rpartition(".")[0]
-        return _read_package(self._providers[module]) if module else None
+        return read_package(self._providers[module]) if module else None
 
 
 def _read_listed_modules(distribution: Distribution) -> list[str]:
@@ -72,7 +72,8 @@ def _guess_modules(distribution: Distribution) -> list[str]:
     return top_level or [canonical_name(distribution.name).replace("-", "_")]
 
 
-def _read_package(distribution: Distribution) -> InstalledPackage:
+def read_package(distribution: Distribution) -> InstalledPackage:
+    """Return a package with the folder or URL that it was installed from."""
     name, version = canonical_name(distribution.name), distribution.version
     try:
         origin = msgspec.json.decode(distribution.read_text("direct_url.json") or "", type=_DirectUrl)

@@ -17,6 +17,8 @@ PIP_FORMS = {
     "hashes": "jinja2[i18n]==2.11.3 \\\n    --hash=sha256:00\nmarkupsafe==2.1.5 ; os_name != 'x' \\\n --hash=sha256:1",
     "columns": "$ pip list\nPackage    Version\n---------- -------\nJinja2     2.11.3\nMarkupSafe 2.1.5\n\n[notice] x",
     "pip log": "Collecting jinja2\nSuccessfully installed Jinja2-2.11.3 MarkupSafe-2.1.5\n",
+    "pip log in a used venv": "Requirement already satisfied: MarkupSafe>=0.23 in /v (from jinja2) (2.1.5)\n"
+    "Successfully installed Jinja2-2.11.3\n",
     "uv log": "Installed 2 packages in 3ms\n + jinja2==2.11.3\n + markupsafe==2.1.5\n",
     "json": 'WARNING: x\n[{"name": "Jinja2", "version": "2.11.3"}, {"name": "MarkupSafe", "version": "2.1.5"}]\nmore',
 }

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.packages.listings.model import ListedPackage, Listing, MarkerValues, marker_applies
-from envdoctor.packages.listings.patterns import CONDA_URL, FLAGS, INSTALL_LOG_ITEM, INSTALL_LOG_LINE
+from envdoctor.packages.listings.patterns import ALREADY_INSTALLED, CONDA_URL, FLAGS, INSTALL_LOG_ITEM, INSTALL_LOG_LINE
 from envdoctor.util.package_names import canonical_name
 
 _ROW = re.compile(r"(\w[\w.+-]*) +\(?(\d[\w.+!]*)\)?(?: +(.+))?")
@@ -21,10 +21,10 @@ _FOLDER = re.compile(r"[/~.]|[A-Za-z]:\\")
 
 def read_lines(text: str, values: MarkerValues) -> Listing:
     """Read a listing. Lines that are not about a package, such as headers, prompts and warnings, are skipped."""
-    logs = re.findall(INSTALL_LOG_LINE, text, FLAGS)
-    if logs:
+    installed = re.findall(ALREADY_INSTALLED, text, FLAGS)
+    installed += re.findall(INSTALL_LOG_ITEM, "\n".join(re.findall(INSTALL_LOG_LINE, text, FLAGS)), FLAGS)
+    if installed:
         # A later install replaces an earlier one.
-        installed = re.findall(INSTALL_LOG_ITEM, "\n".join(logs), FLAGS)
         versions = {canonical_name(name): version for name, version in installed}
         return Listing([ListedPackage("pip", name, version) for name, version in versions.items()])
     listing = Listing([])

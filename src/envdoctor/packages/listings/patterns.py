@@ -16,6 +16,7 @@ _GAP = r"\s{0,40}"
 
 INSTALL_LOG_LINE = r"\bSuccessfully installed .{1,50000}"
 INSTALL_LOG_ITEM = rf" {_NAME}-{_NO_DASH_VERSION}(?= |$)"
+ALREADY_INSTALLED = rf"\bRequirement already satisfied: (\w[\w.-]{{0,99}})[^\w.\n-].{{0,1000}} \({_VERSION}\)$"
 CONDA_URL = (
     rf"^\w{{4,5}}://\S{{1,400}}/{_NAME}-{_NO_DASH_VERSION}-([\w.+]{{1,99}})\.(?:conda|tar\.bz2)(?:#\S{{1,99}})?$"
 )
@@ -33,6 +34,7 @@ PATTERNS = (
     ("", rf'"name":{_GAP}"{_NAME}",[^{{}}]{{0,400}}?"version":{_GAP}"{_VERSION}"'),  # pip list and conda list as JSON
     ("", rf'"{_NAME}":{_GAP}\{{[^{{}}]{{0,50000}}?"version":{_GAP}"=={_VERSION}"'),  # Pipfile.lock
     ("", CONDA_URL),
+    ("", ALREADY_INSTALLED),
     (INSTALL_LOG_LINE, INSTALL_LOG_ITEM),
 )
 
