@@ -2,21 +2,40 @@
 
 from msgspec import structs
 
+from envdoctor.analysis.failures import group_failures
 from envdoctor.analysis.findings import compute_findings
 from envdoctor.analysis.fixes import compute_fixes
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.missing_stacks import infer_signatures
+from envdoctor.outcome import Outcome
 from envdoctor.results.model import Results
 
 
 def analyze(results: Results) -> Results:
-    """Return the results with their findings, and each failing cell's fixes, computed again."""
+    """Return the results with their findings, each failing cell's fixes and each doubtful pass computed again."""
+    grid = build_grid(results)
+    groups = [part for group in group_failures(grid) for part in group.split_off_steady()]
+    findings, explained = compute_findings(grid, groups, results)
+    fixes = compute_fixes(grid, explained)
+    if results.sampled:
+        # The nearest pass in a sample also differs on axes that were never tested.
+        tested = {axis for finding in findings for axis in finding.when}
+        fixes = {name: [fix for fix in found if fix.change.keys() <= tested] for name, found in fixes.items()}
+    unconfirmed = {grid.cells[index].id for group in groups for index in group.find_unconfirmed()}
+    in_grid = {cell.id: cell for cell in grid.cells}
+    cells = []
+    for stored in results.cells:
+        cell = in_grid[stored.id] if stored.evidence else stored
+        is_unconfirmed = cell.outcome is Outcome.PASS and cell.id in unconfirmed
+        cells.append(structs.replace(cell, fixes=fixes.get(cell.id, []), unconfirmed=is_unconfirmed))
+    return structs.replace(results, cells=cells, findings=findings)
+
+
+def build_grid(results: Results) -> Grid:
+    """Return the grid of the results, in which the crashes that are one bug have one signature."""
     grid = Grid(results)
     inferred = infer_signatures(grid)
-    if inferred:
-        cells = [structs.replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
-        results = structs.replace(results, cells=cells)
-        grid = Grid(results)
-    fixes = compute_fixes(grid)
-    cells = [structs.replace(cell, fixes=fixes.get(cell.id, [])) for cell in results.cells]
-    return structs.replace(results, cells=cells, findings=compute_findings(grid, results.expectations))
+    if not inferred:
+        return grid
+    cells = [structs.replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
+    return Grid(structs.replace(results, cells=cells))

@@ -1,14 +1,14 @@
 """Find the fixes for a failing cell: the passing cells nearest to it.
 
 Nearest means the fewest axes changed, then the fewest versions moved, and then upgrades before downgrades.
+Of the nearest few, the one that changes the fewest packages comes first.
 """
 
 from bisect import bisect_left
 from itertools import islice
 
-from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes, cell_set
+from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes
 from envdoctor.analysis.lock_diff import diff_locks
-from envdoctor.outcome import Outcome
 from envdoctor.results.model import Fix
 
 MAX_FIXES = 3
@@ -22,32 +22,32 @@ _DOWNGRADE_COST = 2
 Point = tuple[Value, ...]
 
 
-def compute_fixes(grid: Grid) -> dict[str, list[Fix]]:
-    """Return the fixes for each failing cell, by cell id, smallest change first."""
-    passing = cell_set([index for index, cell in enumerate(grid.cells) if cell.outcome is Outcome.PASS])
+def compute_fixes(grid: Grid, failing: int) -> dict[str, list[Fix]]:
+    """Return the fixes for each of a set of cells, by cell id, smallest change first."""
     fixes = {}
-    for index, cell in enumerate(grid.cells):
-        if cell.outcome.failure:
-            nearest = _find_nearest(grid, grid.points[index], passing)
-            fixes[cell.id] = [_build_fix(grid, index, other) for other in nearest]
+    for index in cell_indexes(failing):
+        found = [_build_fix(grid, index, other) for other in find_nearest_passes(grid, index)]
+        found.sort(key=lambda fix: len(fix.packages))
+        fixes[grid.cells[index].id] = found[:MAX_FIXES]
     return fixes
 
 
-def _find_nearest(grid: Grid, point: Point, passing: int) -> list[int]:
-    """Return the indexes of the passing cells nearest to `point`."""
-    candidates = _find_fewest_axes_changed(grid, point, passing)
+def find_nearest_passes(grid: Grid, index: int) -> list[int]:
+    """Return the indexes of the passing cells nearest to a cell, the nearest first."""
+    point = grid.points[index]
+    candidates = _find_fewest_axes_changed(grid, point, grid.passing)
     for axis, value in zip(grid.axes, point, strict=True):
         if candidates.bit_count() > _MAX_CANDIDATES:
             candidates = _keep_nearest_on_axis(axis, value, candidates)
     ranked = []
-    for index in cell_indexes(candidates):
-        distance, direction = _measure_move(grid, point, grid.points[index])
-        ranked.append((distance, index, direction))
+    for other in cell_indexes(candidates):
+        distance, direction = _measure_move(grid, point, grid.points[other])
+        ranked.append((distance, other, direction))
     # Of several moves in the same direction, only the shortest is useful.
     nearest_by_direction: dict[object, int] = {}
-    for _, index, direction in sorted(ranked):
-        nearest_by_direction.setdefault(direction, index)
-    return list(nearest_by_direction.values())[:MAX_FIXES]
+    for _, other, direction in sorted(ranked):
+        nearest_by_direction.setdefault(direction, other)
+    return list(nearest_by_direction.values())[: 2 * MAX_FIXES]
 
 
 def _find_fewest_axes_changed(grid: Grid, point: Point, passing: int) -> int:

@@ -6,11 +6,14 @@
 The test is Fisher's exact test, so a rate that rests on few attempts asks for more passes.
 """
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from envdoctor.outcome import Outcome
+from envdoctor.outcome import WORST_FIRST, Outcome
+from envdoctor.results.model import CellResult
 
 # The budget: the most attempts that one configuration gets.
 MAX_ATTEMPTS = 50
@@ -59,3 +62,25 @@ class FailureRate(Struct, frozen=True):
         percent = 100 * self.failures / self.attempts
         step = 5 if 10 < percent < 90 else 1
         return f"about {min(max(step * round(percent / step), 1), 99)}% of the time"
+
+
+def are_rates_different(rates: Sequence[FailureRate]) -> bool:
+    """Return whether some rate is too far from their average to be chance: more than four standard deviations."""
+    total = sum(rates, FailureRate())
+    share = total.failures / total.attempts
+    for rate in rates:
+        if abs(rate.failures - share * rate.attempts) > 4 * math.sqrt(rate.attempts * share * (1 - share)):
+            return True
+    return False
+
+
+def add_attempts(old: CellResult, new: CellResult) -> CellResult:
+    """Return one result for two measurements of a cell, which each passed or failed. The worse one describes it."""
+    worst = min(old, new, key=lambda cell: (*WORST_FIRST, Outcome.PASS).index(cell.outcome))
+    return replace(
+        worst,
+        attempts=old.attempts + new.attempts,
+        flaky=old.flaky or new.flaky or old.outcome is not new.outcome,
+        caveats=list(dict.fromkeys(old.caveats + new.caveats)),
+        follow_up=old.follow_up,
+    )

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 
+from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, CellResult, Results
 from envdoctor.util.versions import Order, sort_key, sort_values
 
@@ -58,6 +59,7 @@ class Grid:
     def __init__(self, results: Results) -> None:
         self.cells = [cell for cell in results.cells if cell.evidence]
         self.all_cells = (1 << len(self.cells)) - 1
+        self.passing = cell_set([index for index, cell in enumerate(self.cells) if cell.outcome is Outcome.PASS])
         self.axes = [
             GridAxis(name, results.axes.get(name, []), results.axis_info.get(name, AxisInfo()), self.cells)
             for name in _axis_names(results, self.cells)

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from envdoctor.analysis.flakiness import FailureRate, are_rates_different
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.outcome import Outcome
 
+# A percentage from fewer attempts would be a guess.
+_MIN_ATTEMPTS_FOR_RATE = 20
 # The present and the past tense of each outcome.
 VERBS = {
     Outcome.PASS: ("passes", "passed"),
@@ -27,6 +30,33 @@ def describe_finding(outcome: Outcome, flaky: bool, condition: Sequence[tuple[Gr
         return f"{verb.capitalize()} in every measured configuration"
     clauses = [f"{axis.name} is {_join_with_or(_describe_values(axis, values))}" for axis, values in condition]
     return f"{verb.capitalize()} when {' and '.join(clauses)}"
+
+
+def describe_flaky_everywhere(outcome: Outcome, rates: Sequence[FailureRate], *, is_whole_grid: bool) -> str:
+    """Return a sentence for a flaky failure that every measured cell has. `rates` has one rate for each cell."""
+    total = sum(rates, FailureRate())
+    verb = VERBS[outcome][0].capitalize()
+    if total.attempts < _MIN_ATTEMPTS_FOR_RATE:
+        return describe_finding(outcome, True, [])
+    if are_rates_different(rates):
+        return f"{verb} in every measured configuration, in some much more often than in others"
+    if len(rates) > 1 and is_whole_grid:
+        return f"{verb} {total.describe()}, whatever the axes"
+    return f"{verb} {total.describe()} in every measured configuration"
+
+
+def describe_unconfirmed_rate(outcome: Outcome, rates: Sequence[FailureRate]) -> str:
+    """Return a sentence for a flaky failure that the other cells may have missed by luck."""
+    total = sum(rates, FailureRate())
+    counts = f"{total.failures:,} of {total.attempts:,} attempts"
+    amount = f"in {counts}" if total.attempts < _MIN_ATTEMPTS_FOR_RATE else f"{total.describe()} ({counts})"
+    return f"{VERBS[outcome][0].capitalize()} {amount}; the passes may be luck, so no cause is named"
+
+
+def describe_unconfirmed_sample(outcome: Outcome, failing: int, measured: int) -> str:
+    """Return a sentence for a failure whose cause a --pairwise sample leaves open."""
+    verb = VERBS[outcome][0].capitalize()
+    return f"{verb} in {failing:,} of {measured:,} sampled configurations; they do not show which axes matter"
 
 
 def _join_with_or(phrases: Sequence[str]) -> str:

@@ -46,6 +46,12 @@ class LineProgress(ProgressListener):
     def finished(self, cell: CellResult) -> None:
         self.done += 1
         count = f"{self.done}/{self.total}" if self.total else self.done
+        self._print_cell(count, cell)
+
+    def changed(self, cell: CellResult) -> None:
+        self._print_cell("again", cell)
+
+    def _print_cell(self, count: int | str, cell: CellResult) -> None:
         marks = ""
         if cell.flaky:
             marks += " (flaky)"

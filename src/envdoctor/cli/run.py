@@ -50,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
             code = max(code, exit_code(planned_cells, strict=args.strict))
     except Interrupted as interruption:
         finished.append(interruption.results)
-        log.info("The finished cells are stored. --resume runs the other %d.", len(interruption.results.pending))
+        pending = len(interruption.results.pending)
+        rest = f"runs the other {pending}" if pending else "confirms the findings"
+        log.info("The finished cells are stored. --resume %s.", rest)
         raise
     finally:
         if finished:

@@ -1,8 +1,10 @@
 """The stored format. Fields may be added, with a default; none may be renamed or change its meaning."""
 
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
 from envdoctor.matrix.recipe import Digest, Recipe, Record
@@ -33,6 +35,11 @@ class Host(Struct, frozen=True):
         return f"{self.os}-{self.arch}"
 
 
+@lru_cache(maxsize=256)
+def _share_versions(names: tuple[str, ...], versions: tuple[str, ...]) -> dict[str, str]:
+    return dict(zip(names, versions, strict=True))
+
+
 class Lock(Struct, frozen=True):
     """Exactly what was installed. `apt`, `conda` and `pip` map names to versions; pip names are canonical."""
 
@@ -45,6 +52,13 @@ class Lock(Struct, frozen=True):
     pip_pins: list[str] = []
     built_from_source: list[str] = []
     commits: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        # Many cells have the same long lists, and a copy for each would take most of a large matrix's memory.
+        for kind in ("apt", "conda", "pip", "conda_builds"):
+            versions = getattr(self, kind)
+            if len(versions) > 20:
+                force_setattr(self, kind, _share_versions(tuple(versions), tuple(versions.values())))
 
     def versions_by_kind(self) -> dict[str, dict[str, str]]:
         """Return the versions of each kind of package, and under `git` the commit of each source."""
@@ -119,6 +133,8 @@ class CellResult(Struct, frozen=True):
     unconfirmed: bool = False
     # --pairwise added it to its sample, to test a condition.
     follow_up: bool = False
+    # Recipe keys that a newer envdoctor stored, and that were dropped when this one read them.
+    unknown_keys: list[str] = []
     # The engine that measured it. If empty, see Results.host.
     engine: str = ""
     # The signature as the first release computed it, to compare with results that it stored. None in those.

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from envdoctor.evidence.expect import is_expected
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.model import Expectation, Matrix
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.matrix.selectors import matches, resolve_selectors
 from envdoctor.results.model import CellResult, InconclusiveRun
 from envdoctor.results.store import Store
@@ -21,7 +22,23 @@ def merge_result(old: CellResult | None, new: CellResult) -> CellResult:
         return new
     log = new.attempts[-1].log if new.attempts else None
     inconclusive = InconclusiveRun(new.outcome, new.summary, new.measured, log)
-    return replace(old, lapse=inconclusive, outdated=old.recipe != new.recipe)
+    return replace(old, lapse=inconclusive, outdated=is_outdated(old, new.recipe))
+
+
+def is_outdated(old: CellResult, recipe: Recipe | None) -> bool:
+    """Return whether a result was measured with another recipe. The order of packages follows the axes: ignore it."""
+    if old.unknown_keys:
+        return True
+    return old.recipe != recipe and _sort_packages(old.recipe) != _sort_packages(recipe)
+
+
+def _sort_packages(recipe: Recipe | None) -> Recipe | None:
+    if recipe is None:
+        return None
+    spec = recipe.environment
+    pip = replace(spec.pip, named=tuple(sorted(spec.pip.named)))
+    spec = replace(spec, apt=tuple(sorted(spec.apt)), conda=tuple(sorted(spec.conda)), pip=pip)
+    return replace(recipe, environment=spec, unset_env=tuple(sorted(recipe.unset_env)))
 
 
 def sort_cells(cells: Iterable[CellResult], axes: dict[str, list[str]]) -> list[CellResult]:

@@ -1,18 +1,21 @@
 """Measure the scheduled cells, and save each result as soon as it arrives."""
 
+import math
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from msgspec.structs import replace
 
+from envdoctor.analysis.flakiness import add_attempts
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.protocol import Engine
 from envdoctor.matrix.model import Cell, Matrix
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.results.model import Results
+from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import make_expectation_checker, merge_result, sort_cells
 from envdoctor.runner.full_disk import retry_if_full
@@ -54,32 +57,89 @@ def create_tasks(matrix: Matrix, cells: list[Cell], file_cache: FileCache, repea
     return tasks
 
 
-def execute(
-    schedule: Schedule,
-    executor: Executor,
-    file_cache: FileCache,
-    store: Store,
-    listener: ProgressListener,
-    stop: threading.Event,
-) -> Results:
-    """Measure the cells that are due, and return them together with the results that were kept."""
-    matrix = schedule.plan.matrix
-    check_expectation = make_expectation_checker(matrix, store)
-    tasks = create_tasks(matrix, schedule.due, file_cache, schedule.repeat)
-    pending = [cell.id for cell in schedule.due]
-    results = create_results(schedule.plan, executor.host)
-    store.begin(replace(results, cells=list(schedule.kept.values()), pending=pending, files=schedule.kept_files))
+class Execution:
+    """A run in progress. It measures cells, and saves each result at once."""
 
-    listener.started(matrix.name, len(tasks))
-    for measurement in executor.measure(tasks, stop):
-        if measurement:
-            for text in measurement.logs.values():
-                retry_if_full(store.add_log, text)
-            cell = check_expectation(measurement.result)
-            retry_if_full(store.add_cell, merge_result(schedule.kept.get(cell.id), cell))
-            listener.finished(cell)
-        retry_if_full(store.write_progress)
+    def __init__(
+        self,
+        schedule: Schedule,
+        executor: Executor,
+        file_cache: FileCache,
+        store: Store,
+        listener: ProgressListener,
+        stop: threading.Event,
+    ) -> None:
+        self.schedule = schedule
+        self.stop = stop
+        self.started = time.monotonic()
+        self._executor = executor
+        self._file_cache = file_cache
+        self._store = store
+        self._listener = listener
+        self._matrix = schedule.plan.matrix
+        self._check_expectation = make_expectation_checker(self._matrix, store)
 
-    results = store.current()
-    cells = sort_cells(results.cells, results.axes)
-    return replace(results, host=executor.host, cells=cells, files=embed_files(cells, file_cache, schedule.kept_files))
+    def measure_due_cells(self) -> None:
+        """Start the stored run, and measure the cells that are due."""
+        schedule = self.schedule
+        tasks = create_tasks(self._matrix, schedule.due, self._file_cache, schedule.repeat)
+        self._store.begin(
+            replace(
+                create_results(schedule.plan, self._executor.host),
+                cells=list(schedule.kept.values()),
+                pending=[cell.id for cell in schedule.due],
+                files=schedule.kept_files,
+                sampled=schedule.sampled,
+            )
+        )
+        self._listener.started(self._matrix.name, len(tasks))
+        for cell in self._measure(tasks, math.inf):
+            self._save_new(replace(cell, follow_up=cell.id in schedule.plan.follow_ups))
+
+    def measure_follow_ups(self, cells: list[Cell], deadline: float) -> None:
+        """Measure cells that are not in the plan."""
+        self._listener.started(self._matrix.name, len(cells))
+        for cell in self._measure(create_tasks(self._matrix, cells, self._file_cache, self.schedule.repeat), deadline):
+            self._save_new(replace(cell, follow_up=True))
+
+    def repeat_cells(self, cells: list[Cell], repeats: Mapping[str, int], deadline: float) -> list[str]:
+        """Add attempts to measured cells. Return the ids of those that cannot be run as they were before."""
+        tasks = create_tasks(self._matrix, cells, self._file_cache, None)
+        stored = {cell.id: cell for cell in self.current().cells}
+        not_repeatable = []
+        for new in self._measure([replace(task, repeat=repeats[task.cell.id]) for task in tasks], deadline):
+            old = stored[new.id]
+            if not new.evidence or new.lock.versions_by_kind() != old.lock.versions_by_kind():
+                not_repeatable.append(new.id)
+                continue
+            cell = self._check_expectation(add_attempts(old, new))
+            retry_if_full(self._store.add_cell, cell)
+            if (cell.outcome, cell.flaky) != (old.outcome, old.flaky):
+                self._listener.changed(cell)
+        return not_repeatable
+
+    def current(self) -> Results:
+        """Return the results so far, with those that were kept."""
+        results = self._store.current()
+        return replace(results, host=self._executor.host, cells=sort_cells(results.cells, results.axes))
+
+    def collect_results(self) -> Results:
+        """Return the results, with the files that `replay` needs."""
+        results = self.current()
+        return replace(results, files=embed_files(results.cells, self._file_cache, self.schedule.kept_files))
+
+    def _measure(self, tasks: list[Task], deadline: float) -> Iterator[CellResult]:
+        """Yield results as they arrive, and store their logs. After the deadline, the other tasks are dropped."""
+        for measurement in self._executor.measure(tasks, self.stop):
+            if measurement:
+                for text in measurement.logs.values():
+                    retry_if_full(self._store.add_log, text)
+                yield measurement.result
+            retry_if_full(self._store.write_progress)
+            if time.monotonic() > deadline:
+                return
+
+    def _save_new(self, cell: CellResult) -> None:
+        cell = self._check_expectation(cell)
+        retry_if_full(self._store.add_cell, merge_result(self.schedule.kept.get(cell.id), cell))
+        self._listener.finished(cell)

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.expand.cells import expand
-from envdoctor.matrix.model import Axis, Cell, Discovered, Matrix
-from envdoctor.matrix.selectors import parse_only
-from envdoctor.results.model import AxisInfo, Shard
+from envdoctor.matrix.model import Axis, Cell, Discovered, Matrix, Values
+from envdoctor.matrix.selectors import matches, parse_only
+from envdoctor.results.model import AxisInfo, Results, Shard
 from envdoctor.results.store import read_latest
 from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import decode_text
@@ -32,6 +32,9 @@ class Plan(Struct, frozen=True):
     matrix: Matrix
     cells: list[Cell]
     shard: Shard | None = None
+    sampled: bool = False
+    # The ids of the cells that an earlier run added to the sample.
+    follow_ups: frozenset[str] = frozenset()
 
 
 def make_plan(matrix: Matrix, options: RunOptions) -> Plan:
@@ -39,13 +42,35 @@ def make_plan(matrix: Matrix, options: RunOptions) -> Plan:
     if options.rerun_failed and not options.resume and read_latest(Path(options.out, matrix.name)) is None:
         raise EnvdoctorError(f'--rerun-failed finds no results of "{matrix.name}" in {options.out}. Check --out.')
     matrix = discover_values(matrix, options)
-    cells = expand(matrix, only=parse_only(matrix, options.only), pairwise=options.pairwise)
+    only = parse_only(matrix, options.only)
+    cells = expand(matrix, only=only, pairwise=options.pairwise)
     if not cells:
         filters = "exclude and --only" if options.only else "exclude"
         raise EnvdoctorError(f"{matrix.path}: no cell is left after {filters}.")
-    if not options.shard:
-        return Plan(matrix, cells)
-    return Plan(matrix, select_shard(cells, *options.shard), Shard(*options.shard, [cell.id for cell in cells]))
+    # With two axes, every pair of values is a cell.
+    sampled = options.pairwise and len(matrix.axes) > 2
+    if options.shard:
+        shard = Shard(*options.shard, [cell.id for cell in cells])
+        return Plan(matrix, select_shard(cells, *options.shard), shard, sampled)
+    follow_ups = {}
+    if sampled:
+        follow_ups = {cell.id: cell for cell in _list_follow_ups(matrix, options) if matches(only, cell.values)}
+        for cell in cells:
+            follow_ups.pop(cell.id, None)
+    return Plan(matrix, [*cells, *follow_ups.values()], None, sampled, frozenset(follow_ups))
+
+
+def _list_follow_ups(matrix: Matrix, options: RunOptions) -> list[Cell]:
+    """Return the cells that earlier runs added to the sample. They run again, or their results would go stale."""
+    stored = _read_stored(matrix, options)
+    cells = [find_cell_at(matrix, cell.values) for cell in stored.cells if cell.follow_up] if stored else []
+    return [cell for cell in cells if cell]
+
+
+def _read_stored(matrix: Matrix, options: RunOptions) -> Results | None:
+    with suppress(EnvdoctorError, OSError):
+        return read_latest(Path(options.out, matrix.name))
+    return None
 
 
 def discover_values(matrix: Matrix, options: RunOptions) -> Matrix:
@@ -54,11 +79,8 @@ def discover_values(matrix: Matrix, options: RunOptions) -> Matrix:
         return matrix
     from envdoctor.packages.discovery import discover
 
-    last: Discovered = {}
-    with suppress(EnvdoctorError, OSError):
-        stored = read_latest(Path(options.out, matrix.name))
-        if stored:
-            last = _group_discovered(stored.axis_info)
+    stored = _read_stored(matrix, options)
+    last = _group_discovered(stored.axis_info) if stored else {}
     fixed = _read_discovered(Path(options.discovered), matrix) if options.discovered else None
     return discover(matrix, options.settings, fixed=fixed, last=last)
 
@@ -90,6 +112,14 @@ def find_cell(matrix: Matrix, name: str) -> Cell:
     if len(cells) != 1:
         raise EnvdoctorError(f'"{name}" names {len(cells)} cells, not one. {suggest("", (cell.id for cell in cells))}')
     return cells[0]
+
+
+def find_cell_at(matrix: Matrix, point: Values) -> Cell | None:
+    """Return the cell with these axis values, or None if the matrix has none."""
+    if not matrix.axes.keys() <= point.keys():
+        return None
+    cells = expand(matrix, only={name: frozenset([point[name]]) for name in matrix.axes})
+    return cells[0] if cells else None
 
 
 def _group_discovered(axes: Mapping[str, Axis | AxisInfo]) -> Discovered:

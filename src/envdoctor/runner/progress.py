@@ -14,3 +14,6 @@ class ProgressListener:
 
     def finished(self, cell: CellResult) -> None:
         """Handle a cell's result."""
+
+    def changed(self, cell: CellResult) -> None:
+        """Handle a finished cell whose result has changed with more attempts."""

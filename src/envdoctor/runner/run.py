@@ -1,4 +1,4 @@
-"""The stages of `matrix run`: load, plan, execute, analyze, store, report."""
+"""The stages of `matrix run`: load, plan, execute, confirm, analyze, store, report."""
 
 import signal
 import threading
@@ -11,7 +11,8 @@ from envdoctor.engines.protocol import Engine
 from envdoctor.results.model import Results
 from envdoctor.results.store import open_store
 from envdoctor.runner.analyze import analyze_run
-from envdoctor.runner.execute import execute, open_executor
+from envdoctor.runner.confirm import confirm
+from envdoctor.runner.execute import Execution, open_executor
 from envdoctor.runner.full_disk import explain_full_disk
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
@@ -41,7 +42,10 @@ def run_plan(plan: Plan, options: RunOptions, listener: ProgressListener, engine
             from envdoctor.report.site.write import write_site  # slow to import; the engine starts meanwhile
 
             schedule = make_schedule(plan, options, earlier, executor.host, store)
-            results = execute(schedule, executor, resolvers.files, store, listener, stop)
+            execution = Execution(schedule, executor, resolvers.files, store, listener, stop)
+            execution.measure_due_cells()
+            confirm(execution)
+            results = execution.collect_results()
             partial = options.resume or options.rerun_failed or bool(options.only)
             results = analyze_run(results, earlier, store.folder, partial=partial)
             store.finish(results)

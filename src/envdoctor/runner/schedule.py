@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.expand.cells import expand
-from envdoctor.matrix.model import Cell, Matrix
+from envdoctor.matrix.model import Cell, Matrix, cell_id
 from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
 from envdoctor.results.model import CellResult, Host, Results
 from envdoctor.results.store import Store
-from envdoctor.runner.cell_results import make_expectation_checker
+from envdoctor.runner.cell_results import is_outdated, make_expectation_checker
 from envdoctor.runner.measure import remove_recipe_credentials
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
@@ -28,6 +28,8 @@ class Schedule(Struct, frozen=True):
     repeat: int | None
     kept: dict[str, CellResult]
     kept_files: dict[str, str]
+    # The results will hold a --pairwise sample, from this run or an earlier one.
+    sampled: bool
 
 
 def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host: Host, store: Store) -> Schedule:
@@ -37,9 +39,16 @@ def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host
     else:
         check_expectation = make_expectation_checker(plan.matrix, store)
         kept = {cell.id: check_expectation(cell) for cell in _carry_over(earlier, plan, host)}
-        pending, files = set(earlier.pending), earlier.files
-    due = [cell for cell in plan.cells if _is_due(kept.get(cell.id), cell.id in pending, options)]
-    return Schedule(plan, due, options.repeat, kept, files)
+        pending, files = set(map(_split_id, earlier.pending)), earlier.files
+    due = [cell for cell in plan.cells if _is_due(kept.get(cell.id), _split_id(cell.id) in pending, options)]
+    runs_every_cell = not options.only and (options.resume or not options.rerun_failed)
+    keeps_sample = bool(earlier and earlier.sampled) and not runs_every_cell
+    return Schedule(plan, due, options.repeat, kept, files, plan.sampled or keeps_sample)
+
+
+def _split_id(name: str) -> frozenset[str]:
+    """Return the parts of an id. They do not depend on the order of the axes."""
+    return frozenset(name.split(","))
 
 
 def _is_due(old: CellResult | None, pending: bool, options: RunOptions) -> bool:
@@ -62,13 +71,16 @@ def _carry_over(earlier: Results, plan: Plan, host: Host) -> list[CellResult]:
     grid: dict[str, Cell | None] = {cell.id: cell for cell in plan.cells}
     if any(cell.id not in grid for cell in earlier.cells):
         grid = _expand_whole_grid(plan.matrix, earlier) | grid
+    current_ids = {_split_id(name): name for name in grid}
     kept = []
     for old in earlier.cells:
-        if old.id not in grid:
+        name = current_ids.get(_split_id(old.id))
+        if name is None:
             continue
-        cell = grid[old.id]
-        outdated = old.recipe != remove_recipe_credentials(cell.recipe) if cell else old.outdated
-        kept.append(replace(old, fixes=[], outdated=outdated))
+        cell = grid[name]
+        outdated = is_outdated(old, remove_recipe_credentials(cell.recipe)) if cell else old.outdated
+        values = cell.values if cell and cell.values == old.values else old.values
+        kept.append(replace(old, id=name, values=values, fixes=[], outdated=outdated))
     return kept
 
 
@@ -81,5 +93,6 @@ def _expand_whole_grid(matrix: Matrix, earlier: Results) -> dict[str, Cell | Non
     grid: dict[str, Cell | None] = {}
     for cell in earlier.cells:
         if matches(known, cell.values) and not any(matches(exclusion, cell.values) for exclusion in exclusions):
-            grid[cell.id] = None
+            in_order = cell_id({name: cell.values[name] for name in matrix.axes})
+            grid[in_order if _split_id(in_order) == _split_id(cell.id) else cell.id] = None
     return grid

@@ -1,0 +1,95 @@
+"""Group a grid's cells by failure, and decide whether the cells without a failure have run often enough to tell."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+
+from envdoctor.analysis.flakiness import FailureRate
+from envdoctor.analysis.grid import Grid
+from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult
+
+
+class FailureGroup(Struct, frozen=True):
+    """The cells that have one failure, as indexes into the grid."""
+
+    outcome: Outcome
+    signature: str | None
+    indexes: list[int]
+    # If the failure is flaky: how often each cell had it. Cells that could not be built are left out.
+    rates: dict[int, FailureRate] = {}
+
+    @property
+    def rate(self) -> FailureRate:
+        """Return the failure's rate in the cells where it is flaky."""
+        return sum((rate for rate in self.rates.values() if rate.flaky), FailureRate())
+
+    def passes_needed(self) -> int:
+        """Return how many attempts without the failure show that a cell does not have it."""
+        return self.rate.passes_needed(comparisons=len(self.indexes) + 1)
+
+    def failures_needed(self) -> int:
+        """Return how many failures in a row show that a cell is not like the flaky ones, and always fails."""
+        rate = self.rate
+        return FailureRate(rate.attempts - rate.failures, rate.attempts).passes_needed(len(self.indexes))
+
+    def find_unconfirmed(self) -> list[int]:
+        """Return the cells that may lack the failure only by luck."""
+        needed = self.passes_needed()
+        return [index for index, rate in self.rates.items() if not rate.failures and rate.attempts < needed]
+
+    def find_always_failing(self) -> list[int]:
+        """Return the cells where every attempt had the flaky failure."""
+        return [index for index, rate in self.rates.items() if rate.failures and not rate.flaky]
+
+    def split_off_steady(self) -> list["FailureGroup"]:
+        """Return the cells that are known to always fail as a group of their own, so that a fluke cannot hide it."""
+        steady = self.find_always_failing()
+        if not steady or min(self.rates[index].attempts for index in steady) < self.failures_needed():
+            return [self]
+        flaky = [index for index in self.indexes if self.rates[index].flaky]
+        rates = {index: rate for index, rate in self.rates.items() if rate.flaky or not rate.failures}
+        return [
+            FailureGroup(self.outcome, self.signature, steady),
+            FailureGroup(self.outcome, self.signature, flaky, rates),
+        ]
+
+
+def group_failures(grid: Grid) -> list[FailureGroup]:
+    """Return a group for each failure, the largest first."""
+    indexes_by_failure = defaultdict(list)
+    flaky_failures = set()
+    for index, cell in enumerate(grid.cells):
+        if cell.outcome.failure:
+            indexes_by_failure[cell.outcome, cell.signature].append(index)
+        if cell.flaky:
+            flaky_failures.add((cell.outcome, cell.signature))
+            flaky_failures.update((attempt.outcome, attempt.signature) for attempt in cell.attempts)
+    groups = []
+    for (outcome, signature), indexes in indexes_by_failure.items():
+        rates = _count_in_each_cell(grid, outcome, signature) if (outcome, signature) in flaky_failures else {}
+        if any(rate.flaky for rate in rates.values()):
+            # A cell has the failure even if another attempt of it ended worse.
+            showing = [index for index, rate in rates.items() if rate.failures]
+            groups.append(FailureGroup(outcome, signature, showing, rates))
+        else:
+            groups.append(FailureGroup(outcome, signature, indexes))
+    return sorted(groups, key=lambda group: -len(group.indexes))
+
+
+def _count_in_each_cell(grid: Grid, outcome: Outcome, signature: str | None) -> dict[int, FailureRate]:
+    rates = {}
+    for index, cell in enumerate(grid.cells):
+        if cell.outcome is not Outcome.BUILD_FAILED or outcome is Outcome.BUILD_FAILED:
+            rates[index] = _count(cell, outcome, signature)
+    return rates
+
+
+def _count(cell: CellResult, outcome: Outcome, signature: str | None) -> FailureRate:
+    """Count the cell's attempts, and those with this failure. A cell's own signature overrides its attempts'."""
+    is_own = (cell.outcome, cell.signature) == (outcome, signature)
+    attempts = [attempt for attempt in cell.attempts if attempt.outcome.measured]
+    if not attempts:
+        return FailureRate(is_own, 1)
+    failures = sum(attempt.outcome is outcome and (is_own or attempt.signature == signature) for attempt in attempts)
+    return FailureRate(failures, len(attempts))

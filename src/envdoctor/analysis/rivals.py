@@ -1,0 +1,52 @@
+"""Test a condition that fits a --pairwise sample. Other conditions may fit it just as well."""
+
+from collections.abc import Iterator
+
+from envdoctor.analysis.conditions import Condition
+from envdoctor.analysis.grid import Grid, cell_indexes
+from envdoctor.matrix.model import Values
+from envdoctor.matrix.selectors import Selector
+
+
+def find_untested_axes(grid: Grid, condition: Condition) -> list[int]:
+    """Return the condition's axes that were never seen to matter in two cells that differ in nothing else."""
+    return [axis for axis in condition.values if not _has_neighbour_outside(grid, condition, axis)]
+
+
+def _has_neighbour_outside(grid: Grid, condition: Condition, axis: int) -> bool:
+    outside = grid.all_cells & ~condition.cells
+    for index in cell_indexes(condition.cells):
+        neighbours = outside
+        for other, value in enumerate(grid.points[index]):
+            if other != axis:
+                neighbours &= grid.axes[other].cells_with[value]
+        if neighbours:
+            return True
+    return False
+
+
+def suggest_neighbours(grid: Grid, condition: Condition, axis: int, domains: Selector) -> Iterator[Values]:
+    """Yield points that leave the condition on one axis alone, nearest first. If the axis matters, they pass."""
+    name, position = grid.axes[axis].name, grid.axes[axis].listed_position
+    outside = sorted(domains.get(name, frozenset()).difference(condition.values[axis]), key=position.__getitem__)
+    for index in sorted(cell_indexes(condition.cells)):
+        values = grid.cells[index].values
+        distances = {value: abs(position[value] - position[values.get(name)]) for value in outside}
+        for value in sorted(outside, key=distances.__getitem__):
+            yield values | {name: value}
+
+
+def suggest_variations(grid: Grid, condition: Condition, domains: Selector) -> Iterator[Values]:
+    """Yield points in the condition with values that it has not met: all at once, then each alone.
+
+    If no other axis matters, they fail.
+    """
+    unmet = {}
+    for index, axis in enumerate(grid.axes):
+        for value, cells in axis.cells_with.items():
+            if index not in condition.values and value in domains.get(axis.name, ()) and not cells & condition.cells:
+                unmet[axis.name] = str(value)
+    values = grid.cells[next(cell_indexes(condition.cells))].values
+    yield values | unmet
+    for name, value in unmet.items():
+        yield values | {name: value}

@@ -1,0 +1,102 @@
+"""Run what the findings still need: more attempts against luck, and more cells after --pairwise."""
+
+import logging
+import time
+from collections import Counter
+
+from msgspec.structs import replace
+
+from envdoctor.analysis.analyze import build_grid
+from envdoctor.analysis.flakiness import MAX_ATTEMPTS
+from envdoctor.analysis.grid import Grid
+from envdoctor.analysis.repeats import plan_after_history, plan_repeats, plan_spot_checks
+from envdoctor.outcome import Outcome
+from envdoctor.runner.execute import Execution
+from envdoctor.runner.follow_ups import choose_follow_ups
+from envdoctor.util.text import pluralize
+
+log = logging.getLogger(__name__)
+
+# The stage may take this many times as long as the cells themselves did, and always has the minimum.
+_TIME_FACTOR = 10
+_MIN_SECONDS = 600
+_MIN_FOLLOW_UPS = 60
+# A merge counts the failures of all shards, and may then need more passes than one shard did.
+_SHARD_MARGIN = 1.5
+
+
+def confirm(execution: Execution) -> None:
+    """Run rounds of attempts and cells until the findings need no more, or the budget is spent."""
+    _Confirmation(execution).run()
+
+
+class _Confirmation:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self._schedule = execution.schedule
+        self._plan = execution.schedule.plan
+        self._cells = {cell.id: cell for cell in self._plan.cells}
+        self._added_attempts: Counter[str] = Counter()
+        self._follow_ups_left = 0
+        if self._plan.sampled and not self._plan.shard:
+            self._follow_ups_left = max(_MIN_FOLLOW_UPS, len(self._cells))
+        now = time.monotonic()
+        self._deadline = now + max(_MIN_SECONDS, _TIME_FACTOR * (now - execution.started))
+        self._earlier = Grid(replace(execution.current(), cells=list(self._schedule.kept.values())))
+        # A stated `repeat` is exceeded only for a failure that is seen to be flaky, never on suspicion.
+        self._checkable = set()
+        if not self._schedule.repeat:
+            self._checkable = {cell.id for cell in self._schedule.due if not cell.recipe.repeat}
+
+    def run(self) -> None:
+        grid = build_grid(self._execution.current())
+        if self._repeat(plan_spot_checks(grid, self._checkable, self._count_first_attempts(grid) // 4)):
+            grid = build_grid(self._execution.current())
+        while self._repeat(self._plan_repeats(grid)) or self._follow_up(grid):
+            grid = build_grid(self._execution.current())
+        if time.monotonic() > self._deadline:
+            log.warning("The time for confirming the findings is used up. --resume continues it.")
+
+    def _count_first_attempts(self, grid: Grid) -> int:
+        """Count this run's attempts. The second try of a timeout is a check already, so it counts against more."""
+        total = 0
+        for cell in grid.cells:
+            if cell.id in self._checkable:
+                total += -3 if cell.outcome is Outcome.TIMEOUT else len(cell.attempts)
+        return max(total, 0)
+
+    def _plan_repeats(self, grid: Grid) -> Counter[str]:
+        allowed = set()
+        for cell in grid.cells:
+            if cell.id in self._cells and not cell.lapse and self._added_attempts[cell.id] < MAX_ATTEMPTS:
+                allowed.add(cell.id)
+        repeats = plan_repeats(grid, allowed, _SHARD_MARGIN if self._plan.shard else 1)
+        return repeats or plan_after_history(grid, self._earlier, allowed & self._checkable)
+
+    def _repeat(self, repeats: Counter[str]) -> bool:
+        """Run the attempts. Return False if there are none, or the stage must end."""
+        if not repeats or self._must_end():
+            return False
+        log.info("Confirming: %s in %s.", pluralize(repeats.total(), "more attempt"), pluralize(len(repeats), "cell"))
+        self._added_attempts += repeats
+        cells = [self._cells[name] for name in repeats]
+        for name in self._execution.repeat_cells(cells, repeats, self._deadline):
+            self._added_attempts[name] = MAX_ATTEMPTS
+        return True
+
+    def _follow_up(self, grid: Grid) -> bool:
+        """Run cells that test the sample's conditions. Return False if there are none, or the stage must end."""
+        if not self._follow_ups_left or self._must_end():
+            return False
+        known = {cell.id for cell in self._execution.current().cells if not cell.outdated} | self._cells.keys()
+        cells = choose_follow_ups(grid, self._plan, known)[: self._follow_ups_left]
+        if not cells:
+            return False
+        log.info("Confirming: %s to test the sample's conditions.", pluralize(len(cells), "more cell"))
+        self._follow_ups_left -= len(cells)
+        self._cells.update((cell.id, cell) for cell in cells)
+        self._execution.measure_follow_ups(cells, self._deadline)
+        return True
+
+    def _must_end(self) -> bool:
+        return self._execution.stop.is_set() or time.monotonic() > self._deadline
