@@ -1,28 +1,32 @@
 """Find the neighbouring values between which an outcome changes, in few runs. Nothing here runs a cell.
 
-    def measure(value: str, repeat: int | None) -> CellResult: ...   # None: as the recipe says
+    def measure(value: str, repeat: int | None) -> CellResult: ...   # new attempts; None: as the recipe says
     found = bisect_values(values_oldest_first, measure)
 
 `found.after` is None when both ends behave the same. `found.before` is also None when every value was inconclusive.
 `found.between` is empty when the answer is exact. `narrow` is the search itself, over yes, no and unknown.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from itertools import pairwise
 
 from msgspec import Struct
 
+from envdoctor.analysis.flakiness import MAX_ATTEMPTS, FailureRate, add_attempts, count_next_attempts
+from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 from envdoctor.util.versions import parse_timestamp
 
 Measure = Callable[[str, int | None], CellResult]
-# A cell's outcome and signature, or None if it is inconclusive: it neither passed nor failed.
-Behaviour = tuple[Outcome, str | None] | None
 
-# After a flaky failure is seen, a pass counts only after this many runs.
-FLAKY_REPEAT = 10
+# Before any flakiness is seen, these attempts look for it: on each side of a change, and on two ends that both pass.
+ATTEMPTS_AT_BOUNDARY = 5
+ATTEMPTS_FOR_NO_CHANGE = 12
+# A rate from fewer attempts asks for many more passes than it costs to measure it better.
+_ATTEMPTS_FOR_RATE = 12
 # How many values are tried inside an inconclusive range before all of it is assumed to be inconclusive.
 MAX_UNKNOWN_TRIES = 12
 
@@ -38,6 +42,13 @@ class Bisection(Struct, frozen=True):
     skipped: list[str]
     # Every cell that was run, by value.
     cells: dict[str, CellResult]
+    # The failure is flaky, and the budget was not enough for an answer. `before` and `after` are None.
+    too_flaky: bool = False
+
+    @property
+    def attempts(self) -> int:
+        """Return the number of attempts that passed or failed, over all values."""
+        return sum(FailureRate.of_cell(cell).attempts for cell in self.cells.values())
 
     @property
     def runs(self) -> int:
@@ -77,11 +88,14 @@ def _find_untested_gaps(low: int, high: int, unknown: Sequence[int]) -> list[tup
 def bisect_values(values: Sequence[str], measure: Measure) -> Bisection:
     """Run both ends, then bisect. The change may be from pass to fail, fail to pass, or one failure to another."""
     measurements = _Measurements(values, measure)
-    found = _search(measurements)
-    if measurements.flaky:
-        # Earlier passes may have been by chance. Failures are cached, so only passes run again.
+    while True:
+        # Results are cached, so a search runs only what the added attempts have called into question.
         found = _search(measurements)
-    return found
+        if not measurements.confirm(found):
+            break
+    if measurements.is_believable(found):
+        return found
+    return Bisection(None, None, [], found.skipped, found.cells, too_flaky=True)
 
 
 def days_between(first: str, last: str) -> list[str]:
@@ -98,35 +112,84 @@ def days_between(first: str, last: str) -> list[str]:
 
 
 class _Measurements:
-    """Measures values on demand, and caches the results."""
+    """Measures values on demand, and adds attempts until an answer does not rest on luck."""
 
     def __init__(self, values: Sequence[str], measure: Measure) -> None:
         self.values = values
-        self.cells: dict[int, CellResult] = {}
-        self.flaky = False
         self._measure = measure
-        self._repeated: set[int] = set()
+        self._cells: dict[str, CellResult] = {}
+        # The attempts that were asked for. An outage may have allowed fewer.
+        self._asked: Counter[str] = Counter()
 
-    def measure(self, index: int) -> Behaviour:
-        """Return how a value behaves. After a flaky failure, a pass is measured once more, with repeats."""
-        cell = self.cells.get(index)
-        if cell is None or (self.flaky and cell.outcome is Outcome.PASS and index not in self._repeated):
-            repeat = None
-            if self.flaky:
-                repeat = FLAKY_REPEAT
-                self._repeated.add(index)
-            cell = self._measure(self.values[index], repeat)
-            self.cells[index] = cell
-            self.flaky |= cell.flaky
-        return _behaviour(cell)
+    def measure(self, index: int) -> CellResult | None:
+        """Return a value's result, or None if it is inconclusive."""
+        value = self.values[index]
+        if value not in self._cells:
+            self._cells[value] = self._measure(value, None)
+            self._asked[value] = len(self._cells[value].attempts) or 1
+        return _if_conclusive(self._cells[value])
 
     def cells_by_value(self) -> dict[str, CellResult]:
         """Return the measured cells, in the order of the values."""
-        return {self.values[index]: self.cells[index] for index in sorted(self.cells)}
+        return {value: self._cells[value] for value in self.values if value in self._cells}
+
+    def confirm(self, found: Bisection) -> bool:
+        """Add one round of the attempts that an answer needs. Return False if it needs none, or may have no more."""
+        passes = self._list_passes(found)
+        rate = self._count_flaky_failures()
+        if rate.flaky and passes:
+            needed = self._count_passes_needed()
+            flaky = [value for value, cell in self._cells.items() if cell.flaky]
+            if needed > MAX_ATTEMPTS or rate.attempts < _ATTEMPTS_FOR_RATE:
+                return self._repeat(flaky, MAX_ATTEMPTS) or self._repeat(passes, needed)
+            return self._repeat(passes, needed)
+        if found.before and found.after:
+            return self._repeat([found.before, found.after], ATTEMPTS_AT_BOUNDARY)
+        return self._repeat(passes, ATTEMPTS_FOR_NO_CHANGE)
+
+    def is_believable(self, found: Bisection) -> bool:
+        """Return whether an answer's passes ran often enough, and its two sides never behaved alike."""
+        if self._count_flaky_failures().flaky:
+            needed = self._count_passes_needed()
+            if any(FailureRate.of_cell(self._cells[value]).attempts < needed for value in self._list_passes(found)):
+                return False
+        if not found.before or not found.after:
+            return True
+        before, after = (_list_failures(self._cells[value]) for value in (found.before, found.after))
+        return not before & after
+
+    def _list_passes(self, found: Bisection) -> list[str]:
+        """Return the passing values that an answer rests on: its two sides or, without a change, the two ends."""
+        values = [found.before, found.after] if found.after else list(found.cells)
+        return [value for value in values if value and self._cells[value].outcome is Outcome.PASS]
+
+    def _count_flaky_failures(self) -> FailureRate:
+        return sum((FailureRate.of_cell(cell) for cell in self._cells.values() if cell.flaky), FailureRate())
+
+    def _count_passes_needed(self) -> int:
+        # Each step of the search is a chance for a lucky pass.
+        return self._count_flaky_failures().passes_needed(comparisons=len(self.values).bit_length())
+
+    def _repeat(self, values: Sequence[str], needed: int) -> bool:
+        """Move each value's attempts towards `needed`, and return whether any was added."""
+        added = False
+        for value in values:
+            count = count_next_attempts(self._asked[value], needed)
+            if count:
+                added = True
+                self._asked[value] += count
+                new = self._measure(value, count)
+                if new.evidence:
+                    self._cells[value] = add_attempts(self._cells[value], new)
+        return added
 
 
-def _behaviour(cell: CellResult) -> Behaviour:
-    return (cell.outcome, cell.signature) if cell.evidence and not cell.lapse else None
+def _if_conclusive(cell: CellResult) -> CellResult | None:
+    return cell if cell.evidence and not cell.lapse else None
+
+
+def _list_failures(cell: CellResult) -> set[tuple[Outcome, str | None]]:
+    return {(attempt.outcome, attempt.signature) for attempt in cell.attempts if attempt.outcome.failure}
 
 
 def _search(measurements: _Measurements) -> Bisection:
@@ -140,24 +203,24 @@ def _search(measurements: _Measurements) -> Bisection:
     first = measurements.measure(low)
     last = None if high is None else measurements.measure(high)
 
-    def is_like_first(behaviour: Behaviour) -> bool | None:
-        if behaviour is None:
+    def is_like_first(cell: CellResult | None) -> bool | None:
+        if cell is None or first is None:
             return None
-        if behaviour == first:
+        if is_same_failure(cell, first):
             return True
-        if behaviour == last or behaviour[0] is Outcome.PASS:
+        if cell.outcome is Outcome.PASS or (last and is_same_failure(cell, last)):
             return False
         # A different failure may hide the one that is searched for.
         return None
 
     if high is None:
         before, after = low, None
-    elif first == last:
+    elif is_like_first(last):
         before, after = high, None
     else:
         before, after = narrow(low, high, lambda index: is_like_first(measurements.measure(index)))
     cells = measurements.cells_by_value()
-    skipped = [value for value, cell in cells.items() if is_like_first(_behaviour(cell)) is None]
+    skipped = [value for value, cell in cells.items() if is_like_first(_if_conclusive(cell)) is None]
     if after is None:
         return Bisection(values[before], None, between=[], skipped=skipped, cells=cells)
     return Bisection(values[before], values[after], list(values[before + 1 : after]), skipped, cells)

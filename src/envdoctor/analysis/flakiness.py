@@ -33,6 +33,11 @@ class FailureRate(Struct, frozen=True):
         failed = [outcome.failure for outcome in outcomes if outcome.failure or outcome is Outcome.PASS]
         return cls(sum(failed), len(failed))
 
+    @classmethod
+    def of_cell(cls, cell: CellResult) -> "FailureRate":
+        """Count a cell's attempts."""
+        return cls.of(attempt.outcome for attempt in cell.attempts)
+
     def __add__(self, other: "FailureRate") -> "FailureRate":
         return FailureRate(self.failures + other.failures, self.attempts + other.attempts)
 
@@ -62,6 +67,11 @@ class FailureRate(Struct, frozen=True):
         percent = 100 * self.failures / self.attempts
         step = 5 if 10 < percent < 90 else 1
         return f"about {min(max(step * round(percent / step), 1), 99)}% of the time"
+
+
+def count_next_attempts(done: int, needed: int) -> int:
+    """Return how many attempts to add now. They at most double, since each round can change what is needed."""
+    return max(min(needed, 2 * done, MAX_ATTEMPTS) - done, 0)
 
 
 def are_rates_different(rates: Sequence[FailureRate]) -> bool:

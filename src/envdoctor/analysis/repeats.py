@@ -9,7 +9,7 @@ from itertools import chain, cycle, islice
 
 from envdoctor.analysis.failures import FailureGroup, group_failures
 from envdoctor.analysis.fixes import find_nearest_passes
-from envdoctor.analysis.flakiness import MAX_ATTEMPTS
+from envdoctor.analysis.flakiness import MAX_ATTEMPTS, count_next_attempts
 from envdoctor.analysis.grid import Grid
 from envdoctor.outcome import Outcome
 
@@ -53,11 +53,6 @@ def plan_after_history(grid: Grid, earlier: Grid, allowed: Container[str]) -> Co
             if cell and earlier.cells[index].flaky:
                 repeats |= Counter({cell.id: count_next_attempts(len(cell.attempts), needed)})
     return repeats
-
-
-def count_next_attempts(done: int, needed: int) -> int:
-    """Return how many attempts to add now. They at most double, since each round can change what is needed."""
-    return max(min(needed, 2 * done, MAX_ATTEMPTS) - done, 0)
 
 
 def _plan_for_group(grid: Grid, group: FailureGroup, allowed: Container[str], margin: float) -> Counter[str]:

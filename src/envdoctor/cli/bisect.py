@@ -8,6 +8,7 @@ from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
 
 if TYPE_CHECKING:
     from envdoctor.analysis.bisection import Bisection
+    from envdoctor.results.model import CellResult
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 example:
   envdoctor matrix bisect jinja2-markupsafe.yaml --axis markupsafe --only jinja2=2.11.3
 
-exit codes: 0 found, 1 both ends behave alike, 2 bad usage or file, 3 too few values could be judged"""
+exit codes: 0 found, 1 both ends behave alike, 2 bad usage or file, 3 too few values could be judged, or too flaky"""
 
 
 def run(args: argparse.Namespace) -> int:
@@ -34,31 +35,39 @@ def run(args: argparse.Namespace) -> int:
     with show_progress() as listener:
         bisection = bisect(matrix, args.axis, make_run_options(args), listener)
     if args.json:
-        fields = {name: getattr(bisection, name) for name in ("before", "after", "skipped", "runs", "between")}
+        fields = {
+            name: getattr(bisection, name)
+            for name in ("before", "after", "skipped", "runs", "between", "attempts", "too_flaky")
+        }
         print_json({"axis": args.axis, **fields})
     else:
         print("\n".join(map(strip_control_codes, _describe(bisection, args.axis))))
     if bisection.after:
         return 0
     values_measured = bisection.runs - len(bisection.skipped)
-    return 1 if values_measured > 1 else 3
+    return 1 if values_measured > 1 and not bisection.too_flaky else 3
 
 
 def _describe(bisection: "Bisection", axis: str) -> Iterator[str]:
     """Yield the lines that describe the result."""
     from envdoctor.analysis.lock_diff import diff_locks
+    from envdoctor.util.text import pluralize
 
-    if bisection.before is None:
+    if bisection.too_flaky:
+        yield f"The repro is too flaky to tell where along {axis} it changes."
+        yield from (_describe_cell(value, cell) for value, cell in bisection.cells.items())
+    elif bisection.before is None:
         yield f"No value of {axis} could be judged."
     elif bisection.after is None:
         outcome = bisection.cells[bisection.before].outcome
-        yield f"No change: {axis} gives {outcome} at both ends of what could be judged."
+        runs = pluralize(bisection.attempts, "run")
+        yield f"No change: {axis} gives {outcome} at both ends of what could be judged, in {runs}."
+        yield from (_describe_cell(value, cell) for value, cell in bisection.cells.items() if cell.evidence)
     else:
         before, after = bisection.cells[bisection.before], bisection.cells[bisection.after]
         yield f"The outcome changes between {axis} {bisection.before} and {bisection.after}."
-        for value, cell in ((bisection.before, before), (bisection.after, after)):
-            summary = f" ({cell.summary})" if cell.summary else ""
-            yield f"  {value}: {cell.outcome}{summary}"
+        yield _describe_cell(bisection.before, before)
+        yield _describe_cell(bisection.after, after)
         changes = []
         for name, (old, new) in diff_locks(before.lock, after.lock).items():
             changes.append(f"{name} {old or 'absent'} → {new or 'absent'}")
@@ -70,3 +79,9 @@ def _describe(bisection: "Bisection", axis: str) -> Iterator[str]:
         yield f"{bisection.runs} cells were run; skipped: {', '.join(bisection.skipped)}."
     else:
         yield f"{bisection.runs} cells were run."
+
+
+def _describe_cell(value: str, cell: "CellResult") -> str:
+    summary = f" ({cell.summary})" if cell.summary else ""
+    alike = sum(attempt.outcome is cell.outcome for attempt in cell.attempts)
+    return f"  {value}: {cell.outcome}{summary}, in {alike} of {len(cell.attempts)} attempts"

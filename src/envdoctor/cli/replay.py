@@ -29,6 +29,7 @@ def run(args: argparse.Namespace) -> int:
     """Replay the cell, and print its stored and its new outcome."""
     from envdoctor.check.sources import load_results
     from envdoctor.cli.outputs import print_json
+    from envdoctor.evidence.comparison import is_same_failure
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 
@@ -37,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         raise EnvdoctorError(f"{args.results} holds several matrices. Name one, such as its folder {results.name}.")
     replayed = replay(results, args.cell, make_run_options(args), lambda line: log.info("%s", line))
     stored, now = replayed.stored, replayed.measured.result
-    same = (stored.outcome, stored.signature) == (now.outcome, now.signature)
+    same = is_same_failure(stored, now)
     if args.json:
         print_json({"cell": now, "same": same, "not_restored": replayed.not_restored})
     else:

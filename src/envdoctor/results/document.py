@@ -1,8 +1,11 @@
 """Convert results to and from JSON, and find their files."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
@@ -10,6 +13,8 @@ from envdoctor.results.model import FORMAT, Results
 from envdoctor.util.fs import decode_text
 
 RESULTS_FILE = "results.json"
+# msgspec's error for the fields to which later releases add values.
+_UNKNOWN_KIND = re.compile(r"Invalid enum value '.*' - at `.*\.(kind|order)`")
 
 
 class DamagedResultsError(EnvdoctorError):
@@ -24,20 +29,61 @@ class _Header(msgspec.Struct):
     format: int
 
 
+class _RawCell(msgspec.Struct, gc=False):
+    recipe: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _RawCells(_Header):
+    cells: list[_RawCell]
+
+
 def decode(data: bytes, origin: object) -> Results:
     """Parse and validate results. `origin` names the file or URL in errors."""
     document = data if data.startswith(b'{"') else decode_text(data)
     try:
-        version = msgspec.json.decode(document, type=_Header).format
-        if version > FORMAT:
-            raise NewerFormatError(
-                f"{origin} has format {version}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
-            )
+        raw = msgspec.json.decode(document, type=_RawCells)
+        _check_format(raw.format, origin)
         results = msgspec.json.decode(document, type=Results)
         folder_name(results.name)
+        return _note_unknown_keys(results, raw.cells)
     except (ValueError, RecursionError) as error:
+        with suppress(ValueError, RecursionError):
+            _check_format(msgspec.json.decode(document, type=_Header).format, origin)
+        if _UNKNOWN_KIND.fullmatch(str(error)):
+            raise NewerFormatError(f"{origin} was written by a newer envdoctor ({error}). Upgrade envdoctor.") from None
         raise DamagedResultsError(f"{origin} is damaged, or is not envdoctor's results: {error}") from None
-    return results
+
+
+def _check_format(version: int, origin: object) -> None:
+    if version > FORMAT:
+        raise NewerFormatError(
+            f"{origin} has format {version}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
+        ) from None
+
+
+def _note_unknown_keys(results: Results, raw_cells: list[_RawCell]) -> Results:
+    """Return the results with `unknown_keys` set on each cell whose recipe lost keys in decoding."""
+    cells = []
+    for cell, raw in zip(results.cells, raw_cells, strict=True):
+        unknown = []
+        if cell.recipe and msgspec.json.encode(cell.recipe) != bytes(raw.recipe):
+            unknown = _list_unknown_keys(msgspec.json.decode(raw.recipe), cell.recipe)
+        cells.append(replace(cell, unknown_keys=cell.unknown_keys + unknown) if unknown else cell)
+    return replace(results, cells=cells)
+
+
+def _list_unknown_keys(stored: object, decoded: object) -> list[str]:
+    """Return the keys of a stored record, and of the records in it, that have no field."""
+    if not isinstance(stored, dict):
+        return []
+    fields = asdict(decoded) if isinstance(decoded, msgspec.Struct) else decoded
+    unknown = []
+    for key, value in stored.items():
+        if isinstance(fields, dict) and key in fields:
+            unknown += [f"{key}.{inner}" for inner in _list_unknown_keys(value, fields[key])]
+        else:
+            unknown.append(key)
+    return unknown
 
 
 def encode(results: Results) -> bytes:

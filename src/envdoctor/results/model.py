@@ -52,6 +52,8 @@ class Lock(Struct, frozen=True):
     pip_pins: list[str] = []
     built_from_source: list[str] = []
     commits: dict[str, str] = {}
+    # The version of the system's own Python, with `python: system`.
+    system_python: str | None = None
 
     def __post_init__(self) -> None:
         # Many cells have the same long lists, and a copy for each would take most of a large matrix's memory.
@@ -65,7 +67,9 @@ class Lock(Struct, frozen=True):
         return {kind: getattr(self, kind) for kind in PACKAGE_SYNTAX} | {"git": self.commits}
 
     def installed_version(self, kind: str, name: str) -> str | None:
-        """Return the installed version of a package. Python itself is a conda package."""
+        """Return the installed version of a package. Python itself is a conda package, unless it is the system's."""
+        if kind == "python" and self.system_python:
+            return self.system_python
         field = "conda" if kind == "python" else kind
         versions: dict[str, str] = getattr(self, field) if field in PACKAGE_SYNTAX else {}
         return versions.get(name)
@@ -123,6 +127,8 @@ class CellResult(Struct, frozen=True):
     expectation: int | None = None
     # What each probe printed, by axis.
     readings: Values = {}
+    # The machine settings, as read back inside the attempt.
+    machine: dict[str, str] = {}
     # Limits of this measurement, as sentences: it ran untraced, a cap was not enforced.
     caveats: list[str] = []
     fixes: list[Fix] = []

@@ -16,6 +16,7 @@ from envdoctor.runner.execute import create_tasks, open_executor
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import discover_values
 from envdoctor.runner.progress import ProgressListener
+from envdoctor.util.text import pluralize
 from envdoctor.util.versions import sort_values
 
 
@@ -40,11 +41,14 @@ def bisect(
     listener.started(matrix.name, 0)
     with open_executor(options, resolvers, listener, engine) as executor:
 
-        def measure(value: str, min_repeat: int | None) -> CellResult:
-            repeat = max(min_repeat or 0, options.repeat or 0) or None
+        def measure(value: str, more_attempts: int | None) -> CellResult:
+            repeat = more_attempts or options.repeat
             tasks = create_tasks(matrix, [cells[value]], resolvers.files, repeat)
             [result] = [item.result for item in executor.measure(tasks, threading.Event()) if item]
-            listener.finished(result)
+            if more_attempts:
+                listener.activity(0, result.id, f"{pluralize(more_attempts, 'more attempt')}: {result.outcome}")
+            else:
+                listener.finished(result)
             return result
 
         return bisect_values([value for value in values if value in cells], measure)

@@ -128,6 +128,7 @@ def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRe
         if reading:
             record.readings[label.axis] = reading
     record.caveats += attempt.caveats
+    record.machine = attempt.machine
     last = attempt.steps[-1]
     if len(attempt.steps) <= len(steps):
         record.add(classify_build(last, recipe), last.output, last)
@@ -154,6 +155,7 @@ class _CellRecord(Struct):
     attempts: list[Attempt] = []
     logs: dict[str, str] = {}
     readings: dict[str, str] = {}
+    machine: dict[str, str] = {}
     caveats: list[str] = []
 
     def needs_attempt(self) -> bool:
@@ -198,6 +200,7 @@ class _CellRecord(Struct):
             platform=platform,
             dockerfile=dockerfile,
             readings=self.readings,
+            machine=self.machine,
             caveats=list(dict.fromkeys(self.caveats)),
             **msgspec.structs.asdict(classification),
         )

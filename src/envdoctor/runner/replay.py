@@ -46,6 +46,8 @@ def replay(results: Results, name: str, options: RunOptions, progress: Progress)
         task, environment = _build_closest_environment(engine, resolvers.files, stored, recipe, progress)
         measured = measure_cell(engine, resolvers.files, environment, replace(task, repeat=options.repeat))
     differences = [] if isinstance(environment, SetupError) else _list_differences(stored, measured.result)
+    for key in stored.unknown_keys:
+        differences.append(f"recipe key {key}: written by a newer envdoctor, and unknown to this one")
     return Replay(stored, measured, differences)
 
 

@@ -15,6 +15,7 @@ from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import is_outdated, make_expectation_checker
 from envdoctor.runner.measure import remove_recipe_credentials
 from envdoctor.runner.options import RunOptions
+from envdoctor.runner.other_matrix import check_same_matrix
 from envdoctor.runner.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -39,6 +40,8 @@ def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host
     else:
         check_expectation = make_expectation_checker(plan.matrix, store)
         kept = {cell.id: check_expectation(cell) for cell in _carry_over(earlier, plan, host)}
+        if earlier.host.platform == host.platform:
+            check_same_matrix(plan.matrix, earlier, len(kept), store.folder)
         pending, files = set(map(_split_id, earlier.pending)), earlier.files
     due = [cell for cell in plan.cells if _is_due(kept.get(cell.id), _split_id(cell.id) in pending, options)]
     runs_every_cell = not options.only and (options.resume or not options.rerun_failed)

@@ -6,13 +6,13 @@ from string import ascii_uppercase
 
 from msgspec import Struct
 
-from envdoctor.matrix.model import NONE, Values, cell_id
+from envdoctor.matrix.model import Values, cell_id
 from envdoctor.outcome import Outcome
+from envdoctor.report.views.fix_packages import list_fix_packages
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import describe_change, describe_configuration, describe_package_changes
-from envdoctor.results.model import CellResult, Finding, Fix, PackageChanges, Results
+from envdoctor.report.views.wording import describe_configuration, describe_fix
+from envdoctor.results.model import CellResult, Finding, Fix, Results
 from envdoctor.util.text import pluralize
-from envdoctor.util.versions import extends_version
 
 _MAX_FIXES = 3
 _MAX_CANDIDATES = 8
@@ -22,18 +22,18 @@ class FixView(Struct, frozen=True):
     """A fix for a finding. `packages` lists the other packages that change, in one cell that it fixes."""
 
     change: Values
+    text: str
     fixed_cells: int
+    # The cells for which the result of this change is known.
+    tried_cells: int
     total_cells: int
     packages: list[str]
 
     @property
-    def text(self) -> str:
-        """Return the fix as an instruction."""
-        return f"Change {describe_change(self.change)}"
-
-    @property
     def coverage(self) -> str:
         """Say how many of the cells pass with this fix."""
+        if self.fixed_cells == self.tried_cells < self.total_cells:
+            return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}; not tested for the rest"
         if self.fixed_cells < self.total_cells:
             return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}"
         if self.total_cells == 1:
@@ -92,7 +92,7 @@ def build_finding_views(results: Results) -> list[FindingView]:
     for cell in results.cells:
         if cell.evidence and cell.outcome.failure:
             failing[cell.outcome, cell.signature or ""].append(cell)
-    passing = {cell.id for cell in results.cells if cell.evidence and cell.outcome is Outcome.PASS}
+    measured = {cell.id: cell for cell in results.cells if cell.outcome.measured and not cell.outdated}
     views = []
     counted: set[str] = set()
     for letter, finding in zip(ascii_uppercase, results.findings, strict=False):
@@ -100,14 +100,16 @@ def build_finding_views(results: Results) -> list[FindingView]:
         cells = failing[finding.outcome, finding.signature]
         for axis, values in when.items():
             cells = [cell for cell in cells if cell.values.get(axis) in values]
+        if finding.unconfirmed:
+            cells = [cell for cell in cells if not cell.fixes]
         ids = {cell.id for cell in cells}
-        fixes = _build_fix_views(cells, passing, results.axes)
+        fixes = [] if finding.unconfirmed else _build_fix_views(cells, measured, results)
         views.append(FindingView(finding, letter, cells, fixes, len(ids & counted)))
         counted |= ids
     return views + [FindingView(finding, "", [], []) for finding in results.findings[len(views) :]]
 
 
-def _build_fix_views(cells: list[CellResult], passing: set[str], axes: Mapping[str, object]) -> list[FixView]:
+def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult], results: Results) -> list[FixView]:
     """Return the best of the cells' own fixes. Each is checked against all cells, to count how many it fixes."""
     candidates: dict[tuple[tuple[str, str], ...], list[tuple[CellResult, Fix]]] = defaultdict(list)
     for cell in cells:
@@ -116,24 +118,19 @@ def _build_fix_views(cells: list[CellResult], passing: set[str], axes: Mapping[s
     views = []
     for uses in sorted(candidates.values(), key=len, reverse=True)[:_MAX_CANDIDATES]:
         example, fix = uses[0]
-        fixed_cells = sum(_change_passes(fix.change, cell, passing, axes) for cell in cells)
-        packages = describe_package_changes(_other_package_changes(example, fix))
-        views.append(FixView(fix.change, fixed_cells, len(cells), packages))
-    views.sort(key=lambda view: (len(view.change), -view.fixed_cells))
-    return [view for view in views if view.change and not _has_better_fix(view, views)][:_MAX_FIXES]
-
-
-def _other_package_changes(cell: CellResult, fix: Fix) -> PackageChanges:
-    """Return the fix's package changes, except those that only follow an axis, like the parts of a compiler."""
-    axis_changes = [(cell.values.get(axis, ""), value) for axis, value in fix.change.items()]
-    changes = {}
-    for name, (before, after) in fix.packages.items():
-        follows_axis = any(
-            extends_version(before or NONE, old) and extends_version(after or NONE, new) for old, new in axis_changes
+        outcomes = [_find_outcome_after(fix.change, cell, measured, results.axes) for cell in cells]
+        views.append(
+            FixView(
+                change=fix.change,
+                text=describe_fix(fix.change, results),
+                fixed_cells=outcomes.count(Outcome.PASS),
+                tried_cells=len(cells) - outcomes.count(None),
+                total_cells=len(cells),
+                packages=list_fix_packages(example, measured.get(fix.cell, example), fix),
+            )
         )
-        if not follows_axis:
-            changes[name] = (before, after)
-    return changes
+    views.sort(key=lambda view: (len(view.change), -view.fixed_cells, len(view.packages)))
+    return [view for view in views if view.change and not _has_better_fix(view, views)][:_MAX_FIXES]
 
 
 def _has_better_fix(fix: FixView, others: list[FixView]) -> bool:
@@ -141,14 +138,17 @@ def _has_better_fix(fix: FixView, others: list[FixView]) -> bool:
     return any(len(other.change) < len(fix.change) and other.fixed_cells == other.total_cells for other in others)
 
 
-def _change_passes(change: Values, cell: CellResult, passing: set[str], axes: Mapping[str, object]) -> bool:
-    """Return whether the cell with this change applied was measured and passed."""
+def _find_outcome_after(
+    change: Values, cell: CellResult, measured: Mapping[str, CellResult], axes: Mapping[str, object]
+) -> Outcome | None:
+    """Return the outcome of the cell with this change applied, or None if that was not measured."""
     if any(fix.change == change for fix in cell.fixes):
-        return True
+        return Outcome.PASS
     # A cell that `include` added has no counterpart in the grid.
     if cell.id.count("=") != len(axes) or not change.keys() <= axes.keys() <= cell.values.keys():
-        return False
-    return cell_id({axis: change.get(axis, cell.values[axis]) for axis in axes}) in passing
+        return None
+    changed = measured.get(cell_id({axis: change.get(axis, cell.values[axis]) for axis in axes}))
+    return changed.outcome if changed else None
 
 
 def build_notices(results: Results) -> list[Notice]:

@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 
-from envdoctor.results.model import PackageChanges, Results
+from envdoctor.matrix.model import NONE
+from envdoctor.results.model import AxisInfo, PackageChanges, Results, ValueInfo
 
 
 def matrix_title(results: Results) -> str:
@@ -20,6 +21,21 @@ def describe_configuration(values: Mapping[str, str]) -> str:
 def describe_change(change: Mapping[str, str]) -> str:
     """Return text such as "python to 3.12 and numpy to 2.0"."""
     return " and ".join(f"{axis} to {value}" for axis, value in change.items())
+
+
+def describe_fix(change: Mapping[str, str], results: Results) -> str:
+    """Return an instruction such as "Change python to 3.12 and numpy to 2.0, and unset TZ"."""
+    to_set, to_unset = {}, []
+    for axis, value in change.items():
+        subject = results.axis_info.get(axis, AxisInfo()).values.get(value, ValueInfo()).subject
+        if value == NONE and subject and subject.kind in ("env", "machine"):
+            to_unset.append(subject.name)
+        else:
+            to_set[axis] = value
+    if not to_unset:
+        return f"Change {describe_change(to_set)}"
+    names = " and ".join(to_unset)
+    return f"Change {describe_change(to_set)}, and unset {names}" if to_set else f"Unset {names}"
 
 
 def join_limited(items: Sequence[str], limit: int, separator: str = ", ") -> str:
