@@ -3,6 +3,8 @@ import random
 import pytest
 
 from envdoctor.analysis.bisection import bisect_values, days_between
+from envdoctor.outcome import Outcome
+from envdoctor.results.model import Attempt
 from tests.analysis.grids import cell
 
 BEHAVIOURS = {".": "pass", "A": "crash:a", "B": "crash:b", "?": "uninstallable", "!": "unavailable"}
@@ -13,7 +15,8 @@ def bisected(picture):
     asked = []
 
     def measure(value, repeat):
-        asked.append(value)
+        if repeat is None:
+            asked.append(value)
         return cell({"v": value}, BEHAVIOURS[picture[int(value)]])
 
     found = bisect_values([str(index) for index in range(len(picture))], measure)
@@ -58,23 +61,37 @@ def test_a_long_inconclusive_range_is_only_sampled():
     assert found.runs < 80
 
 
-def test_a_flaky_failure_makes_passes_run_again():
-    for seed in range(20):
-        chance = random.Random(seed)
+def bisect_by_chance(seed, old, new):
+    """Bisect 25 values that fail at one rate below 9, and at another from there on."""
+    chance = random.Random(seed)
 
-        def measure(value, repeat, chance=chance):
-            fails = value == "24" or (int(value) >= 9 and any(chance.random() < 0.5 for _ in range(repeat or 1)))
-            return cell({"v": value}, fails, flaky=fails)
+    def attempt(value):
+        return Attempt(Outcome.FAIL if chance.random() < (new if int(value) >= 9 else old) else Outcome.PASS)
 
-        assert bisect_values([str(index) for index in range(25)], measure).after == "9"
-
-
-def test_a_pass_measured_before_the_first_flaky_failure_runs_again():
     def measure(value, repeat):
-        lucky = value == "4" and repeat is None
-        return cell({"v": value}, int(value) >= 3 and not lucky, flaky=value == "6")
+        attempts = [attempt(value) for _ in range(repeat or 1)]
+        if not repeat and attempts[0].outcome.failure:
+            attempts.append(attempt(value))
+        outcomes = {attempt.outcome for attempt in attempts}
+        return cell({"v": value}, Outcome.FAIL in outcomes, flaky=len(outcomes) > 1, attempts=attempts)
 
-    assert bisect_values(list("012345678"), measure).after == "3"
+    return bisect_values([str(index) for index in range(25)], measure)
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3, 0.7])
+def test_chance_rarely_gets_a_boundary(rate):
+    assert sum(bool(bisect_by_chance(seed, rate, rate).after) for seed in range(40)) <= 2
+
+
+@pytest.mark.parametrize("rate", [0.3, 0.6, 0.9])
+def test_the_boundary_of_a_flaky_failure_is_found(rate):
+    assert sum(bisect_by_chance(seed, 0, rate).after == "9" for seed in range(40)) >= 36
+
+
+def test_a_rare_failure_is_too_flaky_or_was_never_seen():
+    found = [bisect_by_chance(seed, 0, 0.03) for seed in range(20)]
+    assert any(each.too_flaky for each in found)
+    assert all(each.too_flaky or each.attempts == 24 for each in found)
 
 
 def test_days_between_two_moments():

@@ -73,7 +73,7 @@ def apply_expectation(
 ) -> CellResult:
     """Return the cell with `expected` set by `expectations[index]`. With no index, a pass is expected."""
     expectation = None if index is None else expectations[index]
-    output = _read_worst_output(cell, store) if expectation and expectation.output else ""
+    output = read_worst_output(cell, store) if expectation and expectation.output else ""
     classification = Classification(**{name: getattr(cell, name) for name in Classification.__struct_fields__})
     caveats = [caveat for caveat in cell.caveats if not caveat.startswith(_EXPECT_CAVEAT_PREFIX)]
     try:
@@ -84,7 +84,7 @@ def apply_expectation(
     return replace(cell, expectation=index, expected=expected, caveats=caveats)
 
 
-def _read_worst_output(cell: CellResult, store: Store) -> str:
+def read_worst_output(cell: CellResult, store: Store) -> str:
     """Return the log of the first attempt that has the cell's outcome."""
     for attempt in cell.attempts:
         if attempt.outcome is cell.outcome:

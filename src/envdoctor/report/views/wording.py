@@ -1,7 +1,6 @@
 """Phrases that the page, the terminal, the feed and Markdown share."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 
 from envdoctor.matrix.model import NONE
@@ -66,18 +65,3 @@ def format_time(timestamp: str) -> str:
 def web_link(url: str | None) -> str | None:
     """Return the URL if it is http or https, and otherwise None. Results may be untrusted."""
     return url if url and re.fullmatch(r"(?i:https?)://[^\s/]\S*", url) and url.isprintable() else None
-
-
-def run_command(results: Results, cell_id: str) -> str:
-    """Return the shell command that runs one cell again."""
-    source = results.source or f"{results.name}.yaml"
-    words = ["envdoctor", "matrix", "run", f"./{source}" if source.startswith("-") else source]
-    if cell_id:
-        words += [f"--only={cell_id}"] if cell_id.startswith("-") else ["--only", cell_id]
-    return shlex.join(words)
-
-
-def replay_command(cell_id: str) -> str:
-    """Return the shell command that runs one cell with its locked versions."""
-    end_of_options = ["--"] if cell_id.startswith("-") else []
-    return shlex.join(["envdoctor", "matrix", "replay", *end_of_options, "results.json", cell_id])
