@@ -45,6 +45,12 @@ CASES = {
     ),
     "output": ({"run": "echo a; echo fine >&2", "output": "^fine$"}, "pass", None),
     "no-output": ({"run": "echo not fine", "output": "^fine$"}, "fail", None),
+    "posix": ({"run": "echo héllo", "output": "^[[:alpha:]]+$"}, "pass", None),
+    "colour": ({"run": r"printf 'RESULT \e[1;32mok\e(B\e[m\n'", "output": "^RESULT ok$"}, "pass", None),
+    "tee": ({"run": "exec > >(tee log) 2>&1; echo RESULT ok", "output": "RESULT ok", "repeat": 5}, "pass", None),
+    "long": ({"run": "x=1\n" * 40_000 + "if read -r; then exit 1; fi; echo $x", "output": "^1$"}, "pass", None),
+    "no-network": ({"run": "echo 'connect: Network is unreachable' >&2; false"}, "fail", None),
+    "crlf": ({"run": r"printf 'if :; then\r\n  :\r\nfi\r\n' >a.sh; bash a.sh"}, "fail", None),
     "flood": (
         {"run": "head -c 150M /dev/zero; printf '\\nneedle\\n'; head -c 150M /dev/zero", "output": "^needle$"},
         "pass",
@@ -92,6 +98,8 @@ def test_broken_programs(measured, request):
     assert [name for name, cell in cells.items() if cell["flaky"]] == ["flaky"]
     assert [len(cells[name]["attempts"]) for name in ("healthy", "direct", "exit-139", "stubborn")] == [1, 2, 2, 2]
     assert "SIGPIPE" in cells["sigpipe"]["summary"]
+    assert "envdoctor cut off the network" in cells["no-network"]["summary"]
+    assert "CRLF" in cells["crlf"]["summary"]
     assert "cannot" in cells["no-setup"]["summary"]
 
     assert 1 << 20 < len(user.log(cells["flood"])) < (1 << 20) + 100

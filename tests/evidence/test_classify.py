@@ -118,3 +118,30 @@ def test_attempts_combine_to_the_worst(outcomes, worst, flaky):
 def test_the_most_frequent_signal_stands_for_all():
     attempts = [Classification(Outcome.CRASH, signal=signal) for signal in ("SIGBUS", "SIGSEGV", "SIGSEGV")]
     assert combine_attempts(attempts) == (attempts[1], False)
+
+
+@pytest.mark.parametrize(
+    ("message", "offline", "hinted"),
+    [
+        ("socket.gaierror: [Errno -3] Temporary failure in name resolution", True, True),
+        ("curl: (6) Could not resolve host: " + "lamp." * 80, True, True),
+        ("curl: (6) Could not resolve host: lamp", False, False),
+        ("curl: (7) Failed to connect to localhost port 80: Connection refused", True, False),
+    ],
+)
+def test_a_failure_to_connect_says_who_cut_the_network(message, offline, hinted):
+    found = classify_run(StepResult(1, output=message, offline=offline), Recipe("x"))
+    assert ("envdoctor cut off the network" in found.summary) is hinted
+
+
+@pytest.mark.parametrize(
+    ("script", "hinted"), [("./a.py", True), ("python a.py", False), ("bash a.sh", True), ("bash b.sh", True)]
+)
+def test_crlf_gets_a_hint_where_it_can_be_the_cause(script, hinted):
+    files = {
+        "a.py": "#!/bin/python\r\nexit(1)\r\n",
+        "a.sh": "if :; then\r\n:\r\nfi\r\n\r\n",
+        "b.sh": ". ./c",
+        "c": "ls\r\n",
+    }
+    assert ("CRLF" in classify_script(f"chmod +x a.py; {script}", files).summary) is hinted

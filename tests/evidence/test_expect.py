@@ -30,3 +30,7 @@ SEGFAULT = Classification(CRASH, signal="SIGSEGV", frames=["Net::Transpose"])
 )
 def test_expectations(classification, expectation, met):
     assert is_expected(classification, "first\nsecond\n", expectation) is met
+
+
+def test_expected_output_is_found_through_colours():
+    assert is_expected(Classification(FAIL), "no \x1b[31mlamp\x1b[0m\r\n", Expectation((FAIL,), output="^no lamp$"))

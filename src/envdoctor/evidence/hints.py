@@ -8,10 +8,9 @@ from envdoctor.matrix.recipe import Recipe
 
 _SIGPIPE = "exit 141 is SIGPIPE: a reader such as `head` or `grep -q` closed a pipe early, and pipefail is on"
 _NO_NETWORK = "envdoctor cut off the network; set `network: true` if the repro needs it"
-_CRLF = "a script seems to have Windows line endings; save it with LF, not CRLF"
+_CRLF = "a script has Windows line endings; save it with LF, not CRLF"
 _SHM_FULL = "/dev/shm was full"
-_NO_INTERPRETER_HINT = "the program in its #! line is missing, or that line ends in CRLF; for a binary, its loader"
-HINTS = (_SIGPIPE, _NO_NETWORK, _CRLF, _SHM_FULL, _NO_INTERPRETER_HINT)
+HINTS = (_SIGPIPE, _NO_NETWORK, _CRLF, _SHM_FULL)
 
 _SIGPIPE_EXIT = 141
 # What having no route and no name server looks like. "Connection refused" is not here: loopback still works.
@@ -25,10 +24,8 @@ _NETWORK_ERROR = re.compile(
 _CARRIAGE_RETURN = re.compile(
     r"\\r['\u2019]: (?:command not found|No such file)"
     r"|(?:\r|\^M): (?:bad interpreter|not found|invalid option|No such file)"
-    r"|unexpected token `[^\n]*\\r'|: -\r: invalid|Illegal option -\r|\r: numeric argument"
+    r"|unexpected token `[^\n]*\\r'|: -\r: invalid|Illegal option -\r|-- '\r'|\r: numeric argument"
 )
-# Newer versions of bash do not name the interpreter that they could not find.
-_NO_INTERPRETER = "cannot execute: required file not found"
 _RECENT_CHARACTERS = 8000
 
 
@@ -39,10 +36,8 @@ def find_hint(step: StepResult, recipe: Recipe, crash: Crash | None) -> str | No
     recent = step.output[-_RECENT_CHARACTERS:]
     if step.exit == _SIGPIPE_EXIT:
         return _SIGPIPE
-    if _CARRIAGE_RETURN.search(recent):
+    if step.crlf_script or _CARRIAGE_RETURN.search(recent):
         return _CRLF
-    if _NO_INTERPRETER in recent:
-        return _NO_INTERPRETER_HINT
     if not recipe.network and step.offline and _NETWORK_ERROR.search(recent):
         return _NO_NETWORK
     return None

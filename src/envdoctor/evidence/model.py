@@ -48,6 +48,8 @@ class StepResult(Struct, frozen=True):
     traced: bool = False
     # Whether it had no route to any other machine.
     offline: bool = False
+    # Whether it failed, and names a script that cannot run because its lines end in CRLF.
+    crlf_script: bool = False
     # The crashes, earliest first. Without tracing, only a crash of the shell itself is listed.
     deaths: list[Crash] = []
     # The name of a debugger or sanitizer that ran under the tracer, although it needs ptrace for itself.

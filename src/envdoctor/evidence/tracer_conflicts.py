@@ -1,4 +1,4 @@
-"""Tell when the tracer may be why a repro failed. A process can have only one tracer, and some programs are one."""
+"""Tell when the tracer may have changed an outcome. A process can have only one tracer, and some programs are one."""
 
 import re
 from collections.abc import Sequence
@@ -20,8 +20,11 @@ _SYMPTOMS = {
 
 
 def find_tracer_conflict(step: StepResult, ignored: Sequence[str]) -> str | None:
-    """Return what needed ptrace in a traced step that failed, or None if the failure is the repro's own."""
-    if not (step.exit or step.deaths or step.matched is False):
+    """Return what could not work in a traced step, or None if the outcome is the repro's own.
+
+    A pass is in doubt too: a debugger that cannot start a program finds no fault in it.
+    """
+    if not (step.exit or step.deaths or step.matched is False or step.ptrace_user):
         return None
     lines = split_lines(step.output)
     if find_sanitizer_report(lines):
@@ -38,12 +41,12 @@ def find_tracer_conflict(step: StepResult, ignored: Sequence[str]) -> str | None
 
 def _explain_crash(crash: Crash, output: str) -> str | None:
     """Return what crashes in this way only because it is traced, or None."""
-    if crash.signal == "SIGTRAP" and "[doctest]" in output:
+    names = [frame.function or frame.library for frame in crash.frames]
+    if crash.signal == "SIGTRAP" and any(name.startswith("doctest::") for name in names):
         # It takes any tracer for a debugger, and stops at a breakpoint when a check fails.
         return "doctest"
     if crash.signal != "SIGABRT":
         return None
-    names = [frame.function or frame.library for frame in crash.frames]
     # With no symbols, the leak check shows as the sanitizer's library called by exit().
     at_exit = "exit" in names and any(name.startswith(("libasan.", "liblsan.")) for name in names)
     in_leak_check = at_exit or any("__lsan" in name for name in names)

@@ -1,6 +1,7 @@
 """Start the shell that runs a step's script."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 from typing import NoReturn
@@ -9,7 +10,8 @@ from . import libc, machine_setup
 from .protocol import Request
 
 _SHELL = ("bash", "-eo", "pipefail", "-c")
-_NOT_FOUND = 127
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127
+_MAX_WORDS = 200
 # Linux refuses an argument of 128 KiB.
 _MAX_ARGUMENT_BYTES = 100 << 10
 
@@ -38,6 +40,22 @@ def exec_shell(
         os.write(2, f"cannot start bash: {error}\n".encode())
     finally:
         os._exit(_NOT_FOUND)
+
+
+def names_crlf_script(script: str, folder: str, code: int) -> bool:
+    """Return whether a script that exited with `code` names a file that Windows line endings keep from running."""
+    for word in re.findall(r"[\w./-]+", script)[:_MAX_WORDS]:
+        path = os.path.join(folder, word)
+        if not os.path.isfile(path):
+            continue
+        with suppress(OSError), open(path, "rb") as file:
+            line = file.readline(1000)
+            # Python and most other languages accept CRLF, except in the #! line.
+            is_shell = word.endswith((".sh", ".bash")) or re.match(rb"#!.*sh\s", line)
+            not_started = line.startswith(b"#!") and code in (_CANNOT_EXECUTE, _NOT_FOUND)
+            if line.endswith(b"\r\n") and (is_shell or not_started):
+                return True
+    return False
 
 
 def _pass_on_stdin(script: str, scratch: str) -> str:

@@ -11,7 +11,7 @@ from .capture import CHUNK_BYTES, OutputCapture
 from .cpu_time import CpuTimes
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
-from .shell import exec_shell
+from .shell import exec_shell, names_crlf_script
 from .tracer import Tracer
 
 _MAX_EVENTS_AT_ONCE = 256
@@ -69,6 +69,7 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
         "free_bytes": monitor.least_free,
         "traced": traced,
         "offline": _is_offline(),
+        "crlf_script": isinstance(ending, int) and ending != 0 and names_crlf_script(step["script"], folder, ending),
         "deaths": crashes,
         "ptrace_user": tracer.ptrace_user,
         **output.finish(),
