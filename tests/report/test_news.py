@@ -52,6 +52,13 @@ def test_a_flaky_cell_can_still_regress(nights):
     assert "3 runs in a row" in nights.feed("content")[-1]
 
 
+def test_a_flaky_failure_that_ends_names_the_first_build_of_the_good_streak(nights):
+    for builds in ("1:fail", "2:fail,pass", "3:fail", "4", "5", "6"):
+        nights.builds(builds)
+    [entry] = nights.feed("content")
+    assert "Last bad: lib 2.0.dev3 First good: lib 2.0.dev4 It has been flaky" in entry
+
+
 @pytest.mark.parametrize(
     "later",
     [
@@ -116,7 +123,7 @@ def test_a_rerun_that_passes_is_a_fix_and_other_regressions_stay(nights):
     ("builds", "floating", "caveat"),
     [
         (["2:503", "3:crash"], {}, "No result for lib 2.0.dev2."),
-        (["3:crash"], {}, "Any lib between 2.0.dev1 and 2.0.dev3 was not measured."),
+        (["3:crash"], {}, "Not measured for this comparison: any lib between 2.0.dev1 and 2.0.dev3."),
         (["2:crash"], {"dep": "2"}, "Other packages changed too, and may be the cause: dep 1 → 2."),
     ],
 )

@@ -25,8 +25,8 @@ class CellHistory(Struct, frozen=True, omit_defaults=True):
     flaky: list[CellResult] = []
     # The number of runs in a row with the latest result.
     streak: int = 1
-    # The first failure since `baseline`, while it may still be chance.
-    first_failure: CellResult | None = None
+    # The result with which a change from `baseline` began, while it may still be chance.
+    first_doubtful: CellResult | None = None
     passed_since_flaky: bool = False
 
 
@@ -63,7 +63,9 @@ def add_result(history: CellHistory, cell: CellResult) -> tuple[CellHistory, Cha
         return start_history(cell), None
     old_engine, new_engine = engine_name(history.latest.engine), engine_name(cell.engine)
     if old_engine and new_engine and old_engine != new_engine:
-        if is_same_result(baseline, cell) or _may_be_chance(history, cell):
+        if is_same_result(baseline, cell):
+            return replace(history, latest=_strip(cell), baseline=cell), None
+        if _may_be_chance(history, cell):
             return replace(history, latest=_strip(cell)), None
         caveat = f"The engine changed from {old_engine} to {new_engine}, so this is no regression and no fix."
         return start_history(cell), _build_change("changed", baseline, cell, caveats=[caveat])
@@ -78,12 +80,12 @@ def add_result(history: CellHistory, cell: CellResult) -> tuple[CellHistory, Cha
     if _may_be_chance(history, cell):
         return _add_doubtful_result(history, cell, kind)
     change = _build_change(kind, baseline, cell) if kind else None
-    return replace(history, baseline=cell, first_failure=None), change
+    return replace(history, baseline=cell, first_doubtful=None), change
 
 
 def _add_flaky_result(history: CellHistory, cell: CellResult) -> tuple[CellHistory, Change | None]:
     """Remember a flaky failure. It is a change only the first time that it is seen."""
-    history = replace(history, first_failure=history.first_failure or cell)
+    history = replace(history, first_doubtful=_find_first_doubtful(history, cell))
     if _is_known_flaky(history, cell):
         return history, None
     flaky = [*history.flaky, history.latest][-_MAX_FLAKY_FAILURES:]
@@ -94,7 +96,7 @@ def _add_doubtful_result(
     history: CellHistory, cell: CellResult, kind: ChangeKind | None
 ) -> tuple[CellHistory, Change | None]:
     """Add a result that a flaky failure could explain."""
-    baseline, first = history.baseline, history.first_failure
+    baseline, first = history.baseline, history.first_doubtful
     passes = cell.outcome is Outcome.PASS
     if first and not history.passed_since_flaky and _is_other_build(baseline, first):
         if passes and not kind and not _is_other_build(first, cell):
@@ -104,13 +106,19 @@ def _add_doubtful_result(
             # The failure came with one build, and a later build always shows it.
             return start_history(cell), _build_change(kind, baseline, cell, first=first)
     if kind and history.streak < RUNS_TO_CONFIRM:
-        return replace(history, first_failure=None if passes else first or cell), None
+        return replace(history, first_doubtful=_find_first_doubtful(history, cell)), None
     passed_since_flaky = history.passed_since_flaky or passes
-    settled = replace(history, baseline=cell, first_failure=None, passed_since_flaky=passed_since_flaky)
+    settled = replace(history, baseline=cell, first_doubtful=None, passed_since_flaky=passed_since_flaky)
     if kind is None:
         return settled, None
     caveat = f"It has been flaky, so this may be chance. It had this result in {history.streak} runs in a row."
-    return settled, _build_change(kind, baseline, cell, first=first if kind == "regressed" else None, caveats=[caveat])
+    return settled, _build_change(kind, baseline, cell, first=first, caveats=[caveat])
+
+
+def _find_first_doubtful(history: CellHistory, cell: CellResult) -> CellResult:
+    """Return the first of the passes in a row, or of the failures in a row, that end with this result."""
+    first = history.first_doubtful
+    return first if first and first.outcome is cell.outcome else cell
 
 
 def _may_be_chance(history: CellHistory, cell: CellResult) -> bool:
@@ -152,7 +160,7 @@ def _build_change(
     first: CellResult | None = None,
     caveats: list[str] | None = None,
 ) -> Change:
-    """Describe the change from `before` to `after`. `first` is an earlier result that already had the failure."""
+    """Describe the change from `before` to `after`. `first` is an earlier result that already showed it."""
     first = first or after
     caveats = caveats or []
     present, past = _describe_outcome(after, past=False), _describe_outcome(before, past=True)

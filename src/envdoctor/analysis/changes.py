@@ -126,7 +126,7 @@ def _add_results(
         cells[key], change = add_result(history, cell)
         if change:
             found.append((_note_unmeasured(change, unmeasured), history.baseline))
-    _settle_flaky_builds(cells, {change.before_cell for change, _ in found if change.first_cell})
+    _settle_earlier_builds(cells, {change.before_cell for change, _ in found if change.first_cell})
     return found
 
 
@@ -137,8 +137,8 @@ def _note_unmeasured(change: Change, builds: list[str]) -> Change:
     return replace(change, caveats=[*change.caveats, f"No result for {names}."])
 
 
-def _settle_flaky_builds(cells: dict[str, CellHistory], last_good: set[str | None]) -> None:
-    """After a regression that began as flaky builds, stop those builds from reporting it again."""
+def _settle_earlier_builds(cells: dict[str, CellHistory], old_baselines: set[str | None]) -> None:
+    """After a change that took several builds to confirm, stop the earlier ones from reporting it again."""
     for key, history in cells.items():
-        if history.first_failure and history.baseline.id in last_good and history.baseline.id != history.latest.id:
-            cells[key] = replace(history, baseline=history.first_failure, first_failure=None)
+        if history.first_doubtful and history.baseline.id in old_baselines and history.baseline.id != history.latest.id:
+            cells[key] = replace(history, baseline=history.first_doubtful, first_doubtful=None)

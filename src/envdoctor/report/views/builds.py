@@ -47,7 +47,7 @@ def list_build_caveats(changes: Sequence[Change]) -> list[str]:
     for step in _list_steps(changes):
         for name, (old, new) in step.items():
             if _may_have_versions_between(old, new):
-                caveats.append(f"Any {name} between {old} and {new} was not measured.")
+                caveats.append(f"Not measured for this comparison: any {name} between {old} and {new}.")
         if len(step) > 1:
             caveats.append(f"{' and '.join(step)} changed together, so either may be the cause.")
     if others:

@@ -89,7 +89,8 @@ class MatrixStatus(Struct, frozen=True):
     def urgency(self) -> tuple[bool, ...]:
         """Return a sort key that is greater for a matrix that needs attention sooner."""
         has_gaps = bool(self.no_result or self.partial or is_stale(self.oldest))
-        return self.regressed > 0, self.unexpected > 0, has_gaps, self.tone == "unknown", self.broken > 0
+        is_news = self.regressed > 0 and not is_stale(self.newest or self.oldest)
+        return is_news, self.unexpected > 0, has_gaps, self.tone == "unknown", self.broken > 0
 
 
 def is_stale(timestamp: str | None) -> bool:
