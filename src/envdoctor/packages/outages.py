@@ -21,10 +21,11 @@ _OUTAGE_PATTERNS = (
     r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
     r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
     r"curl: \((5|6|7|8|16|18|28|35|47|52|55|56|92)\)|Empty reply from server|RemoteDisconnected|IncompleteRead",
-    r"Release file for .* is (expired|not valid yet)|Clearsigned file isn't valid|Some index files failed",
+    r"Release file for .* is (expired|not valid yet)|signed file isn't valid|Some index files failed",
     r"npm (ERR!|error) code (E(40[1378]|429|5\d\d)|ECONN|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|EINTEGRITY|FETCH_|TAR_BAD|Z_)",
     r"invalid json response body|Received some unexpected (JSON|HTML)|Unsupported `Content-Type`",
-    r"DO NOT MATCH THE HASHES|RPC failed|fatal: early EOF",
+    r"DO NOT MATCH THE HASHES|RPC failed|fatal: early EOF|not valid: is this a git repository",
+    r"Download error \(\d+\)|Subdir \S+ not loaded|spurious network error|dial tcp",
 )
 _MACHINE_FAULT = re.compile(r"No space left on device|Disk quota exceeded|enough free space in|Cannot allocate memory")
 _TAIL_CHARACTERS = 8000
