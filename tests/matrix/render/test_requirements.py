@@ -47,6 +47,11 @@ def test_a_wheel_is_local_however_it_is_named(item):
         ("-r absent.txt", 'no file or folder "absent.txt"'),
         ("-r .", "Is a directory"),
         ("a=1", '"a=1" is not one requirement'),
+        ("-e absent", 'no file or folder "absent"'),
+        ("-f absent", 'no file or folder "absent"'),
+        ("--index-url", "not an option"),
+        ("--prefix x", "not an option"),
+        ("a --config-settings x=y", "Options for one package"),
         ("--target /x", "not an option that envdoctor passes on"),
     ],
 )
@@ -55,3 +60,28 @@ def test_an_error_in_a_file_names_that_file(text, words):
     (error,) = list_errors("run: x\npip: -r r.txt")
     assert error.startswith('2:6: in "r.txt": ')
     assert words in error
+
+
+@pytest.mark.parametrize("line", ["-e pkg", "-epkg", "--editable=pkg", '-e "pkg"', "-e pkg/", "-e file:pkg#egg=pkg"])
+def test_an_editable_name_is_the_folder_beside_the_file(line):
+    write("needs/pkg/pyproject.toml")
+    write("needs/r.txt", line)
+    found = requirements("-r needs/r.txt")
+    assert (found.named, [local.file.path for local in found.local]) == ((), ["needs/pkg"])
+
+
+@pytest.mark.parametrize(
+    ("line", "options"),
+    [
+        ("--require-hashes", ()),
+        ("--use-feature=fast-deps --prefer-binary --pre", ("--prefer-binary", "--pre")),
+        ("-ihttp://a/b  --trusted-host a:81", ("-i http://a/b", "--trusted-host a:81")),
+        ('--extra-index-url="https://${TOKEN}@a/b"', ("--extra-index-url=https://${TOKEN}@a/b",)),
+        ("--no-index -f 'my wheels'", ("--no-index", "-f {folder}/my%20wheels")),
+    ],
+)
+def test_options_in_a_file(line, options):
+    write("my wheels/a.whl")
+    write("r.txt", line)
+    expected = tuple(option.replace("{folder}", Path.cwd().as_uri()) for option in options)
+    assert requirements("-r r.txt").options == expected

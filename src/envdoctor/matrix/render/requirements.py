@@ -11,9 +11,16 @@ from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.util.fs import decode_text
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(.+)")
+_EDITABLE = re.compile(r"(?:-e|--editable)[ =]*(.+)")
+# One option at the start of a line. A line may have several.
 _OPTION = re.compile(
-    r"--(pre|no-index|(index-url|extra-index-url|no-binary|only-binary)[ =]\S+)|-i \S+|(-f|--find-links)[ =]\w+://\S+"
+    r"(?:--(?:pre|no-index|prefer-binary|require-hashes)"
+    r"|(?P<flag>-[if]|--(?:index-url|extra-index-url|find-links|trusted-host|no-binary|only-binary|use-feature))"
+    r"""(?P<gap>=| +|(?<=-[if]))(?P<value>"[^"]+"|'[^']+'|[^\s-]\S*))(?: +|$)"""
 )
+_LOCATION_FLAGS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
+# These change only how pip itself works.
+_IGNORED_OPTIONS = ("--require-hashes", "--use-feature")
 _URL = re.compile(r"[\w+]+://\S+")
 _FILE_URL = re.compile(r"(?:[\w.-]+(\[[^]]*\])? ?@ ?)?file:(?://(?=/))?([^#\s]+)(?:#\S*)?")
 _PLAIN_PIN = re.compile(r"[a-zA-Z0-9]+([-_.][a-zA-Z0-9]+)*(==[0-9]+(\.[0-9]+)*)?")
@@ -43,7 +50,7 @@ def merge_requirements(parts: Iterable[Requirements]) -> Requirements:
 def _split_lines(text: str) -> Iterator[str]:
     """Yield the non-empty lines, with continued lines joined and without comments and hashes."""
     for line in re.sub(r"\\\r?\n", " ", text).splitlines():
-        content = re.sub(r"(^|\s)#.*|\s--hash[= ]\S+", "", line).strip()
+        content = re.sub(r"(^|\s)#.*|\s--hash[= ]+\S+", "", line).strip()
         if content:
             yield content
 
@@ -52,11 +59,13 @@ def _read_line(line: str, resolver: FileResolver, folder: Path, depth: int) -> R
     """Parse one line: another file, an option, a local package or a named requirement."""
     if include := _INCLUDE.fullmatch(line):
         return _read_file(folder / include[2].strip("\"'"), resolver, depth, as_constraints="c" in include[1][:3])
-    if _OPTION.fullmatch(line):
-        return Requirements(options=(line,))
-    line = re.sub(r"^(-e|--editable)[ =]*", "", line)
+    if editable := _EDITABLE.fullmatch(line):
+        line = editable[1].strip("\"'")
+        if ":" not in line:  # always a folder, and never a name on an index
+            path, bracket, extras = line.partition("[")
+            return _read_local_package(folder / path, bracket + extras, resolver)
     if line.startswith("-"):
-        raise ValueError(f'"{line}" is not an option that envdoctor passes on. Use pip_index, or name a wheel by path.')
+        return Requirements(options=tuple(_read_options(line, resolver, folder)))
     if file_url := _FILE_URL.fullmatch(line):
         return _read_local_package(folder / unquote(file_url[2]), file_url[1] or "", resolver)
     path, bracket, extras = line.partition("[")
@@ -65,6 +74,24 @@ def _read_line(line: str, resolver: FileResolver, folder: Path, depth: int) -> R
     if not (_PLAIN_PIN.fullmatch(line) or _URL.fullmatch(line)):
         _check_requirement(line)
     return Requirements(named=(line,))
+
+
+def _read_options(line: str, resolver: FileResolver, folder: Path) -> Iterator[str]:
+    """Yield each option on a line. A folder of packages becomes a file: URL."""
+    while line:
+        option = _OPTION.match(line)
+        if not option:
+            raise ValueError(f'"{line}" is not an option that envdoctor passes on. Remove it, or run pip in "setup".')
+        line = line[option.end() :]
+        if option[0].startswith(_IGNORED_OPTIONS):
+            continue
+        if not option["flag"]:
+            yield option[0].strip()
+            continue
+        value = option["value"].strip("\"'")
+        if option["flag"] in _LOCATION_FLAGS and not re.search(r"://|^\$\{", value):
+            value = resolver.find(str(folder / value)).resolve().as_uri()
+        yield f"{option['flag']}{option['gap'][:1] or ' '}{value}"
 
 
 def _read_local_package(path: Path, extras: str, resolver: FileResolver) -> Requirements:
@@ -81,6 +108,8 @@ def _check_requirement(line: str) -> None:
         advice = "Write it like numpy==1.26.4, or ./folder."
         if line[:1] in "<>=!~":  # YAML has split a list item at its comma
             advice = 'Quote one that has a comma: "numpy>=1,<2".'
+        elif " --" in line:
+            advice = 'Options for one package, such as --config-settings, are not supported. Run pip in "setup".'
         raise ValueError(f'"{line}" is not one requirement. {advice}') from None
 
 
@@ -99,5 +128,5 @@ def _read_file(path: Path, resolver: FileResolver, depth: int, *, as_constraints
             raise
         raise ValueError(f'in "{path}": {error}') from None
     if as_constraints:
-        return Requirements(constraints=found.named + found.constraints)
+        return Requirements(constraints=found.named + found.constraints, options=found.options)
     return found
