@@ -18,13 +18,16 @@ __all__ = ["EnvdoctorError", "Outcome", "load", "read_results", "run"]
 
 def load(file: str | PathLike[str]) -> "Matrix":
     """Read and check a matrix file, found as `envdoctor matrix run` finds it."""
-    from envdoctor.matrix import load
+    from envdoctor.matrix import load, validate
 
-    return load.load(file)
+    matrix = load.load(file)
+    validate.check_cells(matrix)
+    return matrix
 
 
 def run(matrix: "Matrix | str | PathLike[str]", **options: Any) -> "Results":
     """Run a matrix, store its results and write the site. The options are those of `envdoctor matrix run`."""
+    from envdoctor.matrix import load
     from envdoctor.runner.options import RunOptions
     from envdoctor.runner.plan import make_plan
     from envdoctor.runner.progress import ProgressListener
@@ -32,7 +35,7 @@ def run(matrix: "Matrix | str | PathLike[str]", **options: Any) -> "Results":
 
     run_options = RunOptions(**options)
     if isinstance(matrix, str | PathLike):
-        matrix = load(matrix)
+        matrix = load.load(matrix)  # the plan checks the cells as it builds them
     return run_plan(make_plan(matrix, run_options), run_options, ProgressListener())
 
 

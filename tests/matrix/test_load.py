@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import envdoctor
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.load import load, locate
 from envdoctor.matrix.model import Expectation, Probe
@@ -127,3 +128,22 @@ def test_the_node_limit():
     laughs = "".join(f"x-{n}: &a{n} [{f'*a{n - 1},' * 10}]\n" for n in range(1, 12))
     (error,) = list_errors(f"x-0: &a0 x\n{laughs}")
     assert "to 1,111,111 nodes, and the limit is 1,000,000" in error
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "timeout: banana",
+        "timeout: '{{ a }}'\naxes: {a: [1, banana]}",
+        "timeout: '{{ a }}'\naxes: {a: [1, banana], b: DIGITS, c: DIGITS, d: DIGITS, e: DIGITS, f: DIGITS, g: DIGITS}",
+    ],
+)
+def test_the_api_checks_the_cells_too(text):
+    Path("m.yaml").write_text("run: x\n" + text.replace("DIGITS", str(list(range(10)))))
+    with pytest.raises(envdoctor.EnvdoctorError, match='got "banana"'):
+        envdoctor.load("m.yaml")
+
+
+def test_the_api_accepts_an_error_in_an_excluded_cell():
+    Path("m.yaml").write_text("run: x\naxes: {a: {values: {good: , bad: {files: absent}}}}\nexclude: {a: bad}")
+    assert list(envdoctor.load("m.yaml").axes) == ["a"]

@@ -1,7 +1,7 @@
-"""Find errors before the cells are built: in a file that has other errors already, or that uses `discover`."""
+"""Find errors before the cells are built: in a file that has other errors or uses `discover`, and for the API."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, TemplateError, UndefinedNameError
@@ -10,7 +10,7 @@ from envdoctor.matrix.expand.product import Product, TooComplexError
 from envdoctor.matrix.model import Matrix, Values
 from envdoctor.matrix.render.cell_builder import NO_RUN, CellBuilder
 from envdoctor.matrix.render.items import Item
-from envdoctor.matrix.selectors import KnownValues, known_values, resolve_selectors
+from envdoctor.matrix.selectors import KnownValues, Selector, known_values, resolve_selectors
 
 _MAX_TRIAL_CELLS = 5000
 
@@ -46,6 +46,14 @@ def _check_selector(
                     errors.reject((*place, name, index), str(error))
                 else:
                     errors.reject((*place, name), str(error), key=True)
+
+
+def check_cells(matrix: Matrix) -> None:
+    """Raise MatrixError for what expanding would find, from a sample of cells that has every value."""
+    if not any(axis.open for axis in matrix.axes.values()):  # else loading has done it
+        errors = matrix.new_error_collector()
+        _try_cells(matrix, CellBuilder(matrix, errors))
+        errors.raise_if_any()
 
 
 def check_recipes(matrix: Matrix, errors: ErrorCollector, *, has_run_key: bool) -> None:
@@ -84,7 +92,7 @@ def _check_item(item: Item, placeholders: Values, errors: ErrorCollector, *, nam
 
 
 def _try_cells(matrix: Matrix, builder: CellBuilder) -> None:
-    """Build the first cells to find their errors. A value with `discover` is used in place of its versions."""
+    """Build some cells to find their errors. A value with `discover` is used in place of its versions."""
     undiscovered = {}
     for axis in matrix.axes.values():
         undiscovered[axis.name] = frozenset(name for name, value in axis.values.items() if value.discovery)
@@ -101,6 +109,16 @@ def _try_cells(matrix: Matrix, builder: CellBuilder) -> None:
     domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
     with contextlib.suppress(TooComplexError):
         includes = Includes(matrix, Product(domains, excluded))
-        rows = islice(Product(domains, possibly_excluded).rows(), _MAX_TRIAL_CELLS)
-        for identifier, values in includes.apply(rows):
+        for identifier, values in includes.apply(_sample_rows(domains, possibly_excluded)):
             builder.build(identifier, values)
+
+
+def _sample_rows(domains: dict[str, list[str]], excluded: Sequence[Selector]) -> list[Values]:
+    """Return the first rows, and one more for each value that they lack."""
+    rows = list(islice(Product(domains, excluded).rows(), _MAX_TRIAL_CELLS))
+    if len(rows) == _MAX_TRIAL_CELLS:
+        for name, values in domains.items():
+            seen = {row[name] for row in rows}
+            for value in islice((value for value in values if value not in seen), _MAX_TRIAL_CELLS):
+                rows += islice(Product({**domains, name: [value]}, excluded).rows(), 1)
+    return rows
