@@ -58,7 +58,7 @@ def test_imports_become_axes_under_their_distributions_names():
         "pyyaml": [version("pyyaml"), "latest"],
         "python-debian": [version("python-debian"), "latest"],
     }
-    assert cells[-1].recipe.environment.pip.named == ("pyyaml", "python-debian")
+    assert cells[-1].recipe.environment.pip.named[-2:] == ("pyyaml", "python-debian")
     assert cells[0].recipe.environment.python == f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -95,7 +95,48 @@ def test_a_script_that_this_python_cannot_parse():
 def test_a_file_of_tests_is_run_by_pytest():
     matrix, cells = start("repro.py", "def test_it():\n    assert 1 == 2\n")
     assert "1 failed" in output_of(matrix, cells[0])
-    assert cells[0].recipe.environment.pip.named == (f"pytest=={version('pytest')}",)
+    assert f"pytest=={version('pytest')}" in cells[0].recipe.environment.pip.named
+
+
+@pytest.mark.parametrize(
+    ("text", "runner"),
+    [
+        ("class Login(unittest.TestCase):\n    def test_it(self): pass", "python -m pytest"),
+        ("log = getLogger(__name__)\nclass Login(Base):\n    def test_it(self): pass", "python -m pytest"),
+        ("class TestA(unittest.TestCase): pass\nclass Other(TestA): pass", "python -m pytest"),
+        ("class A(unittest.TestCase): pass\nif __name__ == '__main__':\n    unittest.main()", "python"),
+        ("class A(unittest.TestCase): pass\nunittest.main()", "python"),
+        ("class Pool(Base):\n    def test_link(self): pass\nPool().test_link()", "python"),
+    ],
+)
+def test_unittest_classes_are_run_by_pytest_unless_the_file_runs_them(text, runner):
+    _, cells = start("x.py", f"import unittest\n{text}\n", python=python_with())
+    assert cells[0].recipe.run == f"{runner} x.py"
+
+
+def test_the_cell_with_the_installed_versions_is_the_virtual_environment(caplog):
+    def package(name, *requires):
+        lines = [f"Name: {name}", "Version: 1", *(f"Requires-Dist: {item}" for item in requires)]
+        return "1", {"METADATA": "\n".join(lines)}
+
+    python = python_with(
+        web=package("web", "http", "absent; extra == 'all'", "absent; python_version < '3'"),
+        http=package("http", "text"),
+        text=package("text"),
+        my_db=package("my_db", "driver", "text"),
+        driver=package("driver"),
+        plugin=package("plugin", "web<2"),
+        other=package("other", "web"),
+        broken=package("broken", "text>5"),
+    )
+    _, cells = start("repro.py", "import web, my_db", python=python)
+    assert {cell.id: " ".join(sorted(cell.recipe.environment.pip.named)) for cell in cells} == {
+        "web=1,my-db=1": "driver==1 http==1 my-db==1 other==1 plugin==1 text==1 web==1",
+        "web=1,my-db=latest": "http==1 my-db other==1 plugin==1 web==1",
+        "web=latest,my-db=1": "driver==1 my-db==1 other==1 web",
+        "web=latest,my-db=latest": "my-db other==1 web",
+    }
+    assert not caplog.text
 
 
 def test_namespaces_local_versions_and_packages_from_elsewhere(caplog):
@@ -112,7 +153,7 @@ def test_namespaces_local_versions_and_packages_from_elsewhere(caplog):
     )
     _, cells = start("repro.py", "from google import protobuf\nimport mine, v, yaml, google.cloud", python=python)
     pip = cells[0].recipe.environment.pip
-    assert pip.named == ("versioned @ git+https://example.org/v.git@abc", "protobuf==4.1")
+    assert pip.named == ("google-auth==2.0", "versioned @ git+https://example.org/v.git@abc", "protobuf==4.1")
     assert [local.file.path for local in pip.local] == ["project"]
     assert "left out: yaml, google" in caplog.text
 

@@ -17,6 +17,7 @@ from envdoctor.matrix.local_files import walk_files
 from envdoctor.util.fs import decode_text
 
 _QUOTED_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)
+_DEFINITIONS = (ast.FunctionDef, ast.ClassDef)
 _SYNTAX_ERRORS = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
@@ -125,7 +126,25 @@ def _list_strings(tree: ast.Module) -> list[str]:
 
 def _only_defines_tests(tree: ast.Module) -> bool:
     """Return whether a file defines tests and never calls them. Run as a script, it would always pass."""
-    defined = {node.name for node in tree.body if isinstance(node, ast.FunctionDef | ast.ClassDef)}
-    tests = {name for name in defined if name.startswith(("test", "Test"))}
-    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    return bool(tests) and not used & {*tests, "__name__"}
+    tests = {node: node.name for node in tree.body if isinstance(node, _DEFINITIONS) and _is_test(node)}
+    for statement in tree.body:
+        # To be the base of a class is not to be called.
+        if statement in tests or (isinstance(statement, ast.ClassDef) and statement.bases):
+            continue
+        for node in ast.walk(statement):
+            match node:
+                case ast.Name(id=name) if name in tests.values():
+                    return False
+                case ast.Compare(left=ast.Name(id="__name__")) | ast.Call(func=ast.Attribute(attr="main")):
+                    return False
+    return bool(tests)
+
+
+def _is_test(node: ast.FunctionDef | ast.ClassDef) -> bool:
+    """Return whether pytest would collect a definition. A unittest class may have any name."""
+    if node.name.startswith(("test", "Test")):
+        return True
+    if not (isinstance(node, ast.ClassDef) and node.bases):
+        return False
+    is_test_case = any(re.search(r"Test|Case$", ast.unparse(base)) for base in node.bases)
+    return is_test_case or any(getattr(member, "name", "").startswith("test") for member in node.body)

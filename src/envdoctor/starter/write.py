@@ -11,6 +11,7 @@ from pathlib import Path
 from envdoctor.errors import EnvdoctorError
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.host.module_providers import InstalledPackage
+from envdoctor.starter.pins import choose_pins
 from envdoctor.starter.script_needs import find_included_files, find_named_files, find_python_needs
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import PIP
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 # Each axis doubles the cells.
 MAX_PACKAGE_AXES = 5
 _CPP_SUFFIXES = (".cpp", ".cc", ".cxx", ".c++", ".C")
+_JINJA_WORDS = ("true", "false", "none", "not", "self")
 _FOOTER = """
 # Once a failure is understood, record it, and only a change will be unexpected:
 # expect:
@@ -73,15 +75,22 @@ def _python_lines(script: Path, matrix_folder: Path, python: str | None) -> list
     needs = find_python_needs(script, interpreter)
     major, minor, micro = interpreter.version.split(".", 2)
     varied = [package for package in needs.packages if not (package.folder or package.url)][:MAX_PACKAGE_AXES]
-    fixed = [_write_requirement(package, matrix_folder) for package in needs.packages if package not in varied]
+    fixed, conditional = [], []
+    for pin in choose_pins(interpreter, needs.packages, varied):
+        requirement = _write_requirement(pin.package, matrix_folder)
+        if pin.package.folder or pin.package.url or not pin.tied_to:
+            fixed.append(requirement)
+            continue
+        conditional.append(_write_conditional(requirement, pin.tied_to))
+        if pin.package in needs.packages:
+            fixed.append(pin.package.name)
     if needs.is_test and "pytest" in needs.missing:
         fixed.append("pytest")
     lines = [
         f"# The newest {major}.{minor}.x; yours is {major}.{minor}.{micro}. To compare several, make it an axis.",
         f"python: {major}.{minor}",
     ]
-    if fixed:
-        lines += ["# The same in every cell.", "pip:", *(f"  - {_yaml_template(item)}" for item in fixed)]
+    lines += _pip_lines(fixed, conditional)
     missing = ", ".join(name for name in needs.missing if name not in fixed)
     if missing:
         log.warning("Imported, but not installed for this Python, so left out: %s", missing)
@@ -99,6 +108,26 @@ def _python_lines(script: Path, matrix_folder: Path, python: str | None) -> list
         version = _yaml_scalar(_public_version(package.version))
         lines.append(f"  {package.name}: {{pip: {package.name}, values: [{version}, latest]}}")
     return lines
+
+
+def _pip_lines(fixed: list[str], conditional: list[str]) -> list[str]:
+    lines = ["pip:"] if fixed or conditional else []
+    if fixed:
+        lines += ["  # The same in every cell.", *(f"  - {_yaml_template(item)}" for item in fixed)]
+    if conditional:
+        lines.append("  # Your versions, in the cells that have your version of the package that they go with.")
+        lines += [f"  - {_yaml_scalar(item)}" for item in conditional]
+    return lines
+
+
+def _write_conditional(requirement: str, axes: list[InstalledPackage]) -> str:
+    """Return a template that gives the requirement only where each axis has its installed version."""
+    conditions = []
+    for axis in axes:
+        is_plain_name = axis.name.isidentifier() and axis.name not in _JINJA_WORDS
+        variable = axis.name if is_plain_name else f"cell[{axis.name!r}]"
+        conditions.append(f"{variable} == {_public_version(axis.version)!r}")
+    return f"{{{{ {requirement!r} if {' and '.join(conditions)} }}}}"
 
 
 def _c_lines(source: Path, matrix_folder: Path) -> list[str]:
