@@ -30,7 +30,8 @@ from envdoctor.supervisor.protocol import Request, Step
 T = TypeVar("T")
 STORE = "/.envdoctor-store"
 INPUTS = "/.envdoctor-inputs"
-_WORK = "/.envdoctor-work"
+_SCRATCH = "/.envdoctor-scratch"
+_WORK = f"{_SCRATCH}/work"
 _WATCH_LIST = f"{INPUTS}/watched"
 _PYTHON = [f"{tools_volume.MOUNT}/bin/python", "-I", "-S", "-B", "-X", "utf8", "-c"]
 _SET_PATH = f"import sys; sys.path += ['{tools_volume.MOUNT}/code', '{INPUTS}']"
@@ -152,15 +153,19 @@ class ImageRunner:
         inputs: Mapping[str, Path],
     ) -> tuple[StepResult, list[str]]:
         """Run the recipe's command in a copy of `folder`. Return its result, and the watched files that it opened."""
-        plan = msgspec.to_builtins(changes) | {"job": "trial", "user": user, "work": _WORK, "watch_list": _WATCH_LIST}
+        plan = msgspec.to_builtins(changes) | {
+            "job": "trial",
+            "user": user,
+            "scratch": _SCRATCH,
+            "watch_list": _WATCH_LIST,
+        }
         plan["supervisor"] = tools_volume.SUPERVISOR
         steps = [Step(script=recipe.run, timeout=recipe.timeout, trace=recipe.trace, optional=True)]
         if changes.watch:
             steps.append(Step(script=shlex.join(_PRINT_OPENED), timeout=30))
         env = {"HOME": user.home, "PYTHONFAULTHANDLER": "1"} | variables
-        # LeakSanitizer uses ptrace, and so fails under a tracer.
-        env["ASAN_OPTIONS"] = f"detect_leaks=0:{env.get('ASAN_OPTIONS', '')}"
-        request = Request(steps=steps, env=env, scratch="/tmp", cwd=_WORK, libraries=tools_volume.LIBRARIES)
+        request = Request(steps=steps, env=env, scratch=_SCRATCH, cwd=_WORK, libraries=tools_volume.LIBRARIES)
+        request["unset"] = [] if "TMPDIR" in env else ["TMPDIR"]
         with (
             engine_errors(),
             self._create(image.base, plan, {_WORK: folder, **inputs}, user="0:0", network=recipe.network) as container,

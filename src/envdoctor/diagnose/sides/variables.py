@@ -45,7 +45,8 @@ def could_be_secret(name: str, value: str) -> bool:
     if _SECRET_WORD.search(f"{name} {value}") or not _PLAIN_TEXT.fullmatch(value):
         return True
     # user:password has no other mark.
-    return _looks_random(value) or bool(re.fullmatch(r"[a-z]\w*:\w*[a-z]\w*", value, re.IGNORECASE))
+    is_login = not name.startswith("PYTHON") and re.fullmatch(r"[a-z]\w*:\w*[a-z]\w*", value, re.IGNORECASE)
+    return bool(is_login) or _looks_random(value)
 
 
 def clean_url(url: str) -> str | None:

@@ -42,7 +42,7 @@ def start_trial(plan: dict[str, Any]) -> NoReturn:
     """Change the container as the plan says, become the trial's user, and start the supervisor."""
     _change_files(plan)
     user = plan["user"]
-    for folder, _, files in os.walk(plan["work"]):
+    for folder, _, files in os.walk(plan["scratch"]):
         for name in (".", *files):
             os.lchown(os.path.join(folder, name), user["uid"], user["gid"])
     if plan["watch"]:
