@@ -1,27 +1,15 @@
 """Decide whether two results show the same failure, also across builds and across releases of envdoctor."""
 
-from typing import Protocol
+from functools import lru_cache
 
 from msgspec import structs
 
 from envdoctor.evidence.classify import classify_output
 from envdoctor.evidence.hints import remove_hint
-from envdoctor.evidence.model import MAX_SYMBOLS, StepResult
+from envdoctor.evidence.model import MAX_SYMBOLS, Classification, StepResult
 from envdoctor.evidence.signatures import find_crash_site, normalize_message, strip_version
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
-
-
-class Signed(Protocol):
-    """A result, or the part of one that holds its signatures."""
-
-    @property
-    def signature(self) -> str | None:
-        """Return the signature by the rules of the release that stored it."""
-
-    @property
-    def signature_v1(self) -> str | None:
-        """Return the signature by the first release's rules, or None if that release stored it."""
 
 
 def is_same_failure(one: CellResult, other: CellResult) -> bool:
@@ -29,7 +17,7 @@ def is_same_failure(one: CellResult, other: CellResult) -> bool:
     if one.outcome is not other.outcome:
         return False
     # A resolver's message for the same conflict changes as the index grows.
-    if one.outcome is Outcome.UNINSTALLABLE or have_same_signature(one, other):
+    if one.outcome is Outcome.UNINSTALLABLE or _have_same_signature(one, other):
         return True
     if one.outcome is not Outcome.CRASH or describe_crash_kind(one) != describe_crash_kind(other):
         return False
@@ -43,7 +31,7 @@ def is_same_failure(one: CellResult, other: CellResult) -> bool:
     return may_be_inlined(one, other) or may_be_inlined(other, one)
 
 
-def have_same_signature(one: Signed, other: Signed) -> bool:
+def _have_same_signature(one: CellResult, other: CellResult) -> bool:
     """Return whether the signatures are equal, by the newest rules that both results have."""
     if one.signature == other.signature:
         return True
@@ -104,10 +92,15 @@ def update_signature(cell: CellResult, log: str) -> CellResult:
     if not is_from_first_release(cell):
         return cell
     code = next((attempt.exit for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
-    output = log.rpartition("\n--- run ---\n")[2]
-    read = classify_output(StepResult(code or 1, output=output, stderr=output))
-    if read.signature_v1 != cell.signature:
+    read = _classify_log(code or 1, log)
+    if not log or read.signature_v1 != cell.signature:
         return cell
     if read.signature == cell.signature:
         return structs.replace(cell, signature_v1=cell.signature)
     return structs.replace(cell, **structs.asdict(read))
+
+
+@lru_cache(maxsize=32)  # a history holds the same log many times
+def _classify_log(code: int, log: str) -> Classification:
+    output = log.rpartition("\n--- run ---\n")[2]
+    return classify_output(StepResult(code, output=output, stderr=output))
