@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PASTES = {path.stem: path.read_text(encoding="utf-8") for path in (Path(__file__).parent / "pastes").iterdir()}
+# Results and failing logs of real runs, stored by the first release.
+MEASURED = Path(__file__).parent / "measured"
 BAD_PAIR = {"jinja2": "2.11.3", "markupsafe": "2.1.0"}
 PAIR_FIXES = ["pip install jinja2==3.0.3", "pip install markupsafe==2.0.1"]
 
@@ -34,7 +36,7 @@ class Case:
         assert [words for words in self.says if words not in said] == [], said
         assert self.commands is None or [fix["command"] for fix in answer["fixes"]] == self.commands
         assert self.never is None or self.never not in f"{said} {answer['finding']}"
-        assert self.verdict in ("broken", "depends") or answer["fixes"] == []
+        assert self.verdict != "ok" or answer["fixes"] == []
 
 
 REPORTS = [
@@ -83,15 +85,27 @@ VERSIONS = [
     Case("jinja2", "jinja2==3.0.3", "depends", says=("passes wherever it was measured", "Not read: markupsafe")),
     Case("jinja2", "", "unknown", {}),
     Case("tesseract", "tesseract 4.1.1", "depends", says=("crashes unless model is tessdata_best or none.",)),
-    Case("tesseract", "tesseract v5.3.0.\nmodel: tessdata_best", "ok"),
+    Case("tesseract", "tesseract v5.3.0\nmodel: tessdata_best", "ok"),
     Case("tesseract", "tesseract 5.3.0-rc1\nmodel: tessdata_best", "unknown"),
-    Case("tesseract", "tesseract 5.3.0-12-gabc, from scratch", "ok"),
+    Case("tesseract", "tesseract 5.5.0-48-gf96c\nmodel: tessdata_best", "unknown", says=("was not measured",)),
+    Case("tesseract", "tesseract 5.5.0\nSegmentation fault\nIs this from the tessdata_best repo?", "unknown"),
+    Case("tesseract", "tesseract 5.5.0\nIs this from the tessdata_best repo?", "unknown", says=("for certain",)),
+    Case("runtimes", 'openjdk version "17.0.15" 2025-04-15\nNode.js v18.20.4', "ok", says=("17.0.9 (yours: 17.0.15)",)),
+    Case("runtimes", 'openjdk version "170.1"\nNode.js v18.20.4', "unknown"),
+    Case("shm", "shm-sigbus", "broken", {"shm": "64M"}, ("matches a known", "Change shm to 256M."), [None]),
+    Case("shm", "shm  256M  0  256M  0% /dev/shm", "ok"),
     Case("tensorflow", "tensorflow 1.14.0, Python 3.6.8 [GCC 8.2.0], g++ 9.5.0", "broken", says=("3.6.15 (yours",)),
     Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\nx86_64-conda-linux-gnu-c++ (NG 1.2) 7.3.0", "ok"),
-    Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\ng++ 7.3.1", "unknown"),
+    Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\ng++ 7.3.1", "ok", says=("gxx 7.3.0 (yours: 7.3.1)",)),
+    Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\ng++ 7.4.0", "unknown"),
     Case("tensorflow", "tf_nightly_cpu==2.22.0.dev20260905\nPython 3.7.1\ng++ 9.5.0", "ok"),
     Case("tensorflow", "tf-nightly-cpu==1.15.5\nPython 3.7.1\ng++ 9.5.0", "unknown"),
-    Case("tensorflow", "tensorflow 2.22.0-dev20260905 in /lib/python3.7/site-packages, g++ 9.5.0", "ok"),
+    Case(
+        "tensorflow",
+        "tensorflow 2.22.0-dev20260905 in /lib/python3.7/site-packages, g++ 9.5.0",
+        "unknown",
+        says=("As measured: This configuration passes.",),
+    ),
     Case("protobuf", "protobuf==4.21.1", "depends", says=("unless impl is python",)),
     Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL='python'", "ok"),
     Case("protobuf", "protobuf==4.21.1\n(env) me@box:~$ A=1 PB_IMPL=python ./run", "ok"),
@@ -112,14 +126,14 @@ NEVER_OK = [
     Case("flask", "Flask==2.2.2\nWerkzeug==3.0.0", "broken", commands=["pip install werkzeug==2.3.7"]),
     Case("flask", "Flask==2.2.2\nWerkzeug==2.3.7", "ok"),
     Case("flask", "Flask==2.2.2\nWerkzeug==3.1.0", "unknown", says=("closest is as_of 2023-09-30", "werkzeug 3.0.0")),
-    Case("flask", "Flask==2.2.2", "unknown"),
+    Case("flask", "Flask==2.2.2", "depends", says=("Not read: as_of",)),
 ]
 
 _STACK = PASTES["tesseract-gdb"].partition("(gdb)")[2]
 STACKS = [
     Case("tesseract", f"tesseract 4.1.1, tessdata_best{_STACK}", "unknown", says=("Same stack",), never="Fine-tune"),
-    Case("tesseract", f"tesseract 4.1.1, tessdata_fast{_STACK}", "broken", says=("stack matches this failure",)),
-    Case("tesseract", f"tesseract 4.1.1{_STACK}", "depends", says=("unless model is", "stack matches this failure")),
+    Case("tesseract", f"tesseract 4.1.1, tessdata_fast{_STACK}", "broken", says=("stack matches a known failure",)),
+    Case("tesseract", f"tesseract 4.1.1{_STACK}", "depends", says=("unless model is", "stack matches a known failure")),
     Case("tesseract", _STACK.replace("NetworkIO::Transpose", "WeightMatrix::Dot"), "unknown", says=("matches no",)),
     Case("tesseract", " > /lib/libtesseract.so.4(tesseract::NetworkIO::Transpose(int*) const+0x84) [0x2f]", "depends"),
     Case("tesseract", "    #0 0x7f12 in tesseract::NetworkIO::Transpose(int*) const src/io.cpp:968:5", "depends"),
@@ -136,6 +150,13 @@ FORMATTINGS = {
     "fenced": lambda text: f"```console\n{text}```\n",
     "quoted": lambda text: "".join(f"> > {line}\n" for line in text.splitlines()),
     "indented": lambda text: "".join(f"\t{line}  \n" for line in text.splitlines()),
+    "CI": lambda text: "".join(f"2026-01-05T02:00:07.1234567Z {line}\n" for line in text.splitlines()),
+    "gh": lambda text: "".join(f"test\tRun it\t2026-01-05T02:00:07.1234567Z {line}\n" for line in text.splitlines()),
+    "clock": lambda text: "".join(f"[02:00:07] {line}\n" for line in text.splitlines()),
+    "compose": lambda text: "".join(f"app-1  | {line}\n" for line in text.splitlines()),
+    "compose -t": lambda text: "".join(f"app-1 | 2026-01-05T02:00:07Z {line}\n" for line in text.splitlines()),
+    "docker build": lambda text: "".join(f"#12 0.345 {line}\n" for line in text.splitlines()),
+    "journal": lambda text: "".join(f"Jan  5 02:00:07 box app[12]: {line}\n" for line in text.splitlines()),
     "hard spaces": lambda text: text.replace(" ", "\xa0"),
     "smart quotes": lambda text: text.replace(" '", " \u2018").replace("' ", "\u2019 "),
     "coloured": lambda text: text.replace(" in ", " in \x1b[33m").replace(" (", "\x1b[m ("),

@@ -27,16 +27,18 @@ def page(browser):
 def in_python():
     def answers(results, texts):
         data = build_check_data(results)
-        return json.loads(msgspec.json.encode([decide(data, PasteReader(text).read(data)) for text in texts]))
+        return json.loads(msgspec.json.encode([decide(data, PasteReader(text).read(data, {})) for text in texts]))
 
     return answers
 
 
 @pytest.fixture
 def in_browser(page):
-    script = """json => {
+    script = """async json => {
         const [data, texts] = JSON.parse(json);
-        return JSON.stringify(texts.map(text => envdoctor.decide(data, envdoctor.readPaste(data, text))));
+        const answers = [];
+        for (const text of texts) answers.push(decide(data, await readPaste(data, text)));
+        return JSON.stringify(answers);
     }"""
     return lambda results, texts: json.loads(page.evaluate(script, json.dumps([build_page_data(results), texts])))
 

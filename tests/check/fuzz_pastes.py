@@ -17,7 +17,7 @@ CHECK_DATA = [build_check_data(results) for results in MATRICES.values()]
 def read_and_decide(content):
     paste = PasteReader(decode_text(content))
     for data in CHECK_DATA:
-        answer = decide(data, paste.read(data))
+        answer = decide(data, paste.read(data, {}))
         assert answer.text
         assert answer.verdict != "ok" or any(cell.id == answer.cell and cell.outcome == "pass" for cell in data.cells)
 

@@ -161,4 +161,22 @@ def apt():
     return made_up("apt", axes, lambda version: failure() if version == "1.2-1" else {}, info)
 
 
-MATRICES = {make.__name__: make() for make in (jinja2, tesseract, tensorflow, bob, protobuf, flask, edges, gaps, apt)}
+def runtimes():
+    axes = {"java": ["11", "17"], "node": ["18", "20"]}
+    info = {"java": of("conda", "openjdk", axes["java"]), "node": of("conda", "nodejs", axes["node"])}
+
+    def cell(java, node):
+        return {"lock": Lock(conda={"openjdk": f"{java}.0.9", "nodejs": f"{node}.1.0"})}
+
+    return made_up("runtimes", axes, cell, info)
+
+
+def shm():
+    axes = {"shm": ["64M", "256M"]}
+    bus_error = crash("[libc.so.6]", signal="SIGBUS", python_frames=["fill (repro.py:9)"])
+    info = {"shm": of("machine", "shm", axes["shm"], order="size")}
+    return made_up("shm", axes, lambda size: bus_error if size == "64M" else {}, info)
+
+
+_MAKERS = (jinja2, tesseract, tensorflow, bob, protobuf, flask, edges, gaps, apt, runtimes, shm)
+MATRICES = {make.__name__: make() for make in _MAKERS}

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from envdoctor.check.readers import probes
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.model import Probe
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, Lock
-from tests.check.cases import BAD_PAIR
+from tests.check.cases import BAD_PAIR, MEASURED, PAIR_FIXES
 from tests.check.matrices import MATRICES, failure, made_up, of
 
 
@@ -116,7 +117,7 @@ def test_another_platform_is_unknown(site, check):
     results = replace(results, cells=[replace(cell, platform="linux/s390x") for cell in results.cells])
     code, output = check(site(results), "--set", "lib=2.1")
     assert code == 3
-    assert "On linux/s390x: This configuration passes." in output
+    assert "As measured on Linux/s390x: This configuration passes." in output
 
 
 def test_a_site_answers_for_the_matrices_that_concern_the_user(site, check, environment):
@@ -192,3 +193,40 @@ def test_a_dated_matrix_applies_if_its_packages_are_installed(site, check, envir
     too_early = replace(flask.cells[0], outcome=Outcome.UNINSTALLABLE, lock=Lock())
     root = site(MATRICES["jinja2"], replace(flask, cells=[too_early, *flask.cells[1:]]))
     assert check(root, "--python", environment("flask==2.2.2", "werkzeug==3.1.0"), "--json")[1]["matrix"] == "flask"
+
+
+def test_another_major_version_of_a_dependency_is_unknown_and_diagnose_is_offered(check, environment):
+    root = environment("flask==2.2.2", "werkzeug==3.0.3", "click==8.1.7")
+    code, answer = check(MEASURED / "flask-one-date", "--python", root, "--json")
+    assert (code, answer["verdict"]) == (3, "unknown")
+    assert "werkzeug 2.3.4 (yours: 3.0.3)" in answer["text"][0]
+    assert "click 8.1.3 (yours: 8.1.7)" in " ".join(answer["text"])
+    # The shell runs the command with a stand-in that prints what envdoctor would get.
+    script = 'envdoctor() { cat "$3"; echo "$5"; }; ' + answer["diagnose"]
+    given = subprocess.check_output(["bash", "-c", script], text=True).splitlines()
+    assert {"flask==2.2.2", "werkzeug==2.3.4", str(root)} <= set(given)
+
+
+def test_set_values_are_not_about_the_python_on_path(site, check, environment, monkeypatch):
+    monkeypatch.setenv("PATH", str(environment("werkzeug==3.0.3") / "bin"))
+    assert check(MEASURED / "flask-one-date", "--set", "flask=2.2.2")[0] == 0
+    _, answer = check(site(MATRICES["jinja2"]), "--set", "jinja2=2.11.3", "--set", "markupsafe=2.1.0", "--json")
+    assert [fix["command"] for fix in answer["fixes"]] == PAIR_FIXES
+
+
+def test_unset_means_none(site, check):
+    code, answer = check(site(MATRICES["protobuf"]), "--set", "protobuf=4.21.1", "--set", "impl=unset", "--json")
+    assert (code, answer["values"]["impl"]) == (1, "none")
+
+
+@pytest.mark.parametrize(("umask", "code"), [(0o077, 1), (0o022, 0), (0o002, 3)])
+def test_a_machine_setting_is_read_however_the_matrix_spells_it(site, check, umask, code):
+    def cell(value):
+        return {"recipe": Recipe("true", machine={"umask": value.zfill(3)}), **(failure() if value == "77" else {})}
+
+    results = made_up("m", {"mask": ["022", "77"]}, cell, {"mask": of("machine", "umask", ["022", "77"])})
+    root, before = site(results), os.umask(umask)
+    try:
+        assert check(root)[0] == code
+    finally:
+        os.umask(before)

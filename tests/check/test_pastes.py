@@ -50,7 +50,7 @@ def test_a_probe_that_takes_any_number_is_not_used_on_prose(answers):
     assert answers(results, ["It takes 7.3 seconds"])[0]["values"] == {}
 
 
-@pytest.mark.parametrize("pattern", [r"(a|aa)+$", r"(a*)*b\1(", r"((a{999}){999}){999}", r"(?R)"])
+@pytest.mark.parametrize("pattern", [r"(a|aa)+$", r"(a*)*b\1(", r"((a{1,999}){1,999}){1,999}b", r"(?R)"])
 @pytest.mark.integration
 def test_a_hostile_pattern_is_skipped_and_the_rest_is_read(pattern, answers):
     results = MATRICES["jinja2"]
@@ -84,3 +84,31 @@ def test_a_fix_is_a_safe_command_or_none(kind, name, value, command, answers):
 def test_results_with_no_measurement_say_so(answers):
     [answer] = answers(made_up("m", {"lib": ["1.0"]}, lambda _: None), ["lib 1.0"])
     assert (answer["verdict"], answer["text"]) == ("unknown", ["No cell of this matrix has been measured."])
+
+
+def test_a_lucky_pass_is_neither_ok_nor_a_fix(answers):
+    results = MATRICES["jinja2"]
+    cells = [replace(cell, unconfirmed=cell.values["markupsafe"] == "2.0.1") for cell in results.cells]
+    texts = ["jinja2==2.11.3\nmarkupsafe==2.0.1", "jinja2==2.11.3\nmarkupsafe==2.1.0"]
+    lucky, broken = answers(replace(results, cells=cells), texts)
+    assert lucky["verdict"] == "unknown"
+    assert "too few times to rule out a flaky failure" in lucky["text"][0]
+    assert [fix["change"] for fix in broken["fixes"]] == [{"jinja2": "3.0.3"}]
+
+
+@pytest.mark.parametrize(
+    ("summary", "same", "other"),
+    [
+        ("ValueError: bad shape of the input", "ValueError:\n\nbad shape of the input", "ValueError: bad size"),
+        ("ImportError: No module named 'ab'", "ImportError: No module named ab", "ImportError: No module named 'ab.c'"),
+        ("KeyError: 'name'", "E   KeyError: 'name'", "KeyError: 'name' or id"),
+        ("Exit 2: tool: bad flag --fast", "tool: bad flag --fast", "tool: bad flag --slow"),
+        ("a.cc:3:5: error: 'nan' is not declared", "b.cc:9:1: error: 'nan' is not declared", "'inf' is not declared"),
+        ("AssertionError at repro.py:7: assert ok", 'File "/a/repro.py", line 7\nAssertionError', "AssertionError"),
+        ("t.py::test_a failed: assert 1 == 2", "FAILED tests/t.py::test_a - assert", "FAILED tests/t.py::test_ab"),
+        ("IndexError: no item", 'File "C:\\a\\repro.py", line 7\nIndexError: no item', "IndexError: no item"),
+    ],
+)
+def test_each_kind_of_summary_is_recognized_and_a_similar_error_is_not(summary, same, other, answers):
+    results = made_up("m", {"lib": ["1.0"]}, lambda _: failure(summary, python_frames=["run (repro.py:7)"]))
+    assert [answer["matched"] for answer in answers(results, [same, other])] == [True, False]

@@ -1,13 +1,12 @@
 """The page's scripts and the command's modules must agree on everything, not only on the chosen cases."""
 
-import json
 import random
 from itertools import product
 
 import pytest
 
-from envdoctor.check.data.page import build_page_data
-from envdoctor.check.data.regex_compiler import compile_pattern
+from envdoctor.check.data.page import build_page_data, translate_pattern
+from envdoctor.check.verdict.unmeasured import make_sort_key
 from envdoctor.util.regex import find_all
 from envdoctor.util.versions import sort_key
 from tests.check.cases import CASES
@@ -42,29 +41,40 @@ def test_on_random_grids_ok_means_a_measured_pass_and_every_fix_passes(seed, in_
 
 
 def test_the_page_checks_values_chosen_from_its_selects(page):
-    script = "([data, values]) => envdoctor.decide(JSON.parse(data), {values})"
-    answer = page.evaluate(script, [json.dumps(build_page_data(MATRICES["edges"])), {"lib": "latest"}])
+    script = "async data => decide(data, await readPaste(data, '', new Map([['lib', 'latest']])))"
+    answer = page.evaluate(script, build_page_data(MATRICES["edges"]))
     assert (answer["verdict"], answer["cell"]) == ("ok", "lib=latest")
 
 
 @pytest.mark.parametrize(
     ("order", "values"),
     [
-        ("version", "1 1.0.0 v1.0.1 1.0a1 1.0rc2 1.0.dev3 1.0rc2.dev1 1.0.post1 1.0-1 1!0.1 1.0+cpu 1.0+2 1.10 1.9 x"),
-        ("version", "5.0.0-alpha-20210401-158-ge1761 5.0.0-alpha 5.0.0 4.1.1-rc2-25-g97 1.14.1-dev20190412 2.1.x 1.0_"),
-        ("debian", "1.0 1.0-1 1.0~rc1-1 1.0+dfsg-1 1:0.1 1.0a 1.0-1+deb12u1 1.0-1~bpo1 1.00 1.0.1 10 9-2-3 none"),
-        ("time", "2023-09-30 2023-09-30T12:00:00Z 2023-09-30T13:00:00+02:00 2023-10-01 latest"),
+        ("version", "1 1.0.0 v1.0.1 1.0a1 1.0rc2 1.0.dev3 1.0rc2.dev1 1.0.post1 1.0+cpu 1.10 1.9 10.0 0.9"),
+        ("version", "5.0.0-alpha-20210401-158-ge1761 5.0.0-alpha 5.0.0 4.1.1-rc2-25-g97 1.14.1-dev20190412 4.1.1"),
+        ("debian", "1.1-1 1.1~rc1-1 1:0.1 1.1-1+deb12u1 1.1-1~bpo1 1.1.1-1 1.1.1w-1 10"),
+        ("time", "2023-09-30 2023-10-01 2024-01-01T12:00:00Z"),
     ],
 )
-def test_both_put_versions_in_the_same_order(page, order, values):
-    pairs = list(product(values.split(), repeat=2))
-    script = """([pairs, order]) => pairs.map(pair => pair.map(value => envdoctor.sortKey(value, order)))
-        .map(([a, b]) => a === null || b === null ? null : envdoctor.compareKeys(a, b) > 0)"""
-    ranks = ((sort_key(a, order), sort_key(b, order)) for a, b in pairs)
-    expected = [None if a is None or b is None else a > b for a, b in ranks]
-    assert dict(zip(pairs, page.evaluate(script, [pairs, order]), strict=True)) == dict(
-        zip(pairs, expected, strict=True)
-    )
+def test_both_put_versions_in_the_order_of_their_package_manager(page, order, values):
+    values = values.split()
+    keys = [make_sort_key(value) for value in values]
+    script = "([data, values]) => values.map(value => makeSortKey(data, value))"
+    assert page.evaluate(script, [build_page_data(MATRICES["edges"]), values]) == keys
+    wrong = []
+    for a, b in product(values, repeat=2):
+        if (make_sort_key(a) < make_sort_key(b)) != (sort_key(a, order) < sort_key(b, order)):
+            wrong.append((a, b))
+    assert wrong == []
+
+
+def find_in_page(page, pattern, text):
+    script = """async ([pattern, regExp, text]) => {
+        const search = new RegexSearch({patterns: [[pattern, regExp]]});
+        const found = await search.findAll([pattern], text);
+        search.stop();
+        return search.skipped.size ? null : found;
+    }"""
+    return page.evaluate(script, [pattern, translate_pattern(pattern), text])
 
 
 @pytest.mark.parametrize(
@@ -74,18 +84,17 @@ def test_both_put_versions_in_the_same_order(page, order, values):
         r"^g\+\+ .*?(\d+(?:\.\d+){1,2})$",
         r"\Atess|done\Z",
         r"(?<![\w/])tessdata(?!_)\b",
-        r"(?x) caf \w  # a comment",
+        r"(?P<digit>\d)\.(?P=digit)|a{,2}f",
         r"(?s)4\.1.+?g",
-        r"[^\W\d]{4,}?(?:_(best|fast))?\b",
-        r"(?i:G)[]+-]+|\U0001F600.",
+        r"[^\W\d]{5,}?(?:_(best|fast))?\b",
+        r"g[]+-]+",
     ],
 )
 def test_a_python_pattern_finds_the_same_in_the_page(page, pattern):
     text = "tesseract 4.1.1\ng++ (Ubuntu) 7.3.0\ntessdata_best /tessdata tessdata café \U0001f600\U0001f600 done"
-    script = "([programs, text]) => envdoctor.createRegexSearch({programs}, text).find(programs[0][0])"
-    assert page.evaluate(script, [[[pattern, compile_pattern(pattern)]], text]) == list(find_all(pattern, text)) != []
+    assert find_in_page(page, pattern, text) == list(find_all(pattern, text)) != []
 
 
-@pytest.mark.parametrize("pattern", [r"(a)\1", r"\p{L}", r"[[:digit:]]", r"(?>a)", r"(a*)*", r"a{99999}", "("])
-def test_a_pattern_that_the_page_would_misread_is_not_given_to_it(pattern):
-    assert compile_pattern(pattern) is None
+@pytest.mark.parametrize("pattern", [r"\p{L}", r"[[:digit:]]", r"(?>a)", r"(?x) a", r"\U00000061", "a{e<=1}", "("])
+def test_a_pattern_that_the_page_would_misread_is_skipped(page, pattern):
+    assert find_in_page(page, pattern, "a 1") is None

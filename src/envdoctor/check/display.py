@@ -68,6 +68,8 @@ def _format_check(check: MatrixCheck, colour: bool) -> Iterator[str]:
     yield f"{bold(*_HEADINGS[answer.verdict])}: {one_line(answer.text[0])}"
     for sentence in answer.text[1:]:
         yield f"  {one_line(sentence)}"
+    if answer.diagnose:
+        yield f"    {strip_control_codes(answer.diagnose)}"
     if answer.finding and answer.finding.link:
         yield f"  {one_line(answer.finding.link)}"
     options = []
@@ -77,9 +79,7 @@ def _format_check(check: MatrixCheck, colour: bool) -> Iterator[str]:
     if options and answer.verdict in ("depends", "unknown"):
         yield "  Name what you have with " + " ".join(options)
     for position, fix in enumerate(answer.fixes):
-        if position == 0:
-            yield f"\n{bold('Fix:')} {one_line(fix.text)}"
-        else:
-            yield f"{bold('Or:')}  {one_line(fix.text)}"
+        label = f"{bold('Or:')} " if position else f"\n{bold('Fix:')}"
+        yield f"{label} {one_line(fix.text)}"
         if fix.command:
             yield f"     {strip_control_codes(fix.command)}"

@@ -2,12 +2,9 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from envdoctor.check.data.model import ShownFinding
-from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
-
-NOT_INSTALLED = "not installed"
+from envdoctor.check.data.model import NOT_INSTALLED, FixCommand, ShownFinding
 
 Verdict = Literal["ok", "broken", "depends", "unknown"]
 # The text that was read for each axis, by the axis's position.
@@ -20,26 +17,24 @@ class UserConfig(Struct, frozen=True):
     values: dict[str, str] = {}
     # Versions by `Component.key`. What is missing here is unknown, which differs from NOT_INSTALLED.
     installed: dict[str, str] = {}
-    # The indexes of the findings that the pasted text matches, and the kind of trace that it contains.
+    # The axes whose value was only mentioned in prose, or for which the text also mentions another.
+    mentioned: list[str] = []
+    # The values of each axis for which the text gives several.
+    rivals: dict[str, list[str]] = {}
+    # The indexes of the findings that the pasted text matches, best first, and of those that it may be.
     symptoms: list[int] = []
-    trace: Literal["stack", "error"] | None = None
+    resembles: list[int] = []
+    # What went wrong according to the text: a "stack", "crash" or "error" that was printed, or else a "problem".
+    trace: str | None = None
+    # Whether the text shows enough of that to say that it is none of the findings.
+    is_distinct: bool = False
     # "linux/amd64", or only "darwin".
     platform: str | None = None
     notes: list[str] = []
-    # The commands that change the environment that was read, by kind of package.
-    commands: dict[str, CommandWords] = field(default_factory=FIX_COMMANDS.copy)
 
     def has(self, key: str) -> bool:
         """Return whether the component with this key is known to be installed."""
         return self.installed.get(key, NOT_INSTALLED) != NOT_INSTALLED
-
-
-class FixCommand(Struct, frozen=True):
-    """A change that makes the repro pass. `command` is None if no command makes the whole change."""
-
-    change: dict[str, str]
-    command: str | None
-    text: str
 
 
 class Neighbour(Struct, frozen=True):
@@ -62,3 +57,8 @@ class CheckAnswer(Struct, frozen=True, kw_only=True):
     fixes: list[FixCommand] = []
     neighbours: list[Neighbour] = []
     text: list[str]
+    # Whether the pasted error or stack is that of `finding`.
+    matched: bool = False
+    # The passing cell from whose lock the user's packages differ, and the command that finds which of them matters.
+    differs_from: str | None = None
+    diagnose: str | None = None

@@ -1,22 +1,25 @@
 """Check the user's configuration against each matrix of a source."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envdoctor.check.data.axes import build_axes
 from envdoctor.check.data.build import build_check_data
-from envdoctor.check.data.model import CheckData
-from envdoctor.check.model import NOT_INSTALLED, CheckAnswer, UserConfig
+from envdoctor.check.data.fixes import SAFE_WORD
+from envdoctor.check.data.model import NOT_INSTALLED, CheckData
+from envdoctor.check.model import CheckAnswer, UserConfig
 from envdoctor.check.readers.machine import MachineReader
 from envdoctor.check.readers.paste import PasteReader, clean_matches
 from envdoctor.check.readers.probes import Prober, format_command
 from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.verdict.decide import decide
-from envdoctor.check.verdict.pins import get_pins
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.model import NONE
-from envdoctor.results.model import AxisInfo, Results
+from envdoctor.results.model import AxisInfo, CellResult, Results
+from envdoctor.util.package_names import canonical_name
 
 _MOST_URGENT_FIRST = ("broken", "depends", "unknown", "ok")
 
@@ -56,16 +59,53 @@ def get_overall_answer(checks: Sequence[MatrixCheck]) -> CheckAnswer:
 def _check_matrix(
     results: Results, reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
 ) -> MatrixCheck:
-    data = build_check_data(results)
-    config = reader.read(data)
-    config = replace(config, values={**config.values, **settings})
-    if isinstance(reader, MachineReader):
+    settings = _spell_settings(results, settings)
+    if isinstance(reader, PasteReader):
+        data = build_check_data(results)
+        config = reader.read(data, settings)
+        environment = "here"
+    else:
+        data, config = _read_machine(results, reader, settings)
         config = _add_probe_values(results, data, config, prober)
+        environment = reader.python or "here"
     answer = decide(data, config)
+    for cell in results.cells:
+        if cell.id == answer.differs_from:
+            answer = replace(answer, diagnose=_write_diagnose_command(cell, environment))
     has_symptoms = bool(config.symptoms)
     has_setting = any(axis in results.axes for axis in settings)
-    is_relevant = has_symptoms or has_setting or _uses_tested_software(data, config, answer)
+    is_relevant = has_symptoms or has_setting or _uses_tested_software(results, data, config, answer)
     return MatrixCheck(results, answer, is_relevant, has_symptoms)
+
+
+def _spell_settings(results: Results, settings: Mapping[str, str]) -> dict[str, str]:
+    """Return the --set values, with "unset" as `none`. Findings use that word for a variable."""
+    spelled = {}
+    for axis, value in settings.items():
+        if axis in results.axes:
+            spelled[axis] = NONE if value == "unset" and value not in results.axes[axis] else value
+    return spelled
+
+
+def _read_machine(results: Results, reader: MachineReader, settings: dict[str, str]) -> tuple[CheckData, UserConfig]:
+    """Return the check data, and this machine's configuration with the --set values in it."""
+    # A version that is given by hand is about some other environment than the one that happens to be on PATH.
+    is_elsewhere = reader.python is None and any(
+        axis.name in settings and (axis.versions or axis.is_date) for axis in build_axes(results)
+    )
+    data = build_check_data(results) if is_elsewhere else build_check_data(results, reader.get_fix_commands())
+    config = reader.read(data)
+    return data, replace(config, values=config.values | settings, installed={} if is_elsewhere else config.installed)
+
+
+def _write_diagnose_command(cell: CellResult, environment: str) -> str:
+    """Return the command that compares a passing cell's pip packages with the user's environment."""
+    pins = []
+    for name, version in cell.lock.pip.items():
+        if SAFE_WORD.fullmatch(name) and SAFE_WORD.fullmatch(version):
+            pins.append(f"{name}=={version}")
+    good = f"<(printf '%s\\n' {' '.join(pins)})"
+    return f"envdoctor diagnose --good {good} --bad {shlex.quote(environment)} -- YOUR_COMMAND"
 
 
 def _add_probe_values(results: Results, data: CheckData, config: UserConfig, prober: Prober) -> UserConfig:
@@ -83,7 +123,7 @@ def _add_probe_values(results: Results, data: CheckData, config: UserConfig, pro
             values.pop(axis.name, None)
             notes.append(f"To read {axis.name}, allow this command with --run-probes: {format_command(probe.run)}")
             continue
-        found = clean_matches(axis, RegexSearch(output).find(probe.match))
+        found = clean_matches(axis, RegexSearch().find(probe.match, output))
         if found:
             values[axis.name] = found[0]
         else:
@@ -91,20 +131,25 @@ def _add_probe_values(results: Results, data: CheckData, config: UserConfig, pro
     return replace(config, values=values, notes=notes)
 
 
-def _uses_tested_software(data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:
+def _uses_tested_software(results: Results, data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:
     """Return whether the user has the software that the matrix is about."""
-    values = [config.values.get(axis.name) for axis in data.axes if axis.name != "python"]
+    values = []
+    for axis in data.axes:
+        # Every machine has a Python and settings.
+        if not any(package.kind in ("python", "machine") for package in axis.packages):
+            values.append(config.values.get(axis.name))
     if NOT_INSTALLED in values:
         return False
     if any(value not in (None, NONE) for value in values):
         return True
     for axis in data.axes:
-        if any(package.kind not in ("python", "env") for package in axis.packages):
+        if any(package.kind not in ("python", "env", "machine") for package in axis.packages):
             return False
-    # Only the interpreter, the date or a variable varies, so the matrix is about its pinned packages.
+    # Only the interpreter, the date, a variable or a setting varies, so the matrix is about its pinned packages.
     has_pins = False
-    for cell in data.cells:
-        keys = [package.key for package, _ in get_pins(data, cell) if package.kind == "pip"]
+    for cell in results.cells:
+        named = cell.recipe.environment.pip.named if cell.recipe else ()
+        keys = [f"pip:{canonical_name(line)}" for line in named if canonical_name(line) in cell.lock.pip]
         if keys:
             has_pins = True
             if all(config.has(key) for key in keys):

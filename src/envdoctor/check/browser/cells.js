@@ -1,131 +1,117 @@
-// Finds the measured cells that match a user's configuration, and describes what they do.
-// The twin of check/verdict/cells.py and check/verdict/describe.py.
-(() => {
-  "use strict";
-  const doctor = (globalThis.envdoctor ??= {});
-  const MAX_COMBINATIONS = 100000;
-  const MAX_NAMED = 8;
-  const PRERELEASE = /^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)/;
+// The twin of cells.py, describe.py and unmeasured.py in check/verdict/. `given` maps an axis's position to its text.
+const isFailing = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
+const filterInstallable = (cells) => cells.filter((cell) => cell.outcome !== "uninstallable");
+const listUnreadAxes = (data, given) => [...data.axes.keys()].filter((position) => !given.has(position));
+const nameAxes = (data, positions) => joinWords(data, [...positions].map((position) => data.axes[position].name));
 
-  const unique = (items) => [...new Set(items)];
-  const isFailing = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
-  const filterInstallable = (cells) => cells.filter((cell) => cell.outcome !== "uninstallable");
-  const getExactVersion = (cell, position) => cell.held?.[position] ?? null;
-  const normalizeVersion = (text) => text.replace(/-dev(?=\d)/g, ".dev").replace(/-rc(?=\d)/g, "rc");
-  const listUnreadAxes = (data, given) => [...data.axes.keys()].filter((position) => !given.has(position));
-
-  // Return whether `text` is `value` followed by one of the separators, as 7.3.0 is an extension of 7.
-  function isExtension(text, value, separators) {
-    return text.length > value.length && text.startsWith(value) && separators.includes(text[value.length]);
-  }
-
-  // Return the longest value of the axis that the text equals or is a build of.
-  function matchAxisValue(axis, text) {
+function filterByValues(data, cells, given) {
+  for (const [position, text] of given) {
+    const spellings = [text, rewrite(data.syntax.spellingRules, text)];
     let longest;
-    for (const { name, extends_at: separators } of axis.values) {
-      const isBuild = isExtension(text, name, separators) && !PRERELEASE.test(text.slice(name.length));
-      const matches = isBuild || normalizeVersion(name) === normalizeVersion(text);
-      if (matches && (longest === undefined || name.length > longest.length)) longest = name;
+    for (const { name, extends_at: separators } of data.axes[position].values) {
+      const isBuild = isExtension(text, name, separators) && !text.slice(name.length).match(data.syntax.notABuild);
+      if ((isBuild || spellings.includes(name)) && !(longest?.length >= name.length)) longest = name;
     }
-    return longest;
+    cells = cells.filter((cell) => cell.values[position] === longest || spellings.includes(cell.held?.[position]));
   }
+  return cells;
+}
 
-  // Return the cells whose value or exact version on one axis matches the text.
-  function filterByValue(data, cells, position, text) {
-    const name = matchAxisValue(data.axes[position], text);
-    const version = normalizeVersion(text);
-    return cells.filter(
-      (cell) => cell.values[position] === name || normalizeVersion(getExactVersion(cell, position) ?? "") === version,
-    );
+function selectMeasuredValues(data, cells, given) {
+  return new Map([...given].filter((entry) => filterByValues(data, cells, [entry]).length));
+}
+
+function hasGaps(data, cell, unread) {
+  const fits = (value, position) => unread.includes(position) || value === cell.values[position];
+  return unread.length > 0 && data.gaps.some((gap) => gap.every(fits));
+}
+
+function findFixes(data, cells, candidates) {
+  const confirmed = cells.filter((cell) => !isFailing(cell) && !cell.unconfirmed);
+  const passing = new Set(confirmed.map((cell) => JSON.stringify(cell.values)));
+  const proposals = new Map();
+  for (const index of candidates.flatMap((cell) => cell.fixes ?? [])) {
+    const key = JSON.stringify(data.fixes[index].change);
+    if (!proposals.has(key)) proposals.set(key, data.fixes[index]);
   }
+  const applyFix = ({ change }, cell) =>
+    data.axes.map(({ name }, position) => (Object.hasOwn(change, name) ? change[name] : cell.values[position]));
+  return [...proposals.values()]
+    .slice(0, data.syntax.limits.tried)
+    .filter((fix) => candidates.every((cell) => passing.has(JSON.stringify(applyFix(fix, cell)))))
+    .sort((a, b) => Object.keys(a.change).length - Object.keys(b.change).length)
+    .slice(0, data.syntax.limits.fixes);
+}
 
-  // Return the cells that match on every axis that was read. `given` maps an axis's position to its text.
-  function filterByValues(data, cells, given) {
-    for (const [position, text] of given) cells = filterByValue(data, cells, position, text);
-    return cells;
+function describeBehaviour(data, cells, unread, preferred) {
+  const failing = cells.filter(isFailing);
+  const passing = cells.filter((cell) => !isFailing(cell));
+  const isConfirmed = !passing.some((cell) => cell.unconfirmed);
+  if (!failing.length) return say(data, isConfirmed ? "passes" : "unconfirmed");
+  const verbs = data.syntax.verbs.filter(([outcome]) => failing.some((cell) => cell.outcome === outcome));
+  let phrase = joinWords(data, verbs.map(([, verb]) => verb), "or") || "fails";
+  if (failing.every((cell) => cell.flaky)) phrase = say(data, "sometimes", { phrase });
+  if (!passing.length) return phrase;
+  const conditions = {
+    when: describeCondition(data, failing, passing, unread),
+    unless: isConfirmed && describeCondition(data, passing, failing, unread),
+  };
+  const form = [preferred, "when", "unless"].find((word) => conditions[word]);
+  if (form) return `${phrase} ${form} ${conditions[form]}`;
+  return say(data, "partly", { phrase, count: failing.length, total: cells.length });
+}
+
+function describeCondition(data, inside, outside, unread) {
+  const matchesAny = (parts) => outside.some((cell) => parts.every(([at, values]) => values.has(cell.values[at])));
+  let condition = unread.map((position) => [position, new Set(inside.map((cell) => cell.values[position]))]);
+  condition = condition.filter(([, values]) => !values.has(null));
+  if (matchesAny(condition)) return null;
+  for (const part of [...condition]) {
+    const shorter = condition.filter((other) => other !== part);
+    if (!matchesAny(shorter)) condition = shorter;
   }
+  const describe = ([position, values]) =>
+    say(data, "axis_is", { axis: data.axes[position].name, values: joinWords(data, [...values], "or") });
+  return condition.map(describe).join(" and ");
+}
 
-  // Return whether some allowed combination of the unread axes has no result among these cells.
-  function hasGaps(data, cells, unread) {
-    let total = 1;
-    for (const position of unread) total *= data.axes[position].values.length;
-    if (total > MAX_COMBINATIONS) return true;
-    const covered = new Set();
-    for (const cell of cells) covered.add(JSON.stringify(unread.map((position) => cell.values[position])));
-    let combinations = [[]];
-    for (const position of unread) {
-      combinations = combinations.flatMap((start) => data.axes[position].values.map(({ name }) => [...start, name]));
+function describeUnmeasured(data, cells, given) {
+  const known = selectMeasuredValues(data, cells, given);
+  if (known.size === given.size) return { text: [say(data, "no_combination")] };
+  const similar = filterByValues(data, filterInstallable(cells), known);
+  const [neighbours, text] = [[], []];
+  for (const [position, value] of given) {
+    if (known.has(position)) continue;
+    const axis = data.axes[position];
+    text.push(say(data, value === data.syntax.notInstalled ? "not_installed" : "unmeasured", { axis: axis.name, value }));
+    const measured = new Set(similar.map((cell) => cell.values[position]));
+    const nearest = findNearestValues(data, axis, value, measured);
+    for (const name of nearest) {
+      const neighbour = describeNeighbour(data, similar, position, name, known);
+      neighbours.push(neighbour);
+      text.push(neighbour.text, neighbour.note);
     }
-    const values = new Map(data.axes.map(({ name }, position) => [name, cells[0].values[position]]));
-    for (const combination of combinations) {
-      if (covered.has(JSON.stringify(combination))) continue;
-      unread.forEach((position, index) => values.set(data.axes[position].name, combination[index]));
-      if (!isExcluded(data, values)) return true;
-    }
-    return false;
+    const names = axis.values.map(({ name }) => name).filter((name) => measured.has(name));
+    if (measured.size && !nearest.length) text.push(say(data, "measured", { values: joinWords(data, names) }));
   }
+  return { neighbours, text: unique(text.filter(Boolean)) };
+}
 
-  function isExcluded(data, values) {
-    const matches = (entry) => Object.entries(entry).every(([axis, listed]) => listed.includes(values.get(axis)));
-    return data.excluded.some(matches);
-  }
+function describeNeighbour(data, similar, position, value, known) {
+  const cells = similar.filter((cell) => cell.values[position] === value);
+  const behaviour = describeBehaviour(data, cells, listUnreadAxes(data, new Map(known).set(position, value)), "when");
+  const text = say(data, known.size ? "neighbour_with" : "neighbour", { axes: nameAxes(data, known.keys()), value, behaviour });
+  const finding = data.findings[cells.find((cell) => "finding" in cell)?.finding]?.shown;
+  return { axis: data.axes[position].name, value, text, note: finding?.note || finding?.summary || null };
+}
 
-  // Join the items as "a, b and c". A long list ends in "3 more".
-  function joinWords(items, conjunction) {
-    if (items.length > MAX_NAMED) items = [...items.slice(0, MAX_NAMED - 1), `${items.length - MAX_NAMED + 1} more`];
-    if (items.length <= 1) return items.join("");
-    return `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}`;
-  }
+function makeSortKey(data, version) {
+  return rewrite(data.syntax.sortRules, version.toLowerCase()).replace(/\d+/g, (number) => number.padStart(20, "0"));
+}
 
-  // Return a condition on the unread axes that is true for all of `inside` and none of `outside`, or null.
-  function describeCondition(data, inside, outside, unread) {
-    let condition = new Map();
-    for (const position of unread) {
-      const values = new Set(inside.map((cell) => cell.values[position]));
-      if (!values.has(null)) condition.set(position, values);
-    }
-    if (matchesAny(condition, outside)) return null;
-    for (const position of [...condition.keys()]) {
-      const shorter = new Map(condition);
-      shorter.delete(position);
-      if (!matchesAny(shorter, outside)) condition = shorter;
-    }
-    const parts = [];
-    for (const [position, values] of condition) {
-      parts.push(`${data.axes[position].name} is ${joinWords([...values], "or")}`);
-    }
-    return parts.join(" and ");
-  }
-
-  function matchesAny(condition, cells) {
-    for (const [position, values] of condition) cells = cells.filter((cell) => values.has(cell.values[position]));
-    return cells.length > 0;
-  }
-
-  // Return a phrase such as "passes" or "crashes unless model is none".
-  // `preferred` is "when" or "unless": the form to use if both are true.
-  function describeBehaviour(data, cells, unread, preferred) {
-    const failing = cells.filter(isFailing);
-    const passing = cells.filter((cell) => !isFailing(cell));
-    if (!failing.length) return "passes";
-    const outcomes = new Set(failing.map((cell) => cell.outcome));
-    const verbs = [];
-    for (const [outcome, verb] of data.syntax.verbs) {
-      if (outcomes.has(outcome)) verbs.push(verb);
-    }
-    let phrase = joinWords(verbs, "or") || "fails";
-    if (failing.every((cell) => cell.flaky)) phrase = `sometimes ${phrase}`;
-    if (!passing.length) return phrase;
-    const conditions = {
-      when: describeCondition(data, failing, passing, unread),
-      unless: describeCondition(data, passing, failing, unread),
-    };
-    for (const form of [preferred, "when", "unless"]) {
-      if (conditions[form]) return `${phrase} ${form} ${conditions[form]}`;
-    }
-    return `${phrase} in ${failing.length} of ${cells.length} measured configurations`;
-  }
-
-  Object.assign(doctor, { unique, isFailing, filterInstallable, getExactVersion, isExtension, listUnreadAxes });
-  Object.assign(doctor, { filterByValue, filterByValues, hasGaps, joinWords, describeBehaviour });
-})();
+function findNearestValues(data, axis, text, measured) {
+  if (!text.match(data.syntax.leadingVersion)) return [];
+  const values = axis.ordered.filter((value) => measured.has(value));
+  const below = values.filter((value) => makeSortKey(data, value) <= makeSortKey(data, text));
+  return [...below.slice(-1), ...values.filter((value) => !below.includes(value)).slice(0, 1)];
+}

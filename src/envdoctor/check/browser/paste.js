@@ -1,133 +1,97 @@
-// envdoctor.readPaste(data, text) returns the user's configuration. The twin of check/readers/paste.py.
-(() => {
-  "use strict";
-  const doctor = (globalThis.envdoctor ??= {});
-  const MAX_COMPARED = 20;
-  const VERSION = /^v?(\d(?:[\w.+~:!-]*\w)?)/;
+// The twin of check/readers/paste.py. `chosen` maps an axis's name to the value that the user picked.
+async function readPaste(data, pasted, chosen = new Map()) {
+  const { syntax } = data;
+  if (pasted.length > syntax.maxCharacters) throw new Error(say(data, "too_long"));
+  const text = rewrite(syntax.cleanupRules, pasted);
+  const prose = rewrite(syntax.notOwnedRules, text);
+  const statements = matchAll(syntax.statement, prose).join("\n");
+  const listings = findVersions(syntax, text);
+  const search = new RegexSearch(data);
 
-  const canonicalName = (name) => name.toLowerCase().replace(/[-_.]+/g, "-");
-  const findGroups = (pattern, text) => [...text.matchAll(new RegExp(pattern, "gim"))].map((match) => match.slice(1));
-
-  // Return what the text says about this matrix. If it gives two values for an axis, neither is used.
-  function readPaste(data, pasted) {
-    const { syntax } = data;
-    if (pasted.length > syntax.maxCharacters) {
-      return { values: {}, notes: ["The text is over 1,000,000 characters. Paste only the versions and the stack."] };
-    }
-    const text = cleanText(syntax, pasted);
-    const search = doctor.createRegexSearch(data, text);
-    const listings = parseListings(syntax, text);
-    const values = [];
-    const notes = [];
-    for (const axis of data.axes) {
-      const found = findAxisValues(axis, text, listings, search);
-      if (found.length === 1) {
-        values.push([axis.name, found[0]]);
-      } else if (found.length) {
-        notes.push(`The text gives ${axis.name} as ${doctor.joinWords(found, "and")}, so none was taken from it.`);
-      }
-    }
-    const installed = {};
-    for (const component of listComponents(data)) {
-      const versions = getListedVersions(listings, component);
-      if (versions.length === 1) installed[component.key] = versions[0];
-    }
-    const { symptoms, trace } = doctor.findSymptoms(data, text, search);
-    if (search.skipped.size) {
-      notes.push(`${search.skipped.size} of the matrix's patterns could not be run on this text.`);
-    }
-    const platform = detectPlatform(syntax, text);
-    return { values: Object.fromEntries(values), installed, symptoms, trace, platform, notes };
+  function getListedVersions(component) {
+    if (["env", "machine"].includes(component.kind)) return [];
+    return uniqueValues(syntax, true, listings.get(canonicalName(component.name)) ?? []);
   }
 
-  function cleanText(syntax, text) {
-    for (const [pattern, replacement] of syntax.cleanupRules) text = text.replace(new RegExp(pattern, "gm"), replacement);
-    return text;
+  const config = { values: new Map(chosen), installed: new Map(), rivals: new Map(), mentioned: [], notes: [] };
+  for (const axis of data.axes) {
+    if (chosen.has(axis.name)) continue;
+    const listed = axis.packages.flatMap((one) => getListedVersions(one).map((text) => labelVersion(axis, one, text)));
+    const mentions = await findMentions(syntax, axis, prose, search);
+    const found = listed.length ? unique(listed) : mentions;
+    const isStated = listed.length || (await findMentions(syntax, axis, statements, search)).length;
+    const isCertain = isStated && uniqueValues(syntax, axis.versions, [...found, ...mentions]).length === 1;
+    if (found.length > 1) config.rivals.set(axis.name, found);
+    if (found.length !== 1) continue;
+    config.values.set(axis.name, found[0]);
+    if (!isCertain) config.mentioned.push(axis.name);
   }
-
-  function detectPlatform(syntax, text) {
-    for (const [pattern, platform] of syntax.platforms) {
-      if (new RegExp(pattern, "m").test(text)) return platform;
-    }
-    return null;
+  for (const component of [...data.axes.flatMap((axis) => axis.packages), ...data.pins.map((pin) => pin.package)]) {
+    const versions = getListedVersions(component);
+    if (versions.length === 1) config.installed.set(component.key, versions[0]);
   }
-
-  function listComponents(data) {
-    return [...data.axes.flatMap((axis) => axis.packages), ...data.pins.map(([component]) => component)];
+  const symptoms = await readSymptoms(data, text, search);
+  search.stop();
+  const missing = data.axes.filter((axis) => !config.values.has(axis.name) && !(axis.is_date && config.installed.size));
+  if (missing.length) {
+    const axes = joinWords(data, missing.map((axis) => axis.name));
+    const sources = joinWords(data, unique(missing.map((axis) => axis.source)));
+    config.notes.push(say(data, "what_to_paste", { axes, sources }));
   }
+  if (search.skipped.size) config.notes.push(say(data, "skipped", { count: search.skipped.size }));
+  return { ...config, ...symptoms, platform: findLabel(syntax.platforms, text) };
+}
 
-  // Return the versions of each package in the output of `pip freeze`, `conda list` and the like.
-  function parseListings(syntax, text) {
-    const listings = new Map();
-    for (const pattern of syntax.listings) {
-      for (const [name, version] of findGroups(pattern, text)) {
+const canonicalName = (name) => name.toLowerCase().replace(/[-_.]+/g, "-");
+
+// The twin of packages/listings/patterns.py.
+function findVersions(syntax, text) {
+  const listings = new Map();
+  for (const [scope, pattern] of syntax.listings) {
+    for (const [part] of scope ? matchAll(scope, text, "gim") : [[text]]) {
+      for (const [, name, version] of matchAll(pattern, part, "gim")) {
         const key = canonicalName(name);
-        if (!listings.has(key)) listings.set(key, []);
-        listings.get(key).push(version);
+        listings.set(key, (listings.get(key) ?? new Set()).add(version));
       }
     }
-    return listings;
   }
+  return listings;
+}
 
-  function getListedVersions(listings, component) {
-    if (component.kind === "env") return [];
-    return uniqueVersions(listings.get(canonicalName(component.name)) ?? []);
+function labelVersion(axis, component, version) {
+  const owner = axis.values.find((value) => value.name === version)?.package;
+  return owner && owner.key !== component.key ? `${component.name} ${version}` : version;
+}
+
+async function findMentions(syntax, axis, text, search) {
+  let found = cleanMatches(syntax, axis, await search.findAll(axis.recognize, text));
+  found.push(...(await findRecognizedValues(syntax, axis, text, search)));
+  for (const pattern of axis.prose) {
+    if (!found.length) found = cleanMatches(syntax, axis, matchAll(pattern, text, "gim").map((match) => match[1]));
   }
+  return uniqueValues(syntax, axis.versions, found);
+}
 
-  // Return the axis's values from the best source that has any: listings, the matrix's patterns, then prose.
-  function findAxisValues(axis, text, listings, search) {
-    let found = [];
-    for (const component of axis.packages) {
-      for (const version of getListedVersions(listings, component)) found.push(labelVersion(axis, component, version));
-    }
-    if (found.length) return doctor.unique(found);
-    found = [...cleanMatches(axis, axis.recognize.flatMap(search.find)), ...findRecognizedValues(axis, search)];
-    for (const pattern of axis.prose) {
-      if (!found.length) found = cleanMatches(axis, findGroups(pattern, text).flat());
-    }
-    return axis.versions ? uniqueVersions(found) : doctor.unique(found);
+async function findRecognizedValues(syntax, axis, text, search) {
+  const matches = new Map();
+  for (const value of axis.values) {
+    matches.set(value.name, unique(await search.findAll(value.recognize, text)).slice(0, syntax.limits.compared));
   }
+  const allMatches = [...matches.values()].flat();
+  const isLongest = (match) => !allMatches.some((other) => other !== match && other.includes(match));
+  return [...matches.keys()].filter((name) => matches.get(name).some(isLongest));
+}
 
-  // Return the version, with the package's name in front if that value of the axis belongs to another package.
-  function labelVersion(axis, component, version) {
-    const owner = axis.values.find((value) => value.name === version)?.package;
-    return owner && owner.key !== component.key ? `${component.name} ${version}` : version;
-  }
+function cleanMatches(syntax, axis, matches) {
+  const cleaned = unique(matches).map((match) => {
+    const text = match.slice(0, 200).replace(/^[ \n]+|[ \n]+$/g, "");
+    const isKept = !axis.versions || axis.values.some((value) => value.name === text);
+    return isKept ? text : text.match(syntax.leadingVersion)?.[1];
+  });
+  return cleaned.filter(Boolean);
+}
 
-  // Return the values whose own `recognize` patterns match.
-  // A pattern for "tessdata" also matches inside "tessdata_best". In that case only the longer match counts.
-  function findRecognizedValues(axis, search) {
-    const matches = new Map();
-    for (const value of axis.values) {
-      matches.set(value.name, doctor.unique(value.recognize.flatMap(search.find)).slice(0, MAX_COMPARED));
-    }
-    const allMatches = [...matches.values()].flat();
-    const isLongest = (text) => !allMatches.some((other) => other !== text && other.includes(text));
-    return [...matches.keys()].filter((name) => matches.get(name).some(isLongest));
-  }
-
-  // Trim what a pattern matched. On an axis of versions, keep only versions and the axis's own values.
-  function cleanMatches(axis, matches) {
-    const names = new Set(axis.values.map((value) => value.name));
-    const cleaned = [];
-    for (const match of matches) {
-      const text = match.slice(0, 200).replace(/^[ \n]+|[ \n]+$/g, "");
-      if (!text) continue;
-      if (!axis.versions || names.has(text)) {
-        cleaned.push(text);
-        continue;
-      }
-      const version = text.match(VERSION);
-      if (version) cleaned.push(version[1]);
-    }
-    return cleaned;
-  }
-
-  // Remove duplicates, and short forms of another version in the list, such as 3.6 beside 3.6.8.
-  function uniqueVersions(versions) {
-    const candidates = doctor.unique(versions).slice(0, MAX_COMPARED);
-    return candidates.filter((version) => !candidates.some((other) => doctor.isExtension(other, version, ".-+")));
-  }
-
-  Object.assign(doctor, { readPaste });
-})();
+function uniqueValues(syntax, areVersions, values) {
+  const candidates = unique(values).slice(0, syntax.limits.compared);
+  return candidates.filter((value) => !areVersions || !candidates.some((other) => isExtension(other, value)));
+}

@@ -3,52 +3,72 @@
 import re
 
 from envdoctor.check.data.model import CheckAxis, CheckValue, Component
-from envdoctor.check.pasted.versions import build_setting_pattern, build_version_patterns
+from envdoctor.check.pasted.versions import SHM_SIZE, build_setting_pattern, build_version_patterns
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.results.model import AxisInfo, Results, ValueInfo
 from envdoctor.util.versions import sort_values
 
+_SOURCES = {
+    "pip": "the output of `pip list` or a lock file",
+    "conda": "the output of `conda list`",
+    "apt": "the output of `dpkg -l`",
+    "python": "the output of `python --version`",
+}
+
 
 def build_axes(results: Results) -> list[CheckAxis]:
     """Return the axes of the results, each with the packages and patterns that read it."""
-    axes = []
-    for name, value_names in results.axes.items():
-        axes.append(_build_axis(name, value_names, results.axis_info.get(name, AxisInfo())))
-    return axes
+    return [_build_axis(results, name) for name in results.axes]
 
 
-def _build_axis(name: str, value_names: list[str], info: AxisInfo) -> CheckAxis:
-    values = [_build_value(name, value, info) for value in value_names]
+def _build_axis(results: Results, name: str) -> CheckAxis:
+    value_names = results.axes[name]
+    info = results.axis_info.get(name, AxisInfo())
+    values = [_build_value(results, name, value, info) for value in value_names]
     packages = list(dict.fromkeys(value.package for value in values if value.package))
-    variables = [package.name for package in packages if package.kind == "env"]
-    ordered = sort_values(value_names, info.order)
+    kind = packages[0].kind if packages else None
+    is_date = info.order == "time"
+    ordered = [] if info.order == "size" else sort_values(value_names, info.order)
     all_ordered = bool(ordered) and set(value_names) <= {*ordered, LATEST, NONE}
-    has_versions = not variables and info.order != "time" and (bool(packages) or all_ordered)
-    if variables:
-        prose = [build_setting_pattern(variables, None)]
+    has_versions = kind not in ("env", "machine") and not is_date and (bool(packages) or all_ordered)
+    source = _SOURCES.get("pip" if is_date else kind or "", f"a line `{name}: VALUE`")
+    if kind == "env":
+        prose = [build_setting_pattern([package.name for package in packages], None)]
+        source = f"a line `{packages[0].name}=VALUE` (`none` if it is not set)"
     elif has_versions:
         prose = build_version_patterns([name, *(package.name for package in packages)])
     else:
         prose = [build_setting_pattern([name], value_names)]
+    if kind == "machine" and packages[0].name == "shm":
+        prose.append(SHM_SIZE)
     recognize = list(info.recognize)
     if info.probe and _has_literal_letter(info.probe.match):
         recognize.append(info.probe.match)
-    return CheckAxis(name, values, info.order, ordered, packages, has_versions, recognize, prose)
+    return CheckAxis(name, values, is_date, ordered, packages, has_versions, recognize, prose, source)
 
 
-def _build_value(axis: str, name: str, info: AxisInfo) -> CheckValue:
+def _build_value(results: Results, axis: str, name: str, info: AxisInfo) -> CheckValue:
     value_info = info.values.get(name, ValueInfo())
     package = Component.from_target(value_info.subject) if value_info.subject else None
     if package is None and axis == "python":
         package = Component("python", "python", "python:python")
     kind = package.kind if package else None
+    extends_at = ".-+"
     if kind == "pip":
         extends_at = "+"  # as `==` does, for builds such as 2.1.0+cpu
-    elif kind == "env" or (kind in ("conda", "apt") and not (info.probe or info.recognize)):
+    elif kind in ("env", "machine"):
         extends_at = ""
-    else:
-        extends_at = ".-+"
+    elif package and kind in ("conda", "apt") and not (info.probe or info.recognize):
+        extends_at = "." if _is_series(results, axis, name, package) else ""
     return CheckValue(name, package, extends_at, list(value_info.recognize))
+
+
+def _is_series(results: Results, axis: str, value: str, package: Component) -> bool:
+    """Return whether a value stands for a series of versions, as openjdk 17 does for 17.0.15."""
+    for cell in results.cells:
+        if cell.values.get(axis) == value:
+            return (cell.lock.installed_version(package.kind, package.name) or "").startswith(f"{value}.")
+    return False
 
 
 def _has_literal_letter(pattern: str) -> bool:

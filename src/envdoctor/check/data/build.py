@@ -1,31 +1,46 @@
-"""Build the data that `check` and the report's page both decide from."""
+"""Build the data that `check` and the report's page both decide from.
+
+Whatever does not depend on the user is worked out here, so that it need not be written in JavaScript too.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 from envdoctor.check.data.axes import build_axes
-from envdoctor.check.data.model import CellSetup, CheckAxis, CheckCell, CheckData, CheckFinding, Component, ShownFinding
-from envdoctor.check.pasted.stacks import is_significant
-from envdoctor.check.pasted.text import clean_text, find_error_lines
-from envdoctor.matrix.model import AxisTarget
+from envdoctor.check.data.findings import convert_finding
+from envdoctor.check.data.fixes import describe_fix
+from envdoctor.check.data.gaps import find_gaps
+from envdoctor.check.data.model import CellSetup, CheckAxis, CheckCell, CheckData, FixCommand, Pin
+from envdoctor.check.data.pins import list_pins
+from envdoctor.check.data.sentences import join_words
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult, Finding, Results
-from envdoctor.util.package_names import canonical_name, requirement_name
+from envdoctor.results.model import CellResult, Results
+from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
 from envdoctor.util.platforms import platform_name
 
-# `pip freeze` leaves these out, so they cannot tell one day's resolution from another's.
-_INSTALLERS = ("pip", "setuptools", "wheel")
 
-
-def build_check_data(results: Results) -> CheckData:
-    """Return the part of the results that is needed to check a configuration."""
+def build_check_data(results: Results, commands: Mapping[str, CommandWords] = FIX_COMMANDS) -> CheckData:
+    """Return what is needed to check a configuration. `commands` are those that change the user's environment."""
     axes = build_axes(results)
     usable = [cell for cell in results.cells if _is_usable(cell)]
-    converter = _CellConverter(results, axes, usable)
-    cells = [converter.convert(cell) for cell in usable]
-    findings = [_convert_finding(finding) for finding in results.findings]
+    converter = _CellConverter(results, axes, usable, commands)
+    cells = []
+    failures = defaultdict(list)
+    for cell, pins in zip(usable, list_pins(axes, usable), strict=True):
+        cells.append(converter.convert(cell, pins))
+        failures[cell.outcome, cell.signature or ""].append(cell)
     return CheckData(
-        results.name, axes, cells, findings, results.excluded, list(converter.setups), list(converter.pins)
+        name=results.name,
+        axes=axes,
+        cells=cells,
+        findings=[
+            convert_finding(finding, failures[finding.outcome, finding.signature]) for finding in results.findings
+        ],
+        fixes=converter.fixes,
+        gaps=find_gaps(results, usable),
+        settings=list(converter.setups),
+        pins=list(converter.pins),
+        platforms=join_words(list(dict.fromkeys(setup.platform.capitalize() for setup in converter.setups))),
     )
 
 
@@ -34,49 +49,59 @@ def _is_usable(cell: CellResult) -> bool:
 
 
 class _CellConverter:
-    """Converts cells. Pins and setups are stored once and referred to by index, to keep the page's data small."""
+    """Converts cells. Pins, setups and fixes are stored once and referred to by index, to keep the page small."""
 
-    def __init__(self, results: Results, axes: list[CheckAxis], cells: list[CellResult]) -> None:
-        self.pins: dict[tuple[Component, str], int] = {}
+    def __init__(
+        self, results: Results, axes: list[CheckAxis], cells: list[CellResult], commands: Mapping[str, CommandWords]
+    ) -> None:
+        self.pins: dict[Pin, int] = {}
         self.setups: dict[CellSetup, int] = {}
+        self.fixes: list[FixCommand] = []
+        self._fix_indexes: dict[tuple[str, str | None], int] = {}
         self._results = results
         self._axes = axes
-        self._positions = {cell.id: position for position, cell in enumerate(cells)}
-        self._has_date_axis = any(axis.order == "time" for axis in axes)
-        self._axis_packages: set[Component] = set()
-        self._package_by_value: dict[tuple[str, str], Component | None] = {}
-        for axis in axes:
-            self._axis_packages.update(axis.packages)
-            for value in axis.values:
-                self._package_by_value[axis.name, value.name] = value.package
+        self._commands = commands
+        self._cells_by_id = {cell.id: cell for cell in cells}
         self._findings_by_failure: dict[tuple[Outcome, str], list[int]] = defaultdict(list)
-        for index, finding in enumerate(results.findings):
+        for index, finding in sorted(enumerate(results.findings), key=lambda entry: entry[1].unconfirmed):
             self._findings_by_failure[finding.outcome, finding.signature].append(index)
 
-    def convert(self, cell: CellResult) -> CheckCell:
+    def convert(self, cell: CellResult, pins: list[Pin]) -> CheckCell:
         """Return the cell as `check` needs it."""
-        versions = [self._find_exact_version(cell, axis.name) for axis in self._axes]
+        versions = [_find_exact_version(cell, axis) for axis in self._axes]
         return CheckCell(
             id=cell.id,
             values=[cell.values.get(axis.name) for axis in self._axes],
             outcome=cell.outcome,
-            setting=self._add_setup(cell),
+            setting=self._add_setup(cell, pins),
             held=versions if any(versions) else [],
             flaky=cell.flaky,
+            unconfirmed=cell.unconfirmed,
             finding=self._find_finding(cell),
-            fixes=[self._positions[fix.cell] for fix in cell.fixes if fix.cell in self._positions],
+            fixes=self._add_fixes(cell),
         )
 
-    def _add_setup(self, cell: CellResult) -> int:
+    def _add_setup(self, cell: CellResult, pins: list[Pin]) -> int:
         """Record the cell's platform and pins, and return their index in `setups`."""
-        pin_indexes = []
-        for package, version in _find_pins(cell, self._has_date_axis):
-            if package not in self._axis_packages:
-                pin_indexes.append(self.pins.setdefault((package, version), len(self.pins)))
+        pin_indexes = tuple(self.pins.setdefault(pin, len(self.pins)) for pin in pins)
         host = self._results.host
         system, _, architecture = cell.platform.partition("/")
         platform = platform_name(system or host.os, architecture.split("/")[0] or host.arch)
-        return self.setups.setdefault(CellSetup(platform, tuple(pin_indexes)), len(self.setups))
+        return self.setups.setdefault(CellSetup(platform, pin_indexes), len(self.setups))
+
+    def _add_fixes(self, cell: CellResult) -> list[int]:
+        """Record the cell's fixes, and return their indexes in `fixes`."""
+        indexes = []
+        for stored in cell.fixes:
+            target = self._cells_by_id.get(stored.cell)
+            fix = describe_fix(self._axes, cell, target, self._commands) if target else None
+            if fix is None:
+                continue
+            index = self._fix_indexes.setdefault((fix.text, fix.command), len(self.fixes))
+            if index == len(self.fixes):
+                self.fixes.append(fix)
+            indexes.append(index)
+        return indexes
 
     def _find_finding(self, cell: CellResult) -> int | None:
         """Return the index of the first finding that covers the cell."""
@@ -86,37 +111,13 @@ class _CellConverter:
                 return index
         return None
 
-    def _find_exact_version(self, cell: CellResult, axis: str) -> str | None:
-        """Return the version from the lock or the probe, unless it is the same as the cell's value."""
-        value = cell.values.get(axis)
-        package = self._package_by_value.get((axis, value or ""))
-        version = None
-        if package:
-            version = cell.lock.installed_version(package.kind, package.name)
-        if not version:
-            version = cell.readings.get(axis)
-        return version if version != value else None
 
-
-def _find_pins(cell: CellResult, has_date_axis: bool) -> Iterator[tuple[Component, str]]:
-    """Yield the versions of Python and of the packages that the recipe names; with `as_of`, of all pip packages."""
-    targets = [AxisTarget("python", "python")]
-    if cell.recipe:
-        environment = cell.recipe.environment
-        targets += [AxisTarget("conda", requirement_name(spec)) for spec in environment.conda]
-        targets += [AxisTarget("pip", canonical_name(line)) for line in environment.pip.named]
-    if has_date_axis:
-        targets += [AxisTarget("pip", name) for name in cell.lock.pip if name not in _INSTALLERS]
-    for package in dict.fromkeys(map(Component.from_target, targets)):
-        version = cell.lock.installed_version(package.kind, package.name)
-        if version:
-            yield package, version
-
-
-def _convert_finding(finding: Finding) -> CheckFinding:
-    fields = {name: getattr(finding, name) for name in ShownFinding.__struct_fields__}
-    if not (finding.link or "").startswith(("http://", "https://")):
-        fields["link"] = None
-    frames = [frame for frame in finding.frames if is_significant(frame)]
-    errors = find_error_lines(clean_text(finding.summary))
-    return CheckFinding(ShownFinding(**fields), frames, errors[0] if errors else None, finding.recognize)
+def _find_exact_version(cell: CellResult, axis: CheckAxis) -> str | None:
+    """Return the version from the lock, the probe or the machine, unless it is the same as the cell's value."""
+    value = cell.values.get(axis.name)
+    package = axis.get_package(value)
+    version = cell.lock.installed_version(package.kind, package.name) if package else None
+    if package and package.kind == "machine" and cell.recipe:
+        version = cell.recipe.machine.get(package.name)
+    version = version or cell.readings.get(axis.name)
+    return version if version != value else None

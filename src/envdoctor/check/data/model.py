@@ -2,13 +2,18 @@
 
 from msgspec import Struct
 
+from envdoctor.analysis.sentences import VERBS
 from envdoctor.matrix.model import AxisTarget
-from envdoctor.outcome import Outcome
-from envdoctor.util.versions import Order
+from envdoctor.outcome import WORST_FIRST, Outcome
+
+NOT_INSTALLED = "not installed"
+VERBS_WORST_FIRST = [(outcome, VERBS[outcome][0]) for outcome in WORST_FIRST]
+# How many fixes are tried and shown, and how many values of one axis are compared.
+LIMITS = {"tried": 50, "fixes": 5, "compared": 20}
 
 
 class Component(Struct, frozen=True):
-    """A package, interpreter or environment variable on a user's machine."""
+    """A package, interpreter, environment variable or setting on a user's machine."""
 
     kind: str
     name: str
@@ -37,8 +42,8 @@ class CheckAxis(Struct, frozen=True):
 
     name: str
     values: list[CheckValue]
-    order: Order
-    # The values that have an order, oldest first.
+    is_date: bool
+    # The values that are versions or dates, oldest first.
     ordered: list[str]
     packages: list[Component]
     # Whether a version is the only thing worth reading for this axis.
@@ -46,6 +51,27 @@ class CheckAxis(Struct, frozen=True):
     # The matrix's own patterns, and the built-in ones, best first.
     recognize: list[str]
     prose: list[str]
+    # What to paste to give this axis.
+    source: str
+
+    def get_package(self, name: str | None) -> Component | None:
+        """Return the component that the value with this name sets."""
+        for value in self.values:
+            if value.name == name:
+                return value.package
+        return None
+
+
+class Pin(Struct, frozen=True):
+    """A version in a cell's lock, apart from its axes."""
+
+    package: Component
+    version: str
+    # A version that starts with `series` is in the same major series. One that starts with `same` does not differ.
+    series: str
+    same: str | None
+    # Whether it tells the dates of an `as_of` axis apart.
+    dated: bool
 
 
 class CellSetup(Struct, frozen=True):
@@ -65,8 +91,17 @@ class CheckCell(Struct, frozen=True, omit_defaults=True):
     # The exact versions behind values such as `latest` or `3.11`. Empty when no lock or probe tells more.
     held: list[str | None] = []
     flaky: bool = False
+    unconfirmed: bool = False
     finding: int | None = None
     fixes: list[int] = []
+
+
+class FixCommand(Struct, frozen=True):
+    """A change that makes the repro pass. `command` is None if no command makes the whole change."""
+
+    change: dict[str, str]
+    command: str | None
+    text: str
 
 
 class ShownFinding(Struct, frozen=True):
@@ -87,11 +122,15 @@ class ShownFinding(Struct, frozen=True):
 
 
 class CheckFinding(Struct, frozen=True):
-    """A finding, and the three ways in which pasted text can show it."""
+    """A finding, and the ways in which pasted text can show it."""
 
     shown: ShownFinding
-    frames: list[str]
-    error: str | None
+    stacks: list[list[str]]
+    # Text shows this failure if its words have every phrase of one of the signs. With one of the hints, it may.
+    signs: list[list[str]]
+    hints: list[str]
+    # Whether an error or crash that has neither is known to be another failure.
+    can_rule_out: bool
     recognize: list[str]
 
 
@@ -103,6 +142,10 @@ class CheckData(Struct, frozen=True):
     # Only cells that are evidence, and those that cannot be installed.
     cells: list[CheckCell]
     findings: list[CheckFinding]
-    excluded: list[dict[str, list[str]]]
+    fixes: list[FixCommand]
+    # The combinations without a result. Each gives the values of the first axes, and covers all values of the rest.
+    gaps: list[list[str]]
     settings: list[CellSetup]
-    pins: list[tuple[Component, str]]
+    pins: list[Pin]
+    # Where the cells ran, as words.
+    platforms: str

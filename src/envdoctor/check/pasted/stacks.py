@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from envdoctor.check.pasted.text import FLAGS
 from envdoctor.evidence.frames import is_runtime, normalize_function_name
 
+FLAGS = re.MULTILINE | re.ASCII
 MAX_FRAME_LINES = 1000
 # A debugger shows inlined callees that the tracer does not, so the crash site may lie a little way down.
 SITE_DEPTH = 3
@@ -15,19 +15,24 @@ SITE_DEPTH = 3
 FRAME_LINE = "|".join(
     (
         r"^(?:\* )?frame #(\d{1,5}): (?:0x[0-9a-f]{1,16} )?(\S{1,200}) (.{1,1000})",  # lldb
-        r"^#(\d{1,5}) {1,9}()(?:0x[0-9a-f]{1,16} (?:in )?)?(.{1,1000})",  # gdb, sanitizers
+        r"^#(\d{1,5}) {1,9}()(?:0x[0-9a-f]{1,16} (?:in )?|(?=[^\n]{1,1000}[(/:]))(.{1,1000})",  # gdb, sanitizers
         r"^()(/[^\s(]{1,300})\((.{1,1000}?)\+0x[0-9a-f]{1,16}\) ?\[0x",  # strace -k
     )
 )
 AFTER_NAME = r" \((?:[\w@]{1,99}=|\)(?![>,]))| (?:at |from |\+ \d|\[inlined\]|\(?/|\S{1,300}:\d+(?::\d+)?$)"
 FROM_LIBRARY = r" from (\S{1,300})$"
-# Frames that are in every program, or have no name.
-INSIGNIFICANT_FRAME = r"^(?:main|operator\(\))?$|^[\[?(<]|\{lambda\}|^signal handler|^called>?$|^___lldb_unnamed"
+# A name that is missing or mangled cannot be compared.
+UNNAMED_FRAME = r"^$|^[\[?(]|^_{1,2}Z[A-Z\d]|^___lldb_unnamed"
+# Frames that are in every program.
+COMMON_FRAME = r"^(?:main|operator\(\))$|^<|\{lambda\}|^signal handler|^called>?$"
 APPLE_RUNTIME = r"^(?:lib(?:system_|c\+\+|objc|dyld)|dyld$)"
 
 
 def parse_stacks(text: str) -> list[list[str]]:
-    """Return the significant frames of each stack in cleaned text, innermost first."""
+    """Return the frames of each stack in cleaned text, innermost first, without common and runtime frames.
+
+    A frame without a usable name is an empty string.
+    """
     stacks: list[list[str]] = []
     for match in islice(re.finditer(FRAME_LINE, text, FLAGS), MAX_FRAME_LINES):
         number, library, rest = (group for group in match.groups() if group is not None)
@@ -37,14 +42,14 @@ def parse_stacks(text: str) -> list[list[str]]:
         if from_library:
             library = from_library[1]
         name = normalize_function_name(re.split(AFTER_NAME, rest, maxsplit=1, flags=FLAGS)[0])
-        if is_significant(name) and not is_runtime(name, library) and not re.search(APPLE_RUNTIME, library):
-            stacks[-1].append(name)
+        if not (re.search(COMMON_FRAME, name) or is_runtime(name, library) or re.search(APPLE_RUNTIME, library)):
+            stacks[-1].append("" if re.search(UNNAMED_FRAME, name) else name)
     return stacks
 
 
 def is_significant(frame: str) -> bool:
     """Return whether a frame's name helps to tell one bug from another."""
-    return not re.search(INSIGNIFICANT_FRAME, frame) and not is_runtime(frame)
+    return not re.search(f"{UNNAMED_FRAME}|{COMMON_FRAME}", frame) and not is_runtime(frame)
 
 
 def is_same_stack(pasted: Sequence[str], measured: Sequence[str]) -> bool:
@@ -52,6 +57,7 @@ def is_same_stack(pasted: Sequence[str], measured: Sequence[str]) -> bool:
 
     Shared callers prove nothing. The crash site must match, and either be specific or be backed by a second frame.
     """
+    pasted = [name for name in pasted if name]
     if not measured or measured[0] not in pasted[:SITE_DEPTH]:
         return False
     site = measured[0]

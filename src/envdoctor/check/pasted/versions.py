@@ -1,44 +1,76 @@
 """Patterns that find versions and settings in pasted text.
 
-Every pattern is valid in Python and in JavaScript, is used ignoring case, and limits how often anything repeats.
+Every pattern is valid in Python and in JavaScript, and limits how often anything repeats.
 """
 
 import re
 from collections.abc import Sequence
 
-_NAME = r"([a-z0-9][\w.+-]{0,99})"
-_LISTED = r"(\d[\w.+!~:-]{0,99})"
-# Each gives a package's name and version. A package manager's listing is trusted more than a mention in prose.
-LISTINGS = (
-    rf"^ {{0,9}}(?:- )?{_NAME}={{1,3}}{_LISTED}(?:=\w{{1,99}})?(?: {{0,9}}[;#\\].{{0,200}})?$",  # freeze, conda export
-    rf"^{_NAME} {{2,99}}{_LISTED}(?: {{1,99}}\S{{1,300}}){{0,2}}$",  # pip list, conda list
-    rf"^{_NAME} {_LISTED}$",  # the widest row of pip list
-    rf"^{_NAME} \({_LISTED}\)$",  # pip list before pip 10
-    rf"^Name: {_NAME}\nVersion: {_LISTED}$",  # pip show
-    rf"^[ih]i  {_NAME}(?::\w{{1,20}})? {{1,99}}{_LISTED} ",  # dpkg -l
-    rf"^{_NAME}/\S{{1,200}} {_LISTED} \w{{1,20}} \[installed",  # apt list
-)
-
 _WORD_START = r"(?<![\w.+/-])"
-_VERSION = r"v?(\d{1,9}(?:\.\w{1,30}){1,6}(?:[-+~][\w.+~-]{0,60}\w)?)(?!\w|\.[\w*])"
+_NUMBER = r"\d{1,9}(?:\.\w{1,30}){1,6}(?:[-+~][\w.+~-]{0,60}\w)?"
+_VERSION = rf"v?({_NUMBER})(?!\w|\.[\w*])"
 # The start of a shell command. Elsewhere "NAME=value" is often an error message's advice, and not what the user has.
 _COMMAND = r"^(?:[^\n$#%]{0,80}[$#%] )?(?:(?:export|env|set|declare -x) )?(?:\w{1,99}=\S{0,200} ){0,9}"
 _PARENTHESES = r"(?: ?\([^()\n]{0,80}\))?"
 _SEPARATOR = rf"(?:[ _.]{{1,3}}version_{{0,2}})?{_PARENTHESES}[*'\"]{{0,3}}(?: is |[ :=|]{{1,40}}|-)[*'\" ]{{0,4}}"
-_COMPILER_COMMANDS = {"gxx": ["g++", "c++"], "gcc": ["gcc"], "clangxx": ["clang++", "clang"], "gfortran": ["gfortran"]}
+_JAVA = ["openjdk", "java", "jdk"]
+_NODE = ["node.js", "nodejs", "node"]
+# What programs call themselves, by the start of the name of an axis or its package.
+_PROGRAM_NAMES = {
+    "gxx": ["g++", "c++"],
+    "gcc": ["gcc"],
+    "clangxx": ["clang++", "clang"],
+    "gfortran": ["gfortran"],
+    **dict.fromkeys(_JAVA, _JAVA),
+    **dict.fromkeys(_NODE, _NODE),
+}
+SHM_SIZE = r"^\S{1,40} +(\d{1,6}[KMGT]) .{1,80} /dev/shm$"  # df -h
+
+# Text that names a value which the user need not have.
+NOT_OWNED_RULES = (
+    (r"(?:^| )# .*|^#[A-Za-z][\w.-]{0,99}==.*", ""),  # comments
+    (r"\b(?:pip3?|uv|conda|mamba|poetry|pipenv|apt|apt-get) (?:install|add) .*", ""),
+    # Advice, such as "You might be able to fix this with:" above an `export` command.
+    (r"\b(?:[Tt]ry|might|may|can|should|suggest\w*)\b.{0,200}:(?:\n+(?:export |set )?\w{1,99}=[^=].*){1,9}", ""),
+    (r"(?<!\S)\S{1,500}\.(?:whl|tar\.gz|tar\.bz2|conda)\b\S*", ""),
+    (r"^(?:Collecting|Found existing installation:|Uninstalling|Successfully uninstalled) .*", ""),
+)
+_LABEL = rf"[-*| ]{{0,6}}[^\s:=|]{{1,80}}(?: [Vv]ersion)?{_PARENTHESES}"
+_VALUE = r"(?: ?[:=|][ :=|*]{0,9}\S{1,200}| {1,40}[^\s\d]{0,3}\d\S{0,99})"
+_NOT_A_WORD = r"(?:\([^()\n]{0,99}\)|(?![A-Za-z]*[a-z][A-Za-z]*[.,;:?!]?(?: |$))[^\s(]\S{0,99})"
+# A line that states a value and says nothing else: `--version` output, "name: value", or a command with a variable.
+STATEMENT = rf"^{_LABEL}{_VALUE}(?: {{1,40}}{_NOT_A_WORD}){{0,6}}$|{_COMMAND}\w{{1,99}}=[^=\n].*"
+LEADING_VERSION = r"^v?(\d(?:[\w.+~:!-]*\w)?)"
+# What follows a value in a version that is not a build of it: a pre-release, or commits after it.
+NOT_A_BUILD = r"^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)|-\d+-g[0-9a-f]{3}"
+# `__version__` often says 2.0.0-rc1 where pip says 2.0.0rc1.
+SPELLING_RULES = ((r"-dev(?=\d)", ".dev"), (r"-rc(?=\d)", "rc"))
+# These make versions sort as text, once their numbers have one width. "!" sorts before the end, which is "#".
+SORT_RULES = (
+    (r"^v", ""),
+    (r"^(?!\d+:)", "0:"),
+    (r"[-.]?dev", "!!"),
+    (r"\.post", ","),
+    (r"~|(?<=\d)[-.]?(?=alpha|beta|rc|pre|[ab]\d)", "!"),
+    (r"(?:\.0+){1,9}(?![\d.])", ""),
+    (r"$", "#"),
+)
 
 
 def build_version_patterns(names: Sequence[str]) -> list[str]:
     """Return patterns for "tensorflow version: 1.14.0", "g++ (Ubuntu 7.3.0-27) 7.3.0" and so on, the best first."""
     spellings = list(names)
     for name in names:
-        spellings += _COMPILER_COMMANDS.get(name.partition("_")[0], [])
+        spellings += _PROGRAM_NAMES.get(re.split(r"[-_]", name)[0], [])
     alternatives = []
     for name in spellings:
         parts = [_escape(part) for part in re.split(r"[-_.]", name)]
         alternatives.append("[-_.]".join(parts))
     either = "|".join(dict.fromkeys(alternatives))
-    patterns = [rf"{_WORD_START}(?:\w{{1,20}}-(?:\w{{1,20}}-)?linux-gnu-)?(?:{either}){_SEPARATOR}{_VERSION}"]
+    program = rf"{_WORD_START}(?:\w{{1,20}}-(?:\w{{1,20}}-)?linux-gnu-)?(?:{either})"
+    # After "from 1.0 to 2.0", the user has 2.0.
+    earlier = rf"(?:(?:from )?v?{_NUMBER} (?:to|->|=>|\u2192) (?:(?:{either}) )?)?"
+    patterns = [program + _SEPARATOR + earlier + _VERSION]
     if "python" in names:
         patterns.append(r"\bpython(\d\.\d{1,2})\b")
     return patterns

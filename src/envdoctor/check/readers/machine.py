@@ -4,14 +4,14 @@ import os
 import platform
 import re
 
-from envdoctor.check.data.model import CheckAxis, CheckData, Component
-from envdoctor.check.model import NOT_INSTALLED, UserConfig
+from envdoctor.check.data.model import NOT_INSTALLED, CheckAxis, CheckData, Component
+from envdoctor.check.model import UserConfig
 from envdoctor.check.readers.packages import label_version, list_components
 from envdoctor.host.installed import InstalledPackages
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.matrix.model import NONE
 from envdoctor.util.package_names import canonical_name
-from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP
+from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP, CommandWords
 from envdoctor.util.platforms import platform_name
 
 # Results choose which variables are read, and what is read is printed, perhaps into a public log.
@@ -21,9 +21,10 @@ _HIDDEN = "(set, not shown)"
 
 
 class MachineReader:
-    """Reads the packages and variables that a matrix is about, for one Python."""
+    """Reads the packages, variables and settings that a matrix is about, for one Python."""
 
     def __init__(self, python: str | None) -> None:
+        self.python = python
         self._interpreter = find_interpreter(python)
         active_prefix = os.environ.get("CONDA_PREFIX") if python is None else None
         self._packages = InstalledPackages(self._interpreter, active_prefix)
@@ -40,12 +41,11 @@ class MachineReader:
             value = _axis_value(data, position, installed)
             if value:
                 values[axis.name] = value
-        return UserConfig(
-            values=values,
-            installed=installed,
-            platform=self._read_platform(),
-            commands=FIX_COMMANDS | self._packages.fix_commands(),
-        )
+        return UserConfig(values=values, installed=installed, platform=self._read_platform())
+
+    def get_fix_commands(self) -> dict[str, CommandWords]:
+        """Return the commands that change the environment that is read, by kind of package."""
+        return FIX_COMMANDS | self._packages.fix_commands()
 
     def _read_platform(self) -> str:
         if self._interpreter:
@@ -56,6 +56,8 @@ class MachineReader:
         """Return the version, NOT_INSTALLED, or None if it cannot be known."""
         if package.kind == "env":
             return os.environ.get(package.name, NOT_INSTALLED)
+        if package.kind == "machine":
+            return _read_setting(package.name)
         if package.kind == "python":
             return self._interpreter.version if self._interpreter else None
         name = PACKAGE_SYNTAX[package.kind].canonical_name(package.name)
@@ -67,6 +69,14 @@ class MachineReader:
             # What the matrix took from conda, the user may have from pip.
             return (self._packages.read_versions(PIP.kind) or {}).get(canonical_name(name), absent)
         return absent
+
+
+def _read_setting(name: str) -> str | None:
+    if os.name != "posix":
+        return None
+    from envdoctor.supervisor.machine import read_settings
+
+    return read_settings().get(name)
 
 
 def _axis_value(data: CheckData, position: int, installed: dict[str, str]) -> str | None:

@@ -8,14 +8,11 @@ def list_components(data: CheckData) -> list[Component]:
     components = []
     for axis in data.axes:
         components += axis.packages
-    for component, _ in data.pins:
-        components.append(component)
+    for pin in data.pins:
+        components.append(pin.package)
     return list(dict.fromkeys(components))
 
 
 def label_version(axis: CheckAxis, package: Component, version: str) -> str:
     """Return the version, with the package's name in front if that value of the axis belongs to another package."""
-    for value in axis.values:
-        if value.name == version and value.package and value.package != package:
-            return f"{package.name} {version}"
-    return version
+    return version if axis.get_package(version) in (None, package) else f"{package.name} {version}"

@@ -15,19 +15,18 @@ _VERBOSE = re.compile(r"\(\?\w*x")
 
 
 class RegexSearch:
-    """Searches one text. A pattern that is invalid or too slow finds nothing, and is added to `skipped`."""
+    """A pattern that is invalid or too slow finds nothing, and is added to `skipped`."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self) -> None:
         self.skipped: set[str] = set()
-        self._text = text
         self._seconds_left = float(regex.TIMEOUT_SECONDS)
 
-    def find(self, pattern: str) -> list[str]:
+    def find(self, pattern: str, text: str) -> list[str]:
         """Return the first group of each match, or the whole match if the pattern has no group."""
         started = time.monotonic()
         try:
             if self._seconds_left > 0 and _is_safe_to_compile(pattern):
-                return list(regex.find_all(pattern, self._text))
+                return list(regex.find_all(pattern, text))
         except (EnvdoctorError, MemoryError, RecursionError, ValueError, OverflowError):
             pass
         finally:

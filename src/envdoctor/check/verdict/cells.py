@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from itertools import product
-from math import prod
 
-from envdoctor.check.data.model import CheckAxis, CheckCell, CheckData
+from envdoctor.check.data.model import LIMITS, CheckAxis, CheckCell, CheckData, FixCommand
 from envdoctor.check.model import AxisValues
+from envdoctor.check.pasted.text import rewrite
+from envdoctor.check.pasted.versions import NOT_A_BUILD, SPELLING_RULES
 from envdoctor.outcome import Outcome
-
-MAX_COMBINATIONS = 100_000
-_PRERELEASE = re.compile(r"[-.](?:alpha|beta|rc|dev|pre|[ab]\d)", re.ASCII)
 
 
 def is_failing(cell: CheckCell) -> bool:
@@ -23,52 +20,39 @@ def filter_installable(cells: Sequence[CheckCell]) -> list[CheckCell]:
     return [cell for cell in cells if cell.outcome is not Outcome.UNINSTALLABLE]
 
 
-def get_exact_version(cell: CheckCell, position: int) -> str | None:
-    """Return the exact version that the cell had on an axis, if that says more than the value's name."""
-    return cell.held[position] if cell.held else None
-
-
-def is_extension(text: str, value: str, separators: str) -> bool:
+def is_extension(text: str, value: str, separators: str = ".-+") -> bool:
     """Return whether `text` is `value` followed by one of the separators, as 7.3.0 is an extension of 7."""
     return len(text) > len(value) and text.startswith(value) and text[len(value)] in separators
 
 
-def _normalize_version(version: str) -> str:
-    """Spell a version as pip does. `__version__` often says 2.0.0-rc1 where pip says 2.0.0rc1."""
-    if "-" not in version:
-        return version
-    version = re.sub(r"-dev(?=[0-9])", ".dev", version)
-    return re.sub(r"-rc(?=[0-9])", "rc", version)
-
-
-def _match_axis_value(axis: CheckAxis, text: str) -> str | None:
+def _match_axis_value(axis: CheckAxis, spellings: set[str], text: str) -> str | None:
     """Return the longest value of the axis that the text equals or is a build of."""
     names = []
     for value in axis.values:
-        # 5.0.0-alpha comes before 5.0.0, and is not a build of it.
-        is_build = is_extension(text, value.name, value.extends_at) and not _PRERELEASE.match(text, len(value.name))
-        if is_build or _normalize_version(value.name) == _normalize_version(text):
+        is_build = is_extension(text, value.name, value.extends_at) and not re.search(
+            NOT_A_BUILD, text[len(value.name) :]
+        )
+        if is_build or value.name in spellings:
             names.append(value.name)
     return max(names, key=len, default=None)
 
 
-def filter_by_value(data: CheckData, cells: Sequence[CheckCell], position: int, text: str) -> list[CheckCell]:
-    """Return the cells whose value or exact version on one axis matches the text."""
-    name = _match_axis_value(data.axes[position], text)
-    version = _normalize_version(text)
-    matching = []
-    for cell in cells:
-        has_value = name is not None and cell.values[position] == name
-        if has_value or _normalize_version(get_exact_version(cell, position) or "") == version:
-            matching.append(cell)
-    return matching
-
-
 def filter_by_values(data: CheckData, cells: Sequence[CheckCell], given: AxisValues) -> list[CheckCell]:
-    """Return the cells that match on every axis that was read."""
+    """Return the cells whose value or exact version matches on every axis that was read."""
     for position, text in given.items():
-        cells = filter_by_value(data, cells, position, text)
+        spellings = {text, rewrite(SPELLING_RULES, text)}
+        name = _match_axis_value(data.axes[position], spellings, text)
+        matching = []
+        for cell in cells:
+            if (name is not None and cell.values[position] == name) or (cell.held and cell.held[position] in spellings):
+                matching.append(cell)
+        cells = matching
     return list(cells)
+
+
+def select_measured_values(data: CheckData, cells: Sequence[CheckCell], given: AxisValues) -> AxisValues:
+    """Return those of the user's values that some cell has."""
+    return {position: text for position, text in given.items() if filter_by_values(data, cells, {position: text})}
 
 
 def list_unread_axes(data: CheckData, given: AxisValues) -> list[int]:
@@ -76,27 +60,29 @@ def list_unread_axes(data: CheckData, given: AxisValues) -> list[int]:
     return [position for position in range(len(data.axes)) if position not in given]
 
 
-def has_gaps(data: CheckData, cells: Sequence[CheckCell], unread: Sequence[int]) -> bool:
-    """Return whether some allowed combination of the unread axes has no result among these cells."""
-    choices = []
-    for position in unread:
-        choices.append([value.name for value in data.axes[position].values])
-    if prod(map(len, choices)) > MAX_COMBINATIONS:
-        return True
-    covered = set()
-    for cell in cells:
-        covered.add(tuple(cell.values[position] for position in unread))
-    names = [axis.name for axis in data.axes]
-    values = dict(zip(names, cells[0].values, strict=True))
-    for combination in product(*choices):
-        if combination in covered:
-            continue
-        for position, value in zip(unread, combination, strict=True):
-            values[names[position]] = value
-        if not _is_excluded(data, values):
+def has_gaps(data: CheckData, cell: CheckCell, unread: Sequence[int]) -> bool:
+    """Return whether some allowed combination that differs from the cell only on the unread axes has no result."""
+    if not unread:
+        return False
+    for gap in data.gaps:
+        if all(position in unread or value == cell.values[position] for position, value in enumerate(gap)):
             return True
     return False
 
 
-def _is_excluded(data: CheckData, values: dict[str, str | None]) -> bool:
-    return any(all(values.get(axis) in listed for axis, listed in entry.items()) for entry in data.excluded)
+def find_fixes(data: CheckData, cells: Sequence[CheckCell], candidates: Sequence[CheckCell]) -> list[FixCommand]:
+    """Return the smallest changes that pass, whichever of `candidates` the user really has."""
+    passing = {tuple(cell.values) for cell in cells if not (is_failing(cell) or cell.unconfirmed)}
+    proposals: dict[str, FixCommand] = {}
+    for cell in candidates:
+        for index in cell.fixes:
+            proposals.setdefault(str(data.fixes[index].change), data.fixes[index])
+    working = []
+    for fix in list(proposals.values())[: LIMITS["tried"]]:
+        if all(_apply_fix(data, fix, cell) in passing for cell in candidates):
+            working.append(fix)
+    return sorted(working, key=lambda fix: len(fix.change))[: LIMITS["fixes"]]
+
+
+def _apply_fix(data: CheckData, fix: FixCommand, cell: CheckCell) -> tuple[str | None, ...]:
+    return tuple(fix.change.get(axis.name, value) for axis, value in zip(data.axes, cell.values, strict=True))

@@ -1,57 +1,70 @@
-"""Decide the verdict from the values that were read, ignoring any pasted stack or error."""
+"""Decide the verdict from the values and packages that were read."""
 
 from collections.abc import Sequence
 
-from envdoctor.check.data.model import CheckCell, CheckData, ShownFinding
+from msgspec.structs import replace
+
+from envdoctor.check.data.model import CheckCell, CheckData, Pin
+from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig, Verdict
 from envdoctor.check.verdict.cells import (
     filter_by_values,
     filter_installable,
-    get_exact_version,
+    find_fixes,
     has_gaps,
     is_failing,
     list_unread_axes,
 )
-from envdoctor.check.verdict.describe import describe_behaviour, join_words
-from envdoctor.check.verdict.fixes import find_fixes
-from envdoctor.check.verdict.pins import find_different_pins, find_unmet_pins
-from envdoctor.check.verdict.unmeasured import describe_closest_date, describe_unmeasured
+from envdoctor.check.verdict.describe import describe_behaviour
+from envdoctor.check.verdict.pins import describe_pins, find_different_pins, get_pins, is_other_series
+from envdoctor.check.verdict.unmeasured import describe_unmeasured
 
 
 def decide_by_values(data: CheckData, config: UserConfig, cells: Sequence[CheckCell], given: AxisValues) -> CheckAnswer:
     """Return the answer that `cells` give for the user's values."""
+    unread = list_unread_axes(data, given)
+    # A date cannot be read, but the packages can be compared in its place.
+    dates = [position for position in unread if data.axes[position].is_date]
+    if not any(pin.package.kind == "pip" and config.has(pin.package.key) for pin in data.pins):
+        dates = []
+    if data.axes and not given and not dates:
+        return CheckAnswer(text=[say("nothing_read")])
     candidates = filter_by_values(data, cells, given)
     if not candidates:
         return describe_unmeasured(data, cells, given)
     measured = filter_installable(candidates)
     if not measured:
-        return CheckAnswer(text=["This combination could not be installed, so it was not measured."])
-    unread = list_unread_axes(data, given)
-    date_axis = find_date_axis(data, config, given)
-    if date_axis is not None:
-        candidates = [cell for cell in measured if not find_unmet_pins(data, cell, config)]
-        if not candidates:
-            return describe_closest_date(data, measured, date_axis, config)
-        unread.remove(date_axis)
-    return _decide_measured(data, config, cells, given, candidates, unread)
+        return CheckAnswer(text=[say("uninstallable")])
+    if dates:
+        closest = min(reversed(measured), key=lambda cell: len(_find_other_dated_pins(data, cell, config)))
+        measured = [cell for cell in measured if not _find_other_dated_pins(data, cell, config)]
+        if not measured:
+            return _describe_closest_date(data, config, closest, dates[0])
+        if all(_is_date_certain(data, cell, config) for cell in measured):
+            unread.remove(dates[0])
+    return _decide_measured(data, config, cells, given, measured, unread)
 
 
-def find_date_axis(data: CheckData, config: UserConfig, given: AxisValues) -> int | None:
-    """Return the position of an unread `as_of` axis, if the user's packages can be compared in its place."""
-    if not any(package.kind != "python" and config.has(package.key) for package, _ in data.pins):
-        return None
-    for position in list_unread_axes(data, given):
-        if data.axes[position].order == "time":
-            return position
-    return None
+def _find_other_dated_pins(data: CheckData, cell: CheckCell, config: UserConfig) -> list[Pin]:
+    return [pin for pin in find_different_pins(data, cell, config) if pin.dated]
 
 
-def explain_finding(finding: ShownFinding | None) -> list[str]:
-    """Return the sentences that describe a finding."""
-    if finding is None:
-        return []
-    sentences = (f"{finding.text}.", finding.summary, finding.note, finding.fix)
-    return [sentence for sentence in sentences if sentence]
+def _is_date_certain(data: CheckData, cell: CheckCell, config: UserConfig) -> bool:
+    """Return whether the user has the cell's error, or has listed every package that tells its date from others."""
+    dated = [pin for pin in get_pins(data, cell) if pin.dated]
+    listed = [pin for pin in dated if config.has(pin.package.key)]
+    return len(listed) == len(dated) or (bool(listed) and cell.finding in config.symptoms)
+
+
+def _describe_closest_date(data: CheckData, config: UserConfig, cell: CheckCell, position: int) -> CheckAnswer:
+    closest = say(
+        "closest_date",
+        axis=data.axes[position].name,
+        value=cell.values[position],
+        behaviour=describe_behaviour(data, [cell], [], "when"),
+        differences=join_words(describe_pins(_find_other_dated_pins(data, cell, config), config)),
+    )
+    return CheckAnswer(text=[say("no_date"), closest], differs_from=None if is_failing(cell) else cell.id)
 
 
 def _decide_measured(
@@ -59,65 +72,66 @@ def _decide_measured(
     config: UserConfig,
     cells: Sequence[CheckCell],
     given: AxisValues,
-    candidates: list[CheckCell],
+    measured: list[CheckCell],
     unread: list[int],
 ) -> CheckAnswer:
-    """Return the answer when the user's configuration could be any of `candidates`."""
-    measured = filter_installable(candidates)
+    """Return the answer when the user's configuration could be any of `measured`."""
     failing = [cell for cell in measured if is_failing(cell)]
-    gaps = has_gaps(data, candidates, unread)
+    matching = [cell for cell in failing if cell.finding in config.symptoms]
+    cell = (matching or failing or measured[::-1])[0]
+    gaps = has_gaps(data, cell, unread)
     verdict: Verdict = "ok"
-    if len(failing) == len(measured) and not gaps:
+    if len(failing) == len(measured) and not gaps and not any(data.axes[position].is_date for position in unread):
         verdict = "broken"
     elif failing or unread:
         # An unread axis may have a value that nobody measured, so it never allows "ok".
         verdict = "depends"
+    elif cell.unconfirmed:
+        verdict = "unknown"
 
-    failing_cell = _choose_failing_cell(failing, config)
-    finding = None
-    if failing_cell and failing_cell.finding is not None:
-        finding = data.findings[failing_cell.finding].shown
-    user_cell = None
-    if not unread:
-        user_cell = failing_cell or measured[-1]
-
+    is_uniform = verdict == "depends" and len(failing) in (0, len(measured))
     behaviour = describe_behaviour(data, measured, unread, "unless")
-    if verdict == "depends" and len(failing) in (0, len(measured)):
-        behaviour += " wherever it was measured"
-    text = [f"This configuration {behaviour}."]
+    text = [say("does_so_far" if is_uniform else "does", behaviour=behaviour)]
     if verdict == "depends" and unread:
-        names = [data.axes[position].name for position in unread]
-        text.append(f"Not read: {join_words(names, 'and')}.")
+        text.append(say("unread", axes=join_words([data.axes[position].name for position in unread])))
         if gaps:
-            text.append("Some combinations were not measured.")
-    text += explain_finding(finding)
-    text += _describe_differences(data, user_cell or measured[0], given, config)
-    return CheckAnswer(
+            text.append(say("gaps"))
+    answer = CheckAnswer(
         verdict=verdict,
-        cell=user_cell.id if user_cell else None,
-        finding=finding,
-        fixes=find_fixes(data, cells, measured, config),
+        cell=None if unread else cell.id,
+        finding=None if cell.finding is None else data.findings[cell.finding].shown,
+        fixes=find_fixes(data, cells, measured),
         text=text,
     )
+    return _compare_lock(data, config, given, cell, answer)
 
 
-def _choose_failing_cell(failing: Sequence[CheckCell], config: UserConfig) -> CheckCell | None:
-    """Return the first cell whose failure matches the pasted text, or else the first cell."""
-    for cell in failing:
-        if cell.finding in config.symptoms:
-            return cell
-    return failing[0] if failing else None
+def _compare_lock(
+    data: CheckData, config: UserConfig, given: AxisValues, cell: CheckCell, answer: CheckAnswer
+) -> CheckAnswer:
+    """Name the versions in which the cell differs from the user's. With another major series, nothing is known."""
+    pins = find_different_pins(data, cell, config)
+    major = []
+    if answer.verdict != "depends" and cell.finding not in config.symptoms:
+        major = [pin for pin in pins if is_other_series(pin, config)]
+    if major:
+        lead = say("other_series", differences=join_words(describe_pins(major, config)))
+        answer = CheckAnswer(text=[lead, say("as_measured", sentence=answer.text[0])])
 
-
-def _describe_differences(data: CheckData, cell: CheckCell, given: AxisValues, config: UserConfig) -> list[str]:
-    """Return a sentence about the versions in which the cell differs from the user's, if there are any."""
     differences = []
-    for position, text in given.items():
-        version = get_exact_version(cell, position)
-        if version and text not in (version, cell.values[position]):
-            differences.append(f"{data.axes[position].name} {version} (yours: {text})")
-    for package, version in find_different_pins(data, cell, config):
-        differences.append(f"{package.name} {version} (yours: {config.installed[package.key]})")
-    if not differences:
-        return []
-    return [f"It was measured with {join_words(differences, 'and')}."]
+    for position, yours in given.items():
+        version = cell.held[position] if cell.held else None
+        if version and yours not in (version, cell.values[position]):
+            differences.append(say("yours", name=data.axes[position].name, version=version, yours=yours))
+    # A system library that the user has under another name would show as missing.
+    named = [pin for pin in pins if pin not in major and (pin.package.kind == "pip" or config.has(pin.package.key))]
+    differences += describe_pins(named, config)
+    text = list(answer.text)
+    if differences:
+        text.append(say("differences", differences=join_words(differences)))
+    packages = [pin.package for pin in get_pins(data, cell) if pin.package.kind == "pip"]
+    unlisted = [package.name for package in packages if package.key not in config.installed]
+    if answer.verdict == "ok" and config.installed and unlisted:
+        text.append(say("not_compared", names=join_words(unlisted)))
+    can_diagnose = answer.verdict != "depends" and not is_failing(cell) and any(pin.package in packages for pin in pins)
+    return replace(answer, text=text, differs_from=cell.id if can_diagnose else None)

@@ -1,79 +1,121 @@
 """Decide the answer from the user's values, their platform, and any pasted stack or error."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
-from envdoctor.check.data.model import CheckData, ShownFinding
+from envdoctor.check.data.model import CheckCell, CheckData, ShownFinding
+from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig
-from envdoctor.check.verdict.configuration import decide_by_values, explain_finding, find_date_axis
-from envdoctor.check.verdict.describe import join_words
-from envdoctor.outcome import Outcome
+from envdoctor.check.verdict.cells import (
+    filter_by_values,
+    filter_installable,
+    find_fixes,
+    list_unread_axes,
+    select_measured_values,
+)
+from envdoctor.check.verdict.configuration import decide_by_values
+from envdoctor.check.verdict.describe import describe_behaviour
 
 
 def decide(data: CheckData, config: UserConfig) -> CheckAnswer:
     """Return the answer of one matrix for the user's configuration."""
     given = {}
-    values = {}
     for position, axis in enumerate(data.axes):
-        value = config.values.get(axis.name)
-        if value:
-            given[position] = value
-            values[axis.name] = value
+        if config.values.get(axis.name):
+            given[position] = config.values[axis.name]
     answer = _decide_verdict(data, config, given)
-    text = list(answer.text)
-    if config.trace and not config.symptoms:
-        text.append(f"The pasted {config.trace} matches no known failure.")
-    return replace(answer, matrix=data.name, values=values, text=text + config.notes)
+    first, *rest = answer.text
+    text = [first, *_explain_finding(answer.finding), *rest, *_describe_rivals(data, config, given)]
+    text += config.notes
+    if answer.differs_from:
+        text.append(say("diagnose"))
+    values = {data.axes[position].name: value for position, value in given.items()}
+    return replace(answer, matrix=data.name, values=values, text=list(dict.fromkeys(text)))
 
 
 def _decide_verdict(data: CheckData, config: UserConfig, given: AxisValues) -> CheckAnswer:
     if not data.cells:
-        return CheckAnswer(text=["No cell of this matrix has been measured."])
-    matched = [data.findings[index].shown for index in config.symptoms]
-    trace = config.trace or "error"
-    if not given and find_date_axis(data, config, given) is None:
-        return _decide_by_trace(matched, trace)
-    cells = [cell for cell in data.cells if data.settings[cell.setting].platform.startswith(config.platform or "")]
-    if not cells:
-        return _describe_other_platforms(data, config, given)
+        return CheckAnswer(text=[say("no_cells")])
+    own = [cell for cell in data.cells if data.settings[cell.setting].platform.startswith(config.platform or "")]
+    cells = own or data.cells
     answer = decide_by_values(data, config, cells, given)
-    if not matched:
-        return answer
-    if answer.finding in matched:
-        return replace(answer, text=[*answer.text, f"The pasted {trace} matches this failure."])
-    return _describe_other_configuration(answer, matched[0], trace)
+    if not own:
+        first = say("other_platform", platform=config.platform, platforms=data.platforms, sentence=answer.text[0])
+        answer = replace(answer, verdict="unknown", cell=None, text=[first, *answer.text[1:]])
+    if config.symptoms:
+        return _add_match(data, config, cells, given, answer)
+    if config.trace:
+        return _add_trouble(data, config, answer)
+    if answer.verdict == "ok" and config.mentioned:
+        return _put_first(answer, say("mentioned", axes=join_words(config.mentioned)))
+    return answer
 
 
-def _decide_by_trace(matched: list[ShownFinding], trace: str) -> CheckAnswer:
-    """Return the answer when no value was read. A stack prefers a crash, and an error prefers any other finding."""
-    if not matched:
-        return CheckAnswer(text=["Nothing that this matrix varies was read."])
-    finding = matched[0]
-    for candidate in matched:
-        if (candidate.outcome is Outcome.CRASH) == (trace == "stack"):
-            finding = candidate
-            break
-    first = (
-        f"The {trace} matches a known failure. Whether it is yours depends on your configuration, which was not read."
-    )
-    return CheckAnswer(verdict="depends", finding=finding, text=[first, *explain_finding(finding)])
+def _put_first(answer: CheckAnswer, sentence: str) -> CheckAnswer:
+    """Lead the answer with a sentence that rules out "ok"."""
+    first, *rest = answer.text
+    if answer.verdict != "unknown":
+        first = say("as_measured", sentence=first)
+    verdict = "unknown" if answer.verdict == "ok" else answer.verdict
+    return replace(answer, verdict=verdict, text=[sentence, first, *rest])
 
 
-def _describe_other_platforms(data: CheckData, config: UserConfig, given: AxisValues) -> CheckAnswer:
-    """Return the answer when nothing was measured on the user's platform."""
-    platforms = dict.fromkeys(data.settings[cell.setting].platform for cell in data.cells)
-    measured_on = join_words(list(platforms), "and")
-    result = decide_by_values(data, config, data.cells, given).text[0]
-    return CheckAnswer(text=[f"Nothing was measured on {config.platform}.", f"On {measured_on}: {result}"])
+def _add_match(
+    data: CheckData, config: UserConfig, cells: Sequence[CheckCell], given: AxisValues, answer: CheckAnswer
+) -> CheckAnswer:
+    """Lead with the failure that the text shows, and give its fixes unless the user's values rule it out."""
+    trace = "stack" if config.trace == "stack" else "error"
+    possible = filter_by_values(data, cells, select_measured_values(data, cells, given))
+    for index in config.symptoms:
+        failing = [cell for cell in possible if cell.finding == index and answer.cell in (None, cell.id)]
+        if not failing:
+            continue
+        finding = data.findings[index].shown
+        fixes = answer.fixes if answer.finding is finding and answer.fixes else find_fixes(data, cells, failing)
+        verdict = "depends" if not given and answer.verdict == "unknown" else answer.verdict
+        text = [say("match", trace=trace), *answer.text]
+        return replace(answer, verdict=verdict, finding=finding, fixes=fixes, matched=True, text=text)
+    answer = _put_first(answer, say("match_elsewhere", trace=trace))
+    return replace(answer, verdict="unknown", cell=None, finding=_remove_advice(data, config.symptoms[0]), fixes=[])
 
 
-def _describe_other_configuration(answer: CheckAnswer, finding: ShownFinding, trace: str) -> CheckAnswer:
-    """Return the answer when the pasted trace matches a finding that the user's values do not."""
-    text = [f"Same {trace}, different configuration: it matches a failure that was measured elsewhere."]
-    text.append(f"{finding.text}.")
-    if answer.verdict == "unknown":
-        text += answer.text
-    else:
-        text.append(f"As measured: {answer.text[0]}")
-    # The finding's advice is for a configuration that this user does not have.
-    without_advice = replace(finding, note=None, fix=None, link=None)
-    return CheckAnswer(finding=without_advice, neighbours=answer.neighbours, text=text)
+def _add_trouble(data: CheckData, config: UserConfig, answer: CheckAnswer) -> CheckAnswer:
+    """Say how a crash, hang or error that matches no finding compares with them."""
+    if config.is_distinct:
+        # The finding is about the user's versions, not about their error, so it comes after both.
+        answer = _put_first(answer, say("no_match", trace="error" if config.trace == "error" else "crash"))
+        return replace(answer, text=[" ".join(answer.text[:2]), *answer.text[2:]])
+    sentence = say("resembles" if config.resembles else "not_comparable")
+    if answer.finding:
+        return replace(answer, text=[*answer.text, sentence])
+    finding = _remove_advice(data, config.resembles[0]) if config.resembles else None
+    return replace(_put_first(answer, sentence), finding=finding)
+
+
+def _remove_advice(data: CheckData, index: int) -> ShownFinding:
+    """Return a finding without its advice, which is for a configuration that this user may not have."""
+    return replace(data.findings[index].shown, note=None, fix=None, link=None)
+
+
+def _explain_finding(finding: ShownFinding | None) -> list[str]:
+    if finding is None:
+        return []
+    return [sentence for sentence in (f"{finding.text}.", finding.summary, finding.note, finding.fix) if sentence]
+
+
+def _describe_rivals(data: CheckData, config: UserConfig, given: AxisValues) -> list[str]:
+    """Say what each value does, for the axes of which the text gives several."""
+    sentences = []
+    for position in list_unread_axes(data, given):
+        axis = data.axes[position].name
+        values = config.rivals.get(axis, [])
+        if values:
+            sentences.append(say("rivals", axis=axis, values=join_words(values)))
+        for value in values:
+            chosen = {**given, position: value}
+            cells = filter_installable(filter_by_values(data, data.cells, chosen))
+            if cells:
+                behaviour = describe_behaviour(data, cells, list_unread_axes(data, chosen), "when")
+                sentences.append(say("rival", axis=axis, value=value, behaviour=behaviour))
+    return sentences

@@ -2,23 +2,12 @@
 
 from collections.abc import Sequence
 
-from envdoctor.analysis.sentences import VERBS
-from envdoctor.check.data.model import CheckCell, CheckData
+from envdoctor.check.data.model import VERBS_WORST_FIRST, CheckCell, CheckData
+from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.verdict.cells import is_failing
-from envdoctor.outcome import WORST_FIRST
 
-MAX_NAMED = 8
 # The values that are allowed on each axis, by the axis's position.
 _Condition = dict[int, list[str | None]]
-
-
-def join_words(items: Sequence[str], conjunction: str) -> str:
-    """Join the items as "a, b and c". A long list ends in "3 more"."""
-    if len(items) > MAX_NAMED:
-        items = [*items[: MAX_NAMED - 1], f"{len(items) - MAX_NAMED + 1} more"]
-    if len(items) <= 1:
-        return "".join(items)
-    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
 
 
 def describe_behaviour(data: CheckData, cells: Sequence[CheckCell], unread: Sequence[int], preferred: str) -> str:
@@ -29,22 +18,23 @@ def describe_behaviour(data: CheckData, cells: Sequence[CheckCell], unread: Sequ
     failing = [cell for cell in cells if is_failing(cell)]
     passing = [cell for cell in cells if not is_failing(cell)]
     if not failing:
-        return "passes"
+        return say("unconfirmed" if any(cell.unconfirmed for cell in cells) else "passes")
     outcomes = {cell.outcome for cell in failing}
-    verbs = [VERBS[outcome][0] for outcome in WORST_FIRST if outcome in outcomes]
+    verbs = [verb for outcome, verb in VERBS_WORST_FIRST if outcome in outcomes]
     phrase = join_words(verbs, "or") or "fails"
     if all(cell.flaky for cell in failing):
-        phrase = f"sometimes {phrase}"
+        phrase = say("sometimes", phrase=phrase)
     if not passing:
         return phrase
+    is_confirmed = not any(cell.unconfirmed for cell in passing)
     conditions = {
         "when": _describe_condition(data, failing, passing, unread),
-        "unless": _describe_condition(data, passing, failing, unread),
+        "unless": _describe_condition(data, passing, failing, unread) if is_confirmed else None,
     }
     for form in (preferred, "when", "unless"):
         if conditions[form]:
             return f"{phrase} {form} {conditions[form]}"
-    return f"{phrase} in {len(failing)} of {len(cells)} measured configurations"
+    return say("partly", phrase=phrase, count=len(failing), total=len(cells))
 
 
 def _describe_condition(
@@ -66,7 +56,7 @@ def _describe_condition(
     parts = []
     for position, values in condition.items():
         names = [str(value) for value in values]
-        parts.append(f"{data.axes[position].name} is {join_words(names, 'or')}")
+        parts.append(say("axis_is", axis=data.axes[position].name, values=join_words(names, "or")))
     return " and ".join(parts)
 
 

@@ -1,39 +1,39 @@
 """Compare a cell's pins, the versions that it had apart from its axes, with what the user has."""
 
-from envdoctor.check.data.model import CheckCell, CheckData, Component
-from envdoctor.check.model import UserConfig
+from collections.abc import Sequence
 
-Pin = tuple[Component, str]
+from envdoctor.check.data.model import CheckCell, CheckData, Pin
+from envdoctor.check.data.sentences import say
+from envdoctor.check.model import UserConfig
+from envdoctor.check.verdict.unmeasured import make_sort_key
 
 
 def get_pins(data: CheckData, cell: CheckCell) -> list[Pin]:
-    """Return the cell's pinned components with their versions."""
+    """Return the cell's pins."""
     return [data.pins[index] for index in data.settings[cell.setting].pins]
-
-
-def minor_version(version: str) -> str:
-    """Return the first two parts of a version: 3.11 for 3.11.4."""
-    return ".".join(version.split(".")[:2])
-
-
-def versions_differ(package: Component, one: str, other: str) -> bool:
-    """Return whether two versions of a component differ. For Python, the patch level is ignored."""
-    return minor_version(one) != minor_version(other) if package.kind == "python" else one != other
 
 
 def find_different_pins(data: CheckData, cell: CheckCell, config: UserConfig) -> list[Pin]:
     """Return the pins for which the user is known to have something else."""
     pins = []
-    for package, version in get_pins(data, cell):
-        if package.key in config.installed and versions_differ(package, config.installed[package.key], version):
-            pins.append((package, version))
+    for pin in get_pins(data, cell):
+        yours = config.installed.get(pin.package.key, pin.version)
+        if yours != pin.version and not (pin.same and f"{yours}.".startswith(pin.same)):
+            pins.append(pin)
     return pins
 
 
-def find_unmet_pins(data: CheckData, cell: CheckCell, config: UserConfig) -> list[Pin]:
-    """Return the pins, apart from Python, that the user is not known to have."""
-    pins = []
-    for package, version in get_pins(data, cell):
-        if package.kind != "python" and config.installed.get(package.key) != version:
-            pins.append((package, version))
-    return pins
+def is_other_series(pin: Pin, config: UserConfig) -> bool:
+    """Return whether the user has the package in another major series. Of the 0.x series, only a newer one counts."""
+    yours = config.installed[pin.package.key]
+    if not config.has(pin.package.key) or f"{yours}.".startswith(pin.series):
+        return False
+    return not pin.series.startswith("0.") or make_sort_key(yours) > make_sort_key(pin.version)
+
+
+def describe_pins(pins: Sequence[Pin], config: UserConfig) -> list[str]:
+    """Return each pin's version beside the user's."""
+    return [
+        say("yours", name=pin.package.name, version=pin.version, yours=config.installed[pin.package.key])
+        for pin in pins
+    ]

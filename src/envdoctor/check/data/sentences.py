@@ -1,0 +1,65 @@
+"""Every sentence of an answer. The page is given these same ones."""
+
+from collections.abc import Sequence
+
+MAX_NAMED = 8
+
+SENTENCES = {
+    # What a set of cells does.
+    "passes": "passes",
+    "unconfirmed": "passed, but too few times to rule out a flaky failure",
+    "sometimes": "sometimes {phrase}",
+    "partly": "{phrase} in {count} of {total} measured configurations",
+    "axis_is": "{axis} is {values}",
+    "more": "{count} more",
+    "does": "This configuration {behaviour}.",
+    "does_so_far": "This configuration {behaviour} wherever it was measured.",
+    "as_measured": "As measured: {sentence}",
+    "unread": "Not read: {axes}.",
+    "gaps": "Some combinations were not measured.",
+    # What was not measured.
+    "no_cells": "No cell of this matrix has been measured.",
+    "nothing_read": "Nothing that this matrix varies was read.",
+    "uninstallable": "This combination could not be installed, so it was not measured.",
+    "no_combination": "Each of these values was measured, but not this combination.",
+    "not_installed": "{axis} is not installed.",
+    "unmeasured": "{axis} {value} was not measured.",
+    "neighbour": "Its neighbour {value} {behaviour}.",
+    "neighbour_with": "With your {axes}, its neighbour {value} {behaviour}.",
+    "measured": "Measured: {values}.",
+    "no_date": "These packages are not what any measured date resolved to.",
+    "closest_date": "The closest is {axis} {value}, which {behaviour}; it had {differences}.",
+    "other_platform": "Nothing was measured on {platform}. As measured on {platforms}: {sentence}",
+    # The rest of a cell's lock.
+    "yours": "{name} {version} (yours: {yours})",
+    "differences": "It was measured with {differences}.",
+    "other_series": "You have another major version than was measured: {differences}.",
+    "not_compared": "The text does not list {names}, so that was not compared.",
+    "diagnose": "If it fails for you, `envdoctor diagnose` finds which difference matters.",
+    # The pasted text.
+    "match": "The {trace} matches a known failure.",
+    "match_elsewhere": "Same {trace}, different configuration: it matches a failure that was measured elsewhere.",
+    "no_match": "Your {trace} is not the known one: it matches no known failure.",
+    "resembles": "This may be the known failure, but it cannot be compared: the text has no stack that identifies it.",
+    "not_comparable": "The text shows that something went wrong, and that cannot be compared with what was measured.",
+    "mentioned": "The text does not show for certain which {axes} you have. Paste a listing, or choose the value.",
+    "rivals": "The text gives {axis} as {values}, so none was taken from it.",
+    "rival": "{axis} {value} {behaviour}.",
+    "what_to_paste": "To give your {axes}, paste {sources}.",
+    "skipped": "{count} of the matrix's patterns could not be run on this text.",
+    "too_long": "The text is over 1,000,000 characters. Paste only the versions and the stack.",
+}
+
+
+def say(key: str, /, **values: object) -> str:
+    """Return a sentence with its values filled in."""
+    return SENTENCES[key].format(**values)
+
+
+def join_words(items: Sequence[str], conjunction: str = "and") -> str:
+    """Join the items as "a, b and c". A long list ends in "3 more"."""
+    if len(items) > MAX_NAMED:
+        items = [*items[: MAX_NAMED - 1], say("more", count=len(items) - MAX_NAMED + 1)]
+    if len(items) <= 1:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} {conjunction} {items[-1]}"
