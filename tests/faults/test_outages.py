@@ -69,6 +69,18 @@ def test_a_truncated_wheel(user, index, pkg):
     check_recovers(user, index, f"python: 3.11\npip: {pkg}==2.0\nrun: 'true'", fault)
 
 
+def test_an_outage_of_a_build_dependency(user, index, pkg):
+    name, content = wheel(f"{pkg}source", "1.0")
+    backend = f"def build_wheel(folder, *_, **__):\n open(folder + '/{name}', 'wb').write({content!r}); return '{name}'"
+    index.publish(f"{pkg}backend", "1.0", backend)
+    files = {
+        "a/pyproject.toml": f"[build-system]\nrequires = ['{pkg}backend']\nbuild-backend = '{pkg}backend'",
+        "a/PKG-INFO": f"Metadata-Version: 2.2\nName: {pkg}source\nVersion: 1.0\n",
+    }
+    index.add(f"{pkg}source", f"{pkg}source-1.0.tar.gz", tar_of(files, "w:gz"))
+    check_recovers(user, index, f"python: 3.11\npip: {pkg}source\nrun: 'true'", under(f"/simple/{pkg}backend", PAGE))
+
+
 def test_an_outage_that_ends_before_the_index_is_asked(user, index, pkg):
     answers = iter([PAGE])
     index.fault = lambda path: next(answers, None)
@@ -125,6 +137,7 @@ def test_downloads_in_setup(user, index, answer):
           fetch:
             - curl -fsS {url} | tar xz
             - curl -fs -o a.tgz {url}; tar xzf a.tgz
+            - curl -fs {url} | cat > a.tgz; tar xzf a.tgz
             - wget -q -t1 -O a.tgz {url}; tar xzf a.tgz
         run: "true"
     """
@@ -138,6 +151,8 @@ def test_a_setup_that_fails_for_its_own_reasons(user, index, pkg):
         axes:
           script:
             - exit 1
+            - set -x; echo no such compiler; false
+            - if curl --version; then
             - curl -fsS http://{index.address}/files/absent
             - curl -fsS {index.url}/{pkg}/ > /dev/null; make-it
             - curl --no-such-option
@@ -147,6 +162,7 @@ def test_a_setup_that_fails_for_its_own_reasons(user, index, pkg):
     """)
     assert set(done.outcomes.values()) == {"uninstallable"}, done.out
     assert "it printed nothing" in done.cells["script=exit 1"]["summary"]
+    assert not any("envdoctor:" in cell["summary"] for cell in done.cells.values())
 
 
 @pytest.mark.skipif(not shutil.which("npm", path="/usr/local/bin:/usr/bin"), reason="needs the system's npm")

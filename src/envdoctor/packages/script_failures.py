@@ -15,18 +15,26 @@ from envdoctor.packages.pip.settings import as_url
 from envdoctor.packages.secrets import redact
 
 # Names the command that ended the script, because `curl -s` and `wget -q` fail without a word.
-PRELUDE = """trap 'code=$?; ((code == 0)) || echo "envdoctor: exit code $code from: ${BASH_COMMAND%% *}" >&2' EXIT; """
+# It is one line, so that bash's line numbers stay right.
+PRELUDE = (
+    "trap '{ code=$?; set +x; } 2>/dev/null; "
+    """((code == 0)) || echo "envdoctor: exit code $code from: ${BASH_COMMAND%% *}" >&2' EXIT; """
+)
 _LAST_COMMAND = re.compile(r"envdoctor: exit code (\d+) from: (?:\S*/)?(.*)\n?")
 _DOWNLOADER = re.compile(r"\b(curl|wget)\b")
 # Exit codes for wrong usage, and for a local file that cannot be read or written.
 _OWN_MISTAKES = {"curl": {1, 2, 3, 23, 26, 37, 126, 127}, "wget": {1, 2, 3, 126, 127}}
+# In a pipeline, another command is named for these exit codes.
+_NETWORK_CODES = {"curl": {6, 7, 18, 22, 28, 35, 52, 56, 60}, "wget": {4, 8}}
 _NOT_FOUND = re.compile(r"(returned error:|ERROR) 4(04|10)\b")
 # What tar, unzip, a checksum or a shell says when it gets a web page, or half a file.
 _BAD_DOWNLOAD = re.compile(
-    r"not in gzip format|unexpected end of (file|input)|Unexpected EOF|does not look like a tar archive"
-    r"|File format not recognized|not a bzip2 file|End-of-central-directory|did NOT match|<!doctype|<html",
+    r"not in gzip format|(?<!syntax error: )unexpected end of (file|input)|Unexpected EOF in"
+    r"|does not look like a tar archive|File format not recognized|not a bzip2 file"
+    r"|End-of-central-directory|did NOT match|<!doctype|<html",
     re.IGNORECASE,
 )
+_TAIL_CHARACTERS = 4000
 _USES_PIP = re.compile(r"\b(pip3?|uv)\b|No matching distribution")
 _OWN_INDEX = re.compile(r"\s(-i|--index-url|--extra-index-url)[ =][\"']?(https?://[^\s\"'$;]+)(?![^\s\"';])")
 _NPM_NOT_FOUND = re.compile(r"404 .*GET (https?://\S+)/[^/\s]+")
@@ -54,10 +62,12 @@ def _check_downloads(script: str, output: str) -> None:
     """Raise Unavailable if curl or wget failed, or fetched something that could not be used."""
     if _NOT_FOUND.search(output):
         return
+    downloaders = _DOWNLOADER.findall(script)
     for code, program in _LAST_COMMAND.findall(output):
-        if program in _OWN_MISTAKES and int(code) not in _OWN_MISTAKES[program]:
-            raise Unavailable(f"{program} could not download a file (exit code {code})")
-    if _DOWNLOADER.search(script) and _BAD_DOWNLOAD.search(output):
+        failed_itself = program in _OWN_MISTAKES and int(code) not in _OWN_MISTAKES[program]
+        if failed_itself or any(int(code) in _NETWORK_CODES[name] for name in downloaders):
+            raise Unavailable(f"a download failed with exit code {code}")
+    if downloaders and _BAD_DOWNLOAD.search(output[-_TAIL_CHARACTERS:]):
         raise Unavailable("a download is incomplete, or is not the file that was asked for")
 
 

@@ -49,7 +49,7 @@ def merge_requirements(parts: Iterable[Requirements]) -> Requirements:
 
 def _split_lines(text: str) -> Iterator[str]:
     """Yield the non-empty lines, with continued lines joined and without comments and hashes."""
-    for line in re.sub(r"\\\r?\n", " ", text).splitlines():
+    for line in re.sub(r"\\(\r\n|\r|\n)", " ", text).splitlines():
         content = re.sub(r"(^|\s)#.*|\s--hash[= ]+\S+", "", line).strip()
         if content:
             yield content

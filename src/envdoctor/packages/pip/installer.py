@@ -31,16 +31,18 @@ _INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links|-
 
 # Offline, uv installs what it has cached without asking the index again. It caches a wheel built from source by the
 # build variables in its settings, so naming the toolchain there keeps one compiler's build out of another's cell.
+# "No solution" may come from an error page that uv cached during an outage, so it is checked without the cache.
 _PRELUDE = """\
 export UV_CONFIG_FILE="$TMPDIR/uv.toml"
 printf %s "$UV_SETTINGS" > "$UV_CONFIG_FILE"
 unset UV_SETTINGS UV_DEFAULT_INDEX UV_INDEX
 uv() {
-  "$UV" --offline "$@" > "$TMPDIR/offline" 2>&1 && return
-  if grep -qiE 'offline|connectivity is disabled|network was disabled|in the cache' "$TMPDIR/offline"
-  then "$UV" "$@"
-  else cat "$TMPDIR/offline"; return 1
+  "$UV" --offline "$@" > "$TMPDIR/uv.log" 2>&1 && return
+  if grep -qiE 'offline|connectivity is disabled|network was disabled|in the cache' "$TMPDIR/uv.log"
+  then "$UV" "$@" 2>&1 | tee "$TMPDIR/uv.log" && return
+  else cat "$TMPDIR/uv.log"
   fi
+  grep -q 'No solution found' "$TMPDIR/uv.log" && "$UV" "$@" --refresh
 }
 """
 
