@@ -29,9 +29,9 @@ def compute_findings(grid: Grid, groups: Sequence[FailureGroup], results: Result
     explained = 0
     for group in groups:
         cover = [] if group.find_unconfirmed() else finder.find_cover(group.indexes)
-        if results.sampled:
-            cover = [condition for condition in cover if not find_untested_axes(grid, condition)]
         left = cell_set(group.indexes)
+        if results.sampled:
+            cover = [condition for condition in cover if not find_untested_axes(grid, condition, left)]
         for condition in sorted(cover, key=lambda condition: -condition.cells.bit_count()):
             findings.append(_build_finding(grid, group, condition, results.expectations))
             left &= ~condition.cells

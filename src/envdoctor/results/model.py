@@ -149,11 +149,6 @@ class CellResult(Struct, frozen=True):
     symbols: list[tuple[str, int]] = []
 
     @property
-    def key(self) -> frozenset[tuple[str, str]]:
-        """Return what identifies the cell across runs. Unlike `id`, it does not depend on the order of the axes."""
-        return frozenset(self.values.items())
-
-    @property
     def evidence(self) -> bool:
         """Return whether findings, fixes and verdicts may use this cell: it passed or failed, and is not outdated."""
         return not self.outdated and (self.outcome is Outcome.PASS or self.outcome.failure)

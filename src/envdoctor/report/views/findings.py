@@ -24,16 +24,16 @@ class FixView(Struct, frozen=True):
     change: Values
     text: str
     fixed_cells: int
-    # The cells for which the result of this change is known.
-    tried_cells: int
+    # The sample has no cell that shows this change for the cells that it does not fix.
+    rest_not_sampled: bool
     total_cells: int
     packages: list[str]
 
     @property
     def coverage(self) -> str:
         """Say how many of the cells pass with this fix."""
-        if self.fixed_cells == self.tried_cells < self.total_cells:
-            return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}; not tested for the rest"
+        if self.rest_not_sampled:
+            return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}; the rest were not tried"
         if self.fixed_cells < self.total_cells:
             return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}"
         if self.total_cells == 1:
@@ -124,7 +124,7 @@ def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult]
                 change=fix.change,
                 text=describe_fix(fix.change, results),
                 fixed_cells=outcomes.count(Outcome.PASS),
-                tried_cells=len(cells) - outcomes.count(None),
+                rest_not_sampled=results.sampled and set(outcomes) == {Outcome.PASS, None},
                 total_cells=len(cells),
                 packages=list_fix_packages(example, measured.get(fix.cell, example), fix),
             )
