@@ -23,7 +23,11 @@ def named(results):
     return sorted(sorted(int(axis[1:]) for axis in finding.when) for finding in results.findings)
 
 
-@pytest.mark.parametrize("causes", [[[20]], [[3, 24]], [[11, 17]], [[5], [22]], [[2, 9, 19]], [[7, 17], [11, 21]], [[6, 13], [10, 12]]], ids=str)
+@pytest.mark.parametrize(
+    "causes",
+    [[[20]], [[3, 24]], [[11, 17]], [[5], [22]], [[2, 9, 19]], [[7, 17], [11, 21]], [[6, 13], [10, 12]]],
+    ids=str,
+)
 def test_the_cause_is_told_from_its_rivals(run, causes):
     results = run(matrix(), failing_when(*causes), pairwise=True)
     assert named(results) == causes

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from pathlib import Path
 
 from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options
 from envdoctor.errors import EnvdoctorError
@@ -30,12 +31,14 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.check.sources import load_results
     from envdoctor.cli.outputs import print_json
     from envdoctor.evidence.comparison import is_same_failure
+    from envdoctor.runner.old_results import update_signatures
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 
     results, *others = load_results(args.results)
     if others:
         raise EnvdoctorError(f"{args.results} holds several matrices. Name one, such as its folder {results.name}.")
+    results = update_signatures(results, Path(args.results))
     replayed = replay(results, args.cell, make_run_options(args), lambda line: log.info("%s", line))
     stored, now = replayed.stored, replayed.measured.result
     same = is_same_failure(stored, now)

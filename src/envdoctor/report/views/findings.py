@@ -134,8 +134,13 @@ def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult]
 
 
 def _has_better_fix(fix: FixView, others: list[FixView]) -> bool:
-    """Return whether another fix changes fewer axes and fixes every cell."""
-    return any(len(other.change) < len(fix.change) and other.fixed_cells == other.total_cells for other in others)
+    """Return whether another fix changes fewer axes, and is not known to leave any cell failing."""
+    for other in others:
+        if len(other.change) < len(fix.change) and other.fixed_cells == other.total_cells:
+            return True
+        if other.rest_not_sampled and other.change.items() < fix.change.items():
+            return True
+    return False
 
 
 def _find_outcome_after(
