@@ -1,6 +1,7 @@
 """Machine settings, and the variables and names that a healthy program expects, on both engines."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -59,7 +60,7 @@ def test_a_setting_that_cannot_be_applied_is_unavailable(anywhere):
 
 
 def test_a_missing_locale_is_installed(anywhere):
-    if anywhere.engine == "local" and not os.path.exists("/usr/share/i18n/locales/de_DE"):
+    if anywhere.engine == "local" and not Path("/usr/share/i18n/locales/de_DE").exists():
         pytest.skip("needs the locales package")
     done = anywhere.run("machine: {locale: de_DE.UTF-8}\nrun: date -d 2020-03-01 +%B")
     assert (anywhere.log(done.cell).strip(), done.cell["machine"]["locale"], done.cell["caveats"]) == (

@@ -4,11 +4,13 @@ import re
 from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from envdoctor.engines.bytecode import COMPILE
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, Recipe
+from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaInstaller, CondaPackage
 from envdoctor.packages.conda.target import CondaTarget
@@ -26,10 +28,13 @@ SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
 ACTIVATE = (
     'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
 )
-POST_LINK = """\
+# What conda does after it links packages, and rattler does not.
+POST_LINK = f"""\
 for script in "$CONDA_PREFIX"/bin/.*-post-link.sh; do
   if [ -f "$script" ]; then PREFIX="$CONDA_PREFIX" bash "$script"; fi
-done"""
+done
+compgen -G "$CONDA_PREFIX/lib/python3*/site-packages/*-info" >/dev/null || exit 0
+{COMPILE}"""
 
 
 class Resolvers(Struct, frozen=True):
@@ -55,6 +60,11 @@ class Resolvers(Struct, frozen=True):
 
     def solve_conda(self, spec: EnvironmentSpec, target: CondaTarget) -> list[CondaPackage]:
         """Return all conda packages that the environment needs, including Python."""
+        if spec.python == SYSTEM_PYTHON:
+            packages = self.solve_conda(replace(spec, python=None), target)
+            if any(package.name == "python" for package in packages):
+                raise SetupError("python is system, but the conda packages need conda's own Python")
+            return packages
         if not (spec.python or spec.conda):
             return []
         requirements = list(spec.conda)

@@ -1,11 +1,11 @@
-"""The order in which an environment is built: apt, conda, pip, sources, dockerfile, setup.
+"""The order in which an environment is built: apt, Python and conda, pip, sources, dockerfile, setup.
 
 The parts that most environments share come first, so that they are built only once.
 """
 
 from typing import Protocol
 
-from envdoctor.matrix.recipe import EnvironmentSpec, FileRef
+from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef
 from envdoctor.packages.conda.installer import CondaPackage
 
 
@@ -14,6 +14,9 @@ class BuildSteps(Protocol):
 
     def add_apt(self) -> None:
         """Add the recipe's Debian packages."""
+
+    def add_system_python(self) -> None:
+        """Make the system's python3 the environment's `python`."""
 
     def add_conda(self, packages: list[CondaPackage]) -> None:
         """Add the solved conda packages, which include Python."""
@@ -37,6 +40,8 @@ def add_steps(
     """Give the builder each step that the environment needs, in order."""
     if spec.apt:
         builder.add_apt()
+    if spec.python == SYSTEM_PYTHON:
+        builder.add_system_python()
     if conda_packages:
         builder.add_conda(conda_packages)
     if spec.pip:

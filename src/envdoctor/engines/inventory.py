@@ -7,7 +7,7 @@ import msgspec
 from envdoctor.engines.build import ACTIVATE
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.recipe import FileRef
+from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef
 from envdoctor.packages.apt.manager import parse_dpkg_query
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.pip.installer import PipResolution
@@ -17,14 +17,19 @@ from envdoctor.util.package_names import canonical_name
 SCRIPT = rf"""{{ {ACTIVATE}; }} >/dev/null 2>&1
 for name in $(compgen -e); do printf '\0%s=%s' "$name" "${{!name}}"; done; printf '\0\n'
 shopt -s nullglob
-site="${{VIRTUAL_ENV:-${{CONDA_PREFIX:-/nonexistent}}}}"
-for file in "$site"/lib/python*/site-packages/{{*.dist-info/METADATA,*.egg-info/PKG-INFO}}; do
+[ "$sites" ] || sites=("${{VIRTUAL_ENV:-${{CONDA_PREFIX:-/nonexistent}}}}"/lib/python*/site-packages)
+for site in "${{sites[@]}}"; do for file in "$site"/{{*.dist-info/METADATA,*.egg-info/PKG-INFO}}; do
   name= version=
   while IFS=$': \r' read -r key value && [[ -z $name || -z $version ]]; do
     case $key in Name) name=$value;; Version) version=$value;; esac
   done < "$file"
   echo "pip $name $version $([ -e "${{file%/*}}/uv_build.json" ] && echo built)"
-done
+done; done
+"""
+# The first folder on Python's path is listed last, so that its packages win.
+_SYSTEM_PYTHON_SCRIPT = f"""\
+mapfile -t sites < <(python -I -c 'import sys; print(*sys.path[::-1], sep="\\n")')
+{SCRIPT}python -I -c 'import platform; print("python", platform.python_version())'
 """
 _SHELL_VARIABLES = {"HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME"}
 
@@ -36,6 +41,12 @@ class Inventory(msgspec.Struct, frozen=True):
     apt: dict[str, str]
     pip: dict[str, str]
     built: list[str]
+    system_python: str | None = None
+
+
+def script_for(spec: EnvironmentSpec) -> str:
+    """Return the script that lists an environment's variables and packages."""
+    return _SYSTEM_PYTHON_SCRIPT if spec.python == SYSTEM_PYTHON else SCRIPT
 
 
 def read_inventory(result: StepResult) -> Inventory:
@@ -54,7 +65,8 @@ def read_inventory(result: StepResult) -> Inventory:
         pip[canonical_name(name)] = version
         if was_built:
             built.add(canonical_name(name))
-    return Inventory(variables, parse_dpkg_query(listing), pip, sorted(built))
+    python = re.search(r"^python (\S+)$", listing, re.MULTILINE)
+    return Inventory(variables, parse_dpkg_query(listing), pip, sorted(built), python[1] if python else None)
 
 
 def make_lock(
@@ -68,4 +80,5 @@ def make_lock(
         pip_pins=list(resolution.pins),
         built_from_source=sorted({*inventory.built, *resolution.local_names}),
         commits={name: str(file.ref) for name, file in sources.items() if file.git},
+        system_python=inventory.system_python,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from envdoctor.engines.build import SYSTEM_PATH, BuildContext
+from envdoctor.engines.bytecode import compile_variables
 from envdoctor.engines.cache_usage import cache_id
 from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker import tools_volume
@@ -71,13 +72,12 @@ class BuildContainer:
             **indexes.variables(),
             **_image_variables(config),
             **command.variables,
+            **compile_variables(f"{CACHE}/bytecode"),
             "UV": f"{tools_volume.MOUNT}/bin/uv",
             "UV_CACHE_DIR": f"{CACHE}/uv",
             "UV_LINK_MODE": "copy",
             "PIP_NO_CACHE_DIR": "1",
         }
-        if as_root or not config.get("User"):
-            variables.setdefault("HOME", "/root")
         if not self._client.api.volumes({"name": self._cache_volume})["Volumes"]:
             self._client.api.create_volume(self._cache_volume, labels={tools_volume.VOLUME_LABEL: "packages"})
         binds = [f"{self._tools_volume}:{tools_volume.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
@@ -101,7 +101,7 @@ class BuildContainer:
         self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
     ) -> StepResult:
         step: Step = {"script": script, "timeout": self._context.seconds_left, "progress": progress}
-        request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder)
+        request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder, own_home=True)
         [result] = self._containers.send(container, request, lambda line: self._context.progress(f"  {line}"))
         return self._context.record_step(result)
 

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from envdoctor.engines import tool_packages
 from envdoctor.engines.build import Resolvers, conda_versions
 from envdoctor.engines.build_order import add_steps
@@ -44,9 +46,18 @@ class _ExportSteps(layer_plan.LayerSteps):
         command = apt.install_command(self._spec.apt, cache_folder="", mirrors="")
         self.add_layer(layer_plan.apt_layer(command, []))
 
+    def add_system_python(self) -> None:
+        command = apt.install_command(["python3"], cache_folder="", mirrors="")
+        self.add_layer(
+            layer_plan.apt_layer(replace(command, script=f"command -v python3 && exit\n{command.script}"), [])
+        )
+        super().add_system_python()
+
     def add_pip(self, conda_packages: list[CondaPackage]) -> None:
         pip = PipInstaller(self._spec, "", conda_versions(self._spec, conda_packages))
-        self.add_layer(layer_plan.pip_layer(self._resolvers, "pip packages", pip.standalone_command()))
+        self.add_layer(
+            layer_plan.pip_layer(self._resolvers, "pip packages", pip.standalone_command(), self._spec.python)
+        )
 
 
 def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> None:

@@ -68,17 +68,18 @@ class ImageBuilder(layer_plan.LayerSteps):
         super().add_layer(layer)
 
     def add_apt(self) -> None:
-        """Add the apt layer. Try this machine's mirror first, and then the base's own sources.
+        """Add the layer of the recipe's apt packages."""
+        self._add_apt_packages(self._spec.apt)
 
-        The mirror may hold only the Debian release that this machine runs.
-        """
-        outages = []
-        for mirrors in dict.fromkeys([apt_settings.read_mirror_rules(), ""]):
-            try:
-                return self._add_apt_from(mirrors)
-            except Unavailable as outage:
-                outages.append(outage)
-        raise outages[0]
+    def add_system_python(self) -> None:
+        """Use the image's python3, and install the distribution's if it has none."""
+
+        def has_python() -> bool:
+            return not self._build_container.run_offline(self._image, "command -v python3").exit
+
+        if not self._resolvers.resolutions.get_or_compute(("python3", self._image), bool, has_python, forever=True):
+            self._add_apt_packages(("python3",))
+        super().add_system_python()
 
     def add_pip(self, conda_packages: list[CondaPackage]) -> None:
         """Resolve the pip packages inside the current image, and add the layers that install them."""
@@ -86,10 +87,22 @@ class ImageBuilder(layer_plan.LayerSteps):
         pip = PipInstaller(self._spec, self._image, conda_versions(self._spec, conda_packages))
         self._resolution = pip.resolve(resolvers.resolutions, self._run_pip, refresh=resolvers.settings.refresh)
         for title, command in pip.commands(self._resolution, layered=True).items():
-            self.add_layer(layer_plan.pip_layer(resolvers, title, command))
+            self.add_layer(layer_plan.pip_layer(resolvers, title, command, self._spec.python))
 
-    def _add_apt_from(self, mirrors: str) -> None:
-        packages = self._spec.apt
+    def _add_apt_packages(self, packages: tuple[str, ...]) -> None:
+        """Add an apt layer. Try this machine's mirror first, and then the base's own sources.
+
+        The mirror may hold only the Debian release that this machine runs.
+        """
+        outages = []
+        for mirrors in dict.fromkeys([apt_settings.read_mirror_rules(), ""]):
+            try:
+                return self._add_apt_from(packages, mirrors)
+            except Unavailable as outage:
+                outages.append(outage)
+        raise outages[0]
+
+    def _add_apt_from(self, packages: tuple[str, ...], mirrors: str) -> None:
         key = content_hash(self._base.id, mirrors)
         folder = f"{CACHE}/apt/{key}"
 
@@ -103,7 +116,7 @@ class ImageBuilder(layer_plan.LayerSteps):
 
         # apt does not wait for another apt to unlock the lists and archives that they share.
         with lock_path(self._resolvers.settings.cache / "bases" / f"apt-{key}"):
-            pins = self._resolvers.resolutions.get_or_compute(("apt", key, packages), list[str], resolve)
+            pins = self._resolvers.resolutions.get_or_compute(("apt", key, self._image, packages), list[str], resolve)
             self.add_layer(layer_plan.apt_layer(apt.install_command(packages, folder, mirrors), pins))
 
     def _select_apt_versions(self, installed: dict[str, str]) -> dict[str, str]:
@@ -117,11 +130,11 @@ class ImageBuilder(layer_plan.LayerSteps):
 
     def _run_pip(self, command: InstallCommand) -> StepResult:
         inputs = {f"{PACKAGES}/{name}": self._resolvers.files.path(file) for name, file in command.files.items()}
-        script = command.prelude + layer_plan.pip_script(command)
+        script = command.prelude + layer_plan.pip_script(command, self._spec.python, installs=False)
         result, _ = self._build_container.run(self._image, script, command, inputs)
         return result
 
     def _take_inventory(self) -> inventory.Inventory:
         return inventory.read_inventory(
-            self._build_container.run_offline(self._image, inventory.SCRIPT + DPKG_QUERY_SCRIPT)
+            self._build_container.run_offline(self._image, inventory.script_for(self._spec) + DPKG_QUERY_SCRIPT)
         )

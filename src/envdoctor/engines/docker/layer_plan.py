@@ -6,9 +6,11 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from envdoctor.engines.build import ACTIVATE, POST_LINK, SOURCES_VARIABLE, Resolvers, setup_command, shell_command
+from envdoctor.engines.bytecode import COMPILE
 from envdoctor.engines.docker.dockerfile import CONDA, Files, Layer, render
-from envdoctor.matrix.recipe import DEFAULT_BASE, EnvironmentSpec, FileRef
+from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, EnvironmentSpec, FileRef
 from envdoctor.packages.command import InstallCommand
+from envdoctor.packages.conda import private_libraries
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.util.fs import PARTIAL_PREFIX
@@ -27,16 +29,24 @@ class LayerSteps:
         """Add a layer on top of the others."""
         self.layers.append(layer)
 
+    def add_system_python(self) -> None:
+        """Add a layer that gives the base's python3 the name `python` too."""
+        self.add_layer(Layer("python", render("layers/system_python.j2"), shell_command("", "naming python")))
+
     def add_conda(self, packages: list[CondaPackage]) -> None:
         """Add a layer that copies in a conda prefix, which is linked on this machine."""
+        # A recipe that names its system wants that system's libraries. conda packages need those of their prefix.
+        private = bool(self._spec.base or self._spec.apt) and not self._spec.conda
 
         @contextmanager
         def link_prefix() -> Iterator[Mapping[str, Path]]:
             with tempfile.TemporaryDirectory(dir=self._resolvers.settings.cache, prefix=PARTIAL_PREFIX) as folder:
                 self._resolvers.conda.link(packages, self._target, Path(folder), runs_at=CONDA)
+                if private:
+                    private_libraries.hide(Path(folder))
                 yield {"conda": Path(folder)}
 
-        text = render("layers/conda.j2", post_link=POST_LINK, packages_installed=packages)
+        text = render("layers/conda.j2", post_link=POST_LINK, packages_installed=packages, private=private)
         command = shell_command("", "a conda package's post-link script")
         self.add_layer(Layer("conda packages", text, command, packages, link_prefix))
 
@@ -73,14 +83,21 @@ def apt_layer(command: InstallCommand, pins: list[str]) -> Layer:
     return Layer("apt packages", render("layers/apt.j2", script=command.script), command, pins)
 
 
-def pip_script(command: InstallCommand) -> str:
-    """Return the script that runs a pip command inside an image."""
-    return render("layers/pip.sh.j2", activate=ACTIVATE, script=command.script, files=command.files)
+def pip_script(command: InstallCommand, python: str | None = None, *, installs: bool = True) -> str:
+    """Return the script that runs a pip command inside an image. `python` is the recipe's key."""
+    return render(
+        "layers/pip.sh.j2",
+        activate=ACTIVATE,
+        script=command.script,
+        files=command.files,
+        system=python == SYSTEM_PYTHON,
+        compile=COMPILE if installs else "",
+    )
 
 
-def pip_layer(resolvers: Resolvers, title: str, command: InstallCommand) -> Layer:
+def pip_layer(resolvers: Resolvers, title: str, command: InstallCommand, python: str | None) -> Layer:
     """Return the layer that runs a pip command."""
-    text = render("layers/pip.j2", script=pip_script(command), files=command.files)
+    text = render("layers/pip.j2", script=pip_script(command, python), files=command.files)
     return Layer(title, text, command, files=_context_files(resolvers, command.files, "packages/"))
 
 

@@ -93,7 +93,7 @@ class LocalEngine:
             if environment.handle and self._has_overlays:
                 request["protect"] = [environment.handle]
             reply = self._supervisors.exchange(request)
-        elif not {"CONDA_PREFIX", SOURCES_VARIABLE} & environment.variables.keys():
+        elif not {"CONDA_PREFIX", "VIRTUAL_ENV", SOURCES_VARIABLE} & environment.variables.keys():
             # The environment is empty, so there is nothing to protect.
             reply = self._supervisors.exchange(request)
         elif self._has_overlays:

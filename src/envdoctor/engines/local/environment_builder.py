@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from envdoctor.engines import inventory
 from envdoctor.engines.build import (
@@ -24,6 +26,7 @@ from envdoctor.engines.build import (
     shell_command,
 )
 from envdoctor.engines.build_order import add_steps
+from envdoctor.engines.bytecode import COMPILE, compile_variables
 from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.protocol import BuiltEnvironment
@@ -41,6 +44,7 @@ from envdoctor.util.fs import content_hash
 from envdoctor.util.platforms import host_architecture, platform_name
 
 _INVENTORY = "inventory.json"
+_HOME = "home"
 
 
 class _Folders(Struct, frozen=True):
@@ -81,6 +85,7 @@ class EnvironmentBuilder:
         # A file that may be written to must not be a hard link into the package caches.
         self._copies = bool(context.spec.setup) or not protected
         self._shared_conda: Path | None = None
+        self._system_venv: Path | None = None
         self._resolution = PipResolution()
         self._pip_commands: dict[str, InstallCommand] = {}
         self._has_sources = False
@@ -94,7 +99,9 @@ class EnvironmentBuilder:
         add_steps(self, spec, packages, sources)
 
         pip_scripts = [command.script for command in self._pip_commands.values()]
-        key = content_hash("local", packages, pip_scripts, sources, spec.setup, self._copies)
+        key = content_hash(
+            "local", packages, pip_scripts, sources, spec.setup, self._copies, COMPILE, str(self._system_venv)
+        )
         if not self._protected:
             key += "-watched"  # never the folder that another run has under an overlay
         fill = partial(self._fill_folder, packages)
@@ -102,7 +109,10 @@ class EnvironmentBuilder:
 
         found = msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=inventory.Inventory)
         lock = inventory.make_lock(found, packages, self._resolution, sources)
-        return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
+        variables = found.variables
+        if any((folder / _HOME).glob("*")):
+            variables = variables | {"HOME": str(folder / _HOME)}  # as in a container, what setup put there stays
+        return BuiltEnvironment(str(folder), lock, variables, platform_name(sys.platform, host_architecture()))
 
     def build_private(self, folder: Path) -> BuiltEnvironment:
         """Fill a folder that is not cached with the recipe's Python and conda packages, ready for `install_into`."""
@@ -114,32 +124,43 @@ class EnvironmentBuilder:
             self.add_conda(packages)
             folders = _Folders(self._shared_conda)
         if not self._spec.conda:
-            script = f'"$UV" venv --no-config --no-project {shlex.quote(str(folder / "venv"))}'
-            self._run_or_raise(folders, shell_command(script, "uv venv"))
+            self._create_venv(folders, folder / "venv")
             folders = _Folders(folders.conda, folder / "venv")
-        found = inventory.read_inventory(self._run_script(inventory.SCRIPT, folders.variables()))
+        found = self._take_inventory(folders)
         lock = inventory.make_lock(found, packages, self._resolution, {})
         return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
 
     def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> None:
         """Run a pip command in an environment that `build_private` made."""
         venv = environment.variables.get("VIRTUAL_ENV")
-        self._run_or_raise(_Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command)
+        self._run_pip(_Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command)
 
     def add_apt(self) -> None:
         """Refuse the step, which needs a container."""
         raise Unavailable("needs a container engine for apt")
 
+    def add_system_python(self) -> None:
+        """Create an empty virtual environment of the system's python3. pip is resolved in it."""
+        python = shutil.which("python3", path=SYSTEM_PATH)
+        if not python:
+            raise Unavailable("python is system, but this machine has no python3 in /usr/local/bin or /usr/bin")
+
+        def create(folder: Path) -> None:
+            self._create_venv(_Folders(), folder / "venv", "--python", python)
+
+        key = content_hash("system", os.path.realpath(python), Path(python).stat().st_mtime)
+        self._system_venv = get_or_build(self._cache, key, create) / "venv"
+
     def add_conda(self, packages: list[CondaPackage]) -> None:
         """Install the packages now, in a prefix that environments share. pip is resolved in it."""
         install = partial(self._install_conda, packages, copy=False)
-        self._shared_conda = get_or_build(self._cache, content_hash("conda", packages), install)
+        self._shared_conda = get_or_build(self._cache, content_hash("conda", packages, COMPILE), install)
 
     def add_pip(self, conda_packages: list[CondaPackage]) -> None:
         """Resolve the pip packages now, and record the commands that install them."""
-        toolchain = content_hash("local", conda_packages)
+        toolchain = content_hash("local", conda_packages, str(self._system_venv))
         pip = PipInstaller(self._spec, toolchain, conda_versions(self._spec, conda_packages))
-        run = partial(self._run, _Folders(self._shared_conda))
+        run = partial(self._run, _Folders(self._shared_conda, self._system_venv))
         self._resolution = pip.resolve(self._resolvers.resolutions, run, refresh=self._resolvers.settings.refresh)
         self._pip_commands = pip.commands(self._resolution, layered=False)
         for title, command in self._pip_commands.items():
@@ -163,7 +184,7 @@ class EnvironmentBuilder:
         folders = self._create_prefixes(packages, folder)
         for action in self._actions:
             action(folders)
-        found = inventory.read_inventory(self._run_script(inventory.SCRIPT, folders.variables()))
+        found = self._take_inventory(folders)
         (folder / _INVENTORY).write_bytes(msgspec.json.encode(found))
 
     def _create_prefixes(self, packages: list[CondaPackage], folder: Path) -> _Folders:
@@ -174,15 +195,29 @@ class EnvironmentBuilder:
         if packages and (self._copies or mixes_conda_and_pip):
             conda = folder / "conda"
             self._install_conda(packages, conda, copy=self._copies)
-        elif self._pip_commands:
+        elif self._pip_commands and not self._system_venv:
             venv = folder / "venv"
-            script = f'"$UV" venv --no-config --no-project {shlex.quote(str(venv))}'
-            self._run_or_raise(_Folders(conda), shell_command(script, "uv venv"))
+            self._create_venv(_Folders(conda), venv)
+        if self._system_venv:
+            venv = folder / "venv"
+            # A setup command may call pip, and must not find the system's.
+            self._create_venv(_Folders(conda, self._system_venv), venv, *(["--seed"] if self._spec.setup else []))
         return _Folders(conda, venv, folder / "sources" if self._has_sources else None)
+
+    def _create_venv(self, parent: _Folders, venv: Path, *options: str) -> None:
+        script = f'"$UV" venv --no-config --no-project {shlex.join([*options, str(venv)])}'
+        self._run_or_raise(parent, shell_command(script, "uv venv", self._spec))
+
+    def _take_inventory(self, folders: _Folders) -> inventory.Inventory:
+        script = inventory.script_for(self._spec)
+        return inventory.read_inventory(self._run_script(script, folders.variables(), progress=False))
 
     def _install_pip(self, title: str, command: InstallCommand, folders: _Folders) -> None:
         self._context.progress(f"installing {title}")
-        self._run_or_raise(folders, command)
+        self._run_pip(folders, command)
+
+    def _run_pip(self, folders: _Folders, command: InstallCommand) -> None:
+        self._run_or_raise(folders, replace(command, script=f"{command.script}\n{COMPILE}"))
 
     def _copy_sources(self, sources: dict[str, FileRef], folders: _Folders) -> None:
         assert folders.sources
@@ -192,12 +227,17 @@ class EnvironmentBuilder:
 
     def _run_setup(self, title: str, script: str, folders: _Folders) -> None:
         self._context.progress(f"running {title}")
-        self._run_or_raise(folders, setup_command(script, self._spec), cwd=folders.sources)
+        assert folders.sources
+        home = folders.sources.with_name(_HOME)
+        home.mkdir(exist_ok=True)
+        command = setup_command(script, self._spec)
+        variables = command.variables | {"HOME": str(home), "PIP_NO_CACHE_DIR": "1"}
+        self._run_or_raise(folders, replace(command, variables=variables), cwd=folders.sources)
 
     def _install_conda(self, packages: list[CondaPackage], prefix: Path, *, copy: bool) -> None:
         self._context.progress("installing conda packages")
         self._resolvers.conda.link(packages, host_target(), prefix, copy=copy)
-        if any(prefix.glob("bin/.*-post-link.sh")):
+        if any(prefix.glob("bin/.*-post-link.sh")) or any(package.noarch == "python" for package in packages):
             self._run_or_raise(_Folders(prefix), shell_command(POST_LINK, "a conda package's post-link script"))
 
     def _run_or_raise(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> None:
@@ -217,6 +257,7 @@ class EnvironmentBuilder:
             **dict.fromkeys(network.CERTIFICATE_VARIABLES if bundle else (), str(bundle)),
             **read_environment_indexes(self._spec).variables(),
             **command.variables,
+            **compile_variables(str(self._cache / "packages" / "bytecode")),
             "LANG": "C.UTF-8",
             "UV": find_uv_bin(),
             "UV_CACHE_DIR": str(self._cache / "packages" / "uv"),
@@ -229,10 +270,16 @@ class EnvironmentBuilder:
         return self._run_script(activation + command.prelude + command.script, variables, files, cwd)
 
     def _run_script(
-        self, script: str, variables: dict[str, str], files: dict[str, str] | None = None, cwd: Path | None = None
+        self,
+        script: str,
+        variables: dict[str, str],
+        files: dict[str, str] | None = None,
+        cwd: Path | None = None,
+        *,
+        progress: bool = True,
     ) -> StepResult:
         request = Request(
-            steps=[{"script": script, "timeout": self._context.seconds_left, "progress": script != inventory.SCRIPT}],
+            steps=[{"script": script, "timeout": self._context.seconds_left, "progress": progress}],
             env=variables,
             scratch=tempfile.gettempdir(),
             files=files or {},

@@ -1,0 +1,66 @@
+"""Hide the libraries, headers and programs that came with Python, so that everything else uses the system's.
+
+conda-forge's Python makes the loader search its own lib folder first, for every wheel too. Taking that folder off
+the search path is not enough: a process loads one library of each name, so Python's ssl module would get the system's
+older OpenSSL whenever a wheel had loaded it first. So Python's libraries get names that nothing else asks for.
+"""
+
+import json
+import re
+from pathlib import Path
+
+from envdoctor.util.fs import remove
+
+# As long as "lib", so that a name can be replaced inside a compiled file.
+_PRIVATE = "py_"
+
+
+def hide(prefix: Path) -> None:
+    """Change a prefix that holds only Python and its dependencies."""
+    _remove_programs_and_headers(prefix)
+    library_folder = prefix / "lib"
+    names = {path.name for path in library_folder.glob("lib*.so*") if not path.name.startswith("libpython")}
+    if any(name.startswith("libicu") for name in names):
+        # This build of sqlite loads the C++ runtime, and two of those in one process can crash.
+        names = {name for name in names if not name.startswith(("libstdc++", "libgcc_s"))}
+    for name in names:
+        path, renamed = library_folder / name, library_folder / _make_private(name)
+        if path.is_symlink() and str(path.readlink()) in names:
+            renamed.symlink_to(_make_private(str(path.readlink())))
+            path.unlink()
+        else:
+            path.rename(renamed)
+    for path in [*(prefix / "bin").iterdir(), *library_folder.rglob("*.so*")]:
+        if path.is_file() and not path.is_symlink():
+            _rename_inside(path, names)
+
+
+def _remove_programs_and_headers(prefix: Path) -> None:
+    """Remove what would shadow the system's openssl, xz or zlib.h. Python's build settings need its linker."""
+    for record in (prefix / "conda-meta").glob("*.json"):
+        package = json.loads(record.read_bytes())
+        if package.get("noarch") or re.match(r"(lib)?python|ld_impl|pip$|setuptools|wheel", package["name"]):
+            continue
+        for name in package["files"]:
+            if re.match(r"bin/[^.]|include/|lib/[^/]*\.a$", name):
+                remove(prefix / name)
+
+
+def _make_private(name: str) -> str:
+    return _PRIVATE + name.removeprefix("lib")
+
+
+def _rename_inside(path: Path, names: set[str]) -> None:
+    """Replace the names wherever a compiled file has one as a whole string."""
+
+    def rename(match: re.Match[bytes]) -> bytes:
+        name = match[1].decode()
+        return b"\0" + _make_private(name).encode() if name in names else match[0]
+
+    content = path.read_bytes()
+    renamed = re.sub(rb"\0(lib[\w+.-]+)(?=\0)", rename, content)
+    if renamed != content:
+        mode = path.stat().st_mode
+        path.unlink()  # it may be a hard link into the package cache
+        path.write_bytes(renamed)
+        path.chmod(mode)
