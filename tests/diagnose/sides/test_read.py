@@ -61,6 +61,11 @@ def test_a_conda_export_names_its_own_python(read):
     assert compare((good, bad)) == {}
 
 
+def test_the_output_of_python_version_names_the_python(read):
+    good, _ = read("$ python -V\nPython 3.9.1\n$ pip freeze\nsix==1\n", "six==2\n")
+    assert (good.python, good.pip) == ("3.9.1", {"six": "1"})
+
+
 def test_a_pipe_is_read_once(read):
     reader, writer = os.pipe()
     os.write(writer, "a==1\r\n".encode("utf-16"))

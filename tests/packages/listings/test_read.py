@@ -119,12 +119,27 @@ def test_editable_projects_and_urls():
     ]
 
 
+def test_a_conda_row_needs_no_channel_and_a_file_may_be_in_a_code_fence():
+    text = "```\n# Name   Version   Build  Channel\nblas     1.0       mkl\n```\n"
+    assert read_listing(text).packages == [ListedPackage("conda", "blas", "1.0", build="mkl")]
+    assert read_versions("```yaml\ndependencies:\n- blas=1.0\n```") == [("blas", "1.0")]
+
+
 def test_lines_without_a_version_are_reported():
     lines = ["flask>=2", "six", "idna==3.*", "-r base.txt", "rich==1.0 oops"]
     assert read_listing("\n".join(lines)).unpinned == lines
 
 
-@pytest.mark.parametrize("text", ['[[package]]\nname = "a', "[[package]]\nx = 1", '[{"name": "a"}]', "[[packages]]"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[[package]]\nname = "a',
+        "[[package]]\nx = 1",
+        '[{"name": "a"}]',
+        "[[packages]]",
+        '[{"name": "", "version": "1"}]',
+    ],
+)
 def test_a_broken_lock_is_a_clear_error_but_a_paste_is_not(text):
     with pytest.raises(EnvdoctorError, match="listing or lock file"):
         read_listing(text)

@@ -25,7 +25,8 @@ def find_listed_python(label: str, text: str) -> str | None:
     """Return the Python that a listing names, if it does."""
     listing = _read(label, text, None)
     for package in listing.packages:
-        if (package.kind, package.name) == ("conda", "python"):
+        # conda's package, or the output of `python --version` above a listing.
+        if package.name == "python":
             return package.version
     return listing.python
 
@@ -61,8 +62,8 @@ def read_listing_side(label: str, text: str, python: str | None, folder: Path) -
         if package.build:
             side.conda_builds[package.name] = package.build
     is_conda = bool(versions["conda"])
-    versions["conda"].pop("python", None)
-    side.conda_builds.pop("python", None)
+    for by_name in (*versions.values(), side.conda_builds):
+        by_name.pop("python", None)
     # conda's explicit list leaves out what pip installed.
     pip = None if "@EXPLICIT" in text else versions["pip"]
     return Reading(replace(side, pip=pip, conda=versions["conda"] if is_conda else None))

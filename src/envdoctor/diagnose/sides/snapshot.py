@@ -13,6 +13,7 @@ from envdoctor.diagnose.sides.model import Reading
 from envdoctor.diagnose.sides.variables import clean_url, split_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.machine import SETTINGS
+from envdoctor.packages.listings.read import remove_code_fences
 from envdoctor.util.clock import format_timestamp, now
 from envdoctor.util.platforms import platform_name
 
@@ -79,7 +80,7 @@ def read_snapshot(label: str, text: str) -> Reading:
     if number and int(number[1]) > FORMAT:
         raise EnvdoctorError(f"{label} was written by a newer envdoctor. Upgrade envdoctor to read it.")
     try:
-        snapshot = msgspec.json.decode(text, type=Snapshot)
+        snapshot = msgspec.json.decode(remove_code_fences(text), type=Snapshot)
     except (msgspec.DecodeError, RecursionError) as error:
         raise EnvdoctorError(f"{label} is not a valid snapshot: {error}.") from None
     env, hidden = split_variables(snapshot.env or {})

@@ -28,10 +28,11 @@ def read_lines(text: str, values: MarkerValues) -> Listing:
         versions = {canonical_name(name): version for name, version in installed}
         return Listing([ListedPackage("pip", name, version) for name, version in versions.items()])
     listing = Listing([])
+    is_conda_list = bool(re.search(r"^# Name +Version +Build", text, re.MULTILINE))
     previous = ""
     for whole_line in re.sub(r"\\ *\n", " ", text).splitlines():
         line = re.split(r"(?:^| )(?:#|--hash\b)", whole_line, maxsplit=1)[0].strip()
-        package = _read_editable(line, previous) or _read_row(line)
+        package = _read_editable(line, previous) or _read_row(line, is_conda_list)
         if package is None and "==" not in line and "=" in line:
             package = read_conda_pin(line)
         if package:
@@ -67,7 +68,7 @@ def _read_editable(line: str, previous: str) -> ListedPackage | None:
     return ListedPackage("pip", canonical_name(egg[1]) if egg else "", None, source, editable=True)
 
 
-def _read_row(line: str) -> ListedPackage | None:
+def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
     url = re.match(CONDA_URL, unquote(line), FLAGS)
     if url:
         return make_conda_package(url[1], url[2], url[3])
@@ -75,6 +76,8 @@ def _read_row(line: str) -> ListedPackage | None:
     if not row:
         return None
     name, version, rest = row.groups()
+    if rest and is_conda_list:
+        return make_conda_package(name, version, rest.split()[0])
     # pip list has a column for the build number of a wheel, if any wheel has one.
     if rest is None or (rest.isdigit() and rest != "0"):
         return ListedPackage("pip", canonical_name(name), version)

@@ -16,14 +16,20 @@ from envdoctor.util.text import one_line, strip_control_codes
 
 _TOML_LOCK = re.compile(r"^ *\[\[packages?\]\]", re.MULTILINE)
 _JSON_START = re.compile(r'^ *(?:\[\s*\{|\{\s*")', re.MULTILINE)
+_PACKAGE = re.compile(r"\w[\w.+-]* \w[\w.+!-]*", re.ASCII)
 _CONDA_EXPORT = re.compile(r"^dependencies: *$", re.MULTILINE)
 
 
 def read_listing(text: str, values: MarkerValues = None) -> Listing:
     """Return the packages that a listing gives for one Python and platform, or for all of them."""
-    text = strip_control_codes(text).replace("\xa0", " ").expandtabs()
+    text = remove_code_fences(strip_control_codes(text)).replace("\xa0", " ").expandtabs()
     try:
-        return _read_document(text, values) or read_lines(text, values)
+        listing = _read_document(text, values) or read_lines(text, values)
+        for package in listing.packages:
+            # Only an editable project can lack a name.
+            if not (package.editable or _PACKAGE.fullmatch(f"{package.name} {package.version or 0}")):
+                raise ValueError(f'"{package.name} {package.version}" is not a package and a version')
+        return listing
     except KeyError as error:
         raise EnvdoctorError(f"It is not a complete listing or lock file: {error} is missing.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -41,6 +47,11 @@ def find_versions(text: str) -> dict[str, list[str]]:
     for name, version in dict.fromkeys((canonical_name(name), version) for name, version in found):
         versions.setdefault(name, []).append(version)
     return versions
+
+
+def remove_code_fences(text: str) -> str:
+    """Remove the Markdown fences around a file that was copied from a bug report."""
+    return re.sub(r"^ *```\w*\s*$", "", text, flags=re.MULTILINE)
 
 
 def _read_document(text: str, values: MarkerValues) -> Listing | None:
