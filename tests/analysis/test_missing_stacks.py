@@ -91,3 +91,17 @@ def test_stacks_that_inlining_does_not_explain_stay_apart(one, other):
     results = tesseract(one, other)
     assert len(analyze(results).findings) == 2
     assert not is_same_failure(results.cells[0], results.cells[2])
+
+
+@pytest.mark.parametrize(("line", "findings"), [(4, 1), (9, 2)])
+def test_a_wild_jump_in_python_joins_the_crash_at_the_same_line(line, findings):
+    native = classify_stack(CALLERS, 300) | {"python_frames": ["fit (lib/a.py:70)", "<module> (repro.py:4)"]}
+    lost = native | {"frames": [], "symbols": [], "signature": "lost"}
+    lost["python_frames"] = ["fit (lib/a.py:75)", f"<module> (repro.py:{line})"]
+    assert len(analyze(tesseract(native, lost)).findings) == findings
+
+
+def test_two_bugs_that_both_lose_their_stacks_stay_two():
+    axes = {"bug": "a b none", "opt": "O0 O2"}
+    results = grid(axes, lambda bug, opt: bug != "none" and ("crash:lost" if opt == "O2" else f"crash:{bug}"))
+    assert [finding.when for finding in analyze(with_stacks(results)).findings] == [{"bug": ["a"]}, {"bug": ["b"]}]

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 
 from envdoctor.analysis.conditions import Condition
 from envdoctor.analysis.cover import ConditionFinder
-from envdoctor.analysis.grid import Grid
-from envdoctor.evidence.comparison import describe_crash_kind, has_no_stack, is_same_build, may_be_inlined
+from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
+from envdoctor.evidence.comparison import describe_crash_kind, has_no_stack, is_same_build, shows_more_of
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 
@@ -31,7 +31,7 @@ def infer_signatures(grid: Grid) -> dict[str, str | None]:
         without_stack = [index for index in indexes if has_no_stack(grid.cells[index])]
         signatures = _merge_inlined(grid, [index for index in indexes if not has_no_stack(grid.cells[index])])
         if without_stack:
-            signatures |= _place_without_stack(finder, without_stack, signatures)
+            signatures |= _place_without_stack(grid, finder, without_stack, signatures)
         for index, signature in signatures.items():
             if signature != grid.cells[index].signature:
                 inferred[grid.cells[index].id] = signature
@@ -39,12 +39,12 @@ def infer_signatures(grid: Grid) -> dict[str, str | None]:
 
 
 def _merge_inlined(grid: Grid, indexes: Sequence[int]) -> Signatures:
-    """Return each crash's signature. One that may be an inlined form of others takes that of the nearest."""
+    """Return each crash's signature. One that may be a shorter form of others takes that of the nearest."""
     signatures = {index: grid.cells[index].signature for index in indexes}
     stacks = defaultdict(list)
     for index in indexes:
         cell = grid.cells[index]
-        stacks[tuple(cell.frames), tuple(cell.symbols)].append(index)
+        stacks[tuple(cell.frames), tuple(cell.symbols), tuple(cell.python_frames)].append(index)
     # Longer stacks first, so that each takes a signature that is final.
     groups = sorted(stacks.values(), key=lambda group: -len(grid.cells[group[0]].frames))
     for group in groups:
@@ -66,7 +66,7 @@ def _find_candidates(grid: Grid, shallow: CellResult, groups: Sequence[list[int]
     deeper = []
     candidates = []
     for cell, group in stacks:
-        if may_be_inlined(cell, shallow) and cell.frames[0] not in not_inlined:
+        if shows_more_of(cell, shallow) and cell.frames[0] not in not_inlined:
             deeper.append(cell)
             candidates += group
     for cell, group in stacks:
@@ -85,13 +85,36 @@ def _find_nearest(grid: Grid, index: int, others: Iterable[int]) -> list[int]:
     return by_distance[min(by_distance)]
 
 
-def _place_without_stack(finder: ConditionFinder, without_stack: list[int], signatures: Signatures) -> Signatures:
-    """Give the crashes that have no stack the signature of the only other crash that has the same cause."""
+def _place_without_stack(
+    grid: Grid, finder: ConditionFinder, without_stack: list[int], signatures: Signatures
+) -> Signatures:
+    """Give each crash that has no stack the signature of the only other crash that has the same cause."""
     groups = defaultdict(list)
     for index, signature in signatures.items():
         groups[signature].append(index)
-    matching = [signature for signature, group in groups.items() if _have_same_cause(finder, without_stack, group)]
-    return dict.fromkeys(without_stack, matching[0]) if len(matching) == 1 else {}
+    matching = defaultdict(list)
+    for signature, group in groups.items():
+        if _have_same_cause(finder, without_stack, group):
+            joining = without_stack
+        else:
+            joining = _find_gaps(grid, finder.find_cover(group), cell_set(without_stack), cell_set(group))
+        for index in joining:
+            matching[index].append(signature)
+    return {index: found[0] for index, found in matching.items() if len(found) == 1}
+
+
+def _find_gaps(grid: Grid, cover: Sequence[Condition], without_stack: int, with_stack: int) -> list[int]:
+    """Return the crashes with no stack that are the only reason why a condition of the cover names some axis."""
+    gaps = 0
+    for condition in cover:
+        for dropped in condition.values:
+            cells = grid.all_cells
+            for axis, values in condition.values.items():
+                if axis != dropped:
+                    cells &= grid.axes[axis].cells_with_any(values)
+            if not cells & ~(with_stack | without_stack):
+                gaps |= cells & without_stack
+    return list(cell_indexes(gaps))
 
 
 def _have_same_cause(finder: ConditionFinder, without_stack: list[int], with_stack: list[int]) -> bool:

@@ -24,11 +24,9 @@ def is_same_failure(one: CellResult, other: CellResult) -> bool:
     # A stored crash may have taken the signature of another cell, so the stacks decide.
     if has_no_stack(one) or has_no_stack(other):
         return True
-    if not (one.frames and other.frames):
-        return False
-    if find_crash_site(one.frames) == find_crash_site(other.frames):
+    if one.frames and other.frames and find_crash_site(one.frames) == find_crash_site(other.frames):
         return one.frames != ["main"] or one.python_frames == other.python_frames
-    return may_be_inlined(one, other) or may_be_inlined(other, one)
+    return shows_more_of(one, other) or shows_more_of(other, one)
 
 
 def _have_same_signature(one: CellResult, other: CellResult) -> bool:
@@ -53,8 +51,10 @@ def describe_crash_kind(cell: CellResult) -> tuple[str | None, str, str]:
     return cell.signal, strip_version(cell.process or ""), reason
 
 
-def may_be_inlined(deep: CellResult, shallow: CellResult) -> bool:
-    """Return whether `shallow` has the stack that `deep` would have if its innermost functions were inlined."""
+def shows_more_of(deep: CellResult, shallow: CellResult) -> bool:
+    """Return whether `shallow` has the stack of `deep`, but for inlined functions or all its native frames."""
+    if not shallow.frames:
+        return bool(deep.frames and shallow.python_frames) and _get_python_place(deep) == _get_python_place(shallow)
     depth = _find_depth(deep, shallow)
     if not depth or is_same_build(deep, shallow):
         return False
@@ -69,6 +69,11 @@ def is_same_build(deep: CellResult, shallow: CellResult) -> bool:
     """Return whether the function where `shallow` crashed has code of the same size in both."""
     depth = _find_depth(deep, shallow)
     return bool(shallow.symbols) and deep.symbols[depth : depth + 1] == shallow.symbols[:1]
+
+
+def _get_python_place(cell: CellResult) -> list[str]:
+    """Return the Python stack without the line numbers of packages, which differ between releases."""
+    return [frame.rpartition(":")[0] if "/" in frame else frame for frame in cell.python_frames]
 
 
 def _find_depth(deep: CellResult, shallow: CellResult) -> int:
