@@ -24,6 +24,8 @@ PIP_FORMS = {
 }
 CONDA_FORMS = {
     "list": "# Name Version Build Channel\npython    3.11.4  h1_0_cpython  conda-forge\nsix    1.16.0  pypi_0  pypi\n",
+    "list --json": '{"packages": [{"build_string": "h1_0_cpython", "name": "python", "version": "3.11.4"},'
+    '{"build_string": "pypi_0", "name": "six", "version": "1.16.0"}]}',
     "list --export": "# platform: linux-64\npython=3.11.4=h1_0_cpython\nsix=1.16.0=pypi_0\n",
     "env export": "name: x\ndependencies:\n  - python=3.11.4=h1_0_cpython\n  - pip:\n      - six==1.16.0\nprefix: /x\n",
 }

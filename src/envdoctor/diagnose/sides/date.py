@@ -10,9 +10,12 @@ from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.errors import BuildFailed, EnvdoctorError, Uninstallable
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
+from envdoctor.packages.conda.installer import CondaInstaller
+from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.listings.read import read_listing
 from envdoctor.packages.pip.index import list_files
 from envdoctor.packages.pip.settings import Indexes, read_indexes
+from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings
 from envdoctor.util.clock import format_timestamp, now
 from envdoctor.util.versions import parse_timestamp, sort_key, sort_values
@@ -28,29 +31,64 @@ def read_date(label: str, bad: Side, python: str | None, settings: Settings) -> 
         raise EnvdoctorError(str(error)) from None
     if moment.date() > now().date():
         raise EnvdoctorError(f"{label} is in the future. Give a day on which the command worked.")
-    if not bad.pip:
-        raise EnvdoctorError(f"A date takes the pip packages of {bad.label} back in time, but it has none.")
-    side = replace(bad, label=label, source="date", date=label[:10], interpreter=None, image=None, notes=[])
-    side = replace(side, python=python or bad.python, apt=None)
-    target = ".".join((side.python or DEFAULT_PYTHON).split(".")[:2])
+    if not (bad.pip or bad.conda):
+        raise EnvdoctorError(f"A date takes the pip and conda packages of {bad.label} back in time, but it has none.")
+    side = replace(bad, label=label, source="date", date=label[:10], interpreter=None, image=None, apt=None, notes=[])
+    side = replace(side, python=python or bad.python)
+    if bad.conda:
+        side = _take_conda_back(side, bad, settings)
+    if bad.pip:
+        side = _take_pip_back(side, bad.pip, moment, settings)
+    return side
+
+
+def _take_conda_back(side: Side, bad: Side, settings: Settings) -> Side:
+    """Solve the packages that nothing else needs as of the date. The names of their libraries change over time."""
+    conda = CondaInstaller(settings, ResolutionCache(settings))
+    versions = bad.conda or {}
+    try:
+        pins = [f"{name} =={version}" for name, version in versions.items()]
+        needed: set[str] = set()
+        for package in conda.solve(host_target(), pins, python=_minor_version(bad)):
+            needed.update(requirement.split()[0] for requirement in package.depends)
+        specs = [f"{name} <={version}" for name, version in versions.items() if name not in needed]
+        solved = conda.solve(host_target(), specs, python=_minor_version(side), as_of=side.label)
+    except Uninstallable as error:
+        side.notes.append(f"The date does not change conda packages, which cannot be solved for it: {error}")
+        return side
+    packages = [package for package in solved if package.name != "python"]
+    return replace(
+        side,
+        python=next(package.version for package in solved if package.name == "python"),
+        conda={package.name: package.version for package in packages},
+        conda_builds={package.name: package.build for package in packages},
+    )
+
+
+def _take_pip_back(side: Side, current: dict[str, str], moment: datetime, settings: Settings) -> Side:
+    python = _minor_version(side)
     indexes = read_indexes()
-    names = [name for name in bad.pip if name not in bad.urls]
+    names = [name for name in current if name not in side.urls]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        uploads = list(pool.map(lambda name: _list_uploads(indexes, name, target), names))
-    undated = [name for name, times in zip(names, uploads, strict=True) if not times]
-    if len(undated) == len(names):
-        raise EnvdoctorError(f"The package index gives no upload dates for the packages of {bad.label}.")
+        uploads = list(pool.map(lambda name: _list_uploads(indexes, name, python), names))
     versions = {}
+    undated = []
     for name, times in zip(names, uploads, strict=True):
-        version = _choose_version(times, bad.pip[name], moment)
+        version = _choose_version(times, current[name], moment)
         if version:
             versions[name] = version
+        elif not times:
+            undated.append(name)
     if undated:
         side.notes.append(f"The index has no upload dates for {', '.join(undated)}, so the date does not change them.")
-    if bad.conda:
-        side.notes.append("The date does not change conda packages.")
-    unchanged = {name: bad.pip[name] for name in (*undated, *bad.urls) if name in bad.pip}
-    return replace(side, pip=_resolve(versions, bad.pip, moment, target, settings) | unchanged)
+    if not side.conda:  # conda's packages may be what pip's need
+        versions = _resolve(versions, current, moment, python, settings)
+    unchanged = {name: version for name, version in current.items() if name in undated or name in side.urls}
+    return replace(side, pip=versions | unchanged)
+
+
+def _minor_version(side: Side) -> str:
+    return ".".join((side.python or DEFAULT_PYTHON).split(".")[:2])
 
 
 def _list_uploads(indexes: Indexes, name: str, python: str) -> dict[str, datetime]:

@@ -28,7 +28,7 @@ def read_lines(text: str, values: MarkerValues) -> Listing:
         versions = {canonical_name(name): version for name, version in installed}
         return Listing([ListedPackage("pip", name, version) for name, version in versions.items()])
     listing = Listing([])
-    is_conda_list = bool(re.search(r"^# Name +Version +Build", text, re.MULTILINE))
+    is_conda_list = bool(re.search(r"^#? +Name +Version +Build", text, re.MULTILINE))
     previous = ""
     for whole_line in re.sub(r"\\ *\n", " ", text).splitlines():
         line = re.split(r"(?:^| )(?:#|--hash\b)", whole_line, maxsplit=1)[0].strip()

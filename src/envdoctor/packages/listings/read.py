@@ -66,9 +66,10 @@ def _read_document(text: str, values: MarkerValues) -> Listing | None:
     if start:
         # pip prints its warnings before and after the JSON.
         document, _ = json.JSONDecoder().raw_decode(text[start.start() :].lstrip())
-        if isinstance(document, list):
-            return Listing([_read_json_row(row) for row in document])
-        return locks.read_pipfile_lock(document, values) if "_meta" in document else Listing([])
+        if "_meta" in document:
+            return locks.read_pipfile_lock(document, values)
+        rows = document if isinstance(document, list) else document.get("packages", [])  # as micromamba has them
+        return Listing([_read_json_row(row) for row in rows])
     if _CONDA_EXPORT.search(text):
         return _read_conda_export(text, values)
     return None
