@@ -146,3 +146,11 @@ def test_a_worker_that_cannot_work_is_skipped_and_no_workers_is_an_outage(consol
     assert done.code == 3 and "is not used" in done.err
     [cell] = console.results().cells
     assert (cell.outcome, cell.summary) == ("unavailable", "the cluster has no workers left")
+
+
+def test_passes_are_confirmed_on_the_cluster(user, cluster, tmp_path):
+    cluster.workers("only")
+    counter = f"{tmp_path}/count{{{{ n }}}}"
+    script = f"echo >> {counter}; (( {{{{ n }}}} == 1 || ($(wc -l < {counter}) + {{{{ n }}}}) % 2 ))"
+    done = user.run(f"axes: {{n: [1, 2, 3]}}\nrun: '{script}'", "--scheduler", cluster.address)
+    assert [finding["when"] for finding in done.json["findings"]] == [{"n": ["2", "3"]}]

@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.check.sources import load_results
     from envdoctor.cli.outputs import print_json
     from envdoctor.evidence.comparison import is_same_failure
+    from envdoctor.report.views.logs import find_main_log
     from envdoctor.runner.old_results import update_signatures
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"cell": now, "same": same, "not_restored": replayed.not_restored})
     else:
-        lines = replayed.measured.logs[str(now.attempts[0].log)].splitlines()[-20:]
+        lines = replayed.measured.logs[str(find_main_log(now))].splitlines()[-20:]
         lines.append(f"Stored {stored.measured}: {stored.outcome}  {stored.summary}")
         lines.append(f"Now: {now.outcome}  {now.summary}")
         lines += [f"Not restored: {difference}" for difference in replayed.not_restored]

@@ -203,6 +203,28 @@ class AxisInfo(Record, frozen=True):
     values: dict[str, ValueInfo] = {}
 
 
+class CulpritChange(Struct, frozen=True):
+    """One change of a cause. `good` or `bad` is None where the thing is absent; the releases, where there are none."""
+
+    kind: str
+    name: str
+    good: str | None
+    bad: str | None
+    last_good: str | None = None
+    first_bad: str | None = None
+
+
+class ProvedCause(Struct, frozen=True):
+    """The smallest set of changes that breaks an environment. `needs` names the packages that must move with them."""
+
+    changes: list[CulpritChange]
+    needs: list[str] = []
+    breaks_good: bool = True
+    fixes_bad: bool | None = None
+    summary: str = ""
+    fix: str | None = None
+
+
 ChangeKind = Literal["regressed", "fixed", "changed", "new", "retired", "flaky"]
 
 
@@ -222,6 +244,8 @@ class Change(Record, frozen=True):
     first_cell: str | None = None
     # What limits the comparison, as sentences: builds that were not measured, another engine.
     caveats: list[str] = []
+    # With --diagnose: the packages that are proved to cause a regression.
+    causes: list[ProvedCause] = []
 
 
 class Shard(Record, frozen=True):

@@ -25,6 +25,8 @@ from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import APT
 
+_MIN_FLAKY_ATTEMPTS = 10
+
 
 class Replay(Struct, frozen=True):
     """A stored cell, its new measurement, and the ways in which the new environment differs."""
@@ -40,11 +42,15 @@ def replay(results: Results, name: str, options: RunOptions, progress: Progress)
     recipe = stored.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
+    repeat = options.repeat
+    if stored.flaky and not repeat:
+        # One pass would say nothing.
+        repeat = max(len(stored.attempts), _MIN_FLAKY_ATTEMPTS)
     resolvers = Resolvers.create(options.settings)
     with open_engine(options.engine, resolvers) as engine:
-        _restore_files(recipe, results, resolvers.files)
+        restore_files(recipe, results, resolvers.files)
         task, environment = _build_closest_environment(engine, resolvers.files, stored, recipe, progress)
-        measured = measure_cell(engine, resolvers.files, environment, replace(task, repeat=options.repeat))
+        measured = measure_cell(engine, resolvers.files, environment, replace(task, repeat=repeat))
     differences = [] if isinstance(environment, SetupError) else _list_differences(stored, measured.result)
     for key in stored.unknown_keys:
         differences.append(f"recipe key {key}: written by a newer envdoctor, and unknown to this one")
@@ -63,7 +69,7 @@ def _find_stored_cell(results: Results, name: str) -> CellResult:
     return found[0]
 
 
-def _restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
+def restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
     """Put the recipe's local files in the cache, from the results or from a folder that still has them."""
     try:
         for name in (

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,10 +29,17 @@ class Interrupted(KeyboardInterrupt):
         self.results = results
 
 
-def run_plan(plan: Plan, options: RunOptions, listener: ProgressListener, engine: Engine | None = None) -> Results:
+def run_plan(
+    plan: Plan,
+    options: RunOptions,
+    listener: ProgressListener,
+    engine: Engine | None = None,
+    explain: Callable[[Results, Path, threading.Event], Results] | None = None,
+) -> Results:
     """Run the plan's cells, store the results and write the report.
 
     If `engine` is given, it is used instead of the one that the options name, and the caller closes it.
+    `explain` may add to the analyzed results before they are stored.
     """
     site = Path(options.out)
     resolvers = Resolvers.create(options.settings)
@@ -48,6 +55,8 @@ def run_plan(plan: Plan, options: RunOptions, listener: ProgressListener, engine
             results = execution.collect_results()
             partial = options.resume or options.rerun_failed or bool(options.only)
             results = analyze_run(results, earlier, store.folder, partial=partial)
+            if explain and not stop.is_set():
+                results = explain(results, store.folder, stop)
             store.finish(results)
             if options.keep:
                 store.prune(options.keep)

@@ -7,14 +7,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.evidence.comparison import is_from_first_release, update_signature
 from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.model import Cell, Matrix, cell_id
 from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
 from envdoctor.results.model import CellResult, Host, Results
 from envdoctor.results.store import Store
-from envdoctor.runner.cell_results import is_outdated, make_expectation_checker, read_worst_output
+from envdoctor.runner.cell_results import is_outdated, make_expectation_checker
 from envdoctor.runner.measure import remove_recipe_credentials
+from envdoctor.runner.old_results import update_signatures
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.other_matrix import check_same_matrix
 from envdoctor.runner.plan import Plan
@@ -39,8 +39,9 @@ def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host
     if earlier is None:
         kept, pending, files = {}, set(), {}
     else:
+        earlier = update_signatures(earlier, store.folder)
         check_expectation = make_expectation_checker(plan.matrix, store)
-        kept = {cell.id: check_expectation(_read_again(cell, store)) for cell in _carry_over(earlier, plan, host)}
+        kept = {cell.id: check_expectation(cell) for cell in _carry_over(earlier, plan, host)}
         if earlier.host.platform == host.platform:
             check_same_matrix(plan.matrix, earlier, len(kept), store.folder)
         pending, files = set(map(_split_id, earlier.pending)), earlier.files
@@ -48,11 +49,6 @@ def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host
     runs_every_cell = not options.only and (options.resume or not options.rerun_failed)
     keeps_sample = bool(earlier and earlier.sampled) and not runs_every_cell
     return Schedule(plan, due, options.repeat, kept, files, plan.sampled or keeps_sample)
-
-
-def _read_again(cell: CellResult, store: Store) -> CellResult:
-    """Give a cell that the first release stored today's signature, so that it shares a finding with new cells."""
-    return update_signature(cell, read_worst_output(cell, store)) if is_from_first_release(cell) else cell
 
 
 def _split_id(name: str) -> frozenset[str]:
