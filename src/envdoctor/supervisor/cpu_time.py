@@ -4,6 +4,9 @@ import os
 
 from . import libc, process_tree
 
+# So many processes at once mostly wait for each other.
+_MAX_PROCESSES = 32
+
 
 class CpuTimes:
     """Adds up the time that each thread of a step has run, and has waited to run."""
@@ -19,7 +22,7 @@ class CpuTimes:
 
     def seconds_lost(self, elapsed: float) -> float:
         """Return how much of the elapsed time the step would have saved with the CPUs to itself, at most."""
-        if not libc.LINUX:
+        if not libc.LINUX or len(process_tree.list_descendants()) >= _MAX_PROCESSES:
             return 0
         ran, waited = self._ran, self._waited
         for thread in process_tree.list_threads():

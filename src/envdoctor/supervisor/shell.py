@@ -21,7 +21,7 @@ def exec_shell(
 ) -> NoReturn:
     """Replace this child process with bash, which runs the script, once a byte arrives on `start_reader`."""
     try:
-        os.setsid()
+        os.setpgid(0, 0)  # as a terminal's shell does; the leader of a session could not call setpgrp()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(writers[0], 1)
         os.dup2(writers[1], 2)
