@@ -84,6 +84,15 @@ def test_none_unsets_every_default_variable(anywhere):
     assert set(left) - {"PWD", "SHLVL", "_"} == {"PATH"}
 
 
+def test_a_container_without_a_network_is_the_same_for_every_user(docker_user):
+    done = docker_user.run("""
+        run: cat /etc/hosts /etc/resolv.conf /proc/net/if_inet6; uname -n
+        axes: {user: {machine: user, values: [none, 4321]}}
+    """)
+    [log] = {docker_user.log(cell) for cell in done.cells.values()}
+    assert "nameserver" in log
+
+
 def test_the_host_name_resolves_to_an_address_that_can_be_used(anywhere):
     done = anywhere.run("""
         python: 3.11

@@ -126,7 +126,9 @@ def conda_versions(spec: EnvironmentSpec, packages: list[CondaPackage]) -> dict[
 
 def shell_command(script: str, title: str, spec: EnvironmentSpec | None = None) -> InstallCommand:
     """Return a command for a plain script. `title` names it in the error, and `spec` has the indexes it may use."""
-    return InstallCommand(script, partial(classify_script_failure, title, script, spec), {}, {}, PRELUDE)
+    # A script's own uv must not keep an index's error page in the shared cache.
+    variables = {"UV_NO_CACHE": "1"} if spec else {}
+    return InstallCommand(script, partial(classify_script_failure, title, script, spec), {}, variables, PRELUDE)
 
 
 def setup_command(script: str, spec: EnvironmentSpec) -> InstallCommand:

@@ -17,6 +17,7 @@ class Reply(msgspec.Struct):
 
     steps: list[StepResult] | None = None
     missing_isolation: list[str] = []
+    hit_process_limit: bool = False
     machine: dict[str, str] = {}
     # The variables that name a locale or a time zone that is not installed.
     missing_data: dict[str, str] = {}

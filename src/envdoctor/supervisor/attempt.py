@@ -13,8 +13,9 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
     """Run the request's steps in order, and return the reply. The scratch folder is always removed."""
     os.mkdir(scratch, 0o700)
     try:
-        if "hosts" in request and not libc.read("/etc/hosts"):
-            libc.write("/etc/hosts", request["hosts"])
+        for path, text in request.get("network_files", {}).items():
+            if not libc.read(path):
+                libc.write(path, text)
         env = dict(request["env"])
         if request.get("own_home") and os.access(os.environ.get("HOME", ""), os.W_OK):
             env.setdefault("HOME", os.environ["HOME"])
@@ -39,4 +40,12 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
                     break
     finally:
         remove_scratch(scratch)
-    return {"steps": steps, "missing_isolation": missing, **settings}
+    return {"steps": steps, "missing_isolation": missing, "hit_process_limit": _hit_process_limit(), **settings}
+
+
+def _hit_process_limit() -> bool:
+    """Return whether this container was refused a process or a thread."""
+    if os.getpid() != 1:
+        return False
+    events = libc.read_fields("/sys/fs/cgroup/pids.events") or libc.read_fields("/sys/fs/cgroup/pids/pids.events")
+    return events.get("max", "0") != "0"

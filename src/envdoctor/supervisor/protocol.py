@@ -32,8 +32,8 @@ class Request(TypedDict, total=False):
     cwd: str
     # The folder of libdw and libstdc++, which read stacks.
     libraries: str | None
-    # For a container whose engine has left /etc/hosts empty.
-    hosts: str
+    # Path → text, for the files such as /etc/hosts that a container's engine may have left empty.
+    network_files: dict[str, str]
     # The recipe's machine settings. With this key, even an empty one, the reply has the settings that were read back.
     machine: dict[str, str]
     # Variables that stay unset, even HOME and TMPDIR.

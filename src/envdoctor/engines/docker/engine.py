@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from envdoctor.engines.build import BuildContext, Resolvers
-from envdoctor.engines.docker import machine, terminal, tools_volume
+from envdoctor.engines.docker import machine, no_network, terminal, tools_volume
 from envdoctor.engines.docker.bases import Bases
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client, engine_errors
@@ -32,9 +32,6 @@ MAX_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
 _MAX_INLINE_BYTES = 8 << 20
 _FILES = "/.envdoctor-files"
-# Docker gives a container without a network a name that does not resolve.
-_HOSTNAME, _HOST_ADDRESS = "envdoctor", "127.0.1.1"
-_HOSTS = f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n{_HOST_ADDRESS} {_HOSTNAME}\n"
 _VARIABLES = {"TMPDIR": "/tmp"}
 
 
@@ -125,14 +122,13 @@ class DockerEngine:
         # Under a memory cap the request itself would count against the repro.
         request["inline_files"] = {} if recipe.memory else _encode_small_files(inputs)
         inputs = {name: path for name, path in inputs.items() if name not in request["inline_files"]}
-        # Docker takes longer to set up an empty network than the rest of a container. If that is skipped, the
-        # container still has its own namespace, but no /etc/hosts, and only root can write that file.
-        as_root = (
-            recipe.machine["user"] == "0" if "user" in recipe.machine else self._prepared[environment.handle].as_root
-        )
-        skip_network_setup = as_root and not recipe.network
-        if skip_network_setup:
-            request["hosts"] = _HOSTS
+        # Docker is slow to set up an empty network, and turns off IPv6 in it. If that is skipped, the container still
+        # has its own namespace, but the network's files are empty.
+        as_root = self._prepared[environment.handle].as_root and "user" not in recipe.machine
+        if not recipe.network and as_root:
+            request["network_files"] = no_network.FILES
+        elif not recipe.network:
+            inputs |= no_network.write_files(self._resolvers.settings.cache)
         with engine_errors():
             # With a memory cap, keep the container after it ends, to check whether the cap killed the supervisor too.
             with self._create_container(
@@ -141,7 +137,7 @@ class DockerEngine:
                 tools_volume.SUPERVISOR,
                 inputs,
                 auto_remove=not recipe.memory,
-                network_disabled=skip_network_setup,
+                network_disabled=not recipe.network,
             ) as container:
                 try:
                     reply = self._containers.exchange(container, request)
@@ -150,6 +146,10 @@ class DockerEngine:
                         raise
                     reply = Reply(steps=[StepResult(exit=137, oom_killed=True)])
             caveats = []
+            if reply.hit_process_limit:
+                caveats.append(
+                    f"It reached envdoctor's limit of {MAX_PROCESSES} processes and threads. The local engine has none."
+                )
             if recipe.memory and not self._client.api.info().get("MemoryLimit"):
                 caveats.append("The memory cap was not enforced: this engine cannot set one.")
         return to_attempt_result(reply, caveats)
@@ -217,8 +217,8 @@ class DockerEngine:
             "auto_remove": auto_remove,
         }
         if not recipe.network:
-            config["hostname"] = _HOSTNAME
-            host_options["extra_hosts"] = {_HOSTNAME: _HOST_ADDRESS}
+            config["hostname"] = no_network.HOSTNAME
+            host_options["extra_hosts"] = {no_network.HOSTNAME: no_network.ADDRESS}
         return self._containers.create(
             built.handle, command, host_options=host_options, inputs=inputs | data, **user, **config
         )

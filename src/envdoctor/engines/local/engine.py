@@ -176,6 +176,8 @@ class LocalEngine:
 def _list_caveats(request: Request, reply: Reply) -> Iterator[str]:
     if "offline" in reply.missing_isolation:
         yield "The network was not cut off: this machine allows no network namespace."
+    if any("AF_UNIX path too long" in step.output for step in reply.steps or ()) and "TMPDIR" not in request["env"]:
+        yield "A socket's path was too long, perhaps because of envdoctor's TMPDIR. Try `env: {TMPDIR: /tmp}`."
     if request["memory"] and sys.platform != "linux":
         yield "The memory cap was not enforced: the local engine can do that on Linux only."
     if not request["libraries"] and any(step.deaths and step.traced for step in reply.steps or ()):

@@ -206,7 +206,7 @@ class EnvironmentBuilder:
 
     def _create_venv(self, parent: _Folders, venv: Path, *options: str) -> None:
         script = f'"$UV" venv --no-config --no-project {shlex.join([*options, str(venv)])}'
-        self._run_or_raise(parent, shell_command(script, "uv venv", self._spec))
+        self._run_or_raise(parent, shell_command(script, "uv venv"))
 
     def _take_inventory(self, folders: _Folders) -> inventory.Inventory:
         script = inventory.script_for(self._spec)
