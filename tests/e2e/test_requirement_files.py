@@ -21,3 +21,10 @@ def test_the_options_of_a_requirements_file(user, index, pkg):
     done = user.run("python: 3.11\npip: -r needs/all.txt\nrun: 'true'", INDEX_TOKEN="token-from-the-shell")
     assert (done.cell["outcome"], done.cell["lock"]["pip"]) == ("pass", {pkg: "1.0", f"{pkg}near": "1.0"})
     assert "token-from-the-shell" not in done.out
+
+
+def test_no_deps_installs_pins_that_conflict(user, index, pkg):
+    index.publish(pkg, "1.0", requires=[f"{pkg}lib>=2"])
+    index.publish(f"{pkg}lib", "1.0")
+    done = user.run(f"python: 3.11\npip: [--no-deps, {pkg}, {pkg}lib, --no-deps]\nrun: 'true'", PIP_INDEX_URL=index.url)
+    assert (done.cell["outcome"], done.cell["lock"]["pip"]) == ("pass", {pkg: "1.0", f"{pkg}lib": "1.0"})

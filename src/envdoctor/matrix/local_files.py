@@ -8,7 +8,7 @@ from pathlib import Path
 from envdoctor.util.fs import content_hash, file_sha256
 
 SITE_MARKER = ".envdoctor-site"
-_GENERATED_FOLDER_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG", SITE_MARKER)
+_GENERATED_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", SITE_MARKER)
 # setuptools would reuse the objects under build/, whichever compiler made them.
 _IGNORED = re.compile(r"(^|/)(__pycache__|\.git|\.tox|\.nox|[^/]*\.egg-info)$|^build/(lib|temp|bdist)([.][^/]*)?$")
 

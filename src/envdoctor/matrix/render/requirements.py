@@ -14,7 +14,7 @@ _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(.+)")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]*(.+)")
 # One option at the start of a line. A line may have several.
 _OPTION = re.compile(
-    r"(?:--(?:pre|no-index|prefer-binary|require-hashes)"
+    r"(?:--(?:pre|no-deps|no-index|prefer-binary|require-hashes)"
     r"|(?P<flag>-[if]|--(?:index-url|extra-index-url|find-links|trusted-host|no-binary|only-binary|use-feature))"
     r"""(?P<gap>=| +|(?<=-[if]))(?P<value>"[^"]+"|'[^']+'|[^\s-]\S*))(?: +|$)"""
 )

@@ -131,7 +131,7 @@ class PipInstaller:
         """Return the scripts that install the pins, by title."""
         if not pins:
             return {}
-        install = f"{self._install} --no-deps"
+        install = self._install if "--no-deps" in self._options else f"{self._install} --no-deps"
         if not self._spec.pip_isolation:
             # Install all wheels first. Then build the rest against them, in the recipe's order.
             script = (
@@ -166,7 +166,7 @@ class PipInstaller:
     def _options(self) -> list[str]:
         """The options of every `uv pip install`. Indexes are passed in uv's settings instead."""
         options = []
-        for line in self._spec.pip.options:
+        for line in dict.fromkeys(self._spec.pip.options):  # uv refuses a repeated flag
             if not _INDEX_OPTION.match(line) and line != "--prefer-binary":
                 options += line.split()
         if self.indexes.default is None and "--no-index" not in options:
