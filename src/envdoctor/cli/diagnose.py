@@ -1,8 +1,13 @@
 """`envdoctor diagnose`: find and prove why a command passes on one side and fails on the other."""
 
 import argparse
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
 
-from envdoctor.cli.flags import add_flags, enable_path_completion, scalar_type
+from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options, scalar_type
 from envdoctor.errors import EnvdoctorError
 
 _SIDES = """\
@@ -13,7 +18,8 @@ a SIDE is one of:
   mine.json                 what `envdoctor snapshot` wrote on another machine
   image:NAME                a Docker image
   2023-06-01                (--good only) the bad side's packages as they were on that date
-"""
+
+exit codes: 0 found, 1 both sides behave alike, 2 bad usage, 3 not reproduced or inconclusive, 130 interrupted"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,14 +39,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=f"add a variable to the {end} side",
         )
     parser.add_argument(
-        "--timeout", metavar="TIME", type=scalar_type("duration"), help="for one run of the command (default: 10m)"
+        "--timeout",
+        metavar="TIME",
+        type=scalar_type("duration"),
+        default=600,
+        help="for one run of the command (default: 10m)",
     )
     add_flags(parser, "--engine --out --jobs --repeat --json --no-download --verbose")
 
 
 def run(args: argparse.Namespace) -> int:
     """Diagnose, print the answer, and write the report."""
-    raise EnvdoctorError("diagnose is not available yet.")
+    from envdoctor.cli.outputs import print_json
+    from envdoctor.diagnose.answer import EXIT_CODES
+    from envdoctor.diagnose.investigation import Interrupted
+    from envdoctor.diagnose.output.page import write_report
+    from envdoctor.diagnose.output.terminal import print_diagnosis, print_suspects
+    from envdoctor.diagnose.run import REPORT_FOLDER, Question, diagnose
+
+    question = Question(
+        good=args.good,
+        bad=args.bad,
+        command=_join_command(args.after_dashes),
+        good_python=args.good_python,
+        bad_python=args.bad_python,
+        good_env=dict(args.good_env),
+        bad_env=dict(args.bad_env),
+        timeout=args.timeout,
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        diagnosis = diagnose(question, make_run_options(args))
+    except Interrupted as interruption:
+        print_suspects(interruption.suspects, sys.stderr if args.json else sys.stdout)
+        raise
+    stream = sys.stderr if args.json else sys.stdout
+    print_diagnosis(diagnosis, stream)
+    if args.json:
+        print_json(diagnosis.summarize())
+    page = write_report(diagnosis, Path(args.out, REPORT_FOLDER))
+    print(f"\nReport: {page}", file=stream)
+    return EXIT_CODES[diagnosis.conclusion.verdict]
+
+
+def _join_command(words: list[str]) -> str:
+    """Return the command as a line for the shell. One word, such as "make && make test", already is one."""
+    if not "".join(words).strip():
+        raise EnvdoctorError("Give the command after --, as in: envdoctor diagnose --good A --bad B -- pytest -x")
+    if len(words) == 1 and not os.path.exists(words[0]):  # noqa: PTH110 (Path.exists raises for a long text)
+        return words[0]
+    return shlex.join(words)
 
 
 def _parse_variable(text: str) -> tuple[str, str]:

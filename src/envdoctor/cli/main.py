@@ -16,6 +16,7 @@ log = logging.getLogger("envdoctor")
 # Each command's module has add_arguments(parser) and run(args), and imports the heavy things inside run.
 _GROUPS = {"matrix": "Run, inspect and write matrices.", "report": "Write and join reports."}
 _COMMANDS = {
+    "diagnose": ("diagnose", "Find and prove why a command works in one environment and fails in another."),
     "matrix run": ("run", "Build, run, store, and write the report."),
     "matrix expand": ("expand", "List the cells and the environments they share; run nothing."),
     "matrix init": ("init", "Write a starter matrix for a repro."),

@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     add_matrix_argument(parser, "+")
     add_flags(parser)
+    parser.add_argument(
+        "--diagnose", action="store_true", help="find the package behind each regression in which several moved"
+    )
     parser.epilog = """\
 examples:
   envdoctor matrix run tesseract.yaml
@@ -38,11 +42,16 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
 
+    explain = None
+    if args.diagnose:
+        from envdoctor.diagnose.regressions import add_causes
+
+        explain = partial(add_causes, make_run_options(args))
     finished: list[Results] = []
     try:
         for plan in plans:
             with show_progress() as listener:
-                results = run_plan(plan, make_run_options(args), listener)
+                results = run_plan(plan, make_run_options(args), listener, explain=explain)
             finished.append(results)
             _print_results(results, args)
             planned_ids = {cell.id for cell in plan.cells}

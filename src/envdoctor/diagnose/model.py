@@ -104,8 +104,8 @@ class Trials(Protocol):
     def list_links(self) -> list[Link]:
         """Return which differences must move together."""
 
-    def list_releases(self, difference: Difference) -> list[str]:
-        """Return the releases strictly between the two values, starting at the good one. Most kinds have none."""
+    def list_releases(self, difference: Difference) -> list[str] | None:
+        """Return the releases between two versions, starting at the good one. Return None if they cannot be tried."""
 
     def run_real(self, end: End) -> TrialResult | None:
         """Run the command in the real environment. Return None if there is none, or if `run` uses it anyway."""

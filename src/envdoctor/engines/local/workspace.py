@@ -1,8 +1,5 @@
 """A `Workspace` in a temporary folder."""
 
-import os
-import shlex
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,11 +12,9 @@ from envdoctor.packages.command import InstallCommand
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.fs import PARTIAL_PREFIX, remove
 
-_SAVE_SECONDS = 120
-
 
 class LocalWorkspace:
-    """Implements `Workspace`. It keeps the bytecode that attempts compile, since compiling is most of a short run."""
+    """Implements `Workspace` with a virtual environment, or with a conda prefix of its own."""
 
     def __init__(self, engine: Engine, cache: Path, new_builder: Callable[[], EnvironmentBuilder]) -> None:
         self._engine = engine
@@ -49,18 +44,8 @@ class LocalWorkspace:
         self._new_builder().install_into(self._environment, command)
 
     def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-        """Run the steps, and then keep their bytecode. All else that they write to the environment is dropped."""
-        archive, started = self._root / "bytecode.tar", self._root / "started"
-        started.touch()
-        script = (
-            f"cd {shlex.quote(str(self._folder))}\n"
-            f"find . -name '*.pyc' -newer {shlex.quote(str(started))} | tar -cf {shlex.quote(str(archive))} -T -"
-        )
-        result = self._engine.attempt(self._environment, recipe, [*steps, Step(script=script, timeout=_SAVE_SECONDS)])
-        if len(result.steps) > len(steps) and not result.steps[-1].exit:
-            command = ["tar", "-xf", str(archive), "-C", str(self._folder)]
-            subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env={"PATH": os.defpath})
-        return AttemptResult(result.steps[: len(steps)], result.caveats, result.machine)
+        """Run the steps under a supervisor."""
+        return self._engine.attempt(self._environment, recipe, steps)
 
     def close(self) -> None:
         """Remove the folder."""

@@ -1,0 +1,82 @@
+"""A finished diagnosis, and its form in JSON."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.diagnose.answer import Cause, Change, Conclusion, Verdict
+from envdoctor.diagnose.fixes import write_fix
+from envdoctor.diagnose.journal import Trial
+from envdoctor.diagnose.model import Difference, Key, Mix, Side, TrialResult
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.secrets import redact
+from envdoctor.results.model import CulpritChange, ProvedCause
+
+
+class Summary(Struct, frozen=True):
+    """What --json prints."""
+
+    verdict: Verdict
+    differences: int
+    runs: int
+    causes: list[ProvedCause]
+
+
+class Diagnosis(Struct, frozen=True):
+    """All that a diagnosis measured and concluded."""
+
+    good: Side
+    bad: Side
+    recipe: Recipe
+    conclusion: Conclusion
+    differences: list[Difference] = []
+    # The differences that no trial could apply.
+    untried: list[Difference] = []
+    trials: list[Trial] = []
+    runs: int = 0
+    notes: list[str] = []
+    # The two ends as they were rebuilt, unless they are images.
+    rebuilt: tuple[Side, Side] | None = None
+
+    @property
+    def by_key(self) -> dict[Key, Difference]:
+        """Return the differences that could be tried, by key."""
+        return {difference.key: difference for difference in self.differences}
+
+    def find_failure(self, mix: Mix) -> TrialResult:
+        """Return the first failing run of a cause's mix."""
+        results = [trial.result for trial in self.trials if trial.is_run_of(mix)]
+        return next(result for result in results if result.classification.outcome.failure)
+
+    def summarize(self) -> Summary:
+        """Return the verdict and the causes."""
+        causes = [self.export_cause(cause) for cause in self.conclusion.causes]
+        return Summary(self.conclusion.verdict, len(self.differences) + len(self.untried), self.runs, causes)
+
+    def export_cause(self, cause: Cause) -> ProvedCause:
+        """Return a cause as it is printed and stored, without credentials."""
+        named = replace(cause, changes=[name_python_series(change) for change in cause.changes])
+        return ProvedCause(
+            changes=[_export_change(change) for change in named.changes],
+            needs=[key.name for key in cause.needs],
+            breaks_good=True,
+            fixes_bad=cause.fixes_bad,
+            summary=cause.failure.summary,
+            fix=redact(write_fix(named, self.by_key, self.good, self.bad)),
+        )
+
+
+def name_python_series(change: Change) -> Change:
+    """Call a Python 3.12 unless a patch release is the cause."""
+    if change.difference.kind != "python" or not (change.last_good and change.first_bad):
+        return change
+    last, first = (".".join(version.split(".")[:2]) for version in (change.last_good, change.first_bad))
+    if last == first:
+        return change
+    untested = [version for version in change.untested if not version.startswith((f"{last}.", f"{first}."))]
+    return Change(change.difference, last, first, untested)
+
+
+def _export_change(change: Change) -> CulpritChange:
+    difference = change.difference
+    good, bad = (value and redact(value) for value in (difference.good, difference.bad))
+    return CulpritChange(difference.kind, difference.name, good, bad, change.last_good, change.first_bad)

@@ -1,0 +1,144 @@
+"""Run trials in parallel, and record them, so that an interrupted diagnosis can go on."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.diagnose.model import End, Key, Mix, TrialResult, Trials
+from envdoctor.errors import SetupError
+from envdoctor.evidence.classify import classify_setup_error
+from envdoctor.packages.secrets import redact
+from envdoctor.util.text import one_line, pluralize
+
+log = logging.getLogger(__name__)
+
+_LOG_CHARACTERS = 20_000
+_MAX_NAMES = 3
+
+
+class Trial(Struct, frozen=True):
+    """One run: in a mix, or in an end's real environment."""
+
+    start: End
+    values: list[tuple[Key, str | None]]
+    real: bool
+    result: TrialResult
+
+    def is_run_of(self, mix: Mix) -> bool:
+        """Return whether this is a run of the mix."""
+        return not self.real and (self.start, dict(self.values)) == (mix.start, mix.values)
+
+    def describe(self) -> str:
+        """Return a phrase such as "good with werkzeug 3.0.3"."""
+        if not self.values:
+            return f"{self.start}, in the real environment" if self.real else self.start
+        if len(self.values) > _MAX_NAMES:
+            return f"{self.start} with {pluralize(len(self.values), 'change')}"
+        return f"{self.start} with {self.list_values()}"
+
+    def list_values(self) -> str:
+        """Return the values that replace those of the end."""
+        return redact(
+            ", ".join(f"no {key.name}" if value is None else f"{key.name} {value}" for key, value in self.values)
+        )
+
+
+class Journal:
+    """Runs trials, or takes their results from the file of an interrupted diagnosis."""
+
+    def __init__(self, trials: Trials, executor: Executor, path: Path | None = None) -> None:
+        self.trials: list[Trial] = []
+        # How many times the command was started by this process.
+        self.runs = 0
+        # Set before the running trials are killed, so that they are not recorded as failures.
+        self.stopped = False
+        self._source = trials
+        self._executor = executor
+        self._path = path
+        self._lock = threading.Lock()
+        self._one_by_one = False
+        self._stored: dict[object, list[TrialResult]] = defaultdict(list)
+        self._load()
+
+    def run(self, mixes: Sequence[Mix]) -> list[TrialResult]:
+        """Run each mix once."""
+        return [result for result in self._run_all(mixes, real=False) if result]
+
+    def run_real(self, ends: Sequence[End]) -> dict[End, TrialResult]:
+        """Run the command in the real environment of each end that has one."""
+        results = self._run_all([Mix(end) for end in ends], real=True)
+        return {end: result for end, result in zip(ends, results, strict=True) if result}
+
+    def _run_all(self, mixes: Sequence[Mix], *, real: bool) -> list[TrialResult | None]:
+        """Run the mixes at the same time. Those that then find their port taken are run again, one by one."""
+        run_one = partial(self._run_one, real=real)
+        if self._one_by_one or len(mixes) == 1:
+            return [self._executor.submit(run_one, mix, keep_clash=True).result() for mix in mixes]
+        results = list(self._executor.map(partial(run_one, keep_clash=False), mixes))
+        for number, result in enumerate(results):
+            if result and _is_clash(result):
+                self._one_by_one = True
+                [results[number]] = self._run_all([mixes[number]], real=real)
+        return results
+
+    def _run_one(self, mix: Mix, *, real: bool, keep_clash: bool) -> TrialResult | None:
+        values = sorted(mix.values.items(), key=lambda item: item[0])
+        with self._lock:
+            stored = self._stored[mix.start, tuple(values), real]
+            if stored:
+                self.trials.append(Trial(mix.start, values, real, stored.pop(0)))
+                return self.trials[-1].result
+        try:
+            result = self._source.run_real(mix.start) if real else self._source.run(mix)
+        except SetupError as error:
+            result = TrialResult(classify_setup_error(error), error.log, ran=False)
+        if result is None or self.stopped:
+            return result
+        details = replace(result.classification, summary=redact(result.classification.summary))
+        result = replace(result, classification=details, log=_shorten(redact(result.log)))
+        with self._lock:
+            self.runs += result.ran
+        if keep_clash or not _is_clash(result):
+            self._add(Trial(mix.start, values, real, result))
+        return result
+
+    def _add(self, trial: Trial) -> None:
+        details = trial.result.classification
+        with self._lock:
+            self.trials.append(trial)
+            summary = f": {one_line(details.summary)[:100]}" if details.summary else ""
+            log.info("[%d] %s  %s%s", len(self.trials), trial.describe(), details.outcome, summary)
+            # A variable's value may be a secret, so such a trial is not kept.
+            line = msgspec.json.encode(trial).decode()
+            if self._path and details.outcome.measured and redact(line) == line:
+                with self._path.open("a", encoding="utf-8") as file:
+                    file.write(line + "\n")
+
+    def _load(self) -> None:
+        if not (self._path and self._path.exists()):
+            return
+        lines = self._path.read_bytes().splitlines()
+        for line in lines:
+            with suppress(ValueError):
+                trial = msgspec.json.decode(line, type=Trial)
+                self._stored[trial.start, tuple(trial.values), trial.real].append(trial.result)
+        log.info("Going on from %s of an interrupted diagnosis.", pluralize(len(lines), "trial"))
+
+
+def _is_clash(result: TrialResult) -> bool:
+    return result.classification.outcome.failure and "address already in use" in result.log.lower()
+
+
+def _shorten(text: str) -> str:
+    if len(text) <= 2 * _LOG_CHARACTERS:
+        return text
+    return f"{text[:_LOG_CHARACTERS]}\n[…]\n{text[-_LOG_CHARACTERS:]}"

@@ -1,0 +1,138 @@
+"""Write a matrix with the causes as axes, which guards against them from then on."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from envdoctor.diagnose.answer import Cause
+from envdoctor.diagnose.diagnosis import Diagnosis
+from envdoctor.diagnose.model import Difference, Key, Side
+from envdoctor.diagnose.output.wording import describe_difference
+from envdoctor.matrix.recipe import DEFAULT_PYTHON
+from envdoctor.packages.secrets import redact
+
+_HEADER = "# Written by `envdoctor diagnose`: the good side, with each cause as an axis.\n"
+_ABSENT = "none"
+
+Keys = dict[str, Any]
+
+
+def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
+    """Return the matrix's text. It will be in `folder`, and uses the files of the current folder where they are."""
+    recipe = diagnosis.recipe
+    names = ", ".join(change.difference.name for cause in diagnosis.conclusion.causes for change in cause.changes)
+    matrix: Keys = {"name": "diagnosed", "title": f"Diagnosed: {names}"}
+    if diagnosis.rebuilt:
+        matrix |= _describe_rebuilt(diagnosis, *diagnosis.rebuilt, folder)
+    else:
+        matrix |= _describe_images(diagnosis)
+    if recipe.files:
+        matrix["files"] = {name: _make_relative(name, folder) for name in recipe.files}
+    matrix |= {"network": True, "timeout": f"{recipe.timeout:g}s", "run": _as_literal(recipe.run)}
+    if diagnosis.conclusion.attempts_needed > 1:
+        matrix["repeat"] = diagnosis.conclusion.attempts_needed
+    matrix["axes"], matrix["expect"] = matrix.pop("axes"), matrix.pop("expect")
+    return _HEADER + redact(yaml.safe_dump(matrix, sort_keys=False, allow_unicode=True, width=120))
+
+
+def _describe_images(diagnosis: Diagnosis) -> Keys:
+    """Return one axis with both images, since a file or an image's package cannot be an axis."""
+    values = {}
+    for end, side in (("good", diagnosis.good), ("bad", diagnosis.bad)):
+        values[end] = {"base": side.label.removeprefix("image:")} | _write_keys(side, _list_keys(side, "env"), Path())
+    cause = diagnosis.conclusion.causes[0]
+    note = "; ".join(_describe(cause) for cause in diagnosis.conclusion.causes)
+    expect = [{"when": {"image": "bad"}, "outcome": str(cause.failure.outcome), "note": note}]
+    return {"axes": {"image": {"values": values}}, "expect": expect}
+
+
+def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path) -> Keys:
+    causes = diagnosis.conclusion.causes
+    axes: Keys = {}
+    varied: set[Key] = set()
+    expect = []
+    outcomes = sorted({str(cause.failure.outcome) for cause in causes})
+    for cause in causes:
+        when = {}
+        for change in cause.changes:
+            # A companion moves with the first axis that needs it, and is otherwise at its good version.
+            companions = [key for key in cause.needs if key not in varied and not _is_cause(key, causes)]
+            varied |= {change.difference.key, *companions}
+            name = _name_axis(change.difference, axes)
+            axes[name] = _write_axis(change.difference, companions, good, bad, folder)
+            when[name] = list(axes[name]["values"])[1]
+        expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
+    shared = [key for kind in ("conda", "pip", "env", "machine") for key in _list_keys(good, kind) if key not in varied]
+    keys: Keys = {} if Key("python", "python") in varied else {"python": good.python or DEFAULT_PYTHON}
+    keys |= _write_keys(good, shared, folder)
+    projects = [_make_relative(path, folder) for path in (good.editable | bad.editable).values()]
+    if good.pip or bad.pip or projects:
+        keys["pip"] = ["--no-deps", *keys.get("pip", []), *projects]
+    return keys | {"axes": axes, "expect": expect}
+
+
+def _write_axis(difference: Difference, companions: list[Key], good: Side, bad: Side, folder: Path) -> Keys:
+    """Return an axis with the good value and then the bad one."""
+    values = [_ABSENT if value is None else value for value in (difference.good, difference.bad)]
+    extras = [_write_keys(side, companions, folder) for side in (good, bad)]
+    axis: Keys = {} if difference.kind == "python" else {difference.kind: difference.name}
+    is_plain = all(re.fullmatch(r"[\w.+/-]+", value) for value in values) and _ABSENT not in (
+        difference.good,
+        difference.bad,
+    )
+    if not is_plain or difference.name in good.urls | bad.urls:
+        # The values cannot be written as they are, so each side gets a name.
+        axis, values = {}, ["good", "bad"]
+        extras = [_write_keys(side, [difference.key, *companions], folder) for side in (good, bad)]
+    return axis | {"values": dict(zip(values, extras, strict=True)) if any(extras) else values}
+
+
+def _write_keys(side: Side, keys: list[Key], folder: Path) -> Keys:
+    """Return the recipe keys that give these things the values that a side has."""
+    recipe: Keys = {}
+    for kind, name in keys:
+        value = side.python if kind == "python" else (getattr(side, kind) or {}).get(name)
+        if value is None:
+            continue
+        if kind == "python":
+            recipe[kind] = value
+        elif kind in ("env", "machine"):
+            recipe.setdefault(kind, {})[name] = _as_literal(value)
+        elif kind == "pip" and name in side.urls:
+            url = side.urls[name]
+            recipe.setdefault(kind, []).append(
+                _make_relative(url, folder) if url.startswith("/") else f"{name} @ {url}"
+            )
+        else:
+            recipe.setdefault(kind, []).append(f"{name}=={value}")
+    return recipe
+
+
+def _list_keys(side: Side, kind: Any) -> list[Key]:
+    return [Key(kind, name) for name in getattr(side, kind) or {}]
+
+
+def _is_cause(key: Key, causes: list[Cause]) -> bool:
+    return any(key in cause.keys for cause in causes)
+
+
+def _name_axis(difference: Difference, taken: Keys) -> str:
+    is_reserved = difference.name in ("python", "base", "as_of") and difference.kind != "python"
+    return f"{difference.kind}-{difference.name}" if is_reserved or difference.name in taken else difference.name
+
+
+def _describe(cause: Cause) -> str:
+    return " together with ".join(describe_difference(change.difference) for change in cause.changes)
+
+
+def _make_relative(path: str, folder: Path) -> str:
+    relative = os.path.relpath(Path(path).absolute(), folder.resolve())
+    return _as_literal(relative if relative.startswith(".") else f"./{relative}")
+
+
+def _as_literal(text: str) -> str:
+    """Keep a text from being read as a template."""
+    return text.replace("{{", '{{ "{{" }}')

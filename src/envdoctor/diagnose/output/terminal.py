@@ -1,0 +1,54 @@
+"""Print a diagnosis."""
+
+import os
+from typing import TextIO
+
+from envdoctor.diagnose.diagnosis import Diagnosis
+from envdoctor.diagnose.model import Difference
+from envdoctor.diagnose.output.wording import describe_causes, describe_difference, list_notes, write_headline
+from envdoctor.packages.secrets import redact
+from envdoctor.util.text import one_line, pluralize, strip_control_codes
+
+_BOLD, _RED, _GREEN, _DIM = "1", "31", "32", "2"
+_ASCII = str.maketrans({"→": "->", "✓": "+", "…": "..."})
+_MAX_SUSPECTS = 30
+
+
+def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
+    """Print the verdict, and each cause with its proof and its fix."""
+    coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+    def style(text: str, code: str) -> str:
+        return f"\x1b[{code}m{one_line(text)}\x1b[0m" if coloured else one_line(text)
+
+    lines = ["", style(write_headline(diagnosis), _BOLD)]
+    if diagnosis.conclusion.reason:
+        first, *rest = redact(diagnosis.conclusion.reason).splitlines()
+        lines += ["", one_line(first), *(f"    {one_line(line)}" for line in rest)]
+    for cause in describe_causes(diagnosis):
+        lines.append("")
+        lines += [f"{style(f'{step}.', _BOLD)} {one_line(releases)}".rstrip() for step, releases in cause.changes]
+        lines.append(f"    {style(cause.error, _RED)}")
+        lines += [f"    {one_line(detail)}" for detail in cause.details]
+        lines += [f"    {style('✓', _GREEN) if shown else '?'} {one_line(claim)}" for claim, shown in cause.proofs]
+        lines.append(f"    Fix: {strip_control_codes(cause.fix)}")
+    notes = list_notes(diagnosis)
+    if notes:
+        lines += ["", *(style(f"Note: {note}", _DIM) for note in notes)]
+    _write(lines, stream)
+
+
+def print_suspects(suspects: list[Difference], stream: TextIO) -> None:
+    """Print what an interrupted diagnosis still suspects."""
+    lines = ["", f"{pluralize(len(suspects), 'suspect')} left:"]
+    lines += [f"    {one_line(describe_difference(suspect))}" for suspect in suspects[:_MAX_SUSPECTS]]
+    if len(suspects) > _MAX_SUSPECTS:
+        lines.append(f"    and {len(suspects) - _MAX_SUSPECTS:,} more")
+    _write([*lines, "Run the same command again to go on from here."], stream)
+
+
+def _write(lines: list[str], stream: TextIO) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    is_unicode = (stream.encoding or "utf-8").lower().startswith("utf")
+    stream.write(text if is_unicode else text.translate(_ASCII))
+    stream.flush()

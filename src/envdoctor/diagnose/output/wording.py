@@ -1,0 +1,95 @@
+"""The sentences of a diagnosis, which the terminal, the page and the issue share."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from envdoctor.diagnose.answer import Cause
+from envdoctor.diagnose.diagnosis import Diagnosis, name_python_series
+from envdoctor.diagnose.model import Difference, Key
+from envdoctor.packages.secrets import redact
+from envdoctor.report.views.causes import describe_releases, describe_step
+from envdoctor.results.model import CulpritChange
+from envdoctor.util.text import pluralize
+
+_MAX_NAMES = 10
+_VERDICTS = {"same": "no cause", "unreproducible": "not reproduced", "inconclusive": "inconclusive"}
+
+
+class CauseText(Struct, frozen=True):
+    """One cause in words. `changes` has each change and its releases; `proofs` each claim and whether it was shown."""
+
+    changes: list[tuple[str, str]]
+    error: str
+    details: list[str]
+    proofs: list[tuple[str, bool]]
+    fix: str
+
+
+def write_headline(diagnosis: Diagnosis) -> str:
+    """Return a line such as "22 differences, 1 cause (9 runs)"."""
+    summary = diagnosis.summarize()
+    result = _VERDICTS.get(summary.verdict) or pluralize(len(summary.causes), "cause")
+    return f"{pluralize(summary.differences, 'difference')}, {result} ({pluralize(summary.runs, 'run')})"
+
+
+def list_notes(diagnosis: Diagnosis) -> list[str]:
+    """Return what limits the answer."""
+    notes = list(diagnosis.notes)
+    verdict = diagnosis.conclusion.verdict
+    if diagnosis.untried and diagnosis.rebuilt:
+        names = join_names(difference.key for difference in diagnosis.untried)
+        notes.append(f"No trial could carry over {pluralize(len(diagnosis.untried), 'difference')}: {names}.")
+    if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
+        notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
+    if verdict != "found" and any("command not found" in trial.result.log for trial in diagnosis.trials):
+        notes.append("A program was not found. The command has the side's programs and the system's, not your PATH.")
+    if verdict == "unreproducible" and diagnosis.rebuilt and "rebuilt" in diagnosis.conclusion.reason:
+        notes.append(
+            "A rebuilt side has conda-forge's Python and the packages as they were published. It does not have "
+            "edits to installed files, files outside this folder, or another machine's system libraries."
+        )
+    return [redact(note) for note in dict.fromkeys(notes)]
+
+
+def describe_causes(diagnosis: Diagnosis) -> list[CauseText]:
+    """Return each cause in words."""
+    return [_describe_cause(diagnosis, cause) for cause in diagnosis.conclusion.causes]
+
+
+def describe_difference(difference: Difference) -> str:
+    """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
+    return redact(describe_step(CulpritChange(difference.kind, difference.name, difference.good, difference.bad)))
+
+
+def join_names(keys: Iterable[Key]) -> str:
+    """Return the first few names."""
+    names = [key.name for key in keys]
+    rest = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
+    return ", ".join(names[:_MAX_NAMES]) + rest
+
+
+def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
+    exported = diagnosis.export_cause(cause)
+    changes = []
+    for change, shown in zip(map(name_python_series, cause.changes), exported.changes, strict=True):
+        untested = pluralize(len(change.untested), "release") if change.untested else ""
+        changes.append((describe_step(shown), describe_releases(shown, untested)))
+    details = []
+    if len(changes) > 1:
+        details.append("This failure needs these changes together.")
+    if cause.needs:
+        details.append(f"It takes along {join_names(cause.needs)}.")
+    this = "this change" if len(changes) == 1 else "these changes"
+    others = diagnosis.conclusion.causes
+    how = "in the same way" if cause.fails_alike and cause is others[0] else "with this error"
+    undone = "only this" if len(others) == 1 else "this and the other causes"
+    if len(others) == 2:
+        undone = "this and the other cause"
+    along = f" (along with {join_names(cause.undone_with)})" if cause.undone_with else ""
+    proofs = [(f"Good with only {this} fails {how}.", True)]
+    if cause.fixes_bad:
+        proofs.append((f"Bad with {undone} undone{along} passes.", True))
+    else:
+        proofs.append((f"Bad with {undone} undone{along} could not be tried.", False))
+    return CauseText(changes, exported.summary, details, proofs, exported.fix or "")

@@ -1,0 +1,1 @@
+"""Trials between two Python environments, on either engine."""

@@ -1,0 +1,345 @@
+"""Find and prove the causes among the differences. Nothing here runs a command or reads a file.
+
+For each cause, the changes are put in order: the likely ones first, and each after what it needs. Bisection finds the
+first change with which the good side fails as the bad side does. If that change alone is not enough, the changes
+before it are bisected again, with it applied. The cause is then undone on the bad side, and if that still fails, the
+search goes on for the next one.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.diagnose import hints
+from envdoctor.diagnose.answer import Cause, Change, Conclusion
+from envdoctor.diagnose.boundary import find_boundary
+from envdoctor.diagnose.links import Companions
+from envdoctor.diagnose.model import Difference, End, Key, Link, Mix, TrialResult
+from envdoctor.diagnose.observations import Answer, Observations, StartAgain, TooFlaky
+from envdoctor.diagnose.releases import bisect_releases, has_releases
+from envdoctor.evidence.model import Classification
+from envdoctor.outcome import Outcome
+
+GOOD, BAD = Mix("good"), Mix("bad")
+# A bad side that passes may be flaky. It is run this many times, unless that takes long.
+_MAX_TRIES_TO_FAIL, _SECONDS_TO_FAIL = 12, 30
+_OUT_OF_REACH = "No mix of the differences fails as the bad side does. Something differs that no trial can apply."
+
+
+class Problem(Struct, frozen=True):
+    """What there is to search."""
+
+    differences: list[Difference]
+    links: list[Link] = []
+    # It returns None if the releases are not known.
+    list_releases: Callable[[Difference], list[str] | None] = lambda _: None
+    # Other names under which a difference may appear in a log, such as a package's modules.
+    aliases: Mapping[Key, Sequence[str]] = {}
+    # A run in each real environment. The good one has passed, and the bad one has failed.
+    real: Mapping[End, TrialResult] = {}
+
+
+class _NotProved(Exception):
+    """The search cannot go on. The text says why."""
+
+
+def find_causes(
+    problem: Problem, observations: Observations, on_suspects: Callable[[list[Key]], None] = lambda _: None
+) -> Conclusion:
+    """Confirm both ends, and find every cause. `on_suspects` is told which differences are still suspected."""
+    while True:
+        try:
+            return _Search(problem, observations, on_suspects).run()
+        except StartAgain:
+            continue  # the runs so far are kept
+        except _NotProved as reason:
+            return Conclusion("inconclusive", str(reason))
+        except TooFlaky:
+            rate = observations.flaky_rate
+            assert rate
+            reason_text = f"The command failed in only {rate.failures} of {rate.attempts} runs of one environment."
+            return Conclusion("inconclusive", f"{reason_text} That is too rare to tell a pass from luck.")
+
+
+class _Search:
+    """One pass over a problem. It asks the same questions each time, until an answer changes."""
+
+    def __init__(self, problem: Problem, observations: Observations, on_suspects: Callable[[list[Key]], None]) -> None:
+        self._problem = problem
+        self._observations = observations
+        self._on_suspects = on_suspects
+        self._differences = {difference.key: difference for difference in problem.differences}
+        self._companions = Companions(problem.links)
+        self._causes: list[Cause] = []
+        # The passes that show that a cause has no needless change.
+        self._smaller_mixes: list[Mix] = []
+
+    def run(self) -> Conclusion:
+        self._on_suspects(list(self._differences))
+        conclusion = self._check_ends()
+        if conclusion:
+            return conclusion
+        while True:
+            rest = self._observations.measure(self._undo(self._causes))
+            if not (rest.ran and rest.classification.outcome.failure):
+                break
+            self._add_cause(rest)
+        is_fixed = rest.classification.outcome is Outcome.PASS
+        if is_fixed:
+            self._drop_needless_causes()
+        causes = []
+        for cause in self._causes:
+            causes.append(replace(cause, changes=self._bisect(cause), fixes_bad=True if is_fixed else None))
+        self._confirm(causes)
+        notes = []
+        if not is_fixed:
+            notes.append(f"The bad side could not be tried with the cause undone: {rest.classification.summary}")
+        return Conclusion("found", "", causes, self._undo(causes), notes, self._observations.passes_needed)
+
+    def _check_ends(self) -> Conclusion | None:
+        """Return the conclusion, unless the good side passes and the bad side fails."""
+        observations = self._observations
+        observations.sample([(GOOD, 1), (BAD, 1)])
+        good, bad = observations.measure(GOOD), observations.measure(BAD)
+        if not (_was_measured(good) and _was_measured(bad)):
+            return compare_ends(good, bad)
+        good_passes = good.classification.outcome is Outcome.PASS
+        if good_passes and self._differences and bad.classification.outcome is Outcome.PASS:
+            observations.sample([(BAD, count_tries_to_fail(bad))])
+        if observations.get(GOOD).rate.flaky:
+            rate = observations.get(GOOD).rate
+            return Conclusion("inconclusive", f"The good side fails too, {rate.describe()}.")
+        real = self._problem.real
+        if "good" in real and not good_passes:
+            return _describe_mismatch("good", real["good"], good)
+        if "bad" in real and bad.classification.outcome is Outcome.PASS:
+            return _describe_mismatch("bad", real["bad"], bad)
+        conclusion = compare_ends(good, bad)
+        if conclusion:
+            return conclusion
+        if not self._differences:
+            observations.sample([(GOOD, _MAX_TRIES_TO_FAIL // 2), (BAD, _MAX_TRIES_TO_FAIL // 2)])
+            return Conclusion(
+                "inconclusive", "The sides behave differently, but no difference that can be tried is known."
+            )
+        # This shows a flaky repro, and a message that changes from run to run.
+        observations.sample([(BAD, 2)])
+        if "bad" in real and not self._is_like_real(bad.classification, real["bad"].classification):
+            return _describe_mismatch("bad", real["bad"], bad)
+        return None
+
+    def _is_like_real(self, rebuilt: Classification, real: Classification) -> bool:
+        """Compare two failures. Another build of Python has other symbols, so crashes need only the same signal."""
+        same_signal = real.signal is not None and real.signal == rebuilt.signal
+        return same_signal or real.summary == rebuilt.summary or self._observations.is_same_failure(real, rebuilt)
+
+    def _add_cause(self, failure: TrialResult) -> None:
+        """Find what makes the bad side fail in this way, now that the known causes are undone."""
+        undone = self._undo(self._causes).values
+        candidates = [key for key in self._differences if key not in undone]
+        used = self._observations.measure(GOOD).used | self._observations.measure(BAD).used
+        weights = hints.weigh_differences(self._differences.values(), failure, used, self._problem.aliases)
+        candidates.sort(key=lambda key: -weights[key])
+        if not candidates or self._ask(candidates, failure) is not Answer.SAME_FAILURE:
+            raise _NotProved(_OUT_OF_REACH)
+        groups = self._narrow(self._companions.group(candidates), weights, failure)
+        cause = self._make_cause(groups, failure)
+        for number, earlier in enumerate(self._causes):
+            if self._was_left_behind(earlier, failure):
+                self._causes[number] = replace(
+                    earlier, undone_with=earlier.undone_with + cause.keys + cause.undone_with
+                )
+                return
+        self._causes.append(cause)
+
+    def _narrow(self, groups: list[list[Key]], weights: dict[Key, float], failure: TrialResult) -> list[list[Key]]:
+        """Return a few of the groups that give the failure, given that all of them together do."""
+        found: list[list[Key]] = []
+        while True:
+            number = self._find_last_needed(groups, _flatten(found), weights, failure)
+            found.append(groups[number])
+            # What a group takes along is applied with it, and needs no search.
+            applied = self._companions.take_along(_flatten(found))
+            groups = [group for group in groups[:number] if group[0] not in applied]
+            if not groups or self._ask(applied, failure) is Answer.SAME_FAILURE:
+                return found
+
+    def _find_last_needed(
+        self, groups: list[list[Key]], fixed: list[Key], weights: dict[Key, float], failure: TrialResult
+    ) -> int:
+        """Return the index of the group with which the failure appears, as the groups are applied in order."""
+        known = _flatten(cause.keys for cause in self._causes)
+        suspects = range(len(groups))
+
+        def fails_with_first(count: int) -> bool:
+            nonlocal suspects
+            answer = self._ask(fixed + _flatten(groups[:count]), failure)
+            if answer is Answer.SAME_FAILURE:
+                suspects = range(count)
+            elif answer is Answer.PASSES:
+                suspects = range(count, suspects.stop)
+            self._on_suspects(known + fixed + _flatten(groups[number] for number in suspects))
+            return answer is Answer.SAME_FAILURE
+
+        _, count = find_boundary([max(weights[key] for key in group) for group in groups], fails_with_first)
+        return count - 1
+
+    def _drop_needless_groups(
+        self, groups: list[list[Key]], failure: TrialResult
+    ) -> tuple[list[list[Key]], TrialResult]:
+        """Return the groups that a failure needs, and that failure."""
+        others = []
+        for group in reversed(groups):
+            rest = [other for other in groups if other is not group]
+            answer = self._ask(_flatten(rest), failure)
+            if answer is Answer.SAME_FAILURE:
+                return self._drop_needless_groups(rest, failure)
+            others.append((answer, rest))
+        if all(answer is not Answer.PASSES for answer, _ in others):
+            # Independent causes may give a third failure together. Follow one of them.
+            for answer, rest in others:
+                result = self._observations.measure(self._apply(_flatten(rest)))
+                if answer is Answer.OTHER_FAILURE and not hints.lacks_dependency(result):
+                    return self._drop_needless_groups(rest, result)
+        return groups, failure
+
+    def _make_cause(self, groups: list[list[Key]], wanted: TrialResult) -> Cause:
+        """Reduce groups that give a failure, and tell the causes among them from their companions."""
+        groups, failure = self._drop_needless_groups(groups, wanted)
+        # Without a companion the mix is broken in another way. Without a cause it passes.
+        blamed = []
+        for group in groups:
+            rest = [key for key in _flatten(groups) if key not in group]
+            if self._ask(rest, failure) is Answer.PASSES:
+                blamed.append(group)
+                self._smaller_mixes += [self._apply(rest)] if rest else []
+        mix = self._apply(_flatten(groups))
+        keys = []
+        for group in blamed or groups:
+            key, mix = self._pick_member(group, mix, failure)
+            keys.append(key)
+        if self._observations.ask(mix, failure.classification) is not Answer.SAME_FAILURE:
+            raise _NotProved(_OUT_OF_REACH)
+        return Cause(
+            changes=[Change(self._differences[key]) for key in sorted(keys)],
+            needs=sorted(key for key in mix.values if key not in keys),
+            undone_with=self._companions.take_along(keys, "good")[len(keys) :],
+            mix=mix,
+            failure=self._observations.measure(mix).classification,
+            fails_alike=failure is wanted,
+        )
+
+    def _pick_member(self, group: list[Key], mix: Mix, failure: TrialResult) -> tuple[Key, Mix]:
+        """Return the member of a group that is to blame, and the mix without the members that are not needed.
+
+        The leader pins the others, but the fault may be in one of them. So it is left out, against its metadata.
+        """
+        while True:
+            leader = self._companions.find_leader(group)
+            group = [key for key in group if key != leader]
+            smaller = Mix("good", {key: value for key, value in mix.values.items() if key != leader})
+            if not group or self._observations.ask(smaller, failure.classification) is not Answer.SAME_FAILURE:
+                return leader, mix
+            mix = smaller
+
+    def _was_left_behind(self, cause: Cause, failure: TrialResult) -> bool:
+        """Return whether a failure only shows that something needs the cause's new version, without saying so."""
+        names = []
+        for key in cause.keys:
+            names += [key.name, *self._problem.aliases.get(key, ())]
+        is_package = all(key.kind in ("pip", "conda", "apt") for key in cause.keys)
+        return is_package and hints.lacks_dependency(failure) and hints.names_any(failure, names)
+
+    def _drop_needless_causes(self) -> None:
+        """Drop a cause that breaks the good side but does no harm on the bad side. The last one is known to do harm."""
+        for cause in self._causes[:-1]:
+            others = [other for other in self._causes if other is not cause]
+            mix = self._undo(others)
+            # Its own failure on the bad side shows that it does harm there.
+            if cause is self._causes[0] and not self._shares_failure(cause, others):
+                continue
+            if self._observations.measure(mix).classification.outcome is Outcome.PASS:
+                self._causes = others
+
+    def _shares_failure(self, cause: Cause, others: list[Cause]) -> bool:
+        is_same = self._observations.is_same_failure
+        return not cause.fails_alike or any(is_same(cause.failure, other.failure) for other in others)
+
+    def _bisect(self, cause: Cause) -> list[Change]:
+        self._on_suspects(_flatten(cause.keys for cause in self._causes))
+        changes = []
+        for change in cause.changes:
+            releases = self._problem.list_releases(change.difference) if has_releases(change.difference) else None
+            if releases is not None:
+                change = bisect_releases(cause, change.difference, releases, self._observations)
+            changes.append(change)
+        return changes
+
+    def _confirm(self, causes: list[Cause]) -> None:
+        """Run the mixes that the answer rests on once more. If one of them changes, the search starts again."""
+        mixes = list(self._smaller_mixes)
+        for cause in causes:
+            mixes.append(cause.mix)
+            for change in cause.changes:
+                if change.last_good not in (None, change.difference.good):
+                    mixes.append(Mix("good", cause.mix.values | {change.difference.key: change.last_good}))
+        if len(mixes) == len(causes):
+            mixes.append(self._undo(causes))
+        self._observations.sample([(mix, 2) for mix in mixes if self._observations.get(mix).rate.attempts])
+
+    def _ask(self, keys: Iterable[Key], failure: TrialResult) -> Answer:
+        mix = self._apply(keys)
+        undone = self._undo(self._causes)
+        # The same mix has been run from the bad side.
+        if mix.values.keys() == self._differences.keys() - undone.values.keys() and len(mix.values) > 1:
+            mix = undone
+        return self._observations.ask(mix, failure.classification)
+
+    def _apply(self, keys: Iterable[Key]) -> Mix:
+        """Return the good side with these changes and their companions."""
+        return Mix("good", {key: self._differences[key].bad for key in self._companions.take_along(keys)})
+
+    def _undo(self, causes: list[Cause]) -> Mix:
+        """Return the bad side with these causes undone."""
+        keys = _flatten(cause.keys + cause.undone_with for cause in causes)
+        return Mix("bad", {key: self._differences[key].good for key in keys})
+
+
+def compare_ends(good: TrialResult, bad: TrialResult) -> Conclusion | None:
+    """Return the conclusion from a run of each end, or None if the good one passes and the bad one fails."""
+    for end, result in (("good", good), ("bad", bad)):
+        if not _was_measured(result):
+            return Conclusion("inconclusive", f"The {end} side could not be run: {result.classification.summary}")
+    good_error, bad_error = good.classification.summary, bad.classification.summary
+    good_passes = good.classification.outcome is Outcome.PASS
+    if bad.classification.outcome is Outcome.PASS:
+        if good_passes:
+            return Conclusion("same", "The command passes on both sides.")
+        reason = f"The command fails on the good side and passes on the bad side. Swap --good and --bad.\n{good_error}"
+        return Conclusion("unreproducible", reason)
+    if good_passes:
+        return None
+    if good_error == bad_error:
+        return Conclusion("same", f"The command fails on both sides.\n{bad_error}")
+    return Conclusion("same", f"The command fails on both sides.\ngood: {good_error}\nbad: {bad_error}")
+
+
+def count_tries_to_fail(passed: TrialResult) -> int:
+    """Return how many runs a bad side gets to show that it fails only sometimes."""
+    return max(2, min(_MAX_TRIES_TO_FAIL, int(_SECONDS_TO_FAIL / max(passed.seconds, 0.001))))
+
+
+def _was_measured(result: TrialResult) -> bool:
+    return result.ran and result.classification.outcome.measured
+
+
+def _describe_mismatch(end: End, real: TrialResult, rebuilt: TrialResult) -> Conclusion:
+    lines = [f"The {end} side behaves differently when it is rebuilt, so no trial would prove anything."]
+    for name, result in (("real", real), ("rebuilt", rebuilt)):
+        lines.append(f"{name}: {result.classification.summary or 'passes'}")
+    return Conclusion("unreproducible", "\n".join(lines))
+
+
+def _flatten(groups: Iterable[Iterable[Key]]) -> list[Key]:
+    return [key for group in groups for key in group]

@@ -1,0 +1,31 @@
+"""Describe a proved cause in words."""
+
+from envdoctor.results.model import CulpritChange, ProvedCause
+
+
+def describe_cause(cause: ProvedCause) -> str:
+    """Return a cause's changes, each with the release in which it broke."""
+    sentences = [f"{describe_step(change)}. {describe_releases(change)}".strip() for change in cause.changes]
+    return " Together with: ".join(sentences)
+
+
+def describe_step(change: CulpritChange) -> str:
+    """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
+    name = "Python" if change.kind == "python" else change.name
+    if change.kind == "env":
+        good, bad = ("not set" if value is None else f'"{value}"' for value in (change.good, change.bad))
+        return f"{name} {good} → {bad}"
+    if change.bad is None:
+        return f"{name} is missing (the good side has {change.good})"
+    if change.good is None:
+        return f"{name} is added ({change.bad})"
+    return f"{name} {change.good} → {change.bad}"
+
+
+def describe_releases(change: CulpritChange, untested: str = "") -> str:
+    """Return a sentence about the first bad release, if there is one. `untested` is such as "2 releases"."""
+    if not change.first_bad:
+        return ""
+    if untested:
+        return f"{change.last_good} works and {change.first_bad} fails; {untested} between them could not be tested."
+    return f"It broke in {change.first_bad}; {change.last_good} is the last release that works."
