@@ -94,6 +94,7 @@ VERSIONS = [
     Case("runtimes", 'openjdk version "170.1"\nNode.js v18.20.4', "unknown"),
     Case("shm", "shm-sigbus", "broken", {"shm": "64M"}, ("matches a known", "Change shm to 256M."), [None]),
     Case("shm", "shm  256M  0  256M  0% /dev/shm", "ok"),
+    Case("shm", "tmpfs  24G  0  24G  0% /dev/shm", "unknown", says=("shm 64M crashes.", "shm 256M passes.")),
     Case("tensorflow", "tensorflow 1.14.0, Python 3.6.8 [GCC 8.2.0], g++ 9.5.0", "broken", says=("3.6.15 (yours",)),
     Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\nx86_64-conda-linux-gnu-c++ (NG 1.2) 7.3.0", "ok"),
     Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\ng++ 7.3.1", "ok", says=("gxx 7.3.0 (yours: 7.3.1)",)),

@@ -222,7 +222,7 @@ def test_unset_means_none(site, check):
 @pytest.mark.parametrize(("umask", "code"), [(0o077, 1), (0o022, 0), (0o002, 3)])
 def test_a_machine_setting_is_read_however_the_matrix_spells_it(site, check, umask, code):
     def cell(value):
-        return {"recipe": Recipe("true", machine={"umask": value.zfill(3)}), **(failure() if value == "77" else {})}
+        return {"machine": {"umask": value.zfill(3)}, **(failure() if value == "77" else {})}
 
     results = made_up("m", {"mask": ["022", "77"]}, cell, {"mask": of("machine", "umask", ["022", "77"])})
     root, before = site(results), os.umask(umask)
@@ -230,3 +230,9 @@ def test_a_machine_setting_is_read_however_the_matrix_spells_it(site, check, uma
         assert check(root)[0] == code
     finally:
         os.umask(before)
+
+
+def test_a_setting_of_the_recipe_is_named_if_it_differs(site, check):
+    results = made_up("m", {"mode": ["a"]}, lambda _: {"recipe": Recipe("true", machine={"cpus": "9999"})})
+    code, output = check(site(results), "--set", "mode=a")
+    assert (code, "measured with cpus 9999 (yours: " in output) == (0, True)

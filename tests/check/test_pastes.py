@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from envdoctor.check.pasted.stacks import parse_stacks
 from envdoctor.check.pasted.text import clean_text
 from envdoctor.matrix.model import Probe
+from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo
 from tests.check.cases import CASES, FORMATTINGS, PASTES, REPORTS
 from tests.check.matrices import MATRICES, crash, failure, made_up, of
@@ -102,6 +103,9 @@ def test_a_lucky_pass_is_neither_ok_nor_a_fix(answers):
         ("ValueError: bad shape of the input", "ValueError:\n\nbad shape of the input", "ValueError: bad size"),
         ("ImportError: No module named 'ab'", "ImportError: No module named ab", "ImportError: No module named 'ab.c'"),
         ("KeyError: 'name'", "E   KeyError: 'name'", "KeyError: 'name' or id"),
+        ("Exit 3: nope", "nope", "nope again"),
+        ("Exit 1: エラー: ファイルがありません", "エラー: ファイルがありません", "エラー: 権限がありません"),
+        ("KeyError: 0", 'File "repro.py", line 7\nKeyError: 0', 'File "repro.py", line 7\nKeyError: name'),
         ("Exit 2: tool: bad flag --fast", "tool: bad flag --fast", "tool: bad flag --slow"),
         ("a.cc:3:5: error: 'nan' is not declared", "b.cc:9:1: error: 'nan' is not declared", "'inf' is not declared"),
         ("AssertionError at repro.py:7: assert ok", 'File "/a/repro.py", line 7\nAssertionError', "AssertionError"),
@@ -112,3 +116,11 @@ def test_a_lucky_pass_is_neither_ok_nor_a_fix(answers):
 def test_each_kind_of_summary_is_recognized_and_a_similar_error_is_not(summary, same, other, answers):
     results = made_up("m", {"lib": ["1.0"]}, lambda _: failure(summary, python_frames=["run (repro.py:7)"]))
     assert [answer["matched"] for answer in answers(results, [same, other])] == [True, False]
+
+
+def test_an_abort_is_recognized_by_the_message_of_its_exception(answers):
+    summary = "a.out died of SIGABRT in main: uncaught std::out_of_range: bad row index"
+    results = made_up("m", {"lib": ["1.0"]}, lambda _: failure(summary, outcome=Outcome.CRASH, signal="SIGABRT"))
+    log = "terminate called after throwing an instance of 'std::out_of_range'\n  what():  bad row index\nAborted"
+    other = log.replace("row", "column")
+    assert [answer["matched"] for answer in answers(results, [log, other])] == [True, False]

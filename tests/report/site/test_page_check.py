@@ -61,7 +61,7 @@ def test_a_crash_is_not_ok_whatever_is_picked(publish, visit):
 
 def test_another_version_can_be_typed_and_lives_in_the_url(publish, visit):
     page = visit(publish(jinja()), "my.markupsafe=2.1.0")
-    page.locator("#check select").first.select_option("another version…")
+    page.locator("#check select").first.select_option("another version")
     page.get_by_role("textbox", name="Your version").press_sequentially("3.0.31")
     page.reload()
     expect(verdict(page, "unknown")).to_contain_text("jinja2 3.0.31 was not measured")

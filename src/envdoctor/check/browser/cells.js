@@ -61,6 +61,15 @@ function describeBehaviour(data, cells, unread, preferred) {
   return say(data, "partly", { phrase, count: failing.length, total: cells.length });
 }
 
+function describeValues(data, cells, given, position, values) {
+  return values.flatMap((value) => {
+    const chosen = new Map(given).set(position, value);
+    const measured = filterInstallable(filterByValues(data, cells, chosen));
+    const behaviour = describeBehaviour(data, measured, listUnreadAxes(data, chosen), "when");
+    return measured.length ? [say(data, "value_does", { axis: data.axes[position].name, value, behaviour })] : [];
+  });
+}
+
 function describeCondition(data, inside, outside, unread) {
   const matchesAny = (parts) => outside.some((cell) => parts.every(([at, values]) => values.has(cell.values[at])));
   let condition = unread.map((position) => [position, new Set(inside.map((cell) => cell.values[position]))]);
@@ -91,8 +100,10 @@ function describeUnmeasured(data, cells, given) {
       neighbours.push(neighbour);
       text.push(neighbour.text, neighbour.note);
     }
+    if (!measured.size || nearest.length) continue;
     const names = axis.values.map(({ name }) => name).filter((name) => measured.has(name));
-    if (measured.size && !nearest.length) text.push(say(data, "measured", { values: joinWords(data, names) }));
+    text.push(say(data, "measured", { values: joinWords(data, names) }));
+    if (names.length <= data.syntax.limits.described) text.push(...describeValues(data, similar, known, position, names));
   }
   return { neighbours, text: unique(text.filter(Boolean)) };
 }

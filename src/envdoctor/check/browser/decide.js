@@ -82,13 +82,7 @@ function describeRivals(data, config, given) {
     const axis = data.axes[position].name;
     const values = config.rivals.get(axis) ?? [];
     if (values.length) sentences.push(say(data, "rivals", { axis, values: joinWords(data, values) }));
-    for (const value of values) {
-      const chosen = new Map(given).set(position, value);
-      const cells = filterInstallable(filterByValues(data, data.cells, chosen));
-      if (!cells.length) continue;
-      const behaviour = describeBehaviour(data, cells, listUnreadAxes(data, chosen), "when");
-      sentences.push(say(data, "rival", { axis, value, behaviour }));
-    }
+    sentences.push(...describeValues(data, data.cells, given, position, values));
   }
   return sentences;
 }

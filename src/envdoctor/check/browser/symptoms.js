@@ -34,7 +34,7 @@ const findLabel = (labels, text) => labels.find(([pattern]) => new RegExp(patter
 
 async function readSymptoms({ syntax, findings }, text, search) {
   const report = rewrite(syntax.descriptionRules, text);
-  const words = rewrite(syntax.wordRules, rewrite(syntax.phraseRules, `${report}\n`).toLowerCase());
+  const words = rewrite(syntax.wordRules, rewrite(syntax.phraseRules, `\n${report}\n`).toLowerCase());
   const stacks = parseStacks(syntax, report);
   const printed = findLabel(syntax.traces, report);
   const isCrash = (finding) => finding.shown.outcome === "crash";

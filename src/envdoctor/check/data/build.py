@@ -117,7 +117,7 @@ def _find_exact_version(cell: CellResult, axis: CheckAxis) -> str | None:
     value = cell.values.get(axis.name)
     package = axis.get_package(value)
     version = cell.lock.installed_version(package.kind, package.name) if package else None
-    if package and package.kind == "machine" and cell.recipe:
-        version = cell.recipe.machine.get(package.name)
+    if package and package.kind == "machine":
+        version = cell.machine.get(package.name)
     version = version or cell.readings.get(axis.name)
     return version if version != value else None

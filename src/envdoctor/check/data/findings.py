@@ -18,7 +18,7 @@ _DISTINCT_WORDS = 4
 
 # What a summary adds to the program's own words.
 _ADDED_TEXT = re.compile(
-    r"^Exit \d+:?|^\S+::\S+ failed:?|^.* died of SIG\w+(?:.*?: (?:uncaught )?|.*)|\S*…$"
+    r"^Exit \d+:?|^\S+::\S+ failed:?|^.* died of SIG\w+(?:.*?: (?:uncaught (?:\S+: )?)?|.*)|\S*…$"
     r"|^(?:The output does not match|Still running|The build was still running|Killed for using) .*"
     r"|^[^\s:]+:\d+(?::\d+)?: (?=(?:fatal )?error: )"
 )
@@ -26,7 +26,8 @@ _FAILED_ASSERTION = re.compile(r"(\S+::\S+) failed(?:$|: assert|: AssertionError
 _BARE_EXCEPTION = re.compile(r"([\w.]+) at (\S+):(\d+)")
 _PYTHON_FRAME = re.compile(r".* \((.+):(\d+)\)")
 # Unrelated bugs have these messages, so the place must match too.
-_COMMON_MESSAGE = re.compile(r"^(?:AssertionError|IndexError|ZeroDivisionError|RecursionError)\b|NoneType")
+_COMMON_MESSAGE = re.compile(r"^(?:Assertion|Index|ZeroDivision|Recursion|FileNotFound|Permission)Error\b|NoneType")
+_ONE_WORD_EXIT = re.compile(r"Exit \d+: ([^\s\d]+)")
 
 
 def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFinding:
@@ -69,8 +70,11 @@ def _list_signs(finding: Finding, summary: str, python_frames: Sequence[str]) ->
     exception = _BARE_EXCEPTION.match(summary)
     if exception:
         return [[reduce_to_words(exception[1]), _describe_place(exception[2], exception[3])]]
+    word = _ONE_WORD_EXIT.fullmatch(summary)
+    if word and not message and reduce_to_words(word[1]).strip():
+        return [[f"\n{reduce_to_words(word[1])}\n"]]
     if place and (_COMMON_MESSAGE.search(summary) or not message):
-        return [[message or reduce_to_words(summary.partition(":")[0]), place]]
+        return [[message or reduce_to_words(summary.partition(":")[0]) + "\n", place]]
     return [[message]]
 
 

@@ -8,8 +8,8 @@ from envdoctor.outcome import WORST_FIRST, Outcome
 
 NOT_INSTALLED = "not installed"
 VERBS_WORST_FIRST = [(outcome, VERBS[outcome][0]) for outcome in WORST_FIRST]
-# How many fixes are tried and shown, and how many values of one axis are compared.
-LIMITS = {"tried": 50, "fixes": 5, "compared": 20}
+# How many fixes are tried and shown, and how many values of one axis are compared and described.
+LIMITS = {"tried": 50, "fixes": 5, "compared": 20, "described": 4}
 
 
 class Component(Struct, frozen=True):

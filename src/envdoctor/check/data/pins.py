@@ -60,6 +60,8 @@ def _read_lock(cell: CellResult) -> Iterator[tuple[str, str, str, bool]]:
     for name, version in lock.apt.items():
         if name in apt:
             yield "apt", name, version, False
+    for name, value in cell.recipe.machine.items() if cell.recipe else ():
+        yield "machine", name, value, False
 
 
 def _make_pin(kind: str, name: str, version: str, is_strict: bool, dated: set[str]) -> Pin:

@@ -23,7 +23,8 @@ PHRASE_RULES = (
     (signatures.PATH.pattern, " "),
 )
 WORD_RULES = (
-    (r"[^\w.\n]+|\.(?!\w)|(?<!\w)\.", " "),
+    # `\w` is ASCII in JavaScript, so the other scripts are listed.
+    (r"[^\w.\n\xc0-\u1fff\u3040-\ud7ff]+|\.(?!\w)|(?<!\w)\.", " "),
     (rf"(?<![\w.])(?:{'|'.join(sorted(signatures.FILLER_WORDS))})(?![\w.])", ""),
     (rf"(?<![\w.])(?:{signatures.VARYING_WORD.pattern}|tmp\.\w+)(?:\.\w+)*(?![\w.])", ""),
     (r"^|$", " "),

@@ -17,7 +17,7 @@ class SymptomReader:
     def __init__(self, text: str) -> None:
         self._text = text
         report = rewrite(DESCRIPTION_RULES, text)
-        self._words = reduce_to_words(f"{report}\n")
+        self._words = reduce_to_words(f"\n{report}\n")
         self._stacks = parse_stacks(report)
         self._printed = find_label(TRACES, report)
         self._has_trouble = bool(re.search(TROUBLE, report, FLAGS | re.IGNORECASE))

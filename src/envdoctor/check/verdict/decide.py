@@ -9,13 +9,12 @@ from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig
 from envdoctor.check.verdict.cells import (
     filter_by_values,
-    filter_installable,
     find_fixes,
     list_unread_axes,
     select_measured_values,
 )
 from envdoctor.check.verdict.configuration import decide_by_values
-from envdoctor.check.verdict.describe import describe_behaviour
+from envdoctor.check.verdict.describe import describe_values
 
 
 def decide(data: CheckData, config: UserConfig) -> CheckAnswer:
@@ -112,10 +111,5 @@ def _describe_rivals(data: CheckData, config: UserConfig, given: AxisValues) -> 
         values = config.rivals.get(axis, [])
         if values:
             sentences.append(say("rivals", axis=axis, values=join_words(values)))
-        for value in values:
-            chosen = {**given, position: value}
-            cells = filter_installable(filter_by_values(data, data.cells, chosen))
-            if cells:
-                behaviour = describe_behaviour(data, cells, list_unread_axes(data, chosen), "when")
-                sentences.append(say("rival", axis=axis, value=value, behaviour=behaviour))
+            sentences += describe_values(data, data.cells, given, position, values)
     return sentences

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from envdoctor.check.data.model import VERBS_WORST_FIRST, CheckCell, CheckData
 from envdoctor.check.data.sentences import join_words, say
-from envdoctor.check.verdict.cells import is_failing
+from envdoctor.check.model import AxisValues
+from envdoctor.check.verdict.cells import filter_by_values, filter_installable, is_failing, list_unread_axes
 
 # The values that are allowed on each axis, by the axis's position.
 _Condition = dict[int, list[str | None]]
@@ -35,6 +36,20 @@ def describe_behaviour(data: CheckData, cells: Sequence[CheckCell], unread: Sequ
         if conditions[form]:
             return f"{phrase} {form} {conditions[form]}"
     return say("partly", phrase=phrase, count=len(failing), total=len(cells))
+
+
+def describe_values(
+    data: CheckData, cells: Sequence[CheckCell], given: AxisValues, position: int, values: Sequence[str]
+) -> list[str]:
+    """Say what each of some values of one axis does with the user's other values, if that was measured."""
+    sentences = []
+    for value in values:
+        chosen = {**given, position: value}
+        measured = filter_installable(filter_by_values(data, cells, chosen))
+        if measured:
+            behaviour = describe_behaviour(data, measured, list_unread_axes(data, chosen), "when")
+            sentences.append(say("value_does", axis=data.axes[position].name, value=value, behaviour=behaviour))
+    return sentences
 
 
 def _describe_condition(

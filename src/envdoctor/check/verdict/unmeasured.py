@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from envdoctor.check.data.model import NOT_INSTALLED, CheckAxis, CheckCell, CheckData
+from envdoctor.check.data.model import LIMITS, NOT_INSTALLED, CheckAxis, CheckCell, CheckData
 from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import AxisValues, CheckAnswer, Neighbour
 from envdoctor.check.pasted.text import rewrite
 from envdoctor.check.pasted.versions import LEADING_VERSION, SORT_RULES
 from envdoctor.check.verdict.cells import filter_by_values, filter_installable, list_unread_axes, select_measured_values
-from envdoctor.check.verdict.describe import describe_behaviour
+from envdoctor.check.verdict.describe import describe_behaviour, describe_values
 
 
 def describe_unmeasured(data: CheckData, cells: Sequence[CheckCell], given: AxisValues) -> CheckAnswer:
@@ -34,6 +34,8 @@ def describe_unmeasured(data: CheckData, cells: Sequence[CheckCell], given: Axis
         if measured and not nearest:
             names = [value.name for value in axis.values if value.name in measured]
             sentences.append(say("measured", values=join_words(names)))
+            if len(names) <= LIMITS["described"]:
+                sentences += describe_values(data, similar, known, position, names)
     return CheckAnswer(neighbours=neighbours, text=list(dict.fromkeys(sentences)))
 
 
