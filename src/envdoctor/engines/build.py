@@ -15,6 +15,7 @@ from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaInstaller, CondaPackage
 from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.packages.file_cache import FileCache
+from envdoctor.packages.network import CERTIFICATE_VARIABLES
 from envdoctor.packages.outages import classify_failure
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.script_failures import PRELUDE, classify_script_failure
@@ -25,6 +26,8 @@ from envdoctor.util.package_names import canonical_name
 _MIN_FREE_BYTES = 1 << 20
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
+# The variables that give a build the certificate bundle. Node.js reads only its own.
+BUNDLE_VARIABLES = (*CERTIFICATE_VARIABLES, "NODE_EXTRA_CA_CERTS")
 ACTIVATE = (
     'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
 )

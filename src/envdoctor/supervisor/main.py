@@ -20,7 +20,8 @@ def serve(*, once: bool) -> NoReturn:
 
 def _handle_requests(once: bool) -> None:
     """Handle each request in a child process, since a process cannot leave a namespace that it has entered."""
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # Only the soft limit, since many repros start with `ulimit -c unlimited`.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
     process_tree.adopt_orphans()
     for line in sys.stdin.buffer:
         if not line.endswith(b"\n"):

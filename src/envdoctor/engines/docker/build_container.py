@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from envdoctor.engines.build import SYSTEM_PATH, BuildContext
+from envdoctor.engines.build import BUNDLE_VARIABLES, SYSTEM_PATH, BuildContext
 from envdoctor.engines.bytecode import compile_variables
 from envdoctor.engines.cache_usage import cache_id
 from envdoctor.engines.debug_log import log_operation
@@ -67,7 +67,7 @@ class BuildContainer:
             indexes = indexes.without_folders()
         variables = {
             "LANG": "C.UTF-8",
-            **dict.fromkeys(network.CERTIFICATE_VARIABLES, tools_volume.CERTIFICATES),
+            **dict.fromkeys(BUNDLE_VARIABLES, tools_volume.CERTIFICATES),
             **network.proxy_variables(),
             **indexes.variables(),
             **_image_variables(config),

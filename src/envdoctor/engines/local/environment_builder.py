@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from envdoctor.engines import inventory
 from envdoctor.engines.build import (
     ACTIVATE,
+    BUNDLE_VARIABLES,
     POST_LINK,
     SOURCES_VARIABLE,
     SYSTEM_PATH,
@@ -254,7 +255,7 @@ class EnvironmentBuilder:
         variables = {
             **folders.variables(),
             **network.proxy_variables(),
-            **dict.fromkeys(network.CERTIFICATE_VARIABLES if bundle else (), str(bundle)),
+            **dict.fromkeys(BUNDLE_VARIABLES if bundle else (), str(bundle)),
             **read_environment_indexes(self._spec).variables(),
             **command.variables,
             **compile_variables(str(self._cache / "packages" / "bytecode")),
