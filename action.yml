@@ -7,7 +7,7 @@ inputs:
     default: matrices/*.yaml
   options:
     description: Options for `envdoctor matrix run`, parted by white space.
-    default: --strict --keep 365
+    default: --strict --diagnose --keep 365
   branch:
     description: The branch that keeps the site between runs.
     default: envdoctor-site

@@ -24,13 +24,12 @@ jobs:
     steps:
       - uses: actions/checkout@v6
       - run: pipx install .
-      - name: Restore the site, whose lists of versions serve when an index is down
-        run: scripts/nightly-site restore site
+      # Its lists of versions serve when an index is down, and the shards need its history to diagnose a regression.
+      - run: scripts/nightly-site restore plan/site
       - name: Discover versions once, for all shards
         run: |
-          mkdir plan
           for file in matrices/*.yaml; do
-            envdoctor matrix expand "$file" --out site --json >"plan/$(basename "$file" .yaml).json" || failed=1
+            envdoctor matrix expand "$file" --out plan/site --json >"plan/$(basename "$file" .yaml).json" || failed=1
           done
           exit "${failed-0}"
       - if: ${{ !cancelled() }}
@@ -62,8 +61,11 @@ jobs:
           SHARD: ${{ matrix.shard }}
           SHARDS: ${{ strategy.job-total }}
         run: |
+          mkdir -p parts plan/site
+          mv plan/site "parts/$SHARD"
           for file in matrices/*.yaml; do
-            envdoctor matrix run "$file" --strict --discovered plan --shard "$SHARD/$SHARDS" --out "parts/$SHARD" || failed=1
+            envdoctor matrix run "$file" --strict --diagnose --keep 1 \
+              --discovered plan --shard "$SHARD/$SHARDS" --out "parts/$SHARD" || failed=1
           done
           exit "${failed-0}"
       - if: ${{ !cancelled() }}

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from envdoctor.results.model import CulpritChange, ProvedCause
 from tests.report.nights import NIGHTLY
 
 ONE = "run: x\n"
@@ -211,3 +212,17 @@ def test_an_empty_feed_has_a_date_and_each_site_has_its_own_id(nights):
     shutil.move(nights.site, "moved")
     nights.run(ONE, out="moved")
     assert read("moved", "id") == first_id != read("other", "id")
+
+
+def test_a_cause_that_a_shard_proved_is_shown_after_the_merge_and_a_rerun(nights, monkeypatch):
+    cause = ProvedCause([CulpritChange("pip", "dep", "1", "2")])
+    monkeypatch.setattr("envdoctor.diagnose.regressions._diagnose", lambda *_: [cause])
+    nights.builds("1", floating={"dep": "1"})
+    shutil.copytree(nights.site, "part")
+    nights.builds("2:crash", "--shard", "1/1", "--diagnose", "--keep", "1", floating={"dep": "2"}, out="part")
+    nights.console.merge("part")
+    done = nights.builds("2:crash", "--rerun-failed", floating={"dep": "2"}, days=0.25)
+    page, _, _, terminal, markdown = nights.everywhere(done)
+    for text in (page, terminal, markdown, *nights.feed("content")):
+        assert "Cause: dep 1 → 2." in text and "First bad" not in text and "may be the cause" not in text
+    assert nights.feed("title") == ["m: lib 2.0.dev2 regressed because of dep"]

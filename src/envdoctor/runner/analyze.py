@@ -15,7 +15,7 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.report.views.nightlies import GoodBuildTracker
 from envdoctor.report.views.stored_runs import HISTORY_FILE, RunSummary
 from envdoctor.results.document import find_run_files, read_results
-from envdoctor.results.model import CellResult, Results
+from envdoctor.results.model import CellResult, Change, Results
 from envdoctor.runner.cell_results import sort_cells
 from envdoctor.util import clock
 from envdoctor.util.fs import atomic_write
@@ -48,7 +48,9 @@ def analyze_run(results: Results, earlier: Results | None, folder: Path, *, part
     else:
         summary, latest = _add_runs(summary, latest), []
     atomic_write(folder / HISTORY_FILE, msgspec.json.encode(summary))
-    return replace(results, changes=compare(summary.matrix, [*(run for _, run in latest), results]).changes)
+    changes = compare(summary.matrix, [*(run for _, run in latest), results]).changes
+    known = [*results.changes, *(earlier.changes if results.continues else ())]
+    return replace(results, changes=_keep_causes(changes, known))
 
 
 def read_last_good(folder: Path, results: Results) -> dict[str, CellResult]:
@@ -67,6 +69,16 @@ def _add_engines(results: Results, earlier: Results | None) -> list[CellResult]:
         host = earlier.host if earlier and old and not old.engine and is_same_measurement(old, cell) else results.host
         cells.append(replace(cell, engine=cell.engine or host.engine))
     return cells
+
+
+def _keep_causes(changes: list[Change], known: list[Change]) -> list[Change]:
+    """Copy the causes that a shard, or the run that this one completes, has proved for the same change."""
+    diagnosed = {(change.kind, change.cell): change for change in known if change.causes}
+    kept = []
+    for change in changes:
+        old = diagnosed.get((change.kind, change.cell))
+        kept.append(replace(change, causes=old.causes) if old and old.packages == change.packages else change)
+    return kept
 
 
 def _is_soon_after(first: Results, results: Results) -> bool:

@@ -125,6 +125,7 @@ def _format_event(event: Event) -> str:
     return _format_item(
         f"**{event.heading}:** {_escape(join_limited(event.configurations, 3, '; '))}",
         _format_summary(event.summary),
+        *map(_escape, event.proved_causes),
         " · ".join(f"{label}: {_escape(build)}" for label, build in event.builds),
         *map(_escape, event.caveats),
         f"Packages: {_escape(join_limited(event.packages, 6))}" if event.packages else None,

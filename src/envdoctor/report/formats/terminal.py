@@ -107,6 +107,7 @@ def _format_changes(results: Results, style_text: Styler) -> Iterator[str]:
         yield f"{heading} {one_line(join_limited(event.configurations, 3, '; '))}"
         yield from _format_details(
             event.summary,
+            *event.proved_causes,
             " · ".join(f"{label}: {build}" for label, build in event.builds),
             *event.caveats,
             f"Packages: {join_limited(event.packages, 6)}" if event.packages else None,

@@ -35,18 +35,20 @@ def build_feed_entry(results: Results, folder_name: str, dated: DatedEvent) -> F
     event = dated.event
     lines = [
         event.summary,
+        *event.proved_causes,
         *(f"{label}: {build}" for label, build in event.builds),
         *event.caveats,
         f"Packages: {join_limited(event.packages, 20)}" if event.packages else "",
         f"In: {join_limited(event.configurations, 20, '; ')}",
     ]
+    because = f" because of {join_limited(event.culprits, 3)}" if event.culprits else ""
     return FeedEntry(
         # The id must never change, or feed readers would show the entry again.
         id=_stable_id(folder_name, dated.run, event.kind, dated.first_cell),
         run=dated.run,
         at=dated.at,
         kind=event.kind,
-        title=f"{matrix_title(results)}: {event.subject} {event.kind}",
+        title=f"{matrix_title(results)}: {event.subject} {event.kind}{because}",
         lines=[line for line in lines if line],
         link=f"{quote(folder_name)}/index.html#run-{quote(dated.run)}",
     )

@@ -41,14 +41,16 @@ def list_build_caveats(changes: Sequence[Change]) -> list[str]:
     """Return sentences on what was not measured, and on what else changed with the builds."""
     caveats = []
     others: PackageChanges = {}
+    is_diagnosed = any(change.causes for change in changes)
     for change in changes:
         caveats += change.caveats
-        others |= find_other_packages(change)
+        if not is_diagnosed:
+            others |= find_other_packages(change)
     for step in _list_steps(changes):
         for name, (old, new) in step.items():
-            if _may_have_versions_between(old, new):
+            if _may_have_versions_between(old, new) and not is_diagnosed:
                 caveats.append(f"Not measured for this comparison: any {name} between {old} and {new}.")
-        if len(step) > 1:
+        if len(step) > 1 and not is_diagnosed:
             caveats.append(f"{' and '.join(step)} changed together, so either may be the cause.")
     if others:
         packages = join_limited(describe_package_changes(others), 3)
@@ -105,15 +107,23 @@ def _parse_cell_id(cell_id: str) -> dict[str, str]:
 def _list_steps(changes: Sequence[Change]) -> list[_Step]:
     """Return each different step from an old to a new build, or [] if there are too many to be of use."""
     steps: list[_Step] = []
-    for change in changes:
+    for change in [change for change in changes if change.causes] or changes:
         step = find_new_builds(change)
         if not change.before_cell and len(change.packages) <= _MAX_PACKAGES_PER_BUILD:
             step = {name: (old or "absent", new or "absent") for name, (old, new) in change.packages.items()}
+        if change.causes:
+            step = _select_proved_builds(step, change)
         if step and step not in steps:
             steps.append(step)
         if len(steps) > _MAX_BUILDS:
             return []
     return steps
+
+
+def _select_proved_builds(step: _Step, change: Change) -> _Step:
+    """Return the builds that are a proved cause, unless the diagnosis found an earlier first bad version."""
+    versions = [each.first_bad or each.bad or "" for cause in change.causes for each in cause.changes]
+    return {name: pair for name, pair in step.items() if any(extends_version(each, pair[1]) for each in versions)}
 
 
 def _may_have_versions_between(old: str, new: str) -> bool:

@@ -1,6 +1,6 @@
 """Group a run's changes by cause, so that one cause is one event however many cells it affects."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import get_args
 
@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.builds import describe_builds, find_fixed_regressions, list_build_caveats
+from envdoctor.report.views.causes import describe_cause
 from envdoctor.report.views.wording import describe_configuration, describe_package_changes
 from envdoctor.results.model import Change, ChangeKind, Results
 from envdoctor.util.text import pluralize
@@ -56,6 +57,25 @@ class Event(Struct, frozen=True):
                 shared[axis] = value
         count = pluralize(len(self.changes), "configuration")
         return f"{count} with {describe_configuration(shared)}" if shared else count
+
+    @property
+    def proved_causes(self) -> list[str]:
+        """Return a sentence for each cause that --diagnose proved. It may have tried only some of the cells."""
+        counts = Counter(describe_cause(cause) for change in self.changes for cause in change.causes)
+        sentences = []
+        for text, count in counts.items():
+            extent = f" Proved for {count:,} of these {len(self.changes):,}." if count < len(self.changes) else ""
+            sentences.append(f"Cause: {text}{extent}")
+        return sentences
+
+    @property
+    def culprits(self) -> list[str]:
+        """Return the names of the packages in the proved causes."""
+        names = []
+        for change in self.changes:
+            for cause in change.causes:
+                names += [culprit.name for culprit in cause.changes]
+        return list(dict.fromkeys(names))
 
     @property
     def configurations(self) -> list[str]:

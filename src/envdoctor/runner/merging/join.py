@@ -44,6 +44,7 @@ def join_parts(parts: list[Part], stored: Results | None, store: Store) -> Resul
         cells=sort_cells(cells.values(), lead.axes),
         pending=_list_pending(parts, lead, cells, before),
         shard=None,
+        changes=[change for part in parts for change in part.results.changes],
         sampled=lead.sampled or any(part.results.sampled for part in parts),
         files=_collect_files(cells.values(), origins),
     )
