@@ -8,6 +8,8 @@ import pytest
 from envdoctor.results.document import read_results
 from tests.check.cases import FORMATTINGS, MEASURED, PAIR_FIXES, PASTES, Case
 
+pytestmark = pytest.mark.integration
+
 JINJA, NUMPY, PANDAS = "jinja2-markupsafe", "numpy-remainder-sigfpe", "pandas-freezegun"
 RESULTS = {path.parent.name: read_results(path) for path in sorted(MEASURED.glob("*/results.json"))}
 LISTINGS = {path.name: path.read_text() for path in (Path(__file__).parents[1] / "packages/listings/samples").iterdir()}
@@ -41,6 +43,7 @@ NOT_OK = [
     Case(PANDAS, "pandas 2.3.2 works, pandas 2.3.3 does not", "unknown", {}, ("pandas 2.3.3 times out.",)),
     *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("It hangs.", "Killed", "ValueError: no")),
     *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("exit code 139", "it doesn't work")),
+    *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ('"it crashes"', "free(): invalid pointer")),
     *(Case(NUMPY, prose, "unknown") for prose in ("I have numpy 1.26.4", "numpy 1.26.4 stürzt ab")),
     Case(NUMPY, "numpy version: 1.23.0 … My colleague has this:\nnumpy==1.26.4", "unknown"),
     Case(JINJA, "Jinja2==2.11.3\n# MarkupSafe==2.0.1", "depends", {"jinja2": "2.11.3"}),

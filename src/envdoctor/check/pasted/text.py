@@ -62,10 +62,12 @@ TRACES = (
 )
 # Any report that something went wrong, in a program's words or a person's. A package's name is not one.
 TROUBLE = (
-    rf"(?<![\w./-])(?:{HANG_WORDS}|{CRASH_WORDS}|\w{{0,60}}(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|seg ?fault\w*"
+    r'(?<![\w./-])(?<![:=] ")'
+    rf"(?:{HANG_WORDS}|{CRASH_WORDS}|\w{{0,60}}(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|seg ?fault\w*"
     r"|abort(?:s|ed)?|killed|panic(?:s|ked)?|fatal|broken?|breaks|wrong|traceback|cannot|can't|not found|no such file"
+    r"|core ?dump|timeouts?|stalls|frozen|(?:infinite|endless) loop|double free|invalid pointer|terminate called"
     r"|(?:not|n't|stopped|longer|doesn't|won't) work\w*|out of memory|(?:exit|exited with) (?:code |status )?[1-9]\d*)"
-    r"(?![\w/\"-]|\.\w|={1,2}\d| +\d+\.\d)"
+    r"(?![\w/-]|\.\w|={1,2}\d| +\d+\.\d)"
 )
 
 
