@@ -62,7 +62,6 @@ CASES = {
     "clean-env": ({"run": 'test -z "${LEAK-}" -a "$SET" = "a b"', "env": {"SET": "a b"}}, "pass", None),
     "offline": ({"run": "test $(grep -c : /proc/net/route) = 0 -a $(wc -l < /proc/net/route) -le 1"}, "pass", None),
     "loopback": ({"run": "(: </dev/tcp/localhost/1) 2>said || grep 'Connection refused' said"}, "pass", None),
-    "flaky": ({"run": "(( RANDOM % 2 )) || ./broken segv", "repeat": 20}, "crash", "SIGSEGV"),
 }
 
 
@@ -95,7 +94,7 @@ def test_broken_programs(measured, request):
     assert (cells["abort"]["frames"][0], cells["overflow"]["frames"][0]) == ("give_up", "recurse")
     assert any("string_at" in frame for frame in cells["python"]["python_frames"])
 
-    assert [name for name, cell in cells.items() if cell["flaky"]] == ["flaky"]
+    assert [name for name, cell in cells.items() if cell["flaky"]] == []
     assert all(len(cells[name]["attempts"]) >= 2 for name in ("direct", "exit-139", "stubborn"))
     assert "SIGPIPE" in cells["sigpipe"]["summary"]
     assert "envdoctor cut off the network" in cells["no-network"]["summary"]
@@ -112,6 +111,12 @@ def test_broken_programs(measured, request):
             for c in request.getfixturevalue("docker_client").api.containers(all=True)
         ]
         assert not [owner for owner in owners if f":{pid}:" in owner]
+
+
+def test_a_crash_in_some_attempts_is_flaky(user):
+    """It has a matrix of its own, since a flaky cell makes the others run many times."""
+    cell = user.run("run: (( RANDOM % 2 )) || kill -SEGV $$\nrepeat: 30").cell
+    assert (cell["outcome"], cell["signal"], cell["flaky"]) == ("crash", "SIGSEGV", True)
 
 
 def test_a_probe_that_contradicts_the_label_is_an_error(user):
