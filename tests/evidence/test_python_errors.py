@@ -41,6 +41,11 @@ def test_collection_errors_are_told_apart():
         (CHAINED + "def test_b(): 1 / 0", "", "ValueError: real reason"),
         (CHAINED, "--tb=short --color=yes", "ValueError: real reason"),
         (FIXTURE, "", "OSError: no lamp"),
+        (
+            "def test_a(): from pytest import a",
+            "",
+            "ImportError: cannot import name 'a' from 'pytest' (pytest/__init__.py)",
+        ),
         (FIXTURE + "\ndel test_a\ndef test_0(f): pass\ndef test_a(): raise KeyError(1)", "", "KeyError: 1"),
     ],
 )

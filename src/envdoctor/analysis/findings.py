@@ -9,7 +9,6 @@ from envdoctor.analysis.conditions import Condition
 from envdoctor.analysis.cover import ConditionFinder
 from envdoctor.analysis.failures import FailureGroup
 from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
-from envdoctor.analysis.missing_stacks import has_no_stack
 from envdoctor.analysis.rivals import find_untested_axes
 from envdoctor.analysis.sentences import (
     describe_finding,
@@ -17,6 +16,7 @@ from envdoctor.analysis.sentences import (
     describe_unconfirmed_rate,
     describe_unconfirmed_sample,
 )
+from envdoctor.evidence.comparison import has_no_stack
 from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import WORST_FIRST
 from envdoctor.results.model import CellResult, Finding, Results

@@ -14,8 +14,6 @@ from envdoctor.evidence.comparison import describe_crash_kind, has_no_stack, is_
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 
-__all__ = ["has_no_stack", "infer_signatures"]
-
 Signatures = dict[int, str | None]
 
 

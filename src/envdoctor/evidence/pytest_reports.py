@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from envdoctor.evidence.model import ErrorMatch
 from envdoctor.evidence.signatures import normalize_message
+from envdoctor.evidence.tracebacks import PACKAGES_FOLDER
 
 FAILED_TEST = re.compile(r"FAILED (\S+::\S+)")
 _BROKEN_TEST = re.compile(r"ERROR (\S+::\S+)")
@@ -23,7 +24,7 @@ def find_pytest_error(lines: Sequence[str]) -> ErrorMatch | None:
         if test:
             return describe_failed_test(test, reason)
         if reason:
-            return ErrorMatch(reason, ("test", normalize_message(reason)))
+            return ErrorMatch(PACKAGES_FOLDER.sub("", reason), ("test", normalize_message(reason)))
     return None
 
 
@@ -31,7 +32,7 @@ def describe_failed_test(test: str, reason: str) -> ErrorMatch:
     """Return the error of a test. The text of an assertion holds values that vary, so the test identifies it."""
     if not reason or reason.startswith(("assert", "AssertionError")):
         return ErrorMatch(f"{test} failed: {reason}".removesuffix(": "), ("test", test))
-    return ErrorMatch(f"{test} failed: {reason}", ("test", normalize_message(reason)))
+    return ErrorMatch(f"{test} failed: {PACKAGES_FOLDER.sub('', reason)}", ("test", normalize_message(reason)))
 
 
 def _find_reason(lines: Sequence[str], heading: re.Pattern[str]) -> str:

@@ -16,7 +16,7 @@ _FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
 _GROUP_MARGIN = re.compile(r"^ +\| ")
 _INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
-_PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
+PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
 # The messages of these exceptions do not identify a bug, or are worded differently in each version of Python.
 _GENERIC_EXCEPTIONS = ("AssertionError", "IndexError", "ZeroDivisionError")
 _SIGNAL_NAMES = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating")
@@ -74,7 +74,7 @@ class Traceback(Struct, frozen=True):
 
     def to_error_match(self) -> ErrorMatch:
         """Return the exception's summary, identity and frames."""
-        message = _PACKAGES_FOLDER.sub("", self.message)
+        message = PACKAGES_FOLDER.sub("", self.message)
         text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._format_location()}"
         class_name = self.kind.rpartition(".")[2]
         return ErrorMatch(text, (class_name, *self._compute_identity()), python_frames=format_frames(self.frames))
