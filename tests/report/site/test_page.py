@@ -65,6 +65,7 @@ def test_other_axes_filter_or_become_rows(publish, visit):
 
 def test_a_cell_opens_by_url_with_its_evidence_and_command(publish, visit):
     fields = CRASH | {"lock": Lock(apt={"tesseract-ocr": "4.1.1-2.1"}), "dockerfile": log_name("")}
+    fields["machine"] = {"cpus": "1"}
     results = matrix({"a": ["1", "2"]}, lambda a: fields if a == "1" else {})
     folder = publish(results, logs={CRASH["summary"]: b"\x1b[31mred\x1b[0m \xff", "": "FROM debian"})
     page = visit(folder, "cell=a=1", permissions=["clipboard-read", "clipboard-write"])
@@ -75,6 +76,7 @@ def test_a_cell_opens_by_url_with_its_evidence_and_command(publish, visit):
         "exit 1, 1.25 s",
         "tesseract-ocr 4.1.1-2.1",
         "FROM debian",
+        "cpus 1",
         "expects pass",
     ):
         expect(cell).to_contain_text(text)

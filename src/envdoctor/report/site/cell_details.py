@@ -104,6 +104,7 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         ],
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
+        "machine": list(cell.machine.items()),
         "readings": list(cell.readings.items()),
         "attempts": [
             (outcome_mark(each.outcome), each.exit, each.seconds, logs.link(each.log)) for each in cell.attempts

@@ -114,6 +114,7 @@ function cellSections(chunk, cell) {
     section("Reproduce it", reproduction(cell)),
     section("Attempts and log", attempts(cell), storedText(chunk, cell.log, "log")),
     section("Configuration", cell.values && make("ul", {}, cell.values.map((pair) => make("li", {}, described([pair]))))),
+    section("Machine settings", paragraph(cell.machine && described(cell.machine))),
     section("History", historySection(cell)),
     section("Installed", installed(chunk, cell), cell.dockerfile &&
       collapsible("Dockerfile", storedText(chunk, cell.dockerfile, ""), paragraph(make("a", { href: cell.dockerfileLink }, "whole file")))),
