@@ -17,6 +17,7 @@ from envdoctor.report.views.stored_runs import HISTORY_FILE, RunSummary
 from envdoctor.results.document import find_run_files, read_results
 from envdoctor.results.model import CellResult, Change, Results
 from envdoctor.runner.cell_results import sort_cells
+from envdoctor.runner.old_results import update_signatures
 from envdoctor.util import clock
 from envdoctor.util.fs import atomic_write
 
@@ -95,7 +96,7 @@ def _summarize_runs(folder: Path, earlier: Results) -> tuple[_Summary, list[tupl
     for name, run in _read_runs_after(summary.last_run, folder, earlier):
         if latest and not run.continues:
             summary, latest = _add_runs(summary, latest), []
-        latest.append((name, run))
+        latest.append((name, update_signatures(run, folder)))
     return summary, latest
 
 

@@ -8,7 +8,7 @@ from envdoctor.outcome import Outcome
 from envdoctor.report.site_url import read_site_url
 from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.logs import find_main_log, read_excerpt
-from envdoctor.report.views.wording import describe_change
+from envdoctor.report.views.wording import describe_fix
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import one_line, strip_control_codes
 
@@ -75,6 +75,6 @@ def _advice(results: Results, cell: CellResult, folder: Path) -> str:
     lines = []
     if not cell.lapse:
         lines += [f"  at {frame}" for frame in (cell.frames or cell.python_frames)[:10]]
-        lines += [f"To pass, change {describe_change(fix.change)}" for fix in cell.fixes[:3]]
+        lines += [f"To pass: {describe_fix(fix.change, results)}" for fix in cell.fixes[:3]]
     lines.append(f"Reproduce: {format_replay_command(results, cell, folder, read_site_url(folder.parent))}")
     return strip_control_codes("\n".join(lines))

@@ -13,7 +13,7 @@ from envdoctor.report.views.commands import format_replay_arguments, list_missin
 from envdoctor.report.views.history import History, Span
 from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
-from envdoctor.report.views.wording import describe_change, describe_package_changes, web_link
+from envdoctor.report.views.wording import describe_fix, describe_package_changes, web_link
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.util.fs import atomic_write
 from envdoctor.util.text import strip_control_codes
@@ -97,7 +97,7 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         "fixes": [
             {
                 "cell": fix.cell,
-                "text": f"Change {describe_change(fix.change)}",
+                "text": describe_fix(fix.change, results),
                 "packages": describe_package_changes(fix.packages),
             }
             for fix in cell.fixes[:_MAX_FIXES]

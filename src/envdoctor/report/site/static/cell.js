@@ -2,7 +2,6 @@
 const dialog = byId("cell");
 const MAX_TICKS = 40;
 const MAX_TITLE_VALUE = 40;
-const DOUBLE_CLICK_MS = 600;
 const paragraph = (text, className = "") => text && make("p", { className }, text);
 const section = (title, ...content) => content.flat().some(Boolean) && make("section", {}, title && make("h3", {}, title), content);
 const collapsible = (title, ...content) => make("details", {}, make("summary", {}, title), content);
@@ -124,10 +123,7 @@ function cellSections(chunk, cell) {
 function showDialog(mark, title, content) {
   const close = make("button", { type: "button", onclick: () => dialog.close() }, "Close");
   dialog.replaceChildren(make("header", {}, mark && chipOf(mark), make("h2", { id: "cell-title" }, title), close), make("div", {}, content));
-  if (!dialog.open) {
-    dialog.showModal();
-    openedAt = performance.now();
-  }
+  if (!dialog.open) dialog.showModal();
   // Keep a focused element clear of the header, which stays at the top.
   dialog.style.scrollPaddingTop = `${dialog.firstChild.offsetHeight + 8}px`;
   close.focus();
@@ -136,7 +132,6 @@ function showDialog(mark, title, content) {
 }
 
 let opened = null;
-let openedAt = 0;
 
 // Find a cell by its id, with the axes in any order.
 function findPosition(id) {
@@ -176,9 +171,11 @@ dialog.addEventListener("close", () => {
 });
 
 // The second click of a double click on a cell lands on the dialog, and must do nothing there.
+let clicksBeganOutside = false;
 for (const type of ["mousedown", "click"]) {
   addEventListener(type, (event) => {
-    if (event.detail < 2 || !dialog.open || performance.now() - openedAt > DOUBLE_CLICK_MS) return;
+    if (event.detail === 1) clicksBeganOutside = !dialog.open;
+    if (event.detail < 2 || !dialog.open || !clicksBeganOutside) return;
     event.preventDefault();
     event.stopPropagation();
   }, { capture: true });
