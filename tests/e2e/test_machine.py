@@ -102,3 +102,17 @@ def test_a_repro_can_use_its_host_name_ask_for_core_files_and_lead_a_process_gro
           python -c 'import os; os.setpgrp()'
     """)
     assert done.cell["outcome"] == "pass", anywhere.log(done.cell)
+
+
+def test_a_failure_at_the_process_limit_says_so(docker_user, docker_client):
+    if not docker_client.info().get("PidsLimit"):
+        pytest.skip("this engine cannot cap processes")
+    start = "[threading.Thread(target=time.sleep, args=[60], daemon=True).start() for _ in range(2100)]"
+    cell = docker_user.run(f"python: 3.11\nrepeat: 1\nrun: python -c 'import threading, time; {start}'").cell
+    assert "limit of 2048 processes" in cell["caveats"][0]
+
+
+def test_a_socket_path_that_is_too_long_points_to_tmpdir(user):
+    bind = 'socket.socket(socket.AF_UNIX).bind(os.environ["TMPDIR"] + "/" + "s" * 90)'
+    cell = user.run(f"python: 3.11\nrepeat: 1\nrun: python -c 'import os, socket; {bind}'").cell
+    assert "TMPDIR" in cell["caveats"][0]
