@@ -3,7 +3,16 @@
 import sys
 from importlib import import_module
 
-BENCHMARKS = ["local_peers", "docker_peers", "expand", "findings", "site_pages", "check_speed", "start_up"]
+BENCHMARKS = [
+    "diagnose_peer",
+    "local_peers",
+    "docker_peers",
+    "expand",
+    "findings",
+    "site_pages",
+    "check_speed",
+    "start_up",
+]
 
 
 def main(names: list[str]) -> None:

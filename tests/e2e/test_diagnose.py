@@ -1,0 +1,165 @@
+"""`envdoctor diagnose` through the installed command, with packages from an index on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+from tests.support.command import wait_until
+
+BROKEN = "def go(): raise ValueError('<b>broken</b> ``` {{ x }}')"
+WORKS = "def go(): pass"
+GOOD = "lib==1.0\nhelper==1.0\nother==1.0\n"
+BAD = "lib==2.1\nhelper==2.0\nother==2.0\n"
+REPRO = ("python", "repro.py")
+
+
+@pytest.fixture
+def project(tmp_path, index):
+    """lib breaks in 1.3, and from 1.2 on it needs a helper that neither side has, or the bad side's."""
+    for version in ("1.0", "1.1"):
+        index.publish("lib", version, WORKS, ["helper"])
+    index.publish("lib", "1.2", f"from helper import middle\n{WORKS}", ["helper==1.5"])
+    for version in ("1.3", "2.0", "2.1"):
+        index.publish("lib", version, f"from helper import new\n{BROKEN}", ["helper>=2"])
+    for version, code in (("1.0", ""), ("1.5", "middle = 1"), ("2.0", "new = 1")):
+        index.publish("helper", version, code)
+        index.publish("other", version)
+    for name, text in {"good.txt": GOOD, "bad.txt": BAD, "repro.py": "import lib, other\nlib.go()\n"}.items():
+        (tmp_path / name).write_text(text)
+    return {"PIP_INDEX_URL": index.url}
+
+
+def arguments(user, good="good.txt", bad="bad.txt", *options, command=REPRO):
+    return ("diagnose", "--good", good, "--bad", bad, "--engine", user.engine, "--json", *options, "--", *command)
+
+
+def list_changes(done):
+    assert done.code == 0, done.err
+    return [[tuple(change.values()) for change in cause["changes"]] for cause in done.json["causes"]]
+
+
+def list_files(folder):
+    return {path: path.lstat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def make_venv(user, index, *pins):
+    venv = user.folder / ".venv"
+    subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, venv], check=True)
+    install = ["pip", "install", "-q", "--no-deps", "--no-cache", "--python", venv, "--index-url", index.url]
+    subprocess.run([find_uv_bin(), *install, *pins], check=True)
+    return venv
+
+
+def test_two_listings_give_the_cause_its_proof_and_a_matrix(anywhere, project, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("scratch")
+    done = anywhere(*arguments(anywhere), TMPDIR=scratch, **project)
+    assert list_changes(done) == [[("pip", "lib", "1.0", "2.1", "1.2", "1.3")]]
+    assert list(done.json) == ["verdict", "differences", "runs", "causes"]
+    assert (done.json["verdict"], done.json["differences"]) == ("found", 3)
+    [cause] = done.json["causes"]
+    assert (cause["needs"], cause["breaks_good"], cause["fixes_bad"]) == (["helper"], True, True)
+    assert cause["fix"] == "pip install 'lib<1.3'"
+    assert list(scratch.iterdir()) == []
+
+    report = anywhere.folder / "reports/diagnosis"
+    page = (report / "index.html").read_text()
+    assert "&lt;b&gt;broken" in page and "<b>broken" not in page
+    assert "````text" in (report / "issue.md").read_text()
+    if anywhere.engine == "local":
+        guard = anywhere("matrix", "run", report / "matrix.yaml", "--engine", "local", "--json", **project)
+        assert (guard.code, guard.outcomes) == (0, {"lib=1.0": "pass", "lib=2.1": "fail"})
+
+
+def test_a_real_environment_with_conflicting_pins_and_a_private_package_is_not_changed(user, index, project):
+    index.publish("app", "1.0", "import lib", ["lib<2"])
+    index.publish("private", "1.0")
+    venv = make_venv(user, index, *BAD.split(), "app==1.0", "private==1.0")
+    del index.projects["private"]
+    user.write("good.txt", f"{GOOD}app==1.0\nprivate==1.0\n")
+    user.write("repro.py", "import app, lib\nopen('written', 'w')\nlib.go()\n")
+    before = list_files(venv)
+    done = user(*arguments(user, "good.txt", ".venv"), **project)
+    assert list_changes(done) == [[("pip", "lib", "1.0", "2.1", "1.2", "1.3")]]
+    assert done.json["causes"][0]["fix"] == "uv pip install --python .venv 'lib<1.3'"
+    assert "private 1.0 cannot be installed" in done.err
+    assert list_files(venv) == before
+    assert not (user.folder / "written").exists()
+
+
+def test_an_edited_package_cannot_be_rebuilt(user, index, project):
+    [module] = make_venv(user, index, *GOOD.split()).glob("lib/*/site-packages/lib.py")
+    module.write_text(BROKEN)
+    done = user(*arguments(user, "good.txt", ".venv"), **project)
+    assert (done.code, done.json["verdict"], done.json["causes"]) == (3, "unreproducible", [])
+    assert "behaves differently when it is rebuilt" in done.err
+
+
+def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
+    options = ("--bad-env", "MODE=fast", "--bad-env", "API_TOKEN=hunter2hunter2", "--good-env", "COLOUR=red")
+    done = user(*arguments(user, sys.executable, sys.executable, *options, command=['echo $API_TOKEN; [ -z "$MODE" ]']))
+    assert list_changes(done) == [[("env", "MODE", None, "fast", None, None)]]
+    assert done.json["causes"][0]["fix"] == "unset MODE"
+    written = [path.read_text() for path in (user.folder / "reports/diagnosis").iterdir()]
+    assert "hunter2" not in "".join([done.out, done.err, *written])
+
+
+def test_ctrl_c_prints_the_suspects_and_the_same_command_goes_on(user, project, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside")
+    script = f"echo $$ >> {outside}/runs; [ $(wc -l < {outside}/runs) != 5 ] || sleep 100; python repro.py"
+    words = arguments(user, "good.txt", "bad.txt", "--jobs", "1", command=[script])
+    process = user.start(*words, **project)
+    wait_until(lambda: (outside / "runs").exists() and len((outside / "runs").read_text().split()) == 5, 200)
+    os.killpg(process.pid, signal.SIGINT)
+    _, err = process.communicate(timeout=60)
+    assert process.returncode == 130
+    assert "left:" in err and "lib 1.0 → 2.1" in err
+    assert not Path("/proc", (outside / "runs").read_text().split()[-1]).exists()
+
+    done = user(*words, **project)
+    assert list_changes(done)[0][0][1] == "lib"
+    assert "Going on from 4 trials" in done.err
+    assert done.json["runs"] == len((outside / "runs").read_text().split()) - 5
+    assert list((user.folder / "reports/diagnosis").glob(".progress*")) == []
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "code", "verdict", "message"),
+    [
+        ("bad.txt", "good.txt", 3, "unreproducible", "Swap --good and --bad"),
+        ("bad.txt", "bad.txt", 1, "same", "fails on both sides"),
+    ],
+)
+def test_sides_that_do_not_behave_as_named(user, project, good, bad, code, verdict, message):
+    done = user(*arguments(user, good, bad), **project)
+    assert (done.code, done.json["verdict"], done.json["runs"]) == (code, verdict, 2)
+    assert message in done.err
+
+
+def test_bad_usage_writes_nothing(user, project):
+    assert "There is no" in user(*arguments(user, "nowhere.txt")).err
+    assert "Give the command" in user(*arguments(user, command=())).err
+    with (user.folder / "data.bin").open("wb") as file:
+        file.truncate(1 << 30)
+    done = user(*arguments(user))
+    assert done.code == 2
+    assert "too large" in done.err and "data.bin" in done.err
+    assert not (user.folder / "reports").exists()
+
+
+def test_a_regression_in_a_matrix_names_the_one_package(user, index):
+    index.publish("lib", "1.0", WORKS)
+    index.publish("other", "1.0")
+    matrix = "pip: [lib, other]\nrun: python -c 'import lib; lib.go()'"
+    assert user.run(matrix, PIP_INDEX_URL=index.url).cell["outcome"] == "pass"
+    index.publish("lib", "1.1", BROKEN)
+    index.publish("other", "1.1")
+    [change] = user.run(matrix, "--refresh", "--diagnose", PIP_INDEX_URL=index.url).json["changes"]
+    [cause] = change["causes"]
+    assert [(change["name"], change["first_bad"]) for change in cause["changes"]] == [("lib", "1.1")]
+    for name in ("m/index.html", "feed.xml"):
+        assert "It broke in 1.1" in (user.folder / "reports" / name).read_text()
