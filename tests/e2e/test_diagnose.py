@@ -50,6 +50,8 @@ def list_files(folder):
 def make_venv(user, index, *pins):
     venv = user.folder / ".venv"
     subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, venv], check=True)
+    if not pins:
+        return venv
     install = ["pip", "install", "-q", "--no-deps", "--no-cache", "--python", venv, "--index-url", index.url]
     subprocess.run([find_uv_bin(), *install, *pins], check=True)
     return venv
@@ -100,8 +102,9 @@ def test_an_edited_package_cannot_be_rebuilt(user, index, project):
 
 
 def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
+    make_venv(user, None)
     options = ("--bad-env", "MODE=fast", "--bad-env", "API_TOKEN=hunter2hunter2", "--good-env", "COLOUR=red")
-    done = user(*arguments(user, sys.executable, sys.executable, *options, command=['echo $API_TOKEN; [ -z "$MODE" ]']))
+    done = user(*arguments(user, ".venv", ".venv", *options, command=['echo $API_TOKEN; [ -z "$MODE" ]']))
     assert list_changes(done) == [[("env", "MODE", None, "fast", None, None)]]
     assert done.json["causes"][0]["fix"] == "unset MODE"
     written = [path.read_text() for path in (user.folder / "reports/diagnosis").iterdir()]

@@ -19,7 +19,10 @@ _DOCKER_OPTIONS = {"user": "--user {}", "shm": "--shm-size {}"}
 
 def write_fix(cause: Cause, differences: Mapping[Key, Difference], good: Side, bad: Side) -> str:
     """Return shell commands where there are any, and otherwise a sentence."""
-    changes = [*cause.changes, *(Change(differences[key]) for key in cause.undone_with)]
+    # An installer moves a package's own dependencies by itself, but not the packages that depend on it.
+    has_installer = all(key.kind in PACKAGE_SYNTAX for key in cause.keys)
+    along = [key for key in cause.undone_with if not (has_installer and key in cause.needs)]
+    changes = [*cause.changes, *(Change(differences[key]) for key in along)]
     commands = []
     for kind in PACKAGE_SYNTAX:
         packages = [change for change in changes if change.difference.kind == kind]

@@ -20,9 +20,7 @@ def weigh_differences(
     differences: Iterable[Difference], failure: TrialResult, used: frozenset[Key], aliases: Mapping[Key, Sequence[str]]
 ) -> dict[Key, float]:
     """Return a weight for each difference. `used` is what either end used, and `aliases` are packages' modules."""
-    details = failure.classification
-    message = _Text(details.summary)
-    log = _Text("\n".join([*details.frames, *details.python_frames, failure.log[-_LOG_CHARACTERS:]]))
+    message, log = _Text(failure.classification.summary), _read_log(failure)
     kinds_with_use = {key.kind for key in used}
     weights = {}
     for difference in differences:
@@ -49,10 +47,21 @@ def lacks_dependency(failure: TrialResult) -> bool:
     return bool(_MISSING_DEPENDENCY.search(failure.classification.summary))
 
 
-def names_any(failure: TrialResult, names: Iterable[str]) -> bool:
+def is_named_in_message(failure: TrialResult, names: Iterable[str]) -> bool:
     """Return whether a failure's message has one of the names."""
     message = _Text(failure.classification.summary)
     return any(message.mentions(name) for name in names)
+
+
+def is_named_in_log(failure: TrialResult, names: Iterable[str]) -> bool:
+    """Return whether a failure's message, stack or log has one of the names."""
+    log = _read_log(failure)
+    return any(log.mentions(name) for name in names)
+
+
+def _read_log(failure: TrialResult) -> "_Text":
+    details = failure.classification
+    return _Text("\n".join([details.summary, *details.frames, *details.python_frames, failure.log[-_LOG_CHARACTERS:]]))
 
 
 def _is_major_step(difference: Difference) -> bool:

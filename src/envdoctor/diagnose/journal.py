@@ -47,9 +47,7 @@ class Trial(Struct, frozen=True):
 
     def list_values(self) -> str:
         """Return the values that replace those of the end."""
-        return redact(
-            ", ".join(f"no {key.name}" if value is None else f"{key.name} {value}" for key, value in self.values)
-        )
+        return redact(", ".join(_describe_value(key, value) for key, value in self.values))
 
 
 class Journal:
@@ -132,6 +130,15 @@ class Journal:
                 trial = msgspec.json.decode(line, type=Trial)
                 self._stored[trial.start, tuple(trial.values), trial.real].append(trial.result)
         log.info("Going on from %s of an interrupted diagnosis.", pluralize(len(lines), "trial"))
+
+
+def _describe_value(key: Key, value: str | None) -> str:
+    name = f"{key.name} ({key.kind})" if key.kind in ("apt", "conda") else key.name
+    if value is None:
+        return f"no {name}"
+    if key.kind == "file":
+        return f"the other side's {name}"
+    return f"{name}={value}" if key.kind in ("env", "machine") else f"{name} {value}"
 
 
 def _is_clash(result: TrialResult) -> bool:

@@ -71,9 +71,10 @@ class Observations:
         """Return the runs of a mix so far."""
         return self._observed.setdefault((mix.start, frozenset(mix.values.items())), Observed(mix, []))
 
-    def list_all(self) -> list[Observed]:
-        """Return the mixes that have been tried."""
-        return [observed for observed in self._observed.values() if observed.results]
+    def count(self, failure: Classification) -> int:
+        """Return how many runs, of any mix, failed in this way."""
+        runs = [run for observed in self._observed.values() for run in observed.failures]
+        return sum(self.is_same_failure(run.classification, failure) for run in runs)
 
     def sample(self, wanted: Sequence[tuple[Mix, int]]) -> None:
         """Run each mix until it has that many runs. Raise StartAgain if that shows that the repro varies."""

@@ -24,6 +24,8 @@ from envdoctor.outcome import Outcome
 GOOD, BAD = Mix("good"), Mix("bad")
 # A bad side that passes may be flaky. It is run this many times, unless that takes long.
 _MAX_TRIES_TO_FAIL, _SECONDS_TO_FAIL = 12, 30
+# A failure that has been seen less often is run again, in case it is flaky.
+_ENOUGH_FAILURES = 4
 _OUT_OF_REACH = "No mix of the differences fails as the bad side does. Something differs that no trial can apply."
 
 
@@ -72,8 +74,8 @@ class _Search:
         self._differences = {difference.key: difference for difference in problem.differences}
         self._companions = Companions(problem.links)
         self._causes: list[Cause] = []
-        # The passes that show that a cause has no needless change.
-        self._smaller_mixes: list[Mix] = []
+        # For a change that breaks only together with others: the passing mix that has only those.
+        self._mixes_without: dict[Key, Mix] = {}
 
     def run(self) -> Conclusion:
         self._on_suspects(list(self._differences))
@@ -213,7 +215,7 @@ class _Search:
             rest = [key for key in _flatten(groups) if key not in group]
             if self._ask(rest, failure) is Answer.PASSES:
                 blamed.append(group)
-                self._smaller_mixes += [self._apply(rest)] if rest else []
+                self._mixes_without |= dict.fromkeys(group if rest else (), self._apply(rest))
         mix = self._apply(_flatten(groups))
         keys = []
         for group in blamed or groups:
@@ -245,11 +247,8 @@ class _Search:
 
     def _was_left_behind(self, cause: Cause, failure: TrialResult) -> bool:
         """Return whether a failure only shows that something needs the cause's new version, without saying so."""
-        names = []
-        for key in cause.keys:
-            names += [key.name, *self._problem.aliases.get(key, ())]
         is_package = all(key.kind in ("pip", "conda", "apt") for key in cause.keys)
-        return is_package and hints.lacks_dependency(failure) and hints.names_any(failure, names)
+        return is_package and hints.lacks_dependency(failure) and hints.is_named_in_message(failure, self._list_names(cause))
 
     def _drop_needless_causes(self) -> None:
         """Drop a cause that breaks the good side but does no harm on the bad side. The last one is known to do harm."""
@@ -278,15 +277,25 @@ class _Search:
 
     def _confirm(self, causes: list[Cause]) -> None:
         """Run the mixes that the answer rests on once more. If one of them changes, the search starts again."""
-        mixes = list(self._smaller_mixes)
+        passes = []
         for cause in causes:
-            mixes.append(cause.mix)
             for change in cause.changes:
+                key = change.difference.key
                 if change.last_good not in (None, change.difference.good):
-                    mixes.append(Mix("good", cause.mix.values | {change.difference.key: change.last_good}))
-        if len(mixes) == len(causes):
-            mixes.append(self._undo(causes))
-        self._observations.sample([(mix, 2) for mix in mixes if self._observations.get(mix).rate.attempts])
+                    # This also shows once more that the cause needs this change.
+                    passes.append(Mix("good", cause.mix.values | {key: change.last_good}))
+                elif key in self._mixes_without:
+                    passes.append(self._mixes_without[key])
+        failures = [cause.mix for cause in causes if self._observations.count(cause.failure) < _ENOUGH_FAILURES]
+        runs = 2
+        # A failure that comes at random ends in one arbitrary cause, which its log does not name.
+        if len(causes) == 1 and not hints.is_named_in_log(self._observations.measure(BAD), self._list_names(causes[0])):
+            failures, runs = [causes[0].mix], 3
+        mixes = failures + (passes or [self._undo(causes)])
+        self._observations.sample([(mix, runs) for mix in mixes if self._observations.get(mix).rate.attempts])
+
+    def _list_names(self, cause: Cause) -> list[str]:
+        return [name for key in cause.keys for name in (key.name, *self._problem.aliases.get(key, ()))]
 
     def _ask(self, keys: Iterable[Key], failure: TrialResult) -> Answer:
         mix = self._apply(keys)

@@ -83,9 +83,9 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     this = "this change" if len(changes) == 1 else "these changes"
     others = diagnosis.conclusion.causes
     how = "in the same way" if cause.fails_alike and cause is others[0] else "with this error"
-    undone = "only this" if len(others) == 1 else "this and the other causes"
-    if len(others) == 2:
-        undone = "this and the other cause"
+    undone = "only this" if len(changes) == 1 else "only these"
+    if len(others) > 1:
+        undone = "this and the other cause" if len(others) == 2 else "this and the other causes"
     along = f" (along with {join_names(cause.undone_with)})" if cause.undone_with else ""
     proofs = [(f"Good with only {this} fails {how}.", True)]
     if cause.fixes_bad:

@@ -15,6 +15,11 @@ def describe_step(change: CulpritChange) -> str:
     if change.kind == "env":
         good, bad = ("not set" if value is None else f'"{value}"' for value in (change.good, change.bad))
         return f"{name} {good} → {bad}"
+    if change.kind == "file":
+        state = "is new" if change.good is None else "is missing" if change.bad is None else "differs"
+        return f"The file {name} {state}"
+    if change.kind in ("apt", "conda"):
+        name = f"{name} ({change.kind})"
     if change.bad is None:
         return f"{name} is missing (the good side has {change.good})"
     if change.good is None:
