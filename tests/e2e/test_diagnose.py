@@ -103,12 +103,20 @@ def test_an_edited_package_cannot_be_rebuilt(user, index, project):
 
 def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
     make_venv(user, None)
-    options = ("--bad-env", "MODE=fast", "--bad-env", "API_TOKEN=hunter2hunter2", "--good-env", "COLOUR=red")
+    options = (
+        "--bad-env",
+        "MODE=fast",
+        "--bad-env",
+        "API_TOKEN=hunter2hunter2",
+        "--good-env",
+        "API_TOKEN=hunter2'hunter3",
+    )
     done = user(*arguments(user, ".venv", ".venv", *options, command=['echo $API_TOKEN; [ -z "$MODE" ]']))
     assert list_changes(done) == [[("env", "MODE", None, "fast", None, None)]]
     assert done.json["causes"][0]["fix"] == "unset MODE"
     written = [path.read_text() for path in (user.folder / "reports/diagnosis").iterdir()]
     assert "hunter2" not in "".join([done.out, done.err, *written])
+    assert user("matrix", "expand", "reports/diagnosis/matrix.yaml").code == 0
 
 
 def test_ctrl_c_prints_the_suspects_and_the_same_command_goes_on(user, project, tmp_path_factory):
@@ -141,6 +149,13 @@ def test_sides_that_do_not_behave_as_named(user, project, good, bad, code, verdi
     done = user(*arguments(user, good, bad), **project)
     assert (done.code, done.json["verdict"], done.json["runs"]) == (code, verdict, 2)
     assert message in done.err
+
+
+def test_a_package_that_is_on_no_index_is_named(user, project):
+    user.write("bad.txt", f"{GOOD}nowhere==1.0\n")
+    done = user(*arguments(user), **project)
+    assert (done.code, done.json["verdict"]) == (3, "unreproducible")
+    assert "nowhere 1.0 cannot be installed" in done.err
 
 
 def test_bad_usage_writes_nothing(user, project):

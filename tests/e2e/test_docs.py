@@ -18,16 +18,19 @@ def read_code_blocks(page):
 
 def test_the_tutorial(user):
     codes = []
+    listings = ["good.txt", "bad.txt"]
     for language, text in read_code_blocks("docs/tutorial.md"):
         if language == "console":
             command, *shown = text.splitlines()
             done = user(*shlex.split(command)[2:])
             codes.append(done.code)
             assert [line for line in shown if line not in done.out] == [], done.out + done.err
+        elif language == "text":
+            user.write(listings.pop(0), text)
         else:
             with (user.folder / {"python": "repro.py", "yaml": "remainder.yaml"}[language]).open("a") as file:
                 file.write(text)
-    assert codes == [1, 0, 0, 0, 1]
+    assert codes == [0, 1, 0, 0, 0, 1]
 
 
 def test_the_readmes_matrix(user):

@@ -67,8 +67,8 @@ def run(args: argparse.Namespace) -> int:
         bad_env=dict(args.bad_env),
         timeout=args.timeout,
     )
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     try:
         diagnosis = diagnose(question, make_run_options(args))
     except Interrupted as interruption:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from envdoctor.diagnose.answer import Cause, Change
 from envdoctor.diagnose.model import Difference, Key, Side
+from envdoctor.packages.secrets import redact
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import sort_key
 
@@ -75,11 +76,15 @@ def _write_pin(change: Change, good: Side) -> str:
 def _write_setting_command(difference: Difference) -> str | None:
     if difference.kind == "env" and difference.good is None:
         return f"unset {shlex.quote(difference.name)}"
-    if difference.kind == "env" and not str(difference.good).startswith("(hidden"):
+    if difference.kind == "env" and not _is_hidden(str(difference.good)):
         return f"export {shlex.quote(difference.name)}={shlex.quote(str(difference.good))}"
     if difference.kind == "machine" and difference.good and difference.name in _MACHINE_COMMANDS:
         return _MACHINE_COMMANDS[difference.name].format(shlex.quote(difference.good))
     return None
+
+
+def _is_hidden(value: str) -> bool:
+    return value.startswith("(hidden") or redact(value) != value
 
 
 def _write_advice(change: Change, good: Side, bad: Side) -> str:

@@ -70,6 +70,11 @@ class Investigation:
                 problem = self._prepare(trials, real)
                 conclusion = self._compare_with_other_end(real, observations)
                 conclusion = conclusion or find_causes(problem, observations, self._set_suspects)
+            if conclusion.verdict == "same" and len(real) < 2 and not self._is_rebuilt_exactly(trials):
+                reason = (
+                    f"The sides could not be rebuilt exactly, and as rebuilt they behave alike.\n{conclusion.reason}"
+                )
+                conclusion = Conclusion("unreproducible", reason)
             notes = list(conclusion.notes)
             if observations.flaky_rate and conclusion.causes:
                 runs = pluralize(observations.passes_needed, "run")
@@ -83,6 +88,9 @@ class Investigation:
     def wait(self) -> None:
         """Start no more trials, and wait for the running ones to end."""
         self._executor.shutdown(cancel_futures=True)
+
+    def _is_rebuilt_exactly(self, trials: Trials) -> bool:
+        return not isinstance(trials, PythonTrials) or (trials.is_exact and not self.diagnosis.untried)
 
     def _run_real_ends(self, journal: Journal, repeat: int) -> dict[End, TrialResult]:
         """Run each real environment. A bad one that passes is run again, in case it is flaky."""
@@ -113,8 +121,9 @@ class Investigation:
             aliases = trials.modules
             tried = {difference.key for difference in trials.differences}
             untried = [difference for difference in self.diagnosis.untried if difference.key not in tried]
-            rebuilt = trials.mixer.sides
-            self.diagnosis = replace(self.diagnosis, rebuilt=(rebuilt["good"], rebuilt["bad"]))
+            mixer = trials.mixer
+            good, bad = (replace(side, python=mixer.read_python(Mix(end))) for end, side in mixer.sides.items())
+            self.diagnosis = replace(self.diagnosis, rebuilt=(good, bad))
         self.diagnosis = replace(self.diagnosis, differences=trials.differences, untried=untried)
         self._suspects = trials.differences
         log.info("%s to try.", pluralize(len(trials.differences), "difference"))

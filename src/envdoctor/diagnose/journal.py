@@ -116,10 +116,10 @@ class Journal:
             summary = f": {one_line(details.summary)[:100]}" if details.summary else ""
             log.info("[%d] %s  %s%s", len(self.trials), trial.describe(), details.outcome, summary)
             # A variable's value may be a secret, so such a trial is not kept.
-            line = msgspec.json.encode(trial).decode()
-            if self._path and details.outcome.measured and redact(line) == line:
-                with self._path.open("a", encoding="utf-8") as file:
-                    file.write(line + "\n")
+            has_secret = any(value and redact(value) != value for _, value in trial.values)
+            if self._path and details.outcome.measured and not has_secret:
+                with self._path.open("ab") as file:
+                    file.write(msgspec.json.encode(trial) + b"\n")
 
     def _load(self) -> None:
         if not (self._path and self._path.exists()):

@@ -248,7 +248,11 @@ class _Search:
     def _was_left_behind(self, cause: Cause, failure: TrialResult) -> bool:
         """Return whether a failure only shows that something needs the cause's new version, without saying so."""
         is_package = all(key.kind in ("pip", "conda", "apt") for key in cause.keys)
-        return is_package and hints.lacks_dependency(failure) and hints.is_named_in_message(failure, self._list_names(cause))
+        return (
+            is_package
+            and hints.lacks_dependency(failure)
+            and hints.is_named_in_message(failure, self._list_names(cause))
+        )
 
     def _drop_needless_causes(self) -> None:
         """Drop a cause that breaks the good side but does no harm on the bad side. The last one is known to do harm."""

@@ -11,7 +11,6 @@ from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
-from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.secrets import redact
 
 _HEADER = "# Written by `envdoctor diagnose`: the good side, with each cause as an axis.\n"
@@ -35,7 +34,7 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
     if diagnosis.conclusion.attempts_needed > 1:
         matrix["repeat"] = diagnosis.conclusion.attempts_needed
     matrix["axes"], matrix["expect"] = matrix.pop("axes"), matrix.pop("expect")
-    return _HEADER + redact(yaml.safe_dump(matrix, sort_keys=False, allow_unicode=True, width=120))
+    return _HEADER + yaml.safe_dump(matrix, sort_keys=False, allow_unicode=True, width=120)
 
 
 def _describe_images(diagnosis: Diagnosis) -> Keys:
@@ -66,7 +65,7 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
             when[name] = list(axes[name]["values"])[1]
         expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
     shared = [key for kind in ("conda", "pip", "env", "machine") for key in _list_keys(good, kind) if key not in varied]
-    keys: Keys = {} if Key("python", "python") in varied else {"python": good.python or DEFAULT_PYTHON}
+    keys: Keys = {} if Key("python", "python") in varied else {"python": good.python}
     keys |= _write_keys(good, shared, folder)
     projects = [_make_relative(path, folder) for path in (good.editable | bad.editable).values()]
     if good.pip or bad.pip or projects:
@@ -77,9 +76,11 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
 def _write_axis(difference: Difference, companions: list[Key], good: Side, bad: Side, folder: Path) -> Keys:
     """Return an axis with the good value and then the bad one."""
     values = [_ABSENT if value is None else value for value in (difference.good, difference.bad)]
+    if difference.kind == "python":
+        values = [str(good.python), str(bad.python)]
     extras = [_write_keys(side, companions, folder) for side in (good, bad)]
     axis: Keys = {} if difference.kind == "python" else {difference.kind: difference.name}
-    is_plain = all(re.fullmatch(r"[\w.+/-]+", value) for value in values) and _ABSENT not in (
+    is_plain = all(re.fullmatch(r"[\w.+/-]+", redact(value)) for value in values) and _ABSENT not in (
         difference.good,
         difference.bad,
     )
@@ -104,7 +105,7 @@ def _write_keys(side: Side, keys: list[Key], folder: Path) -> Keys:
         elif kind == "pip" and name in side.urls:
             url = side.urls[name]
             recipe.setdefault(kind, []).append(
-                _make_relative(url, folder) if url.startswith("/") else f"{name} @ {url}"
+                _make_relative(url, folder) if url.startswith("/") else _as_literal(f"{name} @ {url}")
             )
         else:
             recipe.setdefault(kind, []).append(f"{name}=={value}")
@@ -134,5 +135,5 @@ def _make_relative(path: str, folder: Path) -> str:
 
 
 def _as_literal(text: str) -> str:
-    """Keep a text from being read as a template."""
-    return text.replace("{{", '{{ "{{" }}')
+    """Remove secrets from a text, and keep it from being read as a template."""
+    return redact(text).replace("{{", '{{ "{{" }}')

@@ -41,6 +41,8 @@ class PythonTrials:
         self.run_real = run_real
         self.notes: list[str] = []
         self.differences: list[Difference] = []
+        # Whether both ends have all that the sides describe.
+        self.is_exact = True
         # The top-level modules of each pip package.
         self.modules: dict[Key, list[str]] = {}
         self._environments = environments
@@ -170,6 +172,7 @@ class PythonTrials:
         if other == version:
             self._metadata.pop(other_end, None)
         self.mixer.sides[end].urls.pop(key.name, None)
+        self.is_exact = False
         instead = f"{substitute} is used instead" if substitute else "it is left out"
         self.notes.append(f"{key.name} {version} cannot be installed, so {instead}: {error.summary}")
         return True
@@ -184,6 +187,7 @@ class PythonTrials:
                 error = self._try_settings(end, {name: value})
                 if error:
                     self.mixer.replace_value(Key("machine", name), None)
+                    self.is_exact = False
                     self.notes.append(f"The setting {name}={value} cannot be applied here: {error}")
 
     def _try_settings(self, end: End, settings: dict[str, str]) -> str | None:
