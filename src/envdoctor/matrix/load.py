@@ -96,5 +96,6 @@ def _make_expectation(entry: Json) -> Expectation:
     outcomes: tuple[Outcome, ...] = ()
     if "any" not in entry["outcome"]:
         outcomes = tuple(map(Outcome, entry["outcome"]))
-    details = {key: text for key, text in entry.items() if key not in ("when", "outcome", "recognize")}
-    return Expectation(outcomes, recognize=tuple(entry.get("recognize", ())), **details)
+    details = {key: text for key, text in entry.items() if key not in ("when", "outcome", "recognize", "tests")}
+    recognize, tests = tuple(entry.get("recognize", ())), tuple(entry.get("tests", ()))
+    return Expectation(outcomes, recognize=recognize, tests=tests, **details)

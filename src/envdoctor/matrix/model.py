@@ -64,6 +64,7 @@ class Expectation(Record, frozen=True):
     note: str | None = None
     fix: str | None = None
     link: str | None = None
+    tests: tuple[str, ...] = ()
 
 
 class Overlay(Struct, frozen=True):

@@ -70,6 +70,13 @@ class EnvironmentSpec(Record, frozen=True):
         return [key for key in ("base", "platform", "apt", "dockerfile") if getattr(self, key)]
 
 
+class MeasureSpec(Record, frozen=True):
+    """One entry of `measure`. The first group of `match` is the value, and `util.tolerance` reads `tolerance`."""
+
+    match: str
+    tolerance: str | None = None
+
+
 class Recipe(Record, frozen=True):
     """Everything that is needed to run one cell."""
 
@@ -91,6 +98,10 @@ class Recipe(Record, frozen=True):
     machine: dict[str, str] = {}
     # Variables that must not be set, not even by a default or by the image. None of them is in `env`.
     unset_env: tuple[str, ...] = ()
+    # Globs, relative to the working folder.
+    junit: str | None = None
+    artifacts: tuple[str, ...] = ()
+    measure: dict[str, MeasureSpec] = {}
 
     @property
     def local_files(self) -> list[FileRef]:

@@ -9,6 +9,7 @@ from envdoctor.errors import suggest
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.regex import compile_pattern
 from envdoctor.util.sizes import parse_size
+from envdoctor.util.tolerance import parse_tolerance
 from envdoctor.util.versions import parse_timestamp
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -84,6 +85,12 @@ def capturing_pattern(text: str) -> str:
     """Check that the text is a regular expression with a group."""
     if not compile_pattern(pattern(text)).groups:
         raise ValueError("this regular expression has no group. Put ( ) around the part that is the value.")
+    return text
+
+
+def tolerance(text: str) -> str:
+    """Check that the text is a tolerance."""
+    parse_tolerance(text)
     return text
 
 

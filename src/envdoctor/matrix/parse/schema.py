@@ -51,6 +51,14 @@ MACHINE = Fields(
     {name: (TEXT, description) for name, (_, description) in SETTINGS.items()},
     where=lambda place: " in machine",
 )
+MEASURE = Fields(
+    {
+        "match": (TEXT, "A regular expression whose first group is the value."),
+        "tolerance": (TEXT, "How far values may differ: 5x, 2% or 1e-9."),
+    },
+    where=lambda place: f' in measure entry "{place[-1]}"',
+    required=("match",),
+)
 RECIPE: dict[str, tuple[Shape, str]] = {
     "base": (TEXT, "Container image. Default debian:bookworm-slim."),
     "platform": (TEXT, "linux/amd64 or linux/arm64."),
@@ -72,6 +80,9 @@ RECIPE: dict[str, tuple[Shape, str]] = {
     "build": (TEXT, "Shell text that compiles the repro."),
     "run": (TEXT, "Shell text: the repro. Exit 0 means healthy."),
     "output": (TEXT, "A regular expression that the output must contain."),
+    "junit": (TEXT, "A glob for the JUnit XML files that run writes. pytest needs none."),
+    "artifacts": (TEXTS, "Globs for other files to keep."),
+    "measure": (MappingOf(Either(MEASURE, TEXT)), "Values to read from the output, by name."),
     "timeout": (TEXT, "For run. Default 10m."),
     "build_timeout": (TEXT, "For build. Default 10m."),
     "memory": (TEXT, "A cap such as 512M."),
@@ -139,6 +150,7 @@ EXPECTATION = Fields(
         "signal": (Text(scalars.signal_name), "The signal's name."),
         "frame": (TEXT, "Text that a stack frame must contain."),
         "output": (Text(scalars.pattern), "A regular expression that the output must contain."),
+        "tests": (TEXTS, "The tests that are expected to fail."),
         "recognize": (PATTERNS, "Mark pasted text as this problem."),
         "note": (TEXT, "Why it happens."),
         "fix": (TEXT, "What to do."),

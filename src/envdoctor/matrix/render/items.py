@@ -9,12 +9,13 @@ from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import KeyPath
 from envdoctor.matrix.machine import normalize_setting
 from envdoctor.matrix.model import CELL_VARIABLE, NONE, UNSET, Overlay, Values
+from envdoctor.matrix.recipe import MeasureSpec
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
 from envdoctor.matrix.render.templates import Template
 
-LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes"})
-MAPPINGS = frozenset({"files", "sources", "env", "machine", "vars"})
+LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes", "artifacts"})
+MAPPINGS = frozenset({"files", "sources", "env", "machine", "vars", "measure"})
 # The value of a name that cannot be known: a version yet to be discovered, or a `vars` entry that failed.
 UNKNOWN = "\0"
 # The size limit of each cache of rendered values.
@@ -22,6 +23,8 @@ MAX_CACHED = 4096
 # An item's name (None outside a mapping) and its value (None if the item is left out).
 ItemResult = tuple[str | None, Any]
 
+# Where an entry may be a mapping, the part that plain text stands for.
+_MAIN_PARTS = {"files": "path", "sources": "path", "measure": "match"}
 _CONVERSIONS: dict[str, Callable[[str], Any]] = {
     "base": scalars.image,
     "platform": scalars.platform,
@@ -35,6 +38,8 @@ _CONVERSIONS: dict[str, Callable[[str], Any]] = {
     "setup_timeout": scalars.duration,
     "dockerfile": scalars.dockerfile,
     "output": scalars.pattern,
+    "junit": scalars.relative_path,
+    "artifacts": scalars.relative_path,
     "timeout": scalars.duration,
     "build_timeout": scalars.duration,
     "memory": scalars.size,
@@ -92,6 +97,9 @@ class Item:
             if name is None:
                 name = self.resolver.base_name(parts["path"])
             return scalars.relative_path(name), file
+        if self.key == "measure":
+            tolerance = scalars.tolerance(parts["tolerance"]) if "tolerance" in parts else None
+            return name, MeasureSpec(scalars.capturing_pattern(parts["match"]), tolerance)
         text = parts[""]
         if self.key == "env":
             return scalars.variable(name or ""), text
@@ -108,7 +116,7 @@ def create_items(key: str, overlay: Overlay, resolver: FileResolver) -> Iterator
     """Yield the items that an overlay has under one recipe key."""
     raw = overlay.keys.get(key)
     place = (*overlay.place, key)
-    main_part = "path" if key in ("files", "sources") else ""
+    main_part = _MAIN_PARTS.get(key, "")
     if isinstance(raw, str):
         template = Template(raw, resolver.folder if key == "dockerfile" else None)
         yield Item(key, place, None, {"": template}, resolver)
