@@ -14,18 +14,16 @@ from envdoctor.diagnose.images.links import list_links
 from envdoctor.diagnose.images.plan import Planner, Wheel
 from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
 from envdoctor.diagnose.model import Difference, End, Key, Link, Mix, Side, TrialResult
+from envdoctor.diagnose.python.versions import list_between
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.diagnose.sides.variables import could_be_secret, is_plain_name
-from envdoctor.engines.build import SYSTEM_PATH
-from envdoctor.errors import EnvdoctorError, SetupError
+from envdoctor.engines.build import SYSTEM_PATH, Resolvers
+from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.evidence.classify import classify_run, classify_setup_error
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.packages.pip.index import list_releases
-from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.secrets import redact, register_secret
 from envdoctor.settings import Settings
-from envdoctor.util.versions import sort_key, sort_values
 
 _USER = Key("machine", "user")
 _MIN_SECRET_LENGTH = 8
@@ -67,21 +65,13 @@ class ImageTrials:
 
     def list_releases(self, difference: Difference) -> list[str] | None:
         """Return the releases between two versions of a pip package. Other releases cannot be laid into an image."""
-        good, bad = (sort_key(version or "", "version") for version in (difference.good, difference.bad))
-        if difference.kind != "pip" or " " in difference.name or good is None or bad is None:
+        # A name with a space is a package of another Python than the image's first.
+        if difference.kind != "pip" or " " in difference.name:
             return None
         try:
-            yanked = list_releases(read_indexes(), difference.name)
-        except SetupError:
+            return list_between(difference, self._recipe.environment, Resolvers.create(self._settings))
+        except Unavailable:
             return None
-        between = []
-        for version in sort_values(yanked, "version"):
-            key = sort_key(version, "version")
-            if key and min(good, bad) < key < max(good, bad) and not key.is_prerelease and not yanked[version]:
-                between.append(version)
-        if not yanked:
-            return None
-        return between if good < bad else between[::-1]
 
     def run_real(self, end: End) -> None:
         """Return None, since a mix with no change is the real image."""
