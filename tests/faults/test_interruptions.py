@@ -92,7 +92,7 @@ def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number
           how:
             values:
               quick: {run: 'true'}
-              stubborn: {run: "trap '' INT TERM HUP; setsid sleep 600 & touch $TMPDIR/../../asleep; wait"}
+              stubborn: {run: "trap '' INT TERM HUP; setsid sleep 600 & touch ../../asleep; wait"}
         """,
     )
 
