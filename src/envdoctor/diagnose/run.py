@@ -153,13 +153,16 @@ def _compare_pythons(
     host = engine
     if any(is_here) and not isinstance(engine, LocalEngine):
         host = stack.enter_context(closing(LocalEngine(resolvers)))
+    if good.image or bad.image:
+        from envdoctor.diagnose.images.runner import ImageRunner
+        from envdoctor.diagnose.images.trials import run_in_image
+
+        runner = stack.enter_context(closing(ImageRunner(options.settings)))
 
     def run_real(end: End) -> TrialResult | None:
         side = good if end == "good" else bad
         if side.image:
-            from envdoctor.diagnose.images.trials import run_in_image
-
-            return run_in_image(side, recipe, options.settings, copy)
+            return run_in_image(runner, side, recipe, copy)
         return run_on_this_machine(side, recipe, host) if side.source in ("environment", "here") else None
 
     trials = PythonTrials(Mixer(good, bad, recipe, local), pool, resolvers, run_real)

@@ -3,7 +3,6 @@
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -165,15 +164,14 @@ class ImageTrials:
             return self._wheel_folders[wheel]
 
 
-def run_in_image(side: Side, recipe: Recipe, settings: Settings, folder: Path) -> TrialResult:
+def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) -> TrialResult:
     """Run the command once in an image as it is."""
     try:
-        with closing(ImageRunner(settings)) as runner:
-            image = runner.open_image(str(side.image))
-            variables = _list_variables(image, side)
-            step, _ = runner.run_command(
-                image, recipe, folder, variables=variables, user=image.probe.user, changes=FileChanges(), inputs={}
-            )
+        image = runner.open_image(str(side.image))
+        variables = _list_variables(image, side)
+        step, _ = runner.run_command(
+            image, recipe, folder, variables=variables, user=image.probe.user, changes=FileChanges(), inputs={}
+        )
     except SetupError as error:
         return TrialResult(classify_setup_error(error), error.log, ran=False)
     return _make_result(step, recipe, frozenset())
