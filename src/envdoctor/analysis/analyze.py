@@ -5,6 +5,7 @@ from msgspec import structs
 from envdoctor.analysis.failures import group_failures
 from envdoctor.analysis.findings import compute_findings
 from envdoctor.analysis.fixes import compute_fixes
+from envdoctor.analysis.floors import add_floor_notes
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.missing_stacks import infer_signatures
 from envdoctor.outcome import Outcome
@@ -28,7 +29,7 @@ def analyze(results: Results) -> Results:
         cell = in_grid[stored.id] if stored.evidence else stored
         is_unconfirmed = cell.outcome is Outcome.PASS and cell.id in unconfirmed
         cells.append(structs.replace(cell, fixes=fixes.get(cell.id, []), unconfirmed=is_unconfirmed))
-    return structs.replace(results, cells=cells, findings=findings)
+    return structs.replace(results, cells=cells, findings=add_floor_notes(findings, cells))
 
 
 def build_grid(results: Results) -> Grid:

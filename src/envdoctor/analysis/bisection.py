@@ -44,6 +44,8 @@ class Bisection(Struct, frozen=True):
     cells: dict[str, CellResult]
     # The failure is flaky, and the budget was not enough for an answer. `before` and `after` are None.
     too_flaky: bool = False
+    # The subject line of each commit.
+    titles: dict[str, str] = {}
 
     @property
     def attempts(self) -> int:
@@ -87,7 +89,21 @@ def _find_untested_gaps(low: int, high: int, unknown: Sequence[int]) -> list[tup
 
 def bisect_values(values: Sequence[str], measure: Measure) -> Bisection:
     """Run both ends, then bisect. The change may be from pass to fail, fail to pass, or one failure to another."""
+    return _bisect(_Measurements(values, measure))
+
+
+def bisect_commits(values: Sequence[str], measure: Measure) -> Bisection:
+    """Bisect, skipping the commits that do not build. If the others behave alike, find where the build changed."""
     measurements = _Measurements(values, measure)
+    measurements.skips_failed_builds = True
+    found = _bisect(measurements)
+    if found.after or found.too_flaky:
+        return found
+    measurements.skips_failed_builds = False
+    return _bisect(measurements)
+
+
+def _bisect(measurements: "_Measurements") -> Bisection:
     while True:
         # Results are cached, so a search runs only what the added attempts have called into question.
         found = _search(measurements)
@@ -116,6 +132,7 @@ class _Measurements:
 
     def __init__(self, values: Sequence[str], measure: Measure) -> None:
         self.values = values
+        self.skips_failed_builds = False
         self._measure = measure
         self._cells: dict[str, CellResult] = {}
         # The attempts that were asked for. An outage may have allowed fewer.
@@ -127,7 +144,13 @@ class _Measurements:
         if value not in self._cells:
             self._cells[value] = self._measure(value, None)
             self._asked[value] = len(self._cells[value].attempts) or 1
-        return _if_conclusive(self._cells[value])
+        return self.get_conclusive(value)
+
+    def get_conclusive(self, value: str) -> CellResult | None:
+        """Return the result of a value that was measured, or None if it is inconclusive."""
+        cell = self._cells[value]
+        is_skipped = self.skips_failed_builds and cell.outcome is Outcome.BUILD_FAILED
+        return cell if cell.evidence and not cell.lapse and not is_skipped else None
 
     def cells_by_value(self) -> dict[str, CellResult]:
         """Return the measured cells, in the order of the values."""
@@ -184,10 +207,6 @@ class _Measurements:
         return added
 
 
-def _if_conclusive(cell: CellResult) -> CellResult | None:
-    return cell if cell.evidence and not cell.lapse else None
-
-
 def _list_failures(cell: CellResult) -> set[tuple[Outcome, str | None]]:
     return {(attempt.outcome, attempt.signature) for attempt in cell.attempts if attempt.outcome.failure}
 
@@ -220,7 +239,7 @@ def _search(measurements: _Measurements) -> Bisection:
     else:
         before, after = narrow(low, high, lambda index: is_like_first(measurements.measure(index)))
     cells = measurements.cells_by_value()
-    skipped = [value for value, cell in cells.items() if is_like_first(_if_conclusive(cell)) is None]
+    skipped = [value for value in cells if is_like_first(measurements.get_conclusive(value)) is None]
     if after is None:
         return Bisection(values[before], None, between=[], skipped=skipped, cells=cells)
     return Bisection(values[before], values[after], list(values[before + 1 : after]), skipped, cells)

@@ -34,7 +34,7 @@ class GridAxis:
         self.listed_position = {value: index for index, value in enumerate(indexes_by_value)}
         values = [value for value in indexes_by_value if value is not None]
         self.size = len(values)
-        self.ordered = _sort_strictly(values, info.order)
+        self.ordered = values if info.order == "history" else _sort_strictly(values, info.order)
         self.position: dict[Value, int] = {value: index for index, value in enumerate(self.ordered)}
 
     def cells_with_any(self, values: Iterable[Value]) -> int:

@@ -6,6 +6,7 @@ from envdoctor.analysis.flakiness import FailureRate, are_rates_different
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.outcome import Outcome
+from envdoctor.util.text import shorten_commits
 
 # A percentage from fewer attempts would be a guess.
 _MIN_ATTEMPTS_FOR_RATE = 20
@@ -29,7 +30,7 @@ def describe_finding(outcome: Outcome, flaky: bool, condition: Sequence[tuple[Gr
     if not condition:
         return f"{verb.capitalize()} in every measured configuration"
     clauses = [f"{axis.name} is {_join_with_or(_describe_values(axis, values))}" for axis, values in condition]
-    return f"{verb.capitalize()} when {' and '.join(clauses)}"
+    return shorten_commits(f"{verb.capitalize()} when {' and '.join(clauses)}")
 
 
 def describe_flaky_everywhere(outcome: Outcome, rates: Sequence[FailureRate], *, is_whole_grid: bool) -> str:

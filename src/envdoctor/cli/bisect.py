@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.cli.progress import show_progress
     from envdoctor.matrix.load import load
     from envdoctor.runner.bisect import bisect
-    from envdoctor.util.text import strip_control_codes
+    from envdoctor.util.text import shorten_commits, strip_control_codes
 
     matrix = load(args.file)
     with show_progress() as listener:
@@ -39,9 +39,11 @@ def run(args: argparse.Namespace) -> int:
             name: getattr(bisection, name)
             for name in ("before", "after", "skipped", "runs", "between", "attempts", "too_flaky")
         }
-        print_json({"axis": args.axis, **fields})
+        shown = [bisection.before, *bisection.between, bisection.after]
+        titles = {value: title for value, title in bisection.titles.items() if value in shown}
+        print_json({"axis": args.axis, **fields, "titles": titles})
     else:
-        print("\n".join(map(strip_control_codes, _describe(bisection, args.axis))))
+        print(shorten_commits("\n".join(map(strip_control_codes, _describe(bisection, args.axis)))))
     if bisection.after:
         return 0
     values_measured = bisection.runs - len(bisection.skipped)
@@ -75,6 +77,11 @@ def _describe(bisection: "Bisection", axis: str) -> Iterator[str]:
             yield f"Packages that differ: {', '.join(changes)}"
         if bisection.between:
             yield f"It may be at any of these, which could not be judged: {', '.join(bisection.between)}."
+        if bisection.after in bisection.titles:
+            yield "It changed in one of these commits:" if bisection.between else "It changed in this commit:"
+            yield from (
+                f"  {value} {bisection.titles.get(value, '')}" for value in [*bisection.between, bisection.after]
+            )
     if bisection.skipped:
         yield f"{bisection.runs} cells were run; skipped: {', '.join(bisection.skipped)}."
     else:

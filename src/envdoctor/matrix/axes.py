@@ -6,14 +6,14 @@ from typing import Any, cast
 
 from msgspec.structs import replace
 
-from envdoctor.matrix.model import KEY_AXES, LATEST, NONE, UNSET, Axis, AxisTarget, AxisValue, Overlay
+from envdoctor.matrix.model import LATEST, NONE, UNSET, Axis, AxisTarget, AxisValue, Overlay, sets_recipe_key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 
 # `name==version` or `name=version`, perhaps with extras.
 _PIN = re.compile(r"(?P<name>[\w.+-]+)(?:\[.*\])? ?==? ?(?P<version>\S+)")
 
 
-def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
+def with_versions(axis: Axis, found: Mapping[str, list[str]], titles: Mapping[str, str] | None = None) -> Axis:
     """Return the axis with each `discover` value replaced by the versions that were found for it.
 
     A version that is also listed in the matrix keeps its listed keys.
@@ -25,7 +25,8 @@ def with_versions(axis: Axis, found: Mapping[str, list[str]]) -> Axis:
             continue
         for version in found[name]:
             if version not in axis.values or axis.values[version].discovery:
-                values.setdefault(version, replace(value, discovery=None, group=name))
+                title = (titles or {}).get(version)
+                values.setdefault(version, replace(value, discovery=None, group=name, title=title))
     return replace(axis, values=values)
 
 
@@ -47,7 +48,7 @@ def build_overlay(axis: Axis, name: str) -> Overlay:
 def _implied_keys(axis: Axis, target: AxisTarget | None, value: str) -> dict[str, Any]:
     """Return the recipe keys that install or set the target at this value."""
     if target is None or target.kind == "python":
-        return {axis.name: value} if axis.name in KEY_AXES else {}
+        return {axis.name: value} if sets_recipe_key(axis.name, value) else {}
     if target.kind in ("env", "machine"):
         return {target.kind: {target.name: UNSET if value == NONE else value}}
     if value == NONE:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, Positions
 from envdoctor.matrix.machine import SIZE_SETTINGS
-from envdoctor.matrix.recipe import Recipe, Record
+from envdoctor.matrix.recipe import RESOLUTIONS, Recipe, Record
 from envdoctor.outcome import Outcome
 from envdoctor.util.package_syntax import version_order
 from envdoctor.util.versions import Order
@@ -23,8 +23,6 @@ NONE = "none"
 UNSET = "\0unset"
 # In a template, the mapping of all names.
 CELL_VARIABLE = "cell"
-# Axes that set the recipe key of the same name.
-KEY_AXES = ("python", "base", "as_of")
 
 
 class Probe(Record, frozen=True):
@@ -51,6 +49,15 @@ class Discovery(Record, frozen=True):
     each: Literal["release", "minor", "major"] = "release"
     prereleases: bool = False
     yanked: bool = False
+    floor: bool = False
+
+
+class CommitDiscovery(Record, frozen=True):
+    """Which commits to take from a git repository, as given under `discover`."""
+
+    git: str
+    range: str | None = None
+    last: int | None = None
 
 
 class Expectation(Record, frozen=True):
@@ -83,9 +90,11 @@ class AxisValue(Struct, frozen=True):
 
     overlay: Overlay
     subject: AxisTarget | None = None
-    discovery: Discovery | None = None
+    discovery: Discovery | CommitDiscovery | None = None
     group: str | None = None
     recognize: tuple[str, ...] = ()
+    # A commit's subject line.
+    title: str | None = None
 
 
 class Axis(Struct, frozen=True):
@@ -99,10 +108,13 @@ class Axis(Struct, frozen=True):
     title: str | None = None
     # True if not all values are known yet, as with `discover`. Selectors may then name values that are not listed.
     open: bool = False
+    has_commits: bool = False
 
     @property
     def order(self) -> Order:
         """How the values are sorted and compared."""
+        if self.has_commits:
+            return "history"
         if self.name == "as_of":
             return "time"
         if self.subject and self.subject.kind == "machine" and self.subject.name in SIZE_SETTINGS:
@@ -141,6 +153,11 @@ class Cell(Struct, frozen=True, gc=False):
     values: Values
     recipe: Recipe
     environment: str
+
+
+def sets_recipe_key(axis: str, value: str) -> bool:
+    """Return whether a value of an axis sets the recipe key of the same name. `resolution: 300` is only a variable."""
+    return axis in ("python", "base", "as_of") or (axis == "resolution" and value in RESOLUTIONS)
 
 
 _ESCAPES = str.maketrans({"%": "%25", ",": "%2C", "=": "%3D"})

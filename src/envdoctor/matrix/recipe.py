@@ -8,6 +8,8 @@ DEFAULT_BASE = "debian:bookworm-slim"
 DEFAULT_PYTHON = "3.12"
 # As `python`: the interpreter that the base image or the machine already has.
 SYSTEM_PYTHON = "system"
+HIGHEST = "highest"
+RESOLUTIONS = (HIGHEST, "lowest", "lowest-direct")
 
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{20,64}\Z")]
 
@@ -63,6 +65,7 @@ class EnvironmentSpec(Record, frozen=True):
     sources: dict[str, FileRef] = {}
     setup: tuple[str, ...] = ()
     dockerfile: str | None = None
+    resolution: str = HIGHEST
 
     @property
     def container_keys(self) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from envdoctor.errors import suggest
+from envdoctor.matrix.recipe import RESOLUTIONS
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.regex import compile_pattern
 from envdoctor.util.sizes import parse_size
@@ -63,6 +64,13 @@ def signal_name(text: str) -> str:
     if name not in signal.Signals.__members__:
         raise ValueError(f'unknown signal "{text}". {suggest(name, signal.Signals.__members__)}')
     return name
+
+
+def resolution(text: str) -> str:
+    """Check that the text names a way to choose among versions."""
+    if text not in RESOLUTIONS:
+        raise ValueError(f'unknown resolution "{text}". {suggest(text, RESOLUTIONS)}')
+    return text
 
 
 def dockerfile(text: str) -> str:
@@ -131,6 +139,7 @@ web_url = _make_parser(r"(?i:https?)://[^\s/]\S*", "an http or https URL", "http
 index_url = _make_parser(r"(https?|file)://\S+", "an index URL", "https://example.org/simple")
 variable = _make_parser(r"[^=\s]+", "a variable name", "OMP_NUM_THREADS")
 git_word = _make_parser(r"[^-\n][^\n]*", "a git remote or ref", "https://example.org/project.git or v1.2")
+commit_range = _make_parser(r"(?!.*\.\.\.)(?!.*\.\..*\.\.)\S*\.\.\S*", "a range of commits", "v1.0..main")
 pip_name = _make_parser(r"[a-zA-Z0-9][\w.-]*(\[[\w, .-]+\])?", "one package name", "numpy, with no version")
 conda_name = _make_parser(r"\w[\w.-]*", "one package name", "numpy, with no version")
 apt_name = _make_parser(r"[a-z0-9][a-z0-9+.-]+(:\w+)?", "one package name", "make, with no version")

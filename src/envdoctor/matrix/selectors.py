@@ -44,6 +44,19 @@ def version_range(text: str, order: Order) -> Callable[[str], bool]:
     return contains
 
 
+def _select_commits(term: str, commits: list[str]) -> list[str]:
+    """Return the commits, given oldest first, that match a short id or a range of them, such as `>=1a2b3c4`."""
+    positions = list(range(len(commits)))
+    for part in term.split(","):
+        clause = _CLAUSE.fullmatch(part)
+        comparison, prefix = (clause[1], clause[2].strip()) if clause else ("==", part)
+        found = [index for index, commit in enumerate(commits) if commit.startswith(prefix.lower())]
+        if len(found) != 1:
+            raise ValueError(f'"{prefix}" starts the id of {len(found)} commits of this axis, not of one.')
+        positions = [index for index in positions if _COMPARISONS[comparison](index, found[0])]
+    return [commits[index] for index in positions]
+
+
 class KnownValues:
     """All axes and their values, including those that only `include` adds."""
 
@@ -65,9 +78,12 @@ class KnownValues:
         """Raise ValueError unless `term` is a value of the axis `name`, or a valid range."""
         if name not in self.by_axis:
             raise ValueError(f'unknown axis "{name}". {suggest(name, self.by_axis)}')
-        if term in self.by_axis[name]:
+        if term in self.by_axis[name] or (name, term) in self.groups:
             return
-        if _CLAUSE.fullmatch(term):
+        if self._axis(name).has_commits:
+            if not any(value.discovery for value in self._axis(name).values.values()):
+                _select_commits(term, list(self.by_axis[name]))
+        elif _CLAUSE.fullmatch(term):
             version_range(term, self._axis(name).order)
         elif not self._axis(name).open:
             raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, islice(self.by_axis[name], 500))}')
@@ -82,6 +98,9 @@ class KnownValues:
         for term in terms:
             if term in known:
                 selected.add(term)
+            elif self._axis(name).has_commits and (name, term) not in self.groups:
+                with contextlib.suppress(ValueError):
+                    selected.update(_select_commits(term, list(known)))
             elif _CLAUSE.fullmatch(term):
                 with contextlib.suppress(ValueError):
                     selected.update(filter(version_range(term, self._axis(name).order), known))

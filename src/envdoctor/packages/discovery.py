@@ -2,20 +2,24 @@
 
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 
 from packaging.version import Version
 
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.axes import with_versions
 from envdoctor.matrix.expand.cells import with_axis
-from envdoctor.matrix.model import Discovered, Discovery, Matrix, Overlay
+from envdoctor.matrix.model import CommitDiscovery, Discovered, Discovery, Matrix, Overlay
+from envdoctor.matrix.render.file_refs import locate_remote
 from envdoctor.matrix.selectors import version_range
+from envdoctor.packages import git
 from envdoctor.packages.conda.installer import CondaInstaller
+from envdoctor.packages.git_history import list_commits
 from envdoctor.packages.manager import ReleaseSources
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.registry import MANAGERS
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import register_url
+from envdoctor.packages.secrets import redact, register_url, remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.util.versions import parse_version, sort_values
 
@@ -34,13 +38,20 @@ def discover(
         fixed_lists = (fixed or {}).get(axis.name, {})
         last_lists = (last or {}).get(axis.name, {})
         found = {}
+        titles: dict[str, str] = {}
         for name, value in axis.values.items():
             if not value.discovery:
                 continue
             versions = fixed_lists.get(name)
+            if isinstance(value.discovery, CommitDiscovery):
+                stored = versions or last_lists.get(name)
+                commits = _find_commits(value.discovery, matrix.path.parent, settings, cache, stored)
+                found[name] = versions or list(commits)[-(value.discovery.last or 0) :]
+                titles |= commits
+                continue
             if not versions:
                 sources = ReleaseSources(_read_pip_indexes(matrix, value.overlay), CondaInstaller(settings, cache))
-                versions = _find_versions(value.discovery, sources, cache, last_lists.get(name))
+                versions = list_versions(value.discovery, sources, cache, last_lists.get(name))
             if not versions:
                 errors = matrix.new_error_collector()
                 hint = "Check the name and the range; nightlies need prereleases: true."
@@ -49,7 +60,7 @@ def discover(
                 raise errors.error()
             found[name] = versions
         if found:
-            matrix = with_axis(matrix, with_versions(axis, found))
+            matrix = with_axis(matrix, with_versions(axis, found, titles))
     return matrix
 
 
@@ -59,15 +70,19 @@ def select_versions(releases: Mapping[str, bool], wanted: Discovery) -> list[str
     if wanted.range:
         versions = list(filter(version_range(wanted.range, "version"), versions))
     newest_in_series: dict[object, str] = {}
+    oldest = None
     for text in versions:
         version = parse_version(text)
         if releases[text] and not wanted.yanked:
             continue
         if version.is_prerelease and not wanted.prereleases:
             continue
+        oldest = oldest or text
         newest_in_series[_series(version, wanted.each)] = text
-    selected = list(newest_in_series.values())
-    return selected[-wanted.last :] if wanted.last else selected
+    selected = list(newest_in_series.values())[-(wanted.last or 0) :]
+    if wanted.floor and oldest and oldest not in selected:
+        selected.insert(0, oldest)
+    return selected
 
 
 def _series(version: Version, each: str) -> object:
@@ -81,8 +96,8 @@ def _read_pip_indexes(matrix: Matrix, overlay: Overlay) -> Indexes:
     return read_indexes(tuple(register_url(url) for url in urls if "{{" not in url))
 
 
-def _find_versions(
-    wanted: Discovery, sources: ReleaseSources, cache: ResolutionCache, stored: list[str] | None
+def list_versions(
+    wanted: Discovery, sources: ReleaseSources, cache: ResolutionCache, stored: list[str] | None = None
 ) -> list[str]:
     """Ask the index. In an outage, use the `stored` list, or else the last one in the cache."""
     manager = MANAGERS[wanted.kind]
@@ -98,3 +113,23 @@ def _find_versions(
         log.warning("Cannot discover versions of %s, so the last list is used: %s", wanted.package, outage)
         return versions
     return select_versions(releases, wanted)
+
+
+def _find_commits(
+    wanted: CommitDiscovery, folder: Path, settings: Settings, cache: ResolutionCache, stored: list[str] | None
+) -> dict[str, str]:
+    """Return the subject of each commit, by id. If a URL cannot be asked, use the cached list, or else `stored`."""
+    remote = register_url(locate_remote(wanted.git, folder))
+    if git.is_local(remote):
+        return list_commits(remote, wanted.range)
+    key = ("commits", remove_credentials(remote), wanted.range)
+    try:
+        if settings.no_download:
+            raise Unavailable("downloads are turned off (--no-download)")
+        return cache.get_or_compute(key, dict[str, str], lambda: list_commits(remote, wanted.range))
+    except Unavailable as outage:
+        commits = cache.last(key, dict[str, str]) or dict.fromkeys(stored or (), "")
+        if not commits:
+            raise Unavailable(redact(f"Cannot list the commits of {remote}: {outage}")) from None
+        log.warning("Cannot list the commits of %s, so the last list is used: %s", redact(remote), outage)
+        return commits

@@ -69,6 +69,8 @@ class FileCache:
         if not file.git or git.COMMIT.fullmatch(str(file.ref)):
             return file
         remote, ref = register_url(file.git), str(file.ref)
+        if git.is_local(remote):  # cheap to ask, and a branch may have moved a moment ago
+            return FileRef(git=remote, ref=git.resolve_ref(remote, ref))
         key = ("git", remove_credentials(remote), ref)
         if self._is_forbidden(remote):
             commit = self._resolutions.last(key, str)
@@ -122,7 +124,7 @@ class FileCache:
 
     def _is_forbidden(self, remote: str) -> bool:
         """Return whether --no-download forbids contacting a remote."""
-        return self._settings.no_download and not remote.startswith(("/", "file:"))
+        return self._settings.no_download and not git.is_local(remote)
 
     def _get_or_create(self, path: Path, create: Callable[[Path], None]) -> Path:
         """Return `path`. If it is missing, `create` writes it under another name first, so it is never incomplete."""

@@ -4,6 +4,9 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from envdoctor.errors import Unavailable, Uninstallable
@@ -13,46 +16,75 @@ from envdoctor.packages.secrets import redact
 from envdoctor.util.fs import remove
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
+_SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,40}")
+# git sets these for its hooks. They would point every command here at the user's own repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _LIST_TIMEOUT_SECONDS = 60
 _FETCH_TIMEOUT_SECONDS = 1800
 # Ends git and its child processes when stdin closes, which happens even if envdoctor gets kill -9.
 _GIT_UNTIL_STDIN_CLOSES = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec git "$@" 3<&-'
 
 
+def is_local(remote: str) -> bool:
+    """Return whether a repository is on this machine."""
+    return remote.startswith(("/", "file:"))
+
+
 def resolve_ref(remote: str, ref: str) -> str:
-    """Return the commit that a tag or branch names on the remote."""
-    listing = _run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=_LIST_TIMEOUT_SECONDS)
+    """Return the commit that a tag, a branch or a short id names on the remote."""
+    listing = run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=_LIST_TIMEOUT_SECONDS)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
             return commits[name]
-    if not _run_git("ls-remote", "--", remote, seconds=_LIST_TIMEOUT_SECONDS):
+    if not run_git("ls-remote", "--", remote, seconds=_LIST_TIMEOUT_SECONDS):
         raise Unavailable(redact(f"{remote} lists no tag or branch at all, so it may be down"))
-    raise Uninstallable(redact(f'{remote} has no tag or branch "{ref}"; a commit needs all its 40 digits'))
+    if _SHORT_COMMIT.fullmatch(ref):
+        with clone_history(remote) as clone:
+            commit = find_commit(clone, ref)
+        if commit:
+            return commit
+    raise Uninstallable(redact(f'{remote} has no tag or branch "{ref}", and no single commit by that id'))
+
+
+@contextmanager
+def clone_history(remote: str) -> Iterator[str]:
+    """Yield the folder of a temporary clone. It has every commit, and downloads or copies few files, if any."""
+    options = ("--mirror", "--shared") if remote.startswith("/") else ("--bare", "--filter=tree:0")
+    with tempfile.TemporaryDirectory(prefix="envdoctor-git-") as folder:
+        run_git("clone", "--quiet", *options, "--", remote, folder)
+        yield folder
+
+
+def find_commit(clone: str, name: str) -> str | None:
+    """Return the id of the commit that a name stands for, or None if there is none or there are several."""
+    listing = run_git("-C", clone, "rev-list", "--ignore-missing", "-1", "--end-of-options", f"{name}^{{commit}}", "--")
+    return listing.strip() or None
 
 
 def check_out(remote: str, commit: str, folder: Path) -> None:
     """Write the files of a commit to `folder`, without .git, which could carry credentials into an image."""
-    _run_git("init", "--quiet", str(folder))
+    run_git("init", "--quiet", str(folder))
     inside = ("-C", str(folder), "-c", "core.autocrlf=false")
-    _run_git(*inside, "remote", "add", "origin", "--", remote)
-    _run_git(*inside, "fetch", "--quiet", "--depth=1", "origin", "--", commit)
-    _run_git(*inside, "checkout", "--quiet", "FETCH_HEAD")
-    _run_git(*inside, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
+    run_git(*inside, "remote", "add", "origin", "--", remote)
+    run_git(*inside, "fetch", "--quiet", "--depth=1", "origin", "--", commit)
+    run_git(*inside, "checkout", "--quiet", "FETCH_HEAD")
+    run_git(*inside, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
     for record in list(folder.rglob(".git")):
         remove(record)
 
 
-def _run_git(*arguments: str, seconds: int = _FETCH_TIMEOUT_SECONDS) -> str:
+def run_git(*arguments: str, seconds: int = _FETCH_TIMEOUT_SECONDS) -> str:
     """Run git and return its output."""
     if not shutil.which("git"):
         raise Unavailable("a git source needs the git command, which is not installed")
     log_command(["git", *arguments])
+    variables = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
     read_end, write_end = os.pipe()
     try:
         process = subprocess.run(
             ["sh", "-c", _GIT_UNTIL_STDIN_CLOSES, "git", *arguments],
-            env={**os.environ, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            env={**variables, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
             stdin=read_end,
             capture_output=True,
             text=True,

@@ -102,6 +102,16 @@ class Fix(Record, frozen=True):
     packages: PackageChanges = {}
 
 
+class RaisedFloor(Record, frozen=True):
+    """A lower bound with which a failing cell passed. `fails` is the release below `works` that was seen not to."""
+
+    name: str
+    works: str
+    fails: str | None = None
+    # The requirement as the recipe or its local project has it. None for a dependency of a dependency.
+    declared: str | None = None
+
+
 class CellResult(Struct, frozen=True):
     """The result of one cell, with the evidence for it."""
 
@@ -147,6 +157,8 @@ class CellResult(Struct, frozen=True):
     signature_v1: str | None = None
     # For the first few `frames`: the file that holds the function, and the size of its code in bytes.
     symbols: list[tuple[str, int]] = []
+    # Under a low `resolution`: the lower bounds that together make it pass.
+    floors: list[RaisedFloor] = []
 
     @property
     def evidence(self) -> bool:
@@ -191,6 +203,8 @@ class ValueInfo(Record, frozen=True):
     recognize: tuple[str, ...] = ()
     # Only `include` gives the axis this value, so it is not combined with every other value.
     included: bool = False
+    # A commit's subject line.
+    title: str | None = None
 
 
 class AxisInfo(Record, frozen=True):

@@ -4,7 +4,7 @@ import threading
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.bisection import Bisection, bisect_values, days_between
+from envdoctor.analysis.bisection import Bisection, bisect_commits, bisect_values, days_between
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import Engine
 from envdoctor.errors import EnvdoctorError, suggest
@@ -51,7 +51,9 @@ def bisect(
                 listener.finished(result)
             return result
 
-        return bisect_values([value for value in values if value in cells], measure)
+        values = [value for value in values if value in cells]
+        found = bisect_commits(values, measure) if axis.has_commits else bisect_values(values, measure)
+    return replace(found, titles={value: title for value in values if (title := axis.value(value).title)})
 
 
 def _list_candidates(axis: Axis, values: list[str]) -> list[str]:

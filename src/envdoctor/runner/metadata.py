@@ -111,7 +111,7 @@ def _build_axis_info(axis: Axis, values: list[str]) -> AxisInfo:
     for name in values:
         value = axis.value(name)
         value_info[name] = ValueInfo(
-            find_axis_target(axis, name), value.group, value.recognize, name not in axis.values
+            find_axis_target(axis, name), value.group, value.recognize, name not in axis.values, value.title
         )
     return AxisInfo(axis.title, axis.order, axis.probe, axis.recognize, value_info)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import Engine
+from envdoctor.matrix.recipe import HIGHEST
 from envdoctor.results.model import Results
 from envdoctor.results.store import open_store
 from envdoctor.runner.analyze import analyze_run
@@ -53,6 +54,10 @@ def run_plan(
             execution.measure_due_cells()
             confirm(execution)
             results = execution.collect_results()
+            if any(cell.recipe.environment.resolution != HIGHEST for cell in schedule.due) and not stop.is_set():
+                from envdoctor.runner.floors import add_floors  # slow to import
+
+                results = add_floors(results, schedule.due, executor, resolvers, stop)
             partial = options.resume or options.rerun_failed or bool(options.only)
             results = analyze_run(results, earlier, store.folder, partial=partial)
             if explain and not stop.is_set():

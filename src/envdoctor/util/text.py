@@ -7,6 +7,7 @@ _ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*
 # Controls, the marks that reorder text, and what XML cannot hold.
 _UNPRINTABLE = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 _UNWANTED = re.compile(f"{_ESCAPE_SEQUENCE}|{_UNPRINTABLE}")
+_COMMIT = re.compile(r"\b([0-9a-f]{10})[0-9a-f]{30}\b")
 
 
 def strip_control_codes(text: str) -> str:
@@ -19,6 +20,11 @@ def strip_control_codes(text: str) -> str:
 def one_line(text: str) -> str:
     """Remove control codes, and replace each run of white space with one space."""
     return " ".join(strip_control_codes(text).split())
+
+
+def shorten_commits(text: str) -> str:
+    """Cut each commit id in the text to 10 digits."""
+    return _COMMIT.sub(r"\1", text)
 
 
 def pluralize(number: int, noun: str) -> str:

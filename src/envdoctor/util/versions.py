@@ -11,7 +11,8 @@ from packaging.version import InvalidVersion, Version
 
 from envdoctor.util.sizes import UNLIMITED, parse_size
 
-Order = Literal["version", "debian", "time", "size"]
+# Commits have the order "history": their ids cannot be sorted, and an axis lists them oldest first.
+Order = Literal["version", "debian", "time", "size", "history"]
 _MAX_VERSION_LENGTH = 200
 
 
@@ -43,7 +44,7 @@ def parse_version(text: str) -> Version:
 @lru_cache(maxsize=65536)
 def sort_key(value: str, order: Order) -> Any | None:
     """Return the key to sort a value by, or None if the value has no place in the order."""
-    if len(value) > _MAX_VERSION_LENGTH:
+    if order == "history" or len(value) > _MAX_VERSION_LENGTH:
         return None
     try:
         if order == "time":

@@ -1,16 +1,22 @@
 """Build an Axis from its entry in the matrix file."""
 
+import logging
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
+from envdoctor.errors import closest_match
+from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector, KeyPath
-from envdoctor.matrix.model import Axis, AxisTarget, AxisValue, Discovery, Overlay, Probe
+from envdoctor.matrix.model import Axis, AxisTarget, AxisValue, CommitDiscovery, Discovery, Overlay, Probe
 from envdoctor.matrix.parse.schema import RECIPE
 from envdoctor.matrix.parse.shapes import Json
+from envdoctor.matrix.recipe import RESOLUTIONS
 from envdoctor.matrix.selectors import version_range
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
+
+log = logging.getLogger(__name__)
 
 # The placeholder value of an axis that has only `discover`, until its versions are known.
 UNDISCOVERED = "0"
@@ -46,6 +52,8 @@ def read_axis(name: str, raw: Any, errors: ErrorCollector) -> Axis:
         errors.reject(place, f'axis "{name}" has no values. Add "values" or "discover".', key=True)
     if not name.strip():
         errors.reject(place, "an axis needs a name.", key=True)
+    if name == "resolution" and subject is None:
+        _warn_of_other_resolutions(values)
     return Axis(
         name,
         values,
@@ -54,7 +62,15 @@ def read_axis(name: str, raw: Any, errors: ErrorCollector) -> Axis:
         tuple(entry.get("recognize", ())),
         entry.get("title"),
         open=errors.has_unreadable(*place) or any(value.discovery for value in values.values()),
+        has_commits=all(isinstance(value.discovery, CommitDiscovery) for value in values.values()) and bool(values),
     )
+
+
+def _warn_of_other_resolutions(values: dict[str, AxisValue]) -> None:
+    """Warn of a value that looks misspelled. It is no error, since the axis may be about a screen's resolution."""
+    for name, value in values.items():
+        if name not in RESOLUTIONS and not value.overlay.keys and closest_match(name, RESOLUTIONS):
+            log.warning('resolution "%s" is only a variable. To choose versions, use %s.', name, ", ".join(RESOLUTIONS))
 
 
 def _read_target(entry: Json, place: KeyPath, errors: ErrorCollector) -> AxisTarget | None:
@@ -89,6 +105,8 @@ def _read_value(entry: Json, subject: AxisTarget | None, place: KeyPath, errors:
     if "discover" not in entry:
         return value
     place = (*place, "discover")
+    if "git" in entry["discover"]:
+        return replace(value, discovery=_read_commit_discovery(entry["discover"], place, errors))
     options = {key: option for key, option in entry["discover"].items() if key not in PACKAGE_SYNTAX}
     if "range" in options:
         try:
@@ -103,3 +121,14 @@ def _read_value(entry: Json, subject: AxisTarget | None, place: KeyPath, errors:
     if not errors.has_unreadable(*place[:2]):
         errors.reject(place, 'discover needs a package. Add "pip: NAME" or "conda: NAME".', key=True)
     return value
+
+
+def _read_commit_discovery(options: Json, place: KeyPath, errors: ErrorCollector) -> CommitDiscovery:
+    for key in options:
+        if key not in CommitDiscovery.__struct_fields__:
+            errors.reject((*place, key), f'"{key}" does not apply to commits. Remove it.', key=True)
+    try:
+        scalars.commit_range(options.get("range", ".."))
+    except ValueError as error:
+        errors.add((*place, "range"), str(error))
+    return CommitDiscovery(options["git"], options.get("range"), options.get("last"))

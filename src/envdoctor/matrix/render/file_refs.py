@@ -9,6 +9,11 @@ from envdoctor.matrix.local_files import hash_path
 from envdoctor.matrix.recipe import FileRef
 
 
+def locate_remote(remote: str, folder: Path) -> str:
+    """Return a git URL as it is, and a path as an absolute one."""
+    return remote if ":" in remote else os.path.realpath(folder / remote)
+
+
 class FileResolver:
     """Resolves paths relative to the matrix file. Each path is hashed once, however many cells name it."""
 
@@ -53,9 +58,7 @@ class FileResolver:
         if keys.keys() == {"url", "sha256"}:
             return FileRef(url=scalars.web_url(keys["url"]), sha256=scalars.sha256(keys["sha256"]).lower())
         if keys.keys() == {"git", "ref"} and git_allowed:
-            remote = scalars.git_word(keys["git"])
-            if ":" not in remote:
-                remote = os.path.realpath(self.folder / remote)
+            remote = locate_remote(scalars.git_word(keys["git"]), self.folder)
             return FileRef(git=remote, ref=scalars.git_word(keys["ref"]))
         forms = "a path, {url, sha256} or {git, ref}" if git_allowed else "a path or {url, sha256}"
         raise ValueError(f"this has {' and '.join(keys) or 'no keys'}. Give {forms}.")

@@ -34,6 +34,7 @@ _CONVERSIONS: dict[str, Callable[[str], Any]] = {
     "pip_wheels_only": scalars.boolean,
     "pip_isolation": scalars.boolean,
     "pip_index": scalars.index_url,
+    "resolution": scalars.resolution,
     "as_of": scalars.timestamp,
     "setup_timeout": scalars.duration,
     "dockerfile": scalars.dockerfile,

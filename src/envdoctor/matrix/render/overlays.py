@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envdoctor.matrix.axes import build_overlay
-from envdoctor.matrix.model import CELL_VARIABLE, KEY_AXES, Matrix, Overlay, Values
+from envdoctor.matrix.model import CELL_VARIABLE, Matrix, Overlay, Values, sets_recipe_key
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.items import Item, create_items
 from envdoctor.matrix.selectors import known_values
@@ -87,7 +87,7 @@ def _collect_overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
     for index, entry in enumerate(matrix.include):
         for name, value in entry.items():
             if name not in matrix.axes:
-                keys = {name: value} if name in KEY_AXES else {}
+                keys = {name: value} if sets_recipe_key(name, value) else {}
                 overlays.setdefault(name, {}).setdefault(value, Overlay(keys, ("include", index)))
             elif value in overlays[name] and value not in matrix.axes[name].values:
                 overlays[name][value] = Overlay(overlays[name][value].keys, ("include", index, name))

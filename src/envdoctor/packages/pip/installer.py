@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, LocalPackage
+from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, FileRef, LocalPackage
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, read_indexes
 from envdoctor.packages.pip.uv_output import (
@@ -67,6 +67,8 @@ class PipInstaller:
         """`toolchain` identifies all that is installed before pip. pip must not replace `conda_versions`."""
         self._spec = spec
         self._toolchain = toolchain
+        self._conda_versions = conda_versions
+        self._tool_pins: list[str] = []
         self._constraints = [*spec.pip.constraints, *(f"{name}=={version}" for name, version in conda_versions.items())]
         for requirement in spec.pip.named:
             for url in re.findall(r"[\w+]+://\S+", requirement):
@@ -84,6 +86,11 @@ class PipInstaller:
         sources = self.indexes.urls_without_credentials
         spec = self._spec
         key = ("pip", self._toolchain, spec.pip, self._options, spec.pip_isolation, sources, self.indexes.strategy)
+        tools = _list_tools(spec)
+        if tools:
+            newest = PipInstaller(replace(spec, resolution=HIGHEST), self._toolchain, self._conda_versions)
+            pins = newest.resolve(cache, run, refresh=refresh).pins
+            self._tool_pins = [pin for pin in pins if canonical_name(pin) in tools and " @ " not in pin]
         return cache.get_or_compute(key, PipResolution, lambda: self._resolve(run, refresh))
 
     def commands(self, resolution: PipResolution, *, layered: bool) -> dict[str, InstallCommand]:
@@ -113,8 +120,12 @@ class PipInstaller:
                 words += line.split()
         for url in spec.pip_index:
             words += ["--index", url, "--index-strategy=unsafe-best-match"]
-        words += [*spec.pip.named, *map(_local_path, spec.pip.local)]
-        script = shlex.join(words) + _constraint_option(self._constraints)
+        tools = [item for item in spec.pip.named if canonical_name(item) in _list_tools(spec)]
+        others = [item for item in spec.pip.named if item not in tools]
+        commands = [[*words, *others, *map(_local_path, spec.pip.local)]]
+        if tools:
+            commands.append([*(word for word in words if not word.startswith("--resolution=")), *tools])
+        script = " && ".join(shlex.join(command) + _constraint_option(self._constraints) for command in commands)
         return self._make_command(script, PipResolution(), self._local_files(spec.pip.local))
 
     @cached_property
@@ -175,6 +186,8 @@ class PipInstaller:
             options += ["--only-binary", ":all:"]
         if self._spec.as_of:
             options += ["--exclude-newer", self._spec.as_of]
+        if self._spec.resolution != HIGHEST:
+            options.append(f"--resolution={self._spec.resolution}")
         return options
 
     def _resolve(self, run: Callable[[InstallCommand], StepResult], refresh: bool) -> PipResolution:
@@ -221,8 +234,9 @@ class PipInstaller:
         """Run `uv pip install --dry-run`."""
         words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
         words += [*named, *map(_local_path, local)]
+        constraints = _constraint_option([*self._constraints, *self._tool_pins])
         # uv passes over a release that it cannot read, and says so only in its log.
-        script = f'RUST_LOG=uv_resolver=warn "$UV" {shlex.join(words)}{_constraint_option(self._constraints)}'
+        script = f'RUST_LOG=uv_resolver=warn "$UV" {shlex.join(words)}{constraints}'
         if "--prefer-binary" in self._spec.pip.options:
             script = f'{script} --only-binary :all: > "$TMPDIR/wheels" 2>&1 && cat "$TMPDIR/wheels" || {script}'
         result = run(self._make_command(script, PipResolution(), self._local_files(tuple(local))))
@@ -290,6 +304,17 @@ def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
         find_links=(*indexes.find_links, *find_links),
         insecure_hosts=(*indexes.insecure_hosts, *trusted_hosts),
     )
+
+
+def _list_tools(spec: EnvironmentSpec) -> set[str]:
+    """Return the packages that stay at their newest under a low resolution: those beside a project, with no floor.
+
+    The lowest pytest is from 2010, and says nothing about the project.
+    """
+    if spec.resolution == HIGHEST or not spec.pip.local:
+        return set()
+    bounded = {canonical_name(item) for item in spec.pip.named if re.search(r">|==|~=|@", item.partition(";")[0])}
+    return set(map(canonical_name, spec.pip.named)) - bounded
 
 
 def _expand_variables(text: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from envdoctor.matrix.model import NONE
 from envdoctor.results.model import AxisInfo, PackageChanges, Results, ValueInfo
+from envdoctor.util.text import shorten_commits
 
 
 def matrix_title(results: Results) -> str:
@@ -14,12 +15,12 @@ def matrix_title(results: Results) -> str:
 
 def describe_configuration(values: Mapping[str, str]) -> str:
     """Return text such as "python 3.12, numpy 2.0"."""
-    return ", ".join(f"{axis} {value}" for axis, value in values.items()) or "the only configuration"
+    return ", ".join(f"{axis} {shorten_commits(value)}" for axis, value in values.items()) or "the only configuration"
 
 
 def describe_change(change: Mapping[str, str]) -> str:
     """Return text such as "python to 3.12 and numpy to 2.0"."""
-    return " and ".join(f"{axis} to {value}" for axis, value in change.items())
+    return " and ".join(f"{axis} to {shorten_commits(value)}" for axis, value in change.items())
 
 
 def describe_fix(change: Mapping[str, str], results: Results) -> str:
@@ -54,7 +55,7 @@ def describe_package_changes(packages: PackageChanges) -> list[str]:
             added_or_removed.append(f"{name} {after} added")
         else:
             added_or_removed.append(f"{name} {before} removed")
-    return changed + added_or_removed
+    return list(map(shorten_commits, changed + added_or_removed))
 
 
 def format_time(timestamp: str) -> str:
