@@ -161,6 +161,8 @@ def test_a_package_that_is_on_no_index_is_named(user, project):
 def test_bad_usage_writes_nothing(user, project):
     assert "There is no" in user(*arguments(user, "nowhere.txt")).err
     assert "Give the command" in user(*arguments(user, command=())).err
+    make_venv(user, None)
+    assert "Write python," in user(*arguments(user, "good.txt", ".venv", command=(".venv/bin/python", "repro.py"))).err
     with (user.folder / "data.bin").open("wb") as file:
         file.truncate(1 << 30)
     done = user(*arguments(user))
@@ -169,10 +171,11 @@ def test_bad_usage_writes_nothing(user, project):
     assert not (user.folder / "reports").exists()
 
 
-def test_a_regression_in_a_matrix_names_the_one_package(user, index):
+@pytest.mark.parametrize("more", ["", pytest.param("setup: python -c 'import other'", marks=pytest.mark.slow)])
+def test_a_regression_in_a_matrix_names_the_one_package(user, index, more):
     index.publish("lib", "1.0", WORKS)
     index.publish("other", "1.0")
-    matrix = "pip: [lib, other]\nrun: python -c 'import lib; lib.go()'"
+    matrix = f"pip: [lib, other]\nrun: python -c 'import lib; lib.go()'\n{more}"
     assert user.run(matrix, PIP_INDEX_URL=index.url).cell["outcome"] == "pass"
     index.publish("lib", "1.1", BROKEN)
     index.publish("other", "1.1")

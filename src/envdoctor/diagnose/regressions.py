@@ -77,7 +77,7 @@ def add_causes(options: RunOptions, results: Results, folder: Path, stop: thread
             changes[number] = replace(
                 changes[number], causes=_diagnose(last_good[name], cells[name], results, options, stop)
             )
-        except EnvdoctorError as error:
+        except (EnvdoctorError, OSError) as error:
             log.warning("The regression of %s was not diagnosed: %s", name or results.name, error)
     return replace(results, changes=changes)
 
@@ -123,5 +123,7 @@ def _read_lock(label: str, cell: CellResult) -> Side:
     if cell.recipe and cell.recipe.environment.conda:
         conda = {name: version for name, version in lock.conda.items() if name != "python" and "/" not in name}
     urls = {name: pin.partition(" @ ")[2] for name, pin in pins.items() if " @ " in pin}
-    pip = {name: urls.get(name, version) for name, version in lock.pip.items() if name in pins}
+    # A package that was built against the others has no pin.
+    named = set(map(canonical_name, cell.recipe.environment.pip.named)) if cell.recipe else set()
+    pip = {name: urls.get(name, version) for name, version in lock.pip.items() if name in pins or name in named}
     return Side(label, "listing", lock.conda.get("python"), pip, conda, conda_builds=lock.conda_builds, urls=urls)

@@ -18,7 +18,7 @@ from envdoctor.diagnose.investigation import Investigation
 from envdoctor.diagnose.model import End, Side, TrialResult
 from envdoctor.diagnose.python.environments import WorkspacePool
 from envdoctor.diagnose.python.mixer import Mixer
-from envdoctor.diagnose.python.real import run_on_this_machine
+from envdoctor.diagnose.python.real import find_prefix, run_on_this_machine
 from envdoctor.diagnose.python.trials import PythonTrials
 from envdoctor.diagnose.sides.read import read_sides
 from envdoctor.diagnose.sides.variables import could_be_secret
@@ -56,6 +56,7 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     """Answer the question. Ctrl-C raises `Interrupted`, and the same question then goes on from there."""
     paths = folder.list_files(Path.cwd())
     good, bad = _read_sides(question, options)
+    _check_program(question.command, [good, bad])
     report = _create_report_folder(Path(options.out))
     # The report's parent appears with the first diagnosis, and must not make the next one look like another.
     if not any(report.parent.absolute() in path.parents for path in paths):
@@ -94,6 +95,15 @@ def _read_sides(question: Question, options: RunOptions) -> tuple[Side, Side]:
     good_env = (bad.env or {}) if good.env is None else good.env
     bad_env = (good.env or {}) if bad.env is None else bad.env
     return replace(good, env=good_env | question.good_env), replace(bad, env=bad_env | question.bad_env)
+
+
+def _check_program(command: str, sides: Sequence[Side]) -> None:
+    """Refuse a program that is named by its path in a side's environment, since every trial would then use that."""
+    program = command.split()[0].strip("'")
+    for side in sides:
+        prefix = find_prefix(side) if side.interpreter else None
+        if prefix and "/" in program and Path(program).absolute().parent == prefix / "bin":
+            raise EnvdoctorError(f"{program} is always {side.label}'s. Write {Path(program).name}, without a folder.")
 
 
 def _hide_secrets(variables: Mapping[str, str]) -> None:

@@ -17,7 +17,7 @@ from envdoctor.results.model import Lock
 
 def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResult:
     """Run the command once in an environment, or `here`. `engine` is a local one."""
-    prefix = _find_prefix(side)
+    prefix = find_prefix(side)
     with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
         if side.source == "here":
             variables = dict(os.environ)
@@ -32,7 +32,7 @@ def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResu
         return read_result(engine.attempt(environment, recipe, list_steps(recipe)), recipe)
 
 
-def _find_prefix(side: Side) -> Path | None:
+def find_prefix(side: Side) -> Path | None:
     """Return the folder of the side's virtual or conda environment. A system's Python has none."""
     prefix = Path(side.interpreter).parent.parent if side.interpreter else Path(side.label).absolute()
     if (prefix / "pyvenv.cfg").is_file() or (prefix / "conda-meta").is_dir():
