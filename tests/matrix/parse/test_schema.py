@@ -29,12 +29,14 @@ def test_the_published_schema_is_current():
     assert schema.json_schema() == PUBLISHED, "run: envdoctor matrix schema > docs/matrix.schema.json"
 
 
-@pytest.mark.parametrize(("text", "cells"), list(zip(EXAMPLES, [4, 2, 1, 2, 8, None, 4, 2], strict=True)))
+@pytest.mark.parametrize(
+    ("text", "cells"), list(zip(EXAMPLES, [4, 2, 1, 2, 8, "tensorflow", 2, "commit", 4, 2], strict=True))
+)
 def test_the_examples_of_the_reference(text, cells):
-    for file in ("repro.py", "fix.diff", "data/a", "project/a"):
+    for file in ("repro.py", "fix.diff", "data/a", "project/a", "tests/a"):
         write(file)
     assert editor_accepts(text)
-    assert parse_matrix(text).axes["tensorflow"].open if cells is None else len(expand_cells(text)) == cells
+    assert parse_matrix(text).axes[cells].open if isinstance(cells, str) else len(expand_cells(text)) == cells
 
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("matrices/*.yaml")), ids=lambda file: file.name)
