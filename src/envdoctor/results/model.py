@@ -9,14 +9,15 @@ from msgspec.structs import force_setattr
 from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
 from envdoctor.matrix.recipe import Digest, Recipe, Record
 from envdoctor.outcome import Outcome
+from envdoctor.results.stacks import StackFrame, ThreadStack
+from envdoctor.results.suites import LogPath, SuiteResult
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import Order
 
 FORMAT = 1
 
 Timestamp = Annotated[str, Meta(pattern=r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ\Z")]
-# Relative to the matrix's folder, and named by content.
-LogPath = Annotated[str, Meta(pattern=r"\Alogs/[0-9a-zA-Z_-]+\.txt\Z")]
+ArtifactPath = Annotated[str, Meta(pattern=r"\Aartifacts/[0-9a-f]+\.[a-z]+\Z")]
 # For each package that differs: its version before and after, None where it is absent.
 PackageChanges = dict[str, tuple[str | None, str | None]]
 
@@ -83,6 +84,9 @@ class Attempt(Struct, frozen=True):
     seconds: float = 0
     log: LogPath | None = None
     signature: str | None = None
+    # The signature of each distinct way in which its tests failed.
+    test_signatures: list[str] = []
+    measurements: dict[str, str] = {}
 
 
 class InconclusiveRun(Record, frozen=True):
@@ -157,6 +161,28 @@ class CellResult(Struct, frozen=True):
     signature_v1: str | None = None
     # For the first few `frames`: the file that holds the function, and the size of its code in bytes.
     symbols: list[tuple[str, int]] = []
+    # Innermost first, with inlined functions and the runtime's frames.
+    stack: list[StackFrame] = []
+    python_stack: list[StackFrame] = []
+    # For a timeout: the threads and asyncio tasks at the deadline. The summary describes the first.
+    threads: list[ThreadStack] = []
+    # An exception and its causes, outermost first, if it has any cause.
+    exceptions: list[str] = []
+    tests: SuiteResult | None = None
+    # What `measure` read, by name. If the attempts gave different numbers, it is their median.
+    measurements: dict[str, str] = {}
+    # Where each file that `artifacts` names is kept, by its path in the working folder.
+    artifacts: dict[str, ArtifactPath] = {}
+
+    @property
+    def failure_keys(self) -> list[tuple[Outcome, str]]:
+        """Return the outcome and signature of each distinct failure. Failed tests stand for the cell's own."""
+        if not self.outcome.failure:
+            return []
+        keys = [(Outcome.FAIL, signature) for signature in self.tests.failure_signatures] if self.tests else []
+        if keys and self.outcome is Outcome.FAIL:
+            return keys
+        return [(self.outcome, self.signature or ""), *keys]
     # Under a low `resolution`: the lower bounds that together make it pass.
     floors: list[RaisedFloor] = []
 
@@ -169,6 +195,20 @@ class CellResult(Struct, frozen=True):
     def latest_outcome(self) -> Outcome:
         """Return the outcome of the latest run, even if that run was inconclusive."""
         return self.lapse.outcome if self.lapse else self.outcome
+
+
+class FindingFix(Record, frozen=True):
+    """A change after which a finding's tests pass, in `cells` of its cells. `cell` is one result of the change."""
+
+    cell: str
+    change: Values
+    cells: int
+    # The finding's cell that the change turns into `cell`.
+    before: str
+    packages: PackageChanges = {}
+    # How many tests fail in `cell`, and how many of those did not fail before.
+    other_failures: int = 0
+    new_failures: int = 0
 
 
 class Finding(Struct, frozen=True):
@@ -192,6 +232,25 @@ class Finding(Struct, frozen=True):
     recognize: list[str] = []
     # No condition could be confirmed. `when` is empty, and its cells have no fixes.
     unconfirmed: bool = False
+    # The tests that fail in this way, and the changes that make them pass.
+    tests: list[str] = []
+    fixes: list[FindingFix] = []
+
+
+class ValueGroup(Struct, frozen=True):
+    """The cells that measure one value, and their condition. `when` is empty if a sample leaves it open."""
+
+    when: dict[str, list[str]]
+    value: str
+    cells: int
+
+
+class Variation(Struct, frozen=True):
+    """A measurement that differs between cells by more than its tolerance."""
+
+    name: str
+    text: str
+    groups: list[ValueGroup]
 
 
 class ValueInfo(Record, frozen=True):
@@ -296,6 +355,7 @@ class Results(Struct, frozen=True, kw_only=True):
     # Cells that were never run are absent.
     cells: list[CellResult]
     findings: list[Finding] = []
+    variations: list[Variation] = []
     changes: list[Change] = []
     # Cells that this run has not measured yet: it is in progress, or was interrupted.
     pending: list[str] = []
