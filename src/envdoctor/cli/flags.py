@@ -90,7 +90,10 @@ def add_flags(parser: argparse.ArgumentParser, names: str = " ".join(_FLAGS)) ->
 def add_matrix_argument(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
     """Add the argument that names a matrix."""
     help_text = "a path, a file under ./matrices, or a shipped matrix"
-    enable_path_completion(parser.add_argument("file", metavar="FILE", nargs=nargs, help=help_text))
+    options: dict[str, Any] = {"nargs": nargs, "help": help_text}
+    if nargs == "+":
+        options = {"nargs": "*", "default": ["matrix.yaml"], "help": f"{help_text} (default: matrix.yaml)"}
+    enable_path_completion(parser.add_argument("file", metavar="FILE", **options))
 
 
 def enable_path_completion(action: argparse.Action) -> None:

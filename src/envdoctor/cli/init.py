@@ -1,4 +1,4 @@
-"""`envdoctor matrix init`: write a starter matrix for a repro."""
+"""`envdoctor matrix init`: write a starter matrix for a repro or a project."""
 
 import argparse
 import shlex
@@ -9,11 +9,23 @@ from envdoctor.cli.flags import add_flags
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
-    parser.description = "Write a starter matrix for a repro, from the packages it imports as installed here."
-    parser.epilog = "example:\n  envdoctor matrix init repro.py --python .venv/bin/python"
-    parser.add_argument("script", type=Path, metavar="SCRIPT", help="a Python, shell, C or C++ file; it is not run")
-    parser.add_argument("--python", metavar="PATH", help="whose packages to read (default: the python on PATH)")
-    parser.add_argument("--out", type=Path, metavar="FILE", help="where to write (default: beside SCRIPT, as .yaml)")
+    parser.description = "Write a starter matrix for a project's tests, or for a repro and the packages it imports."
+    parser.epilog = "examples:\n  envdoctor matrix init .\n  envdoctor matrix init repro.py --python .venv/bin/python"
+    parser.add_argument(
+        "script",
+        type=Path,
+        metavar="SCRIPT",
+        help="a project's folder, or a Python, shell, C or C++ file; it is not run",
+    )
+    parser.add_argument(
+        "--python", metavar="PATH", help="whose packages to read, for a repro (default: the python on PATH)"
+    )
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FILE",
+        help="where to write (default: SCRIPT as .yaml, or matrix.yaml in the folder)",
+    )
     add_flags(parser, "--verbose")
 
 

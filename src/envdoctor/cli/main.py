@@ -19,7 +19,7 @@ _COMMANDS = {
     "diagnose": ("diagnose", "Find and prove why a command works in one environment and fails in another."),
     "matrix run": ("run", "Build, run, store, and write the report."),
     "matrix expand": ("expand", "List the cells and the environments they share; run nothing."),
-    "matrix init": ("init", "Write a starter matrix for a repro."),
+    "matrix init": ("init", "Write a starter matrix for a repro or a project."),
     "matrix bisect": ("bisect", "Find the neighbouring values between which the outcome changes."),
     "matrix shell": ("shell", "Open a shell in a cell's environment."),
     "matrix replay": ("replay", "Rebuild a stored cell from its lock, and run it."),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from envdoctor.errors import suggest
-from envdoctor.matrix.recipe import RESOLUTIONS
+from envdoctor.matrix.recipe import HIGHEST, RESOLUTIONS
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.regex import compile_pattern
 from envdoctor.util.sizes import parse_size
@@ -70,7 +70,7 @@ def resolution(text: str) -> str:
     """Check that the text names a way to choose among versions."""
     if text not in RESOLUTIONS:
         raise ValueError(f'unknown resolution "{text}". {suggest(text, RESOLUTIONS)}')
-    return text
+    return HIGHEST if text == HIGHEST else text  # msgspec leaves out a default only if it is the same object
 
 
 def dockerfile(text: str) -> str:

@@ -1,6 +1,5 @@
 """Write a first matrix for a repro, with comments that say what to change."""
 
-import json
 import logging
 import os
 import re
@@ -13,6 +12,7 @@ from envdoctor.host.interpreter import find_interpreter
 from envdoctor.host.module_providers import InstalledPackage
 from envdoctor.starter.pins import choose_pins
 from envdoctor.starter.script_needs import find_included_files, find_named_files, find_python_needs
+from envdoctor.starter.yaml_text import escape_template, yaml_scalar, yaml_template
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import PIP
 from envdoctor.util.platforms import host_architecture
@@ -31,16 +31,21 @@ _FOOTER = """
 
 
 def write_starter(script: Path, out: Path | None = None, python: str | None = None) -> Path:
-    """Write the matrix to `out`, or beside the script, and return its path. An existing file is never overwritten."""
-    if not os.access(script, os.R_OK) or not script.is_file():
-        raise EnvdoctorError(f'Cannot read "{script}". Name the repro: a Python, shell, C or C++ file.')
-    out = out or script.with_suffix(".yaml")
+    """Write the matrix for a script or a project's folder, and return its path. No file is ever overwritten."""
+    if not os.access(script, os.R_OK) or not (script.is_file() or script.is_dir()):
+        raise EnvdoctorError(f'Cannot read "{script}". Name a project\'s folder, or a Python, shell, C or C++ file.')
+    out = out or (script / "matrix.yaml" if script.is_dir() else script.with_suffix(".yaml"))
     try:
-        lines = _matrix_lines(script.parent.resolve() / script.name, out.parent.resolve(), python)
-        text = "\n".join(
-            ["# Run it with: envdoctor matrix run FILE", f"title: {_yaml_scalar(script.name)}", "", *lines]
-        )
-        content = f"{text}\n{_FOOTER}".encode()
+        if script.is_dir():
+            from envdoctor.starter.project.matrix import project_lines
+
+            title, lines = script.resolve().name, project_lines(script.resolve(), out.parent.resolve())
+        else:
+            title = script.name
+            lines = _matrix_lines(script.parent.resolve() / script.name, out.parent.resolve(), python)
+            lines += _FOOTER.splitlines()
+        header = ["# Run it with: envdoctor matrix run FILE", f"title: {yaml_scalar(title)}", ""]
+        content = "\n".join([*header, *lines, ""]).encode()
         out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("xb") as file:
             file.write(content)
@@ -105,7 +110,7 @@ def _python_lines(script: Path, matrix_folder: Path, python: str | None) -> list
         return [*lines, "# What varies. For example:", "# axes:", f"#   python: [{major}.{minor}, latest]"]
     lines += ['# Your version against the newest. List more, or try "discover: {last: 5}" for "values".', "axes:"]
     for package in varied:
-        version = _yaml_scalar(_public_version(package.version))
+        version = yaml_scalar(_public_version(package.version))
         lines.append(f"  {package.name}: {{pip: {package.name}, values: [{version}, latest]}}")
     return lines
 
@@ -113,10 +118,10 @@ def _python_lines(script: Path, matrix_folder: Path, python: str | None) -> list
 def _pip_lines(fixed: list[str], conditional: list[str]) -> list[str]:
     lines = ["pip:"] if fixed or conditional else []
     if fixed:
-        lines += ["  # The same in every cell.", *(f"  - {_yaml_template(item)}" for item in fixed)]
+        lines += ["  # The same in every cell.", *(f"  - {yaml_template(item)}" for item in fixed)]
     if conditional:
         lines.append("  # Your versions, in the cells that have your version of the package that they go with.")
-        lines += [f"  - {_yaml_scalar(item)}" for item in conditional]
+        lines += [f"  - {yaml_scalar(item)}" for item in conditional]
     return lines
 
 
@@ -134,11 +139,11 @@ def _c_lines(source: Path, matrix_folder: Path) -> list[str]:
     """Return a matrix that compares compilers and optimization levels."""
     name, compiler = ("gcc", "$CC") if source.suffix == ".c" else ("gxx", "$CXX")
     architecture = "aarch64" if host_architecture() == "aarch64" else "64"
-    build = f"{compiler} {{{{ opt }}}} -g {_escape_template(_shell_argument(source))} -o repro -lm -pthread"
+    build = f"{compiler} {{{{ opt }}}} -g {escape_template(_shell_argument(source))} -o repro -lm -pthread"
     return [
         *_files_lines(find_included_files(source), source, matrix_folder),
         f'# {compiler} is the cell\'s compiler. For libraries, add a key such as "conda: [zlib]".',
-        f"build: {_yaml_scalar(build)}",
+        f"build: {yaml_scalar(build)}",
         *_run_lines("./repro"),
         "",
         "axes:",
@@ -164,18 +169,18 @@ def _shell_lines(script: Path, matrix_folder: Path, text: str, interpreter: str)
 
 def _files_lines(files: Sequence[Path], script: Path, matrix_folder: Path) -> list[str]:
     paths = {
-        str(file.relative_to(script.parent)): _yaml_template(os.path.relpath(file, matrix_folder)) for file in files
+        str(file.relative_to(script.parent)): yaml_template(os.path.relpath(file, matrix_folder)) for file in files
     }
     nested = any("/" in name for name in paths)
     if nested:
-        items = [f"  {_yaml_template(name)}: {path}" for name, path in paths.items()]
+        items = [f"  {yaml_template(name)}: {path}" for name, path in paths.items()]
     else:
         items = [f"  - {path}" for path in paths.values()]
     return ["# Copied to each cell's working folder. Small ones are stored with the results, too.", "files:", *items]
 
 
 def _run_lines(command: str) -> list[str]:
-    return ["# Exit 0 means healthy.", f"run: {_yaml_template(command)}"]
+    return ["# Exit 0 means healthy.", f"run: {yaml_template(command)}"]
 
 
 def _write_requirement(package: InstalledPackage, matrix_folder: Path) -> str:
@@ -193,17 +198,3 @@ def _public_version(version: str) -> str:
 
 def _shell_argument(script: Path) -> str:
     return shlex.quote(f"./{script.name}" if script.name.startswith("-") else script.name)
-
-
-def _escape_template(text: str) -> str:
-    return text.replace("{{", '{{ "{{" }}')
-
-
-def _yaml_template(text: str) -> str:
-    """Return text as the value of a key that is rendered as a template."""
-    return _yaml_scalar(_escape_template(text))
-
-
-def _yaml_scalar(text: str) -> str:
-    """Return text as a YAML value, in quotes if it needs them."""
-    return text if re.fullmatch(r"[\w.$/]([\w.$/=+ -]*[\w./])?", text) else json.dumps(text, ensure_ascii=False)

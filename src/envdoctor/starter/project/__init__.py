@@ -1,0 +1,1 @@
+"""A first matrix for a Python project: its test suite, across Pythons and resolutions."""

@@ -1,0 +1,163 @@
+"""Work out what a project's tests need, and how they run."""
+
+import re
+import shlex
+from itertools import chain
+from pathlib import Path
+
+from msgspec import Struct
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.local_files import walk_files
+from envdoctor.matrix.render.file_refs import FileResolver
+from envdoctor.matrix.render.requirements import read_requirement
+from envdoctor.starter.project.metadata import Metadata
+from envdoctor.starter.project.tox import Tox
+from envdoctor.util.package_names import canonical_name
+
+_TEST_NAMES = ("test", "tests", "testing")
+_DEVELOPMENT_NAMES = ("dev", "develop", "development")
+_REQUIREMENTS_FILES = ("requirements/{}.txt", "requirements[-_]{}.txt", "{}[-_]requirements.txt", "{}/requirements.txt")
+# A cell has no network or pip, and a coverage threshold says nothing about compatibility.
+_LEFT_OUT = re.compile(r"(\S*python\S* (-\w )*-\w*m )?(\S*/)?(coverage (?!run)|codecov|coveralls|(uv )?pip3? )")
+
+
+class Suite(Struct, frozen=True):
+    """How to test a project: the extras and test tools to install, and shell lines to run in its folder."""
+
+    extras: list[str]
+    tools: list[str]
+    script: list[str]
+    source: str
+    # Files that could not be read, and commands that install packages.
+    left_out: list[str]
+
+
+def read_tox_suite(folder: Path, metadata: Metadata, tox: Tox, minor: int) -> Suite | None:
+    """Return the suite of tox's environment for Python 3.`minor`, or None if that has no commands."""
+    environment = tox.read_environment(minor)
+    commands, left_out = [], []
+    for command in (*environment.commands_pre, *environment.commands):
+        words = [word for word in shlex.split(command) if not word.startswith("--basetemp=")]
+        if words[0] == "-" and re.search(r"\b(pytest|unittest)\b", command):
+            del words[0]  # tox may ignore the tests' exit code, but a cell must not
+        if not _LEFT_OUT.match(f"{' '.join(words).lstrip('- ')} "):
+            commands.append(words)
+        elif "install" in words:
+            left_out.append(" ".join(words[words.index("install") :]))
+    if not commands:
+        return None
+    # tox's virtual environments have setuptools before Python 3.12.
+    lines = [*environment.deps, 'setuptools; python_version < "3.12"']
+    for group in environment.dependency_groups:
+        lines += metadata.groups.get(canonical_name(group), ())
+    lines += [f"{metadata.name or '.'}[{extra}]" for extra in environment.extras]
+    suite = _build_suite(folder, metadata, lines, tox.write_script(environment, commands), "tox")
+    suite.left_out.extend(left_out)
+    return suite
+
+
+def guess_suite(folder: Path, metadata: Metadata) -> Suite:
+    """Return a suite that runs pytest, with the first list of test requirements that the project has."""
+    names = [path.relative_to(folder).as_posix() for path in walk_files(folder) if path.suffix == ".py"]
+    if any(re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", name) for name in names):
+        files = []
+    else:  # pytest does not look for these names by itself
+        files = [name for name in names if re.search(r"(^|/)tests?\.py$|^tests?/(?!__init__|conftest)[^/]*$", name)]
+        if not files:
+            raise EnvdoctorError(f"Found no tests in {folder}. A source archive may leave them out; try a checkout.")
+    script = [shlex.join(["pytest", *files])]
+    for name in (*_TEST_NAMES, *_DEVELOPMENT_NAMES):
+        if name in metadata.groups:
+            return _build_suite(folder, metadata, metadata.groups[name], script, f'the "{name}" requirements')
+        if name in metadata.extras:
+            return _build_suite(folder, metadata, metadata.extras[name], script, f'the "{name}" extra')
+        for pattern in _REQUIREMENTS_FILES:
+            for path in folder.glob(pattern.format(name)):
+                file = path.relative_to(folder).as_posix()
+                return _build_suite(folder, metadata, [f"-r {file}"], script, file)
+    return _build_suite(folder, metadata, [], script, "a guess, since the project lists none")
+
+
+def _build_suite(folder: Path, metadata: Metadata, lines: list[str], script: list[str], source: str) -> Suite:
+    """Sort requirements into extras and tools. The project's own dependencies are left to the resolution."""
+    extras, listed, left_out = [], [], []
+    pending = list(lines)
+    seen: set[str] = set()
+    for line in pending:  # grows as test extras are found
+        try:
+            requirements, own_extras = _read_line(line, folder, metadata)
+        except ValueError as error:
+            left_out.append(f"{line} ({str(error).partition('. ')[0]})")
+            continue
+        for extra in sorted(own_extras - seen):
+            if extra in (*_TEST_NAMES, *_DEVELOPMENT_NAMES) and extra in metadata.extras:
+                pending += metadata.extras[extra]
+            else:
+                extras.append(extra)
+        seen |= own_extras
+        listed += requirements
+    tools = _choose_tools(listed, metadata, extras)
+    for tool, command in (("pytest", r"\bpy\.?test\b"), ("coverage", r"\bcoverage run\b")):
+        if re.search(command, " ".join(script)) and tool not in map(canonical_name, tools):
+            tools.append(tool)
+    return Suite(extras, tools, script, source, left_out)
+
+
+def _choose_tools(listed: list[str], metadata: Metadata, extras: list[str]) -> list[str]:
+    """Return the requirements that the project does not have itself."""
+    dependencies = {}
+    for line in chain(metadata.dependencies, *(metadata.extras.get(extra, ()) for extra in extras)):
+        dependencies[canonical_name(line)] = line
+    tools = []
+    for line in listed:
+        name = canonical_name(line)
+        if name in dependencies:
+            # The tests may need an extra of a dependency, which must keep the project's floor.
+            with_extra = re.match(r"[\w.-]+ ?\[.*?\]", line)
+            if with_extra:
+                tools.append(with_extra[0] + re.sub(r"^[\w.-]+ ?(\[.*?\])?", "", dependencies[name]))
+        elif dependencies or name.startswith(("pytest", "coverage")):
+            tools.append(_remove_floor(line))
+        else:  # it may be a dependency that only the build knows of
+            tools.append(line if ">" in line.partition(";")[0] else _remove_floor(line))
+    return list(dict.fromkeys(tools))
+
+
+def _read_line(line: str, folder: Path, metadata: Metadata) -> tuple[list[str], set[str]]:
+    """Return the requirements that a line stands for, and apart from them the extras of the project that it names."""
+    found = read_requirement(line, FileResolver(folder))
+    requirements = list(found.options)
+    own: list[str] = []
+    for requirement in found.named:
+        is_own = canonical_name(requirement) == canonical_name(metadata.name)
+        (own if is_own else requirements).append(requirement)
+    for package in found.local:
+        if package.file.path == ".":
+            own.append(package.extras)
+        else:
+            requirements.append(f"./{package.file.path}{package.extras}")
+    extras = ",".join(re.findall(r"\[(.*?)\]", " ".join(own)))
+    return requirements, {canonical_name(extra) for extra in extras.split(",") if extra.strip()}
+
+
+def _remove_floor(line: str) -> str:
+    """Remove a tool's lower bounds and pins, so that it stays new in every cell.
+
+    A pin could hold the project's dependencies back. One of pytest or a plugin cannot, and stays as an upper limit.
+    """
+    try:
+        requirement = Requirement(line)
+    except InvalidRequirement:  # an option, a path or a URL
+        return line
+    clauses = []
+    for clause in requirement.specifier:
+        if clause.operator == "==" and "*" not in clause.version:
+            if canonical_name(line).startswith("pytest"):
+                clauses.append(f"<={clause.version.partition('+')[0]}")
+        elif not clause.operator.startswith(">"):
+            clauses.append(str(clause))
+    requirement.specifier = SpecifierSet(",".join(clauses))
+    return str(requirement)
