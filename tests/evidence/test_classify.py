@@ -43,7 +43,7 @@ def test_a_timeout_outranks_a_crash_and_mentions_it():
 
 def test_output_must_match():
     assert classify_script("echo ok", output="^ok$").outcome == "pass"
-    assert classify_script("echo no", output="^ok$").summary == "The output does not match ^ok$"
+    assert classify_script("echo no", output="^ok$").summary == "The output does not match ^ok$ (it printed: no)"
 
 
 def test_sigpipe_gets_a_hint():

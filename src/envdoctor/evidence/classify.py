@@ -43,7 +43,8 @@ def classify_run(step: StepResult, recipe: Recipe) -> Classification:
     elif step.exit:
         found = classify_output(step)
     else:
-        summary = format_summary(f"The output does not match {recipe.output}")
+        printed = " ⏎ ".join(split_lines(step.output)[-3:])[-200:] or "nothing"
+        summary = format_summary(f"The output does not match {recipe.output} (it printed: {printed})")
         found = Classification(Outcome.FAIL, summary, make_signature("output"))
     return structs.replace(found, summary=add_hint(found.summary, find_hint(step, recipe, crash)))
 

@@ -30,6 +30,13 @@ class Crash(Struct, frozen=True):
     shm_full: bool = False
 
 
+class OutputFile(Struct, frozen=True):
+    """A file that a step wrote. `content` is None if it is over the limit, or cannot be read."""
+
+    name: str
+    content: bytes | None
+
+
 class StepResult(Struct, frozen=True):
     """What the supervisor recorded while it ran one command."""
 
@@ -54,6 +61,8 @@ class StepResult(Struct, frozen=True):
     deaths: list[Crash] = []
     # The name of a debugger or sanitizer that ran under the tracer, although it needs ptrace for itself.
     ptrace_user: str | None = None
+    # By the groups of the step's `collect`. The group "pytest" has the record of its tests.
+    files: dict[str, list[OutputFile]] = {}
 
 
 class Classification(Struct, frozen=True):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 
 from . import isolation, libc, machine_setup
+from .outputs import OutputFiles
 from .protocol import Reply, Request
 from .step import run_step
 from .workdir import create_workdir, remove_scratch
@@ -33,8 +34,9 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
                 return settings
             steps = []
             for step in request["steps"]:
-                result = run_step(step, request, folder, env, progress)
-                steps.append(result)
+                outputs = OutputFiles(step, scratch, folder)
+                result = run_step(step, request, folder, outputs.add_plugin(env), progress)
+                steps.append(result | outputs.read())
                 failed = result["exit"] or result["timed_out"] or result["oom_killed"]
                 if failed and not step.get("optional"):
                     break

@@ -15,6 +15,10 @@ class Step(TypedDict, total=False):
     optional: bool
     pattern: str | None
     progress: bool
+    # Files to send back, by group: their globs, and the most bytes for the group.
+    collect: dict[str, tuple[list[str], int]]
+    # If pytest's tests are to be recorded: the most bytes for the record.
+    record_pytest: int
 
 
 class Request(TypedDict, total=False):
