@@ -57,6 +57,7 @@ def make_venv(user, index, *pins):
     return venv
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_two_listings_give_the_cause_its_proof_and_a_matrix(anywhere, project, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("scratch")
     done = anywhere(*arguments(anywhere), TMPDIR=scratch, **project)
