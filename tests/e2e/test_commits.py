@@ -73,6 +73,9 @@ def test_findings_follow_history(user):
     results = user.run(MATRIX).json
     assert results["findings"][0]["text"] == f"Fails when commit is ≥ {ids[1][:10]}"
     assert results["axis_info"]["commit"]["values"][ids[1]]["title"] == "Step 1 <bad>"
+    page = (user.folder / "reports/m/index.html").read_text()
+    assert f"{ids[1][:10]} Step 1 &lt;bad&gt;" in page
+    assert "No commit is known" not in page
 
 
 def test_a_merged_branch_is_one_commit_and_short_ids_select(user):

@@ -47,6 +47,16 @@ def test_the_false_floor_of_a_project_is_named(user, index, pkg, project):
     assert "1.2 is the lowest found to work" in (user.folder / "reports/m/index.html").read_text()
 
 
+def test_a_python_that_the_project_rules_out_is_expected_in_its_first_matrix(user):
+    user.write("pyproject.toml", f'{PYPROJECT}[project]\nname = "lib"\nversion = "1"\nrequires-python = ">=3.12"')
+    user.write("test_a.py", "")
+    assert user("matrix", "init", ".").code == 0
+    matrix = user.folder / "matrix.yaml"
+    matrix.write_text(matrix.read_text().replace("python: [3.12]", "python: [3.11]"))
+    done = user("matrix", "run", "--engine", "local", "--json")
+    assert (done.code, set(done.outcomes.values())) == (0, {"uninstallable"})
+
+
 def test_lowest_reaches_the_dependencies_of_dependencies(user, index, pkg):
     index.publish(pkg, "1.0", requires=["bulb>=1"])
     index.publish("bulb", "1.0")

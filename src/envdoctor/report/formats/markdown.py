@@ -166,13 +166,14 @@ def _format_tables(layout: Layout) -> Iterator[str]:
     for panel in layout.panels:
         if panel.values:
             yield f"**{_escape(describe_configuration(panel.values))}**"
-        head = [f"{layout.row_axis} ↓ {layout.column_axis} →", *layout.varying[layout.column_axis or ""]]
-        yield _format_table(head, [[_escape(value), *map(_format_slot, slots)] for value, slots in panel.rows])
+        columns = [layout.label(layout.column_axis, value) for value in layout.varying[layout.column_axis or ""]]
+        rows = [[_escape(layout.label(layout.row_axis, row)), *map(_format_slot, slots)] for row, slots in panel.rows]
+        yield _format_table([f"{layout.row_axis} ↓ {layout.column_axis} →", *columns], rows)
     if layout.listed:
         axes = layout.listed_axes
         rows = []
         for values, slot in layout.listed:
-            labels = [_escape(values.get(axis, "")) for axis in axes]
+            labels = [_escape(layout.label(axis, values.get(axis, ""))) for axis in axes]
             rows.append([*labels, _format_slot(slot)])
         yield _format_table([*axes, "result"], rows)
 

@@ -25,13 +25,13 @@ def _format_slot(slot: Slot) -> str:
 def format_grid(layout: Layout, width: int, style_text: Styler) -> Iterator[str]:
     """Yield the lines of each panel and of the list. A panel is transposed if it then fits in `width`."""
     if layout.row_axis and layout.column_axis:
-        columns = layout.varying[layout.column_axis]
+        columns = [layout.label(layout.column_axis, value) for value in layout.varying[layout.column_axis]]
         for panel in layout.panels:
             if panel.values:
                 yield _INDENT + style_text(one_line(describe_configuration(panel.values)), "bold")
             table: Table = [[(f"{layout.row_axis} \\ {layout.column_axis}", "dim"), *map(_heading, columns)]]
             for row, slots in panel.rows:
-                table.append([_heading(row), *map(_styled_slot, slots)])
+                table.append([_heading(layout.label(layout.row_axis, row)), *map(_styled_slot, slots)])
             transposed = [list(column) for column in zip(*table, strict=True)]
             transposed[0][0] = (f"{layout.column_axis} \\ {layout.row_axis}", "dim")
             if _table_width(transposed) <= width < _table_width(table):
@@ -43,7 +43,7 @@ def format_grid(layout: Layout, width: int, style_text: Styler) -> Iterator[str]
         if axes:
             table.append([(axis, "dim") for axis in axes] + [("", "")])
         for values, slot in layout.listed:
-            headings = [_heading(values.get(axis, "")) for axis in axes]
+            headings = [_heading(layout.label(axis, values.get(axis, ""))) for axis in axes]
             table.append([*headings, _styled_slot(slot)])
         yield from _align_table(table, style_text)
 

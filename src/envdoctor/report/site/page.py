@@ -117,6 +117,7 @@ def _build_script_data(results: Results, layout: Layout) -> dict[str, object]:
         "failing": [position for position, cell in enumerate(results.cells) if marks.is_failing(cell)],
         "cellsPerChunk": CELLS_PER_CHUNK,
         "axes": [{"name": axis, "title": titles.get(axis, axis), "values": layout.varying[axis]} for axis in positions],
+        "labels": [(value, label) for (_, value), label in layout.labels.items()],
         "rows": layout.row_axis,
         "columns": layout.column_axis,
         "places": [places.get(cell.id) for cell in results.cells],

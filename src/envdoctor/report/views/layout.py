@@ -1,6 +1,7 @@
 """Arrange the cells in tables (panels), or in a list if the tables would be mostly empty."""
 
 from collections.abc import Iterator
+from textwrap import shorten
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from envdoctor.matrix.model import Values, cell_id
 from envdoctor.report.views.grid_size import find_grid_axes
 from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark, is_failing
 from envdoctor.results.model import CellResult, Results
+from envdoctor.util.text import shorten_commits
 
 _MAX_SLOTS_PER_CELL = 4
 _EXTRA_SLOTS = 60
@@ -44,6 +46,12 @@ class Layout(Struct, frozen=True):
     column_axis: str | None
     panels: list[Panel]
     listed: list[tuple[Values, Slot]]
+    # By axis and value: the text for a commit, in place of its id.
+    labels: dict[tuple[str | None, str], str]
+
+    def label(self, axis: str | None, value: str) -> str:
+        """Return the heading for a value."""
+        return self.labels.get((axis, value), value)
 
     @property
     def listed_axes(self) -> list[str]:
@@ -111,7 +119,7 @@ def build_layout(results: Results) -> Layout:
             max_slots += _EXTRA_SLOTS
         if len(panel_values) * len(varying[row_axis]) * len(varying[column_axis]) <= max_slots:
             panels = [_build_panel(lookup, fixed, values, row_axis, column_axis) for values in panel_values]
-            return Layout(fixed, varying, row_axis, column_axis, panels, outside_grid)
+            return Layout(fixed, varying, row_axis, column_axis, panels, outside_grid, _label_commits(results))
 
     listed = []
     if len(varying) == 1 and all(lookup.axes.values()):
@@ -122,7 +130,16 @@ def build_layout(results: Results) -> Layout:
     else:
         for cell in lookup.placed.values():
             listed.append(({axis: cell.values[axis] for axis in varying}, _cell_slot(cell)))
-    return Layout(fixed, varying, None, None, [], listed + outside_grid)
+    return Layout(fixed, varying, None, None, [], listed + outside_grid, _label_commits(results))
+
+
+def _label_commits(results: Results) -> dict[tuple[str | None, str], str]:
+    labels: dict[tuple[str | None, str], str] = {}
+    for axis, info in results.axis_info.items():
+        if info.order == "history":
+            for commit, value in info.values.items():
+                labels[axis, commit] = shorten(f"{shorten_commits(commit)} {value.title or ''}", 60, placeholder="…")
+    return labels
 
 
 def _cell_slot(cell: CellResult) -> Slot:

@@ -55,11 +55,11 @@ def list_newest_good(tracker: GoodBuildTracker, results: Results) -> list[Newest
 
 
 def _list_groups(run: _Run) -> dict[tuple[str, str], list[str]]:
-    """Return the discovered values by (axis, group)."""
+    """Return the discovered versions by (axis, group). Commits are left out, since their ids cannot be compared."""
     groups = defaultdict(list)
     for axis, info in run.axis_info.items():
         for value, value_info in info.values.items():
-            if value_info.group and axis in run.axes:
+            if value_info.group and axis in run.axes and info.order != "history":
                 groups[axis, value_info.group].append(value)
     return groups
 

@@ -142,7 +142,7 @@ function findPosition(id) {
 
 function makeTitle({ values }) {
   const shorten = (text) => (text.length > MAX_TITLE_VALUE ? `${text.slice(0, MAX_TITLE_VALUE)}…` : text);
-  return values ? described(values.map((pair) => pair.map(shorten))) : "The only configuration";
+  return values ? described(values.map((pair) => pair.map(labelOf).map(shorten))) : "The only configuration";
 }
 
 follow(async (chosen) => {

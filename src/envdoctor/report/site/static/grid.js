@@ -55,10 +55,10 @@ function makeTable({ rows, columns }, { place, cells }) {
   const [rowAxis, columnAxis] = [data.axes[rows], data.axes[columns]];
   const slot = (row, column) => cells.get(`${row} ${column}`) ?? makeEmptySlot(place.with(rows, row).with(columns, column));
   const line = (value, row) =>
-    make("tr", {}, make("th", { scope: "row" }, make("div", {}, value)), columnAxis.values.map((_, column) => make("td", {}, slot(row, column))));
+    make("tr", {}, make("th", { scope: "row" }, make("div", {}, labelOf(value))), columnAxis.values.map((_, column) => make("td", {}, slot(row, column))));
   const head = make("thead", {},
     make("tr", {}, make("td"), make("th", { className: "axis", colSpan: columnAxis.values.length, scope: "colgroup" }, columnAxis.title)),
-    make("tr", {}, make("th", { className: "axis", scope: "col" }, rowAxis.title), columnAxis.values.map((value) => make("th", { scope: "col" }, value))),
+    make("tr", {}, make("th", { className: "axis", scope: "col" }, rowAxis.title), columnAxis.values.map((value) => make("th", { scope: "col" }, labelOf(value)))),
   );
   const table = make("table", {}, head, make("tbody", {}, rowAxis.values.map(line)));
   table.style.setProperty("--columns", columnAxis.values.length);
@@ -95,7 +95,7 @@ function drawControls({ rows, columns, only }) {
   const titles = data.axes.map((axis) => axis.title);
   const filter = (axis, index) =>
     index !== rows && index !== columns &&
-    menu(`only-${index}`, axis.title, ["all", ...axis.values], only[index] + 1, (picked) => choose({ [`only.${axis.name}`]: axis.values[picked - 1] ?? null }));
+    menu(`only-${index}`, axis.title, ["all", ...axis.values.map(labelOf)], only[index] + 1, (picked) => choose({ [`only.${axis.name}`]: axis.values[picked - 1] ?? null }));
   const controls = [
     data.axes.length > 2 && menu("rows", "Rows", titles, rows, (index) => arrange(index, index === columns ? rows : columns)),
     data.axes.length > 2 && menu("columns", "Columns", titles, columns, (index) => arrange(index === rows ? columns : rows, index)),

@@ -13,7 +13,9 @@ function make(tag, properties, ...children) {
 }
 
 const chipOf = ([tone, glyph, word]) => make("span", { className: `chip ${tone}` }, `${glyph} ${word}`);
-const described = (pairs) => pairs.map(([axis, value]) => `${axis} ${value}`).join(", ");
+const labels = new Map(data.labels);
+const labelOf = (value) => labels.get(value) ?? value;
+const described = (pairs) => pairs.map(([axis, value]) => `${axis} ${labelOf(value)}`).join(", ");
 const cellLink = (id) => `#${new URLSearchParams({ cell: id })}`;
 
 // The reader's choices are stored in the URL's fragment, which is never sent anywhere.
