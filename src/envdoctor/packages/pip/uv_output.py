@@ -22,6 +22,7 @@ _UNREADABLE = re.compile(
     r"|Wheel '([\w.-]+)' located at \S*/[^-/]+-([^-/]+)-\S* is invalid"
 )
 _NO_UPLOAD_TIME = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date")
+_TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer`.* The requested version, \S+ was published at")
 
 
 def find_missing_projects(output: str) -> list[str]:
@@ -41,9 +42,11 @@ def find_unreadable_releases(output: str) -> list[tuple[str, str]]:
 def classify_uv_failure(output: str, confirm: Callable[[], None]) -> SetupError:
     """Return the error behind a failed uv command. `confirm` raises Unavailable if the indexes do not bear it out."""
     undated = set(map(canonical_name, _NO_UPLOAD_TIME.findall(output)))
+    # Some indexes lack the times of a few files. That does not matter if the pinned release has one.
+    undated -= set(map(canonical_name, _TOO_NEW.findall(output)))
     for project in find_missing_projects(output):
         if project in undated:
-            summary = f"as_of needs upload times, and the package index gives none for {project}"
+            summary = f"as_of needs upload times, and the package index lacks them for files of {project}"
             return classify_failure(output, Unavailable(summary))
     return classify_failure(output, _read_error(output), confirm)
 
