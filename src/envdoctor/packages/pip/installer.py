@@ -317,12 +317,16 @@ def _list_tools(spec: EnvironmentSpec) -> set[str]:
     return set(map(canonical_name, spec.pip.named)) - bounded
 
 
+def find_shell_variables(text: str) -> list[str]:
+    """Return the name in each `${NAME}` that is set in this shell."""
+    return [name for name in re.findall(r"\$\{([A-Z0-9_]+)\}", text) if os.environ.get(name)]
+
+
 def _expand_variables(text: str) -> str:
     """Fill in each `${NAME}` that is set, as pip does. It is done this late so that no recipe stores a token."""
-    for name in re.findall(r"\$\{([A-Z0-9_]+)\}", text):
-        if os.environ.get(name):
-            register_secret(os.environ[name])
-            text = text.replace(f"${{{name}}}", os.environ[name])
+    for name in find_shell_variables(text):
+        register_secret(os.environ[name])
+        text = text.replace(f"${{{name}}}", os.environ[name])
     return text
 
 
