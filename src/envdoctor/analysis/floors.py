@@ -90,7 +90,7 @@ def describe_floors(cell: CellResult) -> tuple[str, str]:
             text = f'"{floor.declared}" allows releases that do not work'
         text += f": {floor.works} is the lowest found to work"
         sentences.append(f"{text}, and {floor.fails} fails." if floor.fails else f"{text}.")
-    scope = ", ".join(f"{axis} {value}" for axis, value in cell.values.items() if axis != "resolution")
+    scope = ", ".join(f"{axis} {value}" for axis, value in cell.values.items())
     if scope:
         sentences.append(f"This was measured with {scope}.")
     requirements = " and ".join(f"{floor.name}>={floor.works}" for floor in cell.floors)

@@ -17,7 +17,7 @@ from envdoctor.matrix.recipe import HIGHEST, Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.packages.discovery import list_versions
 from envdoctor.packages.manager import ReleaseSources
-from envdoctor.packages.pip.installer import read_environment_indexes
+from envdoctor.packages.pip.installer import list_tools, read_environment_indexes
 from envdoctor.results.model import CellResult, RaisedFloor, Results
 from envdoctor.runner.measure import Measurement, Task
 from envdoctor.runner.pool import Executor
@@ -67,7 +67,7 @@ def add_floors(
             explained.add(failure)
             result = replace(result, floors=floors)
             if result.outcome is Outcome.UNINSTALLABLE:  # it has no finding to say so
-                result = replace(result, summary=" ".join([f"{result.summary.rstrip('.')}.", *describe_floors(result)]))
+                result = replace(result, summary=" ".join([result.summary, "—", *describe_floors(result)]))
             cells[result.id] = result
     return replace(results, cells=list(cells.values()))
 
@@ -116,7 +116,7 @@ def _search(cell: Cell, failing: CellResult, trials: _Trials, resolvers: Resolve
     releases = {}
     for name in sorted(passing.lock.pip.keys() & (failing.lock.pip if may_blame_any else declared)):
         highest = passing.lock.pip[name]
-        if failing.lock.pip.get(name) == highest:
+        if failing.lock.pip.get(name) == highest or name in list_tools(spec):
             continue
         wanted = Discovery("pip", name, range=f"<{highest}")
         versions = list_versions(wanted, sources, resolvers.resolutions)

@@ -86,7 +86,7 @@ class PipInstaller:
         sources = self.indexes.urls_without_credentials
         spec = self._spec
         key = ("pip", self._toolchain, spec.pip, self._options, spec.pip_isolation, sources, self.indexes.strategy)
-        tools = _list_tools(spec)
+        tools = list_tools(spec)
         if tools:
             newest = PipInstaller(replace(spec, resolution=HIGHEST), self._toolchain, self._conda_versions)
             pins = newest.resolve(cache, run, refresh=refresh).pins
@@ -120,7 +120,7 @@ class PipInstaller:
                 words += line.split()
         for url in spec.pip_index:
             words += ["--index", url, "--index-strategy=unsafe-best-match"]
-        tools = [item for item in spec.pip.named if canonical_name(item) in _list_tools(spec)]
+        tools = [item for item in spec.pip.named if canonical_name(item) in list_tools(spec)]
         others = [item for item in spec.pip.named if item not in tools]
         commands = [[*words, *others, *map(_local_path, spec.pip.local)]]
         if tools:
@@ -306,7 +306,7 @@ def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
     )
 
 
-def _list_tools(spec: EnvironmentSpec) -> set[str]:
+def list_tools(spec: EnvironmentSpec) -> set[str]:
     """Return the packages that stay at their newest under a low resolution: those beside a project, with no floor.
 
     The lowest pytest is from 2010, and says nothing about the project.
