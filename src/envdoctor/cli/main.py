@@ -23,6 +23,7 @@ _COMMANDS = {
     "matrix bisect": ("bisect", "Find the neighbouring values between which the outcome changes."),
     "matrix shell": ("shell", "Open a shell in a cell's environment."),
     "matrix replay": ("replay", "Rebuild a stored cell from its lock, and run it."),
+    "matrix export": ("export", "Write a stored cell as files that run without envdoctor."),
     "matrix schema": ("schema", "Print the JSON Schema of matrix files, for an editor."),
     "check": ("check", "Judge this machine, or pasted text, against measured results."),
     "snapshot": ("snapshot", "Describe this machine in a file that diagnose can compare with another."),

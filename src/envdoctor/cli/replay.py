@@ -3,19 +3,38 @@
 import argparse
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options
 from envdoctor.errors import EnvdoctorError
 
+if TYPE_CHECKING:
+    from envdoctor.results.model import Results
+
 log = logging.getLogger(__name__)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the command's arguments and help text."""
+def add_cell_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments that name a stored cell."""
     enable_path_completion(
         parser.add_argument("results", metavar="RESULTS", help="a results.json, a run's file, or their folder or URL")
     )
     parser.add_argument("cell", metavar="CELL", nargs="?", default="", help="its id")
+
+
+def load_one_matrix(source: str) -> "Results":
+    """Return the results that the user named, which must be those of one matrix."""
+    from envdoctor.check.sources import load_results
+
+    results, *others = load_results(source)
+    if others:
+        raise EnvdoctorError(f"{source} holds several matrices. Name one, such as its folder {results.name}.")
+    return results
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments and help text."""
+    add_cell_arguments(parser)
     add_flags(parser, "--engine --repeat --refresh --no-download --json --verbose")
     parser.epilog = """\
 This runs the commands stored in RESULTS: replay only results that you trust as you would a matrix.
@@ -28,7 +47,6 @@ exit codes: 0 the stored outcome again, 1 another one, 2 bad usage or file, 3 co
 
 def run(args: argparse.Namespace) -> int:
     """Replay the cell, and print its stored and its new outcome."""
-    from envdoctor.check.sources import load_results
     from envdoctor.cli.outputs import print_json
     from envdoctor.evidence.comparison import is_same_failure
     from envdoctor.report.views.logs import find_main_log
@@ -36,10 +54,7 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 
-    results, *others = load_results(args.results)
-    if others:
-        raise EnvdoctorError(f"{args.results} holds several matrices. Name one, such as its folder {results.name}.")
-    results = update_signatures(results, Path(args.results))
+    results = update_signatures(load_one_matrix(args.results), Path(args.results))
     replayed = replay(results, args.cell, make_run_options(args), lambda line: log.info("%s", line))
     stored, now = replayed.stored, replayed.measured.result
     same = is_same_failure(stored, now)

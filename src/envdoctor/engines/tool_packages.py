@@ -8,6 +8,7 @@ from envdoctor.packages.conda.target import CondaTarget
 _STACK_READERS = {"elfutils", "libstdcxx", "libgcc", "libzlib", "zstd", "liblzma", "bzip2"}
 _IN_CONTAINERS = {"python", "libpython", "libffi", "uv"}
 OLDEST_GLIBC = "2.17"
+UV = "uv>=0.12.21,<0.14"
 
 
 def solve_stack_readers(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
@@ -17,8 +18,13 @@ def solve_stack_readers(resolvers: Resolvers, subdir: str) -> list[CondaPackage]
 
 def solve_container_tools(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
     """Return the packages for the tools volume: Python, uv and the libraries that read stacks."""
-    specs = ["elfutils", "libstdcxx", "python=3.12", "uv>=0.12.21,<0.14"]
+    specs = ["elfutils", "libstdcxx", "python=3.12", UV]
     return _solve_and_filter(resolvers, subdir, specs, _STACK_READERS | _IN_CONTAINERS)
+
+
+def solve_gdb(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    """Return gdb and all that it needs."""
+    return resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), ["gdb>=14"], forever=True)
 
 
 def _solve_and_filter(resolvers: Resolvers, subdir: str, specs: list[str], needed: set[str]) -> list[CondaPackage]:

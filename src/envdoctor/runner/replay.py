@@ -38,7 +38,7 @@ class Replay(Struct, frozen=True):
 
 def replay(results: Results, name: str, options: RunOptions, progress: Progress) -> Replay:
     """Rebuild and run the stored cell that `name` identifies."""
-    stored = _find_stored_cell(results, name)
+    stored = find_stored_cell(results, name)
     recipe = stored.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
@@ -57,7 +57,7 @@ def replay(results: Results, name: str, options: RunOptions, progress: Progress)
     return Replay(stored, measured, differences)
 
 
-def _find_stored_cell(results: Results, name: str) -> CellResult:
+def find_stored_cell(results: Results, name: str) -> CellResult:
     """Return the cell with this id, or the only one that has all these `axis=value` parts."""
     parts = set(filter(None, name.split(",")))
     found = [cell for cell in results.cells if cell.id == name]

@@ -84,6 +84,7 @@ def test_a_cell_opens_by_url_with_its_evidence_and_command(publish, visit):
     expect(cell.get_by_role("button", name="Copied")).to_be_visible()
     copied = page.evaluate("navigator.clipboard.readText()")
     assert copied == f"envdoctor matrix replay '{folder}/results.json' a=1 --engine local"
+    expect(cell).to_contain_text(f"envdoctor matrix export '{folder}/results.json' a=1 --out repro")
     cell.get_by_role("link", name="Change a to 2").click()
     expect(cell.locator("header")).to_contain_text("✓ passa 2")
     page.go_back()

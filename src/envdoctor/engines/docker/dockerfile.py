@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
@@ -72,5 +73,6 @@ def _templates() -> Environment:
     )
     # As JSON, a recipe's text is one argument of one instruction, whatever it holds.
     templates.filters["json"] = json.dumps
+    templates.filters["quote"] = shlex.quote
     templates.filters["bash"] = lambda script: json.dumps(["bash", "-eo", "pipefail", "-c", script.strip()])
     return templates

@@ -35,8 +35,7 @@ class LayerSteps:
 
     def add_conda(self, packages: list[CondaPackage]) -> None:
         """Add a layer that copies in a conda prefix, which is linked on this machine."""
-        # A recipe that names its system wants that system's libraries. conda packages need those of their prefix.
-        private = bool(self._spec.base or self._spec.apt) and not self._spec.conda
+        private = hides_python_libraries(self._spec)
 
         @contextmanager
         def link_prefix() -> Iterator[Mapping[str, Path]]:
@@ -76,6 +75,14 @@ class LayerSteps:
         """Return the Dockerfile of all layers. With `tools`, it copies in uv and the certificates."""
         base = self._spec.base or DEFAULT_BASE
         return render("Dockerfile.j2", base=base, platform=self._spec.platform, layers=self.layers, tools=tools)
+
+
+def hides_python_libraries(spec: EnvironmentSpec) -> bool:
+    """Return whether wheels get the system's libraries, as a recipe that names its system wants.
+
+    conda packages need the libraries of their prefix.
+    """
+    return bool(spec.base or spec.apt) and not spec.conda
 
 
 def apt_layer(command: InstallCommand, pins: list[str]) -> Layer:

@@ -15,7 +15,7 @@ _TOOLCHAIN = re.compile(
 )
 # The compilers link against their own runtime, and the program then runs on the newer one where there are two.
 # Their C library is older than the one that the outer prefix's libraries will find, so the last flag is needed.
-_ACTIVATION = f"""\
+ACTIVATION = f"""\
 outer=$CONDA_PREFIX
 CONDA_PREFIX=$outer/{FOLDER}
 PATH=$CONDA_PREFIX/bin:$PATH
@@ -35,4 +35,4 @@ def is_toolchain(spec: str) -> bool:
 
 def write_activation_script(prefix: Path) -> None:
     """Make activating the prefix activate its compilers too."""
-    atomic_write(prefix / "etc" / "conda" / "activate.d" / f"{FOLDER}.sh", _ACTIVATION)
+    atomic_write(prefix / "etc" / "conda" / "activate.d" / f"{FOLDER}.sh", ACTIVATION)

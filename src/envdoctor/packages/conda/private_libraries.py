@@ -3,13 +3,14 @@
 conda-forge's Python makes the loader search its own lib folder first, for every wheel too. Taking that folder off
 the search path is not enough: a process loads one library of each name, so Python's ssl module would get the system's
 older OpenSSL whenever a wheel had loaded it first. So Python's libraries get names that nothing else asks for.
+
+This file imports only the standard library, since an exported Dockerfile runs a copy of it.
 """
 
 import json
 import re
+import sys
 from pathlib import Path
-
-from envdoctor.util.fs import remove
 
 # As long as "lib", so that a name can be replaced inside a compiled file.
 _PRIVATE = "py_"
@@ -43,7 +44,7 @@ def _remove_programs_and_headers(prefix: Path) -> None:
             continue
         for name in package["files"]:
             if re.match(r"bin/[^.]|include/|lib/[^/]*\.a$", name):
-                remove(prefix / name)
+                (prefix / name).unlink(missing_ok=True)
 
 
 def _make_private(name: str) -> str:
@@ -64,3 +65,7 @@ def _rename_inside(path: Path, names: set[str]) -> None:
         path.unlink()  # it may be a hard link into the package cache
         path.write_bytes(renamed)
         path.chmod(mode)
+
+
+if __name__ == "__main__":
+    hide(Path(sys.argv[1]))

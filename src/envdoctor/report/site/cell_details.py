@@ -9,7 +9,12 @@ from msgspec.structs import replace
 
 from envdoctor.outcome import Outcome
 from envdoctor.report.site.log_links import LogLinks
-from envdoctor.report.views.commands import format_replay_arguments, list_missing_files
+from envdoctor.report.views.commands import (
+    can_export,
+    format_export_arguments,
+    format_replay_arguments,
+    list_missing_files,
+)
 from envdoctor.report.views.history import History, Span
 from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
@@ -116,6 +121,7 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
             (outcome_mark(span.outcome, span.signal), span.flaky, span.first, span.last, span.runs) for span in spans
         ],
         "replay": cell.recipe and strip_control_codes(format_replay_arguments(results, cell)),
+        "exportArguments": can_export(cell) and strip_control_codes(format_export_arguments(cell)),
         "missingFiles": list_missing_files(results, cell),
     }
     return {key: value for key, value in details.items() if value}

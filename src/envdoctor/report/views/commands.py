@@ -1,23 +1,38 @@
-"""Build the command that runs one stored cell again."""
+"""Build the command that runs one stored cell again, and the one that exports it."""
 
 import shlex
 from pathlib import Path
 from urllib.parse import quote
 
 from envdoctor.analysis.cell_history import engine_name
+from envdoctor.outcome import Outcome
 from envdoctor.results.document import RESULTS_FILE
-from envdoctor.results.model import CellResult, Results
+from envdoctor.results.model import CellResult, Lock, Results
 
 
 def format_replay_arguments(results: Results, cell: CellResult) -> str:
     """Return the part of `matrix replay` that follows the location of the results, quoted for a shell."""
     engine = "local" if engine_name(cell.engine or results.host.engine) == "local" else "docker"
-    words = ["--engine", engine]
+    return _join_arguments(cell, ["--engine", engine])
+
+
+def format_export_arguments(cell: CellResult) -> str:
+    """Return the part of `matrix export` that follows the location of the results, quoted for a shell."""
+    return _join_arguments(cell, ["--out", "repro"])
+
+
+def can_export(cell: CellResult) -> bool:
+    """Return whether the cell has a recipe, and passed or failed in an environment that was built."""
+    if cell.recipe is None or not (cell.outcome.failure or cell.outcome is Outcome.PASS):
+        return False
+    spec = cell.recipe.environment
+    return cell.lock != Lock() or not (spec.python or spec.conda or spec.container_keys)
+
+
+def _join_arguments(cell: CellResult, options: list[str]) -> str:
     if cell.id.startswith("-"):
-        words = [*words, "--", cell.id]
-    elif cell.id:
-        words = [cell.id, *words]
-    return shlex.join(words)
+        return shlex.join([*options, "--", cell.id])
+    return shlex.join([cell.id, *options] if cell.id else options)
 
 
 def format_replay_command(results: Results, cell: CellResult, folder: Path, site_url: str | None) -> str:

@@ -92,7 +92,7 @@ function installed(chunk, cell) {
 }
 
 // The command names this page's own results, so it works in any folder and on any machine that can open the page.
-function reproduction({ replay, missingFiles }) {
+function reproduction({ replay, exportArguments, missingFiles }) {
   if (!replay) return null;
   const url = new URL("results.json", location);
   const source = url.protocol === "file:" && !url.host ? decodeURIComponent(url.pathname) : url.href;
@@ -100,6 +100,8 @@ function reproduction({ replay, missingFiles }) {
   return [
     command(`envdoctor matrix replay ${quoted} ${replay}`),
     paragraph("This runs the stored commands with the same versions. It changes no results.", "quiet small"),
+    exportArguments && command(`envdoctor matrix export ${quoted} ${exportArguments}`),
+    exportArguments && paragraph("This writes a bug report and a repro that runs without envdoctor, to send upstream.", "quiet small"),
     missingFiles && paragraph(`Not stored with the results: ${missingFiles.join(", ")}. Run it in the matrix's folder.`, "notice"),
   ];
 }

@@ -1,0 +1,102 @@
+"""Write a Dockerfile that installs a stored cell's lock from the public package sources."""
+
+import json
+import re
+import shlex
+
+from envdoctor.engines.build import ACTIVATE, BUNDLE_VARIABLES
+from envdoctor.engines.docker.dockerfile import parse_exec_form, parse_instructions, render
+from envdoctor.engines.docker.layer_plan import hides_python_libraries
+from envdoctor.engines.machine import compile_locale_script
+from envdoctor.engines.tool_packages import UV
+from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, FileRef, Recipe
+from envdoctor.packages.conda import compilers
+from envdoctor.packages.conda.target import linux_target
+from envdoctor.results.model import CellResult, Lock
+from envdoctor.util.package_syntax import APT
+from envdoctor.util.platforms import machine_name
+
+BUILT_IN_LOCALES = ("C", "POSIX", "C.UTF-8")
+
+
+def format_dockerfile(recipe: Recipe, cell: CellResult, downloads: dict[str, FileRef], *, copies_sources: bool) -> str:
+    """Return the Dockerfile. `downloads` has files by their path in the image."""
+    spec, lock = recipe.environment, cell.lock
+    base = spec.base or DEFAULT_BASE
+    machine = machine_name(cell.platform.partition("/")[2] or "amd64")
+    outer, inner = _split_conda_pins(lock)
+    locale = recipe.machine.get("locale", "C")
+    system_python = spec.python == SYSTEM_PYTHON
+    apt_pins = [APT.write_pin(name, version) for name, version in lock.apt.items()]
+    fragment = [_point_at_sources(*instruction) for instruction in parse_instructions(spec.dockerfile or "")]
+    text = render(
+        "export/Dockerfile.j2",
+        spec=spec,
+        base=base,
+        # The first stage needs apt. A locale must be compiled by the C library that will read it.
+        tools_base="$BASE" if base.startswith(("debian:", "ubuntu:", "python:")) else DEFAULT_BASE,
+        subdir=linux_target(machine, "").subdir,
+        uv=UV if spec.pip or spec.setup else None,
+        conda_pins=outer,
+        compiler_pins=inner,
+        compiler_activation=compilers.ACTIVATION,
+        private=bool(lock.conda) and hides_python_libraries(spec),
+        locale=None if locale in BUILT_IN_LOCALES else locale,
+        compile_locale=compile_locale_script(locale),
+        timezone=recipe.machine.get("timezone"),
+        downloads=[_format_download(file, path) for path, file in downloads.items()],
+        copies_sources=copies_sources,
+        bundle_variables=BUNDLE_VARIABLES,
+        apt_pins=apt_pins if spec.apt or system_python else [],
+        apt_names=[*spec.apt, *(["python3"] if system_python and "python3" in lock.apt else [])],
+        system_python=system_python,
+        activate=ACTIVATE if lock.conda else "",
+        fragment=fragment,
+        fragment_user=next((line for line in reversed(fragment) if line.startswith("USER ")), None),
+        user=recipe.machine.get("user"),
+    )
+    return re.sub(r"\n{3,}", "\n\n", text)
+
+
+def reads_context(fragment: str | None) -> bool:
+    """Return whether a Dockerfile fragment copies files from the build context."""
+    return any(_is_local_copy(*instruction) for instruction in parse_instructions(fragment or ""))
+
+
+def _is_local_copy(keyword: str, arguments: str) -> bool:
+    return keyword in ("COPY", "ADD") and "--from=" not in arguments and "://" not in arguments
+
+
+def _point_at_sources(keyword: str, arguments: str) -> str:
+    """Return a fragment's instruction. Its build context was the sources, which the export has in a folder."""
+    if not _is_local_copy(keyword, arguments):
+        return f"{keyword} {arguments}"
+    paths = re.sub(r"^(?:--\S+\s+)*", "", arguments)
+    *origins, target = parse_exec_form(paths) or paths.split()
+    words = [*(f"sources/{origin}" for origin in origins), target]
+    return f"{keyword} {arguments.removesuffix(paths)}{json.dumps(words)}"
+
+
+def _split_conda_pins(lock: Lock) -> tuple[list[str], list[str]]:
+    """Return the pins of the environment's prefix, and those of the compilers' own prefix if they have one."""
+    folder = f"{compilers.FOLDER}/"
+    apart = any(name.startswith(folder) for name in lock.conda)
+    outer: list[str] = []
+    inner: list[str] = []
+    for name, version in lock.conda.items():
+        pins = inner if name.startswith(folder) or (apart and compilers.is_toolchain(name)) else outer
+        pins.append(f"{name.removeprefix(folder)}={version}={lock.conda_builds.get(name, '*')}")
+    return outer, inner
+
+
+def _format_download(file: FileRef, path: str) -> str:
+    """Return a script that fetches a file or a commit to a path under /downloads."""
+    target = shlex.quote(f"/downloads{path}")
+    if file.git:
+        return (
+            f"git init -q {target}; cd {target}; git remote add origin {shlex.quote(file.git)}; "
+            f"git fetch -q --depth=1 origin {shlex.quote(str(file.ref))}; git checkout -q FETCH_HEAD; "
+            "git submodule update -q --init --recursive --depth=1; find . -name .git -prune -exec rm -r {} +"
+        )
+    url = shlex.quote(str(file.url))
+    return f"curl -fsSL --create-dirs -o {target} {url}; sha256sum < {target} | grep {file.sha256}"
