@@ -52,8 +52,8 @@ class Engine(Protocol):
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a fresh working folder, and leave nothing behind."""
 
-    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
-        """Run a command as an attempt would, but on the user's terminal."""
+    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str], *, gdb: bool = False) -> int:
+        """Run a command as an attempt would, but on the user's terminal. With `gdb`, provide that too."""
 
     def close(self) -> None:
         """Stop all running builds and attempts."""

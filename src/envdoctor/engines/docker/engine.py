@@ -1,5 +1,6 @@
 """The engine that uses Docker or Podman."""
 
+import logging
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -19,6 +20,7 @@ from envdoctor.engines.docker.layer_builder import LayerBuilder
 from envdoctor.engines.docker.workspace import DockerWorkspace
 from envdoctor.engines.machine import to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
+from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import NoReplyError, Reply
 from envdoctor.evidence.model import StepResult
 from envdoctor.host.cpu import read_cpu_flags
@@ -27,6 +29,8 @@ from envdoctor.packages.conda.target import linux_target
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.util.platforms import machine_name
+
+log = logging.getLogger(__name__)
 
 MAX_PROCESSES = 2048
 _SUPERVISOR_MEMORY = 16 << 20
@@ -154,10 +158,16 @@ class DockerEngine:
                 caveats.append("The memory cap was not enforced: this engine cannot set one.")
         return to_attempt_result(reply, caveats)
 
-    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
+    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str], *, gdb: bool = False) -> int:
         """Run a command in a new container on the user's terminal, and return its exit code."""
         names, inputs = self._locate_files(recipe)
         variables = attempt_variables(environment, recipe, _VARIABLES)
+        mounts = []
+        if gdb:
+            with engine_errors():
+                volume = self._tools.get_or_create_gdb(environment, log.info)
+            mounts.append(f"{volume}:{tools_volume.GDB_MOUNT}:ro")
+            variables[GDB_VARIABLE] = tools_volume.GDB_MOUNT
         start = terminal.wrap_command(names, machine.wrap_command(recipe.machine, list(command)))
         # A name without a value unsets the image's variable.
         assignments = [*(f"{name}={value}" for name, value in variables.items()), *recipe.unset_env]
@@ -169,6 +179,7 @@ class DockerEngine:
                 start,
                 inputs,
                 auto_remove=False,
+                mounts=mounts,
                 environment=assignments,
                 tty=terminal.is_interactive(),
             ) as container,
@@ -199,6 +210,7 @@ class DockerEngine:
         inputs: dict[str, Path],
         *,
         auto_remove: bool,
+        mounts: Sequence[str] = (),
         **config: Any,
     ) -> AbstractContextManager[str]:
         """Create a container with the recipe's network, limits and machine settings."""
@@ -210,7 +222,7 @@ class DockerEngine:
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
         host_options |= {
             "network_mode": self._client.network if recipe.network else "none",
-            "binds": [f"{volume}:{tools_volume.MOUNT}:ro"],
+            "binds": [f"{volume}:{tools_volume.MOUNT}:ro", *mounts],
             "pids_limit": MAX_PROCESSES,
             "mem_limit": cap,
             "memswap_limit": cap,

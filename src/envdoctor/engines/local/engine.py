@@ -21,10 +21,12 @@ from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.local.workspace import LocalWorkspace
 from envdoctor.engines.machine import to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
+from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host
@@ -105,7 +107,7 @@ class LocalEngine:
             reply = self._run_without_overlay(environment, recipe, request)
         return to_attempt_result(reply, list(_list_caveats(request, reply)))
 
-    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str]) -> int:
+    def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str], *, gdb: bool = False) -> int:
         """Run a command on the user's terminal, and return its exit code.
 
         It runs in a full copy of the environment, since hard links would carry an edit into other environments.
@@ -120,6 +122,8 @@ class LocalEngine:
             "TERM": os.environ.get("TERM", "dumb"),
             "PYTHONDONTWRITEBYTECODE": "1",
         }
+        if gdb:
+            variables[GDB_VARIABLE] = str(self._install_gdb())
         with (
             tempfile.TemporaryDirectory(prefix="envdoctor-") as scratch,
             rebuild_if_modified(Path(private.handle), build_copy),
@@ -135,6 +139,16 @@ class LocalEngine:
     def close(self) -> None:
         """Stop all supervisors."""
         self._supervisors.close()
+
+    def _install_gdb(self) -> Path:
+        if sys.platform != "linux":
+            raise Unavailable("--gdb needs Linux. Use it with --engine docker.")
+        packages = tool_packages.solve_gdb(self._resolvers, host_target().subdir)
+        return self._install_tools(packages)
+
+    def _install_tools(self, packages: list[CondaPackage]) -> Path:
+        install = partial(self._resolvers.conda.link, packages, host_target())
+        return get_or_build(self._resolvers.settings.cache, content_hash("tools", packages), install)
 
     def _variables(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
         return attempt_variables(environment, recipe, install_missing_data(self._resolvers, recipe.machine))
@@ -164,12 +178,9 @@ class LocalEngine:
         """Return the folder of the libraries that read stacks, or None if they cannot be installed."""
         if sys.platform != "linux":
             return None
-        target = host_target()
         with suppress(SetupError):
-            packages = tool_packages.solve_stack_readers(self._resolvers, target.subdir)
-            install = partial(self._resolvers.conda.link, packages, target)
-            folder = get_or_build(self._resolvers.settings.cache, content_hash("tools", packages), install)
-            return str(folder / "lib")
+            packages = tool_packages.solve_stack_readers(self._resolvers, host_target().subdir)
+            return str(self._install_tools(packages) / "lib")
         return None
 
 

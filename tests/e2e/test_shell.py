@@ -1,0 +1,33 @@
+"""`matrix shell --build` and `--gdb`."""
+
+MATRIX = """
+python: 3.12
+env: {PYTHONPATH: mine, TEXT: "a 'b'"}
+build: mkdir mine; echo 'import ctypes; ctypes.string_at(0)' > mine/re.py
+ignore_crashes: sh
+run: |
+  echo "[$TEXT]" | cat
+  sh -c 'kill -SEGV $$' || true
+  mv mine/re.py mine/bad.py
+  bash -c 'python -c "import bad"; true'
+"""
+
+
+def test_gdb_stops_at_a_crash_that_a_parent_hides(anywhere):
+    anywhere.write("m.yaml", MATRIX)
+    done = anywhere("matrix", "shell", "m.yaml", "--engine", anywhere.engine, "--gdb", stdin="print 6 * 7\n")
+    assert "[a 'b']" in done.out
+    assert '"python" received signal SIGSEGV' in done.out
+    assert "string_at" in done.out
+    assert "$1 = 42" in done.out
+
+
+def test_build_runs_first_only_if_asked(user):
+    shell = ("matrix", "shell", "m.yaml", "--engine", "local")
+    user.write("m.yaml", "{build: touch made, run: 'true'}")
+    assert user(*shell, "--", "ls").out == ""
+    assert user(*shell, "--build", "--", "ls").out == "made\n"
+    user.write("m.yaml", "{build: exit 7, run: 'true'}")
+    failed = user(*shell, "--build", "--", "echo", "ran")
+    assert (failed.code, failed.out) == (7, "")
+    assert user(*shell, "--build", stdin="echo opened").out == "opened\n"
