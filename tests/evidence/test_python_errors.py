@@ -39,6 +39,7 @@ def test_collection_errors_are_told_apart():
     ("source", "options", "reason"),
     [
         (CHAINED + "def test_b(): 1 / 0", "", "ValueError: real reason"),
+        (CHAINED.replace("E   ", "") + "def test_b(): 1 / 0", "--tb=native", "ValueError: real reason"),
         (CHAINED, "--tb=short --color=yes", "ValueError: real reason"),
         (FIXTURE, "", "OSError: no lamp"),
         (

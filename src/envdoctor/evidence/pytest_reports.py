@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from envdoctor.evidence.model import ErrorMatch
 from envdoctor.evidence.signatures import normalize_message
-from envdoctor.evidence.tracebacks import PACKAGES_FOLDER
+from envdoctor.evidence.tracebacks import PACKAGES_FOLDER, parse_tracebacks
 
 FAILED_TEST = re.compile(r"FAILED (\S+::\S+)")
 _BROKEN_TEST = re.compile(r"ERROR (\S+::\S+)")
@@ -54,4 +55,10 @@ def _find_reason(lines: Sequence[str], heading: re.Pattern[str]) -> str:
         marked = [line for line in marked if _EXCEPTION.match(line)][-1:]
     if marked and marked[0].endswith(":") and _EXCEPTION.fullmatch(marked[0]):
         return " ".join(marked[:2])
-    return marked[0] if marked else ""
+    return marked[0] if marked else _find_native_reason(lines[start + 2 :])
+
+
+def _find_native_reason(report: Sequence[str]) -> str:
+    """Return the last exception before the next section. With --tb=native, there are no "E" lines."""
+    tracebacks = list(parse_tracebacks(list(takewhile(lambda line: not _NEXT_SECTION.match(line), report))))
+    return f"{tracebacks[-1].kind}: {tracebacks[-1].message}".removesuffix(": ") if tracebacks else ""

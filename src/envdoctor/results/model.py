@@ -183,6 +183,7 @@ class CellResult(Struct, frozen=True):
         if keys and self.outcome is Outcome.FAIL:
             return keys
         return [(self.outcome, self.signature or ""), *keys]
+
     # Under a low `resolution`: the lower bounds that together make it pass.
     floors: list[RaisedFloor] = []
 
