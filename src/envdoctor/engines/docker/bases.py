@@ -12,11 +12,11 @@ from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.debian import BASES
+from envdoctor.engines.docker.pull import pull_image, shorten_name
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
-from envdoctor.errors import SetupError, Unavailable, Uninstallable
+from envdoctor.errors import SetupError, Unavailable
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT, parse_dpkg_query
-from envdoctor.packages.secrets import redact
 from envdoctor.util.file_lock import lock_path
 
 _PROBE_SCRIPT = f"""
@@ -103,22 +103,15 @@ class Bases:
 
     def _pull(self, name: str, platform: str, context: BuildContext) -> SetupError | None:
         """Pull an image, and return the error if that fails. A tag can move, so it is pulled again once an hour."""
-        short = name.removeprefix("docker.io/").removeprefix("library/")
+        short = shorten_name(name)
         if self._resolvers.settings.no_download:
             return Unavailable(f"base {short} is not on this engine, and downloads are turned off")
 
         def pull() -> bool:
             context.progress(f"pulling {short}")
             log_operation(f"Pulling {name} for {platform}")
-            try:
-                events = self._client.api.pull(name, platform=platform, stream=True, decode=True)
-                reason = next((event["error"] for event in events if "error" in event), None)
-            except docker.errors.APIError as error:
-                reason = str(error.explanation)
-            if reason is None:
-                return True
-            kind = Uninstallable if re.search(r"manifest unknown|no matching manifest", reason) else Unavailable
-            raise kind(redact(f"base {short} cannot be pulled: {reason}"))
+            pull_image(self._client, name, platform, context.seconds_left)
+            return True
 
         try:
             if self._find_local_image(short, platform) or self._find_local_image(name, platform):

@@ -10,6 +10,7 @@ import docker
 import requests
 import urllib3
 
+from envdoctor.engines.docker.credentials import OptionalCredentials
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.network import root_cause
 from envdoctor.packages.outages import classify_failure
@@ -35,6 +36,8 @@ class Client:
         try:
             self.version: dict[str, Any] = self.api.version()
         except (*_ENGINE_ERRORS, OSError, ImportError, ValueError) as error:
+            if "Install paramiko" in str(error):
+                raise Unavailable("an ssh:// engine needs the package paramiko; install it beside envdoctor") from None
             raise Unavailable(root_cause(error)) from None
 
     @property
@@ -46,6 +49,8 @@ class Client:
             else:
                 client = docker.from_env(timeout=_SHORT_TIMEOUT)
             client.api.timeout = self._timeout
+            # The SDK has no public way to choose the credentials of a build.
+            client.api._auth_configs = OptionalCredentials(client.api._auth_configs)  # type: ignore[attr-defined]
             self._threads.api = client.api
         api: docker.APIClient = self._threads.api
         return api
