@@ -1,5 +1,11 @@
 """`matrix shell --build` and `--gdb`."""
 
+import os
+import signal
+import subprocess
+
+from tests.support.command import COMMAND, wait_until
+
 MATRIX = """
 python: 3.12
 env: {PYTHONPATH: mine, TEXT: "a 'b'"}
@@ -31,3 +37,23 @@ def test_build_runs_first_only_if_asked(user):
     failed = user(*shell, "--build", "--", "echo", "ran")
     assert (failed.code, failed.out) == (7, "")
     assert user(*shell, "--build", stdin="echo opened").out == "opened\n"
+
+
+def test_the_core_limit_also_stops_a_dump_to_a_program(anywhere):
+    anywhere.write("m.yaml", "run: test $(awk '/core/ {print $5}' /proc/self/limits) = 1")
+    assert anywhere("matrix", "run", "m.yaml", "--engine", anywhere.engine).code == 0
+    done = anywhere("matrix", "shell", "m.yaml", "--engine", anywhere.engine, "--", "grep", "core", "/proc/self/limits")
+    assert done.out.split()[4] == "1"
+
+
+def test_ctrl_c_at_a_terminal_is_left_to_the_command(user):
+    user.write("m.yaml", "run: 'true'")
+    ready = user.folder / "ready"
+    script = f"trap 'sleep 0.5; exit 9' INT; touch {ready}; sleep 30"
+    command = [COMMAND, "matrix", "shell", "m.yaml", "--engine", "local", "--", "bash", "-c", script]
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard), os.fdopen(terminal) as stdin:
+        process = subprocess.Popen(command, cwd=user.folder, stdin=stdin, start_new_session=True)
+        wait_until(ready.exists)
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.wait(40) == 9

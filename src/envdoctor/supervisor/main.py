@@ -2,12 +2,11 @@
 
 import json
 import os
-import resource
 import sys
 from contextlib import suppress
 from typing import NoReturn
 
-from . import process_tree, workdir
+from . import core_dumps, process_tree, workdir
 from .attempt import run_request
 from .protocol import ClientDisconnected, Reply, Request
 
@@ -20,8 +19,7 @@ def serve(*, once: bool) -> NoReturn:
 
 def _handle_requests(once: bool) -> None:
     """Handle each request in a child process, since a process cannot leave a namespace that it has entered."""
-    # Only the soft limit, since many repros start with `ulimit -c unlimited`.
-    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+    core_dumps.disable_core_dumps()
     process_tree.adopt_orphans()
     for line in sys.stdin.buffer:
         if not line.endswith(b"\n"):

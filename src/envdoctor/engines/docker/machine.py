@@ -34,9 +34,11 @@ def container_options(settings: dict[str, str]) -> tuple[dict[str, Any], dict[st
 
 def wrap_command(settings: dict[str, str], words: list[str]) -> list[str]:
     """Return a command that applies the settings as the supervisor does, and then runs `words`."""
-    if not settings:
-        return words
-    return [*tools_volume.python_command(f"from supervisor.machine_setup import execute; execute({settings})"), *words]
+    code = (
+        "from supervisor import core_dumps, machine_setup; "
+        f"core_dumps.disable_core_dumps(); machine_setup.execute({settings})"
+    )
+    return [*tools_volume.python_command(code), "bash", "-c", 'exec "$@"', "bash", *words]
 
 
 class MachineData:

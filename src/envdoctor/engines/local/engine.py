@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -30,6 +31,7 @@ from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host
+from envdoctor.supervisor.core_dumps import disable_core_dumps
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.workdir import create_workdir
 from envdoctor.util.fs import content_hash
@@ -132,8 +134,9 @@ class LocalEngine:
             for name in recipe.unset_env:
                 variables.pop(name, None)
             log_command(command)
+            disable_core_dumps()
             words = wrap_command(recipe.machine, scratch, ["bash", "-c", 'exec "$@"', "bash", *command])
-            code = subprocess.run(words, cwd=folder, env=variables).returncode
+            code = _run_on_terminal(words, folder, variables)
         return code if code >= 0 else 128 - code
 
     def close(self) -> None:
@@ -182,6 +185,17 @@ class LocalEngine:
             packages = tool_packages.solve_stack_readers(self._resolvers, host_target().subdir)
             return str(self._install_tools(packages) / "lib")
         return None
+
+
+def _run_on_terminal(words: list[str], folder: str, variables: dict[str, str]) -> int:
+    """Run a command and return its code. A terminal's Ctrl-C is left to the command, since gdb goes on after it."""
+    previous = signal.getsignal(signal.SIGINT)
+    if os.isatty(0):
+        signal.signal(signal.SIGINT, lambda *_: None)  # the command would inherit SIG_IGN
+    try:
+        return subprocess.run(words, cwd=folder, env=variables).returncode
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _list_caveats(request: Request, reply: Reply) -> Iterator[str]:
