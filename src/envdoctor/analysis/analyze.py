@@ -8,20 +8,26 @@ from envdoctor.analysis.fixes import compute_fixes
 from envdoctor.analysis.floors import add_floor_notes
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.missing_stacks import infer_signatures
+from envdoctor.analysis.suites import ReadLog
+from envdoctor.analysis.variations import compute_variations
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import Results
 
 
-def analyze(results: Results) -> Results:
-    """Return the results with their findings, each failing cell's fixes and each doubtful pass computed again."""
+def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
+    """Return the results with their findings, variations, fixes and doubtful passes computed again."""
     grid = build_grid(results)
     groups = [part for group in group_failures(grid) for part in group.split_off_steady()]
-    findings, explained = compute_findings(grid, groups, results)
+    findings, explained = compute_findings(grid, groups, results, read_log)
     fixes = compute_fixes(grid, explained)
     if results.sampled:
         # The nearest pass in a sample also differs on axes that were never tested.
         tested = {axis for finding in findings for axis in finding.when}
         fixes = {name: [fix for fix in found if fix.change.keys() <= tested] for name, found in fixes.items()}
+        for index, finding in enumerate(findings):
+            findings[index] = structs.replace(
+                finding, fixes=[fix for fix in finding.fixes if fix.change.keys() <= tested]
+            )
     unconfirmed = {grid.cells[index].id for group in groups for index in group.find_unconfirmed()}
     in_grid = {cell.id: cell for cell in grid.cells}
     cells = []
@@ -29,7 +35,8 @@ def analyze(results: Results) -> Results:
         cell = in_grid[stored.id] if stored.evidence else stored
         is_unconfirmed = cell.outcome is Outcome.PASS and cell.id in unconfirmed
         cells.append(structs.replace(cell, fixes=fixes.get(cell.id, []), unconfirmed=is_unconfirmed))
-    return structs.replace(results, cells=cells, findings=add_floor_notes(findings, cells))
+    findings = add_floor_notes(findings, cells)
+    return structs.replace(results, cells=cells, findings=findings, variations=compute_variations(results))
 
 
 def build_grid(results: Results) -> Grid:

@@ -214,11 +214,11 @@ def _list_failures(cell: CellResult) -> set[tuple[Outcome, str | None]]:
 def _search(measurements: _Measurements) -> Bisection:
     """Find a conclusive value near each end and, if they behave differently, bisect between them."""
     values = measurements.values
-    low = _find_first_conclusive(range(len(values)), measurements)
+    low = find_first_conclusive(range(len(values)), measurements.measure)
     if low is None:
         cells = measurements.cells_by_value()
         return Bisection(None, None, between=[], skipped=list(cells), cells=cells)
-    high = _find_first_conclusive(range(len(values) - 1, low, -1), measurements)
+    high = find_first_conclusive(range(len(values) - 1, low, -1), measurements.measure)
     first = measurements.measure(low)
     last = None if high is None else measurements.measure(high)
 
@@ -245,11 +245,11 @@ def _search(measurements: _Measurements) -> Bisection:
     return Bisection(values[before], values[after], list(values[before + 1 : after]), skipped, cells)
 
 
-def _find_first_conclusive(indexes: range, measurements: _Measurements) -> int | None:
-    """Return the first of `indexes` that passes or fails. Values near an end often cannot be installed."""
+def find_first_conclusive(indexes: range, measure: Callable[[int], object | None]) -> int | None:
+    """Return the first of `indexes` that has a result. Values near an end often cannot be installed."""
 
     def is_inconclusive(offset: int) -> bool:
-        return measurements.measure(indexes[offset]) is None
+        return measure(indexes[offset]) is None
 
     previous = -1
     for offset in _growing_offsets(len(indexes)):

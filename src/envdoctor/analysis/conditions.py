@@ -9,7 +9,7 @@ from itertools import chain, combinations, islice, pairwise
 
 from msgspec import Struct
 
-from envdoctor.analysis.grid import Grid, Value, cell_set
+from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_set
 
 # The number of subsets doubles with each axis. This is enough for all subsets of 8 axes.
 _MAX_AXIS_SUBSETS = 400
@@ -20,6 +20,14 @@ class Condition(Struct, frozen=True):
 
     values: dict[int, list[Value]]
     cells: int
+
+    def list_clauses(self, grid: Grid) -> list[tuple[GridAxis, list[Value]]]:
+        """Return each axis with its allowed values, in the order of the matrix."""
+        clauses = []
+        for index, values in sorted(self.values.items()):
+            axis = grid.axes[index]
+            clauses.append((axis, sorted(values, key=axis.listed_position.__getitem__)))
+        return clauses
 
     def complexity(self) -> tuple[int, int, list[int]]:
         """Return a sort key: fewer axes first, then fewer values, then earlier axes."""

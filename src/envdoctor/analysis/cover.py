@@ -21,9 +21,16 @@ class ConditionFinder:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         self._searches_left = _MAX_THOROUGH_SEARCHES
+        # Many failed tests have the same cells.
+        self._known: dict[tuple[int, ...], list[Condition]] = {}
 
     def find_cover(self, indexes: Sequence[int]) -> list[Condition]:
         """Return conditions that together match exactly the cells with these indexes."""
+        if tuple(indexes) not in self._known:
+            self._known[tuple(indexes)] = self._search(indexes)
+        return self._known[tuple(indexes)]
+
+    def _search(self, indexes: Sequence[int]) -> list[Condition]:
         failure = Failure(self._grid, indexes)
         cover = self._find_single_condition(failure)
         if not cover:

@@ -7,14 +7,17 @@ from msgspec import Struct
 from envdoctor.analysis.flakiness import FailureRate
 from envdoctor.analysis.grid import Grid
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult
+from envdoctor.results.model import Attempt, CellResult
+
+# Of the distinct failures of tests, this many get findings, besides the first of each cell.
+MAX_TEST_FAILURES = 200
 
 
 class FailureGroup(Struct, frozen=True):
     """The cells that have one failure, as indexes into the grid."""
 
     outcome: Outcome
-    signature: str | None
+    signature: str
     indexes: list[int]
     # If the failure is flaky: how often each cell had it. Cells that could not be built are left out.
     rates: dict[int, FailureRate] = {}
@@ -59,14 +62,21 @@ def group_failures(grid: Grid) -> list[FailureGroup]:
     """Return a group for each failure, the largest first."""
     indexes_by_failure = defaultdict(list)
     flaky_failures = set()
+    wanted = set()
     for index, cell in enumerate(grid.cells):
-        if cell.outcome.failure:
-            indexes_by_failure[cell.outcome, cell.signature].append(index)
+        keys = cell.failure_keys
+        wanted.update(keys[:1])
+        for key in keys:
+            indexes_by_failure[key].append(index)
         if cell.flaky:
-            flaky_failures.add((cell.outcome, cell.signature))
-            flaky_failures.update((attempt.outcome, attempt.signature) for attempt in cell.attempts)
+            flaky_failures.update(keys)
+            flaky_failures.update((attempt.outcome, attempt.signature or "") for attempt in cell.attempts)
+        flaky_failures.update((Outcome.FAIL, signature) for signature in find_flaky_tests(cell))
+    wanted.update(sorted(indexes_by_failure, key=lambda key: -len(indexes_by_failure[key]))[:MAX_TEST_FAILURES])
     groups = []
     for (outcome, signature), indexes in indexes_by_failure.items():
+        if (outcome, signature) not in wanted:
+            continue
         rates = _count_in_each_cell(grid, outcome, signature) if (outcome, signature) in flaky_failures else {}
         if any(rate.flaky for rate in rates.values()):
             # A cell has the failure even if another attempt of it ended worse.
@@ -77,7 +87,13 @@ def group_failures(grid: Grid) -> list[FailureGroup]:
     return sorted(groups, key=lambda group: -len(group.indexes))
 
 
-def _count_in_each_cell(grid: Grid, outcome: Outcome, signature: str | None) -> dict[int, FailureRate]:
+def find_flaky_tests(cell: CellResult) -> set[str]:
+    """Return the signatures of the test failures that only some of a cell's attempts had."""
+    seen = [set(attempt.test_signatures) for attempt in cell.attempts if attempt.outcome.measured]
+    return set.union(*seen) - set.intersection(*seen) if any(seen) else set()
+
+
+def _count_in_each_cell(grid: Grid, outcome: Outcome, signature: str) -> dict[int, FailureRate]:
     rates = {}
     for index, cell in enumerate(grid.cells):
         if cell.outcome is not Outcome.BUILD_FAILED or outcome is Outcome.BUILD_FAILED:
@@ -85,11 +101,16 @@ def _count_in_each_cell(grid: Grid, outcome: Outcome, signature: str | None) -> 
     return rates
 
 
-def _count(cell: CellResult, outcome: Outcome, signature: str | None) -> FailureRate:
+def _count(cell: CellResult, outcome: Outcome, signature: str) -> FailureRate:
     """Count the cell's attempts, and those with this failure. A cell's own signature overrides its attempts'."""
-    is_own = (cell.outcome, cell.signature) == (outcome, signature)
+    is_own = (cell.outcome, cell.signature or "") == (outcome, signature)
     attempts = [attempt for attempt in cell.attempts if attempt.outcome.measured]
     if not attempts:
         return FailureRate(is_own, 1)
-    failures = sum(attempt.outcome is outcome and (is_own or attempt.signature == signature) for attempt in attempts)
-    return FailureRate(failures, len(attempts))
+
+    def has_failure(attempt: Attempt) -> bool:
+        if outcome is Outcome.FAIL and attempt.test_signatures:
+            return signature in attempt.test_signatures
+        return attempt.outcome is outcome and (is_own or attempt.signature == signature)
+
+    return FailureRate(sum(map(has_failure, attempts)), len(attempts))

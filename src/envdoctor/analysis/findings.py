@@ -1,5 +1,6 @@
 """Build the findings: each failure, with the condition under which it happens."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -16,15 +17,20 @@ from envdoctor.analysis.sentences import (
     describe_unconfirmed_rate,
     describe_unconfirmed_sample,
 )
+from envdoctor.analysis.suites import ReadLog, SuiteIndex
 from envdoctor.evidence.comparison import has_no_stack
+from envdoctor.evidence.expected_tests import names_test
 from envdoctor.matrix.model import Expectation
-from envdoctor.outcome import WORST_FIRST
+from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.model import CellResult, Finding, Results
 
 
-def compute_findings(grid: Grid, groups: Sequence[FailureGroup], results: Results) -> tuple[list[Finding], int]:
+def compute_findings(
+    grid: Grid, groups: Sequence[FailureGroup], results: Results, read_log: ReadLog | None = None
+) -> tuple[list[Finding], int]:
     """Return the findings, the worst outcome first, and the set of cells whose own failure has a condition."""
     finder = ConditionFinder(grid)
+    builder = _FindingBuilder(grid, results.expectations, SuiteIndex(grid, read_log))
     findings = []
     explained = 0
     for group in groups:
@@ -33,73 +39,88 @@ def compute_findings(grid: Grid, groups: Sequence[FailureGroup], results: Result
         if results.sampled:
             cover = [condition for condition in cover if not find_untested_axes(grid, condition, left)]
         for condition in sorted(cover, key=lambda condition: -condition.cells.bit_count()):
-            findings.append(_build_finding(grid, group, condition, results.expectations))
+            findings.append(builder.build(group, condition))
             left &= ~condition.cells
         if left:
-            findings.append(_build_unconfirmed_finding(grid, group, left, results.expectations))
-        explained |= cell_set([index for index in group.indexes if _is_own(grid.cells[index], group)]) & ~left
+            findings.append(builder.build_unconfirmed(group, left))
+        explained |= cell_set(builder.keep_own(group.indexes, group)) & ~left
     return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.outcome)), explained
 
 
-def _is_own(cell: CellResult, group: FailureGroup) -> bool:
-    """Return whether the failure is the one that the cell reports, and not only that of a lesser attempt."""
-    return (cell.outcome, cell.signature) == (group.outcome, group.signature)
+class _FindingBuilder:
+    """Builds the findings of one grid."""
 
+    def __init__(self, grid: Grid, expectations: Sequence[Expectation], suites: SuiteIndex) -> None:
+        self._grid = grid
+        self._expectations = expectations
+        self._suites = suites
+        self._keys = [set(cell.failure_keys) for cell in grid.cells]
 
-def _build_unconfirmed_finding(
-    grid: Grid, group: FailureGroup, cells: int, expectations: Sequence[Expectation]
-) -> Finding:
-    """Build the finding for cells whose failure has no confirmed condition."""
-    finding = _build_finding(grid, group, Condition({}, cells), expectations)
-    if group.find_unconfirmed():
-        text = describe_unconfirmed_rate(group.outcome, list(group.rates.values()))
-    else:
-        text = describe_unconfirmed_sample(group.outcome, finding.cells, len(grid.cells))
-    return replace(finding, text=text, untested=0, unconfirmed=True)
+    def keep_own(self, indexes: Sequence[int], group: FailureGroup) -> list[int]:
+        """Return the cells that report the failure themselves, and not only in a lesser attempt."""
+        return [index for index in indexes if (group.outcome, group.signature) in self._keys[index]]
 
-
-def _build_finding(
-    grid: Grid, group: FailureGroup, condition: Condition, expectations: Sequence[Expectation]
-) -> Finding:
-    """Build the finding for the cells that match one condition."""
-    indexes = sorted(cell_indexes(condition.cells))
-    cells = [grid.cells[index] for index in indexes]
-    clauses = []
-    when = {}
-    combinations = 1
-    for index, axis in enumerate(grid.axes):
-        if index in condition.values:
-            values = sorted(condition.values[index], key=axis.listed_position.__getitem__)
-            clauses.append((axis, values))
-            when[axis.name] = [value for value in values if value is not None]
-            combinations *= len(when[axis.name])
+    def build_unconfirmed(self, group: FailureGroup, cells: int) -> Finding:
+        """Build the finding for cells whose failure has no confirmed condition."""
+        finding = self.build(group, Condition({}, cells))
+        if group.find_unconfirmed():
+            text = describe_unconfirmed_rate(group.outcome, list(group.rates.values()))
         else:
-            combinations *= axis.size
-    tested = {grid.points[index] for index in indexes if None not in grid.points[index]}
-    # A cell with a stack is the better example.
-    own = [cell for cell in cells if _is_own(cell, group)] or [cell for cell in grid.cells if _is_own(cell, group)]
-    example, expectation = _choose_example(sorted(own, key=has_no_stack), expectations)
-    untested = combinations - len(tested)
-    if group.rates and not clauses:
-        text = describe_flaky_everywhere(group.outcome, list(group.rates.values()), is_whole_grid=not untested)
-    else:
-        text = describe_finding(group.outcome, all(cell.flaky for cell in cells), clauses)
-    return Finding(
-        outcome=example.outcome,
-        signature=example.signature or "",
-        when=when,
-        text=text,
-        cells=len(cells),
-        untested=untested,
-        example=example.id,
-        summary=example.summary,
-        signal=example.signal,
-        frames=example.frames or example.python_frames,
-        note=expectation.note,
-        fix=expectation.fix,
-        link=expectation.link,
-        recognize=list(expectation.recognize),
-    )
+            text = describe_unconfirmed_sample(group.outcome, finding.cells, len(self._grid.cells))
+        return replace(finding, text=text, untested=0, unconfirmed=True, fixes=[])
+
+    def build(self, group: FailureGroup, condition: Condition) -> Finding:
+        """Build the finding for the cells that match one condition."""
+        grid = self._grid
+        indexes = sorted(cell_indexes(condition.cells))
+        clauses = condition.list_clauses(grid)
+        when = {axis.name: [value for value in values if value is not None] for axis, values in clauses}
+        combinations = math.prod(len(when[axis.name]) if axis.name in when else axis.size for axis in grid.axes)
+        untested = combinations - len({grid.points[index] for index in indexes if None not in grid.points[index]})
+        if group.rates and not clauses:
+            text = describe_flaky_everywhere(group.outcome, list(group.rates.values()), is_whole_grid=not untested)
+        else:
+            is_flaky = bool(group.rates) and all(group.rates[index].flaky for index in indexes)
+            is_flaky |= all(grid.cells[index].flaky and not grid.cells[index].tests for index in indexes)
+            text = describe_finding(group.outcome, is_flaky, clauses)
+        own = self.keep_own(indexes, group) or self.keep_own(range(len(grid.cells)), group)
+        # A cell with a stack is the better example.
+        cells = sorted((grid.cells[index] for index in own), key=has_no_stack)
+        example, expectation = _choose_example(cells, self._expectations)
+        finding = Finding(
+            outcome=group.outcome,
+            signature=group.signature,
+            when=when,
+            text=text,
+            cells=len(indexes),
+            untested=untested,
+            example=example.id,
+            summary=example.summary,
+            signal=example.signal,
+            frames=example.frames or example.python_frames,
+            tests=self._suites.list_tests(own, group.outcome, group.signature),
+        )
+        if finding.tests and group.outcome is Outcome.FAIL:
+            finding, expectation = self._describe_by_tests(finding, example, expectation)
+            finding = replace(finding, fixes=self._suites.find_fixes(indexes, group.signature))
+        advice = {"note": expectation.note, "fix": expectation.fix, "link": expectation.link}
+        return replace(finding, recognize=list(expectation.recognize), **advice)
+
+    def _describe_by_tests(
+        self, finding: Finding, example: CellResult, expectation: Expectation
+    ) -> tuple[Finding, Expectation]:
+        """Return the finding with its test's own summary, and the `expect` entry that is about that test."""
+        for test in example.tests.failures if example.tests else ():
+            if (test.outcome, test.signature) != (finding.outcome, finding.signature):
+                continue
+            if expectation.tests or example.outcome is not Outcome.FAIL:
+                expectation = Expectation()
+            if test.expectation in range(len(self._expectations)) and test.expectation is not None:
+                entry = self._expectations[test.expectation]
+                expectation = entry if any(names_test(name, test.name) for name in entry.tests) else expectation
+            frames = finding.frames if example.signature == test.signature else []
+            return replace(finding, summary=test.summary, signal=None, frames=frames), expectation
+        return finding, expectation
 
 
 def _choose_example(cells: Sequence[CellResult], expectations: Sequence[Expectation]) -> tuple[CellResult, Expectation]:

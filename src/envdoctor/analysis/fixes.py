@@ -26,16 +26,16 @@ def compute_fixes(grid: Grid, failing: int) -> dict[str, list[Fix]]:
     """Return the fixes for each of a set of cells, by cell id, smallest change first."""
     fixes = {}
     for index in cell_indexes(failing):
-        found = [_build_fix(grid, index, other) for other in find_nearest_passes(grid, index)]
+        found = [build_fix(grid, index, other) for other in find_nearest_passes(grid, index)]
         found.sort(key=lambda fix: len(fix.packages))
         fixes[grid.cells[index].id] = found[:MAX_FIXES]
     return fixes
 
 
-def find_nearest_passes(grid: Grid, index: int) -> list[int]:
-    """Return the indexes of the passing cells nearest to a cell, the nearest first."""
+def find_nearest_passes(grid: Grid, index: int, passing: int | None = None) -> list[int]:
+    """Return the indexes of the passing cells nearest to a cell, the nearest first. `passing` says which count."""
     point = grid.points[index]
-    candidates = _find_fewest_axes_changed(grid, point, grid.passing)
+    candidates = _find_fewest_axes_changed(grid, point, grid.passing if passing is None else passing)
     for axis, value in zip(grid.axes, point, strict=True):
         if candidates.bit_count() > _MAX_CANDIDATES:
             candidates = _keep_nearest_on_axis(axis, value, candidates)
@@ -109,7 +109,8 @@ def _measure_move(grid: Grid, start: Point, end: Point) -> tuple[tuple[int, int]
     return (steps, cost), tuple(direction)
 
 
-def _build_fix(grid: Grid, failing: int, passing: int) -> Fix:
+def build_fix(grid: Grid, failing: int, passing: int) -> Fix:
+    """Return the change from one cell to another."""
     change = {}
     for axis, old, new in zip(grid.axes, grid.points[failing], grid.points[passing], strict=True):
         if new != old and new is not None:

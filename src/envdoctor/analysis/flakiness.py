@@ -12,8 +12,10 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envdoctor.analysis.samples import combine_measurements
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.model import CellResult
+from envdoctor.results.suites import SuiteResult
 
 # The budget: the most attempts that one configuration gets.
 MAX_ATTEMPTS = 50
@@ -84,12 +86,19 @@ def are_rates_different(rates: Sequence[FailureRate]) -> bool:
     return False
 
 
+def choose_tests(suites: Iterable[SuiteResult | None]) -> SuiteResult | None:
+    """Return the tests that stand for several attempts: those with the most failures."""
+    return max(filter(None, suites), key=lambda tests: tests.failed, default=None)
+
+
 def add_attempts(old: CellResult, new: CellResult) -> CellResult:
     """Return one result for two measurements of a cell, which each passed or failed. The worse one describes it."""
     worst = min(old, new, key=lambda cell: (*WORST_FIRST, Outcome.PASS).index(cell.outcome))
     return replace(
         worst,
         attempts=old.attempts + new.attempts,
+        tests=choose_tests(cell.tests for cell in (old, new) if cell.outcome is worst.outcome),
+        measurements=combine_measurements(old.attempts + new.attempts),
         flaky=old.flaky or new.flaky or old.outcome is not new.outcome,
         caveats=list(dict.fromkeys(old.caveats + new.caveats)),
         follow_up=old.follow_up,

@@ -111,5 +111,5 @@ def add_floor_notes(findings: Sequence[Finding], cells: Sequence[CellResult]) ->
 
 
 def _is_covered(finding: Finding, cell: CellResult) -> bool:
-    is_same_failure = (cell.outcome, cell.signature or "") == (finding.outcome, finding.signature)
+    is_same_failure = (finding.outcome, finding.signature) in cell.failure_keys
     return is_same_failure and all(cell.values.get(axis) in values for axis, values in finding.when.items())

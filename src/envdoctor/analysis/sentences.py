@@ -29,8 +29,13 @@ def describe_finding(outcome: Outcome, flaky: bool, condition: Sequence[tuple[Gr
         verb = f"sometimes {verb}"
     if not condition:
         return f"{verb.capitalize()} in every measured configuration"
+    return f"{verb.capitalize()} when {describe_condition(condition)}"
+
+
+def describe_condition(condition: Sequence[tuple[GridAxis, Sequence[Value]]]) -> str:
+    """Return a phrase such as "numpy is ≥ 2.0 and python is 3.9"."""
     clauses = [f"{axis.name} is {_join_with_or(_describe_values(axis, values))}" for axis, values in condition]
-    return shorten_commits(f"{verb.capitalize()} when {' and '.join(clauses)}")
+    return shorten_commits(" and ".join(clauses))
 
 
 def describe_flaky_everywhere(outcome: Outcome, rates: Sequence[FailureRate], *, is_whole_grid: bool) -> str:

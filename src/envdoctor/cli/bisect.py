@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
@@ -15,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     add_matrix_argument(parser)
     parser.add_argument("--axis", metavar="NAME", required=True, help="the axis to search; --only fixes the others")
+    parser.add_argument("--measure", metavar="NAME", help="search for a change in this measurement, not in the outcome")
     add_flags(parser, "--only --engine --repeat --refresh --no-download --out --jobs --json --verbose")
     parser.epilog = """\
 example:
@@ -33,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
 
     matrix = load(args.file)
     with show_progress() as listener:
-        bisection = bisect(matrix, args.axis, make_run_options(args), listener)
+        bisection = bisect(matrix, args.axis, make_run_options(args), listener, measurement=args.measure)
     if args.json:
         fields = {
             name: getattr(bisection, name)
@@ -41,35 +43,41 @@ def run(args: argparse.Namespace) -> int:
         }
         shown = [bisection.before, *bisection.between, bisection.after]
         titles = {value: title for value, title in bisection.titles.items() if value in shown}
+        if args.measure:
+            fields["measurements"] = {
+                value: cell.measurements.get(args.measure) for value, cell in bisection.cells.items()
+            }
         print_json({"axis": args.axis, **fields, "titles": titles})
     else:
-        print(shorten_commits("\n".join(map(strip_control_codes, _describe(bisection, args.axis)))))
+        print(shorten_commits("\n".join(map(strip_control_codes, _describe(bisection, args.axis, args.measure)))))
     if bisection.after:
         return 0
     values_measured = bisection.runs - len(bisection.skipped)
     return 1 if values_measured > 1 and not bisection.too_flaky else 3
 
 
-def _describe(bisection: "Bisection", axis: str) -> Iterator[str]:
+def _describe(bisection: "Bisection", axis: str, measurement: str | None) -> Iterator[str]:
     """Yield the lines that describe the result."""
     from envdoctor.analysis.lock_diff import diff_locks
     from envdoctor.util.text import pluralize
 
+    describe_cell = partial(_describe_measurement, measurement) if measurement else _describe_cell
     if bisection.too_flaky:
-        yield f"The repro is too flaky to tell where along {axis} it changes."
-        yield from (_describe_cell(value, cell) for value, cell in bisection.cells.items())
+        problem = f"{measurement} changes too much by itself" if measurement else "The repro is too flaky"
+        yield f"{problem} to tell where along {axis} it changes."
+        yield from (describe_cell(value, cell) for value, cell in bisection.cells.items())
     elif bisection.before is None:
-        yield f"No value of {axis} could be judged."
+        yield f"No value of {axis} printed {measurement}." if measurement else f"No value of {axis} could be judged."
     elif bisection.after is None:
-        outcome = bisection.cells[bisection.before].outcome
+        outcome = f"the same {measurement}" if measurement else bisection.cells[bisection.before].outcome
         runs = pluralize(bisection.attempts, "run")
         yield f"No change: {axis} gives {outcome} at both ends of what could be judged, in {runs}."
-        yield from (_describe_cell(value, cell) for value, cell in bisection.cells.items() if cell.evidence)
+        yield from (describe_cell(value, cell) for value, cell in bisection.cells.items() if cell.evidence)
     else:
         before, after = bisection.cells[bisection.before], bisection.cells[bisection.after]
-        yield f"The outcome changes between {axis} {bisection.before} and {bisection.after}."
-        yield _describe_cell(bisection.before, before)
-        yield _describe_cell(bisection.after, after)
+        yield f"{measurement or 'The outcome'} changes between {axis} {bisection.before} and {bisection.after}."
+        yield describe_cell(bisection.before, before)
+        yield describe_cell(bisection.after, after)
         changes = []
         for name, (old, new) in diff_locks(before.lock, after.lock).items():
             changes.append(f"{name} {old or 'absent'} → {new or 'absent'}")
@@ -86,6 +94,11 @@ def _describe(bisection: "Bisection", axis: str) -> Iterator[str]:
         yield f"{bisection.runs} cells were run; skipped: {', '.join(bisection.skipped)}."
     else:
         yield f"{bisection.runs} cells were run."
+
+
+def _describe_measurement(name: str, value: str, cell: "CellResult") -> str:
+    texts = dict.fromkeys(attempt.measurements.get(name, "not measured") for attempt in cell.attempts)
+    return f"  {value}: {name} {', '.join(texts)} ({cell.outcome})"
 
 
 def _describe_cell(value: str, cell: "CellResult") -> str:

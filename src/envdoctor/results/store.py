@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 # results.json is rewritten as cells finish, but never for more than this fraction of the time.
 _MAX_WRITE_TIME_FRACTION = 0.03
 _LOCK_FILE = ".lock"
-_LOG_NAME = re.compile(rb'"logs/([\w-]+\.txt)"')
+_LOG_NAME = re.compile(rb'"(?:logs|artifacts)/([\w-]+\.[a-z]+)"')
 
 
 def log_path(text: str) -> str:
@@ -43,7 +43,7 @@ def open_store(site: Path, name: str) -> Iterator["Store"]:
         raise EnvdoctorError(f"Cannot write to {folder}: {error.strerror}. Choose another folder with --out.") from None
     busy = EnvdoctorError(f"Another run is writing {folder}. Wait for it, or choose another --out.")
     with file_lock(folder / _LOCK_FILE, busy=busy):
-        for subfolder in (folder, folder / "runs", folder / "logs"):
+        for subfolder in (folder, folder / "runs", folder / "logs", folder / "artifacts"):
             for path in list(subfolder.glob(f"{PARTIAL_PREFIX}*")):
                 remove(path)
         yield Store(folder)
@@ -120,9 +120,16 @@ class Store:
             atomic_write(self.folder / name, text)
         return name
 
+    def add_artifact(self, name: str, content: bytes) -> None:
+        """Store a file under a relative path that is named by its content."""
+        if not (self.folder / name).exists():
+            atomic_write(self.folder / name, content)
+
     def copy_logs(self, cell: CellResult, origin: Path) -> None:
-        """Copy a cell's logs and Dockerfile from another matrix folder."""
-        names = [cell.dockerfile] + [attempt.log for attempt in cell.attempts]
+        """Copy a cell's logs, artifacts and Dockerfile from another matrix folder."""
+        names = [cell.dockerfile, *cell.artifacts.values()] + [attempt.log for attempt in cell.attempts]
+        if cell.tests:
+            names.append(cell.tests.log)
         if cell.lapse:
             names.append(cell.lapse.log)
         for name in names:
@@ -195,13 +202,13 @@ class Store:
         remove(self.folder / "unfinished")
 
     def prune(self, keep: int) -> None:
-        """Delete all but the newest `keep` runs, and the logs that are no longer used."""
+        """Delete all but the newest `keep` runs, and the logs and artifacts that are no longer used."""
         runs = find_run_files(self.folder)
         for path in runs[:-keep]:
             path.unlink()
         used = set()
         for path in (*runs[-keep:], self.folder / RESULTS_FILE):
             used.update(_LOG_NAME.findall(path.read_bytes()))
-        for path in self.folder.glob("logs/*.txt"):
+        for path in (*self.folder.glob("logs/*.txt"), *self.folder.glob("artifacts/*")):
             if path.name.encode() not in used:
                 path.unlink()

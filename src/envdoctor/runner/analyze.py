@@ -16,6 +16,7 @@ from envdoctor.report.views.nightlies import GoodBuildTracker
 from envdoctor.report.views.stored_runs import HISTORY_FILE, RunSummary
 from envdoctor.results.document import find_run_files, read_results
 from envdoctor.results.model import CellResult, Change, Results
+from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import sort_cells
 from envdoctor.runner.old_results import update_signatures
 from envdoctor.util import clock
@@ -37,7 +38,8 @@ def analyze_run(results: Results, earlier: Results | None, folder: Path, *, part
     A `partial` run measures only some cells again. Soon after another run, it counts as part of that run.
     """
     cells = sort_cells(_add_engines(results, earlier), results.axes)
-    results = analyze(replace(results, cells=cells, finished=clock.format_timestamp(clock.now()), continues=None))
+    results = replace(results, cells=cells, finished=clock.format_timestamp(clock.now()), continues=None)
+    results = analyze(results, Store(folder).read_log)
     if earlier is None:
         (folder / HISTORY_FILE).unlink(missing_ok=True)
         return replace(results, changes=[])

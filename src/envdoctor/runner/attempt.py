@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine
 from envdoctor.evidence.tracer_conflicts import find_tracer_conflict
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.runner.suites import request_files
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.regex import expand_posix_classes
 
@@ -17,6 +18,7 @@ def run_attempt(
     """Run the earlier steps, and then the repro. If the tracer may have made it fail, run it all again untraced."""
     pattern = None if recipe.output is None else expand_posix_classes(recipe.output)
     repro = Step(script=recipe.run, timeout=recipe.timeout, trace=recipe.trace, pattern=pattern)
+    repro |= request_files(recipe)
     attempt = engine.attempt(environment, recipe, [*earlier_steps, repro])
     last = attempt.steps[-1]
     if len(attempt.steps) <= len(earlier_steps) or not recipe.trace or last.oom_killed:

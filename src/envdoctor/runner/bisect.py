@@ -5,6 +5,7 @@ import threading
 from msgspec.structs import replace
 
 from envdoctor.analysis.bisection import Bisection, bisect_commits, bisect_values, days_between
+from envdoctor.analysis.value_bisection import bisect_measurement
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import Engine
 from envdoctor.errors import EnvdoctorError, suggest
@@ -21,9 +22,15 @@ from envdoctor.util.versions import sort_values
 
 
 def bisect(
-    matrix: Matrix, name: str, options: RunOptions, listener: ProgressListener, engine: Engine | None = None
+    matrix: Matrix,
+    name: str,
+    options: RunOptions,
+    listener: ProgressListener,
+    engine: Engine | None = None,
+    *,
+    measurement: str | None = None,
 ) -> Bisection:
-    """Search the axis `name` for the two neighbouring values between which the outcome changes."""
+    """Search the axis `name` for the two neighbouring values between which the outcome or a measurement changes."""
     if name not in matrix.axes:
         raise EnvdoctorError(f'--axis: unknown axis "{name}". {suggest(name, matrix.axes)}')
     matrix = discover_values(matrix, options)
@@ -36,6 +43,10 @@ def bisect(
     matrix = with_axis(matrix, replace(axis, values=all_values))
     only[name] = frozenset(values)
     cells = _index_by_value(expand(matrix, only=only), name)
+    measured = dict.fromkeys(key for cell in cells.values() for key in cell.recipe.measure)
+    if measurement is not None and measurement not in measured:
+        advice = suggest(measurement, measured) if measured else 'Add it to the matrix under "measure".'
+        raise EnvdoctorError(f'--measure: unknown measurement "{measurement}". {advice}')
 
     resolvers = Resolvers.create(options.settings)
     listener.started(matrix.name, 0)
@@ -52,7 +63,10 @@ def bisect(
             return result
 
         values = [value for value in values if value in cells]
-        found = bisect_commits(values, measure) if axis.has_commits else bisect_values(values, measure)
+        if measurement:
+            found = bisect_measurement(values, measure, measurement)
+        else:
+            found = bisect_commits(values, measure) if axis.has_commits else bisect_values(values, measure)
     return replace(found, titles={value: title for value in values if (title := axis.value(value).title)})
 
 

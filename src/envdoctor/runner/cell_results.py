@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from msgspec.structs import replace
 
 from envdoctor.evidence.expect import is_expected
+from envdoctor.evidence.expected_tests import compare_tests
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.model import Expectation, Matrix
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.matrix.selectors import matches, resolve_selectors
+from envdoctor.report.views.wording import join_limited
 from envdoctor.results.model import CellResult, InconclusiveRun
 from envdoctor.results.store import Store
 from envdoctor.util.regex import RegexTimeoutError
@@ -60,18 +62,20 @@ def make_expectation_checker(matrix: Matrix, store: Store) -> Callable[[CellResu
     expectations = [expectation for _, expectation in matrix.expect]
 
     def check_expectation(cell: CellResult) -> CellResult:
-        for index, selector in enumerate(selectors):
-            if matches(selector, cell.values):
-                return apply_expectation(cell, index, expectations, store)
-        return apply_expectation(cell, None, expectations, store)
+        indexes = [index for index, selector in enumerate(selectors) if matches(selector, cell.values)]
+        return apply_expectation(cell, indexes, expectations, store)
 
     return check_expectation
 
 
 def apply_expectation(
-    cell: CellResult, index: int | None, expectations: Sequence[Expectation], store: Store
+    cell: CellResult, indexes: Sequence[int], expectations: Sequence[Expectation], store: Store
 ) -> CellResult:
-    """Return the cell with `expected` set by `expectations[index]`. With no index, a pass is expected."""
+    """Return the cell with `expected` set by the first of the matching entries. With none, a pass is expected.
+
+    If that entry names tests, then those that the other entries name are expected to fail too.
+    """
+    index = indexes[0] if indexes else None
     expectation = None if index is None else expectations[index]
     output = read_worst_output(cell, store) if expectation and expectation.output else ""
     classification = Classification(**{name: getattr(cell, name) for name in Classification.__struct_fields__})
@@ -81,7 +85,14 @@ def apply_expectation(
     except RegexTimeoutError as error:
         expected = False
         caveats.append(f"{_EXPECT_CAVEAT_PREFIX}{error}.")
-    return replace(cell, expectation=index, expected=expected, caveats=caveats)
+    entries = {}
+    if expectation and expectation.tests and cell.evidence:
+        entries = {other: expectations[other] for other in indexes if expectations[other].tests}
+    tests, problems = compare_tests(cell.tests, entries)
+    if problems:
+        expected = False
+        caveats.append(f"{_EXPECT_CAVEAT_PREFIX}the tests differ: {join_limited(problems, 5, '; ')}.")
+    return replace(cell, tests=tests, expectation=index, expected=expected, caveats=caveats)
 
 
 def read_worst_output(cell: CellResult, store: Store) -> str:

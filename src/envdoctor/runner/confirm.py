@@ -10,6 +10,8 @@ from envdoctor.analysis.analyze import build_grid
 from envdoctor.analysis.flakiness import MAX_ATTEMPTS
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.repeats import plan_after_history, plan_repeats, plan_spot_checks
+from envdoctor.analysis.samples import is_timed
+from envdoctor.analysis.variations import compute_variations
 from envdoctor.outcome import Outcome
 from envdoctor.runner.execute import Execution
 from envdoctor.runner.follow_ups import choose_follow_ups
@@ -23,6 +25,7 @@ _MIN_SECONDS = 600
 _MIN_FOLLOW_UPS = 60
 # A merge counts the failures of all shards, and may then need more passes than one shard did.
 _SHARD_MARGIN = 1.5
+_LATER_TIMINGS = 2
 
 
 def confirm(execution: Execution) -> None:
@@ -54,8 +57,24 @@ class _Confirmation:
             grid = build_grid(self._execution.current())
         while self._repeat(self._plan_repeats(grid)) or self._follow_up(grid):
             grid = build_grid(self._execution.current())
+        self._repeat(self._plan_second_timing())
         if time.monotonic() > self._deadline:
             log.warning("The time for confirming the findings is used up. --resume continues it.")
+
+    def _plan_second_timing(self) -> Counter[str]:
+        """Time the cells again if they seem to differ: the machine may have been busy while some of them ran."""
+        results = self._execution.current()
+        names = {variation.name for variation in compute_variations(results)}
+        repeats: Counter[str] = Counter()
+        for cell in results.cells:
+            if (
+                cell.id in self._checkable
+                and names & cell.measurements.keys()
+                and cell.recipe
+                and is_timed(cell.recipe)
+            ):
+                repeats[cell.id] = _LATER_TIMINGS
+        return repeats
 
     def _count_first_attempts(self, grid: Grid) -> int:
         """Count this run's attempts. The second try of a timeout is a check already, so it counts against more."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from envdoctor.analysis.samples import is_timed
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import Host
@@ -73,7 +74,17 @@ class Cluster:
 
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[Measurement | None]:
         """Yield cells as they finish, and None after each wait. End early when `stop` is set."""
-        waiting = {self._submit(group): group for group in group_by_environment(tasks)}
+        groups = group_by_environment(tasks)
+        if not any(is_timed(task.cell.recipe) for task in tasks):
+            yield from self._measure_groups(groups, stop)
+            return
+        # Workers may share a machine, so timed cells run one environment at a time.
+        for group in groups:
+            if not stop.is_set():
+                yield from self._measure_groups([group], stop)
+
+    def _measure_groups(self, groups: list[list[Task]], stop: threading.Event) -> Iterator[Measurement | None]:
+        waiting = {self._submit(group): group for group in groups}
         last_check = last_seen_workers = time.monotonic()
         try:
             while waiting and not stop.wait(POLL_SECONDS):

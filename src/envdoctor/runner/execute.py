@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -134,6 +135,8 @@ class Execution:
             if measurement:
                 for text in measurement.logs.values():
                     retry_if_full(self._store.add_log, text)
+                for path, content in measurement.artifacts.items():
+                    retry_if_full(partial(self._store.add_artifact, path), content)
                 yield measurement.result
             retry_if_full(self._store.write_progress)
             if time.monotonic() > deadline:

@@ -6,6 +6,8 @@ from operator import attrgetter
 import msgspec
 from msgspec import Struct
 
+from envdoctor.analysis.flakiness import choose_tests
+from envdoctor.analysis.samples import ATTEMPTS, combine_measurements, read_measurements
 from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.evidence.classify import classify_build, classify_run, classify_setup_error, combine_attempts
@@ -17,8 +19,10 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import redact, remove_credentials
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.results.store import log_path
+from envdoctor.results.suites import SuiteResult
 from envdoctor.runner.attempt import run_attempt
 from envdoctor.runner.labels import Label, check_lock, check_probe
+from envdoctor.runner.suites import artifact_path, read_artifacts, read_suite
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util import clock
 
@@ -34,10 +38,11 @@ class Task(Struct, frozen=True):
 
 
 class Measurement(Struct, frozen=True):
-    """A cell's result, and the text of each log that it names, by path."""
+    """A cell's result, and each log and artifact that it names, by path."""
 
     result: CellResult
     logs: dict[str, str]
+    artifacts: dict[str, bytes] = {}
 
 
 def prepare_environment(
@@ -136,7 +141,7 @@ def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRe
     text = last.output
     if recipe.build and attempt.steps[-2].output:
         text = f"--- build ---\n{_shorten(attempt.steps[-2].output)}\n--- run ---\n{text}"
-    record.add(classify_run(last, recipe), text, last)
+    record.add_run(last, text)
 
 
 def _shorten(text: str, size: int = 8192) -> str:
@@ -157,15 +162,21 @@ class _CellRecord(Struct):
     readings: dict[str, str] = {}
     machine: dict[str, str] = {}
     caveats: list[str] = []
+    # The tests of each attempt that has any, with the attempt's outcome.
+    suites: list[tuple[Outcome, SuiteResult]] = []
+    # The artifacts of the first attempt that has each outcome.
+    artifacts: dict[Outcome, dict[str, bytes]] = {}
 
     def needs_attempt(self) -> bool:
-        """Return whether to run another attempt. Without `repeat`, a failure, crash or timeout is run twice."""
+        """Return whether to run another attempt. Without `repeat`, a failure or a measurement is repeated."""
         outcomes = [attempt.outcome for attempt in self.attempts]
         if outcomes and (outcomes[-1] is Outcome.BUILD_FAILED or not outcomes[-1].measured):
             return False
         repeat = self.task.repeat or self.task.cell.recipe.repeat
         if repeat:
             return len(outcomes) < repeat
+        if outcomes and self.attempts[-1].measurements:
+            return len(outcomes) < ATTEMPTS
         return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH], [Outcome.TIMEOUT])
 
     def add(self, classification: Classification, text: str, step: StepResult | None = None) -> None:
@@ -174,6 +185,24 @@ class _CellRecord(Struct):
         code, seconds = (step.exit, step.seconds) if step else (None, 0)
         log = self._add_log(text)
         self.attempts.append(Attempt(classification.outcome, code, seconds, log, classification.signature))
+
+    def add_run(self, step: StepResult, text: str) -> None:
+        """Add an attempt in which the repro ran, with its tests, measurements and artifacts."""
+        recipe = self.task.cell.recipe
+        reading = read_suite(step, recipe, classify_run(step, recipe))
+        outcome, tests = reading.classification.outcome, reading.tests
+        measurements, unmeasured = read_measurements(redact(step.output) if recipe.measure else "", recipe.measure)
+        artifacts, not_kept = read_artifacts(step, recipe)
+        self.add(reading.classification, text, step)
+        signatures = tests.failure_signatures if tests and outcome.failure else []
+        self.attempts[-1] = msgspec.structs.replace(
+            self.attempts[-1], test_signatures=signatures, measurements=measurements
+        )
+        if tests:
+            log = self._add_log(reading.listing) if reading.listing else None
+            self.suites.append((outcome, msgspec.structs.replace(tests, log=log)))
+        self.artifacts.setdefault(outcome, artifacts)
+        self.caveats += reading.caveats + unmeasured + not_kept
 
     def add_setup_error(self, error: SetupError) -> None:
         """Add an attempt that could not start."""
@@ -189,6 +218,8 @@ class _CellRecord(Struct):
             lock, platform = self.environment.lock, self.environment.platform
             if self.environment.dockerfile:
                 dockerfile = self._add_log(self.environment.dockerfile)
+        artifacts = self.artifacts.get(classification.outcome, {})
+        paths = {name: artifact_path(name, content) for name, content in artifacts.items()}
         result = CellResult(
             id=cell.id,
             values=cell.values,
@@ -201,10 +232,13 @@ class _CellRecord(Struct):
             dockerfile=dockerfile,
             readings=self.readings,
             machine=self.machine,
+            tests=choose_tests(tests for outcome, tests in self.suites if outcome is classification.outcome),
+            measurements=combine_measurements(self.attempts),
+            artifacts=paths,
             caveats=list(dict.fromkeys(self.caveats)),
             **msgspec.structs.asdict(classification),
         )
-        return Measurement(result, self.logs)
+        return Measurement(result, self.logs, {paths[name]: content for name, content in artifacts.items()})
 
     def _add_log(self, text: str) -> str:
         """Keep the text without its credentials, and return the path that it will be stored under."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
+from envdoctor.analysis.samples import is_timed
 from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.errors import SetupError
 from envdoctor.matrix.model import cell_id
@@ -98,6 +99,7 @@ class Pool:
                     self._activity(number, task.cell.id, "")
                     done.put(measure_cell(self._engine, self._file_cache, environment, task))
                 self._activity(number, None, "")
+                work.finish()
         except BaseException as error:  # a panic in py-rattler is not an Exception
             done.put(error)  # otherwise the run would wait for this worker forever
 
@@ -112,31 +114,41 @@ def _name_environment(tasks: list[Task]) -> str:
 
 
 class _WorkQueue:
-    """Hands out builds and runs. Runs come first, so that results arrive early."""
+    """Hands out builds and runs. Runs come first, so that results arrive early.
+
+    Runs that are timed come last, one at a time, when nothing else is going on.
+    """
 
     def __init__(self, groups: list[list[Task]]) -> None:
         self._builds = deque(groups)
         self._runs: deque[tuple[BuiltEnvironment | SetupError, Task]] = deque()
-        self._building = 0
+        self._timed_runs: deque[tuple[BuiltEnvironment | SetupError, Task]] = deque()
+        self._busy = 0
         self._cancelled = False
         self._changed = threading.Condition()
 
     def take(self) -> list[Task] | tuple[BuiltEnvironment | SetupError, Task] | None:
         """Wait for work. Return a group of tasks to build for, a task to run, or None when all is done."""
         with self._changed:
-            self._changed.wait_for(lambda: self._cancelled or self._runs or self._builds or not self._building)
-            if self._cancelled or not (self._runs or self._builds):
+            self._changed.wait_for(lambda: self._cancelled or self._runs or self._builds or not self._busy)
+            waiting = self._runs or self._builds or self._timed_runs
+            if self._cancelled or not waiting:
                 return None
-            if self._runs:
-                return self._runs.popleft()
-            self._building += 1
-            return self._builds.popleft()
+            self._busy += 1
+            return waiting.popleft()
+
+    def finish(self) -> None:
+        """Note that a piece of work has ended."""
+        with self._changed:
+            self._busy -= 1
+            self._changed.notify_all()
 
     def add_runs(self, tasks: list[Task], environment: BuiltEnvironment | SetupError) -> None:
         """Queue the tasks of an environment whose build has ended."""
         with self._changed:
-            self._building -= 1
-            self._runs.extend((environment, task) for task in tasks)
+            for task in tasks:
+                runs = self._timed_runs if is_timed(task.cell.recipe) else self._runs
+                runs.append((environment, task))
             self._changed.notify_all()
 
     def cancel(self) -> None:

@@ -42,7 +42,7 @@ const findOtherDatedPins = (data, cell, config) => findDifferentPins(data, cell,
 function isDateCertain(data, cell, config) {
   const dated = getPins(data, cell).filter((pin) => pin.dated);
   const listed = dated.filter((pin) => getYours(config, pin));
-  return listed.length === dated.length || (listed.length > 0 && config.symptoms.includes(cell.finding));
+  return listed.length === dated.length || (listed.length > 0 && hasSymptom(cell, config));
 }
 
 function describeClosestDate(data, config, cell, position) {
@@ -57,7 +57,7 @@ function describeClosestDate(data, config, cell, position) {
 
 function decideMeasured(data, config, cells, given, measured, unread) {
   const failing = measured.filter(isFailing);
-  const cell = failing.find(({ finding }) => config.symptoms.includes(finding)) ?? failing[0] ?? measured.at(-1);
+  const cell = failing.find((one) => hasSymptom(one, config)) ?? failing[0] ?? measured.at(-1);
   const gaps = hasGaps(data, cell, unread);
   let verdict = "ok";
   if (failing.length === measured.length && !gaps && !unread.some((at) => data.axes[at].is_date)) verdict = "broken";
@@ -79,7 +79,7 @@ function decideMeasured(data, config, cells, given, measured, unread) {
 function compareLock(data, config, given, cell, answer) {
   const pins = findDifferentPins(data, cell, config);
   let major = [];
-  if (answer.verdict !== "depends" && !config.symptoms.includes(cell.finding)) {
+  if (answer.verdict !== "depends" && !hasSymptom(cell, config)) {
     major = pins.filter((pin) => isOtherSeries(data, pin, getYours(config, pin)));
   }
   if (major.length) {
@@ -104,3 +104,5 @@ function compareLock(data, config, given, cell, answer) {
   const canDiagnose = answer.verdict !== "depends" && !isFailing(cell) && pins.some(isPip);
   return { ...answer, differs_from: canDiagnose ? cell.id : null };
 }
+
+const hasSymptom = (cell, config) => listFindings(cell).some((index) => config.symptoms.includes(index));

@@ -17,7 +17,8 @@ function decide(data, config) {
   }
   const answer = decideVerdict(data, config, given);
   const [first, ...rest] = answer.text;
-  const text = [first, ...explainFinding(answer.finding), ...rest, ...describeRivals(data, config, given), ...config.notes];
+  const text = [first, ...explainFinding(data, answer.finding), ...rest, ...describeCell(data, answer)];
+  text.push(...describeRivals(data, config, given), ...data.variations, ...config.notes);
   if (answer.differs_from) text.push(say(data, "diagnose"));
   const values = Object.fromEntries([...given].map(([position, value]) => [data.axes[position].name, value]));
   return { ...answer, matrix: data.name, values, text: unique(text) };
@@ -49,7 +50,7 @@ function addMatch(data, config, cells, given, answer) {
   const trace = config.trace === "stack" ? "stack" : "error";
   const possible = filterByValues(data, cells, selectMeasuredValues(data, cells, given));
   for (const index of config.symptoms) {
-    const failing = possible.filter((cell) => cell.finding === index && [null, cell.id].includes(answer.cell));
+    const failing = possible.filter((cell) => listFindings(cell).includes(index) && [null, cell.id].includes(answer.cell));
     if (!failing.length) continue;
     const finding = data.findings[index].shown;
     const fixes = answer.finding === finding && answer.fixes.length ? answer.fixes : findFixes(data, cells, failing);
@@ -72,8 +73,21 @@ function addTrouble(data, { isDistinct, resembles, trace }, answer) {
 
 const removeAdvice = (data, index) => ({ ...data.findings[index].shown, note: null, fix: null, link: null });
 
-function explainFinding(finding) {
-  return finding ? [`${finding.text}.`, finding.summary, finding.note, finding.fix].filter(Boolean) : [];
+const listFindings = (cell) => (cell.finding === undefined ? [] : [cell.finding, ...(cell.other_findings ?? [])]);
+
+function explainFinding(data, finding) {
+  const ownFix = data.findings.find(({ shown }) => shown === finding)?.own_fix;
+  return finding ? [`${finding.text}.`, finding.summary, finding.note, finding.fix, ownFix].filter(Boolean) : [];
+}
+
+function describeCell(data, answer) {
+  const cell = data.cells.find(({ id }) => id === answer.cell);
+  if (!cell) return [];
+  const others = listFindings(cell).map((index) => data.findings[index].shown).filter((shown) => answer.finding && shown !== answer.finding);
+  const { failures } = data.syntax.limits;
+  const sentences = others.slice(0, failures).map(({ summary }) => say(data, "also_fails", { summary }));
+  if (others.length > failures) sentences.push(say(data, "more_failures"));
+  return [...sentences, ...(cell.notes ?? []).map((index) => data.notes[index])];
 }
 
 function describeRivals(data, config, given) {

@@ -12,7 +12,7 @@ from envdoctor.check.data.fixes import describe_fix
 from envdoctor.check.data.gaps import find_gaps
 from envdoctor.check.data.model import CellSetup, CheckAxis, CheckCell, CheckData, FixCommand, Pin
 from envdoctor.check.data.pins import list_pins
-from envdoctor.check.data.sentences import join_words
+from envdoctor.check.data.sentences import join_words, say
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
@@ -28,7 +28,8 @@ def build_check_data(results: Results, commands: Mapping[str, CommandWords] = FI
     failures = defaultdict(list)
     for cell, pins in zip(usable, list_pins(axes, usable), strict=True):
         cells.append(converter.convert(cell, pins))
-        failures[cell.outcome, cell.signature or ""].append(cell)
+        for key in cell.failure_keys:
+            failures[key].append(cell)
     return CheckData(
         name=results.name,
         axes=axes,
@@ -41,6 +42,8 @@ def build_check_data(results: Results, commands: Mapping[str, CommandWords] = FI
         settings=list(converter.setups),
         pins=list(converter.pins),
         platforms=join_words(list(dict.fromkeys(setup.platform.capitalize() for setup in converter.setups))),
+        notes=list(converter.notes),
+        variations=[say("variation", text=variation.text) for variation in results.variations],
     )
 
 
@@ -57,6 +60,7 @@ class _CellConverter:
         self.pins: dict[Pin, int] = {}
         self.setups: dict[CellSetup, int] = {}
         self.fixes: list[FixCommand] = []
+        self.notes: dict[str, int] = {}
         self._fix_indexes: dict[tuple[str, str | None], int] = {}
         self._results = results
         self._axes = axes
@@ -69,6 +73,8 @@ class _CellConverter:
     def convert(self, cell: CellResult, pins: list[Pin]) -> CheckCell:
         """Return the cell as `check` needs it."""
         versions = [_find_exact_version(cell, axis) for axis in self._axes]
+        findings = self._find_findings(cell)
+        notes = [say("cell_value", name=name, value=value) for name, value in cell.measurements.items()]
         return CheckCell(
             id=cell.id,
             values=[cell.values.get(axis.name) for axis in self._axes],
@@ -77,7 +83,9 @@ class _CellConverter:
             held=versions if any(versions) else [],
             flaky=cell.flaky,
             unconfirmed=cell.unconfirmed,
-            finding=self._find_finding(cell),
+            finding=findings[0] if findings else None,
+            other_findings=findings[1:],
+            notes=[self.notes.setdefault(note, len(self.notes)) for note in notes],
             fixes=self._add_fixes(cell),
         )
 
@@ -103,13 +111,16 @@ class _CellConverter:
             indexes.append(index)
         return indexes
 
-    def _find_finding(self, cell: CellResult) -> int | None:
-        """Return the index of the first finding that covers the cell."""
-        for index in self._findings_by_failure[cell.outcome, cell.signature or ""]:
-            when = self._results.findings[index].when
-            if all(cell.values.get(axis) in values for axis, values in when.items()):
-                return index
-        return None
+    def _find_findings(self, cell: CellResult) -> list[int]:
+        """Return, for each of the cell's failures, the index of the first finding that covers the cell."""
+        found = []
+        for key in cell.failure_keys:
+            for index in self._findings_by_failure.get(key, ()):
+                when = self._results.findings[index].when
+                if all(cell.values.get(axis) in values for axis, values in when.items()):
+                    found.append(index)
+                    break
+        return found
 
 
 def _find_exact_version(cell: CellResult, axis: CheckAxis) -> str | None:

@@ -1,9 +1,10 @@
 """Work out how pasted text can show a finding, from the stored summaries and stacks of its cells."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from envdoctor.check.data.model import CheckFinding, ShownFinding
+from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.pasted.stacks import is_significant
 from envdoctor.check.pasted.text import clean_text
 from envdoctor.check.pasted.words import reduce_to_words
@@ -35,7 +36,11 @@ def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFindi
     fields = {name: getattr(finding, name) for name in ShownFinding.__struct_fields__}
     if not (finding.link or "").startswith(("http://", "https://")):
         fields["link"] = None
+    fields["tests"] = finding.tests[:_MAX_VARIANTS]
     variants = dict.fromkeys((remove_hint(cell.summary), tuple(cell.python_frames[:1])) for cell in cells)
+    if finding.tests and finding.outcome is Outcome.FAIL:
+        variants = dict.fromkeys((summary, ()) for summary in _list_test_summaries(finding, cells))
+        cells = [cell for cell in cells if cell.signature == finding.signature]
     signs = []
     for summary, python_frames in list(variants)[:_MAX_VARIANTS]:
         for sign in _list_signs(finding, summary, python_frames):
@@ -48,9 +53,27 @@ def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFindi
         if named and named not in stacks:
             stacks.append(named)
     hints = _list_hints(finding)
-    # A summary names only the first test that failed.
+    # A test can fail in a way that its summary does not show.
     can_rule_out = bool(signs or hints) and not re.match(r"\S+::\S+ failed", finding.summary)
-    return CheckFinding(ShownFinding(**fields), stacks, signs, hints, can_rule_out, finding.recognize)
+    return CheckFinding(
+        ShownFinding(**fields), stacks, signs, hints, can_rule_out, finding.recognize, _describe_own_fix(finding)
+    )
+
+
+def _list_test_summaries(finding: Finding, cells: Sequence[CellResult]) -> Iterator[str]:
+    for cell in cells[:_MAX_VARIANTS]:
+        for test in cell.tests.failures if cell.tests else ():
+            if test.signature == finding.signature:
+                yield test.summary
+
+
+def _describe_own_fix(finding: Finding) -> str:
+    """Describe a change that fixes the finding's tests in all its cells, although other tests fail."""
+    for fix in finding.fixes:
+        if fix.cells == finding.cells and fix.other_failures:
+            change = join_words([f"{axis} {value}" for axis, value in fix.change.items()])
+            return say("own_fix", change=change)
+    return ""
 
 
 def _list_signs(finding: Finding, summary: str, python_frames: Sequence[str]) -> list[list[str]]:

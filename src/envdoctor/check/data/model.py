@@ -9,7 +9,7 @@ from envdoctor.outcome import WORST_FIRST, Outcome
 NOT_INSTALLED = "not installed"
 VERBS_WORST_FIRST = [(outcome, VERBS[outcome][0]) for outcome in WORST_FIRST]
 # How many fixes are tried and shown, and how many values of one axis are compared and described.
-LIMITS = {"tried": 50, "fixes": 5, "compared": 20, "described": 4}
+LIMITS = {"tried": 50, "fixes": 5, "compared": 20, "described": 4, "failures": 8}
 
 
 class Component(Struct, frozen=True):
@@ -93,7 +93,11 @@ class CheckCell(Struct, frozen=True, omit_defaults=True):
     flaky: bool = False
     unconfirmed: bool = False
     finding: int | None = None
+    # The findings of its other failed tests.
+    other_findings: list[int] = []
     fixes: list[int] = []
+    # Sentences about its measurements, as indexes into `CheckData.notes`.
+    notes: list[int] = []
 
 
 class FixCommand(Struct, frozen=True):
@@ -119,6 +123,7 @@ class ShownFinding(Struct, frozen=True):
     note: str | None
     fix: str | None
     link: str | None
+    tests: list[str]
 
 
 class CheckFinding(Struct, frozen=True):
@@ -132,6 +137,8 @@ class CheckFinding(Struct, frozen=True):
     # Whether an error or crash that has neither is known to be another failure.
     can_rule_out: bool
     recognize: list[str]
+    # For failed tests: a sentence about the change that makes just these tests pass.
+    own_fix: str = ""
 
 
 class CheckData(Struct, frozen=True):
@@ -149,3 +156,6 @@ class CheckData(Struct, frozen=True):
     pins: list[Pin]
     # Where the cells ran, as words.
     platforms: str
+    notes: list[str]
+    # A sentence about each measurement that differs between cells.
+    variations: list[str]

@@ -36,6 +36,11 @@ SENTENCES = {
     "differences": "It was measured with {differences}.",
     "other_series": "You have another major version than was measured: {differences}.",
     "not_compared": "The text does not list {names}, so that was not compared.",
+    "own_fix": "This one does not fail with {change}, but other tests do.",
+    "also_fails": "Another failure in this configuration: {summary}",
+    "more_failures": "The report lists its other failures.",
+    "cell_value": "In this configuration, {name} was measured as {value}.",
+    "variation": "A measurement differs between configurations: {text}.",
     "diagnose": "If it fails for you, `envdoctor diagnose` finds which difference matters.",
     # The pasted text.
     "match": "The {trace} matches a known failure.",

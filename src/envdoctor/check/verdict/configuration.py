@@ -53,7 +53,11 @@ def _is_date_certain(data: CheckData, cell: CheckCell, config: UserConfig) -> bo
     """Return whether the user has the cell's error, or has listed every package that tells its date from others."""
     dated = [pin for pin in get_pins(data, cell) if pin.dated]
     listed = [pin for pin in dated if config.has(pin.package.key)]
-    return len(listed) == len(dated) or (bool(listed) and cell.finding in config.symptoms)
+    return len(listed) == len(dated) or (bool(listed) and _has_symptom(cell, config))
+
+
+def _has_symptom(cell: CheckCell, config: UserConfig) -> bool:
+    return any(index in config.symptoms for index in (cell.finding, *cell.other_findings))
 
 
 def _describe_closest_date(data: CheckData, config: UserConfig, cell: CheckCell, position: int) -> CheckAnswer:
@@ -77,7 +81,7 @@ def _decide_measured(
 ) -> CheckAnswer:
     """Return the answer when the user's configuration could be any of `measured`."""
     failing = [cell for cell in measured if is_failing(cell)]
-    matching = [cell for cell in failing if cell.finding in config.symptoms]
+    matching = [cell for cell in failing if _has_symptom(cell, config)]
     cell = (matching or failing or measured[::-1])[0]
     gaps = has_gaps(data, cell, unread)
     verdict: Verdict = "ok"
@@ -112,7 +116,7 @@ def _compare_lock(
     """Name the versions in which the cell differs from the user's. With another major series, nothing is known."""
     pins = find_different_pins(data, cell, config)
     major = []
-    if answer.verdict != "depends" and cell.finding not in config.symptoms:
+    if answer.verdict != "depends" and not _has_symptom(cell, config):
         major = [pin for pin in pins if is_other_series(pin, config)]
     if major:
         lead = say("other_series", differences=join_words(describe_pins(major, config)))

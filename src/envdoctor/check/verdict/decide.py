@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.check.data.model import CheckCell, CheckData, ShownFinding
+from envdoctor.check.data.model import LIMITS, CheckCell, CheckData, ShownFinding
 from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig
 from envdoctor.check.verdict.cells import (
@@ -25,8 +25,14 @@ def decide(data: CheckData, config: UserConfig) -> CheckAnswer:
             given[position] = config.values[axis.name]
     answer = _decide_verdict(data, config, given)
     first, *rest = answer.text
-    text = [first, *_explain_finding(answer.finding), *rest, *_describe_rivals(data, config, given)]
-    text += config.notes
+    text = [
+        first,
+        *_explain_finding(data, answer.finding),
+        *rest,
+        *_describe_cell(data, answer),
+        *_describe_rivals(data, config, given),
+    ]
+    text += data.variations + config.notes
     if answer.differs_from:
         text.append(say("diagnose"))
     values = {data.axes[position].name: value for position, value in given.items()}
@@ -67,7 +73,11 @@ def _add_match(
     trace = "stack" if config.trace == "stack" else "error"
     possible = filter_by_values(data, cells, select_measured_values(data, cells, given))
     for index in config.symptoms:
-        failing = [cell for cell in possible if cell.finding == index and answer.cell in (None, cell.id)]
+        failing = [
+            cell
+            for cell in possible
+            if index in (cell.finding, *cell.other_findings) and answer.cell in (None, cell.id)
+        ]
         if not failing:
             continue
         finding = data.findings[index].shown
@@ -97,10 +107,25 @@ def _remove_advice(data: CheckData, index: int) -> ShownFinding:
     return replace(data.findings[index].shown, note=None, fix=None, link=None)
 
 
-def _explain_finding(finding: ShownFinding | None) -> list[str]:
+def _explain_finding(data: CheckData, finding: ShownFinding | None) -> list[str]:
     if finding is None:
         return []
-    return [sentence for sentence in (f"{finding.text}.", finding.summary, finding.note, finding.fix) if sentence]
+    own_fix = next((known.own_fix for known in data.findings if known.shown is finding), "")
+    sentences = (f"{finding.text}.", finding.summary, finding.note, finding.fix, own_fix)
+    return [sentence for sentence in sentences if sentence]
+
+
+def _describe_cell(data: CheckData, answer: CheckAnswer) -> list[str]:
+    """Name the other failures and the measurements of the user's cell."""
+    cell = next((cell for cell in data.cells if cell.id == answer.cell), None)
+    if cell is None:
+        return []
+    findings = [data.findings[index].shown for index in (cell.finding, *cell.other_findings) if index is not None]
+    others = [finding for finding in findings if answer.finding and finding is not answer.finding]
+    sentences = [say("also_fails", summary=finding.summary) for finding in others[: LIMITS["failures"]]]
+    if len(others) > LIMITS["failures"]:
+        sentences.append(say("more_failures"))
+    return sentences + [data.notes[index] for index in cell.notes]
 
 
 def _describe_rivals(data: CheckData, config: UserConfig, given: AxisValues) -> list[str]:

@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each matrix, a case for each cell. A case fails when its cell is not as expected."""
+"""JUnit XML: a suite for each matrix, a case for each cell and each of its tests. Only the unexpected fail."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +8,10 @@ from envdoctor.outcome import Outcome
 from envdoctor.report.site_url import read_site_url
 from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.logs import find_main_log, read_excerpt
+from envdoctor.report.views.suites import read_states
 from envdoctor.report.views.wording import describe_fix
 from envdoctor.results.model import CellResult, Results
+from envdoctor.results.suites import SKIPPED
 from envdoctor.util.text import one_line, strip_control_codes
 
 _MAX_LOG_BYTES = 16_000
@@ -39,6 +41,7 @@ def _build_suite(results: Results, folder: Path) -> Element:
         if cell.id not in pending:
             case = _add_case(suite, cell.id, sum(attempt.seconds for attempt in cell.attempts))
             _add_result(case, results, cell, folder)
+            _add_tests(suite, cell, folder)
     for cell_id in pending:
         SubElement(_add_case(suite, cell_id, 0), "skipped", message="The run ended before this cell was measured.")
     _add_counts(suite)
@@ -68,6 +71,23 @@ def _add_result(case: Element, results: Results, cell: CellResult, folder: Path)
         SubElement(case, "system-out").text = read_excerpt(folder, log, _MAX_LOG_BYTES)
     elif outcome is not Outcome.PASS:
         SubElement(case, "system-out").text = f"As expected, {message}"
+
+
+def _add_tests(suite: Element, cell: CellResult, folder: Path) -> None:
+    """Add a case for each of a cell's tests, with the cell in its class name."""
+    if not cell.tests or cell.outdated or cell.lapse:
+        return
+    group = one_line(f"{suite.attrib['name']}[{cell.id}]")
+    failures = {test.name: test for test in cell.tests.failures}
+    for name, state in read_states(folder, cell.tests).items():
+        case = SubElement(suite, "testcase", classname=group, name=one_line(name))
+        failure = failures.get(name)
+        if failure and not cell.expected and failure.expectation is None:
+            SubElement(case, "failure", message=one_line(failure.summary), type=failure.outcome.value)
+        elif failure:
+            SubElement(case, "skipped", message=one_line(f"As expected, {failure.summary}"))
+        elif state == SKIPPED:
+            SubElement(case, "skipped")
 
 
 def _advice(results: Results, cell: CellResult, folder: Path) -> str:

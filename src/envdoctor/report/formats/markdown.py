@@ -11,6 +11,7 @@ from envdoctor.report.views.events import Event, build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.marks import cell_flags
+from envdoctor.report.views.measurements import build_measurement_views, list_cell_facts
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import (
     describe_configuration,
@@ -79,7 +80,7 @@ def _format_matrix(results: Results, folder: Path, site_url: str | None) -> Iter
     for mark, number in status.tally:
         if mark.tone in ("uninstallable", "unknown"):
             facts.append(f"{number:,} {mark.word}")
-    facts += status.facts
+    facts += map(_escape, status.facts)
     if status.age:
         facts.append(status.age)
     if page:
@@ -91,6 +92,8 @@ def _format_matrix(results: Results, folder: Path, site_url: str | None) -> Iter
     events = [_format_event(event) for event in build_latest_events(results)]
     yield from _format_list("Since the run before", "change", events)
     yield from _format_list("Findings", "finding", [_format_finding(view) for view in build_finding_views(results)])
+    measurements = [_format_item(_escape(view.text), *view.caveats) for view in build_measurement_views(results)]
+    yield from _format_list("Measurements", "measurement", measurements)
     notices = []
     for notice in build_notices(results):
         cells = _escape(join_limited(notice.configurations, 3, "; "))
@@ -144,6 +147,7 @@ def _format_finding(view: FindingView) -> str:
     return _format_item(
         f"**{_escape(finding.text)}** ({view.cell_counts})",
         _format_summary(finding.summary),
+        view.tests and _escape(view.tests),
         finding.note and _escape(finding.note),
         finding.fix and f"Fix: {_escape(finding.fix)}",
         *fixes,
@@ -185,7 +189,8 @@ def _format_table(head: list[str], rows: list[list[str]]) -> str:
 
 def _format_slot(slot: Slot) -> str:
     text = _escape(f"{slot.mark.glyph} {slot.mark.word}")
-    flags = ", ".join(flag.name for flag in cell_flags(slot.cell)) if slot.cell else ""
+    notes = [*(flag.name for flag in cell_flags(slot.cell)), *list_cell_facts(slot.cell)] if slot.cell else []
+    flags = ", ".join(map(_escape, notes))
     if slot.mark.tone in ("crash", "fail"):
         text = f"**{text}**"
     return f"{text} ({flags})" if flags else text

@@ -10,6 +10,7 @@ from envdoctor.report.views.events import build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.layout import build_layout
 from envdoctor.report.views.marks import used_flags
+from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import describe_configuration, join_limited, matrix_title, web_link
 from envdoctor.results.model import Results
@@ -23,7 +24,7 @@ _STYLES = {
     "outdated": "2", "hole": "2", "excluded": "2", "regressed": "1;31", "fixed": "1;32",
 }  # fmt: skip
 _ASCII = str.maketrans(
-    {"✓": "+", "✕": "x", "∅": "0", "·": ".", "…": ".", "–": "-", "↻": "o", "→": "->", "≤": "<=", "≥": ">="}
+    {"✓": "+", "✕": "x", "∅": "0", "·": ".", "…": ".", "–": "-", "↻": "o", "→": "->", "≤": "<=", "≥": ">=", "≠": "!="}
 )
 
 
@@ -54,6 +55,9 @@ def _format_results(results: Results, width: int, style_text: Styler) -> Iterato
     for view in build_finding_views(results)[:_MAX_ITEMS]:
         yield from _format_finding(view, style_text)
     yield from _format_omitted(results.findings, "finding")
+    for measurement in build_measurement_views(results)[:_MAX_ITEMS]:
+        yield style_text(f"≠ {measurement.text}", "bold") if measurement.varies else one_line(measurement.text)
+        yield from _format_details(*measurement.caveats)
     notices = build_notices(results)
     for notice in notices[:_MAX_ITEMS]:
         heading = style_text(f"{notice.mark.glyph} {notice.heading}:", notice.mark.tone)
@@ -93,7 +97,7 @@ def _format_finding(view: FindingView, style_text: Styler) -> Iterator[str]:
     finding, mark = view.finding, view.mark
     counts = style_text(f"({view.cell_counts})", "dim")
     yield f"{style_text(mark.glyph, mark.tone)} {style_text(finding.text, 'bold')} {counts}"
-    details = [finding.summary, finding.note, finding.fix and f"Fix: {finding.fix}"]
+    details = [finding.summary, view.tests, finding.note, finding.fix and f"Fix: {finding.fix}"]
     for fix in view.fixes:
         packages = f"; with it: {join_limited(fix.packages, 6)}" if fix.packages else ""
         details.append(f"→ {fix.text} ({fix.coverage}){packages}")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envdoctor.report.views.layout import Layout, Slot
 from envdoctor.report.views.marks import cell_flags
+from envdoctor.report.views.measurements import list_cell_facts
 from envdoctor.report.views.wording import describe_configuration
 from envdoctor.util.text import one_line
 
@@ -19,7 +20,8 @@ _GAP = 3
 
 def _format_slot(slot: Slot) -> str:
     flags = "".join(flag.glyph for flag in cell_flags(slot.cell)) if slot.cell else ""
-    return one_line(f"{slot.mark.glyph} {slot.mark.word} {flags}")
+    facts = "; ".join(list_cell_facts(slot.cell)) if slot.cell else ""
+    return one_line(f"{slot.mark.glyph} {slot.mark.word} {flags} {facts and f'({facts})'}")
 
 
 def format_grid(layout: Layout, width: int, style_text: Styler) -> Iterator[str]:

@@ -18,8 +18,10 @@ from envdoctor.report.views.commands import (
 from envdoctor.report.views.history import History, Span
 from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
+from envdoctor.report.views.suites import describe_counts
 from envdoctor.report.views.wording import describe_fix, describe_package_changes, web_link
 from envdoctor.results.model import CellResult, Lock, Results
+from envdoctor.results.suites import SuiteResult
 from envdoctor.util.fs import atomic_write
 from envdoctor.util.text import strip_control_codes
 
@@ -28,6 +30,7 @@ CELLS_PER_CHUNK = 100
 _MAX_TEXT_BYTES = 16_000
 _MAX_PASSING_LOG_BYTES = 3_000
 _MAX_FIXES = 5
+_MAX_FAILED_TESTS = 100
 
 
 def write_chunk(folder: Path, content: object) -> str:
@@ -76,6 +79,15 @@ def _read_texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | No
     return {log: read_excerpt(folder, log, size) for log, size in max_bytes.items() if log}
 
 
+def _describe_tests(tests: SuiteResult, logs: LogLinks) -> dict[str, object]:
+    failures = [
+        test.summary if test.outcome is Outcome.FAIL and test.name in test.summary else f"{test.name}: {test.summary}"
+        for test in tests.failures[:_MAX_FAILED_TESTS]
+    ]
+    shown = {"failures": list(map(strip_control_codes, failures)), "more": len(tests.failures) - len(failures)}
+    return {"counts": describe_counts(tests), "list": logs.link(tests.log), **shown}
+
+
 def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: LogLinks) -> dict[str, object]:
     """Return the data that cell.js shows for one cell, without empty fields."""
     index = cell.expectation
@@ -109,6 +121,12 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         ],
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
+        "tests": cell.tests and _describe_tests(cell.tests, logs),
+        "measurements": [
+            (name, value, [each.measurements.get(name, "not measured") for each in cell.attempts])
+            for name, value in cell.measurements.items()
+        ],
+        "artifacts": list(cell.artifacts.items()),
         "machine": list(cell.machine.items()),
         "readings": list(cell.readings.items()),
         "attempts": [

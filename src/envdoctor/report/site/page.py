@@ -15,7 +15,9 @@ from envdoctor.report.views.findings import FindingView, build_notices
 from envdoctor.report.views.history import History
 from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.logs import find_main_log
+from envdoctor.report.views.measurements import build_measurement_views, list_cell_facts
 from envdoctor.report.views.status import MatrixStatus
+from envdoctor.report.views.suites import build_suite_table
 from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE
 from envdoctor.results.model import Results
@@ -33,6 +35,8 @@ def write_page(
     logs = LogLinks(folder, DATA_FOLDER)
     chunks = [write_chunk(folder, chunk) for chunk in build_detail_chunks(folder, results, history, logs)]
     check_chunk = write_chunk(folder, build_page_data(results))
+    suite = build_suite_table(results, folder)
+    tests_chunk = write_chunk(folder, suite.rows) if suite else None
     chips = _ChipRenderer(results, findings, logs)
     page = render(
         "matrix.html",
@@ -44,15 +48,17 @@ def write_page(
         findings=findings,
         notices=build_notices(results),
         layout=layout,
+        suite=suite,
+        measurements=build_measurement_views(results),
         chip=chips.chip,
         cell_link=_cell_link,
         cell_ids={cell.id for cell in results.cells},
         legend=_build_legend(layout),
         flags=marks.used_flags(results.cells),
-        data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk},
+        data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk, "tests": tests_chunk},
     )
     atomic_write(folder / PAGE_FILE, page)
-    current = {*chunks, check_chunk, *logs.links.values()}
+    current = {*chunks, check_chunk, tests_chunk, *logs.links.values()}
     for pattern in ("*.js", "*.txt", f"{PARTIAL_PREFIX}*"):
         for path in list(folder.glob(f"{DATA_FOLDER}/{pattern}")):
             if f"{DATA_FOLDER}/{path.name}" not in current:
@@ -85,6 +91,8 @@ class _ChipRenderer:
             text += f' <b title="finding {letter}">{letter}</b>'
         for flag in marks.cell_flags(cell):
             text += f' <i role="img" aria-label="{flag.name}">{flag.glyph}</i>'
+        for fact in list_cell_facts(cell):
+            text += f" <small>{escape(strip_control_codes(fact))}</small>"
         # Without JavaScript a cell leads to its log.
         target = escape(self._logs.link(find_main_log(cell)) or RESULTS_FILE)
         return Markup(f'<a class="chip {mark.tone}" data-cell="{self._positions[cell.id]}" href="{target}">{text}</a>')

@@ -10,7 +10,7 @@ from envdoctor.matrix.model import Values, cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.fix_packages import list_fix_packages
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import describe_configuration, describe_fix
+from envdoctor.report.views.wording import describe_configuration, describe_fix, join_limited
 from envdoctor.results.model import CellResult, Finding, Fix, Results
 from envdoctor.util.text import pluralize
 
@@ -28,10 +28,15 @@ class FixView(Struct, frozen=True):
     rest_not_sampled: bool
     total_cells: int
     packages: list[str]
+    # What still fails after a fix that is only about some tests.
+    remaining: str = ""
 
     @property
     def coverage(self) -> str:
         """Say how many of the cells pass with this fix."""
+        if self.remaining:
+            count = f" for {self.fixed_cells:,} of these {self.total_cells:,}"
+            return f"fixes this{count if self.fixed_cells < self.total_cells else ''}, {self.remaining}"
         if self.rest_not_sampled:
             return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}; the rest were not tried"
         if self.fixed_cells < self.total_cells:
@@ -57,6 +62,16 @@ class FindingView(Struct, frozen=True):
     def mark(self) -> Mark:
         """Return the mark for the finding's outcome."""
         return outcome_mark(self.finding.outcome, self.finding.signal)
+
+    @property
+    def tests(self) -> str | None:
+        """Name the finding's tests, unless its summary already names the only one."""
+        tests = self.finding.tests
+        if not tests or (len(tests) == 1 and tests[0] in self.finding.summary):
+            return None
+        if self.finding.outcome is not Outcome.FAIL:
+            return f"During {join_limited(tests, 3)}"
+        return f"{pluralize(len(tests), 'test')}: {join_limited(tests, 3)}"
 
     @property
     def cell_counts(self) -> str:
@@ -90,8 +105,8 @@ def build_finding_views(results: Results) -> list[FindingView]:
     """Return a view of each finding, in the same order."""
     failing = defaultdict(list)
     for cell in results.cells:
-        if cell.evidence and cell.outcome.failure:
-            failing[cell.outcome, cell.signature or ""].append(cell)
+        for key in cell.failure_keys if cell.evidence else ():
+            failing[key].append(cell)
     measured = {cell.id: cell for cell in results.cells if cell.outcome.measured and not cell.outdated}
     views = []
     counted: set[str] = set()
@@ -100,13 +115,42 @@ def build_finding_views(results: Results) -> list[FindingView]:
         cells = failing[finding.outcome, finding.signature]
         for axis, values in when.items():
             cells = [cell for cell in cells if cell.values.get(axis) in values]
-        if finding.unconfirmed:
+        if finding.unconfirmed and not finding.tests:
             cells = [cell for cell in cells if not cell.fixes]
         ids = {cell.id for cell in cells}
-        fixes = [] if finding.unconfirmed else _build_fix_views(cells, measured, results)
+        fixes = _build_test_fix_views(finding, cells, measured, results)
+        if not fixes and not finding.unconfirmed:
+            fixes = _build_fix_views(cells, measured, results)
         views.append(FindingView(finding, letter, cells, fixes, len(ids & counted)))
         counted |= ids
     return views + [FindingView(finding, "", [], []) for finding in results.findings[len(views) :]]
+
+
+def _build_test_fix_views(
+    finding: Finding, cells: list[CellResult], measured: Mapping[str, CellResult], results: Results
+) -> list[FixView]:
+    """Return the changes that make a finding's own tests pass."""
+    views = []
+    for fix in finding.fixes:
+        if not {fix.before, fix.cell} <= measured.keys():
+            continue
+        before, after = measured[fix.before], measured[fix.cell]
+        remaining = ""
+        if fix.new_failures:
+            remaining = f"but breaks {pluralize(fix.new_failures, 'other test')}"
+        elif fix.other_failures:
+            remaining = f"but leaves {pluralize(fix.other_failures, 'other test')} failing"
+        elif after.outcome is not Outcome.PASS:
+            remaining = "but the command still fails"
+        elif (
+            sum(_find_outcome_after(fix.change, cell, measured, results.axes) is Outcome.PASS for cell in cells)
+            < fix.cells
+        ):
+            remaining = "but some have other failures"
+        packages = list_fix_packages(before, after, Fix(fix.cell, fix.change, fix.packages))
+        text = describe_fix(fix.change, results)
+        views.append(FixView(fix.change, text, fix.cells, False, finding.cells, packages, remaining))
+    return views
 
 
 def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult], results: Results) -> list[FixView]:

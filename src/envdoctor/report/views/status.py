@@ -11,10 +11,10 @@ from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.report.views.builds import find_fixed_regressions
 from envdoctor.report.views.grid_size import count_cells
 from envdoctor.report.views.marks import NOT_MEASURED, OUTDATED, Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import format_time
+from envdoctor.report.views.wording import format_time, join_limited
 from envdoctor.results.model import CellResult, Results, Timestamp
 from envdoctor.util import clock
-from envdoctor.util.text import pluralize
+from envdoctor.util.text import one_line, pluralize
 
 STALE_AFTER_DAYS = 3
 
@@ -52,6 +52,8 @@ class MatrixStatus(Struct, frozen=True):
     # When the oldest counted result was measured, and the newest if that was on a later day.
     oldest: Timestamp | None
     newest: Timestamp | None
+    # The names of the measurements that differ between cells.
+    varying: list[str] = []
 
     @property
     def facts(self) -> list[str]:
@@ -63,6 +65,8 @@ class MatrixStatus(Struct, frozen=True):
             facts.append(f"{self.unexpected:,} unexpected")
         elif self.broken:
             facts.append("all as expected")
+        if self.varying:
+            facts.append(f"{join_limited(self.varying, 3)} {'differ' if self.varying[1:] else 'differs'}")
         if self.no_result:
             facts.append(f"no result for {self.no_result:,} in the latest run")
         return facts
@@ -140,6 +144,7 @@ def compute_status(results: Results) -> MatrixStatus:
         caveats=_list_caveats(results),
         oldest=oldest,
         newest=newest if oldest and newest[:10] > oldest[:10] else None,
+        varying=[one_line(variation.name) for variation in results.variations],
     )
 
 

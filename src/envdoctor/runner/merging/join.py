@@ -170,7 +170,9 @@ def _choose_result(candidates: list[_Candidate], stored: CellResult | None, lead
         cell = replace(cell, lapse=last.lapse, outdated=last.outdated)
     else:
         cell = merge_result(cell, last)
-    return apply_expectation(cell, last.expectation, lead.expectations, store)
+    indexes = [last.expectation, *(test.expectation for test in (cell.tests.failures if cell.tests else ()))]
+    known = [index for index in dict.fromkeys(indexes) if index is not None and index < len(lead.expectations)]
+    return apply_expectation(cell, [] if last.expectation is None else known, lead.expectations, store)
 
 
 def _get_last_try_time(cell: CellResult) -> str:

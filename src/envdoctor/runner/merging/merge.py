@@ -105,7 +105,7 @@ def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
     parts = drop_stale_shards(parts, stored)
     results = replace(join_parts(parts, stored, store), name=store.folder.name)
     # Merging the same parts again must not add a run without changes, which would hide the real changes.
-    if stored and _is_already_stored(results, stored):
+    if stored and _is_already_stored(results, stored, store):
         results = stored
     else:
         results = analyze_run(results, stored, store.folder, partial=_completes_stored_run(parts, results, stored))
@@ -132,10 +132,8 @@ def _completes_stored_run(parts: list[Part], results: Results, stored: Results |
     return len(find_fresh_cells(parts)) < len(results.cells)
 
 
-def _is_already_stored(results: Results, stored: Results) -> bool:
+def _is_already_stored(results: Results, stored: Results, store: Store) -> bool:
     if not stored.finished:
         return False
-    return (
-        analyze(replace(results, finished=stored.finished, changes=stored.changes, continues=stored.continues))
-        == stored
-    )
+    results = replace(results, finished=stored.finished, changes=stored.changes, continues=stored.continues)
+    return analyze(results, store.read_log) == stored

@@ -49,6 +49,24 @@ function fixesSection({ fix, fixes = [] }) {
   return (fix || fixes.length) && make("div", { className: "remedies" }, paragraph(fix), fixes.map(makeFix));
 }
 
+function testsSection({ tests }) {
+  return tests && [
+    paragraph([`${tests.counts}. `, tests.list && make("a", { href: tests.list }, "Every test")]),
+    tests.failures.map((text) => paragraph(text, "summary")),
+    paragraph(tests.more && `The other ${tests.more} are in results.json.`, "quiet"),
+  ];
+}
+
+function measurementsSection({ measurements = [] }) {
+  const describe = ([name, value, each]) => `${name}: ${value}${each.some((one) => one !== value) ? ` (attempts: ${each.join(", ")})` : ""}`;
+  return measurements.map((measurement) => paragraph(describe(measurement)));
+}
+
+function artifactsSection({ artifacts }) {
+  const makeLink = ([name, href]) => make("li", {}, make("a", { href, download: name.split("/").at(-1) }, name));
+  return artifacts && make("ul", {}, artifacts.map(makeLink));
+}
+
 function attempts(cell) {
   const attempt = ([mark, exit, seconds, log]) =>
     make("li", {}, chipOf(mark), exit !== null && ` exit ${exit},`, ` ${+seconds.toFixed(2)} s `, log && make("a", { href: log }, "whole log"));
@@ -110,6 +128,9 @@ function cellSections(chunk, cell) {
   return [
     overview(cell),
     section("What to change", fixesSection(cell)),
+    section("Tests", testsSection(cell)),
+    section("Measurements", measurementsSection(cell)),
+    section("Artifacts", artifactsSection(cell)),
     section("Stack", stack(cell.frames)),
     section("Python stack", stack(cell.pythonFrames)),
     section("Reproduce it", reproduction(cell)),

@@ -1,4 +1,4 @@
-// Helpers for grid.js, cell.js and check.js. The four files are joined into one module.
+// Helpers for grid.js, cell.js, tests.js and check.js. The files are joined into one module.
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("page-data").textContent);
 const positionOf = new Map(data.ids.map((id, position) => [id, position]));

@@ -1,0 +1,2 @@
+# These files are repros, which run in other environments.
+collect_ignore_glob = ["*"]
