@@ -46,7 +46,7 @@ def format_dockerfile(recipe: Recipe, cell: CellResult, downloads: dict[str, Fil
         timezone=recipe.machine.get("timezone"),
         downloads=[_format_download(file, path) for path, file in downloads.items()],
         copies_sources=copies_sources,
-        bundle_variables=BUNDLE_VARIABLES,
+        bundle_variables=BUNDLE_VARIABLES if spec.setup or spec.dockerfile else ["SSL_CERT_FILE"],
         apt_pins=apt_pins if spec.apt or system_python else [],
         apt_names=[*spec.apt, *(["python3"] if system_python and "python3" in lock.apt else [])],
         system_python=system_python,

@@ -38,11 +38,13 @@ def format_issue(
         blocks.append("The log was not found beside the results.")
     elif log.strip():
         blocks += ["The end of the output:", fence("\n".join(log.splitlines()[-_LOG_LINES:])[-_LOG_CHARACTERS:])]
-    blocks += ["## Versions", fence("\n".join(_list_versions(cell, recipe, docker)))]
+    blocks += ["## Versions", fence("\n".join(_list_versions(cell, recipe)) or "No package was installed.")]
     if cell.outcome is not Outcome.PASS:
         blocks += ["## The nearest configuration that passes", *_describe_fix(results, cell)]
     blocks.append("## To reproduce")
-    blocks.append(f"Run `bash run.sh`, which needs {'Docker' if docker else 'uv'}. It pins the packages, and runs:")
+    blocks.append(
+        f"Run `bash run.sh`, which needs {'Docker' if docker else 'uv'}. It installs the locked packages, and runs:"
+    )
     blocks.append(fence("\n".join(script.strip() for script in (recipe.build, recipe.run) if script), "sh"))
     if recipe.output:
         blocks.append(f"The output must match {code(recipe.output)}.")
@@ -85,7 +87,7 @@ def _format_stack(title: str, frames: Sequence[str]) -> list[str]:
     return [f"{title}, innermost first:", fence(join_limited(frames, _MAX_FRAMES, "\n"))]
 
 
-def _list_versions(cell: CellResult, recipe: Recipe, docker: bool) -> list[str]:
+def _list_versions(cell: CellResult, recipe: Recipe) -> list[str]:
     """Return the packages that the recipe names, and its settings. The scripts have the whole lock."""
     spec, lock = recipe.environment, cell.lock
     lines = [f"base {spec.base or DEFAULT_BASE}"] if lock.base else []
@@ -102,7 +104,7 @@ def _list_versions(cell: CellResult, recipe: Recipe, docker: bool) -> list[str]:
     lines += [f"variable {name}={value}" for name, value in recipe.env.items()]
     lines += [f"variable {name} is not set" for name in recipe.unset_env]
     lines += [f"machine {name} {value}" for name, value in recipe.machine.items()]
-    return [*lines, f"(every pin is in {'the Dockerfile and its scripts' if docker else 'run.sh'})"]
+    return lines
 
 
 def _describe_fix(results: Results, cell: CellResult) -> list[str]:

@@ -32,7 +32,7 @@ def _describe_system(results: Results, cell: CellResult, recipe: Recipe, docker:
     if engine_name(cell.engine or results.host.engine) == "local":
         return [
             f"It was measured without a container. The export uses {DEFAULT_BASE}, "
-            "which may lack a program or library that the machine had."
+            "which has no compiler and may lack other programs that the machine had. If so, add them to the Dockerfile."
         ]
     if cell.lock.base_made_locally:
         return ["The base was made with mmdebstrap. The export uses Debian's own image, by its tag."]
