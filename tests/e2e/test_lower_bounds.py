@@ -58,12 +58,13 @@ def test_a_python_that_the_project_rules_out_is_expected_in_its_first_matrix(use
 
 
 def test_lowest_reaches_the_dependencies_of_dependencies(user, index, pkg):
+    index.publish(pkg, "0.1")  # `latest` is still the newest
     index.publish(pkg, "1.0", requires=["bulb>=1"])
     index.publish("bulb", "1.0")
     index.publish("bulb", "2.0")
     matrix = f"""
         python: 3.11
-        pip: {pkg}
+        axes: {{lamp: {{pip: {pkg}, values: [latest]}}}}
         resolution: lowest
         run: python -c 'import bulb; assert bulb.version == "2.0"'
     """

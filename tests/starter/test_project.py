@@ -84,13 +84,13 @@ def test_tox_gives_each_python_its_own_settings(monkeypatch, caplog):
     tox = """
 [tox]
 requires = tox-absent
-envlist = py3{8,9,13}-min, py3{8,9,13}, pypy314, lint
+envlist = py3{8,9,13}-{lint,min-unit,unit}, pypy314, lint
 [testenv]
 deps =
     -r requirements/t.txt
     -r requirements/lost.txt
     py39: tomli
-    min: six
+    min,lint: six
 setenv = A = {env:TOKEN:none}:{toxinidir}/src
 commands =
     - {envpython} -m pytest --basetemp={envtmpdir} {posargs:-k "a b"}

@@ -44,6 +44,8 @@ class Requirements(Record, frozen=True):
     constraints: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
     local: tuple[LocalPackage, ...] = ()
+    # Under a low resolution: the packages that an axis has at `latest`.
+    newest: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.named or self.local)

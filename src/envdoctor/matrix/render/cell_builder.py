@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.model import UNSET, Cell, Matrix, Values, cell_id
-from envdoctor.matrix.recipe import DEFAULT_BASE, DEFAULT_PYTHON, EnvironmentSpec, Recipe
+from envdoctor.matrix.model import LATEST, UNSET, Cell, Matrix, Values, cell_id
+from envdoctor.matrix.recipe import DEFAULT_BASE, DEFAULT_PYTHON, HIGHEST, EnvironmentSpec, Recipe
 from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_CACHED, UNKNOWN, Item, ItemResult
 from envdoctor.matrix.render.overlays import RecipeKey, RecipeKeys
 from envdoctor.matrix.render.requirements import merge_requirements
@@ -43,6 +45,8 @@ class CellBuilder:
             keys["python"] = DEFAULT_PYTHON
         if not keys.get("apt") and any(name in values for name in self._apt_axes):
             keys.setdefault("base", DEFAULT_BASE)  # `none` means absent from Debian, which this machine may not be
+        if keys.get("pip") and keys.get("resolution", HIGHEST) != HIGHEST:
+            keys["pip"] = replace(keys["pip"], newest=self._list_latest(values))
         environment = EnvironmentSpec(**keys)
         keys = self._render_keys(self._other_keys, values)
         if self._require_run and not keys.get("run", "").strip():
@@ -54,6 +58,11 @@ class CellBuilder:
     def items_without_errors(self) -> list[Item]:
         """Return the items for which no error was reported so far."""
         return [item for item in self._list_items() if item not in self._failed]
+
+    def _list_latest(self, values: Values) -> tuple[str, ...]:
+        """Return the pip packages that an axis has at `latest` in this cell."""
+        targets = [axis.value(LATEST).subject for name, axis in self._axes.items() if values.get(name) == LATEST]
+        return tuple(sorted(canonical_name(target.name) for target in targets if target and target.kind == "pip"))
 
     def _list_items(self) -> list[Item]:
         items: list[Item] = []

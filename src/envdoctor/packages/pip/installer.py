@@ -122,7 +122,8 @@ class PipInstaller:
             words += ["--index", url, "--index-strategy=unsafe-best-match"]
         tools = [item for item in spec.pip.named if canonical_name(item) in list_tools(spec)]
         others = [item for item in spec.pip.named if item not in tools]
-        commands = [[*words, *others, *map(_local_path, spec.pip.local)]]
+        others += map(_local_path, spec.pip.local)
+        commands = [[*words, *others]] if others else []
         if tools:
             commands.append([*(word for word in words if not word.startswith("--resolution=")), *tools])
         script = " && ".join(shlex.join(command) + _constraint_option(self._constraints) for command in commands)
@@ -307,14 +308,16 @@ def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
 
 
 def list_tools(spec: EnvironmentSpec) -> set[str]:
-    """Return the packages that stay at their newest under a low resolution: those beside a project, with no floor.
+    """Return the packages that stay at their newest under a low resolution.
 
-    The lowest pytest is from 2010, and says nothing about the project.
+    They are those at `latest`, and those with no floor beside a project: the lowest pytest says nothing about it.
     """
-    if spec.resolution == HIGHEST or not spec.pip.local:
+    if spec.resolution == HIGHEST:
         return set()
+    if not spec.pip.local:
+        return set(spec.pip.newest)
     bounded = {canonical_name(item) for item in spec.pip.named if re.search(r">|==|~=|@", item.partition(";")[0])}
-    return set(map(canonical_name, spec.pip.named)) - bounded
+    return set(map(canonical_name, spec.pip.named)) - bounded | set(spec.pip.newest)
 
 
 def find_shell_variables(text: str) -> list[str]:

@@ -22,6 +22,7 @@ _OVERRIDES = [
     *(f"{base}.runner=virtualenv" for base in ("testenv", "tool.tox.env_run_base", "env_run_base")),
 ]
 _PYTHON_FACTOR = re.compile(r"(?<![^-])(?:py3\.?|3\.)(\d+)(?![^-])")
+_OTHER_JOBS = re.compile(r"lint|flake|mypy|pyright|typ(e|ing)|\bdocs?\b|style|format|ruff|black|isort|pep8|bench")
 _OWN_VARIABLES = re.compile(r"TOX_.*|PIP_.*|VIRTUAL_ENV|PYTHONHASHSEED|PYTHONIOENCODING")
 _SITE_PACKAGES = """"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')\""""
 _BIN_FOLDER = '"$(dirname "$(command -v python)")"'
@@ -62,7 +63,7 @@ class Tox:
         self.names: dict[int, list[str]] = {}
         for name in sorted(self._run("list", "-d", "--no-desc").split(), key=lambda name: name.count("-")):
             factor = _PYTHON_FACTOR.search(name)
-            if factor:
+            if factor and not _OTHER_JOBS.search(name):
                 self.names.setdefault(int(factor[1]), []).append(name)
 
     def read_environment(self, minor: int) -> ToxEnvironment:
