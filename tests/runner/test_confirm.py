@@ -83,6 +83,14 @@ def test_a_fluke_does_not_hide_a_steady_failure_with_the_same_signature(run):
     assert [bool(cell.fixes) for cell in results.cells] == [False] * 6 + [True] * 6
 
 
+def test_cells_that_always_fail_in_another_way_share_their_repeats(run):
+    steady = [f"1.{lib} O2" for lib in range(4)]
+    engine = FakeEngine(dict.fromkeys(steady, "crash") | {"1.1 O1": ["fail", "pass"] * 25})
+    results = run(GRID, engine)
+    assert conditions(results) == [{"opt": ["O2"]}, {"lib": ["1.1"], "opt": ["O1"]}]
+    assert max(engine.attempts[cell] for cell in steady) < engine.attempts["1.0 O0"]
+
+
 def test_two_failures_by_luck_are_found_out(run):
     results = run(GRID, FakeEngine({"1.1 O1": ["fail", "fail", "pass"]}))
     assert conditions(results) == []

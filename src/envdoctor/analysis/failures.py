@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from envdoctor.analysis.flakiness import FailureRate
 from envdoctor.analysis.grid import Grid
@@ -84,7 +85,26 @@ def group_failures(grid: Grid) -> list[FailureGroup]:
             groups.append(FailureGroup(outcome, signature, showing, rates))
         else:
             groups.append(FailureGroup(outcome, signature, indexes))
+    steady = [group for group in groups if not group.rates]
+    groups = [_leave_out_steady_failures(grid, group, steady) for group in groups]
     return sorted(groups, key=lambda group: -len(group.indexes))
+
+
+def _leave_out_steady_failures(grid: Grid, group: FailureGroup, steady: list[FailureGroup]) -> FailureGroup:
+    """Return a flaky group without the rates of cells that are known to always fail in another way.
+
+    They are not offered as a fix, so they need no more attempts once their failure has had enough between them.
+    """
+    if not group.rates:
+        return group
+    left_out: set[int] = set()
+    for other in steady:
+        attempts = [attempt for index in other.indexes for attempt in grid.cells[index].attempts]
+        # One test that always fails says nothing about the other tests of its cell.
+        if len(attempts) >= group.passes_needed() and not any(attempt.test_signatures for attempt in attempts):
+            left_out.update(other.indexes)
+    rates = {index: rate for index, rate in group.rates.items() if rate.failures or index not in left_out}
+    return replace(group, rates=rates)
 
 
 def find_flaky_tests(cell: CellResult) -> set[str]:
