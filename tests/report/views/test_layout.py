@@ -19,6 +19,13 @@ def test_a_sample_of_a_huge_product_is_a_list():
     assert (layout.panels, len(layout.listed)) == ([], 50)
 
 
+def test_a_sample_with_one_cell_in_each_small_table_is_a_list():
+    axes = {f"axis{number}": ["0", "1"] for number in range(8)}
+    sampled = [cell(dict(zip(axes, f"{row:08b}", strict=True))) for row in range(10)]
+    layout = build_layout(structs.replace(matrix({}), axes=axes, cells=sampled, sampled=True))
+    assert (layout.panels, len(layout.listed)) == ([], 10)
+
+
 def test_a_cell_made_by_include_never_takes_the_place_of_an_excluded_one():
     included = cell({"a": "1", "b": "1", "flag": "on"}, **CRASH)
     axes = {"a": ["1", "2"], "b": ["1", "2"]}

@@ -14,6 +14,8 @@ from envdoctor.util.text import shorten_commits
 
 _MAX_SLOTS_PER_CELL = 4
 _EXTRA_SLOTS = 60
+# A sample of many axes puts about one cell in each table, which shows no pattern.
+_MIN_SAMPLED_CELLS_PER_PANEL = 2
 
 
 class Slot(NamedTuple):
@@ -117,7 +119,8 @@ def build_layout(results: Results) -> Layout:
         max_slots = _MAX_SLOTS_PER_CELL * len(lookup.placed)
         if len(others) < 2:
             max_slots += _EXTRA_SLOTS
-        if len(panel_values) * len(varying[row_axis]) * len(varying[column_axis]) <= max_slots:
+        is_scattered = results.sampled and len(lookup.placed) < _MIN_SAMPLED_CELLS_PER_PANEL * len(panel_values)
+        if not is_scattered and len(panel_values) * len(varying[row_axis]) * len(varying[column_axis]) <= max_slots:
             panels = [_build_panel(lookup, fixed, values, row_axis, column_axis) for values in panel_values]
             return Layout(fixed, varying, row_axis, column_axis, panels, outside_grid, _label_commits(results))
 
