@@ -44,6 +44,13 @@ NOT_OK = [
     *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("It hangs.", "Killed", "ValueError: no")),
     *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("exit code 139", "it doesn't work")),
     *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ('"it crashes"', "free(): invalid pointer")),
+    Case(PANDAS, "pandas==2.3.2\nProcess finished with exit code -1073741819 (0xC0000005)", "unknown"),
+    *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("Exited (139)", "exit code: 137")),
+    *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("returncode=-11", "got signal 11")),
+    *(Case(PANDAS, f"pandas==2.3.2\n{trouble}", "unknown") for trouble in ("2 passed, 10 failed", "rank 0 failed")),
+    Case(PANDAS, "pandas==2.3.2\njinja2.exceptions.TemplateNotFound: index.html", "unknown"),
+    Case(JINJA, "Jinja2==2.11.3\nUninstalled 1 package in 1ms\n - markupsafe==2.0.1", "depends", {"jinja2": "2.11.3"}),
+    Case(JINJA, " + jinja2==2.11.3\n - markupsafe==2.0.1\n + markupsafe==2.1.5", "broken"),
     *(Case(NUMPY, prose, "unknown") for prose in ("I have numpy 1.26.4", "numpy 1.26.4 stürzt ab")),
     Case(NUMPY, "numpy version: 1.23.0 … My colleague has this:\nnumpy==1.26.4", "unknown"),
     Case(JINJA, "Jinja2==2.11.3\n# MarkupSafe==2.0.1", "depends", {"jinja2": "2.11.3"}),
@@ -52,6 +59,7 @@ NOT_OK = [
     Case("httpx-suite-partial", "httpx==0.23.3\nh11==0.99.0", "unknown", says=("another major version",)),
 ]
 OK = [
+    Case(PANDAS, "pandas==2.3.2\n12 passed, 0 failed, 0 errors\nProcess finished with exit code 0", "ok"),
     Case("httpx-suite-partial", HEALTHY, "ok", says=("pytest 8.3.4 (yours: 8.1.1)", "does not list")),
     Case("flask-one-date", "Flask==2.2.2\nWerkzeug==2.3.8", "ok", says=("werkzeug 2.3.4 (yours: 2.3.8)",)),
     Case(NUMPY, "Here is my environment:\n\nnumpy version: 1.26.4", "ok"),

@@ -82,6 +82,12 @@ def test_a_fix_is_a_safe_command_or_none(kind, name, value, command, answers):
     assert (fix["change"], fix["command"]) == ({"lib": value}, command)
 
 
+def test_a_fix_unsets_a_variable(answers):
+    info = {"zone": of("env", "TZ", ["UTC", "none"])}
+    results = made_up("m", {"zone": ["UTC", "none"]}, lambda own: failure() if own == "UTC" else {}, info)
+    assert [fix["text"] for fix in answers(results, ["TZ=UTC"])[0]["fixes"]] == ["Unset TZ."]
+
+
 def test_results_with_no_measurement_say_so(answers):
     [answer] = answers(made_up("m", {"lib": ["1.0"]}, lambda _: None), ["lib 1.0"])
     assert (answer["verdict"], answer["text"]) == ("unknown", ["No cell of this matrix has been measured."])

@@ -24,7 +24,7 @@ def describe_fix(
     if not changed or any(axis.name not in target.values for axis in changed):
         return None
     change = {axis.name: target.values[axis.name] for axis in changed}
-    text = "Change " + join_words([f"{axis} to {value}" for axis, value in change.items()])
+    text = _describe_change(changed, change)
     python = _get_python(target)
     if python and "python" not in change and _get_python(source) not in ("", python):
         text += f", with python {python}"
@@ -37,6 +37,20 @@ def describe_fix(
         has_command = has_command and bool(axis_steps)
         steps += axis_steps
     return FixCommand(change, _write_command(steps, commands) if has_command else None, f"{text}.")
+
+
+def _describe_change(axes: Sequence[CheckAxis], change: Mapping[str, str]) -> str:
+    to_set, to_unset = [], []
+    for axis in axes:
+        value = change[axis.name]
+        package = axis.get_package(value)
+        if value == NONE and package and package.kind in ("env", "machine"):
+            to_unset.append(package.name)
+        else:
+            to_set.append(f"{axis.name} to {value}")
+    if not to_set:
+        return f"Unset {join_words(to_unset)}"
+    return f"Change {join_words(to_set)}" + (f", and unset {join_words(to_unset)}" if to_unset else "")
 
 
 def _get_python(cell: CellResult) -> str:

@@ -32,6 +32,8 @@ CLEANUP_RULES = (
     (r"```[\w-]{0,20}$|`", " "),
     (r"^[ >]+|(?<! ) +$", ""),
     (rf"^(?:(?:{'|'.join(_LOG_PREFIXES)})(?: +|$)){{1,3}}", ""),
+    # uv lists what it removed as conda lists what is installed.
+    (r"^Uninstalled \d{1,9} packages? in .{1,20}(?:\n- .{1,400}){1,999}|^- ([\w.-]{1,99})==.{1,99}\n(?=\+ \1==)", ""),
     # The interpreter's banner names the compiler that built it, which is not the user's.
     (r"\[GCC [^\]\n]{1,80}\]", ""),
 )
@@ -44,7 +46,10 @@ PLATFORMS = (
 )
 
 # A listing describes its packages, and "Timeout context manager" reports no trouble.
-DESCRIPTION_RULES = ((r'^(?:description = |Summary: |[ih]i  |"?summary"?[ :]).*', ""),)
+DESCRIPTION_RULES = (
+    (r'^(?:description = |Summary: |[ih]i  |"?summary"?[ :]).*', ""),
+    (r"[,;] 0 (?:failed|failures|errors)\b", ""),  # nor does a test runner's count of none
+)
 HANG_WORDS = (
     r"\b(?:[Hh]ang(?:s|ing)?|[Hh]ung|[Ss]tuck|[Ff]reezes|[Dd]eadlock(?:s|ed)?|[Tt]ime[sd] out|KeyboardInterrupt"
     r"|never (?:exits|returns|ends|finishes)|Still running after)\b|^Timeout \(|^\^C"
@@ -59,6 +64,8 @@ TRACES = (
         "crash",
     ),
     (r"(?:Error|Exception|\berror|\bERROR|\bfatal|\bpanic): \S|^FAILED \S", "error"),
+    # An exception that is printed with its module, such as `jinja2.exceptions.TemplateNotFound: index.html`.
+    (r"^(?:[a-z_]\w{0,60}\.){1,9}(?:[A-Z][a-z]{1,30}){2,9}: [^\s\d]", "error"),
 )
 # Any report that something went wrong, in a program's words or a person's. A package's name is not one.
 TROUBLE = (
@@ -66,7 +73,8 @@ TROUBLE = (
     rf"(?:{HANG_WORDS}|{CRASH_WORDS}|\w{{0,60}}(?:error|exception)s?|fail(?:s|ed|ing|ures?)?|seg ?fault\w*"
     r"|abort(?:s|ed)?|killed|panic(?:s|ked)?|fatal|broken?|breaks|wrong|traceback|cannot|can't|not found|no such file"
     r"|core ?dump|timeouts?|stalls|frozen|(?:infinite|endless) loop|double free|invalid pointer|terminate called"
-    r"|(?:not|n't|stopped|longer|doesn't|won't) work\w*|out of memory|(?:exit|exited with) (?:code |status )?[1-9]\d*)"
+    r"|(?:not|n't|stopped|longer|doesn't|won't) work\w*|out of memory"
+    r"|(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|signal)[ :=(]{1,3}-?[1-9]\d*)"
     r"(?![\w/-]|\.\w|={1,2}\d| +\d+\.\d)"
 )
 
