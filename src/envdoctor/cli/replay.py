@@ -35,6 +35,13 @@ def load_one_matrix(source: str) -> "Results":
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     add_cell_arguments(parser)
+    parser.add_argument(
+        "--allow-variable",
+        metavar="NAME",
+        action="append",
+        default=[],
+        help="fill in ${NAME} in the cell's index URLs from this shell; can be repeated",
+    )
     add_flags(parser, "--engine --repeat --refresh --no-download --json --verbose")
     parser.epilog = """\
 This runs the commands stored in RESULTS: replay only results that you trust as you would a matrix.
@@ -55,7 +62,9 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.util.text import strip_control_codes
 
     results = update_signatures(load_one_matrix(args.results), Path(args.results))
-    replayed = replay(results, args.cell, make_run_options(args), lambda line: log.info("%s", line))
+    replayed = replay(
+        results, args.cell, make_run_options(args), lambda line: log.info("%s", line), args.allow_variable
+    )
     stored, now = replayed.stored, replayed.measured.result
     same = is_same_failure(stored, now)
     if args.json:

@@ -3,6 +3,7 @@
 import re
 import tarfile
 from base64 import b64decode
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from envdoctor.matrix import scalars
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.file_cache import FileCache
+from envdoctor.packages.pip.installer import find_shell_variables
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.runner.measure import Measurement, Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions
@@ -36,12 +38,15 @@ class Replay(Struct, frozen=True):
     not_restored: list[str]
 
 
-def replay(results: Results, name: str, options: RunOptions, progress: Progress) -> Replay:
+def replay(
+    results: Results, name: str, options: RunOptions, progress: Progress, allowed_variables: Container[str] = ()
+) -> Replay:
     """Rebuild and run the stored cell that `name` identifies."""
     stored = find_stored_cell(results, name)
     recipe = stored.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{name}" was stored without its recipe.')
+    _check_variables(recipe, allowed_variables)
     repeat = options.repeat
     if stored.flaky and not repeat:
         # One pass would say nothing.
@@ -67,6 +72,17 @@ def find_stored_cell(results: Results, name: str) -> CellResult:
         ids = [cell.id for cell in found or results.cells]
         raise EnvdoctorError(f'"{name}" names {len(found)} cells, not one. {suggest(name, ids)}')
     return found[0]
+
+
+def _check_variables(recipe: Recipe, allowed: Container[str]) -> None:
+    """Refuse to send a variable of this shell to an index that somebody else's results may have named."""
+    for option in recipe.environment.pip.options:
+        for name in find_shell_variables(option):
+            if name not in allowed:
+                raise EnvdoctorError(
+                    f"The stored cell would send your variable {name} to this index: {option}. "
+                    f"If you want that, add --allow-variable {name}."
+                )
 
 
 def restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
