@@ -35,6 +35,15 @@ pytest-timeout==2.3.1
 traceback-with-variables==2.0.4
 """
 
+DEATHS = (
+    "Reason: OOMKilled",
+    "app-0   0/1   CrashLoopBackOff",
+    "Worker (pid:7) was sent SIGKILL!",
+    "corrupted size vs. prev_size",
+    "*** stack smashing detected ***: terminated",
+    "zsh: trace trap  python x.py",
+    "python quit unexpectedly",
+)
 NOT_OK = [
     Case(
         PANDAS, "After upgrading from pandas 2.3.2 to 3.0.1 pytest dies:\nSegmentation fault (core dumped)", "unknown"
@@ -51,6 +60,7 @@ NOT_OK = [
     Case(PANDAS, "pandas==2.3.2\njinja2.exceptions.TemplateNotFound: index.html", "unknown"),
     Case(JINJA, "Jinja2==2.11.3\nUninstalled 1 package in 1ms\n - markupsafe==2.0.1", "depends", {"jinja2": "2.11.3"}),
     Case(JINJA, " + jinja2==2.11.3\n - markupsafe==2.0.1\n + markupsafe==2.1.5", "broken"),
+    *(Case(NUMPY, f"numpy==1.26.4\n{trouble}", "unknown") for trouble in DEATHS),
     *(Case(NUMPY, prose, "unknown") for prose in ("I have numpy 1.26.4", "numpy 1.26.4 stürzt ab")),
     Case(NUMPY, "numpy version: 1.23.0 … My colleague has this:\nnumpy==1.26.4", "unknown"),
     Case(JINJA, "Jinja2==2.11.3\n# MarkupSafe==2.0.1", "depends", {"jinja2": "2.11.3"}),

@@ -74,6 +74,8 @@ TROUBLE = (
     r"|abort(?:s|ed)?|killed|panic(?:s|ked)?|fatal|broken?|breaks|wrong|traceback|cannot|can't|not found|no such file"
     r"|core ?dump|timeouts?|stalls|frozen|(?:infinite|endless) loop|double free|invalid pointer|terminate called"
     r"|(?:not|n't|stopped|longer|doesn't|won't) work\w*|out of memory"
+    r"|oom-?kill\w*|CrashLoopBackOff|sigkill|corrupt(?:ed|ion)?|stack (?:smashing|overflow)|trace trap|unexpectedly"
+    r"|access violation"
     r"|(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|signal)[ :=(]{1,3}-?[1-9]\d*)"
     r"(?![\w/-]|\.\w|={1,2}\d| +\d+\.\d)"
 )
