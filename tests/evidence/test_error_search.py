@@ -46,7 +46,7 @@ make: *** [Makefile:12: training] Error 1
         ("Reading package lists...\nE: Unable to locate package lamp\n", "E: Unable to locate package lamp"),
         (
             "thread 'main' panicked at a.rs:2:5:\nno lamp\nnote: run with…",
-            "thread 'main' panicked at a.rs:2:5: no lamp",
+            "panicked at a.rs:2: no lamp",
         ),
         ("a.py:1: RuntimeWarning: invalid value\n  x = log(-1)\nNONFINITE\n", "NONFINITE"),
         ("\x1b[31mfatal:\x00 no lamp\x1b[0m\r\n", "fatal: no lamp"),

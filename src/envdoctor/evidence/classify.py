@@ -9,10 +9,13 @@ from envdoctor.errors import SetupError
 from envdoctor.evidence.crashes import classify_crash, find_first_crash, shorten_stack
 from envdoctor.evidence.error_search import find_build_error, find_last_message, find_run_error
 from envdoctor.evidence.first_release import READERS_V1
+from envdoctor.evidence.hangs import classify_hang
 from envdoctor.evidence.hints import add_hint, find_hint
 from envdoctor.evidence.lines import format_summary, split_lines
+from envdoctor.evidence.missing_libraries import find_library_hint
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
+from envdoctor.evidence.stored_stacks import store_python_stack, store_stack
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.util.clock import format_duration
@@ -37,16 +40,17 @@ def classify_run(step: StepResult, recipe: Recipe) -> Classification:
     if _disk_is_full(step):
         return _DISK_FULL
     if step.timed_out:
-        found = _classify_timeout(recipe, crash, lines)
+        found = _classify_timeout(step, recipe, crash, lines)
     elif crash:
-        found = classify_crash(crash, lines)
+        found = classify_crash(crash, lines, step)
     elif step.exit:
         found = classify_output(step)
     else:
         printed = " ⏎ ".join(split_lines(step.output)[-3:])[-200:] or "nothing"
         summary = format_summary(f"The output does not match {recipe.output} (it printed: {printed})")
         found = Classification(Outcome.FAIL, summary, make_signature("output"))
-    return structs.replace(found, summary=add_hint(found.summary, find_hint(step, recipe, crash)))
+    hint = find_library_hint(found.summary) or find_hint(step, recipe, crash)
+    return structs.replace(found, summary=add_hint(found.summary, hint))
 
 
 def classify_output(step: StepResult) -> Classification:
@@ -76,8 +80,9 @@ def classify_build(step: StepResult, recipe: Recipe) -> Classification:
     is_compiler_error = error is not None and error.identity[:1] == ("compiler",)
     crash = find_first_crash(step, lines, recipe.ignore_crashes)
     if crash and not is_compiler_error:
-        details = classify_crash(crash, lines)
-        error = error_v1 = ErrorMatch(details.summary, (details.signature,), details.frames, details.python_frames)
+        details = classify_crash(crash, lines, step)
+        error = ErrorMatch(details.summary, (details.signature,), details.frames, details.python_frames)
+        error_v1 = ErrorMatch(details.summary, (details.signature_v1 or details.signature,))
     found = _classify_failure(Outcome.BUILD_FAILED, step, error, error_v1)
     return structs.replace(found, summary=add_hint(found.summary, find_hint(step, recipe, crash)))
 
@@ -128,14 +133,22 @@ def _classify_out_of_memory(recipe: Recipe, outcome: Outcome) -> Classification:
     return Classification(outcome, summary, make_signature(outcome, "memory"))
 
 
-def _classify_timeout(recipe: Recipe, crash: Crash | None, lines: Sequence[str]) -> Classification:
+def _classify_timeout(step: StepResult, recipe: Recipe, crash: Crash | None, lines: Sequence[str]) -> Classification:
+    """Classify a timeout. If a process crashed earlier, that identifies it, and not who was left waiting."""
     summary = f"Still running after {format_duration(recipe.timeout)}"
-    crash_signature = None
+    signature = signature_v1 = make_signature("timeout", None)
+    hang = classify_hang(step, lines)
     if crash:
-        details = classify_crash(crash, lines)
+        details = classify_crash(crash, lines, step)
         summary += f"; earlier, {details.summary}"
-        crash_signature = details.signature
-    return Classification(Outcome.TIMEOUT, format_summary(summary), make_signature("timeout", crash_signature))
+        signature = make_signature("timeout", details.signature)
+        signature_v1 = make_signature("timeout", details.signature_v1 or details.signature)
+        hang = structs.replace(details, outcome=Outcome.TIMEOUT, signal=None, threads=hang.threads if hang else [])
+    elif hang:
+        summary += f": {hang.summary}"
+        signature = hang.signature or signature
+    found = hang or Classification(Outcome.TIMEOUT)
+    return structs.replace(found, summary=format_summary(summary), signature=signature, signature_v1=signature_v1)
 
 
 def _classify_failure(
@@ -150,6 +163,9 @@ def _classify_failure(
         frames=shorten_stack(error.frames),
         python_frames=error.python_frames,
         signature_v1=make_signature(outcome, *error_v1.identity),
+        stack=store_stack(error.stack, step),
+        python_stack=store_python_stack(error.python_stack, step),
+        exceptions=[format_summary(text) for text in error.exceptions],
     )
 
 

@@ -5,12 +5,18 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
+from msgspec import structs
+
 from envdoctor.evidence import tracebacks
 from envdoctor.evidence.frames import find_program_frames, get_file_name, label_program_frames, normalize_function_name
 from envdoctor.evidence.lines import format_summary
 from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, StepResult
+from envdoctor.evidence.node import find_heap_error
+from envdoctor.evidence.panics import find_go_panic, find_rust_panic
+from envdoctor.evidence.rust_names import demangle_rust
 from envdoctor.evidence.sanitizers import find_sanitizer_report
 from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
+from envdoctor.evidence.stored_stacks import store_python_stack, store_stack
 from envdoctor.outcome import Outcome
 
 SIGNALS = {
@@ -49,13 +55,46 @@ def list_crashes(step: StepResult, lines: Sequence[str], ignored: Sequence[str])
     return [crash for crash in crashes if get_file_name(crash.program or "") not in ignored_names]
 
 
-def classify_crash(crash: Crash, lines: Sequence[str]) -> Classification:
+def classify_crash(crash: Crash, lines: Sequence[str], step: StepResult) -> Classification:
     """Classify a crash from its stack and from the lines that the step printed."""
+    reason = reason_v1 = _find_abort_reason(lines) if crash.signal == "SIGABRT" else None
+    if crash.signal == "SIGABRT" and not reason:
+        reason = find_heap_error(lines) or _find_panic(crash, lines)
+    frames = []
+    if not _is_in_emulated_program(crash, lines):
+        frames = [
+            structs.replace(frame, function=frame.function and demangle_rust(frame.function)) for frame in crash.frames
+        ]
+    found = _describe_crash(structs.replace(crash, frames=frames), lines, reason)
+    signature_v1 = _describe_crash(crash, lines, reason_v1).signature
+    return structs.replace(
+        found,
+        signature_v1=None if signature_v1 == found.signature else signature_v1,
+        stack=store_stack(reason.stack if reason and len(reason.stack) > 1 else frames, step),
+        python_stack=store_python_stack(tracebacks.convert_frames(tracebacks.parse_crash_stack(lines)), step),
+    )
+
+
+def _is_in_emulated_program(crash: Crash, lines: Sequence[str]) -> bool:
+    """Return whether qemu-user passed on the signal of the program that it ran. Its own stack says nothing then."""
+    names = [crash.program or "", *(get_file_name(frame.library) for frame in crash.frames)]
+    is_qemu = any(name.startswith("qemu-") for name in names)
+    return is_qemu and any(line.startswith("qemu: uncaught target signal") for line in lines)
+
+
+def _find_panic(crash: Crash, lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the panic that made a Rust or Go program abort."""
+    if not any("panic" in (frame.function or "") for frame in crash.frames):
+        return None
+    report = find_rust_panic(lines) or find_go_panic(lines)
+    return report[0] if report else None
+
+
+def _describe_crash(crash: Crash, lines: Sequence[str], reason: ErrorMatch | None) -> Classification:
     program = get_file_name(crash.program) if crash.program else None
     frames = label_program_frames(crash.frames)
     python_stack = tracebacks.parse_crash_stack(lines)
     python_frames = tracebacks.format_frames(python_stack)
-    reason = _find_abort_reason(lines) if crash.signal == "SIGABRT" else None
 
     if reason and reason.identity:
         identity = reason.identity

@@ -3,8 +3,11 @@
 import re
 from collections.abc import Callable, Sequence
 
+from envdoctor.evidence.java import find_java_exception
 from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.model import ErrorMatch
+from envdoctor.evidence.node import find_node_error
+from envdoctor.evidence.panics import find_go_panic, find_rust_panic
 from envdoctor.evidence.pytest_reports import find_pytest_error
 from envdoctor.evidence.sanitizers import find_sanitizer_report, find_undefined_behaviour
 from envdoctor.evidence.signatures import normalize_message
@@ -33,6 +36,7 @@ _CONSEQUENCE = re.compile(
     r"(?i)\bexit(?:ed|ing| code| status)|non-zero|return ?code|subprocess|\bcommand\b|\babove\b|\bfailed\W*$"
     r"|^FAILED\b|failed (?:to build|building)|\b(?:unexpected|unhandled) (?:error|exception)|went wrong"
 )
+_TEST_TOTALS = re.compile(r"FAIL|(?i:\bfail(?:ures|ed|ing)?(?::| \d)|\d fail|test failed)")
 
 Reader = Callable[[Sequence[str]], ErrorMatch | None]
 
@@ -48,7 +52,13 @@ def find_build_error(lines: Sequence[str], readers: Sequence[Reader] = ()) -> Er
     """Return the error that stopped a build or an install."""
     error = find_compiler_error(lines) or find_resolver_conflict(lines)
     # An installer always adds an error of its own after a build's traceback.
-    readers = readers or (find_sanitizer_report, find_pytest_error, _find_exception, find_plain_error)
+    readers = readers or (
+        find_sanitizer_report,
+        find_pytest_error,
+        _find_exception,
+        find_runtime_error,
+        find_plain_error,
+    )
     return error or find_run_error(_remove_indent(lines), readers=readers)
 
 
@@ -59,6 +69,7 @@ def find_run_error(*streams: Sequence[str], readers: Sequence[Reader] = ()) -> E
         find_pytest_error,
         _find_later_error,
         _find_exception,
+        find_runtime_error,
         find_plain_error,
     )
     for find in readers:
@@ -85,6 +96,16 @@ def find_plain_error(lines: Sequence[str]) -> ErrorMatch | None:
     )
 
 
+def find_runtime_error(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the last report of Java, Node, Rust or Go or, if the program went on and failed, that error."""
+    reports = [find(lines) for find in (find_java_exception, find_node_error, find_rust_panic, find_go_panic)]
+    error, end = max(filter(None, reports), key=lambda report: report[1], default=(None, 0))
+    if not error:
+        return None
+    later = [line for line in lines[end:] if not (_CONSEQUENCE.search(line) or _TEST_TOTALS.search(line))]
+    return _find_error_line(later) or error
+
+
 def _find_exception(lines: Sequence[str]) -> ErrorMatch | None:
     """Return the last Python exception. If Python only reports that a child failed, prefer the child's error."""
     tracebacks = list(parse_tracebacks(lines))
@@ -92,7 +113,8 @@ def _find_exception(lines: Sequence[str]) -> ErrorMatch | None:
         return None
     own = [traceback for traceback in tracebacks if not traceback.is_subprocess_error]
     if not own:
-        return find_plain_error(lines[: tracebacks[0].start]) or tracebacks[-1].to_error_match()
+        earlier = lines[: tracebacks[0].start]
+        return find_runtime_error(earlier) or find_plain_error(earlier) or tracebacks[-1].to_error_match()
     last = own.pop()
     # A process pool prints the worker's traceback, and then raises the same exception in the parent.
     if any("RemoteTraceback" in line for line in lines[: last.start]):

@@ -42,7 +42,7 @@ RUNTIME_FUNCTIONS = (
     r"^__(?:mem|str|wcs|v?f?printf)",
     r"^(?:__cxa_|__cxxabiv1::|__gxx_personality|__gnu_cxx::|_Unwind_|std::|__clang_call_terminate)",
     r"^_*(?:asan|lsan|msan|tsan|ubsan|sanitizer|interceptor|interception)(?:_|::)",
-    r"^(?:core::|alloc::|_*rust_|runtime\.)",
+    r"^(?:core::|alloc::|__rustc::|panic_abort::|_*rust_|runtime\.)",
     r"^_R(?:I|N[a-zA-Z]|[MXY](?:s[A-Za-z0-9]?_)?)*Cs[A-Za-z0-9]+_(?:3std|4core|5alloc|7___rustc|11panic_abort)",
     r"^(?:_?Py_|_Py[A-Z]|pymain_|pyrun_|faulthandler_|fatal_error|ffi_|_ctypes_|__Pyx_|_TAIL_CALL_)",
     r"^Py(?:Eval|Object|Run|Err|Import|Number|Sequence|Mapping|Iter|Type|C?Function|Method|Module|Vectorcall|Mem|Gen"

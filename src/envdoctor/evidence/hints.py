@@ -2,6 +2,7 @@
 
 import re
 
+from envdoctor.evidence import missing_libraries
 from envdoctor.evidence.lines import MAX_SUMMARY_LENGTH
 from envdoctor.evidence.model import Crash, StepResult
 from envdoctor.matrix.recipe import Recipe
@@ -57,4 +58,4 @@ def remove_hint(summary: str) -> str:
     """Return the summary without its hint."""
     for hint in HINTS:
         summary = summary.removesuffix(f" ({hint})")
-    return summary
+    return missing_libraries.HINT.sub("", summary)

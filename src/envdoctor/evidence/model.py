@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from envdoctor.outcome import Outcome
+from envdoctor.results.stacks import StackFrame, ThreadStack
 
 # How many frames of a crash keep their library and size, and so how many levels of inlining are recognized.
 MAX_SYMBOLS = 12
@@ -18,6 +19,45 @@ class Frame(Struct, frozen=True):
     library: str
     # The size of the function's code, in bytes.
     size: int = 0
+    file: str | None = None
+    line: int | None = None
+    # The functions that were inlined at this address, innermost first.
+    inlined: list["Frame"] = []
+    # For a frame that was read from the output, and so has no library: it belongs to the language's runtime.
+    runtime: bool = False
+
+
+class Source(Struct, frozen=True):
+    """A line of one of the repro's own files. `loop` is the first line of the outermost Python loop around it."""
+
+    file: str
+    text: str
+    loop: str = ""
+
+
+class Thread(Struct, frozen=True):
+    """A thread or an asyncio task at the deadline. The states are those of the supervisor's `Activity`."""
+
+    name: str
+    id: int = 0
+    state: str = "task"
+    # Whether it ran at all just before the deadline.
+    has_run: bool = False
+    frames: list[Frame] = []
+    python_frames: list[Frame] = []
+    # How many of the innermost calls (Python's, if it has any) returned while it was watched. None if it was not.
+    returned: int | None = None
+
+
+class Process(Struct, frozen=True):
+    """A process at the deadline. With `partial`, there were too many threads or processes to list."""
+
+    pid: int
+    parent: int
+    program: str
+    threads: list[Thread]
+    tasks: list[Thread] = []
+    partial: bool = False
 
 
 class Crash(Struct, frozen=True):
@@ -61,6 +101,11 @@ class StepResult(Struct, frozen=True):
     deaths: list[Crash] = []
     # The name of a debugger or sanitizer that ran under the tracer, although it needs ptrace for itself.
     ptrace_user: str | None = None
+    # After a timeout: the processes, parents first.
+    processes: list[Process] = []
+    # For the stacks and the output of a failure: source lines by "file:line", and packages by a library's path.
+    sources: dict[str, Source] = {}
+    owners: dict[str, str] = {}
     # By the groups of the step's `collect`. The group "pytest" has the record of its tests.
     files: dict[str, list[OutputFile]] = {}
 
@@ -77,6 +122,10 @@ class Classification(Struct, frozen=True):
     python_frames: list[str] = []
     signature_v1: str | None = None
     symbols: list[tuple[str, int]] = []
+    stack: list[StackFrame] = []
+    python_stack: list[StackFrame] = []
+    threads: list[ThreadStack] = []
+    exceptions: list[str] = []
 
 
 class ErrorMatch(Struct, frozen=True):
@@ -86,3 +135,7 @@ class ErrorMatch(Struct, frozen=True):
     identity: tuple[object, ...] = ()
     frames: list[str] = []
     python_frames: list[str] = []
+    stack: list[Frame] = []
+    python_stack: list[Frame] = []
+    # The exception and its causes, outermost first, if it has a cause.
+    exceptions: list[str] = []

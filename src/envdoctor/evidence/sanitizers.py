@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from envdoctor.evidence.frames import get_file_name, label_program_frames
+from envdoctor.evidence.frames import get_file_name, is_runtime, label_program_frames, normalize_function_name
 from envdoctor.evidence.model import ErrorMatch, Frame
 from envdoctor.evidence.signatures import find_crash_site, normalize_message
 
@@ -11,6 +11,7 @@ _HEADING = re.compile(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|:| 0
 _UNDEFINED = re.compile(r"(\S+?):\d+:\d+: runtime error: (.+)")
 _FRAME = re.compile(r"\s*#(\d+) (?:0x[0-9a-f]+ +)?(?:in )?(.*)")
 _MODULE = re.compile(r"\(([^()]+)\+0x[0-9a-f]+\)")
+_PLACE = re.compile(r"(?<!\S)([^\s:]+):(\d+)(?::\d+)?$")
 _SOURCE = re.compile(r"(?:^| )(?:<null>|\S+:\d+|\S*/\S+)$")
 
 
@@ -21,13 +22,14 @@ def find_sanitizer_report(lines: Sequence[str]) -> ErrorMatch | None:
         if not heading:
             continue
         sanitizer, problem = heading.groups()
-        frames = label_program_frames(_parse_first_stack(lines[index + 1 :]))
+        stack = _parse_first_stack(lines[index + 1 :])
+        frames = label_program_frames(stack)
         text = f"{sanitizer}: {problem}"
         site = ""
         if frames:
             text += f" in {frames[0]}"
             site = find_crash_site(frames)
-        return ErrorMatch(text, (sanitizer, problem, site), frames)
+        return ErrorMatch(text, (sanitizer, problem, site), frames, stack=stack)
     return None
 
 
@@ -59,6 +61,7 @@ def _parse_frame(text: str) -> Frame:
         library = module[1]
         text = text[: module.start()]
     function = _SOURCE.sub("", text.strip())
-    if function in ("", "<null>"):
-        return Frame(None, library)
-    return Frame(function, library)
+    place = _PLACE.search(text.strip())
+    file, line = (place[1], int(place[2])) if place else (None, None)
+    runtime = is_runtime(normalize_function_name(function))
+    return Frame(None if function in ("", "<null>") else function, library, file=file, line=line, runtime=runtime)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, structs
 
 from envdoctor.evidence.frames import get_file_name
-from envdoctor.evidence.model import ErrorMatch
+from envdoctor.evidence.model import ErrorMatch, Frame
 from envdoctor.evidence.signatures import normalize_message
 
 MAX_FRAMES = 30
@@ -77,7 +77,8 @@ class Traceback(Struct, frozen=True):
         message = PACKAGES_FOLDER.sub("", self.message)
         text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._format_location()}"
         class_name = self.kind.rpartition(".")[2]
-        return ErrorMatch(text, (class_name, *self._compute_identity()), python_frames=format_frames(self.frames))
+        identity = (class_name, *self._compute_identity())
+        return ErrorMatch(text, identity, [], format_frames(self.frames), python_stack=convert_frames(self.frames))
 
     def _find_failing_frame(self) -> PythonFrame:
         """Return the innermost frame or, if that is a test helper such as assertEqual, the user's call to it."""
@@ -183,6 +184,11 @@ def format_frames(frames: Sequence[PythonFrame]) -> list[str]:
         if not frame.path.startswith("<frozen importlib"):
             texts.append(f"{frame.function} ({frame.short_path}:{frame.line})")
     return texts[:MAX_FRAMES]
+
+
+def convert_frames(frames: Sequence[PythonFrame]) -> list[Frame]:
+    """Return the frames in the form that the supervisor gives them."""
+    return [Frame(frame.function, "", file=frame.path, line=frame.line) for frame in frames]
 
 
 def _parse_frame(line: str) -> PythonFrame | None:

@@ -212,7 +212,8 @@ class _CellRecord(Struct):
         """Combine the attempts into the cell's result."""
         cell = self.task.cell
         classification, flaky = combine_attempts(self.classifications)
-        classification = msgspec.structs.replace(classification, summary=redact(classification.summary))
+        summary, exceptions = redact(classification.summary), [redact(text) for text in classification.exceptions]
+        classification = msgspec.structs.replace(classification, summary=summary, exceptions=exceptions)
         lock, platform, dockerfile = Lock(), cell.recipe.environment.platform or "", None
         if self.environment:
             lock, platform = self.environment.lock, self.environment.platform

@@ -35,7 +35,7 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
             steps = []
             for step in request["steps"]:
                 outputs = OutputFiles(step, scratch, folder)
-                result = run_step(step, request, folder, outputs.add_plugin(env), progress)
+                result = run_step(step, request, scratch, folder, outputs.add_plugin(env), progress)
                 steps.append(result | outputs.read())
                 failed = result["exit"] or result["timed_out"] or result["oom_killed"]
                 if failed and not step.get("optional"):

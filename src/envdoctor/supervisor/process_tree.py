@@ -50,15 +50,15 @@ def list_threads() -> list[int]:
     for pid in list_descendants():
         with suppress(OSError):
             threads += map(int, os.listdir(f"/proc/{pid}/task"))
-    return [thread for thread in threads if _read_state(thread) not in "ZX"]
+    return [thread for thread in threads if read_state(thread) not in "ZX"]
 
 
 def is_any_busy() -> bool:
     """Return whether a descendant is running, or is waiting only for a CPU, a disk or the tracer."""
-    return any(_read_state(thread) in "RDt" for thread in list_threads())
+    return any(read_state(thread) in "RDt" for thread in list_threads())
 
 
-def _read_state(thread: int) -> str:
+def read_state(thread: int) -> str:
     """Return the letter that `ps` shows for a thread, or X if it has gone."""
     return libc.read(f"/proc/{thread}/stat").rpartition(") ")[2][:1] or "X"
 

@@ -11,6 +11,7 @@ class Step(TypedDict, total=False):
 
     script: str
     timeout: float
+    # Only a repro has this key. If it fails, its source lines are read, and at a timeout each thread's stack.
     trace: bool
     optional: bool
     pattern: str | None

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from . import libc, process_tree
+from .activity import Activity
 from .capture import CHUNK_BYTES, OutputCapture
-from .cpu_time import CpuTimes
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
 from .shell import exec_shell, names_crlf_script
@@ -16,11 +16,17 @@ from .tracer import Tracer
 
 _MAX_EVENTS_AT_ONCE = 256
 _MIN_EXTENSION = 0.1
+_MAX_READING_SECONDS = 10
 _QUIET_SECONDS = 0.25
 _MAX_DRAIN_SECONDS = 3
+# For this long before the deadline, it is measured which threads are busy.
+_WATCH_SECONDS = 0.25
+_POLL_SECONDS = 0.01
 
 
-def run_step(step: Step, request: Request, folder: str, env: dict[str, str], progress: Callable[[str], None]) -> Reply:
+def run_step(
+    step: Step, request: Request, scratch: str, folder: str, env: dict[str, str], progress: Callable[[str], None]
+) -> Reply:
     """Run the step in `folder`, and return the fields of a StepResult."""
     process_tree.adopt_orphans()
     earlier_oom_kills = process_tree.count_oom_kills()
@@ -40,53 +46,74 @@ def run_step(step: Step, request: Request, folder: str, env: dict[str, str], pro
         exec_shell(step["script"], request, folder, env, output.writers, start_reader)
     for writer in output.writers:
         os.close(writer)
+    processes = []
     try:
         traced = step.get("trace", False) and tracer.attach(shell)
         os.write(start_writer, b"!")
-        for deadline in _deadlines(started, step["timeout"], tracer.cpu_times):
-            ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline, monitor)
+        for deadline in _deadlines(started, step["timeout"], tracer):
+            ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline - _WATCH_SECONDS, monitor)
+            if ending == "timeout":
+                activity = Activity()
+                ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline, monitor)
             if ending != "timeout":
                 break
         seconds = time.monotonic() - started
         crashes = list(tracer.crashes)
         if isinstance(ending, int):
             _drain_output(shell, tracer, output, wakeup_reader)
+        elif ending == "timeout" and "trace" in step and libc.LINUX:
+            from .hang import HangInspector
+
+            inspector = HangInspector(
+                request.get("libraries"), scratch, lambda: _wait_for_output(output, wakeup_reader, _POLL_SECONDS)
+            )
+            processes = inspector.inspect(activity, tracer.suspended)
     finally:
         process_tree.kill_all(shell)
         signal.set_wakeup_fd(-1)
         for descriptor in (wakeup_reader, wakeup_writer, start_reader, start_writer):
             os.close(descriptor)
-    killed = tracer.saw_sigkill or ending == 128 + signal.SIGKILL
-    oom_killed = ending == "oom"
-    # Outside a container the count is for the whole machine, so it matters only if one of our processes was killed.
-    if not oom_killed and (killed or os.getpid() == 1):
-        oom_killed = process_tree.count_oom_kills() > earlier_oom_kills
-    return {
+    reply = {
         "exit": ending if isinstance(ending, int) else 128 + signal.SIGKILL,
         "seconds": round(seconds, 3),
         "timed_out": ending == "timeout",
-        "oom_killed": oom_killed,
+        "oom_killed": _was_oom_killed(ending, tracer, earlier_oom_kills),
         "free_bytes": monitor.least_free,
         "traced": traced,
         "offline": _is_offline(),
         "crlf_script": isinstance(ending, int) and ending != 0 and names_crlf_script(step["script"], folder, ending),
         "deaths": crashes,
         "ptrace_user": tracer.ptrace_user,
+        "processes": processes,
         **output.finish(),
     }
+    if "trace" in step and (ending or crashes):
+        from .context import read_context
+
+        reply |= read_context(reply, folder)
+    return reply
 
 
-def _deadlines(started: float, timeout: float, cpu_times: CpuTimes) -> Iterator[float]:
-    """Yield the deadline, and then later ones that make up for time spent waiting for a CPU.
+def _was_oom_killed(ending: int | str, tracer: Tracer, earlier_kills: int) -> bool:
+    killed = tracer.saw_sigkill or ending == 128 + signal.SIGKILL
+    # Outside a container the count is for the whole machine, so it matters only if one of our processes was killed.
+    return ending == "oom" or ((killed or os.getpid() == 1) and process_tree.count_oom_kills() > earlier_kills)
+
+
+def _deadlines(started: float, timeout: float, tracer: Tracer) -> Iterator[float]:
+    """Yield the deadline, and then later ones that make up for time spent waiting for a CPU or for the tracer.
 
     This keeps a busy machine from turning a pass into a timeout.
     """
     allowed = timeout
     while True:
-        yield started + allowed
+        reading = min(tracer.seconds_reading, _MAX_READING_SECONDS)
+        yield started + allowed + reading
         earlier = allowed
-        allowed = min(timeout + cpu_times.seconds_lost(time.monotonic() - started), MAX_TIMEOUTS * timeout)
-        if allowed < earlier + _MIN_EXTENSION * timeout:
+        lost = tracer.cpu_times.seconds_lost(time.monotonic() - started - tracer.seconds_reading)
+        allowed = min(timeout + lost, MAX_TIMEOUTS * timeout)
+        was_reading = reading < min(tracer.seconds_reading, _MAX_READING_SECONDS)
+        if allowed < earlier + _MIN_EXTENSION * timeout and not was_reading:
             return
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +32,10 @@ class Tracer:
         self.saw_sigkill = False
         self.ptrace_user: str | None = None
         self.cpu_times = CpuTimes()
+        # How long the repro has waited while its stacks were read.
+        self.seconds_reading = 0.0
+        # The threads that a signal such as SIGSTOP has stopped. /proc shows them as stopped by the tracer.
+        self.suspended: set[int] = set()
         self._libraries = libraries
         self._dying: dict[int, int] = {}
 
@@ -48,11 +53,17 @@ class Tracer:
         """Record a crash signal if the thread stopped for one, and let the thread continue."""
         event, number = status >> 16, os.WSTOPSIG(status)
         if not event and number in CRASH_SIGNALS:
+            started = time.monotonic()
             self._on_fatal_signal(thread, number)
+            self.seconds_reading += time.monotonic() - started
         if event == _EVENT_EXIT:
             self.cpu_times.add_ending_thread(thread)
             self.ptrace_user = self.ptrace_user or _identify_ptrace_user(thread)
         action = _LISTEN if event == _EVENT_STOP and number in _JOB_CONTROL else _CONTINUE
+        if action == _LISTEN:
+            self.suspended.add(thread)
+        else:
+            self.suspended.discard(thread)
         with suppress(ProcessLookupError):
             libc.call("ptrace", action, thread, 0, 0 if event else number)
 
@@ -81,18 +92,18 @@ class Tracer:
         if process in self._dying:
             return
         self._dying[process] = number
-        program = _read_program_name(process)
+        program = read_program_name(process)
         earlier = sum(crash.get("program") == program for crash in self.crashes)
         if earlier < _MAX_STACKS_PER_PROGRAM and len(self.crashes) < _MAX_CRASHES:
             self.crashes.append(_describe_signal(number) | {"program": program, "frames": self._read_stack(thread)})
 
     def _read_stack(self, thread: int) -> list[dict[str, Any]]:
-        from .stacks import read_stack
+        from .stacks import open_process
 
-        try:
-            return read_stack(thread, self._libraries) if self._libraries else []
-        except OSError:
-            return []
+        if self._libraries:
+            with suppress(OSError), open_process(thread, self._libraries) as reader:
+                return reader.describe_frames(reader.read_addresses(thread))
+        return []
 
 
 def _describe_signal(number: int) -> dict[str, Any]:
@@ -124,7 +135,7 @@ def _identify_ptrace_user(thread: int) -> str | None:
     return None
 
 
-def _read_program_name(process: int) -> str:
+def read_program_name(process: int) -> str:
     """Return the program's name. If the kernel has shortened it, take the full name from the command line."""
     name = libc.read(f"/proc/{process}/comm").rstrip("\n")
     if len(name) == _COMM_LENGTH:
