@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from envdoctor.outcome import Outcome
 from envdoctor.report.site.log_links import LogLinks
+from envdoctor.report.site.stack_details import describe_stacks
 from envdoctor.report.views.commands import (
     can_export,
     format_export_arguments,
@@ -121,6 +122,7 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         ],
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
+        **describe_stacks(cell.stack, cell.python_stack, cell.threads, cell.exceptions),
         "tests": cell.tests and _describe_tests(cell.tests, logs),
         "measurements": [
             (name, value, [each.measurements.get(name, "not measured") for each in cell.attempts])
