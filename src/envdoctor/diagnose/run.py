@@ -32,6 +32,7 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import register_secret
 from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import atomic_write, content_hash
+from envdoctor.util.scratch import scratch_folder
 
 log = logging.getLogger(__name__)
 
@@ -61,9 +62,9 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     # The report's parent appears with the first diagnosis, and must not make the next one look like another.
     if not any(report.parent.absolute() in path.parents for path in paths):
         paths = [path for path in paths if path not in report.absolute().parents]
-    with tempfile.TemporaryDirectory(prefix="envdoctor-") as scratch, ExitStack() as stack:
-        resolvers = _create_resolvers(options, Path(scratch))
-        copy = Path(scratch, "folder")
+    with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as scratch, ExitStack() as stack:
+        resolvers = _create_resolvers(options, scratch)
+        copy = scratch / "folder"
         files = folder.copy_folder(Path.cwd(), paths, copy, resolvers.files)
         recipe = Recipe(question.command, files=files, timeout=question.timeout, network=True)
         journal = report / f".progress-{content_hash(good, bad, recipe, options.engine)}"

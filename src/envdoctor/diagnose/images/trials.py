@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.secrets import redact, register_secret
 from envdoctor.settings import Settings
+from envdoctor.util.scratch import scratch_folder
 
 _USER = Key("machine", "user")
 _MIN_SECRET_LENGTH = 8
@@ -37,7 +39,8 @@ class ImageTrials:
         self._folder = folder
         self._sides: dict[End, Side] = {"good": good, "bad": bad}
         self._runner = ImageRunner(settings)
-        self._wheels = tempfile.TemporaryDirectory(prefix="envdoctor-wheels-")
+        self._held = ExitStack()
+        self._wheels = self._held.enter_context(scratch_folder(Path(tempfile.gettempdir()), "envdoctor-"))
         self._wheel_folders: dict[Wheel, Path] = {}
         self._wheel_lock = threading.Lock()
         try:
@@ -104,7 +107,7 @@ class ImageTrials:
     def close(self) -> None:
         """Remove the containers, the stored files and the wheels."""
         self._runner.close()
-        self._wheels.cleanup()
+        self._held.close()
 
     def _read_images(self) -> None:
         self._images = {end: self._runner.open_image(str(side.image)) for end, side in self._sides.items()}
@@ -152,7 +155,7 @@ class ImageTrials:
         """Unpack a wheel for an image on this machine, once. Nothing is built, since that would be for this machine."""
         with self._wheel_lock:
             if wheel not in self._wheel_folders:
-                folder = tempfile.mkdtemp(dir=self._wheels.name)
+                folder = tempfile.mkdtemp(dir=self._wheels)
                 glibc = min(int(found.base.glibc.partition(".")[2]) for found in self._images.values())
                 platform = f"{image.base.machine}-manylinux_{'2_28' if glibc >= 28 else '2_17'}"
                 options = ["--target", folder, "--no-deps", "--only-binary=:all:", "--python-platform", platform]

@@ -13,17 +13,18 @@ from envdoctor.engines.build import ACTIVATE, SYSTEM_PATH
 from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import Lock
+from envdoctor.util.scratch import scratch_folder
 
 
 def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResult:
     """Run the command once in an environment, or `here`. `engine` is a local one."""
     prefix = find_prefix(side)
-    with tempfile.TemporaryDirectory(prefix="envdoctor-") as folder:
+    with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as folder:
         if side.source == "here":
             variables = dict(os.environ)
             unset = tuple(name for name in ("LANG",) if name not in variables | (side.env or {}))
         else:
-            variables, unset = _activate(side, prefix, Path(folder)), ()
+            variables, unset = _activate(side, prefix, folder), ()
         env = (side.env or {}) | {"PYTHONDONTWRITEBYTECODE": "1"}
         recipe = replace(recipe, env=env, unset_env=unset)
         if side.source != "here" and "CONDA_PREFIX" in variables:

@@ -1,7 +1,7 @@
 """A `Workspace` in a temporary folder."""
 
-import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
@@ -11,6 +11,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.command import InstallCommand
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.fs import PARTIAL_PREFIX, remove
+from envdoctor.util.scratch import scratch_folder
 
 
 class LocalWorkspace:
@@ -19,11 +20,12 @@ class LocalWorkspace:
     def __init__(self, engine: Engine, cache: Path, new_builder: Callable[[], EnvironmentBuilder]) -> None:
         self._engine = engine
         self._new_builder = new_builder
-        # In the cache, so that packages are hard links into it, and `envdoctor clean` finds it after `kill -9`.
-        self._root = Path(tempfile.mkdtemp(dir=cache, prefix=PARTIAL_PREFIX))
-        self._folder = self._root / "environment"
+        self._held = ExitStack()
+        # In the cache, so that packages are hard links into it.
+        root = self._held.enter_context(scratch_folder(cache, PARTIAL_PREFIX))
+        self._folder = root / "environment"
         try:
-            self._root.chmod(0o755)  # an attempt may run as another user
+            root.chmod(0o755)  # an attempt may run as another user
             self._folder.mkdir()
             self._environment = new_builder().build_private(self._folder)
             (self._folder / MARKER).touch()
@@ -49,4 +51,4 @@ class LocalWorkspace:
 
     def close(self) -> None:
         """Remove the folder."""
-        remove(self._root)
+        self._held.close()
