@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from envdoctor.diagnose.model import Difference, Key, Link, TrialResult
+from envdoctor.diagnose.model import PYTHON, Difference, Key, Link, TrialResult
 from envdoctor.diagnose.observations import Observations
 from envdoctor.diagnose.search import Problem, find_causes
 from envdoctor.evidence.model import Classification
@@ -225,3 +225,29 @@ def test_a_cause_that_is_not_among_the_differences_blames_nobody():
 
     conclusion = find_causes(World(6, None).problem, Observations(run))
     assert (conclusion.verdict, conclusion.causes) == ("inconclusive", [])
+
+
+@pytest.mark.parametrize(
+    ("guilty", "first_bad"), [("lib", "1.5"), ("lib", "1.10"), ("lib", "1.16"), ("python", "3.12")]
+)
+def test_a_package_whose_versions_share_no_python_is_told_from_python(guilty, first_bad):
+    lib = Key("pip", "lib")
+
+    def run(mix):
+        values = {PYTHON: "3.8", lib: GOOD} if mix.start == "good" else {PYTHON: "3.12", lib: BAD}
+        values |= mix.values
+        release, is_new = minor(values[lib]), values[PYTHON] == "3.12"
+        if release < 9 if is_new else release > 12:
+            return UNINSTALLABLE
+        is_broken = is_new if guilty == "python" else release >= minor(first_bad)
+        return fail("AssertionError") if is_broken else PASS
+
+    problem = Problem(
+        [Difference("python", "python", "3.8", "3.12"), Difference("pip", "lib", GOOD, BAD)],
+        [Link("good", lib, PYTHON), Link("bad", lib, PYTHON)],
+        lambda difference: [f"1.{number}" for number in range(1, 20)] if difference.key == lib else [],
+    )
+    conclusion = find_causes(problem, Observations(lambda mixes: [run(mix) for mix in mixes]))
+    [cause] = conclusion.causes
+    assert [(change.difference.name, change.first_bad) for change in cause.changes] == [(guilty, first_bad)]
+    assert bool(conclusion.notes) == (guilty == "python")

@@ -139,6 +139,36 @@ def test_ctrl_c_prints_the_suspects_and_the_same_command_goes_on(user, project, 
     assert list((user.folder / "reports/diagnosis").glob(".progress*")) == []
 
 
+def test_kill_9_leaves_nothing_that_the_next_diagnosis_does_not_remove(user, project, tmp_path_factory):
+    outside, scratch = tmp_path_factory.mktemp("outside"), tmp_path_factory.mktemp("scratch")
+    script = f"echo $$ $VIRTUAL_ENV > {outside}/new; mv {outside}/new {outside}/run; sleep 100"
+    words = arguments(user, "good.txt", "bad.txt", "--jobs", "1", command=[script])
+    process = user.start(*words, TMPDIR=scratch, **project)
+    wait_until((outside / "run").exists, 200)
+    pid, environment = (outside / "run").read_text().split()
+    process.kill()
+    process.communicate(timeout=60)
+    wait_until(lambda: not Path("/proc", pid).exists(), 30)
+    assert user(*arguments(user, "bad.txt", "bad.txt"), TMPDIR=scratch, **project).code == 1
+    assert list(scratch.iterdir()) == []
+    assert not Path(environment).exists()
+
+
+def test_the_fix_for_a_downgrade_can_be_installed_and_a_yanked_release_is_mentioned(user, index):
+    index.publish("lib", "1.0", BROKEN)
+    index.publish("lib", "1.1", WORKS, yanked=True)
+    for version in ("2.0", "2.1"):
+        index.publish("lib", version, WORKS, [f"core=={version}"])
+        index.publish("core", version)
+    user.write("good.txt", "lib==2.1\ncore==2.1\nnowhere==1\n")
+    user.write("bad.txt", "lib==1.0\nnowhere==2\n")
+    done = user(*arguments(user, command=["python -c 'import lib; lib.go()'"]), PIP_INDEX_URL=index.url)
+    assert list_changes(done) == [[("pip", "lib", "2.1", "1.0", "2.0", "1.0")]]
+    assert done.json["causes"][0]["fix"] == "pip install lib==2.1 core==2.1"
+    assert "not tested: 1 yanked release between them" in done.err
+    assert "is used instead" not in done.err
+
+
 @pytest.mark.parametrize(
     ("good", "bad", "code", "verdict", "message"),
     [

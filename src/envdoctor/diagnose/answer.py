@@ -19,6 +19,8 @@ class Change(Struct, frozen=True):
     first_bad: str | None = None
     # The releases between those two. None of them could be tested.
     untested: list[str] = []
+    # Yanked releases between those two, which are not tried.
+    yanked: list[str] = []
 
 
 class Cause(Struct, frozen=True):

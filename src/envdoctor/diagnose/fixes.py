@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Mapping
 
 from envdoctor.diagnose.answer import Cause, Change
-from envdoctor.diagnose.model import Difference, Key, Side
+from envdoctor.diagnose.model import PYTHON, Difference, Key, Side
 from envdoctor.packages.secrets import redact
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
+from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import sort_key
 
 _MACHINE_COMMANDS = {
@@ -20,8 +21,8 @@ _DOCKER_OPTIONS = {"user": "--user {}", "shm": "--shm-size {}"}
 
 def write_fix(cause: Cause, differences: Mapping[Key, Difference], good: Side, bad: Side) -> str:
     """Return shell commands where there are any, and otherwise a sentence."""
-    # An installer moves a package's own dependencies by itself, but not the packages that depend on it.
-    has_installer = all(key.kind in PACKAGE_SYNTAX for key in cause.keys)
+    # An installer moves a package's own dependencies by itself, but not the packages that depend on it, or Python.
+    has_installer = all(key.kind in PACKAGE_SYNTAX for key in cause.keys) and PYTHON not in cause.undone_with
     along = [key for key in cause.undone_with if not (has_installer and key in cause.needs)]
     changes = [*cause.changes, *(Change(differences[key]) for key in along)]
     commands = []
@@ -65,11 +66,9 @@ def _write_pin(change: Change, good: Side) -> str:
     if difference.name in good.urls:
         return f"{difference.name} @ {good.urls[difference.name]}"
     last, first = sort_key(change.last_good or "", "version"), sort_key(change.first_bad or "", "version")
-    if last is None or first is None or difference.kind == "apt":
+    if last is None or first is None or difference.kind == "apt" or change.untested or first < last:
+        # Only the good version is known to fit the packages that go back with it.
         return syntax.write_pin(difference.name, str(difference.good))
-    if change.untested or first < last:
-        # A range would also allow releases that were not tested.
-        return syntax.write_pin(difference.name, str(change.last_good))
     return syntax.write_pin(difference.name, f"<{change.first_bad}")
 
 
@@ -78,6 +77,9 @@ def _write_setting_command(difference: Difference) -> str | None:
         return f"unset {shlex.quote(difference.name)}"
     if difference.kind == "env" and not _is_hidden(str(difference.good)):
         return f"export {shlex.quote(difference.name)}={shlex.quote(str(difference.good))}"
+    if difference.key == Key("machine", "stack") and difference.good:
+        size = parse_size(difference.good)
+        return f"ulimit -s {size >> 10 if size else 'unlimited'}"
     if difference.kind == "machine" and difference.good and difference.name in _MACHINE_COMMANDS:
         return _MACHINE_COMMANDS[difference.name].format(shlex.quote(difference.good))
     return None

@@ -128,7 +128,7 @@ class Investigation:
         self._suspects = trials.differences
         log.info("%s to try.", pluralize(len(trials.differences), "difference"))
         links = self._executor.submit(trials.list_links).result()
-        return Problem(trials.differences, links, trials.list_releases, aliases, real)
+        return Problem(trials.differences, links, trials.list_releases, aliases, real, trials.list_yanked)
 
     def _set_suspects(self, keys: list[Key]) -> None:
         differences = self.diagnosis.by_key

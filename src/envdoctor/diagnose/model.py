@@ -107,6 +107,9 @@ class Trials(Protocol):
     def list_releases(self, difference: Difference) -> list[str] | None:
         """Return the releases between two versions, starting at the good one. Return None if they cannot be tried."""
 
+    def list_yanked(self, difference: Difference) -> list[str]:
+        """Return the yanked releases between two versions. Call it only if `list_releases` gave a list."""
+
     def run_real(self, end: End) -> TrialResult | None:
         """Run the command in the real environment. Return None if there is none, or if `run` uses it anyway."""
 

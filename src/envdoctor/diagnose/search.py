@@ -15,9 +15,9 @@ from envdoctor.diagnose import hints
 from envdoctor.diagnose.answer import Cause, Change, Conclusion
 from envdoctor.diagnose.boundary import find_boundary
 from envdoctor.diagnose.links import Companions
-from envdoctor.diagnose.model import Difference, End, Key, Link, Mix, TrialResult
+from envdoctor.diagnose.model import PYTHON, Difference, End, Key, Link, Mix, TrialResult
 from envdoctor.diagnose.observations import Answer, Observations, StartAgain, TooFlaky
-from envdoctor.diagnose.releases import bisect_releases, has_releases
+from envdoctor.diagnose.releases import Span, bisect_releases, find_own_span, has_releases
 from envdoctor.evidence.model import Classification
 from envdoctor.outcome import Outcome
 
@@ -26,6 +26,8 @@ GOOD, BAD = Mix("good"), Mix("bad")
 _MAX_TRIES_TO_FAIL, _SECONDS_TO_FAIL = 12, 30
 # A failure that has been seen less often is run again, in case it is flaky.
 _ENOUGH_FAILURES = 4
+# How many of the packages that can only move with Python are tried in other releases.
+_MAX_TIED = 3
 _OUT_OF_REACH = "No mix of the differences fails as the bad side does. Something differs that no trial can apply."
 
 
@@ -40,6 +42,7 @@ class Problem(Struct, frozen=True):
     aliases: Mapping[Key, Sequence[str]] = {}
     # A run in each real environment. The good one has passed, and the bad one has failed.
     real: Mapping[End, TrialResult] = {}
+    list_yanked: Callable[[Difference], list[str]] = lambda _: []
 
 
 class _NotProved(Exception):
@@ -76,6 +79,9 @@ class _Search:
         self._causes: list[Cause] = []
         # For a change that breaks only together with others: the passing mix that has only those.
         self._mixes_without: dict[Key, Mix] = {}
+        # For a package that can only move with Python: the releases that show its own part.
+        self._spans: dict[Key, Span] = {}
+        self._notes: list[str] = []
 
     def run(self) -> Conclusion:
         self._on_suspects(list(self._differences))
@@ -94,7 +100,7 @@ class _Search:
         for cause in self._causes:
             causes.append(replace(cause, changes=self._bisect(cause), fixes_bad=True if is_fixed else None))
         self._confirm(causes)
-        notes = []
+        notes = self._notes
         if not is_fixed:
             notes.append(f"The bad side could not be tried with the cause undone: {rest.classification.summary}")
         return Conclusion("found", "", causes, self._undo(causes), notes, self._observations.passes_needed)
@@ -140,8 +146,7 @@ class _Search:
         """Find what makes the bad side fail in this way, now that the known causes are undone."""
         undone = self._undo(self._causes).values
         candidates = [key for key in self._differences if key not in undone]
-        used = self._observations.measure(GOOD).used | self._observations.measure(BAD).used
-        weights = hints.weigh_differences(self._differences.values(), failure, used, self._problem.aliases)
+        weights = self._weigh(failure)
         candidates.sort(key=lambda key: -weights[key])
         if not candidates or self._ask(candidates, failure) is not Answer.SAME_FAILURE:
             raise _NotProved(_OUT_OF_REACH)
@@ -154,6 +159,10 @@ class _Search:
                 )
                 return
         self._causes.append(cause)
+
+    def _weigh(self, failure: TrialResult) -> dict[Key, float]:
+        used = self._observations.measure(GOOD).used | self._observations.measure(BAD).used
+        return hints.weigh_differences(self._differences.values(), failure, used, self._problem.aliases)
 
     def _narrow(self, groups: list[list[Key]], weights: dict[Key, float], failure: TrialResult) -> list[list[Key]]:
         """Return a few of the groups that give the failure, given that all of them together do."""
@@ -241,9 +250,35 @@ class _Search:
             leader = self._companions.find_leader(group)
             group = [key for key in group if key != leader]
             smaller = Mix("good", {key: value for key, value in mix.values.items() if key != leader})
-            if not group or self._observations.ask(smaller, failure.classification) is not Answer.SAME_FAILURE:
+            answer = self._observations.ask(smaller, failure.classification) if group else None
+            if answer is Answer.UNKNOWN and leader == PYTHON:
+                return self._pick_python_or_package(group, mix, failure), mix
+            if answer is not Answer.SAME_FAILURE:
                 return leader, mix
             mix = smaller
+
+    def _pick_python_or_package(self, packages: list[Key], mix: Mix, failure: TrialResult) -> Key:
+        """Return a package that can only move with Python if its other releases show its guilt, and else Python."""
+        tied = self._companions.take_along([PYTHON])
+        without = Mix("good", {key: value for key, value in mix.values.items() if key not in tied})
+        weights = self._weigh(failure)
+        for key in sorted(packages, key=lambda key: -weights[key])[:_MAX_TIED]:
+            span = self._list_span(key, mix)
+            own = span and find_own_span(
+                self._differences[key], span, without, failure.classification, self._observations
+            )
+            if own:
+                self._spans[key] = own
+                return key
+        names = ", ".join(key.name for key in packages)
+        self._notes.append(f"Python could not be changed without these, so they are not cleared: {names}.")
+        return PYTHON
+
+    def _list_span(self, key: Key, mix: Mix) -> Span | None:
+        """Return all releases from the good version to the bad one, or None if they are not known."""
+        difference = self._differences[key]
+        between = self._problem.list_releases(difference) if has_releases(difference) else None
+        return None if between is None else Span(mix, [str(difference.good), *between, str(difference.bad)])
 
     def _was_left_behind(self, cause: Cause, failure: TrialResult) -> bool:
         """Return whether a failure only shows that something needs the cause's new version, without saying so."""
@@ -273,9 +308,11 @@ class _Search:
         self._on_suspects(_flatten(cause.keys for cause in self._causes))
         changes = []
         for change in cause.changes:
-            releases = self._problem.list_releases(change.difference) if has_releases(change.difference) else None
-            if releases is not None:
-                change = bisect_releases(cause, change.difference, releases, self._observations)
+            span = self._spans.get(change.difference.key) or self._list_span(change.difference.key, cause.mix)
+            if span:
+                change = bisect_releases(change.difference, span, cause.failure, self._observations)
+                step = replace(change.difference, good=change.last_good, bad=change.first_bad)
+                change = replace(change, yanked=self._problem.list_yanked(step))
             changes.append(change)
         return changes
 
@@ -287,7 +324,8 @@ class _Search:
                 key = change.difference.key
                 if change.last_good not in (None, change.difference.good):
                     # This also shows once more that the cause needs this change.
-                    passes.append(Mix("good", cause.mix.values | {key: change.last_good}))
+                    mix = self._spans[key].mix if key in self._spans else cause.mix
+                    passes.append(Mix("good", mix.values | {key: change.last_good}))
                 elif key in self._mixes_without:
                     passes.append(self._mixes_without[key])
         failures = [cause.mix for cause in causes if self._observations.count(cause.failure) < _ENOUGH_FAILURES]

@@ -14,7 +14,7 @@ from envdoctor.diagnose.images.links import list_links
 from envdoctor.diagnose.images.plan import Planner, Wheel
 from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
 from envdoctor.diagnose.model import Difference, End, Key, Link, Mix, Side, TrialResult
-from envdoctor.diagnose.python.versions import list_between
+from envdoctor.diagnose.python.versions import list_between, list_yanked
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.diagnose.sides.variables import could_be_secret, is_plain_name
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
@@ -74,6 +74,10 @@ class ImageTrials:
             return list_between(difference, self._recipe.environment, Resolvers.create(self._settings))
         except Unavailable:
             return None
+
+    def list_yanked(self, difference: Difference) -> list[str]:
+        """Return the yanked releases between two versions of a pip package."""
+        return list_yanked(difference, self._recipe.environment, Resolvers.create(self._settings))
 
     def run_real(self, end: End) -> None:
         """Return None, since a mix with no change is the real image."""

@@ -73,7 +73,9 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     exported = diagnosis.export_cause(cause)
     changes = []
     for change, shown in zip(map(name_python_series, cause.changes), exported.changes, strict=True):
-        untested = pluralize(len(change.untested), "release") if change.untested else ""
+        kind = "release" if change.untested else "yanked release"
+        count = len(change.untested) + len(change.yanked)
+        untested = pluralize(count, kind) if count else ""
         changes.append((describe_step(shown), describe_releases(shown, untested)))
     details = []
     if len(changes) > 1:

@@ -50,6 +50,7 @@ class PythonTrials:
         self._spec = mixer.make_recipe(Mix("good")).environment
         self._metadata: dict[End, dict[str, Metadata]] = {}
         self._completed: dict[object, Mix] = {}
+        self._substitute_notes: dict[Key, str] = {}
 
     def prepare(self, executor: Executor) -> None:
         """Install both ends, without what cannot be rebuilt. Raise SetupError if that is not enough."""
@@ -95,6 +96,10 @@ class PythonTrials:
         except SetupError as error:
             self.notes.append(f"The releases of {difference.name} could not be listed: {error.summary}")
             return None
+
+    def list_yanked(self, difference: Difference) -> list[str]:
+        """Return the yanked releases between the two versions."""
+        return versions.list_yanked(difference, self._spec, self._resolvers)
 
     def run(self, mix: Mix) -> TrialResult:
         """Run the command once in the mix."""
@@ -174,7 +179,11 @@ class PythonTrials:
         self.mixer.sides[end].urls.pop(key.name, None)
         self.is_exact = False
         instead = f"{substitute} is used instead" if substitute else "it is left out"
+        earlier = self._substitute_notes.pop(key, None)
+        if earlier:
+            self.notes.remove(earlier)  # the version that was used instead has failed too
         self.notes.append(f"{key.name} {version} cannot be installed, so {instead}: {error.summary}")
+        self._substitute_notes[key] = self.notes[-1]
         return True
 
     def _leave_out_settings(self) -> None:

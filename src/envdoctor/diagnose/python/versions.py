@@ -16,13 +16,18 @@ from envdoctor.util.versions import parse_version, sort_key
 def list_versions(key: Key, spec: EnvironmentSpec, resolvers: Resolvers, *, prereleases: bool = False) -> list[str]:
     """Return the releases that are not yanked, oldest first. Raise Unavailable if the index does not answer."""
     kind: Literal["pip", "conda"] = "pip" if key.kind == "pip" else "conda"
-    sources = ReleaseSources(read_environment_indexes(spec), resolvers.conda)
-    releases = resolvers.resolutions.get_or_compute(
-        ("releases", kind, key.name, sources.pip_indexes.urls_without_credentials),
-        dict[str, bool],
-        lambda: MANAGERS[kind].list_releases(key.name, sources),
-    )
+    releases = _read_releases(kind, key.name, spec, resolvers)
     return select_versions(releases, Discovery(kind=kind, package=key.name, prereleases=prereleases))
+
+
+def list_yanked(difference: Difference, spec: EnvironmentSpec, resolvers: Resolvers) -> list[str]:
+    """Return a pip package's yanked releases between the good and the bad version."""
+    if difference.kind != "pip":
+        return []
+    releases = _read_releases("pip", difference.name, spec, resolvers)
+    low, high = sorted(parse_version(str(version)) for version in (difference.good, difference.bad))
+    versions = select_versions(releases, Discovery(kind="pip", package=difference.name, yanked=True))
+    return [version for version in versions if releases[version] and low < parse_version(version) < high]
 
 
 def list_between(difference: Difference, spec: EnvironmentSpec, resolvers: Resolvers) -> list[str] | None:
@@ -42,3 +47,13 @@ def list_between(difference: Difference, spec: EnvironmentSpec, resolvers: Resol
         )
     between = [version for version, key in keys.items() if min(good, bad) < key < max(good, bad)]
     return between if good < bad else between[::-1]
+
+
+def _read_releases(kind: str, name: str, spec: EnvironmentSpec, resolvers: Resolvers) -> dict[str, bool]:
+    """Return each release, and whether it is yanked."""
+    sources = ReleaseSources(read_environment_indexes(spec), resolvers.conda)
+    return resolvers.resolutions.get_or_compute(
+        ("releases", kind, name, sources.pip_indexes.urls_without_credentials),
+        dict[str, bool],
+        lambda: MANAGERS[kind].list_releases(name, sources),
+    )

@@ -1,6 +1,7 @@
 """Describe a proved cause in words."""
 
 from envdoctor.results.model import CulpritChange, ProvedCause
+from envdoctor.util.versions import sort_key
 
 
 def describe_cause(cause: ProvedCause) -> str:
@@ -32,5 +33,8 @@ def describe_releases(change: CulpritChange, untested: str = "") -> str:
     if not change.first_bad:
         return ""
     if untested:
-        return f"{change.last_good} works and {change.first_bad} fails; {untested} between them could not be tested."
+        return f"{change.last_good} works and {change.first_bad} fails; not tested: {untested} between them."
+    good, bad = sort_key(change.last_good or "", "version"), sort_key(change.first_bad, "version")
+    if good is not None and bad is not None and bad < good:
+        return f"It works from {change.last_good}; {change.first_bad} is the last release that fails."
     return f"It broke in {change.first_bad}; {change.last_good} is the last release that works."

@@ -1,0 +1,33 @@
+"""The command that undoes a cause, and the sentence about its releases."""
+
+import pytest
+
+from envdoctor.diagnose.answer import Cause, Change
+from envdoctor.diagnose.fixes import write_fix
+from envdoctor.diagnose.model import PYTHON, Difference, Mix, Side
+from envdoctor.evidence.model import Classification
+from envdoctor.outcome import Outcome
+from envdoctor.report.views.causes import describe_releases
+from envdoctor.results.model import CulpritChange
+
+
+def fix(change, *companions):
+    keys = [difference.key for difference in companions]
+    cause = Cause([change], keys, keys, Mix("good"), Classification(Outcome.FAIL), fails_alike=True)
+    return write_fix(cause, dict(zip(keys, companions, strict=True)), Side("a", "listing"), Side("b", "listing"))
+
+
+def test_a_package_that_needs_the_good_python_takes_it_and_its_packages_back():
+    numpy = Change(Difference("pip", "numpy", "1.19.5", "2.1.3"), "1.23.5", "1.24.0")
+    text = fix(numpy, Difference(*PYTHON, "3.9", "3.12"), Difference("pip", "scipy", "1.6.0", "1.14.0"))
+    assert text == "Use Python 3.9; then pip install 'numpy<1.24.0' scipy==1.6.0"
+
+
+@pytest.mark.parametrize(("size", "command"), [("8M", "ulimit -s 8192"), ("unlimited", "ulimit -s unlimited")])
+def test_a_stack_size_is_fixed_by_a_command(size, command):
+    assert fix(Change(Difference("machine", "stack", size, "1M"))) == command
+
+
+def test_a_downgrade_does_not_call_the_oldest_good_release_the_last():
+    text = describe_releases(CulpritChange("pip", "lib", "2.7", "1.9", "2.0", "1.10"))
+    assert text == "It works from 2.0; 1.10 is the last release that fails."
