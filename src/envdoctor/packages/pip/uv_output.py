@@ -59,7 +59,7 @@ def _read_error(output: str) -> SetupError:
         summary = f"{name} does not build: {summarize_build_log(output[failed.end() :])}"
         is_local_project = "file://" in failed[1] and not failed[1].endswith((".tar.gz", ".zip"))
         return BuildFailed(summary) if is_local_project else Uninstallable(summary)
-    reason = re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\Z)", output, re.DOTALL)
+    reason = re.search(r"No solution found.*?cause: (.*?)(?:\n\n|\nUsing Python |\nerror: |\Z)", output, re.DOTALL)
     if reason:
         return Uninstallable(_shorten(" ".join(reason[1].split())))
     refusal = re.search(
