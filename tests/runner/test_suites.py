@@ -47,8 +47,9 @@ def test_each_failure_has_its_own_condition_and_a_fix_where_its_tests_really_pas
         (["t::a", "t::b"], {"n": ["2", "3"]}, [{"n": "1"}]),
         (["t::c"], {"n": ["3", "4"]}, [{"n": "2"}]),
     ]
+    assert [finding.not_run for finding in results.findings] == [0, 1, 0]
     page = (tmp_path / "site/m/index.html").read_text()
-    assert "2 failed, 2 skipped" in page and "fixes this, but leaves 1 other test failing" in page
+    assert "2 failed, 2 skipped" in page and "fixes this, but leaves up to 1 other test failing" in page
 
     answer = decide(build_check_data(results), UserConfig({"n": "3"}, symptoms=[2], trace="error"))
     assert answer.matched and answer.finding.tests == ["t::c"]
@@ -125,3 +126,13 @@ def test_printed_counts_are_used_only_if_they_agree_with_the_named_failures():
     assert tests.failures[0].summary == "t.py::T::test_a failed: KeyError: 'x'"
     assert read_pytest_output(output + "2 failed in 0.12s") is None
     assert read_pytest_output("1 passed in 0.1s\n2 passed in 0.1s") is None
+
+
+@pytest.mark.slow
+def test_the_page_of_5000_tests_in_100_cells_stays_small(run, tmp_path):
+    def outcome(cell, _):
+        return junit(**{f"test_{n}": "assert 0" if n % 100 == int(cell) else "pass" for n in range(5000)})
+
+    results = run(f"junit: r.xml\nrepeat: 1\nrun: '{{{{ n }}}}'\naxes: {{n: {list(range(100))}}}", FakeEngine(outcome))
+    assert {(cell.tests.passed, cell.tests.failed) for cell in results.cells} == {(4950, 50)}
+    assert (tmp_path / "site/m/index.html").stat().st_size < 2_000_000

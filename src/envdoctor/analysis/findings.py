@@ -102,7 +102,8 @@ class _FindingBuilder:
         )
         if finding.tests and group.outcome is Outcome.FAIL:
             finding, expectation = self._describe_by_tests(finding, example, expectation)
-            finding = replace(finding, fixes=self._suites.find_fixes(indexes, group.signature))
+            fixes = self._suites.find_fixes(indexes, group.signature)
+            finding = replace(finding, fixes=fixes, not_run=self._suites.count_not_run(set(finding.tests)))
         advice = {"note": expectation.note, "fix": expectation.fix, "link": expectation.link}
         return replace(finding, recognize=list(expectation.recognize), **advice)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from envdoctor.analysis.fixes import MAX_FIXES, build_fix, find_nearest_passes
 from envdoctor.analysis.grid import Grid, cell_set
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult, FindingFix
+from envdoctor.results.model import CellResult, FindingFix, Fix
 from envdoctor.results.suites import PASSED, parse_listing
 
 # Returns the text of a stored log, or "" if it is missing.
@@ -49,14 +49,29 @@ class SuiteIndex:
                     fix = build_fix(grid, start, other)
                     if str(fix.change) in fixes or not fix.change:
                         continue
-                    changed = [(index, self._apply(fix.change, index)) for index in starts]
-                    fixed = sum(after is not None and self._pass(tests[index], after) for index, after in changed)
-                    failed = self._failed[other]
-                    others, new = len(failed), len(failed - self._failed[start])
-                    before = grid.cells[start].id
-                    fixes[str(fix.change)] = FindingFix(fix.cell, fix.change, fixed, before, fix.packages, others, new)
+                    fixes[str(fix.change)] = self._try_fix(fix, start, tests)
         ranked = sorted(fixes.values(), key=lambda fix: (len(fix.change), -fix.cells, fix.other_failures))
         return [fix for fix in ranked if fix.cells][:MAX_FIXES]
+
+    def count_not_run(self, names: set[str]) -> int:
+        """Return in how many cells none of the tests is known to have run."""
+        count = 0
+        for index, cell in enumerate(self._grid.cells):
+            passed = self._list_passed(cell)
+            is_known = bool(passed) or (cell.outcome.failure and not cell.tests)
+            count += is_known and names.isdisjoint(passed) and names.isdisjoint(self._failed[index])
+        return count
+
+    def _try_fix(self, fix: Fix, start: int, tests: dict[int, set[str]]) -> FindingFix:
+        """Apply a fix to each cell that has failed `tests`, and count what it does."""
+        fixed = others = new = 0
+        for index, names in tests.items():
+            after = self._apply(fix.change, index)
+            if names and after is not None and self._pass(names, after):
+                fixed += 1
+                others = max(others, len(self._failed[after]))
+                new = max(new, len(self._failed[after] - self._failed[index]))
+        return FindingFix(fix.cell, fix.change, fixed, self._grid.cells[start].id, fix.packages, others, new)
 
     def _apply(self, change: dict[str, str], index: int) -> int | None:
         values = self._grid.cells[index].values | change

@@ -21,7 +21,7 @@ _ASSERTION = re.compile(r"(?i)assert|expect|comparisonfailure|^Failed: |^\[XPASS
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.$]*(?:Error|Exception|Warning)\b|[A-Za-z_][\w.]*[a-z]: ")
 _FIXTURE_ERROR = re.compile(r'^failed on (?:setup|teardown) with "|"$')
 _PRINTED_COUNTS = re.compile(r"(?:=+ )?(\d+ [a-z]+(?:, \d+ [a-z ]+)*) in \d+\.\d+(?:s| seconds)\b")
-_PRINTED_FAILURE = re.compile(r"(?:FAILED|ERROR) (\S+\.py(?:::.+?)?)(?: - .*)?$")
+_PRINTED_FAILURE = re.compile(r"(?:FAILED|ERROR) (\S+\.py(?:::[^\[ ]+(?:\[.*?\])?)?)(?: - .*)?$")
 _PRINTED_SECTION = re.compile(r"_+ (?:ERROR (?:collecting|at \w+ of) )?([^_ ].*?) _+$")
 
 

@@ -207,7 +207,7 @@ class FindingFix(Record, frozen=True):
     # The finding's cell that the change turns into `cell`.
     before: str
     packages: PackageChanges = {}
-    # How many tests fail in `cell`, and how many of those did not fail before.
+    # The most tests that fail in a cell after the change, and the most that did not fail before it.
     other_failures: int = 0
     new_failures: int = 0
 
@@ -236,6 +236,8 @@ class Finding(Struct, frozen=True):
     # The tests that fail in this way, and the changes that make them pass.
     tests: list[str] = []
     fixes: list[FindingFix] = []
+    # The other cells in which those tests were skipped or never reached.
+    not_run: int = 0
 
 
 class ValueGroup(Struct, frozen=True):

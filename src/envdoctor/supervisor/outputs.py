@@ -2,16 +2,15 @@
 
 import binascii
 import os
-import shutil
 from contextlib import suppress
 from typing import Any
 
 from .protocol import Reply, Step
 
 MAX_FILES = 2000
+# A Python that is too old runs without the plugin. Code that has no file does not count in a coverage report.
+_LOADER = '__import__("sys").version_info > (3, 5) and eval(compile({!a}, "<plugin>", "exec"))  # pragma: no cover\n'
 _PLUGIN_FILES = {
-    # A Python that is too old for the plugin runs without it.
-    "_envdoctor_pytest.py": "try:\n    from _envdoctor_recorder import *\nexcept Exception:\n    pass\n",
     "envdoctor_pytest-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: envdoctor-pytest\nVersion: 1\n",
     "envdoctor_pytest-1.dist-info/entry_points.txt": "[pytest11]\nenvdoctor = _envdoctor_pytest\n",
     "events": "",
@@ -34,13 +33,13 @@ class OutputFiles:
         """Return the step's variables. With `record_pytest`, they let pytest find the plugin."""
         if not self._step.get("record_pytest"):
             return env
-        for name, text in _PLUGIN_FILES.items():
+        with open(os.path.join(os.path.dirname(__file__), "pytest_plugin.py")) as source:
+            files = _PLUGIN_FILES | {"_envdoctor_pytest.py": _LOADER.format(source.read())}
+        for name, text in files.items():
             path = os.path.join(self._plugin, name)
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "w") as file:
                 file.write(text)
-        source = os.path.join(os.path.dirname(__file__), "pytest_plugin.py")
-        shutil.copyfile(source, os.path.join(self._plugin, "_envdoctor_recorder.py"))
         os.chmod(os.path.join(self._plugin, "events"), 0o666)  # the repro may run as another user
         return env | {"PYTHONPATH": os.pathsep.join(filter(None, [env.get("PYTHONPATH"), self._plugin]))}
 

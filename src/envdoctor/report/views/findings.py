@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from string import ascii_uppercase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from envdoctor.matrix.model import Values, cell_id
 from envdoctor.outcome import Outcome
@@ -49,7 +50,7 @@ class FixView(Struct, frozen=True):
 
 
 class FindingView(Struct, frozen=True):
-    """A finding with its cells and fixes. Only findings with a letter (A to Z) have them, to limit the work."""
+    """A finding with its cells and fixes. Only findings with a letter (A to Z) have cells, to limit the work."""
 
     finding: Finding
     letter: str
@@ -84,6 +85,8 @@ class FindingView(Struct, frozen=True):
             text += f", {self.shared:,} also counted above"
         if self.finding.untested:
             text += f", {self.finding.untested:,} more untested"
+        if self.finding.not_run:
+            text += f"; the tests did not run in {pluralize(self.finding.not_run, 'other')}"
         return text
 
 
@@ -118,35 +121,34 @@ def build_finding_views(results: Results) -> list[FindingView]:
         if finding.unconfirmed and not finding.tests:
             cells = [cell for cell in cells if not cell.fixes]
         ids = {cell.id for cell in cells}
-        fixes = _build_test_fix_views(finding, cells, measured, results)
+        fixes = _build_test_fix_views(finding, measured, results)
         if not fixes and not finding.unconfirmed:
             fixes = _build_fix_views(cells, measured, results)
+            if finding.not_run:
+                fixes = [replace(fix, text=f"{fix.text}, where these tests were not seen to pass") for fix in fixes]
         views.append(FindingView(finding, letter, cells, fixes, len(ids & counted)))
         counted |= ids
-    return views + [FindingView(finding, "", [], []) for finding in results.findings[len(views) :]]
+    for finding in results.findings[len(views) :]:
+        fixes = [replace(fix, packages=[]) for fix in _build_test_fix_views(finding, measured, results)]
+        views.append(FindingView(finding, "", [], fixes))
+    return views
 
 
-def _build_test_fix_views(
-    finding: Finding, cells: list[CellResult], measured: Mapping[str, CellResult], results: Results
-) -> list[FixView]:
+def _build_test_fix_views(finding: Finding, measured: Mapping[str, CellResult], results: Results) -> list[FixView]:
     """Return the changes that make a finding's own tests pass."""
     views = []
     for fix in finding.fixes:
         if not {fix.before, fix.cell} <= measured.keys():
             continue
         before, after = measured[fix.before], measured[fix.cell]
+        at_most = "up to " if fix.cells > 1 else ""
         remaining = ""
         if fix.new_failures:
-            remaining = f"but breaks {pluralize(fix.new_failures, 'other test')}"
+            remaining = f"but breaks {at_most}{pluralize(fix.new_failures, 'other test')}"
         elif fix.other_failures:
-            remaining = f"but leaves {pluralize(fix.other_failures, 'other test')} failing"
+            remaining = f"but leaves {at_most}{pluralize(fix.other_failures, 'other test')} failing"
         elif after.outcome is not Outcome.PASS:
             remaining = "but the command still fails"
-        elif (
-            sum(_find_outcome_after(fix.change, cell, measured, results.axes) is Outcome.PASS for cell in cells)
-            < fix.cells
-        ):
-            remaining = "but some have other failures"
         packages = list_fix_packages(before, after, Fix(fix.cell, fix.change, fix.packages))
         text = describe_fix(fix.change, results)
         views.append(FixView(fix.change, text, fix.cells, False, finding.cells, packages, remaining))

@@ -129,6 +129,8 @@ def compute_status(results: Results) -> MatrixStatus:
     if not_installed and (broken or counts[Outcome.PASS]):
         text += f", {not_installed:,} cannot be installed"
     short_text = _describe_briefly(counts, total if never_run else None, unexpected)
+    if results.variations:
+        short_text += ", values differ"
     if measured:
         short_text = ", ".join([short_text, *gaps])
     return MatrixStatus(
