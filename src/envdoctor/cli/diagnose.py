@@ -45,6 +45,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=600,
         help="for one run of the command (default: 10m)",
     )
+    parser.add_argument(
+        "--measure",
+        metavar="REGEX",
+        type=scalar_type("capturing_pattern"),
+        help="search for a change in the value that its first group finds in the output",
+    )
+    parser.add_argument(
+        "--tolerance",
+        metavar="T",
+        type=scalar_type("tolerance"),
+        help="how far that value may move, such as 5x, 2%% or 1e-9 (default: not at all)",
+    )
     add_flags(parser, "--engine --out --jobs --repeat --json --no-download --verbose")
 
 
@@ -56,7 +68,10 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.diagnose.output.page import write_report
     from envdoctor.diagnose.output.terminal import print_diagnosis, print_suspects
     from envdoctor.diagnose.run import REPORT_FOLDER, Question, diagnose
+    from envdoctor.matrix.recipe import MeasureSpec
 
+    if args.tolerance and not args.measure:
+        raise EnvdoctorError("--tolerance needs --measure.")
     question = Question(
         good=args.good,
         bad=args.bad,
@@ -66,6 +81,7 @@ def run(args: argparse.Namespace) -> int:
         good_env=dict(args.good_env),
         bad_env=dict(args.bad_env),
         timeout=args.timeout,
+        measure=MeasureSpec(args.measure, args.tolerance) if args.measure else None,
     )
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

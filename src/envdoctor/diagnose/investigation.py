@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envdoctor.diagnose import measuring
 from envdoctor.diagnose.answer import Conclusion, Verdict
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.journal import Journal
@@ -54,7 +55,9 @@ class Investigation:
 
     def search(self, trials: Trials, repeat: int | None, stop: threading.Event | None = None) -> None:
         """Confirm the real ends, prepare the trials, and search. Once `stop` is set, no more trials are started."""
-        journal = Journal(trials, self._executor, self._journal_path)
+        spec = self.diagnosis.recipe.measure.get(measuring.NAME)
+        measured = measuring.MeasuredTrials(trials, spec) if spec else None
+        journal = Journal(measured or trials, self._executor, self._journal_path)
 
         def run(mixes: Sequence[Mix]) -> list[TrialResult]:
             if stop and stop.is_set():
@@ -64,10 +67,14 @@ class Investigation:
         observations = Observations(run, repeat or 1)
         notes = []
         try:
+            problem = None
+            if measured:
+                problem = self._measure_good_side(trials, measured)
+                notes.append(measured.describe())
             real = self._run_real_ends(journal, repeat or 1)
             conclusion = compare_ends(real["good"], real["bad"]) if len(real) == 2 else None
             if not conclusion:
-                problem = self._prepare(trials, real)
+                problem = replace(problem, real=real) if problem else self._prepare(trials, real)
                 conclusion = self._compare_with_other_end(real, observations)
                 conclusion = conclusion or find_causes(problem, observations, self._set_suspects)
             if conclusion.verdict == "same" and len(real) < 2 and not self._is_rebuilt_exactly(trials):
@@ -75,7 +82,7 @@ class Investigation:
                     f"The sides could not be rebuilt exactly, and as rebuilt they behave alike.\n{conclusion.reason}"
                 )
                 conclusion = Conclusion("unreproducible", reason)
-            notes = list(conclusion.notes)
+            notes += conclusion.notes
             if observations.flaky_rate and conclusion.causes:
                 runs = pluralize(observations.passes_needed, "run")
                 notes.append(f"The command fails {observations.flaky_rate.describe()}, so a pass counted after {runs}.")
@@ -83,11 +90,20 @@ class Investigation:
         finally:
             journal.stopped = True
             notes = [*self.diagnosis.notes, *trials.notes, *notes]
-            self.diagnosis = replace(self.diagnosis, trials=journal.trials, runs=journal.runs, notes=notes)
+            total = journal.runs + (measured.extra_runs if measured else 0)
+            self.diagnosis = replace(self.diagnosis, trials=journal.trials, runs=total, notes=notes)
 
     def wait(self) -> None:
         """Start no more trials, and wait for the running ones to end."""
         self._executor.shutdown(cancel_futures=True)
+
+    def _measure_good_side(self, trials: Trials, measured: measuring.MeasuredTrials) -> Problem | None:
+        """Learn the good value. If the side had to be rebuilt for that, return the prepared problem."""
+        if self._executor.submit(measured.measure_good_side, real=True).result():
+            return None
+        problem = self._prepare(trials, {})
+        self._executor.submit(measured.measure_good_side, real=False).result()
+        return problem
 
     def _is_rebuilt_exactly(self, trials: Trials) -> bool:
         return not isinstance(trials, PythonTrials) or (trials.is_exact and not self.diagnosis.untried)

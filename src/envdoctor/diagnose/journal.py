@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envdoctor.diagnose.measuring import MeasuredTrials
 from envdoctor.diagnose.model import End, Key, Mix, TrialResult, Trials
 from envdoctor.errors import SetupError
 from envdoctor.evidence.classify import classify_setup_error
@@ -53,7 +54,7 @@ class Trial(Struct, frozen=True):
 class Journal:
     """Runs trials, or takes their results from the file of an interrupted diagnosis."""
 
-    def __init__(self, trials: Trials, executor: Executor, path: Path | None = None) -> None:
+    def __init__(self, trials: Trials | MeasuredTrials, executor: Executor, path: Path | None = None) -> None:
         self.trials: list[Trial] = []
         # How many times the command was started by this process.
         self.runs = 0

@@ -11,7 +11,8 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.diagnose import folder
+from envdoctor.analysis.samples import is_timed
+from envdoctor.diagnose import folder, measuring
 from envdoctor.diagnose.answer import Conclusion
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.investigation import Investigation
@@ -27,7 +28,7 @@ from envdoctor.engines.choose import open_engine
 from envdoctor.engines.local.engine import LocalEngine
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.matrix.recipe import Recipe
+from envdoctor.matrix.recipe import MeasureSpec, Recipe
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import register_secret
 from envdoctor.runner.options import RunOptions
@@ -51,6 +52,7 @@ class Question(Struct, frozen=True):
     good_env: dict[str, str] = {}
     bad_env: dict[str, str] = {}
     timeout: float = 600
+    measure: MeasureSpec | None = None
 
 
 def diagnose(question: Question, options: RunOptions) -> Diagnosis:
@@ -67,8 +69,10 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
         copy = scratch / "folder"
         files = folder.copy_folder(Path.cwd(), paths, copy, resolvers.files)
         recipe = Recipe(question.command, files=files, timeout=question.timeout, network=True)
+        if question.measure:
+            recipe = replace(recipe, measure={measuring.NAME: question.measure})
         journal = report / f".progress-{content_hash(good, bad, recipe, options.engine)}"
-        executor = ThreadPoolExecutor(options.workers)
+        executor = ThreadPoolExecutor(1 if is_timed(recipe) else options.workers)
         investigation = Investigation(Diagnosis(good, bad, recipe, Conclusion("inconclusive")), executor, journal)
         with investigation.explaining_errors():
             if good.image and bad.image:

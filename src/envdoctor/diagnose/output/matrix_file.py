@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 
 from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
+from envdoctor.diagnose.measuring import CHANGED_VALUE, NAME
 from envdoctor.diagnose.model import Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.packages.secrets import redact
@@ -34,6 +36,12 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
     if diagnosis.conclusion.attempts_needed > 1:
         matrix["repeat"] = diagnosis.conclusion.attempts_needed
     matrix["axes"], matrix["expect"] = matrix.pop("axes"), matrix.pop("expect")
+    if recipe.measure:
+        matrix["measure"] = msgspec.to_builtins(recipe.measure)
+        matrix["measure"][NAME]["match"] = _as_literal(recipe.measure[NAME].match)
+    # In a matrix, a changed value does not change the outcome.
+    if any(cause.failure.signature == CHANGED_VALUE for cause in diagnosis.conclusion.causes):
+        del matrix["expect"]
     return _HEADER + yaml.safe_dump(matrix, sort_keys=False, allow_unicode=True, width=120)
 
 
