@@ -1,5 +1,6 @@
 """Build one layer on an image, unless the engine has it already."""
 
+import re
 import shlex
 import tempfile
 from collections.abc import Mapping
@@ -103,7 +104,7 @@ class LayerBuilder:
         """Build the lines on `image` with Docker's own builder, and return the id of the new image."""
         if any(line.startswith("FROM ") for line in lines):
             raise SetupError("a dockerfile fragment cannot hold FROM; set the base key instead")
-        if self._resolvers.settings.no_download and any(_needs_download(line) for line in lines):
+        if self._resolvers.settings.no_download and any(self._needs_download(line) for line in lines):
             raise Unavailable(
                 "the dockerfile fragment downloads something, and downloads are turned off (--no-download)"
             )
@@ -126,6 +127,12 @@ class LayerBuilder:
             raise classify_failure(output, SetupError(f"the engine did not finish building {layer.title}"))
         return str(built[-1])
 
+    def _needs_download(self, line: str) -> bool:
+        source = re.match(r"COPY .*?--from=(\S+)", line)
+        if source:
+            return not self._client.image(source[1])
+        return line.startswith("ADD ") and "://" in line
+
 
 def _classify_instruction(keyword: str, layer: Layer) -> str:
     """Return "RUN" or "COPY" for an instruction that envdoctor carries out itself, or else "other"."""
@@ -143,7 +150,3 @@ def _map_copies(instructions: list[tuple[str, str]], files: Mapping[str, Path]) 
             source, target = words
             copies[target] = files[source]
     return copies
-
-
-def _needs_download(line: str) -> bool:
-    return (line.startswith("ADD ") and "://" in line) or (line.startswith("COPY ") and "--from=" in line)
