@@ -42,6 +42,8 @@ async def serve():
     await fetch()
 def tasks():
     asyncio.run(serve())
+def stop():
+    import os; os.kill(os.getpid(), 19); print("it went on")
 globals()[sys.argv[1]]()
 """
 C = """
@@ -89,6 +91,7 @@ def program(tmp_path_factory):
         ("regex", "python is busy on the CPU in match under regex (r.py:21)"),
         ("nap | cat", "python is sleeping in nap (r.py:23)"),
         ("full_pipe", "yes is in a deadlock, waiting to write to a full pipe"),
+        ("stop", "python is stopped by a signal in stop (r.py:33)"),
         ("tasks", "wait under fetch (r.py:27)"),
     ],
 )

@@ -5,6 +5,7 @@ import time
 from typing import NamedTuple
 
 from . import libc, process_tree
+from .cpu_time import read_times
 
 # A thread that polls with short sleeps stays well below this share of a CPU.
 _BUSY_SHARE = 0.1
@@ -39,6 +40,7 @@ _CALLS = {"x86_64": _X86_64_CALLS, "aarch64": _AARCH64_CALLS}.get(os.uname().mac
 class _Sample(NamedTuple):
     state: str
     seconds: float
+    seconds_without_cpu: float
     # How many times it has given up the CPU to wait.
     waits: str
 
@@ -50,14 +52,19 @@ class Activity:
         self._started = time.monotonic()
         self._before = {thread: _sample(thread) for thread in process_tree.list_threads()}
 
-    def read_state(self, thread: int) -> str:
-        """Return "stopped", "busy", "running", or what the thread waits for."""
-        now, before = _sample(thread), self._before.get(thread, _Sample("", 0, ""))
+    def read_state(self, thread: int, competitors: int) -> str:
+        """Return "stopped", "busy", "running", or what the thread waits for.
+
+        `competitors` is how many threads of its process have run. They may take turns, as Python's do.
+        """
+        now, before = _sample(thread), self._before.get(thread, _Sample("", 0, 0, ""))
         if now.state == "T":
             return "stopped"
         # On a full machine, a busy thread may get almost no time.
         never_waited = now.state == before.state == "R" and now.waits == before.waits
-        if never_waited or now.seconds - before.seconds > _BUSY_SHARE * (time.monotonic() - self._started):
+        elapsed = time.monotonic() - self._started
+        available = max(elapsed - (now.seconds_without_cpu - before.seconds_without_cpu), elapsed / 4)
+        if never_waited or now.seconds - before.seconds > _BUSY_SHARE * available / max(competitors, 1):
             return "busy"
         return _read_wait(thread) if now.state in "SD" else "running"
 
@@ -68,8 +75,7 @@ class Activity:
 
 def _sample(thread: int) -> _Sample:
     status = libc.read_fields(f"/proc/{thread}/status")
-    ran = libc.read(f"/proc/{thread}/task/{thread}/schedstat").partition(" ")[0]
-    return _Sample(status.get("State", "X"), int(ran or 0) / 1e9, status.get("voluntary_ctxt_switches", ""))
+    return _Sample(status.get("State", "X"), *read_times(thread), status.get("voluntary_ctxt_switches", ""))
 
 
 def _read_wait(thread: int) -> str:

@@ -16,7 +16,7 @@ class CpuTimes:
 
     def add_ending_thread(self, thread: int) -> None:
         """Count a thread that is about to end. Only a traced thread stops for that."""
-        ran, waited = _read_times(thread)
+        ran, waited = read_times(thread)
         self._ran += ran
         self._waited += waited
 
@@ -26,13 +26,14 @@ class CpuTimes:
             return 0
         ran, waited = self._ran, self._waited
         for thread in process_tree.list_threads():
-            times = _read_times(thread)
+            times = read_times(thread)
             ran += times[0]
             waited += times[1]
         # Threads that fill every CPU wait only for each other.
         return min(waited, elapsed - ran / len(os.sched_getaffinity(0)))
 
 
-def _read_times(thread: int) -> tuple[float, float]:
+def read_times(thread: int) -> tuple[float, float]:
+    """Return the seconds that a thread has run, and has waited to run."""
     ran, waited, *_ = libc.read(f"/proc/{thread}/task/{thread}/schedstat").split() or ("0", "0")
     return int(ran) / 1e9, int(waited) / 1e9

@@ -22,6 +22,8 @@ _MAX_SECONDS = 8
 _LOOP_SECONDS = 0.3
 _RUNTIME_LIBRARIES = r"/(?:libc[.-]|libpthread|ld-musl|(?:lib)?python)[^/]*$"
 _STDOUT = "_IO_2_1_stdout_"
+# A damaged process may give addresses and reports that make no sense.
+_READ_ERRORS = (OSError, ValueError, OverflowError)
 
 Record = dict[str, Any]
 
@@ -48,7 +50,7 @@ class HangInspector:
             self._debugger.stop(process_tree.list_threads())
             for process in processes:
                 if self._libraries and time.monotonic() < deadline:
-                    with suppress(OSError), open_process(process["threads"][0]["id"], self._libraries) as reader:
+                    with suppress(*_READ_ERRORS), open_process(process["threads"][0]["id"], self._libraries) as reader:
                         self._inspect_process(process, reader)
             # A program such as `tee` must pass on what the others have written out.
             readers = [process["pid"] for process in processes if process["threads"][0]["state"] == "pipe read"]
@@ -82,8 +84,9 @@ class HangInspector:
         self, process: Record, threads: dict[int, Record], symbols: dict[str, int], seconds: float
     ) -> None:
         path = os.path.join(self._scratch, f"stacks-{process['pid']}")
+        active = [number for number, thread in threads.items() if thread["has_run"] and thread["state"] != "stopped"]
         try:
-            report = python_stacks.read_python_stacks(self._debugger, list(threads), symbols, path, seconds)
+            report = python_stacks.read_python_stacks(self._debugger, list(threads), active, symbols, path, seconds)
         finally:
             self._debugger.stop(_list_threads(process["pid"]))
         for number, thread in threads.items():
@@ -106,10 +109,11 @@ class HangInspector:
 def _describe_process(pid: int, activity: Activity, suspended: set[int]) -> Record:
     threads = []
     alive = [thread for thread in _list_threads(pid) if process_tree.read_state(thread) not in "ZX"]
+    have_run = {thread for thread in alive[:_MAX_THREADS] if activity.has_run(thread)}
     for thread in alive[:_MAX_THREADS]:
-        state = "stopped" if thread in suspended else activity.read_state(thread)
+        state = "stopped" if thread in suspended else activity.read_state(thread, len(have_run))
         name = libc.read(f"/proc/{thread}/comm").rstrip("\n")
-        threads.append({"id": thread, "name": name, "state": state, "has_run": activity.has_run(thread)})
+        threads.append({"id": thread, "name": name, "state": state, "has_run": thread in have_run})
     parent = int(libc.read_fields(f"/proc/{pid}/status").get("PPid", 0))
     process = {"pid": pid, "parent": parent, "program": read_program_name(pid), "threads": threads, "tasks": []}
     return process | {"partial": len(alive) > _MAX_THREADS}

@@ -17,6 +17,7 @@ SYMBOLS = (
     "PyEval_SaveThread",
     "PyRun_SimpleStringFlags",
 )
+_HANDOVER_SECONDS = 1
 _PROBE_SECONDS = 3
 _SCRIPT = """
 try: exec({code!r}, {{}})
@@ -25,22 +26,24 @@ except BaseException: pass
 
 
 def read_python_stacks(
-    debugger: Debugger, threads: list[int], symbols: dict[str, int], path: str, seconds: float
+    debugger: Debugger, threads: list[int], active: list[int], symbols: dict[str, int], path: str, seconds: float
 ) -> dict[str, Any]:
     """Return the stacks of the threads, by id, and of the asyncio tasks.
 
-    The probe watches the threads for `seconds`, and writes its report to `path`.
+    The probe watches the threads for `seconds`, and writes its report to `path`. Only the `active` threads continue
+    meanwhile, since one of them may have to hand over the GIL. Any other could wake up and end the program.
     """
     if not debugger.call(threads[0], symbols["Py_IsInitialized"]):
         raise OSError("Python is not running")
     ids = {debugger.call(thread, symbols["pthread_self"]): thread for thread in threads}
     probe = debugger.start_thread(threads[0], symbols["pthread_create"])
     debugger.start_call(probe, symbols["PyGILState_Ensure"])
-    debugger.resume(threads)  # one of them may have to hand over the GIL
+    debugger.resume(active)
     try:
-        debugger.finish_call(probe)
+        debugger.finish_call(probe, _HANDOVER_SECONDS if active else 0)
     except TimeoutError:
-        _release_gil(debugger, threads, symbols)
+        holder = _release_gil(debugger, threads, symbols)
+        debugger.resume(set(active) - {holder})
         debugger.finish_call(probe)
     source = libc.read(os.path.join(os.path.dirname(__file__), "python_probe.py"))
     script = _SCRIPT.format(code=f"{source}\nreport({path!r}, {seconds})")
@@ -55,11 +58,11 @@ def read_python_stacks(
     return report
 
 
-def _release_gil(debugger: Debugger, threads: list[int], symbols: dict[str, int]) -> None:
-    """Release the GIL for a thread that is stuck in native code with it. That thread stays stopped."""
+def _release_gil(debugger: Debugger, threads: list[int], symbols: dict[str, int]) -> int | None:
+    """Release the GIL for a thread that is stuck in native code with it, and return that thread."""
     debugger.stop(threads)
     for thread in debugger.stopped.intersection(threads):
         if debugger.call(thread, symbols["PyGILState_Check"]):
             debugger.start_call(thread, symbols["PyEval_SaveThread"])
-            debugger.resume(threads)
-            return
+            return thread
+    return None
