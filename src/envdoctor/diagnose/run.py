@@ -34,6 +34,7 @@ from envdoctor.packages.secrets import register_secret
 from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import atomic_write, content_hash
 from envdoctor.util.scratch import scratch_folder
+from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)
 
@@ -58,6 +59,7 @@ class Question(Struct, frozen=True):
 def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     """Answer the question. Ctrl-C raises `Interrupted`, and the same question then goes on from there."""
     paths = folder.list_files(Path.cwd())
+    _check_is_text(question, [path.name for path in paths if path.parent == Path.cwd()])
     good, bad = _read_sides(question, options)
     _check_program(question.command, [good, bad])
     report = _create_report_folder(Path(options.out))
@@ -100,6 +102,14 @@ def _read_sides(question: Question, options: RunOptions) -> tuple[Side, Side]:
     good_env = (bad.env or {}) if good.env is None else good.env
     bad_env = (good.env or {}) if bad.env is None else bad.env
     return replace(good, env=good_env | question.good_env), replace(bad, env=bad_env | question.bad_env)
+
+
+def _check_is_text(question: Question, names: list[str]) -> None:
+    """Refuse what a recipe, which is stored as UTF-8, cannot hold. `names` are those in the current folder."""
+    for text in (question.command, *question.good_env.values(), *question.bad_env.values(), *names):
+        if not is_utf8(text):
+            advice = "Rename the file, or move it to a subfolder." if text in names else "Put it in a script."
+            raise EnvdoctorError(f'"{escape_bytes(text)}" is not UTF-8. {advice}')
 
 
 def _check_program(command: str, sides: Sequence[Side]) -> None:

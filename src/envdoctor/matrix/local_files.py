@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envdoctor.util.fs import content_hash, file_sha256
+from envdoctor.util.text import escape_bytes
 
 SITE_MARKER = ".envdoctor-site"
 _GENERATED_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", SITE_MARKER)
@@ -40,5 +41,8 @@ def hash_path(path: Path) -> str:
     if path.is_file():
         return content_hash(file_sha256(path), os.access(path, os.X_OK))
     return content_hash(
-        [(str(entry.relative_to(path)), entry.is_file() and hash_path(entry)) for entry in walk_files(path)]
+        [
+            (escape_bytes(str(entry.relative_to(path))), entry.is_file() and hash_path(entry))
+            for entry in walk_files(path)
+        ]
     )

@@ -32,3 +32,13 @@ def pluralize(number: int, noun: str) -> str:
     if number == 1:
         return f"1 {noun}"
     return f"{number:,} {noun}s"
+
+
+def escape_bytes(text: str) -> str:
+    """Return a file name, an argument or a variable with an escape for each byte that is not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def is_utf8(text: str) -> bool:
+    """Return whether a text that came from the system was all UTF-8."""
+    return escape_bytes(text) == text

@@ -14,6 +14,7 @@ from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import Lock
 from envdoctor.util.scratch import scratch_folder
+from envdoctor.util.text import is_utf8
 
 
 def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResult:
@@ -21,7 +22,8 @@ def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResu
     prefix = find_prefix(side)
     with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as folder:
         if side.source == "here":
-            variables = dict(os.environ)
+            # A request to the supervisor is UTF-8.
+            variables = {name: value for name, value in os.environ.items() if is_utf8(name + value)}
             unset = tuple(name for name in ("LANG",) if name not in variables | (side.env or {}))
         else:
             variables, unset = _activate(side, prefix, folder), ()
