@@ -104,6 +104,7 @@ def test_an_edited_package_cannot_be_rebuilt(user, index, project):
 
 def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
     make_venv(user, None)
+    user.write("{{cookiecutter.name}}/a", "")
     options = (
         "--bad-env",
         "MODE=fast",
@@ -118,6 +119,13 @@ def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
     written = [path.read_text() for path in (user.folder / "reports/diagnosis").iterdir()]
     assert "hunter2" not in "".join([done.out, done.err, *written])
     assert user("matrix", "expand", "reports/diagnosis/matrix.yaml").code == 0
+
+
+def test_bytes_that_are_not_utf_8_in_a_subfolder_or_a_variable_do_no_harm(user):
+    venv, latin = make_venv(user, None), os.fsdecode(b"caf\xe9")
+    user.write(f"data/{latin}", "")
+    done = user(*arguments(user, ".venv", "here", command=["ls data/caf? && false"]), PATH=f"{venv}/bin:/bin", X=latin)
+    assert (done.code, done.json["verdict"]) == (1, "same")
 
 
 def test_ctrl_c_prints_the_suspects_and_the_same_command_goes_on(user, project, tmp_path_factory):
@@ -194,6 +202,10 @@ def test_bad_usage_writes_nothing(user, project):
     assert "Give the command" in user(*arguments(user, command=())).err
     make_venv(user, None)
     assert "Write python," in user(*arguments(user, "good.txt", ".venv", command=(".venv/bin/python", "repro.py"))).err
+    latin = user.folder / os.fsdecode(b"caf\xe9")
+    latin.touch()
+    assert "is not UTF-8" in user(*arguments(user)).err
+    latin.unlink()
     with (user.folder / "data.bin").open("wb") as file:
         file.truncate(1 << 30)
     done = user(*arguments(user))

@@ -72,6 +72,8 @@ def test_a_pip_package_in_an_image_is_bisected(images, docker_user):
     [cause] = images.diagnose(good, bad, "python3", "-c", "import flask")["causes"]
     [change] = cause["changes"]
     assert (change["name"], change["last_good"], change["first_bad"]) == ("werkzeug", "2.3.8", "3.0.0")
+    guard = docker_user("matrix", "run", "reports/diagnosis/matrix.yaml", "--json")
+    assert guard.outcomes == {"werkzeug=2.3.4": "pass", "werkzeug=3.0.3": "fail"}
 
 
 def test_python_between_two_debian_releases(images, docker_user):
@@ -93,3 +95,14 @@ with tempfile.TemporaryFile(dir="/dev/shm") as file:
     docker_user.write("repro.py", script)
     answer = images.diagnose("here", images.build(f"{APT} python3"), "python3", "repro.py")
     assert list_changes(answer) == [[("machine", "shm")]]
+
+
+def test_the_matrix_between_two_images_has_the_causes_as_axes(images, docker_user):
+    good = images.build("RUN echo 1 > /etc/role\nENV MODE=safe\nUSER nobody")
+    bad = images.build("RUN echo 2 > /etc/role && touch /etc/other\nENV MODE=fast")
+    script = 'grep -q 1 /etc/role || exit 3; [ "$MODE" = safe ] || [ "$(id -u)" != 0 ]'
+    answer = images.diagnose(good, bad, script)
+    assert list_changes(answer) == [[("env", "MODE"), ("machine", "user")], [("file", "/etc/role")]]
+    guard = docker_user("matrix", "run", "reports/diagnosis/matrix.yaml", "--json")
+    assert guard.code == 0, guard.err
+    assert sorted(guard.outcomes.values()) == ["fail"] * 5 + ["pass"] * 3

@@ -15,7 +15,7 @@ from envdoctor.diagnose.model import Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.packages.secrets import redact
 
-_HEADER = "# Written by `envdoctor diagnose`: the good side, with each cause as an axis.\n"
+_HEADER = "# Written by `envdoctor diagnose`. The first value of each axis is the good one.\n"
 _ABSENT = "none"
 
 Keys = dict[str, Any]
@@ -29,9 +29,9 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
     if diagnosis.rebuilt:
         matrix |= _describe_rebuilt(diagnosis, *diagnosis.rebuilt, folder)
     else:
-        matrix |= _describe_images(diagnosis)
+        matrix |= _describe_good_image(diagnosis) or _describe_images(diagnosis)
     if recipe.files:
-        matrix["files"] = {name: _make_relative(name, folder) for name in recipe.files}
+        matrix["files"] = {_as_literal(name): _make_relative(name, folder) for name in recipe.files}
     matrix |= {"network": True, "timeout": f"{recipe.timeout:g}s", "run": _as_literal(recipe.run)}
     if diagnosis.conclusion.attempts_needed > 1:
         matrix["repeat"] = diagnosis.conclusion.attempts_needed
@@ -45,8 +45,46 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
     return _HEADER + yaml.safe_dump(matrix, sort_keys=False, allow_unicode=True, width=120)
 
 
+def _describe_good_image(diagnosis: Diagnosis) -> Keys | None:
+    """Return the good image with an axis for each change, or None if a recipe cannot make one of them."""
+    causes, good = diagnosis.conclusion.causes, diagnosis.good
+    varied = [key for cause in causes for key in cause.keys]
+    # Two axes cannot both set `dockerfile`.
+    if any(cause.needs for cause in causes) or sum(key.kind == "file" for key in varied) > 1:
+        return None
+    axes: Keys = {}
+    expect = []
+    outcomes = sorted({str(cause.failure.outcome) for cause in causes})
+    for cause in causes:
+        when = {}
+        for change in cause.changes:
+            axis = _write_image_axis(change.difference, good, diagnosis.bad)
+            if axis is None:
+                return None
+            name = "file" if change.difference.kind == "file" else _name_axis(change.difference, axes)
+            axes[name], when[name] = axis, list(axis["values"])[1]
+        expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
+    keys: Keys = {"base": good.label.removeprefix("image:")}
+    if any(key.kind == "pip" for key in varied):
+        keys |= {"python": "system", "pip": ["--no-deps"]}
+    shared = [key for key in _list_keys(good, "env") if key not in varied]
+    return keys | _write_keys(good, shared, Path()) | {"axes": axes, "expect": expect}
+
+
+def _write_image_axis(difference: Difference, good: Side, bad: Side) -> Keys | None:
+    """Return an axis that makes one change to the good image. It cannot remove a file or a package."""
+    kind, name = difference.kind, difference.name
+    if kind == "file" and _is_plain(name) and all((value or "md5").startswith("md5") for value in _pair(difference)):
+        copy = f"COPY --from={bad.label.removeprefix('image:')} {name} {name}"
+        return {"title": name, "values": {"good": {}, "bad": {"dockerfile": copy}}} if difference.bad else None
+    is_from_index = difference.bad is not None and name in (bad.pip or {}) and name not in good.urls | bad.urls
+    if (kind in ("env", "machine") or (kind == "pip" and is_from_index)) and _has_plain_values(difference):
+        return {kind: name, "values": [_ABSENT if value is None else value for value in _pair(difference)]}
+    return None
+
+
 def _describe_images(diagnosis: Diagnosis) -> Keys:
-    """Return one axis with both images, since a file or an image's package cannot be an axis."""
+    """Return one axis with both images, for causes that cannot be axes."""
     values = {}
     for end, side in (("good", diagnosis.good), ("bad", diagnosis.bad)):
         values[end] = {"base": side.label.removeprefix("image:")} | _write_keys(side, _list_keys(side, "env"), Path())
@@ -83,16 +121,12 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
 
 def _write_axis(difference: Difference, companions: list[Key], good: Side, bad: Side, folder: Path) -> Keys:
     """Return an axis with the good value and then the bad one."""
-    values = [_ABSENT if value is None else value for value in (difference.good, difference.bad)]
+    values = [_ABSENT if value is None else value for value in _pair(difference)]
     if difference.kind == "python":
         values = [str(good.python), str(bad.python)]
     extras = [_write_keys(side, companions, folder) for side in (good, bad)]
     axis: Keys = {} if difference.kind == "python" else {difference.kind: difference.name}
-    is_plain = all(re.fullmatch(r"[\w.+/-]+", redact(value)) for value in values) and _ABSENT not in (
-        difference.good,
-        difference.bad,
-    )
-    if not is_plain or difference.name in good.urls | bad.urls:
+    if not _has_plain_values(difference) or difference.name in good.urls | bad.urls:
         # The values cannot be written as they are, so each side gets a name.
         axis, values = {}, ["good", "bad"]
         extras = [_write_keys(side, [difference.key, *companions], folder) for side in (good, bad)]
@@ -118,6 +152,19 @@ def _write_keys(side: Side, keys: list[Key], folder: Path) -> Keys:
         else:
             recipe.setdefault(kind, []).append(f"{name}=={value}")
     return recipe
+
+
+def _pair(difference: Difference) -> tuple[str | None, str | None]:
+    return difference.good, difference.bad
+
+
+def _has_plain_values(difference: Difference) -> bool:
+    """Return whether both values can be written as an axis's values."""
+    return all(value is None or (_is_plain(value) and value != _ABSENT) for value in _pair(difference))
+
+
+def _is_plain(text: str) -> bool:
+    return bool(re.fullmatch(r"[\w.+/-]+", redact(text)))
 
 
 def _list_keys(side: Side, kind: Any) -> list[Key]:
