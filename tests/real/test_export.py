@@ -41,7 +41,7 @@ except OSError as error:
     print(error)
 """
 COMPILER = """
-conda: gxx_linux-64=7.5.0
+conda: gxx_linux-64=7.3
 python: 3.12
 files: repro.cpp
 build: $CXX {{ opt }} repro.cpp -o repro
@@ -87,6 +87,7 @@ def test_every_part_of_a_recipe_carries_over(docker_user, run_export):
 def test_an_old_compiler_beside_a_new_python(docker_user, run_export):
     docker_user.write("repro.cpp", "int main() {\n#ifdef __OPTIMIZE__\n__builtin_abort();\n#endif\n}\n")
     cells = docker_user.run(COMPILER).cells
+    assert any(name.startswith("compilers/") for name in cells["opt=-O0"]["lock"]["conda"])
     for name, outcome, code in (("opt=-O0", "pass", 0), ("opt=-O2", "crash", 134)):
         done = run_export(cells[name])
         assert (cells[name]["outcome"], done.returncode) == (outcome, code), done.stderr
