@@ -150,3 +150,17 @@ def test_a_crash_under_an_emulator_is_placed_by_its_python_frame():
 )
 def test_rust_names_are_demangled(mangled, name):
     assert demangle_rust(mangled) == name
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "thread 'main' panicked at src/main.rs:2:5:\nthe lamp has no bulb left\n",
+        "panic: the lamp has no bulb left\n\ngoroutine 1 [running]:\nmain.main()\n\t/app/main.go:7 +0x40\n",
+    ],
+    ids=["rust", "go"],
+)
+def test_check_recognizes_a_pasted_panic(user, report):
+    user.write("report.txt", report)
+    user.run("files: report.txt\nrun: cat report.txt >&2; exit {{ code }}\nrepeat: 1\naxes: {code: [0, 2]}")
+    assert "matches a known failure" in user("check", "reports/m", "--paste", "report.txt").out

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 
 from . import libc, process_tree
-from .activity import Activity
 from .capture import CHUNK_BYTES, OutputCapture
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
@@ -53,6 +52,8 @@ def run_step(
         for deadline in _deadlines(started, step["timeout"], tracer):
             ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline - _WATCH_SECONDS, monitor)
             if ending == "timeout":
+                from .activity import Activity
+
                 activity = Activity()
                 ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline, monitor)
             if ending != "timeout":

@@ -22,9 +22,10 @@ _ADDED_TEXT = re.compile(
     r"^Exit \d+:?|^\S+::\S+ failed:?|^.* died of SIG\w+(?:.*?: (?:uncaught (?:\S+: )?)?|.*)|\S*…$"
     r"|^(?:The output does not match|Still running|The build was still running|Killed for using) .*"
     r"|^[^\s:]+:\d+(?::\d+)?: (?=(?:fatal )?error: )"
+    r"|^panicked at \S+ |^Uncaught | in \S+ \(\S+\.go:\d+\)$| at \S+\.[cm]?[jt]s:\d+$"
 )
 _FAILED_ASSERTION = re.compile(r"(\S+::\S+) failed(?:$|: assert|: AssertionError)")
-_BARE_EXCEPTION = re.compile(r"([\w.]+) at (\S+):(\d+)")
+_BARE_EXCEPTION = re.compile(r"(?!panicked )([\w.]+) at (\S+):(\d+)")
 _PYTHON_FRAME = re.compile(r".* \((.+):(\d+)\)")
 # Unrelated bugs have these messages, so the place must match too.
 _COMMON_MESSAGE = re.compile(r"^(?:Assertion|Index|ZeroDivision|Recursion|FileNotFound|Permission)Error\b|NoneType")
@@ -53,8 +54,10 @@ def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFindi
         if named and named not in stacks:
             stacks.append(named)
     hints = _list_hints(finding)
+    # Ctrl-C may find the same hang on another line.
+    has_sure_signs = bool(signs) and finding.outcome is not Outcome.TIMEOUT
     # A test can fail in a way that its summary does not show.
-    can_rule_out = bool(signs or hints) and not re.match(r"\S+::\S+ failed", finding.summary)
+    can_rule_out = bool(has_sure_signs or hints) and not re.match(r"\S+::\S+ failed", finding.summary)
     return CheckFinding(
         ShownFinding(**fields), stacks, signs, hints, can_rule_out, finding.recognize, _describe_own_fix(finding)
     )
