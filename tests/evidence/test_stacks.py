@@ -128,6 +128,7 @@ def test_panics_in_two_places_are_two_failures(tmp_path, file, source, build, su
 
 
 @needs_stacks
+@pytest.mark.slow
 @needs("qemu-x86_64-static")
 def test_a_crash_under_an_emulator_is_placed_by_its_python_frame():
     script = f'{shutil.which("qemu-x86_64-static")} "$(command -v python)" -S z.py'
