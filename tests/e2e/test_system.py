@@ -16,7 +16,7 @@ def test_packages_have_bytecode(anywhere, packages):
 
 
 LIBRARIES = """
-import ctypes, shutil
+import ctypes, shutil, subprocess
 import bz2, curses, hashlib, lzma, readline, sqlite3, ssl, uuid, xml.parsers.expat, zlib
 
 ssl.create_default_context()
@@ -29,7 +29,8 @@ for name in ("libgomp.so.1", "libssl.so.3", "libsqlite3.so.0"):
 ctypes.CDLL("libz.so.1"), ctypes.CDLL("libstdc++.so.6")
 maps = open("/proc/self/maps").read()
 assert "-linux-gnu/libz.so" in maps and "-linux-gnu/libstdc++.so" in maps and "-linux-gnu/libgcc_s.so" in maps
-assert not shutil.which("openssl") and shutil.which("tput") == "/usr/bin/tput"
+assert shutil.which("tput") == "/usr/bin/tput"
+subprocess.run("openssl rand -hex 4 && echo a | bzip2 | bzcat", shell=True, check=True)
 """
 
 

@@ -1,4 +1,4 @@
-"""Hide the libraries, headers and programs that came with Python, so that everything else uses the system's.
+"""Hide the libraries and headers that came with Python, and put its other programs after the system's.
 
 conda-forge's Python makes the loader search its own lib folder first, for every wheel too. Taking that folder off
 the search path is not enough: a process loads one library of each name, so Python's ssl module would get the system's
@@ -14,11 +14,13 @@ from pathlib import Path
 
 # As long as "lib", so that a name can be replaced inside a compiled file.
 _PRIVATE = "py_"
+# This folder is last on PATH. It is beside bin, since programs find their libraries in ../lib.
+_FALLBACK = "fallback-bin"
 
 
 def hide(prefix: Path) -> None:
     """Change a prefix that holds only Python and its dependencies."""
-    _remove_programs_and_headers(prefix)
+    _stop_shadowing(prefix)
     library_folder = prefix / "lib"
     names = {path.name for path in library_folder.glob("lib*.so*") if not path.name.startswith("libpython")}
     if any(name.startswith("libicu") for name in names):
@@ -31,20 +33,25 @@ def hide(prefix: Path) -> None:
             path.unlink()
         else:
             path.rename(renamed)
-    for path in [*(prefix / "bin").iterdir(), *library_folder.rglob("*.so*")]:
+    for path in [*(prefix / "bin").iterdir(), *(prefix / _FALLBACK).iterdir(), *library_folder.rglob("*.so*")]:
         if path.is_file() and not path.is_symlink():
             _rename_inside(path, names)
 
 
-def _remove_programs_and_headers(prefix: Path) -> None:
-    """Remove what would shadow the system's openssl, xz or zlib.h. Python's build settings need its linker."""
+def _stop_shadowing(prefix: Path) -> None:
+    """Move or remove what would shadow the system's openssl, xz or zlib.h. Python's build settings need its linker."""
+    (prefix / _FALLBACK).mkdir()
     for record in (prefix / "conda-meta").glob("*.json"):
         package = json.loads(record.read_bytes())
         if package.get("noarch") or re.match(r"(lib)?python|ld_impl|pip$|setuptools|wheel", package["name"]):
             continue
         for name in package["files"]:
-            if re.match(r"bin/[^.]|include/|lib/[^/]*\.a$", name):
-                (prefix / name).unlink(missing_ok=True)
+            path = prefix / name
+            # A script such as ncursesw6-config would point a build at the hidden libraries.
+            if re.match(r"bin/.*-config$|include/|lib/[^/]*\.a$", name):
+                path.unlink(missing_ok=True)
+            elif re.match(r"bin/[^.]", name) and (path.is_symlink() or path.exists()):
+                path.rename(prefix / _FALLBACK / path.name)
 
 
 def _make_private(name: str) -> str:
