@@ -17,6 +17,21 @@ def test_other_values_are_only_variables(caplog):
     assert [record.args[0] for record in caplog.records] == ["lowset"]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(f"axes: {{{name}: [720p, 1080p]}}" for name in ("resolution", "commit", "machine", "measure", "junit")),
+        "axes: {resolution: [low, high]}",
+        "axes: {resolution: [lowest, medium, highest]}",
+        "axes: {a: [1, 2]}\ninclude: [{a: 1, resolution: lowest}, {a: 2, resolution: medium}]",
+    ],
+)
+def test_an_axis_about_something_else_changes_no_recipe(text, caplog):
+    [plain] = expand_cells("run: x\npip: a")
+    assert all(cell.recipe == plain.recipe for cell in expand_cells(f"run: x\npip: a\n{text}"))
+    assert bool(caplog.records) == ("[lowest" in text)
+
+
 def test_the_key_takes_no_other_value():
     assert 'Did you mean "lowest"?' in list_errors("run: x\nresolution: lowset")[0]
 

@@ -48,7 +48,7 @@ def build_overlay(axis: Axis, name: str) -> Overlay:
 def _implied_keys(axis: Axis, target: AxisTarget | None, value: str) -> dict[str, Any]:
     """Return the recipe keys that install or set the target at this value."""
     if target is None or target.kind == "python":
-        return {axis.name: value} if sets_recipe_key(axis.name, value) else {}
+        return {axis.name: value} if sets_recipe_key(axis.name, [value, *axis.plain_values]) else {}
     if target.kind in ("env", "machine"):
         return {target.kind: {target.name: UNSET if value == NONE else value}}
     if value == NONE:

@@ -121,6 +121,11 @@ class Axis(Struct, frozen=True):
             return "size"
         return version_order(self.subject.kind) if self.subject else "version"
 
+    @property
+    def plain_values(self) -> list[str]:
+        """The values that have no recipe keys written under them."""
+        return [name for name, value in self.values.items() if not value.overlay.keys]
+
     def value(self, name: str) -> AxisValue:
         """Return the value with this name, or a new one: `include` and bisection use values that are not listed."""
         return self.values.get(name) or AxisValue(Overlay({}, ("axes", self.name)), self.subject)
@@ -155,9 +160,9 @@ class Cell(Struct, frozen=True, gc=False):
     environment: str
 
 
-def sets_recipe_key(axis: str, value: str) -> bool:
-    """Return whether a value of an axis sets the recipe key of the same name. `resolution: 300` is only a variable."""
-    return axis in ("python", "base", "as_of") or (axis == "resolution" and value in RESOLUTIONS)
+def sets_recipe_key(axis: str, values: list[str]) -> bool:
+    """Return whether an axis sets the recipe key of its name. `resolution: [medium, highest]` is only a variable."""
+    return axis in ("python", "base", "as_of") or (axis == "resolution" and set(values) <= set(RESOLUTIONS))
 
 
 _ESCAPES = str.maketrans({"%": "%25", ",": "%2C", "=": "%3D"})

@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec.structs import replace
 
-from envdoctor.errors import closest_match
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector, KeyPath
 from envdoctor.matrix.model import Axis, AxisTarget, AxisValue, CommitDiscovery, Discovery, Overlay, Probe
@@ -68,9 +68,11 @@ def read_axis(name: str, raw: Any, errors: ErrorCollector) -> Axis:
 
 def _warn_of_other_resolutions(values: dict[str, AxisValue]) -> None:
     """Warn of a value that looks misspelled. It is no error, since the axis may be about a screen's resolution."""
+    message = 'With the value "%s", the resolution axis is only a variable. To choose versions, use only %s.'
     for name, value in values.items():
-        if name not in RESOLUTIONS and not value.overlay.keys and closest_match(name, RESOLUTIONS):
-            log.warning('resolution "%s" is only a variable. To choose versions, use %s.', name, ", ".join(RESOLUTIONS))
+        is_misspelled = get_close_matches(name, RESOLUTIONS, cutoff=0.8)
+        if name not in RESOLUTIONS and not value.overlay.keys and (is_misspelled or values.keys() & RESOLUTIONS):
+            log.warning(message, name, ", ".join(RESOLUTIONS))
 
 
 def _read_target(entry: Json, place: KeyPath, errors: ErrorCollector) -> AxisTarget | None:

@@ -84,10 +84,15 @@ def _collect_overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
     overlays = {}
     for name, axis in matrix.axes.items():
         overlays[name] = {value: build_overlay(axis, value) for value in known[name]}
+    added: dict[str, list[str]] = {}
+    for entry in matrix.include:
+        for name, value in entry.items():
+            added.setdefault(name, []).append(value)
+    recipe_keys = {name for name, values in added.items() if sets_recipe_key(name, values)}
     for index, entry in enumerate(matrix.include):
         for name, value in entry.items():
             if name not in matrix.axes:
-                keys = {name: value} if sets_recipe_key(name, value) else {}
+                keys = {name: value} if name in recipe_keys else {}
                 overlays.setdefault(name, {}).setdefault(value, Overlay(keys, ("include", index)))
             elif value in overlays[name] and value not in matrix.axes[name].values:
                 overlays[name][value] = Overlay(overlays[name][value].keys, ("include", index, name))
