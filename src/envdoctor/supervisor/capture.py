@@ -77,6 +77,12 @@ class StreamSearch:
             self._search(self._window)
         return self._found
 
+    def found_so_far(self) -> bool:
+        """Return whether the pattern would match if the stream ended here."""
+        earlier, found = self._found, self.found()
+        self._found = earlier  # the last line may go on
+        return found
+
     def _search(self, data: bytearray) -> None:
         signal.signal(signal.SIGALRM, _raise_timeout)
         signal.setitimer(signal.ITIMER_REAL, _PATTERN_SECONDS)
@@ -121,6 +127,10 @@ class OutputCapture:
         if not data:
             self.open_readers.discard(reader)
         return bool(data)
+
+    def lacks_match(self) -> bool:
+        """Return whether there is a pattern, and nothing has matched it yet."""
+        return bool(self._searches) and not any(search.found_so_far() for search in self._searches.values())
 
     def finish(self) -> Reply:
         """Read what is left, close the pipes, and return the output fields of the reply."""

@@ -61,7 +61,7 @@ def run_step(
         seconds = time.monotonic() - started
         crashes = list(tracer.crashes)
         if isinstance(ending, int):
-            _drain_output(shell, tracer, output, wakeup_reader)
+            _drain_output(shell, tracer, output, wakeup_reader, may_pass=ending == 0)
         elif ending == "timeout" and "trace" in step and libc.LINUX:
             from .hang import HangInspector
 
@@ -133,15 +133,16 @@ def _wait_for_shell(
     return "timeout"
 
 
-def _drain_output(shell: int, tracer: Tracer, output: OutputCapture, wakeup_reader: int) -> None:
+def _drain_output(shell: int, tracer: Tracer, output: OutputCapture, wakeup_reader: int, *, may_pass: bool) -> None:
     """Collect the output that a process such as `tee` passes on after the shell has exited.
 
-    A daemon may keep the pipes open for good, so this also stops when every process is idle.
+    A daemon may keep the pipes open for good, so this also stops when every process is idle, unless the step needs
+    only a match in its output to pass.
     """
     started = last_active = time.monotonic()
     while output.open_readers and (now := time.monotonic()) < started + _MAX_DRAIN_SECONDS:
         if now > last_active + _QUIET_SECONDS:
-            if not process_tree.is_any_busy():
+            if not (process_tree.is_any_busy() or (may_pass and output.lacks_match())):
                 return
             last_active = now
         _, more = _reap(shell, tracer)
