@@ -5,6 +5,15 @@ import pytest
 from tests.evidence.programs import classify_python, classify_script
 
 SURVIVED = "import logging, sys\ntry: {{}}['k']\nexcept KeyError: logging.exception('no cache')\n{}"
+PRINTED = "import sys, traceback\ntry: {{}}['k']\nexcept KeyError: traceback.print_exc()\nsys.exit({!r})"
+CAUGHT = """import logging, sys
+logging.basicConfig(format='%(message)s')
+def load():
+  try: raise OSError({!r})
+  except OSError: logging.exception('no cache')
+load()
+sys.exit({!r})"""
+AT_EXIT = "import atexit, sys\natexit.register(print, {!r}, file=sys.stderr)\n{{}}['k']"
 CHAINED = "def test_a():\n  print('E   noise')\n  try: {}['k']\n  except KeyError: raise ValueError('real reason')\n"
 FIXTURE = "import pytest\n@pytest.fixture\ndef f(): raise OSError('\\nno lamp')\ndef test_a(f): pass"
 POOL = """
@@ -60,6 +69,13 @@ def test_the_exception_that_ended_a_test(source, options, reason):
         (SURVIVED.format("sys.exit('error: model file is corrupt')"), "error: model file is corrupt"),
         (SURVIVED.format("sys.exit('model file is corrupt')"), "model file is corrupt"),
         (SURVIVED.format("sys.exit(1)"), "KeyError: 'k'"),
+        (SURVIVED.format("print('loading the model'); sys.exit(1)"), "KeyError: 'k'"),
+        (PRINTED.format("model file is corrupt"), "model file is corrupt"),
+        (CAUGHT.format("no lamp", "the model has 3 layers"), "the model has 3 layers"),
+        (CAUGHT.format("no lamp\nin this room", 1), "OSError: no lamp"),
+        (AT_EXIT.format("saved 3 files"), "KeyError: 'k'"),
+        (AT_EXIT.format("cleaning up: no files left"), "KeyError: 'k'"),
+        ("raise ValueError('no lamp\\nthe bulb is missing')", "ValueError: no lamp"),
         (SURVIVED.format("sys.exit('error: the import check failed')"), "KeyError: 'k'"),
         ("raise ValueError('no lamp\\nOriginal error was: no bulb')", "ValueError: no lamp"),
         ("raise ValueError('\\n\\n=====\\n  no lamp\\nerror: more')", "ValueError: no lamp"),
@@ -68,6 +84,11 @@ def test_the_exception_that_ended_a_test(source, options, reason):
 )
 def test_the_error_that_ended_a_program(source, summary):
     assert classify_python(source).summary == summary
+
+
+def test_a_wrapper_does_not_replace_the_exception():
+    script = "python -c '{}[1]' || { echo could not run the check >&2; exit 1; }"
+    assert classify_script(script).summary == "KeyError: 1"
 
 
 @pytest.mark.integration

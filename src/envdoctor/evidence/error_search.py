@@ -12,7 +12,7 @@ from envdoctor.evidence.pytest_reports import find_pytest_error
 from envdoctor.evidence.sanitizers import find_sanitizer_report, find_undefined_behaviour
 from envdoctor.evidence.signatures import normalize_message
 from envdoctor.evidence.toolchain import find_compiler_error, find_resolver_conflict
-from envdoctor.evidence.tracebacks import parse_tracebacks
+from envdoctor.evidence.tracebacks import Traceback, parse_tracebacks
 
 # If more messages than this follow an error, the program evidently recovered from it.
 _RECENT_LINES = 40
@@ -35,6 +35,16 @@ _ERROR_PREFIX = re.compile(r"(?i)(?:[\w./-]+: )?(?:fatal|error|critical)(?: erro
 _CONSEQUENCE = re.compile(
     r"(?i)\bexit(?:ed|ing| code| status)|non-zero|return ?code|subprocess|\bcommand\b|\babove\b|\bfailed\W*$"
     r"|^FAILED\b|failed (?:to build|building)|\b(?:unexpected|unhandled) (?:error|exception)|went wrong"
+)
+# These say what is wrong, where a wrapper says only that something failed.
+_PROBLEM_WORDS = re.compile(
+    r"(?i)\b(?:corrupt\w*|missing|damaged|truncated|bad|empty|too|must|invalid|unsupported|mismatch"
+    r"|not found|no such)\b"
+)
+# What a program says on its way out, and its advice.
+_FAREWELL = re.compile(
+    r"(?i)\b(?:clean(?:ing|ed)? ?up|shut(?:ting)? ?down|clos(?:ing|ed)|stopp(?:ing|ed)|atexit|(?:good)?bye|done"
+    r"|finished|continuing|retrying|falling back|leaked)\b|^(?:see|please|try|for more)\b"
 )
 _TEST_TOTALS = re.compile(r"FAIL|(?i:\bfail(?:ures|ed|ing)?(?::| \d)|\d fail|test failed)")
 
@@ -67,7 +77,8 @@ def find_run_error(*streams: Sequence[str], readers: Sequence[Reader] = ()) -> E
     readers = readers or (
         find_sanitizer_report,
         find_pytest_error,
-        _find_later_error,
+        # Python writes out stdout's buffer as it exits, so what follows a traceback there may be older than it.
+        lambda lines: _find_later_error(lines, is_stderr=lines is streams[0] or not streams[0]),
         _find_exception,
         find_runtime_error,
         find_plain_error,
@@ -123,7 +134,7 @@ def _find_exception(lines: Sequence[str]) -> ErrorMatch | None:
     return last.to_error_match()
 
 
-def _find_later_error(lines: Sequence[str]) -> ErrorMatch | None:
+def _find_later_error(lines: Sequence[str], *, is_stderr: bool) -> ErrorMatch | None:
     """Return the error that stopped a program after it had printed a traceback and carried on."""
     tracebacks = list(parse_tracebacks(lines))
     if not tracebacks or tracebacks[-1].message_is_below or tracebacks[-1].message.endswith(":"):
@@ -132,15 +143,29 @@ def _find_later_error(lines: Sequence[str]) -> ErrorMatch | None:
     later = _get_recent_messages(lines[last.end :])
     if not later or any(_CONSEQUENCE.search(line) for line in later):
         return None
-    # Other lines may be the rest of the exception's message.
-    was_logged = any(_LOG_LEVEL.search(line) for line in lines[max(last.start - 2, 0) : last.start])
-    if _ERROR_PREFIX.match(later[-1]) or (was_logged and len(later) == 1 and later[0][0].isalpha()):
+    if _ERROR_PREFIX.match(later[-1]) or (is_stderr and _is_exit_message(later, last, lines)):
         words = normalize_message(later[-1])
         # A last word such as "Error: aborting" adds nothing to the traceback, and neither does its message again.
         repeated = normalize_message(last.message)
         if len(words) > 1 and not (repeated and set(repeated) <= set(words)):
             return ErrorMatch(later[-1], (words,))
     return None
+
+
+def _is_exit_message(later: Sequence[str], traceback: Traceback, lines: Sequence[str]) -> bool:
+    """Return whether the last of the messages after a traceback is the program's own reason for stopping."""
+    message = later[-1]
+    if not message[0].isalpha() or _FAREWELL.search(message):
+        return False
+    if any(line.startswith(("Exception ignored", "Error in atexit")) for line in later):
+        return False
+    names_problem = bool(_PROBLEM_WORDS.search(message))
+    if any(_LOG_LEVEL.search(line) for line in lines[max(traceback.start - 2, 0) : traceback.start]):
+        return len(later) == 1 or (traceback.has_one_line and names_problem)
+    # The line may be the rest of the message or, after an uncaught exception, come from an exit handler or a wrapper.
+    if traceback.was_caught:
+        return traceback.has_one_line or (len(later) == 1 and names_problem)
+    return traceback.has_one_line and names_problem
 
 
 def _find_error_line(lines: Sequence[str]) -> ErrorMatch | None:

@@ -19,6 +19,9 @@ _INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]
 PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
 # The messages of these exceptions do not identify a bug, or are worded differently in each version of Python.
 _GENERIC_EXCEPTIONS = ("AssertionError", "IndexError", "ZeroDivisionError")
+_ONE_LINE_MESSAGE = re.compile(
+    r"(?:Key|Index|Name|Attribute|ZeroDivision|ModuleNotFound)Error: |\w+: \[Errno |ValueError: invalid literal"
+)
 _SIGNAL_NAMES = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating")
 
 
@@ -71,6 +74,20 @@ class Traceback(Struct, frozen=True):
     def is_subprocess_error(self) -> bool:
         """Whether it only reports that a child process failed."""
         return self.kind.endswith("CalledProcessError")
+
+    @property
+    def was_caught(self) -> bool:
+        """Whether it starts inside a function. An exception that ends a program starts at the main module."""
+        outermost = self.frames[-1]
+        return outermost.function != "<module>" and not outermost.is_installed
+
+    @property
+    def has_one_line(self) -> bool:
+        """Whether the message is known to have no more lines: Python wrote it, or the source shows its end."""
+        source = self.frames[0].source
+        if re.search(r"\b(?:raise|assert)\b", source):
+            return source.endswith((f'{self.message}")', f"{self.message}')")) or self.kind == "KeyError"
+        return bool(_ONE_LINE_MESSAGE.match(f"{self.kind}: {self.message}"))
 
     def to_error_match(self) -> ErrorMatch:
         """Return the exception's summary, identity and frames."""
