@@ -117,6 +117,27 @@ VERSIONS = [
 ]
 
 NEVER_OK = [
+    *(
+        Case("edges", f"lib==2.1\n{status}", "unknown")
+        for status in ("$ echo $?\n139", "# ./run; echo $?\nloading\n1", '$ echo "rc=$?"\nrc=134')
+    ),
+    Case("edges", "lib==2.1\n$ echo $?\n0\n$ nproc\n8", "ok"),
+    *(
+        Case("protobuf", f"protobuf==4.21.1\nexport PB_IMPL=python{unset}", "depends", {"protobuf": "4.21.1"})
+        for unset in ("\nunset PB_IMPL", "; unset -v A PB_IMPL", "\n$ env -u PB_IMPL ./run")
+    ),
+    Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL=python\nunset PB_IMPL_2", "ok"),
+    Case("protobuf", "protobuf==3.20.3\n$ unset PB_IMPL", "ok", {"protobuf": "3.20.3", "impl": "none"}),
+    *(
+        Case("edges", pin, "unknown", says=("does not show for certain",))
+        for pin in (
+            'lib==2.1 ; python_version < "3"',
+            "lib==2.1;sys_platform=='win32' \\",
+            '[[packages]]\nname = "lib"\nversion = "2.1"\nmarker = "os_name == \'nt\'"',
+            '"lib": {\n"markers": "os_name == \'nt\'",\n"version": "==2.1"\n}',
+        )
+    ),
+    Case("edges", 'lib==2.1\ncolorama==0.4.6 ; os_name == "nt"', "ok"),
     *(Case("edges", f"lib=={version}", "ok") for version in ("2.1", "2.1.0", "3.4.5")),
     *(Case("edges", f"lib=={v}", "unknown") for v in ("1.0", "1.1", "1.3", "1.4", "2.1.5", "2.1.post1", "3.4.6")),
     Case("edges", "lib==1.2", "broken", says=("sometimes fails",)),

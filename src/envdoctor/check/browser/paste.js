@@ -4,8 +4,10 @@ async function readPaste(data, pasted, chosen = new Map()) {
   if (pasted.length > syntax.maxCharacters) throw new Error(say(data, "too_long"));
   const text = rewrite(syntax.cleanupRules, pasted);
   const prose = rewrite(syntax.notOwnedRules, text);
-  const statements = matchAll(syntax.statement, prose).join("\n");
+  const statements = matchAll(syntax.statement, rewrite(syntax.conditionalRules, prose)).join("\n");
   const listings = findVersions(syntax, text);
+  const certain = rewrite(syntax.conditionalRules, text);
+  const certainListings = certain === text ? listings : findVersions(syntax, certain);
   const search = new RegexSearch(data);
 
   function getListedVersions(component) {
@@ -19,7 +21,8 @@ async function readPaste(data, pasted, chosen = new Map()) {
     const listed = axis.packages.flatMap((one) => getListedVersions(one).map((text) => labelVersion(axis, one, text)));
     const mentions = await findMentions(syntax, axis, prose, search);
     const found = listed.length ? unique(listed) : mentions;
-    const isStated = listed.length || (await findMentions(syntax, axis, statements, search)).length;
+    const isListed = listed.length && axis.packages.some((one) => certainListings.has(canonicalName(one.name)));
+    const isStated = isListed || (await findMentions(syntax, axis, statements, search)).length;
     const isCertain = isStated && uniqueValues(syntax, axis.versions, [...found, ...mentions]).length === 1;
     if (found.length > 1) config.rivals.set(axis.name, found);
     if (found.length !== 1) continue;
@@ -84,7 +87,8 @@ async function findRecognizedValues(syntax, axis, text, search) {
 
 function cleanMatches(syntax, axis, matches) {
   const cleaned = unique(matches).map((match) => {
-    const text = match.slice(0, 200).replace(/^[ \n]+|[ \n]+$/g, "");
+    let text = match.slice(0, 200).replace(/^[ \n]+|[ \n]+$/g, "");
+    if (text === "unset" && !axis.values.some((value) => value.name === text)) text = "none";
     const isKept = !axis.versions || axis.values.some((value) => value.name === text);
     return isKept ? text : text.match(syntax.leadingVersion)?.[1];
   });

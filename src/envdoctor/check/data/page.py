@@ -29,6 +29,7 @@ _SYNTAX = {
     "wordRules": words.WORD_RULES,
     "listings": PATTERNS,
     "notOwnedRules": versions.NOT_OWNED_RULES,
+    "conditionalRules": versions.CONDITIONAL_RULES,
     "statement": versions.STATEMENT,
     "leadingVersion": versions.LEADING_VERSION,
     "notABuild": versions.NOT_A_BUILD,

@@ -78,6 +78,9 @@ TROUBLE = (
     r"|access violation"
     r"|(?:exit(?:ed)?(?: with)?(?: code| status)?|return ?code|signal)[ :=(]{1,3}-?[1-9]\d*)"
     r"(?![\w/-]|\.\w|={1,2}\d| +\d+\.\d)"
+    # `echo $?`, any output of the command before it, and an exit code that is not 0.
+    r"|(?:\$\{?(?:\?|status\b|PIPESTATUS|LASTEXITCODE)|%errorlevel%).{0,40}\n(?:(?!0\n).{0,200}\n){0,20}"
+    r"(?:[a-z ]{1,20}[:=] ?)?-?[1-9]\d{0,9}$"
 )
 
 

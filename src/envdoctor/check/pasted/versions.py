@@ -34,12 +34,20 @@ NOT_OWNED_RULES = (
     (r"\b(?:[Tt]ry|might|may|can|should|suggest\w*)\b.{0,200}:(?:\n+(?:export |set )?\w{1,99}=[^=].*){1,9}", ""),
     (r"(?<!\S)\S{1,500}\.(?:whl|tar\.gz|tar\.bz2|conda)\b\S*", ""),
     (r"^(?:Collecting|Found existing installation:|Uninstalling|Successfully uninstalled) .*", ""),
+    (r"\b(?:env -u|export -n) ", "unset "),
+)
+# Pins with an environment marker. The text does not say whether it applies to the user.
+CONDITIONAL_RULES = (
+    (r"^[^;=\n]{1,200}==[^;\n]{1,200};[ (]{0,9}(?:python_|sys_|platform_|os_|implementation_|extra\b|['\"]).*", ""),
+    (r'^version = ".{1,99}(?=(?:\n.{1,400}){0,9}\nmarkers? = )', ""),
+    # Pipenv gives nearly every package a marker for the oldest Python that it supports.
+    (r'"markers": "[^"\n]{0,300}(?:platform|os_name|<|==)[^"\n]{0,300}",\s{0,40}"version"', ""),
 )
 _LABEL = rf"[-*| ]{{0,6}}[^\s:=|]{{1,80}}(?: [Vv]ersion)?{_PARENTHESES}"
 _VALUE = r"(?: ?[:=|][ :=|*]{0,9}\S{1,200}| {1,40}[^\s\d]{0,3}\d\S{0,99})"
 _NOT_A_WORD = r"(?:\([^()\n]{0,99}\)|(?![A-Za-z]*[a-z][A-Za-z]*[.,;:?!]?(?: |$))[^\s(]\S{0,99})"
 # A line that states a value and says nothing else: `--version` output, "name: value", or a command with a variable.
-STATEMENT = rf"^{_LABEL}{_VALUE}(?: {{1,40}}{_NOT_A_WORD}){{0,6}}$|{_COMMAND}\w{{1,99}}=[^=\n].*"
+STATEMENT = rf"^{_LABEL}{_VALUE}(?: {{1,40}}{_NOT_A_WORD}){{0,6}}$|{_COMMAND}(?:\w{{1,99}}=[^=\n]|unset ).*"
 LEADING_VERSION = r"^v?(\d(?:[\w.+~:!-]*\w)?)"
 # What follows a value in a version that is not a build of it: a pre-release, or commits after it.
 NOT_A_BUILD = r"^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)|-\d+-g[0-9a-f]{3}"
@@ -79,11 +87,12 @@ def build_version_patterns(names: Sequence[str]) -> list[str]:
 def build_setting_pattern(names: Sequence[str], values: Sequence[str] | None) -> str:
     """Return a pattern for "NAME=value" or "name: value".
 
-    If `values` is None, any value matches, but only in a shell command that sets it.
+    If `values` is None, any value matches, but only in a shell command that sets it. `unset NAME` gives "unset".
     """
     either = "|".join(map(_escape, names))
     if values is None:
-        return rf"{_COMMAND}(?:{either})=['\"]?([^\s'\"]{{0,199}}[^\s'\".,;)])"
+        unset = rf"(?:{_COMMAND}|[;&] ?)(?=unset (?:[\w-]{{1,99}} ){{0,9}}(?:{either})(?![\w=]))"
+        return rf"(?:{_COMMAND}(?:{either})=['\"]?|{unset})([^\s'\"]{{0,199}}[^\s'\".,;)])"
     known = "|".join(map(_escape, sorted(values, key=len, reverse=True))) or "(?!)"
     return rf"{_WORD_START}(?:{either})\*{{0,2}} ?[:=][*'\" ]{{0,4}}({known})(?![\w+-]|\.\w)"
 

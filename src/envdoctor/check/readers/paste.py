@@ -10,12 +10,13 @@ from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import UserConfig
 from envdoctor.check.pasted.stacks import FLAGS
 from envdoctor.check.pasted.text import MAX_CHARACTERS, PLATFORMS, clean_text, find_label, rewrite
-from envdoctor.check.pasted.versions import LEADING_VERSION, NOT_OWNED_RULES, STATEMENT
+from envdoctor.check.pasted.versions import CONDITIONAL_RULES, LEADING_VERSION, NOT_OWNED_RULES, STATEMENT
 from envdoctor.check.readers.packages import label_version, list_components
 from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.readers.symptoms import SymptomReader
 from envdoctor.check.verdict.cells import is_extension
 from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.model import NONE
 from envdoctor.packages.listings.read import find_versions
 from envdoctor.util.package_names import canonical_name
 
@@ -29,7 +30,9 @@ class PasteReader:
         text = clean_text(pasted)
         self._listings = find_versions(text)
         self._prose = rewrite(NOT_OWNED_RULES, text)
-        self._statements = "\n".join(re.findall(STATEMENT, self._prose, FLAGS))
+        certain = rewrite(CONDITIONAL_RULES, text)
+        self._certain_listings = self._listings if certain == text else find_versions(certain)
+        self._statements = "\n".join(re.findall(STATEMENT, rewrite(CONDITIONAL_RULES, self._prose), FLAGS))
         self._platform = find_label(PLATFORMS, text)
         self._symptoms = SymptomReader(text)
         self._search = RegexSearch()
@@ -84,7 +87,8 @@ class PasteReader:
                 listed.append(label_version(axis, package, version))
         mentions = self._find_mentions(axis, self._prose)
         found = _unique(listed) or mentions
-        is_stated = bool(listed or self._find_mentions(axis, self._statements))
+        is_listed = listed and any(canonical_name(package.name) in self._certain_listings for package in axis.packages)
+        is_stated = bool(is_listed or self._find_mentions(axis, self._statements))
         return found, is_stated and len(_unique_values(axis, found + mentions)) == 1
 
     def _find_mentions(self, axis: CheckAxis, text: str) -> list[str]:
@@ -132,6 +136,8 @@ def clean_matches(axis: CheckAxis, matches: Iterable[str]) -> list[str]:
     cleaned = []
     for match in matches:
         text = match[:200].strip(" \n")
+        if text == "unset" and text not in names:
+            text = NONE
         if axis.versions and text not in names:
             version = re.search(LEADING_VERSION, text, re.ASCII)
             text = version[1] if version else ""
