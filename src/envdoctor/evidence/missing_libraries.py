@@ -37,14 +37,27 @@ PACKAGES = {
     "libcrypto.so.3": ("libssl3", "openssl"),
     "libz.so.1": ("zlib1g", "libzlib"),
 }
-HINT = re.compile(r" \(it is in Debian's \S+ and in conda-forge's \S+\)$")
+HINT = re.compile(
+    r" \((?:it is in Debian's \S+ and in conda-forge's \S+|in (?:Debian|Ubuntu) \w+ it is in \S+(?: or \S+)*)\)$"
+)
 _MISSING = re.compile(r"(?<![\w/.+-])([\w.+-]+): cannot open shared object file: No such file")
+
+
+def find_missing_library(summary: str) -> str | None:
+    """Return the name of the library that a summary says is missing."""
+    missing = _MISSING.search(summary)
+    return missing[1] if missing else None
+
+
+def describe_apt_packages(system: str, codename: str, packages: list[str]) -> str:
+    """Return the hint for a library that was looked up. It names three packages at most."""
+    return f"in {system} {codename} it is in {' or '.join(packages[:3])}"
 
 
 def find_library_hint(summary: str) -> str | None:
     """Return the packages that have the library that a summary says is missing, if they are known."""
-    missing = _MISSING.search(summary)
-    if not missing or missing[1] not in PACKAGES:
+    library = find_missing_library(summary)
+    if library not in PACKAGES:
         return None
-    apt, conda = PACKAGES[missing[1]]
+    apt, conda = PACKAGES[library]
     return f"it is in Debian's {apt} and in conda-forge's {conda}"

@@ -14,6 +14,7 @@ from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.local_files import hash_path, walk_files
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import git, network
+from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.secrets import redact, register_url, remove_credentials
 from envdoctor.settings import Settings
@@ -30,6 +31,7 @@ class FileCache:
     def __init__(self, settings: Settings, resolutions: ResolutionCache) -> None:
         self._settings = settings
         self._resolutions = resolutions
+        self.libraries = LibraryIndex(resolutions)
         self._ready: set[Path] = set()
         self._outages: dict[FileRef, Unavailable] = {}
 

@@ -22,6 +22,7 @@ from envdoctor.results.store import log_path
 from envdoctor.results.suites import SuiteResult
 from envdoctor.runner.attempt import run_attempt
 from envdoctor.runner.labels import Label, check_lock, check_probe
+from envdoctor.runner.library_lookup import add_library_hint
 from envdoctor.runner.suites import artifact_path, read_artifacts, read_suite
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util import clock
@@ -74,7 +75,13 @@ def measure_cell(
                 _run_attempt(engine, environment, record)
     except Exception as error:
         record.add_setup_error(as_setup_error(error))
-    return record.to_measurement()
+    measurement = record.to_measurement()
+    if record.environment and measurement.result.outcome.failure:
+        result = add_library_hint(
+            measurement.result, engine, record.environment, task.cell.recipe, file_cache.libraries
+        )
+        return msgspec.structs.replace(measurement, result=result)
+    return measurement
 
 
 def record_setup_error(task: Task, error: SetupError) -> Measurement:

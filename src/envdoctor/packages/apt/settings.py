@@ -21,16 +21,27 @@ _ARCHIVES = {
 }
 
 
-@cache
 def read_mirror_rules() -> str:
     """Return a sed script that points a base's sources at this machine's mirrors. It is empty if there are none."""
-    sources, rules = list(_read_sources()), []
+    rules = []
     for label, official in _ARCHIVES.items():
-        used = [url for found, url in sources if found == label]
-        if used and not any(re.fullmatch(official, url) for url in used):
-            mirror = re.sub(r"[\\&#]", r"\\\g<0>", register_private_address(used[0], "apt mirror"))
-            rules.append(f"s#{official}/?([[:space:]]|$)#{mirror} #g")
+        if mirror := find_mirror(label):
+            escaped = re.sub(r"[\\&#]", r"\\\g<0>", mirror)
+            rules.append(f"s#{official}/?([[:space:]]|$)#{escaped} #g")
     return "\n".join(rules)
+
+
+def find_mirror(label: str) -> str | None:
+    """Return the mirror that this machine uses in place of an official archive, if any."""
+    used = [url for found, url in _list_sources() if found == label]
+    if not used or any(re.fullmatch(_ARCHIVES[label], url) for url in used):
+        return None
+    return register_private_address(used[0], "apt mirror")
+
+
+@cache
+def _list_sources() -> list[tuple[str, str]]:
+    return list(_read_sources())
 
 
 def _read_sources() -> Iterator[tuple[str, str]]:
