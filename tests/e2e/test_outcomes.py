@@ -14,6 +14,12 @@ from tests.support.command import User
 
 DAEMON = f"sleep 600.{uuid.uuid4().int % 10**9}"
 LAUNCHER = 'python -c \'import subprocess; subprocess.run(["./broken", "segv"])\''
+# A process inherits its parent's peak memory, and pytest's can be large, so a small process starts the command.
+MEASURE = """
+import os, sys
+pid, status, usage = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)
+print(os.waitstatus_to_exitcode(status), usage.ru_maxrss << 10, pid)
+"""
 # name: (recipe keys, outcome, signal)
 CASES = {
     "healthy": ({"run": "./broken not"}, "pass", None),
@@ -74,10 +80,11 @@ def measured(request, tmp_path_factory):
     subprocess.run(["cc", "-O0", "-w", "-pthread", source, "-o", user.folder / "broken"], check=True)
     values = {name: keys for name, (keys, *_) in CASES.items()}
     user.write("m.yaml", yaml.safe_dump({"files": "broken", "axes": {"case": {"values": values}}}))
-    process = user.start("matrix", "run", "m.yaml", "--engine", user.engine, LEAK="1")
-    _, status, usage = os.wait4(process.pid, 0)
+    launcher = [sys.executable, "-c", MEASURE]
+    process = user.start("matrix", "run", "m.yaml", "--engine", user.engine, through=launcher, LEAK="1")
+    code, peak_memory, pid = map(int, process.communicate()[0].splitlines()[-1].split())
     cells = {cell["values"]["case"]: cell for cell in user.results()["cells"]}
-    return user, cells, os.waitstatus_to_exitcode(status), usage.ru_maxrss << 10, process.pid
+    return user, cells, code, peak_memory, pid
 
 
 def test_broken_programs(measured, request):

@@ -10,7 +10,7 @@ from pathlib import Path
 from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options, scalar_type
 from envdoctor.errors import EnvdoctorError
 
-_SIDES = """\
+_EPILOG = """\
 a SIDE is one of:
   .venv, /usr/bin/python3   an environment's folder or interpreter
   here                      this machine: its Python, variables, Debian packages and settings
@@ -19,13 +19,16 @@ a SIDE is one of:
   image:NAME                a Docker image
   2023-06-01                (--good only) the bad side's packages as they were on that date
 
+example:
+  envdoctor diagnose --good colleague-freeze.txt --bad .venv -- pytest -x
+
 exit codes: 0 found, 1 both sides behave alike, 2 bad usage, 3 not reproduced or inconclusive, 130 interrupted"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.usage = "%(prog)s --good SIDE --bad SIDE [options] -- COMMAND …"
-    parser.epilog = _SIDES
+    parser.epilog = _EPILOG
     for end, verb in (("good", "passes"), ("bad", "fails")):
         side = parser.add_argument(f"--{end}", metavar="SIDE", required=True, help=f"where the command {verb}")
         enable_path_completion(side)

@@ -151,7 +151,7 @@ def test_the_command_works_in_any_folder_and_overwrites_nothing(user, visit, sit
     stored = (site / "m/results.json").read_bytes()
     with serve(site) as origin:
         page = visit(site / "m", "cell=n=2", origin=origin if published else None)
-        words = shlex.split(page.locator("dialog code").inner_text())
+        words = shlex.split(page.locator("dialog code").first.inner_text())
         assert words[-2:] == ["--engine", "local"] and words[3].startswith(origin if published else "/")
         done = user(*words[1:])
     assert done.code == 0 and "Now: crash" in done.out
