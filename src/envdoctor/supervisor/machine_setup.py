@@ -35,16 +35,31 @@ def apply_settings(settings: dict[str, str], pipes: Sequence[int] = ()) -> None:
 
 
 def check_settings(request: Request, scratch: str, env: dict[str, str]) -> Reply:
-    """Apply the settings in a child process, as each step will, and return what that process reads.
+    """Apply the settings, as each step will, and return what a process then reads.
 
     The reply has `refusal` if a setting did not take effect. A new user is given the scratch folder.
     """
+    own_variables = dict(os.environ)
+    _set_variables(env)
+    try:
+        # Settings cannot all be undone, so they need a child process. That would add a third to the cost of an attempt.
+        return _read_in_child(request, scratch) if request.get("machine") else _apply_and_read(request, scratch)
+    finally:
+        _set_variables(own_variables)
+
+
+def _set_variables(variables: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)
+
+
+def _read_in_child(request: Request, scratch: str) -> Reply:
     reader, writer = os.pipe()
     child = os.fork()
     if child == 0:
         try:
             with open(writer, "w", encoding="utf-8") as pipe:
-                json.dump(_apply_and_read(request, scratch, env), pipe)
+                json.dump(_apply_and_read(request, scratch), pipe)
         finally:
             os._exit(0)
     os.close(writer)
@@ -80,10 +95,8 @@ def _parse_size(text: str) -> int:
     return int(text[:-1]) * machine.SIZE_UNITS.get(text[-1], 1)
 
 
-def _apply_and_read(request: Request, scratch: str, env: dict[str, str]) -> Reply:
+def _apply_and_read(request: Request, scratch: str) -> Reply:
     settings = request.get("machine", {})
-    os.environ.clear()
-    os.environ.update(env)
     if _changes_user(settings):
         _give_folder(scratch, int(settings["user"]))
     apply_settings(settings)

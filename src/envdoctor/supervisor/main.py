@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import warnings  # noqa: F401 (os.execvpe would import it again in every forked child)
 from contextlib import suppress
 from typing import NoReturn
 
