@@ -15,7 +15,7 @@ def test_a_repro_that_fills_its_folder_spoils_no_other_cell(user, small_disk):
             filler) after bystander; after healthy; cat /dev/zero >big || touch "$signs/full"
               after tried; sleep 1; rm big; touch "$signs/freed"; exit 1;;
             bystander) after full; echo data 2>/dev/null >file && exit; touch "$signs/tried"; after freed; exit 1;;
-            healthy) after full; echo fine;;
+            healthy) after tried; echo fine;;
           esac
         axes: {{who: [filler, bystander, healthy]}}
         """,

@@ -17,7 +17,7 @@ from envdoctor.util.text import one_line, strip_control_codes
 _TOML_LOCK = re.compile(r"^ *\[\[packages?\]\]", re.MULTILINE)
 _JSON_START = re.compile(r'^ *(?:\[\s*\{|\{\s*")', re.MULTILINE)
 _PACKAGE = re.compile(r"\w[\w.+-]* \w[\w.+!-]*", re.ASCII)
-_CONDA_EXPORT = re.compile(r"^dependencies: *$", re.MULTILINE)
+_CONDA_EXPORT = re.compile(r"^dependencies: *(?:\[|#|$)", re.MULTILINE)
 
 
 def read_listing(text: str, values: MarkerValues = None) -> Listing:
