@@ -17,10 +17,10 @@ from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, read_indexes
 from envdoctor.packages.pip.uv_output import (
     FAILED_BUILD,
-    PLANNED,
     classify_uv_failure,
     find_missing_projects,
     find_unreadable_releases,
+    read_planned_pins,
 )
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.secrets import register_secret, register_url, remove_credentials
@@ -201,7 +201,8 @@ class PipInstaller:
         while named or local:
             result = self._run_resolver(run, named, local, refresh)
             if not result.exit:
-                planned = PLANNED.findall(result.output)
+                has_urls = bool(local) or any(re.search(r"[/@]", item) for item in (*named, *self._constraints))
+                planned = read_planned_pins(result.output, has_urls=has_urls)
                 break
             error = self._classify_failure(result.output)
             if not refresh and not isinstance(error, Unavailable) and _may_be_stale(result.output):
@@ -233,13 +234,14 @@ class PipInstaller:
         self, run: Callable[[InstallCommand], StepResult], named: list[str], local: list[LocalPackage], refresh: bool
     ) -> StepResult:
         """Run `uv pip install --dry-run`."""
-        words = ["pip", "install", "--dry-run", *(["--refresh"] if refresh else []), *self._options]
-        words += [*named, *map(_local_path, local)]
+        words = ["pip", "install", "--dry-run", "--output-format=json", *(["--refresh"] if refresh else [])]
+        words += [*self._options, *named, *map(_local_path, local)]
         constraints = _constraint_option([*self._constraints, *self._tool_pins])
         # uv passes over a release that it cannot read, and says so only in its log.
         script = f'RUST_LOG=uv_resolver=warn "$UV" {shlex.join(words)}{constraints}'
         if "--prefer-binary" in self._spec.pip.options:
             script = f'{script} --only-binary :all: > "$TMPDIR/wheels" 2>&1 && cat "$TMPDIR/wheels" || {script}'
+        script = f"exec 2>&1\n{script}"  # with two pipes, uv's text could land in the middle of its JSON
         result = run(self._make_command(script, PipResolution(), self._local_files(tuple(local))))
         if not result.exit and find_unreadable_releases(result.output):
             self._confirm_refusal(result.output)

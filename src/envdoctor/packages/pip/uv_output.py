@@ -1,14 +1,18 @@
 """Read uv's output."""
 
+import json
 import re
 from collections.abc import Callable
+from typing import Literal
+
+import msgspec
 
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.outages import classify_failure
+from envdoctor.packages.secrets import redact
 from envdoctor.util.package_names import canonical_name
 
-PLANNED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
 FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
 # How uv and pip say that an index lacks a project, a version or a file. An outage can look like each of these.
 _MISSING = re.compile(
@@ -23,6 +27,50 @@ _UNREADABLE = re.compile(
 )
 _NO_UPLOAD_TIME = re.compile(r"([\w.-]+?)-\d\S* is missing an upload date")
 _TOO_NEW = re.compile(r"`([\w.-]+)` was filtered by `exclude-newer`.* The requested version, \S+ was published at")
+
+
+class _Change(msgspec.Struct):
+    """One entry of uv's JSON. A package that must be built from a URL or a folder has no version yet."""
+
+    name: str
+    action: Literal["installed", "reinstalled", "uninstalled"]
+    version: str | None = None
+
+
+class _Plan(msgspec.Struct):
+    """What `uv pip install --dry-run --output-format json` prints."""
+
+    changes: list[_Change]
+
+
+def read_planned_pins(output: str, *, has_urls: bool) -> list[str]:
+    """Return what a dry run would install, as `name==version` or `name @ URL`. Raise SetupError if that is not clear.
+
+    uv's JSON names the packages, but not their URLs. So if a requirement `has_urls`, each must be in the text too.
+    """
+    try:
+        document, _ = json.JSONDecoder().raw_decode(output, output.rfind("\n{") + 1)
+        plan = msgspec.convert(document, _Plan)
+    except ValueError as error:
+        raise _unreadable_plan_error(str(error), output) from None
+    urls = dict(re.findall(r"^ \+ (\S+) @ (\S+)", output, re.MULTILINE))
+    words = set(output.split())
+    pins = []
+    for change in plan.changes:
+        if change.action == "uninstalled":
+            continue
+        pin = f"{change.name}=={change.version}"
+        if change.name in urls:
+            pin = f"{change.name} @ {urls[change.name]}"
+        elif not change.version or (has_urls and pin not in words):
+            raise _unreadable_plan_error(f"it does not say where {change.name} comes from", output)
+        pins.append(pin)
+    return pins
+
+
+def _unreadable_plan_error(reason: str, output: str) -> SetupError:
+    summary = f"uv's list of packages to install cannot be read ({reason}). Upgrade envdoctor, or report this."
+    return SetupError(summary, redact(output))
 
 
 def find_missing_projects(output: str) -> list[str]:
