@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 from hypothesis import HealthCheck, example, given, settings
@@ -6,9 +7,25 @@ from hypothesis import strategies as st
 from envdoctor.report.formats.junit import format_junit
 from tests.report.samples import CRASH, every_state, matrix, store, tesseract
 
+# What Jenkins' junit-10.xsd says of the elements that we write: required attributes, optional ones, and children.
+JENKINS_RULES = {
+    "testsuites": ("", "name time tests failures errors", "testsuite"),
+    "testsuite": ("name tests failures errors", "time skipped timestamp", "testcase"),
+    "testcase": ("name", "time classname", "skipped error failure system-out"),
+    "system-out": ("", "", ""),
+    **dict.fromkeys(["skipped", "error", "failure"], ("", "type message", "")),
+}
+
 
 def parsed(root, *runs, logs=None):
-    return ElementTree.fromstring(format_junit([(store(root, run, logs), root / run.name) for run in runs]).encode())
+    """Return the XML's root, after checking that Jenkins would accept it."""
+    tree = ElementTree.fromstring(format_junit([(store(root, run, logs), root / run.name) for run in runs]).encode())
+    for element in tree.iter():
+        required, optional, children = (set(words.split()) for words in JENKINS_RULES[element.tag])
+        assert required <= set(element.attrib) <= required | optional
+        assert {child.tag for child in element} <= children
+        assert re.fullmatch(r"\d+\.\d{3}", element.get("time", "0.000"))
+    return tree
 
 
 def test_only_unexpected_results_fail_and_outages_are_skipped(tmp_path):
@@ -23,8 +40,9 @@ def test_only_unexpected_results_fail_and_outages_are_skipped(tmp_path):
         "lib=c,tool=3": "skipped",
         "lib=d,tool=1": "failure",
     }
-    counts = [[int(each.get(key)) for key in ("tests", "failures", "errors", "skipped")] for each in (root, *root)]
-    assert counts == [[25, 2, 1, 4], [10, 2, 1, 4], [15, 0, 0, 0]]
+    counts = [[int(each.get(key)) for key in ("tests", "failures", "errors")] for each in (root, *root)]
+    assert counts == [[25, 2, 1], [10, 2, 1], [15, 0, 0]]
+    assert [suite.get("skipped") for suite in root] == ["4", "0"]
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck))

@@ -23,6 +23,7 @@ def format_junit(matrices: Sequence[tuple[Results, Path]]) -> str:
     root = Element("testsuites", name="envdoctor")
     root.extend(_build_suite(results, folder) for results, folder in matrices)
     _add_counts(root)
+    del root.attrib["skipped"]  # Jenkins' junit-10.xsd allows it only on a suite
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
 
