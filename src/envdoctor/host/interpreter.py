@@ -2,13 +2,14 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
+from subprocess import CalledProcessError
 
 import msgspec
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.debug_log import log_command
+from envdoctor.util.programs import run_program
 
 _TIMEOUT_SECONDS = 30
 # Runs on any Python from 2.7 on. It first drops the working folder from the path, as that may hold a json.py.
@@ -47,19 +48,14 @@ def find_interpreter(location: str | None) -> Interpreter | None:
     if program is None:
         return None
     log_command([program, "-B", "-c", "<a script that prints its version and path>"])
+    advice = "Something may block its start, such as a .pth file, sitecustomize or a network drive."
     try:
-        process = subprocess.run(
-            [program, "-B", "-c", _DESCRIBE_SCRIPT],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
-            check=True,
-        )
-        last_line = process.stdout.strip().rpartition(b"\n")[2]
-        interpreter = msgspec.json.decode(last_line, type=Interpreter)
+        process = run_program([program, "-B", "-c", _DESCRIBE_SCRIPT], _TIMEOUT_SECONDS, advice)
+        process.check_returncode()
+        interpreter = msgspec.json.decode(process.stdout.strip().rpartition("\n")[2], type=Interpreter)
     except OSError as error:
         raise EnvdoctorError(f"Cannot run {program}: {error.strerror}. Name a Python with --python.") from None
-    except (subprocess.SubprocessError, ValueError):
+    except (CalledProcessError, ValueError):
         raise EnvdoctorError(f"{program} did not answer as a Python does. Name one with --python.") from None
     return msgspec.structs.replace(interpreter, program=program)
 

@@ -12,7 +12,7 @@ from envdoctor.diagnose.images.inside.packages import PipRecord, Records, read_r
 from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.sides.model import Reading
 from envdoctor.diagnose.sides.variables import split_variables
-from envdoctor.errors import EnvdoctorError
+from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.packages.manager import InstallLocation
 from envdoctor.packages.registry import MANAGERS
@@ -32,6 +32,8 @@ def read_environment(label: str, location: str | None) -> Reading:
         raise EnvdoctorError(f"{label} is a folder, but not an environment: it has no bin/python.")
     try:
         interpreter = find_interpreter(location)
+    except Unavailable:
+        raise
     except EnvdoctorError:
         raise EnvdoctorError(f"{location or 'The python on PATH'} does not run as a Python does.") from None
     if interpreter is None:

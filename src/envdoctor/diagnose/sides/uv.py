@@ -1,7 +1,6 @@
 """Run uv on this machine, with the user's indexes, for a Python that need not be installed."""
 
 import os
-import subprocess
 import sys
 from functools import partial
 
@@ -13,6 +12,10 @@ from envdoctor.packages.pip.refusals import confirm_refusal
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.pip.uv_output import classify_uv_failure
 from envdoctor.settings import Settings
+from envdoctor.util.programs import run_program
+
+# uv gives up on a silent server by itself. This is for one that trickles, and for a build that hangs.
+_TIMEOUT_SECONDS = 1800
 
 
 def run_uv_pip(arguments: list[str], requirements: list[str], python: str, settings: Settings) -> str:
@@ -27,7 +30,8 @@ def run_uv_pip(arguments: list[str], requirements: list[str], python: str, setti
         "SSL_CERT_FILE": str(find_ca_bundle()),
     }
     log_command(command)
-    process = subprocess.run(command, input="\n".join(requirements), env=env, capture_output=True, text=True)
+    advice = "`envdoctor engines` checks the package indexes. If they work, a package's build may hang."
+    process = run_program(command, _TIMEOUT_SECONDS, advice, stdin="\n".join(requirements), name="uv", env=env)
     if process.returncode:
         raise classify_uv_failure(
             process.stderr, partial(confirm_refusal, indexes, tuple(requirements), process.stderr)
