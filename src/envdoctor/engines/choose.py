@@ -19,7 +19,16 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 EngineName = Literal["auto", "docker", "local"]
-_PRIVATE_SOCKET = "/run/envdoctor-engine/docker.sock"  # scripts/start-engine makes it
+_SOCKETS = (
+    "/run/envdoctor-engine/docker.sock",  # scripts/start-engine
+    "$XDG_RUNTIME_DIR/docker.sock",  # rootless Docker
+    "$HOME/.docker/run/docker.sock",  # Docker Desktop for macOS
+    "$HOME/.docker/desktop/docker.sock",  # Docker Desktop for Linux
+    "$HOME/.colima/default/docker.sock",
+    "$HOME/.config/colima/default/docker.sock",
+    "$XDG_RUNTIME_DIR/podman/podman.sock",
+    "/run/podman/podman.sock",
+)
 INSTALL_ADVICE = (
     "Start Docker or Podman's socket, or set DOCKER_HOST; if one is running, check that you may use its socket. "
     "To install one see https://docs.docker.com/engine/install/, or on Debian run "
@@ -51,11 +60,8 @@ def _list_addresses() -> Iterator[str | None]:
     contexts = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker", "contexts")
     if os.path.exists("/var/run/docker.sock") or os.path.exists(contexts):  # noqa: PTH110 (Path.exists raises where access is denied)
         yield None
-    sockets = [_PRIVATE_SOCKET]
-    for folder in (os.environ.get("XDG_RUNTIME_DIR"), "/run"):
-        if folder:
-            sockets.append(f"{folder}/podman/podman.sock")
-    for socket in sockets:
+    for pattern in _SOCKETS:
+        socket = os.path.expandvars(pattern)
         if os.path.exists(socket):  # noqa: PTH110
             yield f"unix://{socket}"
 

@@ -30,6 +30,7 @@ from envdoctor.supervisor.protocol import Request, Step
 T = TypeVar("T")
 STORE = "/.envdoctor-store"
 INPUTS = "/.envdoctor-inputs"
+_JOB_SECONDS = 3600  # a job may read every file of a large image
 _SCRATCH = "/.envdoctor-scratch"
 _WORK = f"{_SCRATCH}/work"
 _WATCH_LIST = f"{INPUTS}/watched"
@@ -112,7 +113,7 @@ class ImageRunner:
                 base = self._bases.get(
                     stored["Id"] if stored else name, f"linux/{self._client.version['Arch']}", context
                 )
-                config = self._client.api.inspect_image(base.id)["Config"] or {}
+                config = self._client.inspect_image(base.id)["Config"]
         except SetupError as error:
             reason = re.sub(r"^base \S+", "it", error.summary).removesuffix("; choose another base")
             raise EnvdoctorError(f"Cannot use the image {name}: {reason}.") from None
@@ -123,7 +124,7 @@ class ImageRunner:
     def run_job(self, base: Base, arguments: dict[str, Any], answer_type: type[T], user: str | None = "0:0") -> T:
         """Run a job of `inside.main` in a new container, and return its answer. No `user` is the image's own."""
         with engine_errors(), self._create(base, arguments, {}, user=user) as container:
-            output = self._containers.read_output(container)
+            output = self._containers.read_output(container, _JOB_SECONDS)
         try:
             return msgspec.json.decode(output.strip().rpartition("\n")[2], type=answer_type)
         except msgspec.DecodeError:

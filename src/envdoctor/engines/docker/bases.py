@@ -12,7 +12,7 @@ from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.debian import BASES
-from envdoctor.engines.docker.pull import pull_image, shorten_name
+from envdoctor.engines.docker.pull import pull_image, qualify_name, shorten_name
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.host.cpu import read_cpu_flags
@@ -48,7 +48,8 @@ class Bases:
 
     def get(self, name: str, platform: str, context: BuildContext) -> Base:
         """Return the base for a name and a platform. It is looked up once in a run, even if that fails."""
-        with lock_path(self._resolvers.settings.cache / "bases" / re.sub(r"\W", "-", f"{name}-{platform}")[-200:]):
+        # One lock for all platforms: in the classic image store, a pull moves the tag to the platform that it got.
+        with lock_path(self._resolvers.settings.cache / "bases" / re.sub(r"\W", "-", qualify_name(name))[-200:]):
             if (name, platform) not in self._found:
                 try:
                     self._found[name, platform] = self._find(name, platform, context)
@@ -71,7 +72,7 @@ class Bases:
                 raise Unavailable(f"base {name} is not on this engine")
             made_locally = any(tag.startswith(BASES) for tag in stored["RepoTags"] or ())
             return self._probe(name, name, made_locally)
-        full_name = _qualify_name(name)
+        full_name = qualify_name(name)
         error = self._pull(full_name, platform, context)
         image = self._find_local_image(name, platform) or self._find_local_image(full_name, platform)
         if image:
@@ -144,13 +145,3 @@ class Bases:
             return Base(image, machine[1], glibc[1], read_cpu_flags(text), parse_dpkg_query(text), made_locally)
 
         return self._resolvers.resolutions.get_or_compute(("base", image), Base, probe, forever=True)
-
-
-def _qualify_name(name: str) -> str:
-    """Add the default registry and tag. Podman guesses no registry, and a pull with no tag fetches every tag."""
-    first, slash, _ = name.partition("/")
-    if not slash:
-        name = f"docker.io/library/{name}"
-    elif "." not in first and ":" not in first and first != "localhost":
-        name = f"docker.io/{name}"
-    return name if re.search(r"[:@][^/]*$", name) else f"{name}:latest"

@@ -12,7 +12,7 @@ from envdoctor.engines.build import BUNDLE_VARIABLES, SYSTEM_PATH, BuildContext
 from envdoctor.engines.bytecode import compile_variables
 from envdoctor.engines.cache_usage import cache_id
 from envdoctor.engines.debug_log import log_operation
-from envdoctor.engines.docker import tools_volume
+from envdoctor.engines.docker import reach, tools_volume
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import OWNER, Containers
 from envdoctor.evidence.model import StepResult
@@ -63,6 +63,7 @@ class BuildContainer:
         """Run a build script. Return its result and, if `keep` is set and it succeeded, the id of a new image."""
         config = self._read_config(image)
         indexes = read_environment_indexes(self._context.spec)
+        folders = indexes.folders
         if not self._client.is_local:
             indexes = indexes.without_folders()
         variables = {
@@ -86,8 +87,7 @@ class BuildContainer:
                 bind = f"{folder}:{folder}:ro"
                 if bind not in binds:
                     binds.append(bind)
-        # Use the host's network, so that a VPN, or a proxy or an index on loopback, can be reached.
-        host_options = {"network_mode": "host", "binds": binds, "auto_remove": not keep}
+        host_options = {"network_mode": self._client.build_network, "binds": binds, "auto_remove": not keep}
         user = "0" if as_root and config.get("User") else None
         with self._containers.create(
             image, tools_volume.SUPERVISOR, host_options=host_options, inputs=inputs, user=user
@@ -95,7 +95,14 @@ class BuildContainer:
             result = self._run_script(container, script, variables, config.get("WorkingDir") or "/")
             if keep and not result.exit:
                 return result, self._commit(container, config)
-            return result, None
+
+        def succeeds(check: str) -> bool:
+            with self._containers.create(image, tools_volume.SUPERVISOR, host_options=host_options, user=user) as other:
+                return not self._run_script(other, check, variables, "/", progress=False).exit
+
+        if result.exit and not self._client.shares_this_machine:
+            reach.check_reach(result.output, variables.values(), folders, succeeds)
+        return result, None
 
     def _run_script(
         self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
@@ -112,10 +119,11 @@ class BuildContainer:
         if parent.get("User"):
             changes.append(f"USER {parent['User']}")
         log_operation(f"Committing container {container[:12]}")
-        return str(self._client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])
+        with self._client.api.allow(self._context.seconds_left):
+            return str(self._client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])
 
     def _read_config(self, image: str) -> dict[str, Any]:
-        return dict(self._client.api.inspect_image(image)["Config"] or {})
+        return dict(self._client.inspect_image(image)["Config"])
 
 
 def _image_variables(config: dict[str, Any]) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """Connect to a Docker or Podman engine, and turn its failures into SetupError."""
 
+import os
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,20 +11,29 @@ from typing import Any
 import docker
 import requests
 import urllib3
+from docker.auth import load_config
+from docker.utils import kwargs_from_env
+from docker.utils.config import find_config_file
 
-from envdoctor.engines.docker.credentials import OptionalCredentials
+from envdoctor.engines.docker.api import SHORT_TIMEOUT, Api, TimeLimits
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.network import root_cause
 from envdoctor.packages.outages import classify_failure
 
-_SHORT_TIMEOUT = 10
-_LONG_TIMEOUT = 3600
 _ENGINE_ERRORS = (
     docker.errors.DockerException,
     requests.RequestException,
     urllib3.exceptions.HTTPError,
     ConnectionError,
 )
+# A part of the reason for a failed connection, and what to say instead.
+_EXPLANATIONS = {
+    "SSHHTTPAdapter": "an ssh:// engine needs the package paramiko; install it beside envdoctor",
+    "Permission denied": (
+        "permission denied; join the group that owns the socket (`sudo usermod -aG docker $USER`), and log in again"
+    ),
+    "timed out": f"it did not reply within {SHORT_TIMEOUT} s; restart it",
+}
 
 
 class Client:
@@ -30,34 +41,31 @@ class Client:
 
     def __init__(self, address: str | None) -> None:
         """Connect to `address`. None is the engine that the `docker` command would use."""
-        self._address = address
         self._threads = threading.local()
-        self._timeout = _LONG_TIMEOUT
+        self._limits = TimeLimits()
+        _check_config_file()
         try:
-            self.version: dict[str, Any] = self.api.version()
-        except (*_ENGINE_ERRORS, OSError, ImportError, ValueError) as error:
-            if "Install paramiko" in str(error):
-                raise Unavailable("an ssh:// engine needs the package paramiko; install it beside envdoctor") from None
-            raise Unavailable(root_cause(error)) from None
+            self._options = {"base_url": address} if address else _read_connection_options()
+            with self.api.allow(SHORT_TIMEOUT):
+                self.version: dict[str, Any] = self.api.version()
+        except (*_ENGINE_ERRORS, SetupError, OSError, ImportError, ValueError) as error:
+            reason = root_cause(error)
+            raise Unavailable(next((text for part, text in _EXPLANATIONS.items() if part in reason), reason)) from None
+        self._options["version"] = self.api.api_version
+        if self.version.get("Os") == "windows":
+            raise Unavailable("it runs Windows containers; switch it to Linux containers")
 
     @property
-    def api(self) -> docker.APIClient:
+    def api(self) -> Api:
         """Return this thread's own SDK client, since that is not thread-safe."""
         if not hasattr(self._threads, "api"):
-            if self._address:
-                client = docker.DockerClient(self._address, version="auto", timeout=_SHORT_TIMEOUT)
-            else:
-                client = docker.from_env(timeout=_SHORT_TIMEOUT)
-            client.api.timeout = self._timeout
-            # The SDK has no public way to choose the credentials of a build.
-            client.api._auth_configs = OptionalCredentials(client.api._auth_configs)  # type: ignore[attr-defined]
-            self._threads.api = client.api
-        api: docker.APIClient = self._threads.api
+            self._threads.api = Api(self._limits, **self._options)
+        api: Api = self._threads.api
         return api
 
     def shorten_timeout(self) -> None:
         """Use a short timeout from now on, so that a hanging engine does not delay the exit."""
-        self._timeout = self.api.timeout = _SHORT_TIMEOUT
+        self._limits.seconds = SHORT_TIMEOUT
 
     @property
     def name(self) -> str:
@@ -66,21 +74,88 @@ class Client:
         return f"{product} {self.version['Version']}"
 
     @property
+    def platform(self) -> str:
+        """Return the platform that the engine runs without emulation."""
+        return f"linux/{self.version['Arch']}"
+
+    @cached_property
+    def info(self) -> dict[str, Any]:
+        """Return what `docker info` shows."""
+        return dict(self.api.info())
+
+    @property
     def is_local(self) -> bool:
         """Return whether the engine is reached through a local socket, and so can mount this machine's folders."""
         return self.api.base_url == "http+docker://localhost"
 
+    @property
+    def shares_this_machine(self) -> bool:
+        """Return whether builds are sure to see this machine's loopback addresses and folders."""
+        if not self.is_local or self.info.get("Name") != socket.gethostname():
+            return False
+        return not (self.remaps_users or self._has_security_option("rootless"))
+
+    @property
+    def remaps_users(self) -> bool:
+        """Return whether the engine runs with userns-remap, which forbids the host's network."""
+        return self._has_security_option("userns")
+
+    @property
+    def has_containerd_store(self) -> bool:
+        """Return whether one image id may stand for several platforms."""
+        return "io.containerd.snapshotter" in str(self.info.get("DriverStatus"))
+
     @cached_property
     def network(self) -> str:
         """Return the network mode for a repro that asks for a network. A private engine has no bridge."""
-        return "bridge" if any(network["Driver"] == "bridge" for network in self.api.networks()) else "host"
+        if any(network["Name"] in ("bridge", "podman") for network in self.api.networks()):
+            return "bridge"
+        if self.remaps_users:
+            raise Unavailable(
+                "containers have no network on this engine: it has no bridge, and userns-remap forbids the host's "
+                "network; start it with a bridge, or without userns-remap"
+            )
+        return "host"
+
+    @property
+    def build_network(self) -> str:
+        """Return the network mode for a build. The host's network reaches a VPN, and a proxy or index on loopback."""
+        return self.network if self.remaps_users else "host"
 
     def image(self, name: str) -> dict[str, Any] | None:
         """Return the details of an image, or None if the engine does not have it."""
         try:
-            return dict(self.api.inspect_image(name))
+            return self.inspect_image(name)
         except docker.errors.NotFound:
             return None
+
+    def inspect_image(self, name: str) -> dict[str, Any]:
+        """Return the details of an image that must exist."""
+        details = dict(self.api.inspect_image(name))  # type: ignore[no-untyped-call]
+        return details | {"Config": details.get("Config") or {}}
+
+    def _has_security_option(self, name: str) -> bool:
+        return f"name={name}" in (self.info.get("SecurityOptions") or ())
+
+
+def _read_connection_options() -> dict[str, Any]:
+    """Return the address and the TLS settings from DOCKER_HOST, or else from the Docker context."""
+    options = dict(kwargs_from_env())
+    if "base_url" in options:
+        return options
+    name = os.environ.get("DOCKER_CONTEXT")
+    context = docker.ContextAPI.kwargs_from_context(name)
+    if name and not context:
+        raise Unavailable(f"DOCKER_CONTEXT names {name}, which does not exist; `docker context ls` lists the contexts")
+    return dict(context) | options
+
+
+def _check_config_file() -> None:
+    """Raise Unavailable if the SDK cannot read the saved logins, since it then refuses to connect."""
+    try:
+        load_config()
+    except (docker.errors.InvalidConfigFile, ValueError):
+        raise Unavailable(f"a login in {find_config_file()!s} is damaged; remove it from `auths`") from None
 
 
 @contextmanager
@@ -92,4 +167,4 @@ def engine_errors() -> Iterator[None]:
         raise classify_failure(str(error.explanation), SetupError(f"the engine refused: {error.explanation}")) from None
     except _ENGINE_ERRORS as error:
         # This is an error, not an outage. Otherwise a run whose engine died after its first cell would exit 0.
-        raise SetupError(f"the container engine stopped answering: {root_cause(error)}") from None
+        raise SetupError(f"the container engine stopped answering: {root_cause(error)}; restart it") from None

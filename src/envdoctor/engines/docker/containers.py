@@ -21,10 +21,12 @@ from envdoctor.engines.supervisor_client import NoReplyError, Reply, send_reques
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.supervisor.protocol import MAX_TIMEOUTS, Request
+from envdoctor.util.clock import format_duration
 from envdoctor.util.fs import content_hash
 
 OWNER = "envdoctor.owner"
 _GRACE_SECONDS = 120
+_PING_SECONDS = 30
 _DAY = 86400
 _CHUNK = 1 << 20
 
@@ -96,24 +98,19 @@ class Containers:
     def exchange(self, container: str, request: Request, progress: Progress | None = None) -> Reply:
         """Start a container that runs a supervisor, send it the request, and return its reply.
 
-        The supervisor enforces the timeouts. The timer here is for an engine that hangs.
+        The supervisor enforces the timeouts. The limit here is for a container that hangs.
         """
         stderr = bytearray()
-        with self.start(container) as stream:
-            seconds = MAX_TIMEOUTS * sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
-            timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), _disconnect, [stream])
-            timer.daemon = True
-            timer.start()
+        seconds = MAX_TIMEOUTS * sum(step["timeout"] for step in request["steps"]) + _GRACE_SECONDS
+        with self.start(container) as stream, self._watch(stream, seconds):
             try:
                 return send_request(request, stream.sendall, _read_lines(stream, stderr), progress)
             except NoReplyError:
                 raise NoReplyError("the container ended without a reply", stderr.decode(errors="replace")) from None
-            finally:
-                timer.cancel()
 
-    def read_output(self, container: str) -> str:
+    def read_output(self, container: str, seconds: float = _GRACE_SECONDS) -> str:
         """Start a container, and return all its output."""
-        with self.start(container) as stream:
+        with self.start(container) as stream, self._watch(stream, seconds):
             return b"".join(data for _, data in frames_iter(stream, tty=False)).decode(errors="replace")
 
     def remove_orphans(self) -> None:
@@ -150,6 +147,32 @@ class Containers:
                 for container in remaining:
                     self._remove(container["Id"])
                 time.sleep(0.01)
+
+    @contextmanager
+    def _watch(self, stream: Any, seconds: float) -> Iterator[None]:
+        """Disconnect the stream and raise SetupError if the time runs out, or if the engine stalls before that."""
+        deadline = time.monotonic() + seconds
+        ended = threading.Event()
+        failures: list[SetupError] = []
+
+        def watch() -> None:
+            try:
+                while not ended.wait(min(_PING_SECONDS, seconds)):
+                    with engine_errors():
+                        self._client.api.ping()
+                    if time.monotonic() >= deadline:
+                        raise SetupError(f"a container gave no reply within {format_duration(seconds)}")
+            except SetupError as error:
+                failures.append(error)
+                _disconnect(stream)
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+            if failures:
+                raise failures[0]
 
     def _require_open(self) -> None:
         if self._closed:

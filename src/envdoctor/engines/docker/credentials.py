@@ -1,30 +1,46 @@
-"""Go on without registry credentials when the helper that holds them is broken."""
+"""Read the logins that `docker login` saved. A credential helper may be missing, broken, or wait for ever."""
 
-import logging
+import shutil
 from typing import Any
 
-from docker.auth import AuthConfig
-from docker.credentials import StoreError
+from docker.auth import load_config
 from docker.errors import DockerException
+from docker.utils.config import find_config_file
 
-log = logging.getLogger(__name__)
+from envdoctor.engines.docker.background import call_with_timeout
+
+# Long enough to unlock a keychain.
+_HELPER_SECONDS = 30
 
 
-class OptionalCredentials(AuthConfig):
-    """The user's Docker credentials. The SDK asks every helper before each build, though few builds need one."""
+class HelperError(Exception):
+    """A credential helper gave no answer. The message has the cause and the remedy."""
 
-    def resolve_authconfig(self, registry: str | None = None) -> Any:
-        """Return the credentials for a pull, or None to pull anonymously."""
+
+def read_login(registry: str, seconds: float = _HELPER_SECONDS) -> dict[str, Any]:
+    """Return the saved login for a registry, which is empty if there is none. Raise HelperError."""
+    config = load_config()
+    helper = config.get_credential_store(registry)
+    program = f"docker-credential-{helper}"
+    if helper and not shutil.which(program):
+        problem = "is not on PATH"
+    else:
         try:
-            return super().resolve_authconfig(registry)
-        except (DockerException, StoreError, OSError, ValueError) as error:
-            log.warning("Pulling without credentials, since Docker's credential helper failed: %s", error)
-            return None
+            return dict(call_with_timeout(lambda: config.resolve_authconfig(registry), seconds) or {})
+        except TimeoutError:
+            problem = f"did not answer within {seconds:g} s"
+        except (DockerException, OSError, ValueError, KeyError):
+            problem = "failed"
+    raise HelperError(f"the credential helper {program} {problem}; repair it, or remove it from {find_config_file()!s}")
 
-    def get_all_credentials(self) -> Any:
-        """Return the credentials for a build, or only those in the config file."""
+
+def list_helper_errors(seconds: float) -> list[str]:
+    """Return the error of each configured credential helper that does not work."""
+    registries = {helper: registry for registry, helper in load_config().cred_helpers.items()}
+    errors = []
+    for registry in ("docker.io", *registries.values()):
         try:
-            return super().get_all_credentials()  # type: ignore[no-untyped-call]
-        except (DockerException, StoreError, OSError, ValueError) as error:
-            log.debug("Docker's credential helper failed: %s", error)
-            return dict(self.auths)
+            read_login(registry, seconds)
+        except HelperError as error:
+            errors.append(str(error))
+    return list(dict.fromkeys(errors))

@@ -73,15 +73,13 @@ class DockerEngine:
         spec = recipe.environment
         sources = self._resolvers.fetch_sources(spec)
         with engine_errors():
-            base = self._bases.get(
-                spec.base or DEFAULT_BASE, spec.platform or f"linux/{self._client.version['Arch']}", context
-            )
+            base = self._bases.get(spec.base or DEFAULT_BASE, spec.platform or self._client.platform, context)
             self._cpu_flags = self._cpu_flags or base.cpu_flags
             volume = self._tools.get_or_create(base, progress)
             build_container = self._create_build_container(volume, context)
             builder = LayerBuilder(self._client, build_container, self._resolvers, context)
             environment = ImageBuilder(self._resolvers, build_container, builder, base, context).build(sources)
-            as_root = not self._client.api.inspect_image(environment.handle)["Config"].get("User")
+            as_root = not self._client.inspect_image(environment.handle)["Config"].get("User")
         self._prepared[environment.handle] = _Prepared(volume, as_root)
         return environment
 
@@ -154,7 +152,7 @@ class DockerEngine:
                 caveats.append(
                     f"It reached envdoctor's limit of {MAX_PROCESSES} processes and threads. The local engine has none."
                 )
-            if recipe.memory and not self._client.api.info().get("MemoryLimit"):
+            if recipe.memory and not self._client.info.get("MemoryLimit"):
                 caveats.append("The memory cap was not enforced: this engine cannot set one.")
         return to_attempt_result(reply, caveats)
 

@@ -17,6 +17,7 @@ from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import create_archive
 from envdoctor.engines.docker.dockerfile import Layer, parse_exec_form, parse_instructions
+from envdoctor.engines.docker.pull import pull_image, qualify_name, read_error
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.file_lock import lock_path
@@ -47,7 +48,7 @@ class LayerBuilder:
                 if not self._client.image(f"{LAYERS}:{key}"):
                     built = self._resolvers.resolutions.build_unless_refused(key, lambda: self._build(parent, layer))
                     self._client.api.tag(built, LAYERS, key)
-            image = self._client.api.inspect_image(f"{LAYERS}:{key}")
+            image = self._client.inspect_image(f"{LAYERS}:{key}")
         record_use(cache, key)
         return str(image["Id"])
 
@@ -90,7 +91,7 @@ class LayerBuilder:
                 f"RUN {arguments.split()[0]} needs BuildKit; a dockerfile fragment has classic instructions only"
             )
         else:
-            shell = self._client.api.inspect_image(image)["Config"].get("Shell") or ["/bin/sh", "-c"]
+            shell = self._client.inspect_image(image)["Config"].get("Shell") or ["/bin/sh", "-c"]
             defaults = "".join(f"export {argument}\n" for argument in build_args)
             script = f"{defaults}exec {shlex.join(words or [*shell, arguments])}"
         result, built = self._build_container.run(
@@ -104,34 +105,42 @@ class LayerBuilder:
         """Build the lines on `image` with Docker's own builder, and return the id of the new image."""
         if any(line.startswith("FROM ") for line in lines):
             raise SetupError("a dockerfile fragment cannot hold FROM; set the base key instead")
-        if self._resolvers.settings.no_download and any(self._needs_download(line) for line in lines):
-            raise Unavailable(
-                "the dockerfile fragment downloads something, and downloads are turned off (--no-download)"
-            )
+        for line in lines:
+            self._prepare_download(line)
         log_operation("\n    ".join([f"Building {layer.title} on {image}:", *lines]))
+        api = self._client.api
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as dockerfile:
             dockerfile.write("\n".join([f"FROM {image}", *lines]))
             dockerfile.flush()
-            with create_archive({**files, _DOCKERFILE: Path(dockerfile.name)}) as archive:
+            with (
+                create_archive({**files, _DOCKERFILE: Path(dockerfile.name)}) as archive,
+                api.allow(self._context.seconds_left),
+            ):
                 events = list(
-                    self._client.api.build(
+                    api.build(
                         fileobj=archive, custom_context=True, dockerfile=_DOCKERFILE, rm=True, forcerm=True, decode=True
                     )
                 )
-        output = "".join(event.get("stream") or event.get("error", "") for event in events)
+        output = "".join(event.get("stream") or read_error(event) for event in events)
         built = [event["aux"]["ID"] for event in events if "ID" in event.get("aux", ())]
-        failed = any("error" in event for event in events)
+        failed = any(map(read_error, events))
         if failed and layer.fragment and "context canceled" not in output:
             raise layer.command.classify_failure(output)
         if failed or not built:
             raise classify_failure(output, SetupError(f"the engine did not finish building {layer.title}"))
         return str(built[-1])
 
-    def _needs_download(self, line: str) -> bool:
+    def _prepare_download(self, line: str) -> None:
+        """Pull the image that an instruction copies from. Raise Unavailable for any download that is turned off."""
         source = re.match(r"COPY .*?--from=(\S+)", line)
-        if source:
-            return not self._client.image(source[1])
-        return line.startswith("ADD ") and "://" in line
+        missing = source[1] if source and not self._client.image(source[1]) else None
+        if self._resolvers.settings.no_download and (missing or (line.startswith("ADD ") and "://" in line)):
+            raise Unavailable(
+                "the dockerfile fragment downloads something, and downloads are turned off (--no-download)"
+            )
+        if missing:
+            platform = self._context.spec.platform or self._client.platform
+            pull_image(self._client, qualify_name(missing), platform, self._context.seconds_left, "image")
 
 
 def _classify_instruction(keyword: str, layer: Layer) -> str:

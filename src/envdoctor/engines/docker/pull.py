@@ -1,17 +1,37 @@
-"""Pull an image within a time limit, and tell a missing tag from an outage."""
+"""Pull an image within a time limit. If that fails, name the cause and the remedy."""
 
+import logging
 import re
-import threading
-from concurrent.futures import Future
+from typing import Any
 
 import docker
+from docker.auth import split_repo_name
 
+from envdoctor.engines.docker.api import SHORT_TIMEOUT
+from envdoctor.engines.docker.background import call_with_timeout
 from envdoctor.engines.docker.client import Client
-from envdoctor.errors import Unavailable, Uninstallable
+from envdoctor.engines.docker.credentials import HelperError, read_login
+from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.packages.secrets import redact
 
-# The last is from the containerd image store.
-_NO_SUCH_IMAGE = re.compile(r"manifest unknown|no matching manifest|failed to resolve reference .*: not found$")
+log = logging.getLogger(__name__)
+
+# Docker's classic image store, its containerd store and Podman each have their own words.
+_NO_SUCH_IMAGE = re.compile(r"manifest unknown|name unknown|failed to resolve reference .*: not found$")
+_NO_SUCH_PLATFORM = re.compile(r"no matching manifest|no image found in (manifest list|image index)")
+_NEEDS_LOGIN = re.compile(
+    r"(?i)unauthorized|authentication required|no basic auth|access denied|denied:|incorrect username|403 Forbidden"
+)
+_REMEDIES = {
+    r"(?i)toomanyrequests|429 Too Many|rate limit": "the registry limits pulls; wait, or run `{login}`",
+    r"x509: certificate signed by unknown": (
+        "the engine does not trust the registry's certificate; save its CA as /etc/docker/certs.d/{registry}/ca.crt"
+    ),
+    r"HTTP response to HTTPS client": "the registry has no TLS; add {registry} to the engine's insecure-registries",
+    r"dial tcp|proxyconnect|Client\.Timeout|handshake timeout|deadline exceeded": (
+        "the engine cannot reach the registry; check its network and its own proxy settings"
+    ),
+}
 
 
 def shorten_name(name: str) -> str:
@@ -19,32 +39,79 @@ def shorten_name(name: str) -> str:
     return name.removeprefix("docker.io/").removeprefix("library/")
 
 
-def pull_image(client: Client, name: str, platform: str, seconds: float) -> None:
-    """Pull the image, or raise SetupError."""
-    # The SDK sets no timeout on a pull, so it runs in a thread that we can stop waiting for.
-    future: Future[str | None] = Future()
+def qualify_name(name: str) -> str:
+    """Add the default registry and tag. Podman guesses no registry, and a pull with no tag fetches every tag."""
+    first, slash, _ = name.partition("/")
+    if not slash:
+        name = f"docker.io/library/{name}"
+    elif "." not in first and ":" not in first and first != "localhost":
+        name = f"docker.io/{name}"
+    return name if re.search(r"[:@][^/]*$", name) else f"{name}:latest"
 
-    def pull() -> None:
-        try:
-            future.set_result(_pull_and_read_error(client, name, platform))
-        except Exception as error:
-            future.set_exception(error)
 
-    threading.Thread(target=pull, daemon=True).start()
+def read_error(event: dict[str, Any]) -> str:
+    """Return the error in an event of a pull or a build, if any. Docker has deprecated the key `error`."""
+    return str(event.get("error") or event.get("errorDetail", {}).get("message") or "")
+
+
+def pull_image(client: Client, name: str, platform: str, seconds: float, role: str = "base") -> None:
+    """Pull an image by its qualified name, or raise SetupError. `role` is what the error calls it."""
     try:
-        reason = future.result(min(seconds, threading.TIMEOUT_MAX))
+        error = call_with_timeout(lambda: _pull(client, name, platform, seconds), seconds)
     except TimeoutError:
-        reason = "the pull did not end within setup_timeout"
-    if reason is not None:
-        kind = Uninstallable if _NO_SUCH_IMAGE.search(reason) else Unavailable
-        raise kind(redact(f"base {shorten_name(name)} cannot be pulled: {reason}"))
+        error = Unavailable(
+            "the pull did not end within setup_timeout; check that the registry answers, or raise that limit"
+        )
+    if error:
+        raise type(error)(redact(f"{role} {shorten_name(name)} cannot be pulled: {error}"), redact(error.log))
 
 
-def _pull_and_read_error(client: Client, name: str, platform: str) -> str | None:
+def _pull(client: Client, name: str, platform: str, seconds: float) -> SetupError | None:
+    """Pull with the saved login. A public image needs none, so go on without one that is missing or refused."""
+    registry = split_repo_name(name)[0]
+    login: dict[str, Any] = {}
+    helper_error = None
     try:
-        for event in client.api.pull(name, platform=platform, stream=True, decode=True):
-            if "error" in event or "errorDetail" in event:
-                return str(event.get("error") or event["errorDetail"].get("message"))
+        login = read_login(registry)
+    except HelperError as error:
+        log.warning("Pulling without a login: %s.", error)
+        helper_error = error
+    with client.api.allow(seconds + SHORT_TIMEOUT):
+        reason = _request_pull(client, name, platform, login)
+        if login and _NEEDS_LOGIN.search(reason) and not _request_pull(client, name, platform, {}):
+            return None
+    return _explain_failure(reason, registry, platform, bool(login), helper_error) if reason else None
+
+
+def _explain_failure(
+    reason: str, registry: str, platform: str, has_login: bool, helper_error: HelperError | None
+) -> SetupError:
+    if _NO_SUCH_PLATFORM.search(reason):
+        return Uninstallable(f"it has no image for {platform}; set platform to one that it has", reason)
+    if _NO_SUCH_IMAGE.search(reason):
+        return Uninstallable(f"{registry} has no such image; check the name and the tag", reason)
+    command = f"docker login {registry}".removesuffix(" docker.io")
+    for pattern, remedy in _REMEDIES.items():
+        if re.search(pattern, reason):
+            return Unavailable(f"{remedy.format(registry=registry, login=command)} ({reason})", reason)
+    if not _NEEDS_LOGIN.search(reason):
+        return Unavailable(reason)
+    # A registry gives a stranger the same answer for a private image and for one that does not exist.
+    if helper_error:
+        return Unavailable(f"the name is wrong or it needs a login, and {helper_error}", reason)
+    if has_login:
+        return Unavailable(f"{registry} refused it with the saved login; check the name, or run `{command}`", reason)
+    return Unavailable(f"{registry} refused it without a login; check the name, or run `{command}`", reason)
+
+
+def _request_pull(client: Client, name: str, platform: str, login: dict[str, Any]) -> str:
+    """Return the engine's error message, which is empty if the pull succeeded."""
+    try:
+        for event in client.api.pull(name, platform=platform, auth_config=login, stream=True, decode=True):
+            if read_error(event):
+                return read_error(event)
     except docker.errors.APIError as error:
-        return str(error.explanation)
-    return None
+        return str(error.explanation or error)
+    except docker.errors.InvalidRepository as error:
+        return str(error)
+    return ""
