@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
+from envdoctor.cli.flags import READ_ONLY_OUT_HELP, add_flags, add_matrix_argument, make_run_options
 
 if TYPE_CHECKING:
     from envdoctor.analysis.bisection import Bisection
@@ -14,15 +14,17 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
-    add_matrix_argument(parser)
-    parser.add_argument("--axis", metavar="NAME", required=True, help="the axis to search; --only fixes the others")
+    add_matrix_argument(parser, "?")
+    parser.add_argument("--axis", metavar="NAME", required=True, help="the axis to search; use --only for the others")
     parser.add_argument("--measure", metavar="NAME", help="search for a change in this measurement, not in the outcome")
-    add_flags(parser, "--only --engine --repeat --refresh --no-download --out --jobs --json --verbose")
+    add_flags(
+        parser, "--only --engine --repeat --refresh --no-download --out --jobs --json --verbose", out=READ_ONLY_OUT_HELP
+    )
     parser.epilog = """\
 example:
   envdoctor matrix bisect jinja2-markupsafe.yaml --axis markupsafe --only jinja2=2.11.3
 
-exit codes: 0 found, 1 both ends behave alike, 2 bad usage or file, 3 too few values could be judged, or too flaky"""
+exit codes: 0 found, 1 both ends behave alike, 2 bad usage or file, 3 too few usable results, or too flaky"""
 
 
 def run(args: argparse.Namespace) -> int:

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     enable_path_completion(
         parser.add_argument(
-            "site", metavar="DIR", nargs="?", type=Path, default="reports", help="the site's root (default: reports)"
+            "site", metavar="DIR", nargs="?", type=Path, default="reports", help="the site's folder (default: reports)"
         )
     )
     add_flags(parser, "--site-url --junit --markdown")

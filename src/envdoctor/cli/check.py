@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from envdoctor.cli.flags import add_flags
+from envdoctor.cli.flags import add_flags, add_python_flag, enable_path_completion
 from envdoctor.errors import EnvdoctorError
 
 EXIT_CODES = {"ok": 0, "broken": 1, "depends": 3, "unknown": 3}
@@ -14,17 +14,15 @@ _EPILOG = """examples:
   envdoctor check reports/tesseract --run-probes --set model=tessdata
   pip freeze | envdoctor check reports --paste -
 
-exit codes: 0 measured, and it passes; 1 a known failure; 2 bad usage or a bad file;
-3 not measured, or it depends on an axis that was not read
+exit codes: 0 ok, 1 broken, 2 bad usage or file, 3 unknown, or it depends on an axis that was not read
 """
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     parser.epilog = _EPILOG
-    parser.add_argument(
-        "source", metavar="SOURCE", help="a results.json, a matrix's report folder, a site's root, or the URL of one"
-    )
+    help_text = "a results.json, the folder of a matrix's report or of a site, or the URL of one"
+    enable_path_completion(parser.add_argument("source", metavar="SOURCE", help=help_text))
     parser.add_argument(
         "--set",
         metavar="AXIS=VALUE",
@@ -32,16 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_parse_setting,
         action="append",
         default=[],
-        help="what you have for an axis, in place of what is read",
+        help="your value for an axis, in place of the detected one; can be repeated",
     )
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--python", metavar="PATH", help="whose packages to read (default: the python on PATH)")
-    source.add_argument(
-        "--paste", metavar="FILE", help="judge this text, not this machine: versions, a report, a stack; - is stdin"
-    )
+    add_python_flag(source)
+    help_text = "check this text, not this machine: a listing, a lock file, a log or a bug report; - is stdin"
+    enable_path_completion(source.add_argument("--paste", metavar="FILE", help=help_text))
     parser.add_argument("--run-probes", action="store_true", help="run the results' probe commands without asking")
-    parser.add_argument("--json", action="store_true", help="print the answer as JSON")
-    add_flags(parser, "--verbose")
+    add_flags(parser, "--json --verbose")
 
 
 def run(args: argparse.Namespace) -> int:

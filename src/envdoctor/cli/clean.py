@@ -12,10 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="AGE",
         type=scalar_type("duration", zero=True),
         default=0,
-        help="only what was last used longer ago, such as 7d",
+        help="keep what was used within this time, such as 7d",
     )
     parser.add_argument("--downloads", action="store_true", help="empty the package caches too")
-    parser.add_argument("--dry-run", action="store_true", help="list it, and remove nothing")
+    parser.add_argument("--dry-run", action="store_true", help="only list what would be removed")
     add_flags(parser, "--verbose")
     parser.epilog = "example:\n  envdoctor clean --older-than 7d"
 

@@ -13,7 +13,7 @@ from envdoctor.errors import EnvdoctorError
 _EPILOG = """\
 a SIDE is one of:
   .venv, /usr/bin/python3   an environment's folder or interpreter
-  here                      this machine: its Python, variables, Debian packages and settings
+  here                      this machine: the Python on PATH, its packages, the variables and the settings
   freeze.txt, uv.lock, -    a listing or a lock file, also from a pipe
   mine.json                 what `envdoctor snapshot` wrote on another machine
   image:NAME                a Docker image
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for end, verb in (("good", "passes"), ("bad", "fails")):
         side = parser.add_argument(f"--{end}", metavar="SIDE", required=True, help=f"where the command {verb}")
         enable_path_completion(side)
-        parser.add_argument(f"--{end}-python", metavar="V", help=f"the Python of a {end} side that names none")
+        parser.add_argument(f"--{end}-python", metavar="V", help=f"the {end} side's Python, for a listing or a date")
         parser.add_argument(
             f"--{end}-env",
             metavar="K=V",
@@ -46,13 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         type=scalar_type("duration"),
         default=600,
-        help="for one run of the command (default: 10m)",
+        help="the time limit for one run of the command (default: 10m)",
     )
     parser.add_argument(
         "--measure",
         metavar="REGEX",
         type=scalar_type("capturing_pattern"),
-        help="search for a change in the value that its first group finds in the output",
+        help="search for a changed value, not a failure; the first group finds it in the output",
     )
     parser.add_argument(
         "--tolerance",
@@ -60,7 +60,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=scalar_type("tolerance"),
         help="how far that value may move, such as 5x, 2%% or 1e-9 (default: not at all)",
     )
-    add_flags(parser, "--engine --out --jobs --repeat --json --no-download --verbose")
+    add_flags(
+        parser,
+        "--engine --out --jobs --repeat --json --no-download --verbose",
+        engine="auto (the default) is Docker if it is running, unless a side is on this machine and none is an image",
+        out="write the report in DIR/diagnosis (default: reports)",
+        jobs="how many trials run in parallel (default: the number of cores)",
+        repeat="believe a pass only after N runs, for a rare failure",
+        no_download="pull no image; package indexes are still used",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

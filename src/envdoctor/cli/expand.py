@@ -5,7 +5,13 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envdoctor.cli.flags import add_flags, add_matrix_argument, enable_path_completion, make_run_options
+from envdoctor.cli.flags import (
+    READ_ONLY_OUT_HELP,
+    add_flags,
+    add_matrix_argument,
+    enable_path_completion,
+    make_run_options,
+)
 
 if TYPE_CHECKING:
     from envdoctor.runner.plan import Plan
@@ -15,8 +21,13 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
-    add_matrix_argument(parser)
-    add_flags(parser, "--only --pairwise --shard --discovered --refresh --no-download --out --engine --json --verbose")
+    add_matrix_argument(parser, "?")
+    add_flags(
+        parser,
+        "--only --pairwise --shard --discovered --refresh --no-download --out --engine --json --verbose",
+        out=READ_ONLY_OUT_HELP,
+        engine="has no effect, since nothing runs",
+    )
     help_text = "write each environment's build context, for plain `docker build`"
     enable_path_completion(parser.add_argument("--dockerfiles", metavar="DIR", type=Path, help=help_text))
     parser.epilog = "example:\n  envdoctor matrix expand tesseract.yaml --dockerfiles contexts"

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "--out", dest="folder", metavar="DIR", type=Path, required=True, help="a new or empty folder"
         )
     )
-    add_flags(parser, "--no-download --verbose")
+    add_flags(parser, "--verbose")
     parser.epilog = """\
 It writes the repro's files, issue.md and run.sh, which needs only uv or only Docker. It runs nothing.
 

@@ -31,31 +31,42 @@ def _parse_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+CELL_HELP = "a cell's id, or enough of its AXIS=VALUE parts to match only one cell"
+# For the commands that store nothing.
+READ_ONLY_OUT_HELP = "the site whose stored versions are used if discover cannot reach its index (default: reports)"
 _SWITCH = {"action": "store_true"}
 _FLAGS: dict[str, dict[str, Any]] = {
-    "--out": {"metavar": "DIR", "default": "reports", "help": "the site's root (default: reports)"},
+    "--out": {"metavar": "DIR", "default": "reports", "help": "the site's folder (default: reports)"},
     "--engine": {
         "choices": ["auto", "docker", "local"],
         "default": "auto",
-        "help": "auto is Docker when an engine answers, else local",
+        "help": "auto (the default) is Docker if it is running, and local if not",
     },
     "--only": {
         "metavar": "SELECTOR",
         "action": "append",
         "default": [],
-        "help": "AXIS=V[,V…], 'AXIS<V' or a cell's id; several must all hold",
+        "help": "only cells that match AXIS=V[,V…], 'AXIS<V' or a cell's id; if repeated, they must match all",
     },
     "--jobs": {
         "metavar": "N",
         "type": scalar_type("count"),
-        "help": "builds and runs at once (default: the usable cores)",
+        "help": "how many builds and attempts run in parallel (default: the number of cores)",
     },
-    "--repeat": {"metavar": "N", "type": scalar_type("count"), "help": "runs per cell"},
-    "--resume": {**_SWITCH, "help": "finish an interrupted run"},
-    "--rerun-failed": {**_SWITCH, "help": "only cells that were unexpected, flaky, unavailable or error"},
-    "--refresh": {**_SWITCH, "help": "ask the indexes again, rather than reuse an answer for an hour"},
-    "--pairwise": {**_SWITCH, "help": "few cells that still cover every allowed pair of values"},
-    "--shard": {"metavar": "I/N", "type": _parse_shard, "help": "one of N disjoint parts, from 1"},
+    "--repeat": {
+        "metavar": "N",
+        "type": scalar_type("count"),
+        "help": "attempts per cell, in place of the recipe's repeat",
+    },
+    "--resume": {**_SWITCH, "help": "run only the cells that are unfinished, unmeasured or outdated"},
+    "--rerun-failed": {**_SWITCH, "help": "run only the cells that were unexpected, flaky, unavailable or error"},
+    "--refresh": {**_SWITCH, "help": "ask the package indexes again; their answers are cached for an hour"},
+    "--pairwise": {**_SWITCH, "help": "only a sample of cells that has every allowed pair of values"},
+    "--shard": {
+        "metavar": "I/N",
+        "type": _parse_shard,
+        "help": "split the cells into N shards, and take shard I (1 to N)",
+    },
     "--discovered": {
         "metavar": "PATH",
         "help": "take discovered values from the output of `matrix expand --json`, or from NAME.json in a folder",
@@ -67,10 +78,10 @@ _FLAGS: dict[str, dict[str, Any]] = {
         "help": "keep the newest N runs and their logs (default: all)",
     },
     "--site-url": {"metavar": "URL", "type": scalar_type("web_url"), "help": "where the site is published, for links"},
-    "--strict": {**_SWITCH, "help": "an unavailable cell fails the run"},
+    "--strict": {**_SWITCH, "help": "exit with 3 if a cell is unavailable"},
     "--no-download": {
         **_SWITCH,
-        "help": "contact no image registry, URL or git remote; package indexes are still used",
+        "help": "pull no image, and fetch no URL or git source of a recipe; package indexes are still used",
     },
     "--junit": {"metavar": "FILE", "type": Path, "help": "also write JUnit XML"},
     "--markdown": {"metavar": "FILE", "type": Path, "help": "also write Markdown"},
@@ -79,21 +90,31 @@ _FLAGS: dict[str, dict[str, Any]] = {
 }
 
 
-def add_flags(parser: argparse.ArgumentParser, names: str = " ".join(_FLAGS)) -> None:
-    """Add shared flags, named in a space-separated string. The default is all of them."""
+def add_flags(parser: argparse.ArgumentParser, names: str = " ".join(_FLAGS), **help_texts: str) -> None:
+    """Add shared flags, named in a space-separated string. The default is all of them.
+
+    A keyword such as `repeat="…"` replaces the help text of a flag that means something else in this command.
+    """
     for name in names.split():
         action = parser.add_argument(name, **_FLAGS[name])
+        action.help = help_texts.get(action.dest, action.help)
         if action.metavar in ("DIR", "FILE", "PATH"):
             enable_path_completion(action)
 
 
 def add_matrix_argument(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
-    """Add the argument that names a matrix."""
+    """Add the argument that names a matrix. With an `nargs` of "?" or "*", it may be left out."""
     help_text = "a path, a file under ./matrices, or a shipped matrix"
-    options: dict[str, Any] = {"nargs": nargs, "help": help_text}
-    if nargs == "+":
-        options = {"nargs": "*", "default": ["matrix.yaml"], "help": f"{help_text} (default: matrix.yaml)"}
-    enable_path_completion(parser.add_argument("file", metavar="FILE", **options))
+    if nargs:
+        help_text += " (default: matrix.yaml)"
+    default = ["matrix.yaml"] if nargs == "*" else "matrix.yaml"
+    enable_path_completion(parser.add_argument("file", metavar="FILE", nargs=nargs, default=default, help=help_text))
+
+
+def add_python_flag(parser: "argparse._ActionsContainer") -> None:
+    """Add --python, which says whose installed packages a command reads."""
+    help_text = "read the packages of this Python, or of the environment in this folder (default: the Python on PATH)"
+    enable_path_completion(parser.add_argument("--python", metavar="PATH", help=help_text))
 
 
 def enable_path_completion(action: argparse.Action) -> None:

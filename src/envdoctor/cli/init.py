@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from envdoctor.cli.flags import add_flags
+from envdoctor.cli.flags import add_flags, add_python_flag
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,12 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "script",
         type=Path,
-        metavar="SCRIPT",
-        help="a project's folder, or a Python, shell, C or C++ file; it is not run",
+        metavar="SCRIPT|FOLDER",
+        help="a Python, shell, C or C++ file, which is not run, or a project's folder",
     )
-    parser.add_argument(
-        "--python", metavar="PATH", help="whose packages to read, for a repro (default: the python on PATH)"
-    )
+    add_python_flag(parser)
     parser.add_argument(
         "--out",
         type=Path,

@@ -14,22 +14,22 @@ from envdoctor.errors import EnvdoctorError
 log = logging.getLogger("envdoctor")
 
 # Each command's module has add_arguments(parser) and run(args), and imports the heavy things inside run.
-_GROUPS = {"matrix": "Run, inspect and write matrices.", "report": "Write and join reports."}
+_GROUPS = {"matrix": "Run, inspect and write matrices.", "report": "Rebuild or merge reports."}
 _COMMANDS = {
     "diagnose": ("diagnose", "Find and prove why a command works in one environment and fails in another."),
-    "matrix run": ("run", "Build, run, store, and write the report."),
-    "matrix expand": ("expand", "List the cells and the environments they share; run nothing."),
+    "matrix run": ("run", "Run the repro in every cell, and write the report."),
+    "matrix expand": ("expand", "List the cells and their environments, and run nothing."),
     "matrix init": ("init", "Write a starter matrix for a repro or a project."),
     "matrix bisect": ("bisect", "Find the neighbouring values between which the outcome changes."),
     "matrix shell": ("shell", "Open a shell in a cell's environment."),
     "matrix replay": ("replay", "Rebuild a stored cell from its lock, and run it."),
     "matrix export": ("export", "Write a stored cell as files that run without envdoctor."),
     "matrix schema": ("schema", "Print the JSON Schema of matrix files, for an editor."),
-    "check": ("check", "Judge this machine, or pasted text, against measured results."),
+    "check": ("check", "Check this machine, or pasted text, against measured results."),
     "snapshot": ("snapshot", "Describe this machine in a file that diagnose can compare with another."),
     "report build": ("build", "Write the site again from stored results."),
-    "report merge": ("merge", "Join shards, or runs from several machines."),
-    "engines": ("engines", "Say which engines work here, and what to do about one that does not."),
+    "report merge": ("merge", "Merge shards, or runs from several machines."),
+    "engines": ("engines", "Show which engines work here, and how to fix those that do not."),
     "clean": ("clean", "Remove envdoctor's own images and environments."),
     "completion": ("completion", "Print a shell's completion script."),
 }
@@ -37,16 +37,17 @@ _COMMANDS = {
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _EXAMPLES = """\
 examples:
-  envdoctor matrix init repro.py          write a matrix for a script that crashes
-  envdoctor matrix run tesseract.yaml     run a shipped matrix, and write reports/
-  envdoctor check reports                 is this machine one of the broken ones?
+  envdoctor diagnose --good freeze.txt --bad .venv -- pytest    find why it fails in .venv
+  envdoctor matrix init repro.py                                write a matrix for a script that crashes
+  envdoctor matrix run jinja2-markupsafe.yaml                   run a shipped matrix, and write reports/
+  envdoctor check reports                                       see if this machine is affected
 """
 
 
 def build_parser() -> argparse.ArgumentParser:
     """Build the parser of all commands."""
     style = argparse.RawDescriptionHelpFormatter
-    description = "Run a repro across a matrix of environments, and name the combination that breaks it."
+    description = "Find out why a command works in one environment and fails in another, and which ones are affected."
     parser = argparse.ArgumentParser("envdoctor", description=description, epilog=_EXAMPLES, formatter_class=style)
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     commands = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
@@ -60,7 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, formatter_class=style, allow_abbrev=False
         )
         module.add_arguments(command)
-        command.set_defaults(handler=module.run, root_parser=parser)
+        command.set_defaults(handler=module.run, root_parser=parser, command_parser=command)
     return parser
 
 
@@ -68,13 +69,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit code."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if arguments is None else arguments)
-    # argparse cannot separate the a command's options from the command that follows "--".
+    # argparse cannot separate a command's options from the command that follows "--".
     after_dashes = []
     takes_command = words[:2] == ["matrix", "shell"] or words[:1] == ["diagnose"]
     if takes_command and "--" in words:
         dashes = words.index("--")
         words, after_dashes = words[:dashes], words[dashes + 1 :]
-    args = build_parser().parse_args(words, argparse.Namespace(after_dashes=after_dashes, verbose=False))
+    defaults = argparse.Namespace(after_dashes=after_dashes, verbose=False)
+    args, unknown = build_parser().parse_known_args(words, defaults)
+    if unknown:
+        hint = ". Put the command to run after --." if takes_command and not unknown[0].startswith("-") else ""
+        args.command_parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")
     _set_up_output(verbose=args.verbose)
     try:
         code: int = args.handler(args)

@@ -1,4 +1,4 @@
-"""`envdoctor report merge`: join shards, or runs from several machines."""
+"""`envdoctor report merge`: merge shards, or runs from several machines."""
 
 import argparse
 import logging
@@ -13,7 +13,9 @@ log = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     enable_path_completion(
-        parser.add_argument("sources", metavar="DIR", nargs="+", type=Path, help="the --out folder of each part")
+        parser.add_argument(
+            "sources", metavar="DIR", nargs="+", type=Path, help="the --out folder of each shard or run"
+        )
     )
     help_text = "the folder that the shards had as --discovered; each matrix in it must have been run"
     enable_path_completion(parser.add_argument("--plan", metavar="PATH", type=Path, help=help_text))
@@ -22,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 example:
   envdoctor report merge shard-1 shard-2 --out site
 
-The site is written whatever the exit code, which is that of `matrix run`; a missing part gives 3."""
+The site is written whatever the exit code, which is that of `matrix run`; a missing shard gives 3."""
 
 
 def run(args: argparse.Namespace) -> int:

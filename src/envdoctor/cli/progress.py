@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from envdoctor.results.model import CellResult
 from envdoctor.runner.progress import ProgressListener
-from envdoctor.util.text import strip_control_codes
+from envdoctor.util.text import shorten_commits, strip_control_codes
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -41,7 +41,7 @@ class LineProgress(ProgressListener):
         if is_build_output and time.monotonic() <= self._last_line_time + _QUIET_SECONDS:
             return
         self._last_line_time = time.monotonic()
-        log.info("%s: %s", subject or self.name, detail.strip()[:200])
+        log.info("%s: %s", shorten_commits(subject or self.name), detail.strip()[:200])
 
     def finished(self, cell: CellResult) -> None:
         self.done += 1
@@ -58,7 +58,7 @@ class LineProgress(ProgressListener):
         if not cell.expected:
             marks += " (unexpected)"
         summary = f": {cell.summary}" if cell.summary else ""
-        log.info("[%s] %s  %s%s%s", count, cell.id or self.name, cell.outcome, marks, summary)
+        log.info("[%s] %s  %s%s%s", count, shorten_commits(cell.id or self.name), cell.outcome, marks, summary)
 
 
 class _LiveProgress(LineProgress):

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options
+from envdoctor.cli.flags import CELL_HELP, add_flags, enable_path_completion, make_run_options
 from envdoctor.errors import EnvdoctorError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ def add_cell_arguments(parser: argparse.ArgumentParser) -> None:
     enable_path_completion(
         parser.add_argument("results", metavar="RESULTS", help="a results.json, a run's file, or their folder or URL")
     )
-    parser.add_argument("cell", metavar="CELL", nargs="?", default="", help="its id")
+    parser.add_argument("cell", metavar="CELL", nargs="?", default="", help=CELL_HELP)
 
 
 def load_one_matrix(source: str) -> "Results":

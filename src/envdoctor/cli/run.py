@@ -1,4 +1,4 @@
-"""`envdoctor matrix run`: build, run, store, and write the report."""
+"""`envdoctor matrix run`: run the repro in every cell, and write the report."""
 
 import argparse
 import logging
@@ -20,15 +20,15 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
-    add_matrix_argument(parser, "+")
+    add_matrix_argument(parser, "*")
     add_flags(parser)
     parser.add_argument(
-        "--diagnose", action="store_true", help="find the package behind each regression in which several moved"
+        "--diagnose", action="store_true", help="if several packages changed in a regression, find the one at fault"
     )
     parser.epilog = """\
 examples:
   envdoctor matrix run tesseract.yaml
-  envdoctor matrix run numpy.yaml --engine local --only 'numpy>=1.23'
+  envdoctor matrix run numpy-remainder.yaml --engine local --only 'numpy>=1.23'
 
 exit codes: 0 as expected, 1 unexpected, 2 bad usage or file, 3 could not measure, 130 interrupted"""
 

@@ -3,17 +3,18 @@
 import argparse
 import logging
 
-from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
+from envdoctor.cli.flags import CELL_HELP, add_flags, add_matrix_argument, make_run_options
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
+    parser.usage = "%(prog)s [options] FILE [CELL] [-- COMMAND …]"
     add_matrix_argument(parser)
-    parser.add_argument("cell", metavar="CELL", nargs="?", default="", help="its id, as `matrix expand` lists it")
+    parser.add_argument("cell", metavar="CELL", nargs="?", default="", help=CELL_HELP)
     parser.add_argument("--build", action="store_true", help="run the recipe's build step first")
-    parser.add_argument("--gdb", action="store_true", help="build, then run the repro or CMD in gdb until it crashes")
+    parser.add_argument("--gdb", action="store_true", help="build, then run the repro or COMMAND in gdb")
     add_flags(parser, "--engine --refresh --no-download --verbose")
     parser.epilog = """\
 examples:

@@ -4,16 +4,17 @@ import argparse
 import logging
 from pathlib import Path
 
-from envdoctor.cli.flags import add_flags, enable_path_completion
+from envdoctor.cli.flags import add_flags, add_python_flag, enable_path_completion
 
 log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
-    enable_path_completion(parser.add_argument("--out", metavar="FILE", type=Path, help="default: print it"))
-    python_help = "a Python or an environment's folder (default: the Python on PATH)"
-    enable_path_completion(parser.add_argument("--python", metavar="PATH", help=python_help))
+    enable_path_completion(
+        parser.add_argument("--out", metavar="FILE", type=Path, help="where to write it (default: stdout)")
+    )
+    add_python_flag(parser)
     add_flags(parser, "--verbose")
     parser.epilog = "example:\n  envdoctor snapshot --out mine.json"
 
@@ -31,6 +32,8 @@ def run(args: argparse.Namespace) -> int:
         print(text)
         return 0
     args.out.write_text(text + "\n", encoding="utf-8")
-    hidden = pluralize(len(snapshot.hidden_env), "variable")
-    log.info("Wrote %s, without the values of %s that could be secret. Read it before you share it.", args.out, hidden)
+    left_out = ""
+    if snapshot.hidden_env:
+        left_out = f", without the values of {pluralize(len(snapshot.hidden_env), 'variable')} that could be secret"
+    log.info("Wrote %s%s. Read it before you share it.", args.out, left_out)
     return 0

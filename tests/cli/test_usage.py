@@ -1,0 +1,33 @@
+"""Defaults, and mistakes on the command line."""
+
+from pathlib import Path
+
+import pytest
+
+from envdoctor.cli.main import main
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("diagnose --good a --bad b pytest -x", "pytest -x. Put the command to run after --.\n"),
+        ("matrix shell m.yaml a=1 python -V", "python -V. Put the command to run after --.\n"),
+        ("diagnose --good a --bad b --job 1 -- pytest", "--job 1\n"),
+        ("report build site more", "more\n"),
+    ],
+)
+def test_extra_words_get_the_commands_own_usage(line, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    printed = capsys.readouterr().err
+    assert printed.startswith(f"usage: envdoctor {line.split()[0]}")
+    assert printed.endswith(f"unrecognized arguments: {message}")
+
+
+def test_expand_and_bisect_read_matrix_yaml_by_default(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("matrix.yaml").write_text("run: x\naxes: {a: [1, 2]}")
+    assert main(["matrix", "expand"]) == 0
+    assert "2 cells in 1 environment" in capsys.readouterr().out
+    assert main(["matrix", "bisect", "--axis", "b"]) == 2
+    assert 'unknown axis "b"' in capsys.readouterr().err
