@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
+from envdoctor.packages.apt.sources import uses_archive
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.package_syntax import APT
@@ -26,7 +27,7 @@ apt-get() {
     -o Dir::Etc::sourcelist=/dev/null -o Dir::Etc::sourceparts="$TMPDIR/sources" \\
     -o Dir::Etc::netrc="$TMPDIR/auth.conf" -o Acquire::https::CaInfo="$SSL_CERT_FILE" -o Acquire::Languages=none \\
     -o APT::Update::Error-Mode=any -o APT::Sandbox::User=root -o Dpkg::Use-Pty=0 \\
-    -o Dpkg::Options::=--force-unsafe-io "$@"
+    -o Dpkg::Options::=--force-unsafe-io ${APT_ARCHIVED:+-o Acquire::Check-Valid-Until=false} "$@"
 }
 """
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"
@@ -65,6 +66,7 @@ def _make_command(script: str, cache_folder: str, mirrors: str, *, lists_are_fre
         **apt_settings.proxy_variables(),
         "APT_CACHE": cache_folder,
         "APT_MIRRORS": mirrors,
+        "APT_ARCHIVED": "1" if uses_archive(mirrors) else "",
         "APT_LOGINS": apt_settings.read_credentials(),
         "APT_LISTS_ARE_FRESH": "1" if lists_are_fresh else "",
         "LC_ALL": "C",
