@@ -110,10 +110,8 @@ class ImageRunner:
         try:
             with engine_errors():
                 stored = self._client.image(name)
-                base = self._bases.get(
-                    stored["Id"] if stored else name, f"linux/{self._client.version['Arch']}", context
-                )
-                config = self._client.inspect_image(base.id)["Config"]
+                base = self._bases.get(stored["Id"] if stored else name, None, context)
+                config = (stored or self._client.inspect_image(base.id))["Config"]
         except SetupError as error:
             reason = re.sub(r"^base \S+", "it", error.summary).removesuffix("; choose another base")
             raise EnvdoctorError(f"Cannot use the image {name}: {reason}.") from None

@@ -1,6 +1,7 @@
 """Get base images: pull one or build a Debian one locally, and probe what it contains."""
 
 import re
+from typing import Any
 
 import docker
 import msgspec
@@ -12,12 +13,14 @@ from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.debian import BASES
+from envdoctor.engines.docker.images import IMAGE_LABEL, LAYERS, copy_image, read_platform
 from envdoctor.engines.docker.pull import pull_image, qualify_name, shorten_name
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT, parse_dpkg_query
 from envdoctor.util.file_lock import lock_path
+from envdoctor.util.fs import content_hash
 
 _PROBE_SCRIPT = f"""
 echo "machine $HOSTTYPE"; echo "libc $(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"
@@ -44,10 +47,13 @@ class Bases:
         self._containers = containers
         self._resolvers = resolvers
         self._supervisors = SupervisorPool()
-        self._found: dict[tuple[str, str], Base | SetupError] = {}
+        self._found: dict[tuple[str, str | None], Base | SetupError] = {}
 
-    def get(self, name: str, platform: str, context: BuildContext) -> Base:
-        """Return the base for a name and a platform. It is looked up once in a run, even if that fails."""
+    def get(self, name: str, platform: str | None, context: BuildContext) -> Base:
+        """Return the base for a name and a platform. It is looked up once in a run, even if that fails.
+
+        With no platform, a name means the engine's own platform, and an id means whichever that image has.
+        """
         # One lock for all platforms: in the classic image store, a pull moves the tag to the platform that it got.
         with lock_path(self._resolvers.settings.cache / "bases" / re.sub(r"\W", "-", qualify_name(name))[-200:]):
             if (name, platform) not in self._found:
@@ -64,24 +70,35 @@ class Bases:
         """Stop any mmdebstrap that is running."""
         self._supervisors.close()
 
-    def _find(self, name: str, platform: str, context: BuildContext) -> Base:
+    def _find(self, name: str, platform: str | None, context: BuildContext) -> Base:
         """Pull the base. If that fails, use the engine's copy, or else build Debian locally."""
         if name.startswith("sha256:"):
-            stored = self._client.image(name)
-            if not stored:
-                raise Unavailable(f"base {name} is not on this engine")
-            made_locally = any(tag.startswith(BASES) for tag in stored["RepoTags"] or ())
-            return self._probe(name, name, made_locally)
+            return self._find_by_id(name, platform)
+        platform = platform or self._client.platform
         full_name = qualify_name(name)
         error = self._pull(full_name, platform, context)
         image = self._find_local_image(name, platform) or self._find_local_image(full_name, platform)
         if image:
+            if error and not self._resolvers.settings.no_download:
+                context.progress(f"using the engine's copy, since {error.summary}")
             return self._probe(name, image, made_locally=False)
         suite = debian.find_suite(full_name)
         if suite and isinstance(error, Unavailable):
             image = self._bootstrap_debian(suite, platform, error, context)
             return self._probe(name, image, made_locally=True)
+        other = self._client.image(name)
+        if other and not error:
+            raise _wrong_platform_error(name, other, platform)
         raise error or Unavailable(f"base {name} has no image for {platform}")
+
+    def _find_by_id(self, name: str, platform: str | None) -> Base:
+        stored = self._client.image(name)
+        if not stored:
+            raise Unavailable(f"base {name} is not on this engine")
+        image = self._find_local_image(name, platform or read_platform(stored))
+        if not image:
+            raise _wrong_platform_error(name, stored, platform)
+        return self._probe(name, image, any(tag.startswith(BASES) for tag in stored.get("RepoTags") or ()))
 
     def _bootstrap_debian(self, suite: str, platform: str, error: Unavailable, context: BuildContext) -> str:
         """Return the id of a locally built Debian image, and build it if needed. `error` is why the pull failed."""
@@ -97,10 +114,28 @@ class Bases:
         return image
 
     def _find_local_image(self, name: str, platform: str) -> str | None:
+        """Return an id that means the image for this platform, if the engine has it."""
         image = self._client.image(name)
-        if image and f"{image['Os']}/{image['Architecture']}" == platform:
-            return str(image["Id"])
-        return None
+        if image and platform != self._client.platform and self._client.has_containerd_store:
+            image = self._separate_platform(image, platform)
+        return str(image["Id"]) if image and read_platform(image) == platform else None
+
+    def _separate_platform(self, image: dict[str, Any], platform: str) -> dict[str, Any] | None:
+        """Return a copy of one platform's image. Its own id keeps containers and cached layers on that platform.
+
+        In the containerd store, one id covers all platforms, and means the engine's own if that is present.
+        """
+        if image.get("Comment") == IMAGE_LABEL:
+            return image
+        key = content_hash(image["Id"], platform)
+        if not self._client.image(f"{LAYERS}:{key}"):
+            try:
+                copy = copy_image(self._client, self._containers, image["Id"], platform=platform)
+            except docker.errors.NotFound:
+                return None
+            self._client.api.tag(copy, LAYERS, key)
+        record_use(self._resolvers.settings.cache, key)
+        return self._client.image(f"{LAYERS}:{key}")
 
     def _pull(self, name: str, platform: str, context: BuildContext) -> SetupError | None:
         """Pull an image, and return the error if that fails. A tag can move, so it is pulled again once an hour."""
@@ -144,4 +179,11 @@ class Bases:
                 raise SetupError(f"base {name} has no glibc, which conda-forge's programs need; choose another base")
             return Base(image, machine[1], glibc[1], read_cpu_flags(text), parse_dpkg_query(text), made_locally)
 
-        return self._resolvers.resolutions.get_or_compute(("base", image), Base, probe, forever=True)
+        # The CPU flags are the engine's, so a remote engine has its own entry.
+        key = ("base", image) if self._client.is_local else ("base", image, self._client.info.get("ID"))
+        return self._resolvers.resolutions.get_or_compute(key, Base, probe, forever=True)
+
+
+def _wrong_platform_error(name: str, image: dict[str, Any], platform: str | None) -> Unavailable:
+    actual = read_platform(image)
+    return Unavailable(f"base {name} is an image for {actual}, not for {platform}; set platform to {actual}")

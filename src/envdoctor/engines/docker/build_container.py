@@ -4,6 +4,7 @@ An image must not keep these. Docker's classic builder has no secret or cache mo
 then committed.
 """
 
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,10 @@ from typing import Any
 from envdoctor.engines.build import BUNDLE_VARIABLES, SYSTEM_PATH, BuildContext
 from envdoctor.engines.bytecode import compile_variables
 from envdoctor.engines.cache_usage import cache_id
-from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker import reach, tools_volume
 from envdoctor.engines.docker.client import Client
-from envdoctor.engines.docker.containers import OWNER, Containers
+from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.docker.images import commit_container, copy_image
 from envdoctor.evidence.model import StepResult
 from envdoctor.packages import network
 from envdoctor.packages.command import InstallCommand
@@ -23,7 +24,6 @@ from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.supervisor.protocol import Request, Step
 
 CACHE = "/.envdoctor-cache"
-IMAGE_LABEL = "envdoctor.image"
 
 
 class BuildContainer:
@@ -104,6 +104,21 @@ class BuildContainer:
             reach.check_reach(result.output, variables.values(), folders, succeeds)
         return result, None
 
+    def configure(self, image: str, instructions: list[str]) -> str:
+        """Apply envdoctor's own ENV and WORKDIR instructions, and return the id of the new image."""
+        path = _image_variables(self._read_config(image))["PATH"]
+        changes = []
+        for instruction in instructions:
+            keyword, *arguments = instruction.split()
+            # Podman expands no variables in a commit, and takes one assignment at a time.
+            for argument in arguments:
+                if argument.startswith("PATH="):
+                    path = argument.removeprefix("PATH=").replace("$PATH", path)
+                    changes.append(f"ENV PATH={shlex.quote(path)}")
+                else:
+                    changes.append(f"{keyword} {argument}")
+        return copy_image(self._client, self._containers, image, changes)
+
     def _run_script(
         self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
     ) -> StepResult:
@@ -114,13 +129,10 @@ class BuildContainer:
 
     def _commit(self, container: str, parent: dict[str, Any]) -> str:
         """Save the container as an image, and return its id."""
-        # No pause is needed: the supervisor replies only after all its processes have ended.
-        changes = ['CMD ["bash"]', f'LABEL {OWNER}="" {IMAGE_LABEL}=1']
-        if parent.get("User"):
-            changes.append(f"USER {parent['User']}")
-        log_operation(f"Committing container {container[:12]}")
+        changes = [f"USER {parent['User']}"] if parent.get("User") else []
+        # The supervisor replies only after all its processes have ended.
         with self._client.api.allow(self._context.seconds_left):
-            return str(self._client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])
+            return commit_container(self._client, container, changes)
 
     def _read_config(self, image: str) -> dict[str, Any]:
         return dict(self._client.inspect_image(image)["Config"])

@@ -9,11 +9,10 @@ from pathlib import Path
 import docker
 
 from envdoctor.engines.cache_usage import read_last_use
-from envdoctor.engines.docker.build_container import IMAGE_LABEL
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.debian import BASES
-from envdoctor.engines.docker.layer_builder import LAYERS
+from envdoctor.engines.docker.images import IMAGE_LABEL, LAYERS
 from envdoctor.engines.docker.tools_volume import VOLUME_LABEL
 from envdoctor.util.versions import parse_timestamp
 

@@ -29,7 +29,7 @@ def read_login(registry: str, seconds: float = _HELPER_SECONDS) -> dict[str, Any
             return dict(call_with_timeout(lambda: config.resolve_authconfig(registry), seconds) or {})
         except TimeoutError:
             problem = f"did not answer within {seconds:g} s"
-        except (DockerException, OSError, ValueError, KeyError):
+        except (DockerException, OSError, ValueError, KeyError, TypeError):
             problem = "failed"
     raise HelperError(f"the credential helper {program} {problem}; repair it, or remove it from {find_config_file()!s}")
 

@@ -73,7 +73,7 @@ class DockerEngine:
         spec = recipe.environment
         sources = self._resolvers.fetch_sources(spec)
         with engine_errors():
-            base = self._bases.get(spec.base or DEFAULT_BASE, spec.platform or self._client.platform, context)
+            base = self._bases.get(spec.base or DEFAULT_BASE, spec.platform, context)
             self._cpu_flags = self._cpu_flags or base.cpu_flags
             volume = self._tools.get_or_create(base, progress)
             build_container = self._create_build_container(volume, context)
@@ -103,7 +103,7 @@ class DockerEngine:
             workspace.add_venv()
             return workspace
         with engine_errors():
-            image = self._bases.get(spec.base or DEFAULT_BASE, base.platform, BuildContext(recipe, progress))
+            image = self._bases.get(spec.base or DEFAULT_BASE, spec.platform, BuildContext(recipe, progress))
             target = linux_target(image.machine, image.glibc)
             workspace.add_conda(self._resolvers.solve_conda(spec, target), target)
         return workspace

@@ -17,13 +17,13 @@ from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import create_archive
 from envdoctor.engines.docker.dockerfile import Layer, parse_exec_form, parse_instructions
+from envdoctor.engines.docker.images import LAYERS
 from envdoctor.engines.docker.pull import pull_image, qualify_name, read_error
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import content_hash
 
-LAYERS = "localhost/envdoctor/layer"
 _DOCKERFILE = ".envdoctor.Dockerfile"
 
 
@@ -53,7 +53,7 @@ class LayerBuilder:
         return str(image["Id"])
 
     def _build(self, parent: str, layer: Layer) -> str:
-        """Carry out the layer's instructions: RUN and our own COPY in a build container, the rest by Docker."""
+        """Carry out the layer's instructions: Only a fragment needs the engine's builder, for all but RUN."""
         self._context.progress(f"building {layer.title}")
         image = parent
         build_args: list[str] = []
@@ -69,10 +69,12 @@ class LayerBuilder:
                     elif kind == "RUN":
                         for _, arguments in entries:
                             image = self._run(image, arguments, build_args, layer, copies)
+                    elif not layer.fragment:
+                        image = self._build_container.configure(image, [" ".join(entry) for entry in entries])
                     else:
                         lines = [f"ARG {argument}" for argument in build_args]
                         lines += [" ".join(entry) for entry in entries]
-                        image = self._docker_build(image, lines, layer, files if layer.fragment else {})
+                        image = self._docker_build(image, lines, layer, files)
                         build_args += [argument for keyword, argument in entries if keyword == "ARG"]
         except SetupError:
             if image != parent:
@@ -118,13 +120,19 @@ class LayerBuilder:
             ):
                 events = list(
                     api.build(
-                        fileobj=archive, custom_context=True, dockerfile=_DOCKERFILE, rm=True, forcerm=True, decode=True
+                        fileobj=archive,
+                        platform=self._context.spec.platform,
+                        custom_context=True,
+                        dockerfile=_DOCKERFILE,
+                        rm=True,
+                        forcerm=True,
+                        decode=True,
                     )
                 )
         output = "".join(event.get("stream") or read_error(event) for event in events)
         built = [event["aux"]["ID"] for event in events if "ID" in event.get("aux", ())]
         failed = any(map(read_error, events))
-        if failed and layer.fragment and "context canceled" not in output:
+        if failed and "context canceled" not in output:
             raise layer.command.classify_failure(output)
         if failed or not built:
             raise classify_failure(output, SetupError(f"the engine did not finish building {layer.title}"))
