@@ -104,12 +104,14 @@ class Bases:
         """Return the id of a locally built Debian image, and build it if needed. `error` is why the pull failed."""
         architecture = platform.partition("/")[2]
         tag = f"debian-{suite}-{architecture}"
-        if not debian.is_current(self._client, tag) and debian.can_bootstrap():
+        if not debian.is_current(self._client, tag):
+            if obstacle := debian.find_obstacle():
+                raise Unavailable(f"{error.summary}; it could be made locally, but {obstacle}")
             context.progress(f"making Debian {suite} with mmdebstrap, since {error.summary}")
             debian.bootstrap(self._client, self._supervisors, suite, architecture, tag, context)
         image = self._find_local_image(f"{BASES}:{tag}", platform)
-        if not (image and debian.is_current(self._client, tag)):
-            raise Unavailable(f"{error.summary}; with mmdebstrap installed, envdoctor would make it locally")
+        if not image:
+            raise Unavailable(f"{error.summary}; the base that was made locally is not for {platform}")
         record_use(self._resolvers.settings.cache, tag)
         return image
 

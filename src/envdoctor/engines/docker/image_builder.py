@@ -11,11 +11,10 @@ from envdoctor.engines.docker.build_container import CACHE, BuildContainer
 from envdoctor.engines.docker.dockerfile import PACKAGES, Layer
 from envdoctor.engines.docker.layer_builder import LayerBuilder
 from envdoctor.engines.protocol import BuiltEnvironment
-from envdoctor.errors import Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.apt import installer as apt
-from envdoctor.packages.apt import settings as apt_settings
+from envdoctor.packages.apt import sources as apt_sources
 from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage
@@ -90,17 +89,7 @@ class ImageBuilder(layer_plan.LayerSteps):
             self.add_layer(layer_plan.pip_layer(resolvers, title, command, self._spec.python))
 
     def _add_apt_packages(self, packages: tuple[str, ...]) -> None:
-        """Add an apt layer. Try this machine's mirror first, and then the base's own sources.
-
-        The mirror may hold only the Debian release that this machine runs.
-        """
-        outages = []
-        for mirrors in dict.fromkeys([apt_settings.read_mirror_rules(), ""]):
-            try:
-                return self._add_apt_from(packages, mirrors)
-            except Unavailable as outage:
-                outages.append(outage)
-        raise outages[0]
+        apt_sources.install_from_any(lambda mirrors: self._add_apt_from(packages, mirrors))
 
     def _add_apt_from(self, packages: tuple[str, ...], mirrors: str) -> None:
         key = content_hash(self._base.id, mirrors)
