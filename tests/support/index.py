@@ -39,7 +39,8 @@ def tar_of(files, mode):
 class Index(ThreadingHTTPServer):
     """Set `status` for an outage, and `login` to "user:password" to require one. `files` are under /files/.
 
-    `fault` may return a status, headers and a body to send for a path, in place of the right answer.
+    `fault` may return a status, headers and a body to send for a path, in place of the right answer,
+    or a function that is given the request's handler.
     """
 
     def __init__(self):
@@ -72,8 +73,10 @@ class _Handler(BaseHTTPRequestHandler):
         index = self.server
         index.requests.append((self.command, self.path))
         kind, _, name = self.path.strip("/").partition("/")
-        if fault := index.fault(self.path):
-            self._reply(*fault)
+        if callable(fault := index.fault(self.path)):
+            fault(self)
+        elif fault:
+            self.reply(*fault)
         elif index.status:
             self.send_error(index.status)
         elif (
@@ -88,19 +91,19 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.send_error(404)
 
-    do_HEAD = do_GET
+    do_HEAD = do_POST = do_GET
 
     def _send(self, body, content_type):
-        self._reply(200, {"Content-Type": content_type}, body)
+        self.reply(200, {"Content-Type": content_type}, body)
 
-    def _reply(self, status, headers, body):
+    def reply(self, status, headers, body):
         if status is None:
             return  # close the connection without a word
         self.send_response(status)
         for name, value in ({"Content-Length": str(len(body))} | headers).items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self.wfile.write(body)
 
     def log_message(self, *_):

@@ -1,13 +1,12 @@
 """Download results from an untrusted site, with limits on the total size and time."""
 
-import threading
 import time
-from concurrent.futures import Future
 
 import requests
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.network import root_cause
+from envdoctor.packages.network import explain_request_error, open_http_session
+from envdoctor.packages.time_limits import call_with_limit
 
 MAX_BYTES = 64 << 20
 TIMEOUT_SECONDS = 30
@@ -25,29 +24,20 @@ class Fetcher:
     def __init__(self) -> None:
         self._deadline = time.monotonic() + TIMEOUT_SECONDS
         self._bytes_left = MAX_BYTES
-        self._session = requests.Session()
+        self._session = open_http_session()
         self._session.max_redirects = 5
         self._session.hooks["response"].append(_close_redirect)
 
     def get(self, url: str) -> bytes | None:
         """Return the file's content, or None if the site has no such file."""
-        # A socket's timeout restarts with every byte, so the download runs in a thread that we can stop waiting for.
-        future: Future[bytes | None] = Future()
-        threading.Thread(target=self._download_into, args=(future, url), daemon=True).start()
         try:
-            return future.result(max(self._deadline - time.monotonic(), 0))
+            return call_with_limit(lambda: self._download(url), self._deadline - time.monotonic())
         except TimeoutError:
             raise EnvdoctorError(
                 f"{url} took over {TIMEOUT_SECONDS} s. Download the results, and name the file."
             ) from None
         except (requests.RequestException, ValueError) as error:
-            raise EnvdoctorError(f"Cannot fetch {url}: {root_cause(error)}") from None
-
-    def _download_into(self, future: Future[bytes | None], url: str) -> None:
-        try:
-            future.set_result(self._download(url))
-        except Exception as error:
-            future.set_exception(error)
+            raise EnvdoctorError(str(explain_request_error(f"Cannot fetch {url}", error))) from None
 
     def _download(self, url: str) -> bytes | None:
         with self._session.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:

@@ -11,11 +11,11 @@ from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
+from envdoctor.packages import certificates
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaInstaller, CondaPackage
 from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.packages.network import CERTIFICATE_VARIABLES
 from envdoctor.packages.outages import classify_failure
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.script_failures import PRELUDE, classify_script_failure
@@ -26,8 +26,7 @@ from envdoctor.util.package_names import canonical_name
 _MIN_FREE_BYTES = 1 << 20
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
-# The variables that give a build the certificate bundle. Node.js reads only its own.
-BUNDLE_VARIABLES = (*CERTIFICATE_VARIABLES, "NODE_EXTRA_CA_CERTS")
+BUNDLE_VARIABLES = certificates.BUNDLE_VARIABLES
 ACTIVATE = (
     'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
 )

@@ -1,5 +1,6 @@
 """Fetch sources with the git command."""
 
+import math
 import os
 import re
 import shutil
@@ -7,11 +8,13 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from envdoctor.errors import Unavailable, Uninstallable
+from envdoctor.packages import certificates, proxies, time_limits
 from envdoctor.packages.debug_log import log_command
-from envdoctor.packages.outages import classify_failure, extract_error_line
+from envdoctor.packages.outages import classify_failure, explain_outage, extract_error_line
 from envdoctor.packages.secrets import redact
 from envdoctor.util.fs import remove
 
@@ -19,8 +22,15 @@ COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,40}")
 # git sets these for its hooks. They would point every command here at the user's own repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-_LIST_TIMEOUT_SECONDS = 60
-_FETCH_TIMEOUT_SECONDS = 1800
+# A server may say little for minutes while it packs a large repository.
+_STALL_VARIABLES = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
+_NEEDS_LOGIN = re.compile(
+    r"could not read (Username|Password)|Authentication failed|Permission denied \(|Host key verif"
+)
+_LOGIN_ADVICE = (
+    "git cannot ask for a password or about a host key here. Check the address, and set up an ssh agent or a "
+    "credential helper until `git ls-remote` on it asks nothing."
+)
 # Ends git and its child processes when stdin closes, which happens even if envdoctor gets kill -9.
 _GIT_UNTIL_STDIN_CLOSES = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } >/dev/null 2>&1 & exec git "$@" 3<&-'
 
@@ -32,12 +42,12 @@ def is_local(remote: str) -> bool:
 
 def resolve_ref(remote: str, ref: str) -> str:
     """Return the commit that a tag, a branch or a short id names on the remote."""
-    listing = run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=_LIST_TIMEOUT_SECONDS)
+    listing = run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=time_limits.SILENCE_SECONDS)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
             return commits[name]
-    if not run_git("ls-remote", "--", remote, seconds=_LIST_TIMEOUT_SECONDS):
+    if not run_git("ls-remote", "--", remote, seconds=time_limits.SILENCE_SECONDS):
         raise Unavailable(redact(f"{remote} lists no tag or branch at all, so it may be down"))
     if _SHORT_COMMIT.fullmatch(ref):
         with clone_history(remote) as clone:
@@ -62,20 +72,26 @@ def find_commit(clone: str, name: str) -> str | None:
     return listing.strip() or None
 
 
-def check_out(remote: str, commit: str, folder: Path) -> None:
+def check_out(remote: str, commit: str, folder: Path, *, submodules: bool = True) -> None:
     """Write the files of a commit to `folder`, without .git, which could carry credentials into an image."""
     run_git("init", "--quiet", str(folder))
     inside = ("-C", str(folder), "-c", "core.autocrlf=false")
     run_git(*inside, "remote", "add", "origin", "--", remote)
     run_git(*inside, "fetch", "--quiet", "--depth=1", "origin", "--", commit)
     run_git(*inside, "checkout", "--quiet", "FETCH_HEAD")
-    run_git(*inside, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
+    if submodules and (folder / ".gitmodules").exists():
+        try:
+            run_git(*inside, "submodule", "update", "--quiet", "--init", "--recursive", "--depth=1")
+        except (Unavailable, Uninstallable) as error:
+            # Going on without it could turn a missing folder into a failing repro.
+            advice = "A submodule cannot be fetched. If none is needed, add `submodules: false` to the source."
+            raise Unavailable(f"{advice} {error}", error.log) from None
     for record in list(folder.rglob(".git")):
         remove(record)
 
 
-def run_git(*arguments: str, seconds: int = _FETCH_TIMEOUT_SECONDS) -> str:
-    """Run git and return its output."""
+def run_git(*arguments: str, seconds: float = math.inf) -> str:
+    """Run git and return its output. It has `seconds`, but no longer than a download."""
     if not shutil.which("git"):
         raise Unavailable("a git source needs the git command, which is not installed")
     log_command(["git", *arguments])
@@ -84,21 +100,41 @@ def run_git(*arguments: str, seconds: int = _FETCH_TIMEOUT_SECONDS) -> str:
     try:
         process = subprocess.run(
             ["sh", "-c", _GIT_UNTIL_STDIN_CLOSES, "git", *arguments],
-            env={**variables, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            env={**_STALL_VARIABLES, **variables, **_network_variables(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
             stdin=read_end,
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=seconds,
+            timeout=min(seconds, time_limits.download_seconds()),
             start_new_session=True,
         )
     except subprocess.TimeoutExpired:
-        raise Unavailable(f"the git remote did not answer within {seconds} s") from None
+        if seconds < time_limits.download_seconds():
+            raise explain_outage(
+                f"the git remote timed out after {seconds} s. Check its address, or try later."
+            ) from None
+        raise time_limits.slow_download_error("The git remote's answer") from None
     finally:
         os.close(read_end)
         os.close(write_end)
     if process.returncode:
         error_type = Uninstallable if "not our ref" in process.stderr else Unavailable
         reason = extract_error_line(process.stderr, max(process.stderr.find("fatal:"), 0))
+        if _NEEDS_LOGIN.search(process.stderr):
+            raise Unavailable(redact(f"{_LOGIN_ADVICE} Details: {reason}"), redact(process.stderr))
         raise classify_failure(process.stderr, error_type(f"git: {reason}"))
     return process.stdout
+
+
+def _network_variables() -> dict[str, str]:
+    """Return the user's proxies and certificates. git finds the system's by itself, and its own settings come first."""
+    variables = proxies.proxy_variables()
+    if certificates.list_certificate_settings() and not _has_own_certificates():
+        variables["GIT_SSL_CAINFO"] = str(certificates.find_ca_bundle())
+    return variables
+
+
+@cache
+def _has_own_certificates() -> bool:
+    command = ["git", "config", "--get-regexp", r"^http\.(.*\.)?sslcainfo$"]
+    return bool(subprocess.run(command, cwd="/", capture_output=True).stdout)

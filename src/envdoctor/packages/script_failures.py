@@ -9,7 +9,7 @@ from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.network import fetch
-from envdoctor.packages.outages import classify_failure
+from envdoctor.packages.outages import classify_failure, explain_outage
 from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.packages.pip.settings import as_url
 from envdoctor.packages.secrets import redact
@@ -25,7 +25,15 @@ _DOWNLOADER = re.compile(r"\b(curl|wget)\b")
 # Exit codes for wrong usage, and for a local file that cannot be read or written.
 _OWN_MISTAKES = {"curl": {1, 2, 3, 23, 26, 37, 126, 127}, "wget": {1, 2, 3, 126, 127}}
 # In a pipeline, another command is named for these exit codes.
-_NETWORK_CODES = {"curl": {6, 7, 18, 22, 28, 35, 52, 56, 60}, "wget": {4, 8}}
+_NETWORK_CODES = {"curl": {6, 7, 18, 22, 28, 35, 52, 56, 60, 97}, "wget": {4, 5, 8}}
+# The words of a failure that `curl -s` or `wget -q` keeps to itself.
+_MEANINGS = {
+    ("curl", 5): "could not resolve the proxy",
+    ("curl", 7): "could not connect",
+    ("curl", 60): "certificate verification failed",
+    ("wget", 4): "the connection failed",
+    ("wget", 5): "wget does not trust the server",
+}
 _NOT_FOUND = re.compile(r"(returned error:|ERROR) 4(04|10)\b")
 # What tar, unzip, a checksum or a shell says when it gets a web page, or half a file.
 _BAD_DOWNLOAD = re.compile(
@@ -66,7 +74,8 @@ def _check_downloads(script: str, output: str) -> None:
     for code, program in _LAST_COMMAND.findall(output):
         failed_itself = program in _OWN_MISTAKES and int(code) not in _OWN_MISTAKES[program]
         if failed_itself or any(int(code) in _NETWORK_CODES[name] for name in downloaders):
-            raise Unavailable(f"a download failed with exit code {code}")
+            meaning = _MEANINGS.get((program, int(code)))
+            raise explain_outage(f"a download failed with exit code {code}" + (f": {meaning}" if meaning else ""))
     if downloaders and _BAD_DOWNLOAD.search(output[-_TAIL_CHARACTERS:]):
         raise Unavailable("a download is incomplete, or is not the file that was asked for")
 

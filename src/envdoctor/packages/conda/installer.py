@@ -12,7 +12,7 @@ import msgspec
 from envdoctor.errors import Uninstallable
 from envdoctor.packages.conda import bytecode as conda_bytecode
 from envdoctor.packages.conda import compilers as conda_compilers
-from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel, run_rattler
+from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel
 from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.packages.debug_log import log_url
 from envdoctor.packages.resolution_cache import ResolutionCache
@@ -116,11 +116,11 @@ class CondaInstaller:
             platform=rattler.Subdir(target.subdir),
             execute_link_scripts=False,
             show_progress=False,
-            client=self._channel.client,
+            client=self._channel.open_client(),
             alternative_target_prefix=runs_at,
             config=rattler.Config.from_toml(f"allow-hard-links = {str(not copy).lower()}"),
         )
-        run_rattler(installation)
+        self._channel.run(installation)
 
     def _solve(
         self, target: CondaTarget, specs: Sequence[str], python: str | None, as_of: str | None

@@ -92,7 +92,7 @@ class Indexes(Struct, frozen=True):
 
 def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
     """Return the user's indexes and the matrix's. Variables win over files, and uv's settings over pip's."""
-    pip, uv = _read_pip_settings(), _read_uv_settings()
+    pip, uv = read_pip_settings(), _read_uv_settings()
     uv_defaults: list[str] = []
     uv_extra = [
         *_read_uv_variable("UV_INDEX"),
@@ -176,7 +176,8 @@ def _read_uv_variable(name: str) -> list[str]:
     return urls
 
 
-def _read_pip_settings() -> dict[str, str]:
+def read_pip_settings(*, variables: bool = True) -> dict[str, str]:
+    """Return what the pip.conf files set, and with `variables` what the PIP_ variables set."""
     config_file = os.environ.get("PIP_CONFIG_FILE")
     folders: list[str | Path] = ["/etc/xdg/pip", "/etc", Path.home() / ".pip", platformdirs.user_config_dir("pip")]
     files = [Path(folder, "pip.conf") for folder in (*folders, _xdg_config_folder() / "pip", sys.prefix)]
@@ -196,7 +197,7 @@ def _read_pip_settings() -> dict[str, str]:
         if section in parser:
             settings += parser.items(section)
     for name, value in os.environ.items():
-        if name.startswith("PIP_") and value:
+        if variables and name.startswith("PIP_") and value:
             settings.append((name.removeprefix("PIP_"), value))
     return {name.lower().replace("_", "-"): value for name, value in settings}
 

@@ -1,0 +1,82 @@
+import ssl
+
+import certifi
+import pytest
+import trustme
+
+from envdoctor.packages.certificates import find_ca_bundle
+from envdoctor.packages.proxies import proxy_variables
+from envdoctor.packages.secrets import redact
+from tests.support.company import without_network_settings
+
+COMPANY, OTHER = (trustme.CA().cert_pem.bytes().decode() for _ in range(2))
+
+
+@pytest.fixture(autouse=True)
+def no_settings(monkeypatch, tmp_path):
+    monkeypatch.setenv("ENVDOCTOR_CACHE", str(tmp_path / "cache"))
+    for name, value in without_network_settings(tmp_path).items():
+        monkeypatch.setenv(name, str(value)) if value else monkeypatch.delenv(name)
+
+
+def read_authorities(bundle):
+    return set(ssl.create_default_context(cafile=bundle).get_ca_certs(binary_form=True))
+
+
+def trusts(certificate):
+    return ssl.PEM_cert_to_DER_cert(certificate) in read_authorities(find_ca_bundle())
+
+
+def test_two_settings_add_to_each_other_and_to_the_public_authorities(monkeypatch, tmp_path):
+    assert not trusts(COMPANY)
+    for name, certificate in {"SSL_CERT_FILE": COMPANY, "PIP_CERT": OTHER}.items():
+        (tmp_path / name).write_text(certificate)
+        monkeypatch.setenv(name, str(tmp_path / name))
+    assert (trusts(COMPANY), trusts(OTHER)) == (True, True)
+    assert read_authorities(certifi.where()) < read_authorities(find_ca_bundle())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        pytest.param(ssl.PEM_cert_to_DER_cert(COMPANY), id="DER"),
+        pytest.param(COMPANY.replace("\n", "\r\n").encode("utf-16"), id="saved by PowerShell"),
+        pytest.param(f"Société\n{COMPANY}".encode("cp1252"), id="with a comment"),
+        pytest.param((OTHER[:200] + OTHER[260:] + COMPANY).encode(), id="beside a damaged one"),
+        pytest.param(trustme.CA().private_key_pem.bytes() + COMPANY.encode(), id="beside a key"),
+    ],
+)
+def test_files_as_people_save_them(monkeypatch, tmp_path, content):
+    (tmp_path / "company.cer").write_bytes(content)
+    monkeypatch.setenv("SSL_CERT_FILE", "~/company.cer")
+    assert trusts(COMPANY)
+    assert "PRIVATE" not in find_ca_bundle().read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(None, "cannot be read"), (b"", "no certificate"), (b"<html>", "no certificate"), (b"0\x82x", "no certificate")],
+)
+def test_a_useless_file_is_named_and_ignored(monkeypatch, tmp_path, caplog, content, words):
+    if content is not None:
+        (tmp_path / "a.pem").write_bytes(content)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "a.pem"))
+    assert read_authorities(find_ca_bundle())
+    assert all(text in caplog.text for text in ("REQUESTS_CA_BUNDLE", "a.pem", words))
+
+
+def test_a_cache_that_cannot_be_written_and_a_damaged_condarc(tmp_path):
+    (tmp_path / "cache").touch()
+    (tmp_path / ".condarc").write_text("[")
+    assert read_authorities(find_ca_bundle())
+    assert proxy_variables() == {}
+
+
+def test_a_proxy_as_people_type_it(monkeypatch, tmp_path):
+    (tmp_path / ".condarc").write_text("proxy_servers: {https: 'http://conda.invalid:1'}")
+    assert proxy_variables()["HTTPS_PROXY"] == "http://conda.invalid:1"
+    monkeypatch.setenv("PIP_PROXY", "ann:p#ss/w@rd@gate.invalid:8080")
+    assert proxy_variables()["https_proxy"] == "http://ann:p%23ss%2Fw%40rd@gate.invalid:8080"
+    assert redact("p#ss/w@rd at gate.invalid") == "**** at <proxy>"
+    monkeypatch.setenv("HTTP_PROXY", "http://upper.invalid:1")
+    assert proxy_variables() == dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://upper.invalid:1")
