@@ -8,6 +8,8 @@ import uuid
 
 import pytest
 
+from envdoctor.engines.choose import connect_to_docker
+
 
 def test_tesseract_crashes_behind_make(docker_user):
     only = ("--only", "tesseract=4.1.1,5.3.0", "--only", "model=system,none,tessdata")
@@ -87,7 +89,8 @@ def test_exported_contexts_build_with_plain_docker(docker_user, docker_client):
     )
     [cell] = docker_user("matrix", "expand", "m.yaml", "--json", "--dockerfiles", "out").json["cells"]
     context = str(docker_user.folder / "out" / cell["environment"])
-    image, _ = docker_client.images.build(path=context, network_mode="host", rm=True, forcerm=True)
+    network = connect_to_docker().build_network
+    image, _ = docker_client.images.build(path=context, network_mode=network, rm=True, forcerm=True)
     try:
         show = ["sh", "-c", "cat /note; python -c 'import six; print(six.__version__)'"]
         assert (

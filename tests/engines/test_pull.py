@@ -209,8 +209,10 @@ def test_a_registry_that_stalls_or_is_down_is_unavailable(folder, registry):
         pull(f"{server.address}/small:2")
 
 
-def test_a_rate_limit_says_to_wait(docker_client, index):
+def test_a_rate_limit_says_to_wait(docker_client, index, monkeypatch):
     """The real registry has no rate limit, so a stand-in gives Docker Hub's kind of answer."""
+    # The containerd store tries TLS first, and falls back only if that gets an HTTP status line.
+    monkeypatch.setattr(index.RequestHandlerClass, "default_request_version", "HTTP/1.0")
     body = json.dumps({"errors": [{"code": "TOOMANYREQUESTS", "message": "too many pulls"}]}).encode()
     headers = {"Content-Type": "application/json", "Docker-Distribution-Api-Version": "registry/2.0"}
     index.fault = lambda path: (200, headers, b"{}") if path == "/v2/" else (429, headers, body)

@@ -4,6 +4,7 @@ from contextlib import closing
 from uuid import uuid4
 
 from envdoctor.diagnose.images.runner import ImageRunner
+from envdoctor.engines.choose import connect_to_docker
 from envdoctor.settings import Settings
 
 
@@ -24,7 +25,8 @@ class Images:
         dockerfile = f"FROM {base.removeprefix('image:')}\nLABEL test={self._user.folder}\n{instructions}\n"
         self._user.write("Dockerfile", dockerfile)
         tag = f"localhost/diagnose-test:{uuid4().hex}"
-        self._client.images.build(path=str(self._user.folder), tag=tag, network_mode="host", forcerm=True)
+        network = connect_to_docker().build_network
+        self._client.images.build(path=str(self._user.folder), tag=tag, network_mode=network, forcerm=True)
         self._built.append(tag)
         return f"image:{tag}"
 
