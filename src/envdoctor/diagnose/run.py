@@ -31,6 +31,7 @@ from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.matrix.recipe import MeasureSpec, Recipe
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import register_secret
+from envdoctor.results.document import RESULTS_FILE
 from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import atomic_write, content_hash
 from envdoctor.util.scratch import scratch_folder
@@ -130,6 +131,8 @@ def _hide_secrets(variables: Mapping[str, str]) -> None:
 
 def _create_report_folder(out: Path) -> Path:
     report = out / REPORT_FOLDER
+    if os.path.exists(report / RESULTS_FILE):  # noqa: PTH110 (Path.exists raises for a folder that cannot be read)
+        raise EnvdoctorError(f'{report} holds the results of a matrix named "{REPORT_FOLDER}". Choose another --out.')
     try:
         atomic_write(report / SITE_MARKER, "")
     except OSError as error:

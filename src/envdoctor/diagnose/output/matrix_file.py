@@ -15,7 +15,10 @@ from envdoctor.diagnose.model import Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.packages.secrets import redact
 
-_HEADER = "# Written by `envdoctor diagnose`. The first value of each axis is the good one.\n"
+_HEADER = """\
+# Written by `envdoctor diagnose`. The first value of each axis is the good one.
+# `files` lists the whole folder. Small files are stored with the results, so remove those that are not needed.
+"""
 _ABSENT = "none"
 
 Keys = dict[str, Any]
