@@ -1,14 +1,17 @@
 """The command that undoes a cause, and the sentence about its releases."""
 
+import msgspec
 import pytest
 
-from envdoctor.diagnose.answer import Cause, Change
+from envdoctor.diagnose.answer import Cause, Change, Conclusion
+from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.fixes import write_fix
 from envdoctor.diagnose.model import PYTHON, Difference, Mix, Side
 from envdoctor.evidence.model import Classification
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.causes import describe_releases
-from envdoctor.results.model import CulpritChange
+from envdoctor.report.views.causes import describe_cause, describe_releases
+from envdoctor.results.model import CulpritChange, ProvedCause
 
 
 def fix(change, *companions):
@@ -31,3 +34,19 @@ def test_a_stack_size_is_fixed_by_a_command(size, command):
 def test_a_downgrade_does_not_call_the_oldest_good_release_the_last():
     text = describe_releases(CulpritChange("pip", "lib", "2.7", "1.9", "2.0", "1.10"))
     assert text == "It works from 2.0; 1.10 is the last release that fails."
+
+
+@pytest.mark.parametrize(
+    ("untested", "yanked", "sentence"),
+    [
+        ([], [], "It broke in 1.3; 1.0 is the last release that works."),
+        (["1.1"], ["1.2"], "1.0 works and 1.3 fails; not tested: 2 releases between them."),
+        ([], ["1.2"], "1.0 works and 1.3 fails; not tested: 1 yanked release between them."),
+    ],
+)
+def test_a_stored_cause_says_which_releases_were_not_tested(untested, yanked, sentence):
+    change = Change(Difference("pip", "lib", "1.0", "1.4"), "1.0", "1.3", untested, yanked)
+    cause = Cause([change], [], [], Mix("good"), Classification(Outcome.FAIL), fails_alike=True)
+    diagnosis = Diagnosis(Side("a", "listing"), Side("b", "listing"), Recipe("true"), Conclusion("found"))
+    stored = msgspec.json.encode(diagnosis.export_cause(cause))
+    assert describe_cause(msgspec.json.decode(stored, type=ProvedCause)) == f"lib 1.0 → 1.4. {sentence}"

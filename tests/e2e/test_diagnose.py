@@ -171,7 +171,7 @@ def test_the_fix_for_a_downgrade_can_be_installed_and_a_yanked_release_is_mentio
     user.write("good.txt", "lib==2.1\ncore==2.1\nnowhere==1\n")
     user.write("bad.txt", "lib==1.0\nnowhere==2\n")
     done = user(*arguments(user, command=["python -c 'import lib; lib.go()'"]), PIP_INDEX_URL=index.url)
-    assert list_changes(done) == [[("pip", "lib", "2.1", "1.0", "2.0", "1.0")]]
+    assert list_changes(done) == [[("pip", "lib", "2.1", "1.0", "2.0", "1.0", ["1.1"])]]
     assert done.json["causes"][0]["fix"] == "pip install lib==2.1 core==2.1"
     assert "not tested: 1 yanked release between them" in done.err
     assert "is used instead" not in done.err
@@ -212,6 +212,14 @@ def test_bad_usage_writes_nothing(user, project):
     assert done.code == 2
     assert "too large" in done.err and "data.bin" in done.err
     assert not (user.folder / "reports").exists()
+
+
+def test_the_page_of_a_matrix_named_diagnosis_is_not_overwritten(user, project):
+    (user.folder / "reports/diagnosis").mkdir(parents=True)
+    user.write("reports/diagnosis/results.json", "{}")
+    done = user(*arguments(user))
+    assert done.code == 2
+    assert "holds the results of a matrix" in done.err
 
 
 @pytest.mark.parametrize("more", ["", pytest.param("setup: python -c 'import other'", marks=pytest.mark.slow)])

@@ -1,6 +1,6 @@
 """A finished diagnosis, and its form in JSON."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from envdoctor.diagnose.answer import Cause, Change, Conclusion, Verdict
@@ -54,7 +54,7 @@ class Diagnosis(Struct, frozen=True):
 
     def export_cause(self, cause: Cause) -> ProvedCause:
         """Return a cause as it is printed and stored, without credentials."""
-        named = replace(cause, changes=[name_python_series(change) for change in cause.changes])
+        named = replace(cause, changes=[_name_python_series(change) for change in cause.changes])
         return ProvedCause(
             changes=[_export_change(change) for change in named.changes],
             needs=[key.name for key in cause.needs],
@@ -65,7 +65,7 @@ class Diagnosis(Struct, frozen=True):
         )
 
 
-def name_python_series(change: Change) -> Change:
+def _name_python_series(change: Change) -> Change:
     """Call a Python 3.12 unless a patch release is the cause."""
     if change.difference.kind != "python" or not (change.last_good and change.first_bad):
         return change
@@ -79,4 +79,5 @@ def name_python_series(change: Change) -> Change:
 def _export_change(change: Change) -> CulpritChange:
     difference = change.difference
     good, bad = (value and redact(value) for value in (difference.good, difference.bad))
-    return CulpritChange(difference.kind, difference.name, good, bad, change.last_good, change.first_bad)
+    releases = change.last_good, change.first_bad, change.untested or UNSET, change.yanked or UNSET
+    return CulpritChange(difference.kind, difference.name, good, bad, *releases)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import force_setattr
 
 from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
@@ -288,6 +288,9 @@ class CulpritChange(Struct, frozen=True):
     bad: str | None
     last_good: str | None = None
     first_bad: str | None = None
+    # The releases between those two that could not be tested, and the yanked ones. Left out if there are none.
+    untested: list[str] | UnsetType = UNSET
+    yanked: list[str] | UnsetType = UNSET
 
 
 class ProvedCause(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from envdoctor.diagnose.answer import Cause
-from envdoctor.diagnose.diagnosis import Diagnosis, name_python_series
+from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Difference, Key
 from envdoctor.packages.secrets import redact
 from envdoctor.report.views.causes import describe_releases, describe_step
@@ -71,12 +71,7 @@ def join_names(keys: Iterable[Key]) -> str:
 
 def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     exported = diagnosis.export_cause(cause)
-    changes = []
-    for change, shown in zip(map(name_python_series, cause.changes), exported.changes, strict=True):
-        kind = "release" if change.untested else "yanked release"
-        count = len(change.untested) + len(change.yanked)
-        untested = pluralize(count, kind) if count else ""
-        changes.append((describe_step(shown), describe_releases(shown, untested)))
+    changes = [(describe_step(change), describe_releases(change)) for change in exported.changes]
     details = []
     if len(changes) > 1:
         details.append("This failure needs these changes together.")

@@ -1,6 +1,7 @@
 """Describe a proved cause in words."""
 
 from envdoctor.results.model import CulpritChange, ProvedCause
+from envdoctor.util.text import pluralize
 from envdoctor.util.versions import sort_key
 
 
@@ -28,11 +29,13 @@ def describe_step(change: CulpritChange) -> str:
     return f"{name} {change.good} → {change.bad}"
 
 
-def describe_releases(change: CulpritChange, untested: str = "") -> str:
-    """Return a sentence about the first bad release, if there is one. `untested` is such as "2 releases"."""
+def describe_releases(change: CulpritChange) -> str:
+    """Return a sentence about the first bad release, if there is one."""
     if not change.first_bad:
         return ""
-    if untested:
+    count = len(change.untested or ()) + len(change.yanked or ())
+    if count:
+        untested = pluralize(count, "release" if change.untested else "yanked release")
         return f"{change.last_good} works and {change.first_bad} fails; not tested: {untested} between them."
     good, bad = sort_key(change.last_good or "", "version"), sort_key(change.first_bad, "version")
     if good is not None and bad is not None and bad < good:
