@@ -4,16 +4,16 @@
     found = bisect_values(values_oldest_first, measure)
 
 `found.after` is None when both ends behave the same. `found.before` is also None when every value was inconclusive.
-`found.between` is empty when the answer is exact. `narrow` is the search itself, over yes, no and unknown.
+`found.between` is empty when the answer is exact.
 """
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
-from itertools import pairwise
 
 from msgspec import Struct
 
+from envdoctor.analysis.boundary import MAX_UNKNOWN_TRIES, find_boundary
 from envdoctor.analysis.flakiness import MAX_ATTEMPTS, FailureRate, add_attempts, count_next_attempts
 from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.outcome import Outcome
@@ -27,8 +27,6 @@ ATTEMPTS_AT_BOUNDARY = 5
 ATTEMPTS_FOR_NO_CHANGE = 12
 # A rate from fewer attempts asks for many more passes than it costs to measure it better.
 _ATTEMPTS_FOR_RATE = 12
-# How many values are tried inside an inconclusive range before all of it is assumed to be inconclusive.
-MAX_UNKNOWN_TRIES = 12
 
 
 class Bisection(Struct, frozen=True):
@@ -56,35 +54,6 @@ class Bisection(Struct, frozen=True):
     def runs(self) -> int:
         """Return the number of values that were run."""
         return len(self.cells)
-
-
-def narrow(low: int, high: int, is_like_low: Callable[[int], bool | None]) -> tuple[int, int]:
-    """Return the closest pair of a yes and a later no, given a yes at `low` and a no at `high`. None means unknown."""
-    unknown: list[int] = []
-    tries_left = MAX_UNKNOWN_TRIES
-    while True:
-        gaps = _find_untested_gaps(low, high, unknown)
-        # Gaps next to `low` or `high` come first, because they can narrow the answer.
-        outer_gaps = [(start, end) for start, end in gaps if start == low or end == high]
-        if not outer_gaps:
-            if not gaps or tries_left == 0:
-                return low, high
-            tries_left -= 1
-        start, end = max(outer_gaps or gaps, key=lambda gap: gap[1] - gap[0])
-        middle = (start + end) // 2
-        answer = is_like_low(middle)
-        if answer is None:
-            unknown.append(middle)
-        elif answer:
-            low = middle
-        else:
-            high = middle
-
-
-def _find_untested_gaps(low: int, high: int, unknown: Sequence[int]) -> list[tuple[int, int]]:
-    """Return each pair of tested indexes, from `low` to `high`, that has only untested indexes between them."""
-    inside = sorted(index for index in unknown if low < index < high)
-    return [(start, end) for start, end in pairwise([low, *inside, high]) if end > start + 1]
 
 
 def bisect_values(values: Sequence[str], measure: Measure) -> Bisection:
@@ -237,7 +206,7 @@ def _search(measurements: _Measurements) -> Bisection:
     elif is_like_first(last):
         before, after = high, None
     else:
-        before, after = narrow(low, high, lambda index: is_like_first(measurements.measure(index)))
+        before, after = find_boundary(low, high, lambda index: is_like_first(measurements.measure(index)))
     cells = measurements.cells_by_value()
     skipped = [value for value in cells if is_like_first(measurements.get_conclusive(value)) is None]
     if after is None:
@@ -255,7 +224,7 @@ def find_first_conclusive(indexes: range, measure: Callable[[int], object | None
     for offset in _growing_offsets(len(indexes)):
         if not is_inconclusive(offset):
             # The last step may have jumped over conclusive values.
-            _, first = narrow(previous, offset, is_inconclusive)
+            _, first = find_boundary(previous, offset, is_inconclusive)
             return indexes[first]
         previous = offset
     return None

@@ -5,7 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.bisection import narrow
+from envdoctor.analysis.boundary import find_boundary
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Finding, RaisedFloor
 from envdoctor.util.versions import parse_version
@@ -59,7 +59,7 @@ def _lower_floor(name: str, releases: Sequence[str], floors: Floors, trial: Tria
     def run_at(index: int) -> CellResult:
         return lowest if index < 0 else trial(floors | {name: versions[index]})
 
-    low, high = narrow(-1, len(versions) - 1, lambda index: not _passes(run_at(index)))
+    low, high = find_boundary(-1, len(versions) - 1, lambda index: not _passes(run_at(index)))
     # The resolver passes over a release that does not fit, so the lock says what was really tested.
     works = run_at(high).lock.pip.get(name, versions[high])
     return RaisedFloor(name, works, run_at(low).lock.pip.get(name))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
-from envdoctor.analysis.bisection import Bisection, Measure, find_first_conclusive, narrow
+from envdoctor.analysis.bisection import Bisection, Measure, find_first_conclusive
+from envdoctor.analysis.boundary import find_boundary
 from envdoctor.analysis.flakiness import add_attempts
 from envdoctor.analysis.samples import ATTEMPTS, Sample
 from envdoctor.results.model import CellResult
@@ -19,7 +20,7 @@ def bisect_measurement(values: Sequence[str], measure: Measure, name: str) -> Bi
     if samples.are_alike(low, high):
         is_steady = samples.is_steady(low) and samples.is_steady(high)
         return samples.conclude(high) if is_steady else samples.conclude(None, too_noisy=True)
-    before, after = narrow(low, high, partial(samples.are_alike, low))
+    before, after = find_boundary(low, high, partial(samples.are_alike, low))
     for index in dict.fromkeys((low, before, after)):
         samples.repeat_timing(index)
     is_hidden_by_noise = not samples.is_steady(before) and samples.are_alike(before, after)

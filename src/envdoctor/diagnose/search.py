@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envdoctor.analysis.boundary import find_boundary
 from envdoctor.diagnose import hints
 from envdoctor.diagnose.answer import Cause, Change, Conclusion
-from envdoctor.diagnose.boundary import find_boundary
 from envdoctor.diagnose.links import Companions
 from envdoctor.diagnose.model import PYTHON, Difference, End, Key, Link, Mix, TrialResult
 from envdoctor.diagnose.observations import Answer, Observations, StartAgain, TooFlaky
@@ -183,7 +183,7 @@ class _Search:
         known = _flatten(cause.keys for cause in self._causes)
         suspects = range(len(groups))
 
-        def fails_with_first(count: int) -> bool:
+        def lacks_failure_with_first(count: int) -> bool:
             nonlocal suspects
             answer = self._ask(fixed + _flatten(groups[:count]), failure)
             if answer is Answer.SAME_FAILURE:
@@ -191,9 +191,10 @@ class _Search:
             elif answer is Answer.PASSES:
                 suspects = range(count, suspects.stop)
             self._on_suspects(known + fixed + _flatten(groups[number] for number in suspects))
-            return answer is Answer.SAME_FAILURE
+            return answer is not Answer.SAME_FAILURE
 
-        _, count = find_boundary([max(weights[key] for key in group) for group in groups], fails_with_first)
+        group_weights = [max(weights[key] for key in group) for group in groups]
+        _, count = find_boundary(0, len(groups), lacks_failure_with_first, group_weights)
         return count - 1
 
     def _drop_needless_groups(
