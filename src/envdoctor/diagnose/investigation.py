@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from envdoctor.diagnose import measuring
 from envdoctor.diagnose.answer import Conclusion, Verdict
 from envdoctor.diagnose.diagnosis import Diagnosis
+from envdoctor.diagnose.ends import compare_ends, count_tries_to_fail
 from envdoctor.diagnose.journal import Journal
-from envdoctor.diagnose.model import Difference, End, Key, Mix, TrialResult, Trials, list_differences
+from envdoctor.diagnose.model import OTHER, Difference, End, Key, Mix, TrialResult, Trials, list_differences
 from envdoctor.diagnose.observations import Observations
 from envdoctor.diagnose.python.trials import PythonTrials
-from envdoctor.diagnose.search import Problem, compare_ends, count_tries_to_fail, find_causes
+from envdoctor.diagnose.search import Problem, find_causes
 from envdoctor.errors import SetupError
-from envdoctor.outcome import Outcome
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
@@ -111,9 +111,9 @@ class Investigation:
     def _run_real_ends(self, journal: Journal, repeat: int) -> dict[End, TrialResult]:
         """Run each real environment. A bad one that passes is run again, in case it is flaky."""
         real = journal.run_real(["good", "bad"])
-        if "bad" in real and ("good" not in real or _passes(real["good"])):
+        if "bad" in real and ("good" not in real or real["good"].passed):
             for _ in range(max(repeat, count_tries_to_fail(real["bad"])) - 1):
-                if _passes(real["bad"]):
+                if real["bad"].passed:
                     real |= journal.run_real(["bad"])
         return real
 
@@ -122,10 +122,9 @@ class Investigation:
         if len(real) != 1:
             return None
         [(end, result)] = real.items()
-        if result.classification.outcome.measured and _passes(result) == (end == "good"):
+        if result.classification.outcome.measured and result.passed == (end == "good"):
             return None
-        other: End = "bad" if end == "good" else "good"
-        results = {end: result, other: observations.measure(Mix(other))}
+        results = {end: result, OTHER[end]: observations.measure(Mix(OTHER[end]))}
         return compare_ends(results["good"], results["bad"])
 
     def _prepare(self, trials: Trials, real: Mapping[End, TrialResult]) -> Problem:
@@ -149,7 +148,3 @@ class Investigation:
     def _set_suspects(self, keys: list[Key]) -> None:
         differences = self.diagnosis.by_key
         self._suspects = [differences[key] for key in dict.fromkeys(keys)]
-
-
-def _passes(result: TrialResult) -> bool:
-    return result.classification.outcome is Outcome.PASS

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from envdoctor.diagnose.measuring import MeasuredTrials
 from envdoctor.diagnose.model import End, Key, Mix, TrialResult, Trials
 from envdoctor.errors import SetupError
-from envdoctor.evidence.classify import classify_setup_error
 from envdoctor.packages.secrets import redact
 from envdoctor.util.text import one_line, pluralize
 
@@ -99,7 +98,7 @@ class Journal:
         try:
             result = self._source.run_real(mix.start) if real else self._source.run(mix)
         except SetupError as error:
-            result = TrialResult(classify_setup_error(error), error.log, ran=False)
+            result = TrialResult.from_error(error)
         if result is None or self.stopped:
             return result
         details = replace(result.classification, summary=redact(result.classification.summary))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from envdoctor.diagnose.model import End, Key, Link
+from envdoctor.diagnose.model import OTHER, End, Key, Link
 
 
 class Companions:
@@ -14,9 +14,8 @@ class Companions:
         self._follow: dict[End, dict[Key, list[Key]]] = {"good": defaultdict(list), "bad": defaultdict(list)}
         self._dependents: dict[Key, set[Key]] = defaultdict(set)
         for link in links:
-            other: End = "good" if link.end == "bad" else "bad"
             self._follow[link.end][link.package].append(link.dependency)
-            self._follow[other][link.dependency].append(link.package)
+            self._follow[OTHER[link.end]][link.dependency].append(link.package)
             self._dependents[link.dependency].add(link.package)
 
     def take_along(self, keys: Iterable[Key], end: End = "bad") -> list[Key]:

@@ -82,7 +82,7 @@ class MeasuredTrials:
 
     def _read(self, result: TrialResult) -> str | Classification:
         """Return a run's value, or else what happened instead."""
-        if result.classification.outcome is not Outcome.PASS:
+        if not result.passed:
             return result.classification
         values, problems = read_measurements(result.log, {NAME: self._spec})
         return values.get(NAME) or Classification(Outcome.ERROR, f"The {problems[0]}")

@@ -4,10 +4,15 @@ from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
+from envdoctor.errors import SetupError
+from envdoctor.evidence.classify import classify_setup_error
 from envdoctor.evidence.model import Classification
+from envdoctor.outcome import Outcome
 
 Kind = Literal["python", "pip", "conda", "apt", "env", "machine", "file"]
 End = Literal["good", "bad"]
+ENDS: tuple[End, End] = ("good", "bad")
+OTHER: dict[End, End] = {"good": "bad", "bad": "good"}
 
 
 class Key(NamedTuple):
@@ -62,6 +67,10 @@ class Difference(Struct, frozen=True):
         """Return the kind and the name."""
         return Key(self.kind, self.name)
 
+    def get_value(self, end: End) -> str | None:
+        """Return the value at one end."""
+        return self.good if end == "good" else self.bad
+
 
 class Mix(Struct, frozen=True):
     """One side with some values replaced: by the other side's, or by a release in between. None removes a thing."""
@@ -69,9 +78,14 @@ class Mix(Struct, frozen=True):
     start: End
     values: dict[Key, str | None] = {}
 
+    @property
+    def identity(self) -> object:
+        """A hashable value that equal mixes share."""
+        return self.start, frozenset(self.values.items())
+
 
 class TrialResult(Struct, frozen=True):
-    """One run of the command. A mix that could not be set up has the outcome of its `SetupError`."""
+    """One run of the command."""
 
     classification: Classification
     log: str = ""
@@ -80,6 +94,21 @@ class TrialResult(Struct, frozen=True):
     ran: bool = True
     # Differences that the run is known to have used, such as files that it opened. They only order the search.
     used: frozenset[Key] = frozenset()
+
+    @classmethod
+    def from_error(cls, error: SetupError) -> "TrialResult":
+        """Return the result of a mix that could not be set up."""
+        return cls(classify_setup_error(error), error.log or error.summary, ran=False)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command passed."""
+        return self.classification.outcome is Outcome.PASS
+
+    @property
+    def failed(self) -> bool:
+        """Whether the command ran, and failed."""
+        return self.ran and self.classification.outcome.failure
 
 
 class Link(Struct, frozen=True):
@@ -115,9 +144,6 @@ class Trials(Protocol):
 
     def run(self, mix: Mix) -> TrialResult:
         """Run the command once, in a fresh copy of the current folder."""
-
-    def close(self) -> None:
-        """Stop what is running, and remove what the trials made."""
 
 
 def list_differences(good: Side, bad: Side) -> list[Difference]:

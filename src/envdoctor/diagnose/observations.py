@@ -8,7 +8,6 @@ from msgspec import Struct
 from envdoctor.analysis.flakiness import MAX_ATTEMPTS, FailureRate
 from envdoctor.diagnose.model import Mix, TrialResult
 from envdoctor.evidence.model import Classification
-from envdoctor.outcome import Outcome
 
 # Runs each mix once, in any order, and returns the results in the order of the mixes.
 RunMixes = Callable[[Sequence[Mix]], list[TrialResult]]
@@ -37,7 +36,7 @@ class TooFlaky(Exception):
     """The repro fails so rarely that no pass can be believed."""
 
 
-class Observed(Struct, frozen=True):
+class MixRuns(Struct, frozen=True):
     """One mix and all its runs."""
 
     mix: Mix
@@ -51,7 +50,7 @@ class Observed(Struct, frozen=True):
     @property
     def failures(self) -> list[TrialResult]:
         """Return the runs in which the command failed."""
-        return [result for result in self.results if result.ran and result.classification.outcome.failure]
+        return [result for result in self.results if result.failed]
 
 
 class Observations:
@@ -60,21 +59,21 @@ class Observations:
     def __init__(self, run: RunMixes, repeat: int = 1) -> None:
         """`repeat` is the least number of runs after which a pass is believed."""
         self._run = run
-        self._observed: dict[object, Observed] = {}
+        self._by_mix: dict[object, MixRuns] = {}
         self.passes_needed = repeat
         # Set once a mix has both passed and failed.
         self.flaky_rate: FailureRate | None = None
         self._rated: list[Mix] = []
         self._signatures_vary = False
 
-    def get(self, mix: Mix) -> Observed:
+    def get(self, mix: Mix) -> MixRuns:
         """Return the runs of a mix so far."""
-        return self._observed.setdefault((mix.start, frozenset(mix.values.items())), Observed(mix, []))
+        return self._by_mix.setdefault(mix.identity, MixRuns(mix, []))
 
     def count(self, failure: Classification) -> int:
         """Return how many runs, of any mix, failed in this way."""
-        runs = [run for observed in self._observed.values() for run in observed.failures]
-        return sum(self.is_same_failure(run.classification, failure) for run in runs)
+        failures = [run for runs in self._by_mix.values() for run in runs.failures]
+        return sum(self.is_same_failure(run.classification, failure) for run in failures)
 
     def sample(self, wanted: Sequence[tuple[Mix, int]]) -> None:
         """Run each mix until it has that many runs. Raise StartAgain if that shows that the repro varies."""
@@ -87,19 +86,19 @@ class Observations:
 
     def measure(self, mix: Mix) -> TrialResult:
         """Return a failure of the mix, or a pass once that can be believed, or why it could not be run."""
-        observed = self.get(mix)
+        runs = self.get(mix)
         self.sample([(mix, 1)])
-        while not observed.failures and 0 < observed.rate.attempts < self.passes_needed:
-            before = observed.rate.attempts
-            self.sample([(mix, len(observed.results) + min(self.passes_needed - before, _BATCH))])
-            if observed.rate.attempts == before:
-                return observed.results[-1]
-        return (observed.failures or observed.results)[0]
+        while not runs.failures and 0 < runs.rate.attempts < self.passes_needed:
+            before = runs.rate.attempts
+            self.sample([(mix, len(runs.results) + min(self.passes_needed - before, _BATCH))])
+            if runs.rate.attempts == before:
+                return runs.results[-1]
+        return (runs.failures or runs.results)[0]
 
     def ask(self, mix: Mix, failure: Classification) -> Answer:
         """Return how a mix behaves."""
         result = self.measure(mix)
-        if result.classification.outcome is Outcome.PASS:
+        if result.passed:
             return Answer.PASSES
         if not self.get(mix).failures:
             return Answer.UNKNOWN
@@ -116,14 +115,14 @@ class Observations:
             for mix, result in zip(mixes, self._run(mixes), strict=True):
                 self.get(mix).results.append(result)
 
-    def _check_is_steady(self, observed: Observed) -> None:
+    def _check_is_steady(self, runs: MixRuns) -> None:
         changed = False
-        is_news = self.flaky_rate is None or self._is_much_rarer(observed.rate)
-        if observed.rate.flaky and is_news and observed.mix not in self._rated:
-            self._rated.append(observed.mix)
-            self._measure_rate(observed)
+        is_news = self.flaky_rate is None or self._is_much_rarer(runs.rate)
+        if runs.rate.flaky and is_news and runs.mix not in self._rated:
+            self._rated.append(runs.mix)
+            self._measure_rate(runs)
             changed = True
-        if not self._signatures_vary and len({run.classification.signature for run in observed.failures}) > 1:
+        if not self._signatures_vary and len({run.classification.signature for run in runs.failures}) > 1:
             self._signatures_vary = changed = True
         if changed:
             raise StartAgain
@@ -132,15 +131,15 @@ class Observations:
         """Return whether a failure came so late that the passes that are believed now may be too few."""
         return rate.failures == 1 and rate.attempts > max(self.passes_needed * 3 // 4, _BATCH)
 
-    def _measure_rate(self, observed: Observed) -> None:
+    def _measure_rate(self, runs: MixRuns) -> None:
         """Run a flaky mix until its rate says how many passes are needed."""
-        size = max(_MIN_SAMPLE, len(observed.results) + _BATCH)
+        size = max(_MIN_SAMPLE, len(runs.results) + _BATCH)
         while True:
-            self._record([observed.mix] * (min(size, MAX_ATTEMPTS) - len(observed.results)))
-            self.flaky_rate = observed.rate
-            needed = observed.rate.passes_needed(_COMPARISONS)
+            self._record([runs.mix] * (min(size, MAX_ATTEMPTS) - len(runs.results)))
+            self.flaky_rate = runs.rate
+            needed = runs.rate.passes_needed(_COMPARISONS)
             # A larger sample lowers the number of passes, and those are paid for in every step of the search.
-            if needed <= len(observed.results):
+            if needed <= len(runs.results):
                 break
             if size >= MAX_ATTEMPTS:
                 raise TooFlaky

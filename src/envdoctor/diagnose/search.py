@@ -14,16 +14,13 @@ from msgspec.structs import replace
 from envdoctor.analysis.boundary import find_boundary
 from envdoctor.diagnose import hints
 from envdoctor.diagnose.answer import Cause, Change, Conclusion
+from envdoctor.diagnose.ends import BAD, GOOD, check_ends
 from envdoctor.diagnose.links import Companions
 from envdoctor.diagnose.model import PYTHON, Difference, End, Key, Link, Mix, TrialResult
 from envdoctor.diagnose.observations import Answer, Observations, StartAgain, TooFlaky
 from envdoctor.diagnose.releases import Span, bisect_releases, find_own_span, has_releases
-from envdoctor.evidence.model import Classification
-from envdoctor.outcome import Outcome
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 
-GOOD, BAD = Mix("good"), Mix("bad")
-# A bad side that passes may be flaky. It is run this many times, unless that takes long.
-_MAX_TRIES_TO_FAIL, _SECONDS_TO_FAIL = 12, 30
 # A failure that has been seen less often is run again, in case it is flaky.
 _ENOUGH_FAILURES = 4
 # How many of the packages that can only move with Python are tried in other releases.
@@ -85,15 +82,15 @@ class _Search:
 
     def run(self) -> Conclusion:
         self._on_suspects(list(self._differences))
-        conclusion = self._check_ends()
+        conclusion = check_ends(self._observations, self._problem.real, has_differences=bool(self._differences))
         if conclusion:
             return conclusion
         while True:
             rest = self._observations.measure(self._undo(self._causes))
-            if not (rest.ran and rest.classification.outcome.failure):
+            if not rest.failed:
                 break
             self._add_cause(rest)
-        is_fixed = rest.classification.outcome is Outcome.PASS
+        is_fixed = rest.passed
         if is_fixed:
             self._drop_needless_causes()
         causes = []
@@ -104,43 +101,6 @@ class _Search:
         if not is_fixed:
             notes.append(f"The bad side could not be tried with the cause undone: {rest.classification.summary}")
         return Conclusion("found", "", causes, self._undo(causes), notes, self._observations.passes_needed)
-
-    def _check_ends(self) -> Conclusion | None:
-        """Return the conclusion, unless the good side passes and the bad side fails."""
-        observations = self._observations
-        observations.sample([(GOOD, 1), (BAD, 1)])
-        good, bad = observations.measure(GOOD), observations.measure(BAD)
-        if not (_was_measured(good) and _was_measured(bad)):
-            return compare_ends(good, bad)
-        good_passes = good.classification.outcome is Outcome.PASS
-        if good_passes and self._differences and bad.classification.outcome is Outcome.PASS:
-            observations.sample([(BAD, count_tries_to_fail(bad))])
-        if observations.get(GOOD).rate.flaky:
-            rate = observations.get(GOOD).rate
-            return Conclusion("inconclusive", f"The good side fails too, {rate.describe()}.")
-        real = self._problem.real
-        if "good" in real and not good_passes:
-            return _describe_mismatch("good", real["good"], good)
-        if "bad" in real and bad.classification.outcome is Outcome.PASS:
-            return _describe_mismatch("bad", real["bad"], bad)
-        conclusion = compare_ends(good, bad)
-        if conclusion:
-            return conclusion
-        if not self._differences:
-            observations.sample([(GOOD, _MAX_TRIES_TO_FAIL // 2), (BAD, _MAX_TRIES_TO_FAIL // 2)])
-            return Conclusion(
-                "inconclusive", "The sides behave differently, but no difference that can be tried is known."
-            )
-        # This shows a flaky repro, and a message that changes from run to run.
-        observations.sample([(BAD, 2)])
-        if "bad" in real and not self._is_like_real(bad.classification, real["bad"].classification):
-            return _describe_mismatch("bad", real["bad"], bad)
-        return None
-
-    def _is_like_real(self, rebuilt: Classification, real: Classification) -> bool:
-        """Compare two failures. Another build of Python has other symbols, so crashes need only the same signal."""
-        same_signal = real.signal is not None and real.signal == rebuilt.signal
-        return same_signal or real.summary == rebuilt.summary or self._observations.is_same_failure(real, rebuilt)
 
     def _add_cause(self, failure: TrialResult) -> None:
         """Find what makes the bad side fail in this way, now that the known causes are undone."""
@@ -283,7 +243,7 @@ class _Search:
 
     def _was_left_behind(self, cause: Cause, failure: TrialResult) -> bool:
         """Return whether a failure only shows that something needs the cause's new version, without saying so."""
-        is_package = all(key.kind in ("pip", "conda", "apt") for key in cause.keys)
+        is_package = all(key.kind in PACKAGE_SYNTAX for key in cause.keys)
         return (
             is_package
             and hints.lacks_dependency(failure)
@@ -298,7 +258,7 @@ class _Search:
             # Its own failure on the bad side shows that it does harm there.
             if cause is self._causes[0] and not self._shares_failure(cause, others):
                 continue
-            if self._observations.measure(mix).classification.outcome is Outcome.PASS:
+            if self._observations.measure(mix).passed:
                 self._causes = others
 
     def _shares_failure(self, cause: Cause, others: list[Cause]) -> bool:
@@ -356,41 +316,6 @@ class _Search:
         """Return the bad side with these causes undone."""
         keys = _flatten(cause.keys + cause.undone_with for cause in causes)
         return Mix("bad", {key: self._differences[key].good for key in keys})
-
-
-def compare_ends(good: TrialResult, bad: TrialResult) -> Conclusion | None:
-    """Return the conclusion from a run of each end, or None if the good one passes and the bad one fails."""
-    for end, result in (("good", good), ("bad", bad)):
-        if not _was_measured(result):
-            return Conclusion("inconclusive", f"The {end} side could not be run: {result.classification.summary}")
-    good_error, bad_error = good.classification.summary, bad.classification.summary
-    good_passes = good.classification.outcome is Outcome.PASS
-    if bad.classification.outcome is Outcome.PASS:
-        if good_passes:
-            return Conclusion("same", "The command passes on both sides.")
-        reason = f"The command fails on the good side and passes on the bad side. Swap --good and --bad.\n{good_error}"
-        return Conclusion("unreproducible", reason)
-    if good_passes:
-        return None
-    if good_error == bad_error:
-        return Conclusion("same", f"The command fails on both sides.\n{bad_error}")
-    return Conclusion("same", f"The command fails on both sides.\ngood: {good_error}\nbad: {bad_error}")
-
-
-def count_tries_to_fail(passed: TrialResult) -> int:
-    """Return how many runs a bad side gets to show that it fails only sometimes."""
-    return max(2, min(_MAX_TRIES_TO_FAIL, int(_SECONDS_TO_FAIL / max(passed.seconds, 0.001))))
-
-
-def _was_measured(result: TrialResult) -> bool:
-    return result.ran and result.classification.outcome.measured
-
-
-def _describe_mismatch(end: End, real: TrialResult, rebuilt: TrialResult) -> Conclusion:
-    lines = [f"The {end} side behaves differently when it is rebuilt, so no trial would prove anything."]
-    for name, result in (("real", real), ("rebuilt", rebuilt)):
-        lines.append(f"{name}: {result.classification.summary or 'passes'}")
-    return Conclusion("unreproducible", "\n".join(lines))
 
 
 def _flatten(groups: Iterable[Iterable[Key]]) -> list[Key]:

@@ -7,10 +7,8 @@ from typing import cast
 
 from envdoctor.diagnose.images.contents import Contents, merge_usr
 from envdoctor.diagnose.images.runner import Probe
-from envdoctor.diagnose.model import PYTHON, Difference, End, Key, Kind
+from envdoctor.diagnose.model import ENDS, PYTHON, Difference, End, Key, Kind
 
-ENDS: tuple[End, End] = ("good", "bad")
-OTHER: dict[End, End] = {"good": "bad", "bad": "good"}
 _LIBRARY_CACHE = "/etc/ld.so.cache"
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _DEBIAN_PYTHON = re.compile(r"apt (?:lib)?python3(?:\.\d+)?(?:-minimal|-stdlib|-venv|-dev)?")

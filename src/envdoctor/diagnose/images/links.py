@@ -8,9 +8,9 @@ from debian.deb822 import PkgRelation
 from debian.debian_support import version_compare
 from packaging.requirements import Requirement
 
-from envdoctor.diagnose.images.compare import ENDS, OTHER, Comparison
+from envdoctor.diagnose.images.compare import Comparison
 from envdoctor.diagnose.images.contents import Contents, Package
-from envdoctor.diagnose.model import PYTHON, End, Link
+from envdoctor.diagnose.model import ENDS, OTHER, PYTHON, End, Link
 from envdoctor.util.package_names import canonical_name
 
 # The results of a comparison that each of Debian's operators allows.

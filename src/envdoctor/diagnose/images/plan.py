@@ -3,10 +3,10 @@
 from posixpath import dirname
 from typing import NamedTuple
 
-from envdoctor.diagnose.images.compare import OTHER, Comparison, is_library
+from envdoctor.diagnose.images.compare import Comparison, is_library
 from envdoctor.diagnose.images.contents import find_unmerged_path
 from envdoctor.diagnose.images.runner import STORE, FileChanges
-from envdoctor.diagnose.model import PYTHON, End, Key, Mix
+from envdoctor.diagnose.model import OTHER, PYTHON, End, Key, Mix
 from envdoctor.errors import Unavailable
 
 _MAX_WATCHED_FOLDERS = 4000
@@ -48,8 +48,8 @@ class Planner:
         for key, difference in comparison.differences.items():
             # The image whose files of this package the container has by now.
             present = self._find_end(mix, PYTHON if comparison.sites_differ else key) or mix.start
-            version = mix.values.get(key, getattr(difference, mix.start))
-            if key.kind == "pip" and version != getattr(difference, present):
+            version = mix.values.get(key, difference.get_value(mix.start))
+            if key.kind == "pip" and version != difference.get_value(present):
                 self._remove_pip_package(changes, present, key)
                 if version:
                     wheels.append(self._describe_wheel(present, key, version))

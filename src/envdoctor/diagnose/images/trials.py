@@ -8,18 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.images.compare import ENDS, Comparison
+from envdoctor.diagnose.images.compare import Comparison
 from envdoctor.diagnose.images.contents import Contents
 from envdoctor.diagnose.images.links import list_links
 from envdoctor.diagnose.images.plan import Planner, Wheel
 from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
-from envdoctor.diagnose.model import Difference, End, Key, Link, Mix, Side, TrialResult
+from envdoctor.diagnose.model import ENDS, Difference, End, Key, Link, Mix, Side, TrialResult
 from envdoctor.diagnose.python.versions import list_between, list_yanked
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.diagnose.sides.variables import could_be_secret, is_plain_name
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
-from envdoctor.evidence.classify import classify_run, classify_setup_error
+from envdoctor.evidence.classify import classify_run
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.secrets import redact, register_secret
@@ -105,7 +105,7 @@ class ImageTrials:
                 image, self._recipe, self._folder, variables=variables, user=user, changes=changes, inputs=inputs
             )
         except SetupError as error:
-            return TrialResult(classify_setup_error(error), error.log, ran=False)
+            return TrialResult.from_error(error)
         return _make_result(step, self._recipe, self._find_used(set(opened)))
 
     def close(self) -> None:
@@ -180,7 +180,7 @@ def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) 
             image, recipe, folder, variables=variables, user=image.probe.user, changes=FileChanges(), inputs={}
         )
     except SetupError as error:
-        return TrialResult(classify_setup_error(error), error.log, ran=False)
+        return TrialResult.from_error(error)
     return _make_result(step, recipe, frozenset())
 
 

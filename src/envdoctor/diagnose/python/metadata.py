@@ -8,7 +8,7 @@ from msgspec import Struct
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
-from envdoctor.diagnose.model import Difference, End, Key, Link
+from envdoctor.diagnose.model import OTHER, Difference, End, Key, Link
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.versions import sort_key
@@ -70,7 +70,7 @@ def list_pip_links(end: End, packages: Mapping[str, Metadata], differences: Mapp
             dependency = differences.get(Key("pip", canonical_name(requirement.name)))
             if dependency is None or Key("pip", name) not in differences or dependency.name == name:
                 continue
-            own, other = (dependency.good, dependency.bad) if end == "good" else (dependency.bad, dependency.good)
+            own, other = dependency.get_value(end), dependency.get_value(OTHER[end])
             if is_satisfied(requirement.specifier, own) and not is_satisfied(requirement.specifier, other):
                 yield Link(end, Key("pip", name), dependency.key)
 
@@ -87,6 +87,6 @@ def list_conda_links(
             dependency = differences.get(Key("conda", name))
             if dependency is None or Key("conda", package.name) not in differences:
                 continue
-            other = dependency.bad if end == "good" else dependency.good
+            other = dependency.get_value(OTHER[end])
             if other is None or not VersionSpec(versions, strict=False).matches(Version(other)):
                 yield Link(end, Key("conda", package.name), dependency.key)

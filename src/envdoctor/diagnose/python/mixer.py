@@ -5,11 +5,10 @@ from copy import deepcopy
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.model import PYTHON, Difference, End, Key, Kind, Mix, Side, list_differences
+from envdoctor.diagnose.model import ENDS, PYTHON, Difference, End, Key, Kind, Mix, Side, list_differences
 from envdoctor.diagnose.python.environments import Contents, Pin
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, LocalPackage, Recipe
 
-ENDS: tuple[End, End] = ("good", "bad")
 # The solver chooses these to fit the Python.
 _PARTS_OF_PYTHON = ("python_abi", "cpython", "python-gil")
 _SETTING_OF_VARIABLE = {"LANG": "locale", "LC_ALL": "locale", "TZ": "timezone"}

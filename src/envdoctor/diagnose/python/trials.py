@@ -7,16 +7,15 @@ from concurrent.futures import Executor
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from envdoctor.diagnose.model import PYTHON, Difference, End, Key, Kind, Link, Mix, TrialResult
+from envdoctor.diagnose.model import ENDS, OTHER, PYTHON, Difference, End, Key, Kind, Link, Mix, TrialResult
 from envdoctor.diagnose.python import metadata, versions
 from envdoctor.diagnose.python.environments import Environments
 from envdoctor.diagnose.python.metadata import Metadata
-from envdoctor.diagnose.python.mixer import ENDS, Mixer
+from envdoctor.diagnose.python.mixer import Mixer
 from envdoctor.diagnose.python.steps import list_steps, read_result
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
-from envdoctor.evidence.classify import classify_setup_error
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.target import host_target
 from envdoctor.supervisor.protocol import Step
@@ -110,27 +109,22 @@ class PythonTrials:
             for script in (metadata.FORGET_IMPORTED, metadata.LIST_IMPORTED)
         )
         try:
-            attempt = self._attempt(self.complete(mix), recipe, before + steps + after)
+            attempt = self._attempt(self._complete(mix), recipe, before + steps + after)
         except SetupError as error:
-            return TrialResult(classify_setup_error(error), error.log or error.summary, ran=False)
+            return TrialResult.from_error(error)
         attempt = replace(attempt, steps=attempt.steps[len(before) :])
         imported = {word for step in attempt.steps[len(steps) :] for word in step.output.split()}
         used = frozenset(key for key, modules in self.modules.items() if imported.intersection(modules))
         return replace(read_result(attempt, recipe), used=used)
 
-    def complete(self, mix: Mix) -> Mix:
+    def _complete(self, mix: Mix) -> Mix:
         """Return the mix with what a release in between requires."""
-        key = (mix.start, frozenset(mix.values.items()))
-        if key not in self._completed:
+        if mix.identity not in self._completed:
             moved = [
                 key for key, value in mix.values.items() if key.kind == "pip" and self.mixer.is_between(key, value)
             ]
-            self._completed[key] = self._add_requirements(mix, moved)
-        return self._completed[key]
-
-    def close(self) -> None:
-        """Remove the environments."""
-        self._environments.close()
+            self._completed[mix.identity] = self._add_requirements(mix, moved)
+        return self._completed[mix.identity]
 
     def _attempt(self, mix: Mix, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         *stricter, loosest = self.mixer.list_contents(mix)
@@ -170,12 +164,11 @@ class PythonTrials:
         if key is None:
             return False
         version = self.mixer.read(mix, key.kind)[key.name]
-        other_end: End = "bad" if end == "good" else "good"
-        other = self.mixer.read(Mix(other_end), key.kind).get(key.name)
+        other = self.mixer.read(Mix(OTHER[end]), key.kind).get(key.name)
         substitute = other if other != version else None
         self.mixer.replace_value(key, substitute, (end,) if substitute or other is None else ENDS)
         if other == version:
-            self._metadata.pop(other_end, None)
+            self._metadata.pop(OTHER[end], None)
         self.mixer.sides[end].urls.pop(key.name, None)
         self.is_exact = False
         instead = f"{substitute} is used instead" if substitute else "it is left out"
@@ -208,8 +201,7 @@ class PythonTrials:
 
     def _list_python_links(self, end: End, differences: dict[Key, Difference]) -> list[Link]:
         """Find the packages of one end that cannot be installed with the other end's Python."""
-        other = "bad" if end == "good" else "good"
-        values: dict[Key, str | None] = {PYTHON: getattr(differences[PYTHON], other)}
+        values: dict[Key, str | None] = {PYTHON: differences[PYTHON].get_value(OTHER[end])}
         while True:
             try:
                 self._run_script(Mix(end, values), "true", {})
@@ -218,7 +210,7 @@ class PythonTrials:
                 key = _find_named(error, differences.keys() - values.keys())
                 if key is None:
                     break
-                values[key] = getattr(differences[key], other)
+                values[key] = differences[key].get_value(OTHER[end])
         return [Link(end, key, PYTHON) for key in values if key != PYTHON]
 
     def _add_requirements(self, mix: Mix, moved: list[Key]) -> Mix:
