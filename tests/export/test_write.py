@@ -15,9 +15,10 @@ PYTHON = {"python": "3.12.1"}
 
 @pytest.fixture
 def export(tmp_path):
-    def write(recipe, lock, outcome=Outcome.FAIL, exit=1, log=""):
+    def write(recipe, lock, outcome=Outcome.FAIL, exit=1, log="", caveats=()):
         attempts = [Attempt(outcome, exit)]
         cell = CellResult("", {}, NOW, outcome, recipe=recipe, lock=lock, platform="linux/arm64", attempts=attempts)
+        cell.caveats.extend(caveats)
         results = Results(name="m", started=NOW, host=Host("linux", "aarch64"), axes={}, cells=[cell])
         export_cell(results, cell, log, Resolvers.create(RunOptions().settings), tmp_path / "out")
         return {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
@@ -63,3 +64,9 @@ def test_a_cell_without_an_environment_is_refused(export, tmp_path, outcome):
     with pytest.raises(EnvdoctorError, match="no environment to export"):
         export(Recipe("true", EnvironmentSpec(python="3.12")), Lock(), outcome)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_report_mentions_nobody_and_starts_no_list(export):
+    issue = export(Recipe("true"), Lock(), caveats=["@someone", "1. first"])["issue.md"]
+    assert "@someone" not in issue
+    assert "1\\. first" in issue

@@ -1,7 +1,6 @@
 """Print the answers of `check`. Results may come from anyone, so control codes are removed from every string."""
 
 import json
-import os
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
@@ -9,6 +8,7 @@ from typing import Any, TextIO
 import msgspec
 
 from envdoctor.check.run import MatrixCheck, get_overall_answer
+from envdoctor.util.terminal import has_colour, write_lines
 from envdoctor.util.text import one_line, strip_control_codes
 
 _HEADINGS = {
@@ -39,7 +39,7 @@ def _strip_all_control_codes(data: Any) -> Any:
 
 def print_checks(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
     """Print the answer for each matrix that is relevant to the user, and the names of the others."""
-    colour = stream.isatty() and not os.environ.get("NO_COLOR")
+    colour = has_colour(stream)
     blocks = []
     others = []
     for check in checks:
@@ -49,8 +49,7 @@ def print_checks(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
             others.append(one_line(check.results.name))
     if others:
         blocks.append(f"Nothing that was read concerns {', '.join(others)}. Check a matrix alone to see what it needs.")
-    encoding = stream.encoding or "utf-8"
-    print("\n\n".join(blocks).encode(encoding, "replace").decode(encoding), file=stream)
+    write_lines(["\n\n".join(blocks)], stream)
 
 
 def _format_check(check: MatrixCheck, colour: bool) -> Iterator[str]:

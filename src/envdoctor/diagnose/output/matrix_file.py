@@ -11,9 +11,10 @@ import yaml
 from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.measuring import CHANGED_VALUE, NAME
-from envdoctor.diagnose.model import Difference, Key, Side
+from envdoctor.diagnose.model import PYTHON, Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.packages.secrets import redact
+from envdoctor.starter.yaml_text import escape_template
 
 _HEADER = """\
 # Written by `envdoctor diagnose`. The first value of each axis is the good one.
@@ -114,7 +115,7 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
             when[name] = list(axes[name]["values"])[1]
         expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
     shared = [key for kind in ("conda", "pip", "env", "machine") for key in _list_keys(good, kind) if key not in varied]
-    keys: Keys = {} if Key("python", "python") in varied else {"python": good.python}
+    keys: Keys = {} if PYTHON in varied else {"python": good.python}
     keys |= _write_keys(good, shared, folder)
     projects = [_make_relative(path, folder) for path in (good.editable | bad.editable).values()]
     if good.pip or bad.pip or projects:
@@ -194,4 +195,4 @@ def _make_relative(path: str, folder: Path) -> str:
 
 def _as_literal(text: str) -> str:
     """Remove secrets from a text, and keep it from being read as a template."""
-    return redact(text).replace("{{", '{{ "{{" }}')
+    return escape_template(redact(text))

@@ -11,11 +11,11 @@ from envdoctor.diagnose.output.matrix_file import format_matrix
 from envdoctor.diagnose.output.wording import describe_causes, list_notes, write_headline
 from envdoctor.packages.secrets import redact
 from envdoctor.report.site.templating import render
+from envdoctor.report.views.marks import outcome_mark
 from envdoctor.util.fs import atomic_write
 
 # In the order of the table, with their tones.
 _ROLES = {"cause": "crash", "goes along": "fail", "not cleared": "unknown", "not tried": "unknown", "cleared": "pass"}
-_TONES = {"pass": "pass", "crash": "crash", "oom": "crash", "fail": "fail", "timeout": "fail", "build-failed": "fail"}
 
 
 class _Row(Struct, frozen=True):
@@ -38,7 +38,7 @@ def write_report(diagnosis: Diagnosis, folder: Path) -> Path:
         notes=list_notes(diagnosis),
         rows=_list_rows(diagnosis),
         role_tones=_ROLES,
-        tones=_TONES,
+        outcome_mark=outcome_mark,
         redact=redact,
     )
     atomic_write(folder / "index.html", page)

@@ -1,22 +1,21 @@
 """Print a diagnosis."""
 
-import os
 from typing import TextIO
 
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Difference
 from envdoctor.diagnose.output.wording import describe_causes, describe_difference, list_notes, write_headline
 from envdoctor.packages.secrets import redact
+from envdoctor.util.terminal import has_colour, write_lines
 from envdoctor.util.text import one_line, pluralize, strip_control_codes
 
 _BOLD, _RED, _GREEN, _DIM = "1", "31", "32", "2"
-_ASCII = str.maketrans({"→": "->", "✓": "+", "…": "..."})
 _MAX_SUSPECTS = 30
 
 
 def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
     """Print the verdict, and each cause with its proof and its fix."""
-    coloured = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    coloured = has_colour(stream)
 
     def style(text: str, code: str) -> str:
         return f"\x1b[{code}m{one_line(text)}\x1b[0m" if coloured else one_line(text)
@@ -35,7 +34,7 @@ def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
     notes = list_notes(diagnosis)
     if notes:
         lines += ["", *(style(f"Note: {note}", _DIM) for note in notes)]
-    _write(lines, stream)
+    write_lines(lines, stream)
 
 
 def print_suspects(suspects: list[Difference], stream: TextIO) -> None:
@@ -44,11 +43,4 @@ def print_suspects(suspects: list[Difference], stream: TextIO) -> None:
     lines += [f"    {one_line(describe_difference(suspect))}" for suspect in suspects[:_MAX_SUSPECTS]]
     if len(suspects) > _MAX_SUSPECTS:
         lines.append(f"    and {len(suspects) - _MAX_SUSPECTS:,} more")
-    _write([*lines, "Run the same command again to go on from here."], stream)
-
-
-def _write(lines: list[str], stream: TextIO) -> None:
-    text = "".join(f"{line}\n" for line in lines)
-    is_unicode = (stream.encoding or "utf-8").lower().startswith("utf")
-    stream.write(text if is_unicode else text.translate(_ASCII))
-    stream.flush()
+    write_lines([*lines, "Run the same command again to go on from here."], stream)

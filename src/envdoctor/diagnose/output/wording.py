@@ -9,6 +9,7 @@ from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Difference, Key
 from envdoctor.packages.secrets import redact
 from envdoctor.report.views.causes import describe_releases, describe_step
+from envdoctor.report.views.wording import join_limited
 from envdoctor.results.model import CulpritChange
 from envdoctor.util.text import pluralize
 
@@ -38,7 +39,7 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
     notes = list(diagnosis.notes)
     verdict = diagnosis.conclusion.verdict
     if diagnosis.untried and diagnosis.rebuilt:
-        names = join_names(difference.key for difference in diagnosis.untried)
+        names = _join_names(difference.key for difference in diagnosis.untried)
         notes.append(f"No trial could carry over {pluralize(len(diagnosis.untried), 'difference')}: {names}.")
     if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
         notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
@@ -62,11 +63,8 @@ def describe_difference(difference: Difference) -> str:
     return redact(describe_step(CulpritChange(difference.kind, difference.name, difference.good, difference.bad)))
 
 
-def join_names(keys: Iterable[Key]) -> str:
-    """Return the first few names."""
-    names = [key.name for key in keys]
-    rest = f" and {len(names) - _MAX_NAMES:,} more" if len(names) > _MAX_NAMES else ""
-    return ", ".join(names[:_MAX_NAMES]) + rest
+def _join_names(keys: Iterable[Key]) -> str:
+    return join_limited([key.name for key in keys], _MAX_NAMES)
 
 
 def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
@@ -76,14 +74,14 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     if len(changes) > 1:
         details.append("This failure needs these changes together.")
     if cause.needs:
-        details.append(f"It takes along {join_names(cause.needs)}.")
+        details.append(f"It takes along {_join_names(cause.needs)}.")
     this = "this change" if len(changes) == 1 else "these changes"
     others = diagnosis.conclusion.causes
     how = "in the same way" if cause.fails_alike and cause is others[0] else "with this error"
     undone = "only this" if len(changes) == 1 else "only these"
     if len(others) > 1:
         undone = "this and the other cause" if len(others) == 2 else "this and the other causes"
-    along = f" (along with {join_names(cause.undone_with)})" if cause.undone_with else ""
+    along = f" (along with {_join_names(cause.undone_with)})" if cause.undone_with else ""
     proofs = [(f"Good with only {this} fails {how}.", True)]
     if cause.fixes_bad:
         proofs.append((f"Bad with {undone} undone{along} passes.", True))

@@ -1,10 +1,10 @@
 """GitHub-flavoured Markdown, short enough for a job summary or a comment in a bug thread."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
+from envdoctor.report.formats.markdown_text import code, escape
 from envdoctor.report.site_url import read_site_url
 from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.events import Event, build_latest_events
@@ -13,12 +13,7 @@ from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.measurements import build_measurement_views, list_cell_facts
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import (
-    describe_configuration,
-    join_limited,
-    matrix_title,
-    web_link,
-)
+from envdoctor.report.views.wording import describe_configuration, join_limited, matrix_title, web_link
 from envdoctor.results.model import Results
 from envdoctor.util.text import one_line, pluralize
 
@@ -27,8 +22,6 @@ _MAX_CHARACTERS = 60_000
 _MAX_GRID_CHARACTERS = 15_000
 _MAX_ITEMS = 10
 _MAX_TEXT_LENGTH = 600
-_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)|(?<=www)\.")
-_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
 
 
 def format_markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
@@ -57,15 +50,7 @@ def _shorten(text: str) -> str:
 
 
 def _escape(text: str) -> str:
-    """Escape text for Markdown. GitHub finds @mentions even if escaped, so an invisible character follows each @."""
-    escaped = _MARKUP.sub(r"\\\g<0>", _shorten(text)).replace("@", "@\u2060")
-    return _LIST_NUMBER.sub(r"\1\\\2", escaped)
-
-
-def _code(text: str) -> str:
-    """Return text as a code span, with more backticks than the text contains."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    return escape(_shorten(text))
 
 
 def _link(label: str, url: str) -> str:
@@ -102,12 +87,12 @@ def _format_matrix(results: Results, folder: Path, site_url: str | None) -> Iter
     yield from _format_grid(results)
     for cell in results.cells:
         if results.findings and cell.id == results.findings[0].example:
-            yield f"Reproduce: {_code(one_line(format_replay_command(results, cell, folder, site_url)))}"
+            yield f"Reproduce: {code(format_replay_command(results, cell, folder, site_url))}"
 
 
 def _format_summary(text: str) -> str | None:
     shown = _shorten(text)
-    return _code(shown) if shown else None
+    return code(shown) if shown else None
 
 
 def _format_item(first: str, *details: str | None) -> str:

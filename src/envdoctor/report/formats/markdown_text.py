@@ -1,26 +1,31 @@
-"""Put users' text into a Markdown bug report, so that it stays text."""
+"""Put users' text into Markdown, so that it stays text and has no credentials."""
 
 import re
 
 from envdoctor.packages.secrets import redact
 from envdoctor.util.text import one_line, strip_control_codes
 
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)|(?<=www)\.")
+_LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
+
 
 def fence(text: str, language: str = "text") -> str:
-    """Return a code block, without credentials or control codes."""
+    """Return a code block."""
     text = strip_control_codes(redact(text)).strip("\n")
     return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
 
 
 def code(text: str) -> str:
     """Return the text as inline code."""
-    text = one_line(text)
+    text = one_line(redact(text))
     return f"{_ticks(text, 1)} {text} {_ticks(text, 1)}" if "`" in text else f"`{text}`"
 
 
 def escape(text: str) -> str:
-    """Return the text as one line with no markup."""
-    return re.sub(r"([\\`*_\[\]<>&@#!|~$])", r"\\\1", one_line(text))
+    """Return one line with no markup. GitHub finds @mentions even if escaped, so an invisible character follows @."""
+    # Escaping can split a secret, so it comes second.
+    escaped = _MARKUP.sub(r"\\\g<0>", one_line(redact(text))).replace("@", "@\u2060")
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped)
 
 
 def _ticks(text: str, least: int) -> str:

@@ -1,6 +1,5 @@
 """Results for a terminal or a CI log. The status comes last, so that it is visible when a run ends."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from typing import TextIO
@@ -14,6 +13,7 @@ from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import describe_configuration, join_limited, matrix_title, web_link
 from envdoctor.results.model import Results
+from envdoctor.util.terminal import has_colour, write_lines
 from envdoctor.util.text import one_line, pluralize
 
 _MAX_GRID_LINES = 120
@@ -23,22 +23,12 @@ _STYLES = {
     "bold": "1", "dim": "2", "pass": "32", "crash": "1;31", "fail": "31", "uninstallable": "35", "unknown": "33",
     "outdated": "2", "hole": "2", "excluded": "2", "regressed": "1;31", "fixed": "1;32",
 }  # fmt: skip
-_ASCII = str.maketrans(
-    {"✓": "+", "✕": "x", "∅": "0", "·": ".", "…": ".", "–": "-", "↻": "o", "→": "->", "≤": "<=", "≥": ">=", "≠": "!="}
-)
 
 
 def print_results(results: Results, stream: TextIO) -> None:
     """Print the grid, findings, changes and status. Colour and symbols are used if the stream supports them."""
-    terminal = stream.isatty()
-    coloured = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    width = shutil.get_terminal_size().columns if terminal else 160
-    text = "".join(f"{line}\n" for line in _format_results(results, width, _in_colour if coloured else _plain))
-    encoding = stream.encoding or "utf-8"
-    if not encoding.lower().startswith("utf"):
-        text = text.translate(_ASCII).encode(encoding, errors="replace").decode(encoding)
-    stream.write(text)
-    stream.flush()
+    width = shutil.get_terminal_size().columns if stream.isatty() else 160
+    write_lines(_format_results(results, width, _in_colour if has_colour(stream) else _plain), stream)
 
 
 def _plain(text: str, style: str) -> str:
