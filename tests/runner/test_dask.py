@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -146,6 +147,30 @@ def test_a_worker_that_cannot_work_is_skipped_and_no_workers_is_an_outage(consol
     assert done.code == 3 and "is not used" in done.err
     [cell] = console.results().cells
     assert (cell.outcome, cell.summary) == ("unavailable", "the cluster has no workers left")
+
+
+def test_a_stalled_worker_or_scheduler_is_an_outage(console, cluster, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 2)
+    monkeypatch.setattr(cluster_module, "_SECONDS_TO_REPLY", 0.5)
+    [worker] = cluster.workers("only")
+    matrix = f"run: kill -STOP {cluster.processes[0].pid}; sleep 30\ntrace: false\n"
+    worker.send_signal(signal.SIGSTOP)
+    done = console.run(matrix, "site", "--scheduler", cluster.address)
+    assert done.code == 3 and "restart the one that has stalled" in done.err
+
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 4)
+    worker.send_signal(signal.SIGCONT)
+    assert console.run(matrix, "site", "--scheduler", cluster.address).code == 3
+    [cell] = console.results().cells
+    assert cell.outcome == "unavailable" and "scheduler stopped answering" in cell.summary
+
+
+def test_a_scheduler_that_accepts_and_never_answers(console, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_CONNECT_SECONDS", 1)
+    monkeypatch.setattr(cluster_module, "_SECONDS_TO_REPLY", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        done = console.run("run: 'true'", "site", "--scheduler", f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+    assert done.code == 3 and "No Dask scheduler replies" in done.err
 
 
 def test_passes_are_confirmed_on_the_cluster(user, cluster, tmp_path):

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ import msgspec
 from envdoctor.analysis.samples import is_timed
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.packages.file_cache import FileCache
+from envdoctor.packages.time_limits import call_with_limit
 from envdoctor.results.model import Host
 from envdoctor.runner.dask_worker import WorkerJob, describe_host, get_worker_host, run_job
 from envdoctor.runner.measure import Measurement, Task, as_setup_error, record_setup_error
@@ -26,6 +27,7 @@ _CONNECT_SECONDS = 20
 _SECONDS_WITHOUT_WORKERS = 60
 _SECONDS_BETWEEN_WORKER_CHECKS = 2
 _SECONDS_TO_FETCH = 10
+_SECONDS_TO_REPLY = 10
 
 
 @contextmanager
@@ -37,12 +39,24 @@ def connect_to_cluster(options: RunOptions, file_cache: FileCache) -> Iterator["
         raise EnvdoctorError(
             '--scheduler needs the "dask" extra: pip install ".[dask]" in envdoctor\'s folder.'
         ) from None
+    connect = partial(Client, options.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     try:
-        client: Any = Client(options.scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        # Dask's own timeout ends when the connection is accepted.
+        client: Any = call_with_limit(connect, _CONNECT_SECONDS + _SECONDS_TO_REPLY)
     except (OSError, ValueError) as error:
-        raise Unavailable(f"No Dask scheduler replies at {options.scheduler}: {error}") from None
-    with client:
+        reason = str(error) or "the connection was accepted, but nothing came back"
+        advice = "Check the address that `dask scheduler` prints, or restart it."
+        raise Unavailable(f"No Dask scheduler replies at {options.scheduler}: {reason}. {advice}") from None
+    try:
         yield Cluster(client, options, file_cache)
+    finally:
+        with suppress(TimeoutError):
+            client.close(timeout=_SECONDS_TO_REPLY)
+
+
+def _call(client: Any, seconds: float, method: Any, *arguments: Any, **options: Any) -> Any:
+    """Call a method of the client, or raise TimeoutError. By itself, Dask waits for ever for a stalled process."""
+    return client.sync(method, *arguments, callback_timeout=seconds, **options)
 
 
 class Cluster:
@@ -55,8 +69,15 @@ class Cluster:
         )
         self._pack = cache(file_cache.pack)
         try:
-            client.wait_for_workers(1, timeout=_SECONDS_WITHOUT_WORKERS)
-            replies: dict[str, Host | Exception] = client.run(get_worker_host, self._options, on_error="return")
+            _call(client, _SECONDS_WITHOUT_WORKERS, client.wait_for_workers, 1)
+            replies: dict[str, Host | Exception] = _call(
+                client, _SECONDS_WITHOUT_WORKERS, client.run, get_worker_host, self._options, on_error="return"
+            )
+        except TimeoutError:
+            raise Unavailable(
+                f"The cluster has no worker, or one did not answer within {_SECONDS_WITHOUT_WORKERS} s. "
+                "Start a worker with `dask worker`, or restart the one that has stalled."
+            ) from None
         except Exception as error:
             raise Unavailable(f"The cluster's workers cannot run envdoctor: {error}") from None
         hosts = {worker: host for worker, host in replies.items() if isinstance(host, Host)}
@@ -86,6 +107,7 @@ class Cluster:
     def _measure_groups(self, groups: list[list[Task]], stop: threading.Event) -> Iterator[Measurement | None]:
         waiting = {self._submit(group): group for group in groups}
         last_check = last_seen_workers = time.monotonic()
+        outage = None
         try:
             while waiting and not stop.wait(POLL_SECONDS):
                 for future in list(waiting):
@@ -96,11 +118,11 @@ class Cluster:
                         del waiting[future]
                         yield from measurements
                 if waiting and time.monotonic() - last_check > _SECONDS_BETWEEN_WORKER_CHECKS:
+                    outage = self._find_outage()
                     last_check = time.monotonic()
-                    if self._has_workers():
+                    if not outage:
                         last_seen_workers = last_check
-                if last_check - last_seen_workers > _SECONDS_WITHOUT_WORKERS:
-                    outage = Unavailable("the cluster has no workers left")
+                if outage and last_check - last_seen_workers > _SECONDS_WITHOUT_WORKERS:
                     for group in waiting.values():
                         for task in group:
                             yield record_setup_error(task, outage)
@@ -108,12 +130,15 @@ class Cluster:
                 yield None
         finally:
             with suppress(Exception):
-                self._client.cancel(list(waiting))
+                _call(self._client, _SECONDS_TO_REPLY, self._client.cancel, list(waiting))
 
-    def _has_workers(self) -> bool:
-        with suppress(Exception):
-            return bool(self._client.nthreads(self._workers))
-        return False
+    def _find_outage(self) -> Unavailable | None:
+        """Return why the cluster cannot measure anything just now, or None if it can."""
+        try:
+            workers = _call(self._client, _SECONDS_TO_REPLY, self._client.nthreads, self._workers)
+        except Exception:
+            return Unavailable("the Dask scheduler stopped answering; restart it, and use --rerun-failed")
+        return None if workers else Unavailable("the cluster has no workers left")
 
     def _submit(self, group: list[Task]) -> Any:
         """Send one environment's tasks and their local files to the cluster, and return the future."""
