@@ -1,9 +1,16 @@
 """File locks that work between threads and between processes. A lock is released when its process ends."""
 
 import fcntl
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+_QUIET_SECONDS = 30.0
+_held_here: list[Path] = []
 
 
 @contextmanager
@@ -12,13 +19,29 @@ def file_lock(file: Path, *, shared: bool = False, busy: Exception | None = None
     file.parent.mkdir(parents=True, exist_ok=True)
     with file.open("a") as handle:
         mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-        if busy:
-            mode |= fcntl.LOCK_NB
         try:
-            fcntl.flock(handle, mode)
-        except BlockingIOError as error:
-            raise busy or error from None
-        yield
+            fcntl.flock(handle, mode | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if busy:
+                raise busy from None
+            # There is no time limit, since the holder may be building an environment under a limit of its own.
+            notice = threading.Timer(_QUIET_SECONDS, _report_wait, [file])
+            notice.daemon = True
+            notice.start()
+            try:
+                fcntl.flock(handle, mode)
+            finally:
+                notice.cancel()
+        _held_here.append(file)
+        try:
+            yield
+        finally:
+            _held_here.remove(file)
+
+
+def _report_wait(file: Path) -> None:
+    if file not in _held_here:
+        log.info("Waiting for another envdoctor process, which has locked %s. If it is suspended, resume it.", file)
 
 
 def lock_path(path: Path) -> AbstractContextManager[None]:
