@@ -47,15 +47,18 @@ def _take_side(reading: Reading, other: Reading) -> Side:
 
 
 def _align_variables(good: Side, bad: Side, good_hidden: list[str], bad_hidden: list[str]) -> None:
+    hidden = sorted({*good_hidden, *bad_hidden})
+    if hidden:
+        names = ", ".join(hidden[:_MAX_NAMES]) + (" and others" if len(hidden) > _MAX_NAMES else "")
+        bad.notes.append(
+            f"Variables that could hold secrets are not compared, and trials do not get them: {names}. "
+            "If the command needs one, add it with --good-env and --bad-env."
+        )
     if good.env is None or bad.env is None:
         return
-    hidden = sorted({*good_hidden, *bad_hidden})
     for name in (*hidden, *(_SETTING_VARIABLES if good.machine and bad.machine else ())):
         good.env.pop(name, None)
         bad.env.pop(name, None)
-    if hidden:
-        names = ", ".join(hidden[:_MAX_NAMES]) + (" and others" if len(hidden) > _MAX_NAMES else "")
-        bad.notes.append(f"Variables that could hold secrets are not compared or carried over: {names}.")
 
 
 def _find_editable_projects(side: Side, other: Side) -> None:
