@@ -7,7 +7,7 @@ from functools import partial
 from uv import find_uv_bin
 
 from envdoctor.packages.debug_log import log_command
-from envdoctor.packages.network import find_ca_bundle
+from envdoctor.packages.network import client_variables
 from envdoctor.packages.pip.refusals import confirm_refusal
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.pip.uv_output import classify_uv_failure
@@ -23,12 +23,8 @@ def run_uv_pip(arguments: list[str], requirements: list[str], python: str, setti
     command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--python-version", python, "--no-config"]
     env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     indexes = read_indexes()
-    env |= indexes.variables()
-    env |= {
-        "UV_CACHE_DIR": str(settings.cache / "packages" / "uv"),
-        "UV_NO_WRAP": "1",
-        "SSL_CERT_FILE": str(find_ca_bundle()),
-    }
+    env |= indexes.variables() | client_variables()
+    env |= {"UV_CACHE_DIR": str(settings.cache / "packages" / "uv"), "UV_NO_WRAP": "1"}
     log_command(command)
     advice = "`envdoctor engines` checks the package indexes. If they work, a package's build may hang."
     process = run_program(command, _TIMEOUT_SECONDS, advice, stdin="\n".join(requirements), name="uv", env=env)
