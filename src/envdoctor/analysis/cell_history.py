@@ -7,7 +7,7 @@ from envdoctor.analysis.lock_diff import diff_locks
 from envdoctor.analysis.sentences import VERBS
 from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult, Change, ChangeKind, Lock
+from envdoctor.results.model import CellResult, Change, ChangeKind, Lock, Results
 
 # A cell that has been flaky must give the same result in this many runs in a row before that is a change.
 RUNS_TO_CONFIRM = 3
@@ -38,6 +38,11 @@ def history_key(cell_id: str) -> str:
 def engine_name(engine: str) -> str:
     """Return an engine's name without its version, such as "local" or "docker"."""
     return engine.partition(" ")[0].lower()
+
+
+def was_measured_locally(results: Results, cell: CellResult) -> bool:
+    """Return whether a cell was measured without a container."""
+    return engine_name(cell.engine or results.host.engine) == "local"
 
 
 def start_history(cell: CellResult) -> CellHistory:

@@ -10,6 +10,7 @@ from envdoctor.diagnose.model import Difference, Key, Mix, Side, TrialResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.secrets import redact
 from envdoctor.results.model import CulpritChange, ProvedCause
+from envdoctor.util.versions import minor_version
 
 
 class Summary(Struct, frozen=True):
@@ -69,7 +70,7 @@ def _name_python_series(change: Change) -> Change:
     """Call a Python 3.12 unless a patch release is the cause."""
     if change.difference.kind != "python" or not (change.last_good and change.first_bad):
         return change
-    last, first = (".".join(version.split(".")[:2]) for version in (change.last_good, change.first_bad))
+    last, first = minor_version(change.last_good), minor_version(change.first_bad)
     if last == first:
         return change
     untested = [version for version in change.untested if not version.startswith((f"{last}.", f"{first}."))]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envdoctor.analysis.cell_history import was_measured_locally
 from envdoctor.diagnose.answer import Conclusion
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.investigation import Investigation
@@ -99,7 +100,7 @@ def _diagnose(
     investigation = Investigation(
         Diagnosis(good, bad, recipe, Conclusion("inconclusive")), ThreadPoolExecutor(options.workers)
     )
-    engine_name: EngineName = "local" if (after.engine or results.host.engine) == "local" else "docker"
+    engine_name: EngineName = "local" if was_measured_locally(results, after) else "docker"
     with ExitStack() as cleanup, ExitStack() as stack, investigation.explaining_errors():
         stack.callback(investigation.wait)
         engine = stack.enter_context(open_engine(engine_name, resolvers))

@@ -1,6 +1,6 @@
 """List the ways in which an export differs from what was measured."""
 
-from envdoctor.analysis.cell_history import engine_name
+from envdoctor.analysis.cell_history import was_measured_locally
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Results
@@ -29,7 +29,7 @@ def _describe_system(results: Results, cell: CellResult, recipe: Recipe, docker:
     if not docker:
         python = "Python came from conda-forge. run.sh uses the build that uv finds, and your system's libraries."
         return [python] if recipe.network else [python, "run.sh does not cut off the network."]
-    if engine_name(cell.engine or results.host.engine) == "local":
+    if was_measured_locally(results, cell):
         return [
             f"It was measured without a container. The export uses {DEFAULT_BASE}, "
             "which has no compiler and may lack other programs that the machine had. If so, add them to the Dockerfile."

@@ -27,6 +27,7 @@ from envdoctor.runner.replay import restore_files
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, copy, remove
 from envdoctor.util.regex import expand_posix_classes
 from envdoctor.util.sizes import format_size, parse_size
+from envdoctor.util.versions import minor_version
 
 _OWN_NAMES = {
     *("issue.md", "run.sh", "steps.sh", "install.sh", "private_libraries.py"),
@@ -58,7 +59,7 @@ def export_cell(results: Results, cell: CellResult, log: str | None, resolvers: 
         scripts = _format_docker_files(recipe, cell, pip_script, contents, downloads)
     else:
         python = cell.lock.conda["python"]
-        minor = ".".join(python.split(".")[:2])
+        minor = minor_version(python)
         scripts = {
             "run.sh": render("export/run-uv.sh.j2", python=python, minor=minor, pip=pip_script, path=SYSTEM_PATH)
         }

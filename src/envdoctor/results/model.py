@@ -173,6 +173,8 @@ class CellResult(Struct, frozen=True):
     measurements: dict[str, str] = {}
     # Where each file that `artifacts` names is kept, by its path in the working folder.
     artifacts: dict[str, ArtifactPath] = {}
+    # Under a low `resolution`: the lower bounds that together make it pass.
+    floors: list[RaisedFloor] = []
 
     @property
     def failure_keys(self) -> list[tuple[Outcome, str]]:
@@ -183,9 +185,6 @@ class CellResult(Struct, frozen=True):
         if keys and self.outcome is Outcome.FAIL:
             return keys
         return [(self.outcome, self.signature or ""), *keys]
-
-    # Under a low `resolution`: the lower bounds that together make it pass.
-    floors: list[RaisedFloor] = []
 
     @property
     def evidence(self) -> bool:

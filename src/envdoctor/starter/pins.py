@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from importlib.metadata import Distribution
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from envdoctor.host.interpreter import Interpreter
 from envdoctor.host.module_providers import InstalledPackage, read_package
 from envdoctor.packages.pip.manager import find_records
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import parse_requirements, python_markers
 
 log = logging.getLogger(__name__)
 
@@ -51,11 +51,7 @@ class _Environment:
     """The packages of one Python, and what each requires."""
 
     def __init__(self, interpreter: Interpreter) -> None:
-        markers = {
-            "python_full_version": interpreter.version,
-            "python_version": ".".join(interpreter.version.split(".")[:2]),
-            "extra": "",
-        }
+        markers = python_markers(interpreter.version)
         self.packages: dict[str, InstalledPackage] = {}
         self._records: dict[str, Path] = {}
         self._requires: dict[str, list[Requirement]] = {}
@@ -65,7 +61,7 @@ class _Environment:
                 package = read_package(distribution)
                 self.packages[package.name] = package
                 self._records[package.name] = records[0]
-                self._requires[package.name] = _read_requirements(distribution, markers)
+                self._requires[package.name] = parse_requirements(distribution.requires or (), markers)
 
     def list_with_dependencies(self, names: Iterable[str]) -> set[str]:
         """Return the installed packages among `names`, and all that they require."""
@@ -100,13 +96,3 @@ class _Environment:
             if has_upper_limit and canonical_name(requirement.name) in others:
                 return True
         return False
-
-
-def _read_requirements(distribution: Distribution, markers: dict[str, str]) -> list[Requirement]:
-    requirements = []
-    for line in distribution.requires or ():
-        with suppress(ValueError):  # old packages have requirements that are no longer valid
-            requirement = Requirement(line)
-            if not requirement.marker or requirement.marker.evaluate(markers):
-                requirements.append(requirement)
-    return requirements

@@ -70,6 +70,11 @@ def sort_values(values: Iterable[str], order: Order) -> list[str]:
     return sorted(keys, key=keys.__getitem__)
 
 
+def minor_version(version: str) -> str:
+    """Return the first two parts of a version: `3.12` for `3.12.4`."""
+    return ".".join(version.split(".")[:2])
+
+
 def extends_version(reading: str, value: str) -> bool:
     """Return whether the reading is the value, or the value with more parts: `7.3.0` extends `7.3`."""
     return reading == value or (reading.startswith(value) and reading[len(value)] in ".-+")

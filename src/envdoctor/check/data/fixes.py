@@ -9,6 +9,7 @@ from envdoctor.check.data.sentences import join_words
 from envdoctor.matrix.model import LATEST, NONE, AxisTarget
 from envdoctor.results.model import CellResult
 from envdoctor.util.package_syntax import CommandWords
+from envdoctor.util.versions import minor_version
 
 SAFE_WORD = re.compile(r"[A-Za-z0-9][\w.+:~-]*", re.ASCII)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
@@ -54,7 +55,7 @@ def _describe_change(axes: Sequence[CheckAxis], change: Mapping[str, str]) -> st
 
 
 def _get_python(cell: CellResult) -> str:
-    return ".".join(cell.lock.conda.get("python", "").split(".")[:2])
+    return minor_version(cell.lock.conda.get("python", ""))
 
 
 def _list_date_steps(source: CellResult, target: CellResult) -> list[_Step]:

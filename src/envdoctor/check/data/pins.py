@@ -8,6 +8,7 @@ from envdoctor.check.data.model import CheckAxis, Component, Pin
 from envdoctor.matrix.model import AxisTarget
 from envdoctor.results.model import CellResult
 from envdoctor.util.package_names import requirement_name
+from envdoctor.util.versions import minor_version
 
 # `pip freeze` leaves these out, so they cannot tell one day's resolution from another's.
 _INSTALLERS = ("pip", "setuptools", "wheel")
@@ -68,5 +69,5 @@ def _make_pin(kind: str, name: str, version: str, is_strict: bool, dated: set[st
     package = Component.from_target(AxisTarget(kind, name))  # type: ignore[arg-type]
     is_python = package.kind == "python"
     series = _SERIES.match(version) if is_strict or is_python else None
-    same = ".".join(version.split(".")[:2]) + "." if is_python else None
+    same = minor_version(version) + "." if is_python else None
     return Pin(package, version, f"{series[0]}." if series else "", same, kind == "pip" and name in dated)

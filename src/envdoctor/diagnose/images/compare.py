@@ -8,6 +8,7 @@ from typing import cast
 from envdoctor.diagnose.images.contents import Contents, merge_usr
 from envdoctor.diagnose.images.runner import Probe
 from envdoctor.diagnose.model import ENDS, PYTHON, Difference, End, Key, Kind
+from envdoctor.util.versions import minor_version
 
 _LIBRARY_CACHE = "/etc/ld.so.cache"
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
@@ -25,7 +26,7 @@ class Comparison:
         good, bad = probes["good"].python, probes["bad"].python
         self._python_differs = bool(good and bad and good != bad)
         # Each minor version has its own site-packages, so then pip packages cannot be swapped file by file.
-        self.sites_differ = self._python_differs and str(good).split(".")[:2] != str(bad).split(".")[:2]
+        self.sites_differ = self._python_differs and minor_version(str(good)) != minor_version(str(bad))
         self._python_files = re.compile("|".join(map(_write_python_pattern, probes.values())))
         self.differences: dict[Key, Difference] = {}
         if self._python_differs:

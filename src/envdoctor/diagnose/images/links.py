@@ -1,17 +1,17 @@
 """Find which differences between two images must move together, by the metadata of their packages."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from fnmatch import fnmatch
 
 from debian.deb822 import PkgRelation
 from debian.debian_support import version_compare
-from packaging.requirements import Requirement
 
 from envdoctor.diagnose.images.compare import Comparison
 from envdoctor.diagnose.images.contents import Contents, Package
 from envdoctor.diagnose.model import ENDS, OTHER, PYTHON, End, Link
+from envdoctor.diagnose.python.metadata import is_satisfied
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import linux_markers, parse_requirements
 
 # The results of a comparison that each of Debian's operators allows.
 _DEBIAN_OPERATORS = {"<<": (-1,), "<=": (-1, 0), "=": (0,), ">=": (0, 1), ">>": (1,)}
@@ -81,15 +81,8 @@ def _list_unmet_conda(package: Package, other: Contents) -> Iterator[str]:
 
 
 def _list_unmet_pip(package: Package, other: Contents, python: str | None) -> Iterator[str]:
-    values = {"extra": "", "sys_platform": "linux", "platform_system": "Linux"}
-    if python:
-        values |= {"python_version": ".".join(python.split(".")[:2]), "python_full_version": python}
-    for line in package.requires:
-        with suppress(ValueError):  # old packages have requirements that are no longer valid
-            requirement = Requirement(line)
-            if requirement.marker and not requirement.marker.evaluate(values):
-                continue
-            name = f"pip {canonical_name(requirement.name)}"
-            found = other.packages.get(name)
-            if not (found and requirement.specifier.contains(found.version, prereleases=True)):
-                yield name
+    for requirement in parse_requirements(package.requires, linux_markers(python)):
+        name = f"pip {canonical_name(requirement.name)}"
+        found = other.packages.get(name)
+        if not is_satisfied(requirement.specifier, found.version if found else None):
+            yield name

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 
 from msgspec import Struct
 from packaging.requirements import Requirement
@@ -11,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from envdoctor.diagnose.model import OTHER, Difference, End, Key, Link
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import linux_markers, parse_requirements
 from envdoctor.util.versions import sort_key
 
 _GO_TO_PACKAGES = 'site=("${VIRTUAL_ENV:-$CONDA_PREFIX}"/lib/python*/site-packages); cd "$site" || exit 0\n'
@@ -37,7 +37,6 @@ class Metadata(Struct):
 
 def parse_metadata(output: str, python: str) -> dict[str, Metadata]:
     """Parse the output of READ_METADATA. Keep only the requirements that apply to this Python on Linux."""
-    markers = {"python_version": ".".join(python.split(".")[:2]), "python_full_version": python, "extra": ""}
     packages: dict[str, Metadata] = {}
     for name, kind, text in _LINE.findall(output):
         package = packages.setdefault(canonical_name(name), Metadata())
@@ -48,10 +47,7 @@ def parse_metadata(output: str, python: str) -> dict[str, Metadata]:
         elif kind == "uv_build.json":
             package.built_from_source = True
         else:
-            with suppress(ValueError):
-                requirement = Requirement(text.strip())
-                if not requirement.marker or requirement.marker.evaluate(markers):
-                    package.requires.append(requirement)
+            package.requires += parse_requirements([text], linux_markers(python))
     return packages
 
 

@@ -20,6 +20,7 @@ from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.target import host_target
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.versions import minor_version
 
 _READ_SECONDS = 120
 # How many levels of dependencies may follow a release in between.
@@ -152,7 +153,7 @@ class PythonTrials:
                 try:
                     self._resolvers.solve_conda(EnvironmentSpec(python=version), host_target())
                 except Uninstallable:
-                    series = self.mixer.substitutes[version] = ".".join(version.split(".")[:2])
+                    series = self.mixer.substitutes[version] = minor_version(version)
                     self.notes.append(f"conda-forge has no Python {version}, so the newest {series} is used.")
 
     def _leave_out_package(self, end: End, error: SetupError) -> bool:

@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from urllib.parse import quote
 
-from envdoctor.analysis.cell_history import engine_name
+from envdoctor.analysis.cell_history import was_measured_locally
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import RESULTS_FILE
 from envdoctor.results.model import CellResult, Lock, Results
@@ -12,7 +12,7 @@ from envdoctor.results.model import CellResult, Lock, Results
 
 def format_replay_arguments(results: Results, cell: CellResult) -> str:
     """Return the part of `matrix replay` that follows the location of the results, quoted for a shell."""
-    engine = "local" if engine_name(cell.engine or results.host.engine) == "local" else "docker"
+    engine = "local" if was_measured_locally(results, cell) else "docker"
     return _join_arguments(cell, ["--engine", engine])
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from envdoctor.errors import EnvdoctorError
+from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.util.fs import decode_text
+from envdoctor.util.programs import run_program
 from envdoctor.util.text import one_line
 
 _CONFIG_FILES = {"tox.ini": "", "tox.toml": "", "setup.cfg": "[tox:tox]", "pyproject.toml": "[tool.tox"}
@@ -127,20 +127,13 @@ class Tox:
     def _run(self, command: str, *arguments: str) -> str:
         options = ["--no-provision", "--colored=no", f"--workdir={self._scratch}"]
         options += [f"--override={override}" for override in _OVERRIDES]
+        # With the user's variables, {env:TOKEN} would put a secret into the matrix.
+        env = {"PATH": os.defpath, "HOME": str(self._scratch), "TOX_DISCOVER": sys.executable}
+        words = [sys.executable, "-I", "-B", "-m", "tox", command, *options, *arguments]
         try:
-            done = subprocess.run(
-                [sys.executable, "-I", "-B", "-m", "tox", command, *options, *arguments],
-                cwd=self._folder,
-                # With the user's variables, {env:TOKEN} would put a secret into the matrix.
-                env={"PATH": os.defpath, "HOME": str(self._scratch), "TOX_DISCOVER": sys.executable},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise ToxError(f"it did not answer within {_TIMEOUT_SECONDS} s") from None
+            done = run_program(words, _TIMEOUT_SECONDS, "", name="it", cwd=self._folder, env=env)
+        except Unavailable as error:
+            raise ToxError(error.summary.strip()) from None
         # A setting that cannot be worked out gives an exit code too, and is reported in the JSON.
         if done.returncode and '"env"' not in done.stdout:
             raise ToxError(one_line(done.stdout + done.stderr)[-300:])
