@@ -112,6 +112,13 @@ def test_variables(site, check, monkeypatch, content, code, shown):
     assert code != 1 or "export PB_IMPL=python" in [fix["command"] for fix in answer["fixes"]]
 
 
+@pytest.mark.parametrize(("name", "content"), [("MYSQL_PWD", "hunter2"), ("GH_PAT", "abc"), ("DB", "admin:hunter2")])
+def test_a_short_secret_is_not_printed(site, check, monkeypatch, name, content):
+    monkeypatch.setenv(name, content)
+    results = made_up("m", {"mode": ["a"]}, lambda _: failure(), {"mode": of("env", name, ["a"])})
+    assert check(site(results), "--json")[1]["values"] == {"mode": "(set, not shown)"}
+
+
 def test_another_platform_is_unknown(site, check):
     results = MATRICES["edges"]
     results = replace(results, cells=[replace(cell, platform="linux/s390x") for cell in results.cells])

@@ -22,7 +22,6 @@ from envdoctor.diagnose.python.mixer import Mixer
 from envdoctor.diagnose.python.real import find_prefix, run_on_this_machine
 from envdoctor.diagnose.python.trials import PythonTrials
 from envdoctor.diagnose.sides.read import read_sides
-from envdoctor.diagnose.sides.variables import could_be_secret
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.local.engine import LocalEngine
@@ -35,6 +34,7 @@ from envdoctor.results.document import RESULTS_FILE
 from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import atomic_write, content_hash
 from envdoctor.util.scratch import scratch_folder
+from envdoctor.util.secret_values import could_be_secret
 from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)

@@ -16,7 +16,7 @@ from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRu
 from envdoctor.diagnose.model import ENDS, Difference, End, Key, Link, Mix, Side, TrialResult
 from envdoctor.diagnose.python.versions import list_between, list_yanked
 from envdoctor.diagnose.sides.uv import run_uv_pip
-from envdoctor.diagnose.sides.variables import could_be_secret, is_plain_name
+from envdoctor.diagnose.sides.variables import is_plain_name
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.evidence.classify import classify_run
@@ -25,6 +25,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.secrets import redact, register_secret
 from envdoctor.settings import Settings
 from envdoctor.util.scratch import scratch_folder
+from envdoctor.util.secret_values import could_be_secret
 
 _USER = Key("machine", "user")
 _MIN_SECRET_LENGTH = 8
