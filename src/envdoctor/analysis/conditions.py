@@ -29,6 +29,10 @@ class Condition(Struct, frozen=True):
             clauses.append((axis, sorted(values, key=axis.listed_position.__getitem__)))
         return clauses
 
+    def name_values(self, grid: Grid) -> dict[str, list[str]]:
+        """Return the allowed values by the name of their axis, as results store them."""
+        return {axis.name: [value for value in values if value is not None] for axis, values in self.list_clauses(grid)}
+
     def complexity(self) -> tuple[int, int, list[int]]:
         """Return a sort key: fewer axes first, then fewer values, then earlier axes."""
         return len(self.values), sum(map(len, self.values.values())), sorted(self.values)

@@ -74,7 +74,7 @@ class _FindingBuilder:
         grid = self._grid
         indexes = sorted(cell_indexes(condition.cells))
         clauses = condition.list_clauses(grid)
-        when = {axis.name: [value for value in values if value is not None] for axis, values in clauses}
+        when = condition.name_values(grid)
         combinations = math.prod(len(when[axis.name]) if axis.name in when else axis.size for axis in grid.axes)
         untested = combinations - len({grid.points[index] for index in indexes if None not in grid.points[index]})
         if group.rates and not clauses:

@@ -83,8 +83,7 @@ def _build_variation(
         for condition in [Condition({}, cell_set(indexes))] if is_open else cover:
             alike = Sample([text for index in cell_indexes(condition.cells) for text in samples[index].texts])
             clauses = condition.list_clauses(grid)
-            when = {axis.name: [value for value in values if value is not None] for axis, values in clauses}
-            entries.append(ValueGroup(when, alike.value, condition.cells.bit_count()))
+            entries.append(ValueGroup(condition.name_values(grid), alike.value, condition.cells.bit_count()))
             phrases.append(f"{'' if alike.is_steady else 'about '}{alike.value} when {describe_condition(clauses)}")
     if is_open:
         text = f"{name} has {len(groups):,} different values; the sample does not show which axes matter"
