@@ -28,7 +28,18 @@ def export(tmp_path):
 
 @pytest.mark.parametrize(
     "url",
-    ["/srv/wheels", "file:///srv/a.whl", "http://127.0.0.1:1/a", "http://mirror/a", "https://a.org/${TOKEN}/", ""],
+    [
+        "/srv/wheels",
+        "file:///srv/a.whl",
+        "http://127.0.0.1:1/a",
+        "http://mirror/a",
+        "https://a.org/${TOKEN}/",
+        "",
+        "http://10.0.0.5/simple",
+        "http://192.168.1.2:3141/a",
+        "https://pypi.corp.internal/a",
+        "http://nas.local/a",
+    ],
 )
 def test_an_address_that_others_cannot_use(url):
     assert not is_public(url)

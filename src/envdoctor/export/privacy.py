@@ -1,6 +1,7 @@
 """Keep the addresses and folders of the measuring machine out of an export."""
 
 import re
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,15 +13,20 @@ _FOLDERS = {
     r"(?:/[^\s\"'():=]*)?/envdoctor-[0-9a-f]{12}/work\b": ".",
     r"(?:/[^\s\"'():=]*)?/envdoctor-[0-9a-f]{12}": "<scratch>",
 }
+# The endings of names that exist only inside a network.
+_PRIVATE_DOMAINS = (".localhost", ".local", ".internal", ".home.arpa", ".corp", ".lan")
 
 
 def is_public(url: str) -> bool:
-    """Return whether another machine could use the address: it is no folder, loopback server, mirror or secret."""
+    """Return whether anyone could use the address: it is no folder, private network, mirror or secret."""
     bare = remove_credentials(url)
     if redact(bare) != bare or re.search(r"\$\{|<|\*\*\*\*", bare):
         return False
     host = urlsplit(bare).hostname or ""
-    return "." in host and not host.startswith("127.")
+    try:
+        return ip_address(host).is_global
+    except ValueError:
+        return "." in host and not host.endswith(_PRIVATE_DOMAINS)
 
 
 def hide_folders(text: str, cache: Path) -> str:
