@@ -203,12 +203,12 @@ def test_check_uses_the_same_settings(user, server):
 def test_programs_in_a_build(anywhere, server, closed, route):
     """The bundle holds only the company's authority, and Python still comes from the public conda-forge."""
     root = server.root if route == "direct" else closed.replace("127.0.0.1", "localhost")
-    server.files["left"] = b'{"name": "left", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {}}}'
+    server.files["-/ping"] = b"{}"
     programs = {
         "uv": f"{{pip: {server.name}}}",
         "pip": f"{{setup: pip install --retries 0 --disable-pip-version-check {server.name}}}",
         "curl": f"{{conda: curl, setup: 'curl -fsS {root}/files/note # {server.name}'}}",
-        "npm": f"{{conda: nodejs=22, setup: 'npm view --fetch-retries=0 --reg {root}/files left # {server.name}'}}",
+        "npm": f"{{conda: nodejs=22, setup: 'npm ping --fetch-retries 0 --registry {root}/files # {server.name}'}}",
     }
     if route == "socks5h":
         del programs["pip"], programs["npm"]

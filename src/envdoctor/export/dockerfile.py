@@ -93,10 +93,11 @@ def _format_download(file: FileRef, path: str) -> str:
     """Return a script that fetches a file or a commit to a path under /downloads."""
     target = shlex.quote(f"/downloads{path}")
     if file.git:
+        submodules = "git submodule update -q --init --recursive --depth=1; " if file.submodules else ""
         return (
             f"git init -q {target}; cd {target}; git remote add origin {shlex.quote(file.git)}; "
             f"git fetch -q --depth=1 origin {shlex.quote(str(file.ref))}; git checkout -q FETCH_HEAD; "
-            "git submodule update -q --init --recursive --depth=1; find . -name .git -prune -exec rm -r {} +"
+            f"{submodules}find . -name .git -prune -exec rm -r {{}} +"
         )
     url = shlex.quote(str(file.url))
     return f"curl -fsSL --create-dirs -o {target} {url}; sha256sum < {target} | grep {file.sha256}"

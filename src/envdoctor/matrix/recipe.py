@@ -27,6 +27,12 @@ class FileRef(Record, frozen=True):
     sha256: Digest | None = None
     git: str | None = None
     ref: str | None = None
+    submodules: bool = True
+
+    @property
+    def content_id(self) -> str | None:
+        """What tells this content from any other. A git ref must be pinned."""
+        return self.digest or self.sha256 or (self.ref if self.submodules else f"{self.ref} without submodules")
 
 
 class LocalPackage(Record, frozen=True):

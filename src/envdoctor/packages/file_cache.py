@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.local_files import hash_path, walk_files
 from envdoctor.matrix.recipe import FileRef
@@ -61,7 +63,7 @@ class FileCache:
                 tempfile.TemporaryDirectory(dir=target.parent) as folder,
                 tarfile.open(fileobj=io.BytesIO(packed)) as archive,
             ):
-                archive.extractall(folder, filter="data")
+                _extract(archive, Path(folder))
                 _copy_and_verify(Path(folder, "content"), target, file)
 
         self._get_or_create(self._local_path(file), extract)
@@ -72,15 +74,15 @@ class FileCache:
             return file
         remote, ref = register_url(file.git), str(file.ref)
         if git.is_local(remote):  # cheap to ask, and a branch may have moved a moment ago
-            return FileRef(git=remote, ref=git.resolve_ref(remote, ref))
+            return replace(file, ref=git.resolve_ref(remote, ref))
         key = ("git", remove_credentials(remote), ref)
         if self._is_forbidden(remote):
             commit = self._resolutions.last(key, str)
             if commit:
-                return FileRef(git=remote, ref=commit)
+                return replace(file, ref=commit)
             raise _no_download_error(remote)
         commit = self._resolutions.get_or_compute(key, str, lambda: git.resolve_ref(remote, ref))
-        return FileRef(git=remote, ref=commit)
+        return replace(file, ref=commit)
 
     def path(self, file: FileRef) -> Path:
         """Return the path of the cached content, and fetch it first if needed. A git ref must be pinned."""
@@ -103,9 +105,9 @@ class FileCache:
         def fetch(target: Path) -> None:
             if self._is_forbidden(str(file.git)):
                 raise _no_download_error(str(file.git))
-            git.check_out(str(file.git), str(file.ref), target)
+            git.check_out(str(file.git), str(file.ref), target, submodules=file.submodules)
 
-        return self._get_or_create(self._settings.cache / "packages" / "git" / content_hash(file.ref), fetch)
+        return self._get_or_create(self._settings.cache / "packages" / "git" / content_hash(file.content_id), fetch)
 
     def _download(self, file: FileRef) -> Path:
         url, sha256 = register_url(str(file.url)), str(file.sha256)
@@ -148,8 +150,20 @@ class FileCache:
 
 
 def _without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
-    # A deep copy would include the open archive, which Python 3.12 cannot copy.
-    return entry.replace(uid=0, gid=0, uname="", gname="", deep=False)
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    return entry
+
+
+def _extract(archive: tarfile.TarFile, folder: Path) -> None:
+    """Write an archive's files and folders. Debian 12's Python lacks the filter that makes `extractall` safe."""
+    for entry in archive:
+        path = Path(os.path.normpath(folder / entry.name))
+        if not path.is_relative_to(folder) or not (entry.isfile() or entry.isdir()):
+            raise tarfile.TarError(f"{entry.name} is not a file or folder inside the archive")
+        (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if content := archive.extractfile(entry):
+            path.write_bytes(content.read())
+            path.chmod(0o755 if entry.mode & 0o100 else 0o644)
 
 
 def _no_download_error(url: str) -> Unavailable:

@@ -54,7 +54,7 @@ class LayerSteps:
         # They are numbered in the build context, since COPY would expand a * or a $ in a name.
         numbered = {str(number): file for number, file in enumerate(sources.values())}
         text = render("layers/sources.j2", names=list(sources), variable=SOURCES_VARIABLE)
-        identity = [file.digest or file.sha256 or file.ref for file in sources.values()]
+        identity = [file.content_id for file in sources.values()]
         files = _context_files(self._resolvers, numbered, "sources/")
         self.add_layer(Layer("sources", text, shell_command("", "copying sources"), identity, files))
 

@@ -40,6 +40,7 @@ FILE = Fields(
         "sha256": (TEXT, "The download's SHA-256."),
         "git": (TEXT, "A repository, under sources; needs ref."),
         "ref": (TEXT, "A tag, branch or commit."),
+        "submodules": (TEXT, "Whether the repository's submodules are fetched. Default true."),
     },
     where=lambda place: f' in {place[-2]} entry "{place[-1]}"',
 )

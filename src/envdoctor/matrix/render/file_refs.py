@@ -57,8 +57,9 @@ class FileResolver:
             return self.resolve_path(keys["path"])
         if keys.keys() == {"url", "sha256"}:
             return FileRef(url=scalars.web_url(keys["url"]), sha256=scalars.sha256(keys["sha256"]).lower())
-        if keys.keys() == {"git", "ref"} and git_allowed:
+        if keys.keys() - {"submodules"} == {"git", "ref"} and git_allowed:
             remote = locate_remote(scalars.git_word(keys["git"]), self.folder)
-            return FileRef(git=remote, ref=scalars.git_word(keys["ref"]))
+            submodules = scalars.boolean(keys.get("submodules", "true"))
+            return FileRef(git=remote, ref=scalars.git_word(keys["ref"]), submodules=submodules)
         forms = "a path, {url, sha256} or {git, ref}" if git_allowed else "a path or {url, sha256}"
         raise ValueError(f"this has {' and '.join(keys) or 'no keys'}. Give {forms}.")
