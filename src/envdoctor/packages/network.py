@@ -31,6 +31,8 @@ def client_variables() -> dict[str, str]:
 
 def open_http_session() -> "requests.Session":
     """Return a session that uses the user's proxies and certificates."""
+    from urllib.request import getproxies
+
     import requests
 
     bundle = str(find_ca_bundle())
@@ -51,7 +53,9 @@ def open_http_session() -> "requests.Session":
             return super().rebuild_proxies(prepared_request, chosen)  # type: ignore[no-untyped-call]
 
     def choose_proxies(url: str) -> dict[str, str]:
-        return {} if requests.utils.should_bypass_proxies(url, None) else dict(ours)
+        if requests.utils.should_bypass_proxies(url, None):
+            return {}
+        return getproxies() | ours  # on macOS, this adds the system's settings
 
     return Session()
 
