@@ -28,7 +28,7 @@ _REMEDIES = {
         "the engine does not trust the registry's certificate; save its CA as /etc/docker/certs.d/{registry}/ca.crt"
     ),
     r"HTTP response to HTTPS client": "the registry has no TLS; add {registry} to the engine's insecure-registries",
-    r"dial tcp|proxyconnect|Client\.Timeout|handshake timeout|deadline exceeded": (
+    r"dial tcp|proxyconnect|connection refused|no such host|(?i:timeout)|deadline exceeded": (
         "the engine cannot reach the registry; check its network and its own proxy settings"
     ),
 }
