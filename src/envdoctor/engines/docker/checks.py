@@ -27,7 +27,7 @@ def list_troubles(client: Client) -> list[str]:
 def _check_limits(client: Client) -> Iterator[str]:
     remedy = "Enable that cgroup controller. A rootless engine needs cgroup v2 and systemd."
     if not client.info.get("MemoryLimit"):
-        yield f"It cannot limit memory, so the key `memory` is not enforced. {remedy}"
+        yield f"It cannot limit memory, so the key `memory` is checked by sampling, which can miss a peak. {remedy}"
     if not client.info.get("PidsLimit"):
         yield f"It cannot limit the number of processes, so nothing stops a repro that keeps forking. {remedy}"
 

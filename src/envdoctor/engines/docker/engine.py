@@ -132,6 +132,8 @@ class DockerEngine:
         elif not recipe.network:
             inputs |= no_network.write_files(self._resolvers.settings.cache)
         with engine_errors():
+            if recipe.memory and not self._client.info.get("MemoryLimit"):
+                request["memory"] = recipe.memory
             # With a memory cap, keep the container after it ends, to check whether the cap killed the supervisor too.
             with self._create_container(
                 environment,
@@ -152,8 +154,8 @@ class DockerEngine:
                 caveats.append(
                     f"It reached envdoctor's limit of {MAX_PROCESSES} processes and threads. The local engine has none."
                 )
-            if recipe.memory and not self._client.info.get("MemoryLimit"):
-                caveats.append("The memory cap was not enforced: this engine cannot set one.")
+            if request.get("memory"):
+                caveats.append("This engine cannot set a memory cap, so memory use was sampled instead.")
         return to_attempt_result(reply, caveats)
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str], *, gdb: bool = False) -> int:
