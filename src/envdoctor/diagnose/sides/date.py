@@ -18,7 +18,7 @@ from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings
 from envdoctor.util.clock import format_timestamp, now
-from envdoctor.util.versions import parse_timestamp, sort_key, sort_values
+from envdoctor.util.versions import minor_version, parse_timestamp, sort_key, sort_values
 
 _REQUESTS_AT_ONCE = 8
 
@@ -88,7 +88,7 @@ def _take_pip_back(side: Side, current: dict[str, str], moment: datetime, settin
 
 
 def _minor_version(side: Side) -> str:
-    return ".".join((side.python or DEFAULT_PYTHON).split(".")[:2])
+    return minor_version(side.python or DEFAULT_PYTHON)
 
 
 def _list_uploads(indexes: Indexes, name: str, python: str) -> dict[str, datetime]:

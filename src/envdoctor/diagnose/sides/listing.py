@@ -17,6 +17,7 @@ from envdoctor.packages.listings.model import ListedPackage, Listing
 from envdoctor.packages.listings.read import read_listing
 from envdoctor.packages.secrets import register_url, remove_credentials
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import linux_markers
 
 _FORMS = "Give the output of pip freeze, pip list or conda env export, a lock file, or a snapshot."
 
@@ -77,15 +78,8 @@ def read_project_name(folder: Path) -> str:
 
 
 def _read(label: str, text: str, python: str | None) -> Listing:
-    values = None
-    if python:
-        parts = python.split(".")
-        # A release with no patch number is taken to be the latest.
-        full = ".".join([*parts, "99"][:3])
-        values = {"python_version": ".".join(parts[:2]), "python_full_version": full, "implementation_version": full}
-        values |= {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
     try:
-        return read_listing(text, values)
+        return read_listing(text, linux_markers(python) if python else None)
     except EnvdoctorError as error:
         raise EnvdoctorError(f"Cannot read {label}. {error}") from None
 
