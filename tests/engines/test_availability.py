@@ -88,6 +88,8 @@ def test_a_warm_cache_does_not_hide_that_files_cannot_be_downloaded(server, chec
     server.fault = lambda path: (403, {}, b"") if path.endswith((".whl", ".tar.bz2")) else serve_channel(path)
     for line in check():
         assert " unavailable: " in line and "403" in line
+    server.fault = lambda path: PAGE if path.endswith((".whl", ".tar.bz2")) else serve_channel(path)
+    assert [line.split(":")[0] for line in check()] == ["pip unavailable", "conda unavailable"]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,7 @@ def test_each_index_has_a_line(server, check, index, monkeypatch):
     default, private, closed, _ = check()
     assert default.startswith("pip works")
     assert private.startswith("pip unknown: Extra index 1") and "shows no package to try" in private
-    assert closed.startswith("pip unavailable: Extra index 2") and "Connection refused" in closed
+    assert closed.startswith("pip unavailable: Extra index 2") and "refused. Check the network" in closed
 
 
 @pytest.mark.parametrize(("name", "variable"), [("pip", "PIP_CONFIG_FILE"), ("conda", "CONDARC")])

@@ -10,7 +10,7 @@ from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.network import client_variables
 from envdoctor.packages.pip.refusals import confirm_refusal
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.packages.pip.uv_output import classify_uv_failure
+from envdoctor.packages.pip.uv_output import LOG_UNREADABLE, classify_uv_failure
 from envdoctor.settings import Settings
 from envdoctor.util.programs import run_program
 
@@ -24,7 +24,7 @@ def run_uv_pip(arguments: list[str], requirements: list[str], python: str, setti
     env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     indexes = read_indexes()
     env |= indexes.variables() | client_variables()
-    env |= {"UV_CACHE_DIR": str(settings.cache / "packages" / "uv"), "UV_NO_WRAP": "1"}
+    env |= {"UV_CACHE_DIR": str(settings.cache / "packages" / "uv"), "UV_NO_WRAP": "1", "RUST_LOG": LOG_UNREADABLE}
     log_command(command)
     advice = "`envdoctor engines` checks the package indexes. If they work, a package's build may hang."
     process = run_program(command, _TIMEOUT_SECONDS, advice, stdin="\n".join(requirements), name="uv", env=env)

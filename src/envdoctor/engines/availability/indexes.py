@@ -22,7 +22,7 @@ from envdoctor.packages.network import client_variables
 from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files
 from envdoctor.packages.pip.refusals import confirm_refusal
 from envdoctor.packages.pip.settings import Indexes, read_indexes
-from envdoctor.packages.pip.uv_output import classify_uv_failure
+from envdoctor.packages.pip.uv_output import LOG_UNREADABLE, classify_uv_failure
 from envdoctor.packages.secrets import redact
 from envdoctor.packages.time_limits import limit_downloads
 from envdoctor.settings import Settings
@@ -31,6 +31,7 @@ from envdoctor.util.programs import run_program
 _SECONDS = 10
 # Every Python needs these two small packages. One is for all platforms, and one is for this platform.
 _CONDA_PACKAGES = ["tzdata", "libzlib"]
+_SETTINGS = {"pip": "pip.conf, uv.toml or their variables", "conda": ".condarc or CONDA_CHANNEL_ALIAS"}
 
 
 class _NothingToTryError(SetupError):
@@ -70,7 +71,9 @@ def _run_probe(name: str, prefix: str, probe: Callable[[], str]) -> Status:
         return Status(name, "unknown", redact(f"{prefix}{error}"))
     except (EnvdoctorError, OSError) as error:
         if time.monotonic() - started < _SECONDS:
-            return Status(name, "unavailable", redact(f"{prefix}{error}"))
+            has_remedy = ". " in str(error) or not isinstance(error, Unavailable)
+            advice = "" if has_remedy else f". Check the network, and the address and login in {_SETTINGS[name]}."
+            return Status(name, "unavailable", redact(f"{prefix}{error}{advice}"))
     detail = (
         f"No complete answer came within {_SECONDS} s. The server or a proxy is stalled or slow, or a firewall "
         "drops the connection. A run waits longer. If your network needs a proxy, set https_proxy."
@@ -79,7 +82,7 @@ def _run_probe(name: str, prefix: str, probe: Callable[[], str]) -> Status:
 
 
 def _try_pip_index(indexes: Indexes, url: str) -> str:
-    """Ask an index directly, and then have uv resolve `pip` from it. A run does both."""
+    """Ask an index directly, and then have uv download `pip` from it. A run does both."""
     if url in indexes.remote and not list_files(indexes, url, "pip"):
         try:
             check_has_packages(indexes, url, ())
@@ -89,14 +92,14 @@ def _try_pip_index(indexes: Indexes, url: str) -> str:
                 "packages. Otherwise check its address, which usually ends in /simple."
             ) from None
     only_this = replace(indexes, default=url, extra=(), find_links=())
-    command = [find_uv_bin(), "pip", "compile", "-", "--no-config", "--no-cache", "--no-build"]
+    command = [find_uv_bin(), "pip", "install", "pip", "--target=packages", "--no-config", "--no-cache", "--no-build"]
     command += ["--python", sys.executable]
     log_command(command)
     with tempfile.TemporaryDirectory(prefix="envdoctor-") as home:
         # As in a build, uv gets none of the shell's variables, and none of the files in the user's home.
         env = {"PATH": os.defpath, "HOME": home, "UV_NO_WRAP": "1", **client_variables(), **only_this.variables()}
-        env["UV_HTTP_RETRIES"] = "0"
-        process = run_program(command, _SECONDS, "", stdin="pip", env=env, cwd=home)
+        env |= {"UV_HTTP_RETRIES": "0", "RUST_LOG": LOG_UNREADABLE}
+        process = run_program(command, _SECONDS, "", env=env, cwd=home)
     if process.returncode:
         error = classify_uv_failure(process.stderr, partial(confirm_refusal, only_this, ["pip"], process.stderr))
         if not isinstance(error, Uninstallable):  # an index need not have pip

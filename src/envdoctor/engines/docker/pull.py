@@ -18,7 +18,9 @@ log = logging.getLogger(__name__)
 
 # Docker's classic image store, its containerd store and Podman each have their own words.
 _NO_SUCH_IMAGE = re.compile(r"manifest unknown|name unknown|failed to resolve reference .*: not found$")
-_NO_SUCH_PLATFORM = re.compile(r"no matching manifest|no match for platform|no image found in (manifest list|image index)")
+_NO_SUCH_PLATFORM = re.compile(
+    r"no matching manifest|no match for platform|no image found in (manifest list|image index)"
+)
 _NEEDS_LOGIN = re.compile(
     r"(?i)unauthorized|authentication required|no basic auth|access denied|denied:|incorrect username|403 Forbidden"
 )

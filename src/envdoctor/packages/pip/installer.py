@@ -17,6 +17,7 @@ from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, read_indexes
 from envdoctor.packages.pip.uv_output import (
     FAILED_BUILD,
+    LOG_UNREADABLE,
     classify_uv_failure,
     find_missing_projects,
     find_unreadable_releases,
@@ -237,8 +238,7 @@ class PipInstaller:
         words = ["pip", "install", "--dry-run", "--output-format=json", *(["--refresh"] if refresh else [])]
         words += [*self._options, *named, *map(_local_path, local)]
         constraints = _constraint_option([*self._constraints, *self._tool_pins])
-        # uv passes over a release that it cannot read, and says so only in its log.
-        script = f'RUST_LOG=uv_resolver=warn "$UV" {shlex.join(words)}{constraints}'
+        script = f'RUST_LOG={LOG_UNREADABLE} "$UV" {shlex.join(words)}{constraints}'
         if "--prefer-binary" in self._spec.pip.options:
             script = f'{script} --only-binary :all: > "$TMPDIR/wheels" 2>&1 && cat "$TMPDIR/wheels" || {script}'
         script = f"exec 2>&1\n{script}"  # with two pipes, uv's text could land in the middle of its JSON

@@ -13,6 +13,8 @@ from envdoctor.packages.outages import classify_failure
 from envdoctor.packages.secrets import redact
 from envdoctor.util.package_names import canonical_name
 
+# uv passes over a release that it cannot read, and says so only with this value of RUST_LOG.
+LOG_UNREADABLE = "uv_resolver=warn"
 FAILED_BUILD = re.compile(r"Failed to (?:download and )?build `([^`]+)`")
 # How uv and pip say that an index lacks a project, a version or a file. An outage can look like each of these.
 _MISSING = re.compile(
