@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 
 from envdoctor.diagnose.answer import Cause, Change
-from envdoctor.diagnose.model import PYTHON, Difference, Key, Side
+from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, PYTHON, Difference, Key, Side
 from envdoctor.packages.secrets import redact
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.sizes import parse_size
@@ -86,7 +86,7 @@ def _write_setting_command(difference: Difference) -> str | None:
 
 
 def _is_hidden(value: str) -> bool:
-    return value.startswith("(hidden") or redact(value) != value
+    return value in (HIDDEN, HIDDEN_OTHER) or redact(value) != value
 
 
 def _write_advice(change: Change, good: Side, bad: Side) -> str:

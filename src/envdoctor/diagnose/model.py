@@ -23,6 +23,8 @@ class Key(NamedTuple):
 
 
 PYTHON = Key("python", "python")
+# What a difference has in place of a secret, and of a second one that differs from it.
+HIDDEN, HIDDEN_OTHER = "(hidden)", "(hidden, another value)"
 
 
 class Side(Struct, frozen=True):

@@ -34,13 +34,12 @@ from envdoctor.results.document import RESULTS_FILE
 from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import atomic_write, content_hash
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.secret_values import could_be_secret
+from envdoctor.util.secret_values import MIN_SECRET_LENGTH, could_be_secret
 from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)
 
 REPORT_FOLDER = "diagnosis"
-_MIN_SECRET_LENGTH = 8
 
 
 class Question(Struct, frozen=True):
@@ -125,7 +124,7 @@ def _check_program(command: str, sides: Sequence[Side]) -> None:
 def _hide_secrets(variables: Mapping[str, str]) -> None:
     """Keep the values of variables with names such as API_TOKEN out of all output."""
     for name, value in variables.items():
-        if could_be_secret(name, "text") and len(value) >= _MIN_SECRET_LENGTH and not value.startswith("/"):
+        if could_be_secret(name, "text") and len(value) >= MIN_SECRET_LENGTH and not value.startswith("/"):
             register_secret(value)
 
 

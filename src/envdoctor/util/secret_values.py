@@ -2,6 +2,8 @@
 
 import re
 
+# A shorter value is not removed from logs, because ordinary words would go with it.
+MIN_SECRET_LENGTH = 8
 _SECRET_WORD = re.compile(
     r"KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH|BEARER|COOKIE|SESSION|PRIVATE|SIGN(?!AL)|SALT|HOOK|LICEN[CS]E|LOGIN"
     r"|(?<![A-Z])(?:PAT|PIN|PW|PSK|DSN|JWT|OTP|SAS|SIG|SK)(?![A-Z])",

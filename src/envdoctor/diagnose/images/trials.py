@@ -13,7 +13,7 @@ from envdoctor.diagnose.images.contents import Contents
 from envdoctor.diagnose.images.links import list_links
 from envdoctor.diagnose.images.plan import Planner, Wheel
 from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
-from envdoctor.diagnose.model import ENDS, Difference, End, Key, Link, Mix, Side, TrialResult
+from envdoctor.diagnose.model import ENDS, HIDDEN, HIDDEN_OTHER, Difference, End, Key, Link, Mix, Side, TrialResult
 from envdoctor.diagnose.python.versions import list_between, list_yanked
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.diagnose.sides.variables import is_plain_name
@@ -25,10 +25,9 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.secrets import redact, register_secret
 from envdoctor.settings import Settings
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.secret_values import could_be_secret
+from envdoctor.util.secret_values import MIN_SECRET_LENGTH, could_be_secret
 
 _USER = Key("machine", "user")
-_MIN_SECRET_LENGTH = 8
 
 
 class ImageTrials:
@@ -144,9 +143,9 @@ class ImageTrials:
             if good == bad or not is_plain_name(name):
                 continue
             if good and _is_hidden(name, good):
-                good = "(hidden)"
+                good = HIDDEN
             if bad and _is_hidden(name, bad):
-                bad = "(hidden, another value)" if good == "(hidden)" else "(hidden)"
+                bad = HIDDEN_OTHER if good == HIDDEN else HIDDEN
             differences[Key("env", name)] = Difference("env", name, good, bad)
         users = [str(self._images[end].probe.user.uid) for end in ENDS]
         if users[0] != users[1]:
@@ -188,7 +187,7 @@ def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) 
 def _list_variables(image: Image, side: Side) -> dict[str, str]:
     """Return an image's variables with those that the user added. Secret ones are hidden in logs from now on."""
     for name, value in image.variables.items():
-        if _is_hidden(name, value) and len(value) >= _MIN_SECRET_LENGTH:
+        if _is_hidden(name, value) and len(value) >= MIN_SECRET_LENGTH:
             register_secret(value)
     return {"PATH": SYSTEM_PATH} | image.variables | (side.env or {})
 
