@@ -9,6 +9,7 @@ from datetime import datetime
 import pytest
 import trustme
 
+from tests.support.apt import apt_base, serve_apt_archive
 from tests.support.command import COMMAND
 from tests.support.company import (
     CompanyServer,
@@ -222,3 +223,21 @@ def test_programs_in_a_build(anywhere, server, closed, route):
         public = "conda.anaconda.org,deb.debian.org"
         done = anywhere.run(matrix, REQUESTS_CA_BUNDLE="company.pem", no_proxy=public, **proxies.get(route, {}))
     assert_all(done.cells, "pass")
+
+
+@slow
+@needs_tinyproxy
+@pytest.mark.parametrize("route", ["direct", "http", "socks5"])
+def test_apt(docker_user, docker_client, server, closed, route):
+    """The archive's one package needs another that does not exist, so `uninstallable` shows that apt read it."""
+    server.fault = serve_apt_archive()
+    root = server.root if route == "direct" else closed
+    with apt_base(docker_user, docker_client, root) as base:
+        matrix = f"base: {base}\napt: lamp\nrun: 'true'"
+        docker_user.env = without_network_settings(docker_user.folder)
+        if route == "direct":
+            assert_all(docker_user.run(matrix).cells, "unavailable", "not trusted")
+        with run_http_proxy(server, docker_user.folder, f"ann:{PASSWORD}") as http, run_socks_proxy(server) as socks:
+            proxies = {"http": {"PIP_PROXY": f"ann:{PASSWORD}@{http}"}, "socks5": {"all_proxy": f"socks5://{socks}"}}
+            done = docker_user.run(matrix, PIP_CERT="company.pem", **proxies.get(route, {}))
+    assert_all(done.cells, "uninstallable", "bulb")

@@ -1,12 +1,12 @@
 """An outage is `unavailable`, and is forgotten when it ends. The clients are real, and the servers are on loopback."""
 
-import hashlib
 import json
 import shutil
 import uuid
 
 import pytest
 
+from tests.support.apt import apt_base, serve_apt_archive
 from tests.support.index import tar_of, wheel
 
 # Servers often let an error page be cached.
@@ -216,27 +216,10 @@ def test_a_conda_channel_that_answers_wrongly(user, index, fault):
     assert user.run("conda: lamp=2\nrun: 'true'").cell["outcome"] == "uninstallable"
 
 
-def serve_apt_archive(dates="Date: Mon, 01 Jan 2024 00:00:00 UTC"):
-    """Answer as an apt archive whose one package needs another that does not exist."""
-    packages = b"Package: lamp\nVersion: 1\nArchitecture: all\nDepends: bulb\nFilename: lamp.deb\nSize: 1\n"
-    release = f"{dates}\nSHA256:\n {hashlib.sha256(packages).hexdigest()} {len(packages)} Packages\n"
-    files = {"Release": (200, {}, release.encode()), "Packages": (200, {}, packages)}
-    return lambda path: files.get(path.rpartition("/")[2], NOT_FOUND)
-
-
 @pytest.fixture
 def base_with_archive(docker_user, docker_client, index):
-    """An image whose only apt source is the loopback server."""
-    parent = docker_user.run("run: 'true'").cell["lock"]["base"]
-    source = f"deb [trusted=yes] http://{index.address}/ ./"
-    script = f"rm -f /etc/apt/sources.list.d/*; echo '{source}' > /etc/apt/sources.list"
-    container = docker_client.containers.run(parent, ["sh", "-c", script], network_mode="none", detach=True)
-    container.wait()
-    name = f"envdoctor-tests-{uuid.uuid4().hex[:8]}"
-    container.commit(name, "1")
-    container.remove()
-    yield f"{name}:1"
-    docker_client.images.remove(f"{name}:1")
+    with apt_base(docker_user, docker_client, f"http://{index.address}") as base:
+        yield base
 
 
 @pytest.mark.parametrize(

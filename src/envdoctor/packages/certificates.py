@@ -1,5 +1,8 @@
 """Gather every certificate that this machine trusts into one file, since no two clients look in the same places."""
 
+# Every run looks at hundreds of files here, and pathlib is slow.
+# ruff: noqa: PTH110, PTH111, PTH116, PTH207
+
 import atexit
 import logging
 import os
@@ -10,6 +13,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from glob import escape, glob
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
@@ -30,7 +34,7 @@ _SYSTEM_BUNDLES = (
     "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
     "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 )  # fmt: skip
-_SYSTEM_FOLDER = Path("/etc/ssl/certs")
+_SYSTEM_FILES = "/etc/ssl/certs/*.[0-9]"
 # conda's `ssl_verify` is either a path or one of these.
 _NOT_PATHS = {"", "true", "false", "yes", "no", "on", "off", "1", "0", "none", "truststore", "<system>", "<false>"}
 _PEM = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END CERTIFICATE-----")
@@ -59,21 +63,38 @@ def _write_bundle(settings: tuple[tuple[str, str], ...], cache_folder: Path) -> 
     import certifi
 
     # In its own folder, OpenSSL trusts only the files that are named by a hash.
-    trusted = _read_certificates([*map(Path, (certifi.where(), *_SYSTEM_BUNDLES)), *_SYSTEM_FOLDER.glob("*.[0-9]")])
-    for location, name in {location: name for name, location in reversed(settings)}.items():
-        path = Path(os.path.expandvars(location)).expanduser()
-        found = _read_certificates(path.glob("*") if os.path.isdir(path) else [path])  # noqa: PTH112 (never raises)
+    defaults = [certifi.where(), *_SYSTEM_BUNDLES, *glob(_SYSTEM_FILES)]
+    named = {os.path.expanduser(os.path.expandvars(location)): name for name, location in reversed(settings)}
+    files = {path: glob(f"{escape(path)}/*") or [path] for path in named}
+    # Reading them all would slow every run, so the name says which files the bundle was made from.
+    stamps = [_stamp(file) for group in (defaults, *files.values()) for file in group]
+    bundle = cache_folder / "packages" / "certificates" / f"{content_hash(stamps)}.pem"
+    if os.path.exists(bundle):
+        return bundle
+    trusted = _read_certificates(defaults)
+    for path, name in named.items():
+        found = _read_certificates(files[path])
         # One damaged certificate would make OpenSSL refuse the whole bundle.
         usable = (found & trusted) | set(filter(_is_certificate, found - trusted))
         if not usable:
             problem = "holds no certificate in PEM or DER form" if os.access(path, os.R_OK) else "cannot be read"
             log.warning("%s names %s, which %s. It is ignored.", name, path, problem)
+            bundle = bundle.with_suffix(".incomplete.pem")  # so that the next run warns again
         trusted |= usable
-    content = "".join(map(_format_pem, sorted(trusted)))
-    bundle = cache_folder / "packages" / "certificates" / f"{content_hash(content)}.pem"
+    return _save(bundle, "".join(map(_format_pem, sorted(trusted))))
+
+
+def _stamp(file: str) -> tuple[object, ...]:
     try:
-        if not bundle.exists():
-            atomic_write(bundle, content)
+        status = os.stat(file)
+    except OSError:
+        return (file,)
+    return file, status.st_ino, status.st_size, status.st_ctime_ns
+
+
+def _save(bundle: Path, content: str) -> Path:
+    try:
+        atomic_write(bundle, content)
     except OSError:  # `check` works without a cache that can be written to
         with tempfile.NamedTemporaryFile("w", prefix="envdoctor-", suffix=".pem", delete=False) as file:
             file.write(content)
@@ -82,12 +103,12 @@ def _write_bundle(settings: tuple[tuple[str, str], ...], cache_folder: Path) -> 
     return bundle
 
 
-def _read_certificates(files: Iterable[Path]) -> set[str]:
+def _read_certificates(files: Iterable[str]) -> set[str]:
     """Return each certificate of the files that can be read, in base64. A private key beside them is left out."""
     found = set()
     for file in files:
         with suppress(OSError):
-            content = file.read_bytes()
+            content = Path(file).read_bytes()
             if content.startswith(_DER_START):
                 found.add(b64encode(content).decode())
             else:

@@ -21,7 +21,6 @@ __all__ = ["find_ca_bundle", "proxy_variables"]
 _CONNECT_SECONDS = 10
 # The limit of a question to an index, which may be for a whole wheel.
 _FETCH_SECONDS = 300
-find_user_ca_bundle = find_ca_bundle
 
 
 def client_variables() -> dict[str, str]:

@@ -5,10 +5,10 @@ from base64 import b64encode
 from contextlib import suppress
 from urllib.parse import quote, unquote, urlsplit
 
-from envdoctor.errors import EnvdoctorError, Unavailable
+from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.pip.settings import read_pip_settings
-from envdoctor.packages.secrets import register_private_address, register_secret
+from envdoctor.packages.secrets import check_address, register_private_address, register_secret
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks4": 1080, "socks4a": 1080, "socks5": 1080, "socks5h": 1080}
 _CONNECT_SECONDS = 5
@@ -79,7 +79,5 @@ def _normalize(setting: str, url: str) -> str:
     login, at, address = rest.rpartition("@")
     if login:
         register_secret(b64encode(unquote(login).encode()).decode())  # as `curl -v` prints it
-    try:
-        return register_private_address(f"{scheme}://{quote(unquote(login), safe=':')}{at}{address}", "proxy")
-    except ValueError:
-        raise Unavailable(f"The proxy in {setting} is not a URL. Write it as http://HOST:PORT.") from None
+    url = f"{scheme}://{quote(unquote(login), safe=':')}{at}{address}"
+    return register_private_address(check_address(url, f"the proxy in {setting}"), "proxy")

@@ -3,6 +3,8 @@
 import re
 from urllib.parse import unquote, urlsplit
 
+from envdoctor.errors import Unavailable
+
 _CREDENTIALS_IN_URL = re.compile(r"(?<=://)[^/\s\"'@]{1,4096}(?:@[^/\s\"'@]{1,256})?@|(?<=/t/)[\w-]{20,256}(?=/)")
 _MIN_SECRET_LENGTH = 4
 _PUBLIC_HOSTS = ("pypi.org", "conda.anaconda.org")
@@ -14,6 +16,19 @@ def register_secret(secret: str | None) -> None:
     """Make `redact` hide a secret."""
     if secret and len(secret) >= _MIN_SECRET_LENGTH:
         _replacements.update(dict.fromkeys((secret, unquote(secret)), "****"))
+
+
+def check_address(url: str, owner: str) -> str:
+    """Return a URL from the user's settings, or raise Unavailable. It may hold a password, so it is not quoted."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "file" or (parts.scheme and parts.hostname and parts.port != 0):
+            return url
+    except ValueError:
+        pass
+    raise Unavailable(
+        f"The address of {owner} is not a URL such as http://HOST:PORT. Escape any / ? or # in a password."
+    )
 
 
 def register_url(url: str) -> str:

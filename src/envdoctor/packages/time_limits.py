@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
@@ -44,6 +43,8 @@ def call_with_limit(work: Callable[[], T], seconds: float) -> T:
 
     A socket's own timeout restarts with every byte, so the work runs in a thread that we can stop waiting for.
     """
+    from concurrent.futures import Future
+
     future: Future[T] = Future()
 
     def run() -> None:

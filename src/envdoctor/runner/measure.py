@@ -17,6 +17,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.secrets import redact, remove_credentials
+from envdoctor.packages.time_limits import limit_downloads
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.results.store import log_path
 from envdoctor.results.suites import SuiteResult
@@ -50,11 +51,12 @@ def prepare_environment(
     engine: Engine, file_cache: FileCache, tasks: list[Task], progress: Progress
 ) -> BuiltEnvironment | SetupError:
     """Build the environment that the tasks share, or return the error. Skip it if no task can get its files."""
+    recipe = max((task.cell.recipe for task in tasks), key=attrgetter("setup_timeout"))
     try:
-        if not any(_can_fetch_files(file_cache, task) for task in tasks):
-            return SetupError("its files could not be fetched")
-        recipes = [task.cell.recipe for task in tasks]
-        return engine.prepare(max(recipes, key=attrgetter("setup_timeout")), progress)
+        with limit_downloads(recipe.setup_timeout):
+            if not any(_can_fetch_files(file_cache, task) for task in tasks):
+                return SetupError("its files could not be fetched")
+            return engine.prepare(recipe, progress)
     except Exception as error:
         return as_setup_error(error)
 
@@ -65,14 +67,15 @@ def measure_cell(
     """Run the cell's attempts. An error becomes the cell's outcome, so that the other cells still run."""
     record = _CellRecord(task)
     try:
-        _fetch_files(file_cache, task)
-        if isinstance(environment, SetupError):
-            record.add_setup_error(environment)
-        else:
-            record.environment = environment
-            record.caveats += check_lock(task.labels, environment.lock)
-            while record.needs_attempt():
-                _run_attempt(engine, environment, record)
+        with limit_downloads(task.cell.recipe.setup_timeout):
+            _fetch_files(file_cache, task)
+            if isinstance(environment, SetupError):
+                record.add_setup_error(environment)
+            else:
+                record.environment = environment
+                record.caveats += check_lock(task.labels, environment.lock)
+                while record.needs_attempt():
+                    _run_attempt(engine, environment, record)
     except Exception as error:
         record.add_setup_error(as_setup_error(error))
     measurement = record.to_measurement()

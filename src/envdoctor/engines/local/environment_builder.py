@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from envdoctor.engines import inventory
 from envdoctor.engines.build import (
     ACTIVATE,
-    BUNDLE_VARIABLES,
     POST_LINK,
     SOURCES_VARIABLE,
     SYSTEM_PATH,
@@ -250,12 +249,10 @@ class EnvironmentBuilder:
         """Run a command in the environment, with this machine's proxies, certificates and indexes."""
         from uv import find_uv_bin
 
-        bundle = network.find_user_ca_bundle()
         prefix = folders.venv or folders.conda
         variables = {
             **folders.variables(),
-            **network.proxy_variables(),
-            **dict.fromkeys(BUNDLE_VARIABLES if bundle else (), str(bundle)),
+            **network.client_variables(),
             **read_environment_indexes(self._spec).variables(),
             **command.variables,
             **compile_variables(str(self._cache / "packages" / "bytecode")),

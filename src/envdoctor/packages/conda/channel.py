@@ -17,7 +17,7 @@ from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.packages import network, time_limits
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.outages import classify_failure, explain_outage
-from envdoctor.packages.secrets import redact, register_private_address
+from envdoctor.packages.secrets import check_address, redact, register_private_address
 from envdoctor.util.fs import content_hash
 
 if TYPE_CHECKING:
@@ -43,7 +43,10 @@ class Channel:
         alias = os.environ.get("CONDA_CHANNEL_ALIAS")
         for settings in read_conda_settings():
             alias = alias or (settings.get("custom_channels") or {}).get(NAME) or settings.get("channel_alias")
-        return register_private_address(f"{alias.rstrip('/')}/{NAME}", "conda mirror") if alias else PUBLIC_URL
+        if not alias:
+            return PUBLIC_URL
+        url = check_address(f"{str(alias).rstrip('/')}/{NAME}", "the conda mirror")
+        return register_private_address(url, "conda mirror")
 
     def open_client(self) -> "rattler.Client":
         """Return an HTTP client. It sends requests for conda-forge to the mirror."""

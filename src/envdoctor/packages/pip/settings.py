@@ -16,7 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.secrets import register_private_address, register_url, remove_credentials
+from envdoctor.packages.secrets import check_address, register_private_address, register_url, remove_credentials
 
 PYPI = "https://pypi.org/simple"
 
@@ -144,6 +144,7 @@ def as_url(location: str) -> str:
     """Return a folder as a file: URL, or a URL with its credentials from .netrc."""
     if "://" not in location:
         return Path(location).expanduser().resolve().as_uri()
+    check_address(location, "a pip index")
     try:
         logins = netrc.netrc(os.environ.get("NETRC"))
     except (OSError, netrc.NetrcParseError):
@@ -154,7 +155,7 @@ def as_url(location: str) -> str:
 
 def _add_credentials(url: str, user: str, password: str) -> str:
     """Return the URL with these credentials, unless it has its own."""
-    if urlsplit(url).username or not (user or password):
+    if not (user or password) or urlsplit(url).username:
         return url
     return url.replace("://", f"://{quote(user, safe='')}:{quote(password, safe='')}@", 1)
 

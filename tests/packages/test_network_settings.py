@@ -4,7 +4,10 @@ import certifi
 import pytest
 import trustme
 
+from envdoctor.errors import Unavailable
 from envdoctor.packages.certificates import find_ca_bundle
+from envdoctor.packages.conda.channel import Channel
+from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.proxies import proxy_variables
 from envdoctor.packages.secrets import redact
 from tests.support.company import without_network_settings
@@ -80,3 +83,12 @@ def test_a_proxy_as_people_type_it(monkeypatch, tmp_path):
     assert redact("p#ss/w@rd at gate.invalid") == "**** at <proxy>"
     monkeypatch.setenv("HTTP_PROXY", "http://upper.invalid:1")
     assert proxy_variables() == dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://upper.invalid:1")
+
+
+@pytest.mark.parametrize("address", ["http://[bad", "http://host:port", "http://"])
+def test_an_address_that_is_not_a_url(monkeypatch, tmp_path, address):
+    for name in ("https_proxy", "PIP_INDEX_URL", "CONDA_CHANNEL_ALIAS"):
+        monkeypatch.setenv(name, address)
+    for read in (proxy_variables, read_indexes, lambda: Channel(tmp_path).url):
+        with pytest.raises(Unavailable, match="is not a URL"):
+            read()
