@@ -56,6 +56,7 @@ def test_the_tracer_does_not_decide_the_outcome(cells, name):
         pytest.skip(f"{reason} is not installed")
     cell = cells[f"case={name}"]
     assert cell["outcome"] == outcome
+    assert cell["machine"]["umask"] == "022"
     said = [caveat for caveat in cell["caveats"] if caveat.startswith("It was run again untraced")]
     assert [f"as {reason}" in caveat for caveat in said] == ([True] if reason else [])
 

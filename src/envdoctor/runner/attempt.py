@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine
 from envdoctor.evidence.tracer_conflicts import find_tracer_conflict
 from envdoctor.matrix.recipe import Recipe
@@ -24,7 +26,7 @@ def run_attempt(
     if len(attempt.steps) <= len(earlier_steps) or not recipe.trace or last.oom_killed:
         return attempt
     if not last.traced:
-        return AttemptResult(attempt.steps, [*attempt.caveats, _NO_PTRACE])
+        return replace(attempt, caveats=[*attempt.caveats, _NO_PTRACE])
     conflict = find_tracer_conflict(last, recipe.ignore_crashes)
     if conflict is None:
         return attempt
@@ -33,4 +35,4 @@ def run_attempt(
         f"It was run again untraced, as {conflict} cannot work under envdoctor's tracer: "
         "there is no stack, and a hidden crash may be missed."
     )
-    return AttemptResult(attempt.steps, [*attempt.caveats, caveat])
+    return replace(attempt, caveats=[*attempt.caveats, caveat])
