@@ -69,6 +69,7 @@ def test_a_repro_that_kills_its_watcher_or_leaves_a_mess(user):
           how:
             values:
               watcher: {run: setsid sleep 600 & kill -KILL $PPID; wait}
+              stopped: {run: kill -STOP $PPID; sleep 0.2}
               group: {run: setsid sleep 600 & kill 0}
               locked: {run: mkdir -p a/b; touch a/b/c; chmod 0 a/b a}
               deep: {run: mkdir -p $(printf 'a/%.0s' $(seq 1500))}
@@ -78,6 +79,7 @@ def test_a_repro_that_kills_its_watcher_or_leaves_a_mess(user):
     assert run.finish().code == 3
     assert read_outcomes(user.folder / "reports/m") == {
         "how=watcher": "error",
+        "how=stopped": "pass",
         "how=group": "fail",
         "how=locked": "pass",
         "how=deep": "pass",

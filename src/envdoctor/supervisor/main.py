@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 import warnings  # noqa: F401 (os.execvpe would import it again in every forked child)
 from contextlib import suppress
@@ -36,11 +37,19 @@ def _handle_requests(once: bool) -> None:
                 _handle_request(request, folder)
             finally:
                 os._exit(0)
-        _, status = os.waitpid(child, 0)
-        if status != 0:
+        if _wait_for_exit(child) != 0:
             process_tree.kill_all()
             workdir.remove_scratch(folder)
             _send({"error": "the supervisor (the process that watches the repro) was killed"})
+
+
+def _wait_for_exit(child: int) -> int:
+    """Return the child's wait status. Resume it if the repro stops it, since it could then enforce no timeout."""
+    _, status = os.waitpid(child, os.WUNTRACED)
+    while os.WIFSTOPPED(status):
+        os.kill(child, signal.SIGCONT)
+        _, status = os.waitpid(child, os.WUNTRACED)
+    return status
 
 
 def _handle_request(request: Request, folder: str) -> None:
