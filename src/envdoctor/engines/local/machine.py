@@ -1,7 +1,6 @@
 """Give a local process a recipe's machine settings, and the locale or time zone that this machine lacks."""
 
 import platform
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,9 @@ from envdoctor.engines.supervisor_client import python_command
 from envdoctor.errors import Unavailable
 from envdoctor.supervisor.machine import has_locale, has_timezone
 from envdoctor.util.fs import content_hash
+from envdoctor.util.programs import run_program
+
+_COMPILE_SECONDS = 120
 
 
 def install_missing_data(resolvers: Resolvers, settings: dict[str, str]) -> dict[str, str]:
@@ -38,7 +40,9 @@ def wrap_command(settings: dict[str, str], scratch: str, words: list[str]) -> li
 
 def _compile_locale(name: str, folder: Path) -> None:
     command = ["bash", "-c", compile_locale_script(name)]
-    done = subprocess.run(command, cwd=folder, env={"PATH": SYSTEM_PATH}, capture_output=True, text=True, umask=0o022)
+    advice = "Install the locale on this machine, or use Docker."
+    env = {"PATH": SYSTEM_PATH}
+    done = run_program(command, _COMPILE_SECONDS, advice, name="localedef", cwd=folder, env=env, umask=0o022)
     if done.returncode:
         raise Unavailable(
             f"locale cannot be set to {name}: this machine has no source for it; on Debian, install locales",
