@@ -110,7 +110,10 @@ def find_cell(matrix: Matrix, name: str) -> Cell:
     cells = expand(matrix, only=parse_only(matrix, [name] if name else []))
     cells = [cell for cell in cells if cell.id == name] or cells
     if len(cells) != 1:
-        raise EnvdoctorError(f'"{name}" names {len(cells)} cells, not one. {suggest("", (cell.id for cell in cells))}')
+        problem = f'"{name}" names {len(cells)} cells, not one.'
+        if not name:
+            problem = f"The matrix has {len(cells)} cells, so name one."
+        raise EnvdoctorError(f"{problem} {suggest('', (cell.id for cell in cells))}")
     return cells[0]
 
 
