@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from . import isolation, libc, machine
 from .protocol import Reply, Request
 
+_LOCALE_PREFIXES = ("LANG", "LC_", "LOCPATH", "TZ")
+
 
 def apply_settings(settings: dict[str, str], pipes: Sequence[int] = ()) -> None:
     """Give this process the settings, except those that come from a mount or a variable.
@@ -39,18 +41,19 @@ def check_settings(request: Request, scratch: str, env: dict[str, str]) -> Reply
 
     The reply has `refusal` if a setting did not take effect. A new user is given the scratch folder.
     """
-    own_variables = dict(os.environ)
-    _set_variables(env)
+    own_variables = _swap_locale_variables(env)
     try:
         # Settings cannot all be undone, so they need a child process. That would add a third to the cost of an attempt.
         return _read_in_child(request, scratch) if request.get("machine") else _apply_and_read(request, scratch)
     finally:
-        _set_variables(own_variables)
+        _swap_locale_variables(own_variables)
 
 
-def _set_variables(variables: dict[str, str]) -> None:
-    os.environ.clear()
-    os.environ.update(variables)
+def _swap_locale_variables(variables: dict[str, str]) -> dict[str, str]:
+    """Give this process the locale and time zone of `variables`, and return those that it had."""
+    previous = {name: os.environ.pop(name) for name in os.environ if name.startswith(_LOCALE_PREFIXES)}
+    os.environ.update({name: value for name, value in variables.items() if name.startswith(_LOCALE_PREFIXES)})
+    return previous
 
 
 def _read_in_child(request: Request, scratch: str) -> Reply:

@@ -59,8 +59,8 @@ class SupervisorPool:
             process.stdout.close()
 
     def prestart(self) -> None:
-        """Start a supervisor now, so that it is ready for the first request."""
-        self._idle.append(self._acquire())
+        """Start two supervisors now, so that they are ready for the first requests."""
+        self._idle += [self._acquire(), self._acquire()]
 
     def _acquire(self) -> subprocess.Popen[bytes]:
         """Return an idle supervisor, or start a new one."""
