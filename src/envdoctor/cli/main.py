@@ -29,7 +29,7 @@ _COMMANDS = {
     "snapshot": ("snapshot", "Describe this machine in a file that diagnose can compare with another."),
     "report build": ("build", "Write the site again from stored results."),
     "report merge": ("merge", "Merge shards, or runs from several machines."),
-    "engines": ("engines", "Show which engines work here, and how to fix those that do not."),
+    "engines": ("engines", "Show whether the engines and package indexes work here, and how to fix them."),
     "clean": ("clean", "Remove envdoctor's own images and environments."),
     "completion": ("completion", "Print a shell's completion script."),
 }
