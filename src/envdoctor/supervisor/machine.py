@@ -13,6 +13,7 @@ from contextlib import suppress
 SHM = "/dev/shm"
 SIZE_UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10}
 _ZONES = "/usr/share/zoneinfo"
+_UTF8 = re.compile(r"(?i)\.utf-?8\b")
 
 
 def read_settings() -> dict[str, str]:
@@ -72,7 +73,7 @@ def _read_locale() -> str:
     name = os.environ.get("LC_ALL") or os.environ.get("LANG")
     if not name or not has_locale(name):
         return "C"
-    return re.sub(r"(?i)\.utf-?8\b", ".UTF-8", name)
+    return _UTF8.sub(".UTF-8", name)
 
 
 def _read_timezone() -> str:
