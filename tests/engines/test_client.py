@@ -20,7 +20,7 @@ from envdoctor.engines.docker import api, containers
 from envdoctor.engines.docker.checks import list_troubles
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.pull import pull_image
-from envdoctor.engines.docker.reach import find_loopback_addresses
+from envdoctor.engines.docker.reach import check_reach, find_loopback_addresses
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 
 pytestmark = pytest.mark.integration
@@ -207,3 +207,11 @@ def test_troubles_are_found_before_a_run(engine, monkeypatch, info, networks, tr
 def test_only_loopback_urls_are_found():
     settings = ["http://a:b@localhost:81/x https://127.0.0.2", "socks5://[::1]:9", "http://localhost.example.org"]
     assert find_loopback_addresses(settings) == [("127.0.0.2", 443), ("::1", 9), ("localhost", 81)]
+
+
+def test_a_package_that_may_be_in_an_unseen_folder_is_unavailable(tmp_path):
+    (tmp_path / "a.whl").touch()
+    with pytest.raises(Unavailable, match="cannot read a package index that is a folder"):
+        check_reach("No solution found", [], [tmp_path], lambda script: False)
+    check_reach("No solution found", [], [tmp_path], lambda script: True)
+    check_reach("gcc failed", [], [tmp_path], lambda script: False)

@@ -12,6 +12,7 @@ from envdoctor.errors import SetupError
 from envdoctor.util.clock import format_duration
 
 SHORT_TIMEOUT = 10
+MAX_TIMEOUT = 7 * 86400  # a far larger setup_timeout overflows the timers
 _USUAL_TIMEOUT = 120
 _RETRY_AFTER_SECONDS = 60
 STALLED = "the container engine stopped answering: it accepts connections, but does not reply; restart it"
@@ -38,7 +39,7 @@ class Api(docker.APIClient):
     @contextmanager
     def allow(self, seconds: float) -> Iterator[None]:
         """Let the engine be silent for this long, in place of the usual limit."""
-        earlier, self._allowed = self._allowed, max(seconds, SHORT_TIMEOUT)
+        earlier, self._allowed = self._allowed, min(max(seconds, SHORT_TIMEOUT), MAX_TIMEOUT)
         try:
             yield
         finally:

@@ -7,7 +7,7 @@ from docker.auth import load_config
 from docker.errors import DockerException
 from docker.utils.config import find_config_file
 
-from envdoctor.engines.docker.background import call_with_timeout
+from envdoctor.packages.time_limits import call_with_limit
 
 # Long enough to unlock a keychain.
 _HELPER_SECONDS = 30
@@ -26,7 +26,7 @@ def read_login(registry: str, seconds: float = _HELPER_SECONDS) -> dict[str, Any
         problem = "is not on PATH"
     else:
         try:
-            return dict(call_with_timeout(lambda: config.resolve_authconfig(registry), seconds) or {})
+            return dict(call_with_limit(lambda: config.resolve_authconfig(registry), seconds) or {})
         except TimeoutError:
             problem = f"did not answer within {seconds:g} s"
         except (DockerException, OSError, ValueError, KeyError, TypeError):

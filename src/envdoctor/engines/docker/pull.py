@@ -7,12 +7,12 @@ from typing import Any
 import docker
 from docker.auth import split_repo_name
 
-from envdoctor.engines.docker.api import SHORT_TIMEOUT
-from envdoctor.engines.docker.background import call_with_timeout
+from envdoctor.engines.docker.api import MAX_TIMEOUT, SHORT_TIMEOUT
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.credentials import HelperError, read_login
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.packages.secrets import redact
+from envdoctor.packages.time_limits import call_with_limit
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,9 @@ _REMEDIES = {
     r"x509: certificate signed by unknown": (
         "the engine does not trust the registry's certificate; save its CA as /etc/docker/certs.d/{registry}/ca.crt"
     ),
-    r"HTTP response to HTTPS client": "the registry has no TLS; add {registry} to the engine's insecure-registries",
+    r"HTTP response to HTTPS client": (
+        "the registry has no TLS; add {registry} to Docker's insecure-registries, or run `podman pull` first"
+    ),
     r"dial tcp|proxyconnect|connection refused|no such host|(?i:timeout)|deadline exceeded": (
         "the engine cannot reach the registry; check its network and its own proxy settings"
     ),
@@ -59,7 +61,7 @@ def read_error(event: dict[str, Any]) -> str:
 def pull_image(client: Client, name: str, platform: str, seconds: float, role: str = "base") -> None:
     """Pull an image by its qualified name, or raise SetupError. `role` is what the error calls it."""
     try:
-        error = call_with_timeout(lambda: _pull(client, name, platform, seconds), seconds)
+        error = call_with_limit(lambda: _pull(client, name, platform, seconds), min(seconds, MAX_TIMEOUT))
     except TimeoutError:
         error = Unavailable(
             "the pull did not end within setup_timeout; check that the registry answers, or raise that limit"
