@@ -133,6 +133,11 @@ def test_each_index_has_a_line(server, check, index, monkeypatch):
     assert closed.startswith("pip unavailable: Extra index 2") and "refused. Check the network" in closed
 
 
+def test_an_index_folder_that_is_missing(check, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", str(tmp_path / "missing"))
+    assert check()[0].startswith(f"pip unavailable: the package index {tmp_path}/missing is missing")
+
+
 @pytest.mark.parametrize(("name", "variable"), [("pip", "PIP_CONFIG_FILE"), ("conda", "CONDARC")])
 def test_a_damaged_settings_file(check, tmp_path, monkeypatch, name, variable):
     (tmp_path / "damaged").write_text("a: [")

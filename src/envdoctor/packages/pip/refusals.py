@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import re
 import tarfile
 import zipfile
@@ -21,6 +22,9 @@ from envdoctor.util.versions import sort_key
 
 def confirm_refusal(indexes: Indexes, requirements: Iterable[str], output: str) -> None:
     """Raise Unavailable unless each index answers properly about what the output calls missing or unreadable."""
+    for folder in indexes.folders:
+        if not os.access(folder, os.R_OK):  # uv takes it for an index with no packages
+            raise Unavailable(f"the package index {folder} is missing or cannot be read. Correct its path.")
     requested = [canonical_name(item) for item in requirements if "://" not in item]
     missing = find_missing_projects(output)
     # What uv could read about a project's dependencies, some index gave it.
