@@ -43,7 +43,7 @@ def mirror(docker_user):
 @pytest.fixture
 def base(docker_user, docker_client):
     """One that no earlier run has built on."""
-    parent = docker_user.run("run: 'true'").cell["lock"]["base"]
+    parent = docker_user.run("run: 'true'", "--out", "parent").cell["lock"]["base"]
     container = docker_client.containers.create(parent, "true", network_mode="none")
     name = f"envdoctor-tests-{uuid.uuid4().hex[:8]}"
     container.commit(name, "1")

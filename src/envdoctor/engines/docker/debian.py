@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.apt import sources
 from envdoctor.packages.outages import classify_failure
 from envdoctor.supervisor.protocol import Request
-from envdoctor.util.fs import decode_text
+from envdoctor.util.programs import run_program
 
 BASES = "localhost/envdoctor/base"
 # Raise the revision when a base is made differently, so that older ones are made again.
@@ -53,10 +52,10 @@ def find_obstacle() -> str | None:
     # Ask mmdebstrap itself: AppArmor may allow it what it refuses to other programs.
     helper = ["mmdebstrap", "--unshare-helper"] if os.geteuid() else []
     try:
-        probe = subprocess.run([*helper, "unshare", "--mount", "true"], capture_output=True, timeout=30, check=False)
-    except (OSError, subprocess.TimeoutExpired) as error:
+        probe = run_program([*helper, "unshare", "--mount", "true"], 30, "Try again")
+    except (OSError, Unavailable) as error:
         return f"mmdebstrap cannot be tried: {error}"
-    return _explain_refusal(decode_text(probe.stderr)) if probe.returncode else None
+    return _explain_refusal(probe.stderr) if probe.returncode else None
 
 
 def _explain_refusal(output: str) -> str:

@@ -3,12 +3,11 @@
 import re
 import shlex
 import shutil
-import subprocess
 
 from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.manager import InstalledVersions, InstallLocation, PackageManager
-from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import APT
+from envdoctor.util.programs import run_program
 
 _DPKG_QUERY = ("dpkg-query", "-W", "-f", r"apt ${db:Status-Abbrev}${Package} ${Version}\n")
 # The same query for a shell in a container, which may have no dpkg.
@@ -36,4 +35,4 @@ def read_command_output(*command: str) -> str:
     if not shutil.which(command[0]):
         return ""
     log_command(command)
-    return decode_text(subprocess.run(command, capture_output=True, check=False).stdout)
+    return run_program(command, 60, "Run it yourself to see what it waits for.").stdout

@@ -69,7 +69,10 @@ def proxy_variables() -> dict[str, str]:
     settings = read_command_output("apt-config", "dump")
     proxies = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
     own = {f"{scheme.lower()}_proxy": register_private_address(url, "proxy") for scheme, url in proxies}
-    return own | network.proxy_variables()
+    variables = network.proxy_variables()
+    # apt does not read all_proxy, and the only kind of SOCKS that it knows is socks5h.
+    fallback = dict.fromkeys(("http_proxy", "https_proxy"), variables["all_proxy"]) if "all_proxy" in variables else {}
+    return {name: url.replace("socks5://", "socks5h://") for name, url in (fallback | own | variables).items()}
 
 
 @cache

@@ -17,7 +17,9 @@ _ARCHIVES = {
 _ARCHIVE_RULES = "\n".join(rf"s#https?://{old}/?([[:space:]]|$)#http://{new} #g" for old, new in _ARCHIVES.items())
 _OFFICIAL = rf"https?://({'|'.join(_ARCHIVES)})"
 _GONE = re.compile(rf"^Err\S* {_OFFICIAL}[/ ].*\n +404 |Release file for {_OFFICIAL}/\S+ is expired", re.MULTILINE)
-_NOT_ARCHIVED = re.compile(r"^Err\S* http://archive\.debian\.org/\S+ ([a-z/-]+) Release\n +404 ", re.MULTILINE)
+_NOT_ARCHIVED = re.compile(
+    r"^Err\S* http://archive\.debian\.org/\S+ ([a-z/-]+)(?: Release|/[a-z-]+ \w+ Packages)\n +404 ", re.MULTILINE
+)
 
 
 def install_from_any(install: Callable[[str], None]) -> None:
