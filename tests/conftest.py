@@ -38,6 +38,10 @@ def is_fast(item):
     return fixtures.isdisjoint(SLOW_FIXTURES)
 
 
+def pytest_configure(config):
+    config.option.reportchars += "s"  # list the reasons for skips
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -67,14 +71,17 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="session")
 def docker_client():
+    """A client of the engine that envdoctor finds."""
     import docker
 
+    from envdoctor.engines.choose import connect_to_docker
+    from envdoctor.errors import Unavailable
+
     try:
-        client = docker.from_env()
-        client.ping()
-    except docker.errors.DockerException as error:
-        pytest.skip(f"no Docker engine: {error}")
-    return client
+        options = connect_to_docker()._options
+    except Unavailable as error:
+        pytest.skip(str(error))
+    return docker.DockerClient(**options)
 
 
 # Playwright keeps an event loop running, which must be gone before other modules' tests start theirs.

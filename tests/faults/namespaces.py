@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -17,25 +16,40 @@ from tests.support.command import wait_until
 _LOOPBACK_UP = "import fcntl, socket, struct; fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 1))"
 
 
+def find_root_wrapper():
+    """Return the words that run a command as root, or skip the test. sudo is used only with permission."""
+    if not os.geteuid():
+        return []
+    if not os.environ.get("ENVDOCTOR_TEST_SUDO"):
+        pytest.skip("a private engine needs root; ENVDOCTOR_TEST_SUDO=1 allows sudo for it")
+    return ["sudo", "-n"]
+
+
 class Namespaces:
-    def __init__(self, *kinds):
-        if os.geteuid():
-            pytest.skip("mounting needs root")
-        own_proc = ["--mount-proc"] if "--pid" in kinds else []
+    """New namespaces. An ordinary user is root in them, or else `as_root` is a wrapper that makes it the real root."""
+
+    def __init__(self, *kinds, as_root=()):
+        in_user_namespace = os.geteuid() and not as_root
+        options = ["--map-root-user"] if in_user_namespace else []
+        if "--pid" in kinds:
+            options.append("--mount-proc")
         # As process 1, bash reaps orphans; and it ends with this process, which holds its stdin.
         self._holder = subprocess.Popen(
-            ["unshare", "--fork", *kinds, *own_proc, "bash", "-c", "echo; read"],
+            [*as_root, "unshare", "--fork", *kinds, *options, "bash", "-c", "echo; read"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            start_new_session=True,  # sudo would take over a terminal
         )
         if not self._holder.stdout.readline():
-            self._holder.communicate()
-            pytest.skip("this machine allows no namespaces")
-        self.pid = psutil.Process(self._holder.pid).children()[0].pid
-        self.enter = ["nsenter", f"--target={self.pid}", *kinds]
+            pytest.skip(f"no namespaces: {self._holder.communicate()[1].strip()}")
+        self.pid = psutil.Process(self._holder.pid).children(recursive=True)[-1].pid
+        user = ["--user", "--preserve-credentials"] if in_user_namespace else []
+        self.enter = [*as_root, "nsenter", f"--target={self.pid}", *user, *kinds]
 
     def run(self, *words):
-        subprocess.run([*self.enter, *map(str, words)], check=True)
+        return subprocess.check_output([*self.enter, *map(str, words)], text=True, start_new_session=True)
 
     def close(self):
         self._holder.communicate(timeout=120)
@@ -51,60 +65,64 @@ class Disk:
         self.through = [*namespaces.enter, "env", f"--chdir={path.parent}"]
 
     def leave_free(self, size):
-        total = shutil.disk_usage(self.outside_path).used + size
-        self._namespaces.run("mount", "-o", f"remount,size={total}", self.path)
+        used = int(self._namespaces.run("df", "--block-size=1", "--output=used", self.path).split()[-1])
+        # Otherwise mount repeats the owner's id, which means something else in a user namespace.
+        self._namespaces.run("mount", "--options-mode=ignore", "-o", f"remount,size={used + size}", self.path)
 
 
 class PrivateEngine:
-    """A Docker daemon with its own network, so that it cannot disturb the machine's bridge or ports."""
+    """A Docker daemon with its own network, so that it cannot disturb the machine's bridge or ports.
+
+    Only the daemon runs as root. The network belongs to the user, who joins it with `network.enter`.
+    """
 
     TCP = "tcp://127.0.0.1:2375"
 
     def __init__(self, folder):
         self._program = shutil.which("dockerd", path=f"{os.environ['PATH']}:/usr/sbin") or pytest.skip("no dockerd")
-        self._folder, self._launcher = folder, None
-        self.namespaces = Namespaces("--mount", "--net", "--pid")
-        self.namespaces.run(sys.executable, "-c", _LOOPBACK_UP)
-        self.namespaces.run("mount", "-t", "tmpfs", "tmpfs", "/run")  # hides the machine's own containerd
-        self.disk = Disk(self.namespaces, folder / "data", "2g")
+        self._folder, self._launcher, self._as_root = folder, None, find_root_wrapper()
+        self.network = Namespaces("--net")
+        self.network.run(sys.executable, "-c", _LOOPBACK_UP)
+        self._namespaces = Namespaces("--mount", "--pid", as_root=self._as_root)
+        self._namespaces.run("mount", "-t", "tmpfs", "tmpfs", "/run")  # hides the machine's own containerd
+        self.disk = Disk(self._namespaces, folder / "data", "2g")
         self.address = f"unix://{folder}/socket"
         (folder / "daemon.json").write_text("{}")
 
     def start(self):
         if self._launcher and self._launcher.poll() is None:
             return
-        self.namespaces.run("rm", "-f", "/run/docker.pid", "/run/docker/containerd/containerd.pid")
-        options = [
+        self._namespaces.run("rm", "-f", "/run/docker.pid", "/run/docker/containerd/containerd.pid")
+        command = [
+            *(*self._namespaces.enter, f"--net=/proc/{self.network.pid}/ns/net", self._program),
             *("--host", self.address, "--host", self.TCP, "--tls=false", "--data-root", self.disk.path),
             *("--config-file", self._folder / "daemon.json", "--bridge=none", "--iptables=false", "--ip6tables=false"),
+            f"--group={os.getegid()}",
         ]
         with (self._folder / "log").open("a") as log:
-            self._launcher = subprocess.Popen([*self.namespaces.enter, self._program, *options], stdout=log, stderr=log)
+            self._launcher = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True)
         self.client = wait_until(self._try_connect, 120)
 
-    @property
-    def daemon(self):
-        return psutil.Process(self._launcher.pid).children()[0]
-
     def kill(self):
-        daemon = self.daemon
-        for process in (daemon, *daemon.children()):
-            process.kill()
+        self._signal("KILL", self._daemon, *self._daemon.children())
         self._launcher.wait(60)
 
     def stop(self):
-        self.daemon.terminate()
+        self._signal("TERM", self._daemon)
         self._launcher.wait(120)
 
+    def suspend(self):
+        self._signal("STOP", self._daemon)
+
     def resume(self):
-        """nsenter stops when its child does."""
-        self.daemon.resume()
-        self._launcher.send_signal(signal.SIGCONT)
+        """nsenter stops when its child does, and so does sudo."""
+        parents = self._daemon.parents()
+        self._signal("CONT", self._daemon, *parents[: parents.index(psutil.Process())])
 
     def is_running(self, program):
         with suppress(psutil.Error):
             return any(
-                child.name() == program for child in psutil.Process(self.namespaces.pid).children(recursive=True)
+                child.name() == program for child in psutil.Process(self._namespaces.pid).children(recursive=True)
             )
         return False
 
@@ -113,7 +131,19 @@ class PrivateEngine:
             if self._launcher and self._launcher.poll() is None:
                 self.stop()
         finally:
-            self.namespaces.close()
+            self._namespaces.close()
+            self.network.close()
+
+    @property
+    def _daemon(self):
+        process = psutil.Process(self._launcher.pid)
+        while process.name() != "dockerd":
+            [process] = process.children()
+        return process
+
+    def _signal(self, name, *processes):
+        pids = [str(process.pid) for process in processes]
+        subprocess.run([*self._as_root, "sh", "-c", f'kill -{name} "$@"', "sh", *pids], check=True)
 
     def _try_connect(self):
         assert self._launcher.poll() is None, (self._folder / "log").read_text()[-2000:]

@@ -53,7 +53,7 @@ def test_the_engine_dies_in_a_build(engine_user, engine):
 
 def test_ctrl_c_ends_a_run_whose_engine_hangs(engine_user, engine):
     run = run_until_second_cell(engine_user, engine)
-    engine.daemon.suspend()
+    engine.suspend()
     try:
         run.signal(signal.SIGINT)
         assert run.finish(60).code == 130
@@ -90,6 +90,6 @@ def test_over_tcp(engine_user, engine):
     matrix = "files: die.sh\naxes: {how: {values: {pass: {run: 'true'}, crash: {run: bash die.sh || true}}}}"
     engine_user.run(matrix, "--only", "how=pass")  # the engine's network leads to no index
     engine_user.write("m.yaml", f"{matrix}\nsetup: touch made\nbuild: test -e $ENVDOCTOR_SOURCES/made")
-    run = Run(engine_user, through=["nsenter", f"--target={engine.namespaces.pid}", "--net"], DOCKER_HOST=engine.TCP)
+    run = Run(engine_user, through=engine.network.enter, DOCKER_HOST=engine.TCP)
     assert run.finish().outcomes == {"how=pass": "pass", "how=crash": "crash"}
     assert_nothing_runs(run, engine.client)

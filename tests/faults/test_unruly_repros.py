@@ -1,9 +1,11 @@
 import os
+import signal
+import subprocess
 
 import pytest
 
 from envdoctor.engines.docker.engine import MAX_PROCESSES
-from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs, list_processes, read_outcomes
+from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs, read_outcomes
 
 
 def test_a_repro_that_forks_without_end(docker_user, docker_client):
@@ -88,17 +90,20 @@ def test_a_repro_that_kills_its_watcher_or_leaves_a_mess(user):
 
 
 def test_a_daemon_that_may_not_be_killed_does_not_hold_up_the_run(user):
-    if os.geteuid():
-        pytest.skip("becoming another user needs root")
+    as_root = ["unshare", "--map-root-user", "--map-auto"] if os.geteuid() else []
+    through = [*as_root, "setpriv", "--bounding-set", "-kill"]
+    probe = subprocess.run([*through, "setpriv", "--reuid=1000", "true"], capture_output=True, text=True, check=False)
+    if probe.returncode:
+        pytest.skip(f"becoming another user needs root, or uidmap and user namespaces: {probe.stderr.strip()}")
     user.write(
         "m.yaml",
-        """
+        f"""
         trace: false
-        run: read < <(setpriv --reuid 65534 sh -c 'echo; exec sleep 600')
+        run: head -n 1 < <(setpriv --reuid 1000 sh -c 'echo $$; exec sleep 600') >> "{user.folder}/pids"
         """,
     )
     try:
-        assert Run(user, through=["setpriv", "--bounding-set", "-kill"]).finish(60).cell["outcome"] == "pass"
+        assert Run(user, through=through).finish(60).cell["outcome"] == "pass"
     finally:
-        for process in list_processes(user):
-            process.kill()
+        for pid in (user.folder / "pids").read_text().split():
+            os.kill(int(pid), signal.SIGKILL)
