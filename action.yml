@@ -50,7 +50,7 @@ runs:
       env:
         BRANCH: ${{ inputs.branch }}
     - if: ${{ inputs.publish == 'true' }}
-      uses: actions/upload-pages-artifact@v4
+      uses: actions/upload-pages-artifact@v5
       with:
         path: ${{ runner.temp }}/envdoctor-site
     - if: ${{ inputs.publish == 'true' }}

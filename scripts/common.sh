@@ -7,7 +7,12 @@ die() {
 }
 
 as_root() {
-  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  else
+    command -v sudo >/dev/null || die "This needs root, and there is no sudo: $*"
+    sudo "$@"
+  fi
 }
 
 # apt_install PACKAGE...: install those that are missing.
@@ -24,6 +29,33 @@ apt_install() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# pip_setting PYTHON NAME: print the value that `pip install` would use, from a variable or from pip.conf.
+pip_setting() {
+  local settings section
+  settings=$("$1" -m pip config list 2>/dev/null)
+  for section in :env: install global; do
+    if sed -n "s/^$section\.$2='\(.*\)'$/\1/p" <<<"$settings" | grep .; then return; fi
+  done
+}
+
+# use_pip_settings PYTHON: export pip's index and certificates for uv, which reads none of pip's settings.
+use_pip_settings() {
+  local index certificate
+  index=$(pip_setting "$1" index-url)
+  if [ -n "$index" ]; then export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}; fi
+  certificate=$(pip_setting "$1" cert)
+  certificate=${certificate:-${REQUESTS_CA_BUNDLE:-${CURL_CA_BUNDLE-}}}
+  certificate=${certificate/#\~/$HOME}
+  if [ -f "$certificate" ]; then
+    # pip trusts the system's store as well, and uv only what these two variables name.
+    export SSL_CERT_FILE=$certificate
+    if [ -d /etc/ssl/certs ]; then export SSL_CERT_DIR=${SSL_CERT_DIR:-/etc/ssl/certs}; fi
+  elif [ -d "$certificate" ]; then
+    export SSL_CERT_DIR=$certificate
+  fi
+  export UV_SYSTEM_CERTS=${UV_SYSTEM_CERTS:-1}
+}
+
 # venv_with FOLDER ARGUMENT...: create a virtual environment, and run `uv pip install ARGUMENT...` in it.
 venv_with() {
   local folder=$1 tools=$ROOT/.tools/uv python
@@ -36,9 +68,7 @@ venv_with() {
     "$python" -m venv "$tools" >&2 || die "This Python cannot make a virtual environment. On Debian, install python3-venv."
     "$tools/bin/python" -m pip install --quiet --disable-pip-version-check uv >&2
   fi
-  # uv reads none of pip's settings.
-  local index=${PIP_INDEX_URL:-$("$tools/bin/python" -m pip config get global.index-url 2>/dev/null || true)}
-  if [ -n "$index" ]; then export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-$index}; fi
+  use_pip_settings "$tools/bin/python"
   [ -x "$folder/bin/python" ] || "$tools/bin/uv" venv --quiet --clear --python "$tools/bin/python" "$folder"
   "$tools/bin/uv" pip install --quiet --compile-bytecode --python "$folder/bin/python" "$@"
 }

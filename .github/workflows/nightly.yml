@@ -22,7 +22,7 @@ jobs:
     permissions:
       contents: read
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
       - run: pipx install .
       # Its lists of versions serve when an index is down, and the shards need its history to diagnose a regression.
       - run: scripts/nightly-site restore plan/site
@@ -49,7 +49,7 @@ jobs:
       matrix:
         shard: [1, 2, 3]
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
         with: {persist-credentials: false}
       - run: pipx install .
       - uses: actions/download-artifact@v8
@@ -89,7 +89,7 @@ jobs:
       name: github-pages
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
-      - uses: actions/checkout@v6
+      - uses: actions/checkout@v7
       - run: pipx install .
       - run: scripts/nightly-site restore site
       - uses: actions/download-artifact@v8
@@ -109,7 +109,7 @@ jobs:
           envdoctor report merge parts/* --plan plan --out site --strict --keep 365
           --markdown "$GITHUB_STEP_SUMMARY" ${SITE_URL:+--site-url "$SITE_URL"}
       - run: scripts/nightly-site save site
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with: {path: site}
       - id: deploy
         uses: actions/deploy-pages@v5
