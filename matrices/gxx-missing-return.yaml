@@ -1,3 +1,4 @@
+# For x86-64 only. On ARM, add `platform: linux/amd64`, which needs an engine that emulates it.
 title: A non-void function without a return
 description: Nobody reads the missing result, so the code worked for years. A newer compiler turns it into a crash.
 links: https://github.com/rdiankov/openrave/pull/1143

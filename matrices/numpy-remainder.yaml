@@ -1,3 +1,4 @@
+# For x86-64 only. On ARM, add `platform: linux/amd64`, which needs an engine that emulates it.
 title: The most negative int64 modulo -1
 description: The answer is 0. Older NumPy releases kill the interpreter instead.
 links: https://github.com/numpy/numpy/issues/7946

@@ -1,3 +1,4 @@
+# For x86-64 only. On ARM, add `platform: linux/amd64`, which needs an engine that emulates it.
 title: A TensorFlow custom op and the compiler that built it
 description: >-
   lingvo, a set of custom ops, was reported to crash on a TensorFlow 1.14 nightly with g++ 7.3, and to work with g++ 4.8.

@@ -1,3 +1,4 @@
+# For x86-64 only. On ARM, add `platform: linux/amd64`, which needs an engine that emulates it.
 title: A custom op on TensorFlow's nightly builds
 description: >-
   One small op, compiled against the last three tf-nightly-cpu builds and the latest release.

@@ -36,11 +36,6 @@ def find_suite(image: str) -> str | None:
     return _SUITES.get(official[1], official[1]) if official else None
 
 
-def can_bootstrap() -> bool:
-    """Return whether mmdebstrap is installed."""
-    return bool(shutil.which("mmdebstrap"))
-
-
 def find_obstacle() -> str | None:
     """Return why mmdebstrap cannot work for this user, with the remedy, or None if it can."""
     if not shutil.which("mmdebstrap"):
