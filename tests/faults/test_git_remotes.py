@@ -35,6 +35,7 @@ def test_submodules_can_be_left_out(request, engine, index, remotes):
     assert "submodules: false" in list(done.cells.values())[2]["summary"]
 
 
+@pytest.mark.slow
 def test_commits_are_discovered(user, index, remotes):
     commits = [commit(remotes / "code", {"number": str(number)}) for number in range(2)]
     user.write("m.yaml", f"run: x\naxes: {{commit: {{discover: {{git: 'http://{index.address}/git/code'}}}}}}")

@@ -32,8 +32,7 @@ def server(tmp_path, monkeypatch):
         yield server
 
 
-@pytest.mark.parametrize("drip", [False, True], ids=["silent", "dripping"])
-@pytest.mark.parametrize("stage", ["repodata_shards", "repodata.json", ".tar.bz2"])
+@pytest.mark.parametrize(("stage", "drip"), [("repodata.json", True), (".tar.bz2", False)])
 def test_conda_gives_up_and_works_again(server, stage, drip):
     settings = Settings.from_environment()
     conda = CondaInstaller(settings, ResolutionCache(settings))

@@ -17,6 +17,7 @@ from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.outages import classify_failure, explain_outage, extract_error_line
 from envdoctor.packages.secrets import redact
 from envdoctor.util.fs import remove
+from envdoctor.util.programs import run_program
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,40}")
@@ -137,4 +138,5 @@ def _network_variables() -> dict[str, str]:
 @cache
 def _has_own_certificates() -> bool:
     command = ["git", "config", "--get-regexp", r"^http\.(.*\.)?sslcainfo$"]
-    return bool(subprocess.run(command, cwd="/", capture_output=True).stdout)
+    advice = "Check the files that your git configuration includes."
+    return bool(run_program(command, time_limits.SILENCE_SECONDS, advice, name="git config", cwd="/").stdout)

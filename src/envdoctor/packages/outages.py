@@ -16,7 +16,7 @@ _OUTAGE_PATTERNS = (
     r"Could not resolve (host|proxy|')|Temporary failure (resolving|in name resolution)|failed to lookup address",
     r"Name or service not known|unable to resolve host|nodename nor servname|dns error|Network is unreachable",
     r"Connection (refused|timed out|reset by peer)|(Failed|Unable|Could not|Couldn't) (to )?connect to",
-    r"No route to host|operation timed out|Read timed out|Operation too slow",
+    r"No route to host",
     r"CondaHTTPError|CondaSSLError",
     r"error (sending request|decoding response body)|Failed to (fetch|download)(?! and build)|Hash (Sum )?mismatch",
     r"network timeout|end of file before message length|does not have a Release file|Could not fetch URL",
@@ -58,6 +58,9 @@ _REFUSALS = {
     r"tunnel error|(CONNECT tunnel|Proxy tunneling|Tunnel connection) failed|connection to proxy closed"
     r"|SOCKS error|curl: \(97\)": (
         "The proxy did not connect to the server. Check the proxy's login and rules, or list the server in no_proxy."
+    ),
+    r"operation timed out|Read timed out|Operation too slow": (
+        "The server stopped answering. Try again later, and check whether this network needs a proxy or a VPN."
     ),
     r"\b401 +Unauthorized": "The server needs a valid login. Check the one in its URL or in your settings.",
 }
