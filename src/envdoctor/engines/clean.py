@@ -26,7 +26,7 @@ _BUILT = {
     ],
 }
 _DOWNLOADED = {
-    "package cache": [f"packages/{name}" for name in ("conda", "uv", "bytecode", "git", "downloads")],
+    "package cache": [f"packages/{name}" for name in ("conda", "uv", "bytecode", "git", "downloads", "certificates")],
     "resolution cache": ["answers"],
 }
 
