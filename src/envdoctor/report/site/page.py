@@ -53,7 +53,7 @@ def write_page(
         chip=chips.chip,
         cell_link=_cell_link,
         cell_ids={cell.id for cell in results.cells},
-        legend=_build_legend(layout),
+        legend=marks.explain_marks(slot.mark for slot in layout.slots()),
         flags=marks.used_flags(results.cells),
         data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk, "tests": tests_chunk},
     )
@@ -96,18 +96,6 @@ class _ChipRenderer:
         # Without JavaScript a cell leads to its log.
         target = escape(self._logs.link(find_main_log(cell)) or RESULTS_FILE)
         return Markup(f'<a class="chip {mark.tone}" data-cell="{self._positions[cell.id]}" href="{target}">{text}</a>')
-
-
-def _build_legend(layout: Layout) -> list[tuple[marks.Mark, str]]:
-    """Return a mark and its meaning for each tone in use. The mark lists all words that have that tone."""
-    used = dict.fromkeys(slot.mark for slot in layout.slots())
-    legend = []
-    for tone, meaning in marks.MEANINGS.items():
-        found = [mark for mark in used if mark.tone == tone]
-        if found:
-            words = ", ".join(mark.word for mark in found)
-            legend.append((marks.Mark(tone, found[0].glyph, words), meaning))
-    return legend
 
 
 def _build_script_data(results: Results, layout: Layout) -> dict[str, object]:

@@ -42,10 +42,13 @@ _MARKS = {
     Outcome.ERROR: Mark("unknown", "?", "error"),
 }
 
-MEANINGS: dict[Tone, str] = {
+# By a mark's word, or else by its tone.
+_MEANINGS = {
     "pass": "the repro ran and passed",
     "crash": "a process was killed",
     "fail": "the repro failed without a crash",
+    "timeout": "the repro did not end in time",
+    "build-failed": "the build failed, so the repro did not run",
     "uninstallable": "this environment cannot be installed",
     "unknown": "could not be tested; it may or may not work",
     "outdated": "the recipe changed after this was measured",
@@ -62,6 +65,18 @@ def outcome_mark(outcome: Outcome, signal: str | None = None) -> Mark:
     """Return the mark for an outcome. A crash is shown as its signal, if that is known."""
     mark = _MARKS[outcome]
     return mark._replace(word=signal) if signal and outcome is Outcome.CRASH else mark
+
+
+def explain_marks(marks: Iterable[Mark]) -> list[tuple[Mark, str]]:
+    """Return a legend. Marks with the same meaning become one mark, which lists their words."""
+    groups: dict[str, list[Mark]] = {key: [] for key in _MEANINGS}
+    for mark in dict.fromkeys(marks):
+        groups[mark.word if mark.word in _MEANINGS else mark.tone].append(mark)
+    legend = []
+    for key, group in groups.items():
+        if group:
+            legend.append((group[0]._replace(word=", ".join(mark.word for mark in group)), _MEANINGS[key]))
+    return legend
 
 
 def cell_mark(cell: CellResult) -> Mark:
