@@ -11,7 +11,6 @@ from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
-from envdoctor.packages import certificates
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaInstaller, CondaPackage
 from envdoctor.packages.conda.target import CondaTarget
@@ -26,7 +25,6 @@ from envdoctor.util.package_names import canonical_name
 _MIN_FREE_BYTES = 1 << 20
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
-BUNDLE_VARIABLES = certificates.BUNDLE_VARIABLES
 ACTIVATE = (
     'set +e; for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do [ -f "$script" ] && . "$script"; done; set -e'
 )

@@ -4,12 +4,13 @@ import json
 import re
 import shlex
 
-from envdoctor.engines.build import ACTIVATE, BUNDLE_VARIABLES
+from envdoctor.engines.build import ACTIVATE
 from envdoctor.engines.docker.dockerfile import parse_exec_form, parse_instructions, render
 from envdoctor.engines.docker.layer_plan import hides_python_libraries
 from envdoctor.engines.machine import compile_locale_script
 from envdoctor.engines.tool_packages import UV
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, FileRef, Recipe
+from envdoctor.packages.certificates import BUNDLE_VARIABLES
 from envdoctor.packages.conda import compilers
 from envdoctor.packages.conda.target import linux_target
 from envdoctor.results.model import CellResult, Lock

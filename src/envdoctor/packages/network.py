@@ -17,7 +17,6 @@ from envdoctor.packages.proxies import proxy_variables
 if TYPE_CHECKING:
     import requests
 
-__all__ = ["find_ca_bundle", "proxy_variables"]
 _CONNECT_SECONDS = 10
 # The limit of a question to an index, which may be for a whole wheel.
 _FETCH_SECONDS = 300

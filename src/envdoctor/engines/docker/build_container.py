@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from envdoctor.engines.build import BUNDLE_VARIABLES, SYSTEM_PATH, BuildContext
+from envdoctor.engines.build import SYSTEM_PATH, BuildContext
 from envdoctor.engines.bytecode import compile_variables
 from envdoctor.engines.cache_usage import cache_id
 from envdoctor.engines.docker import reach, tools_volume
@@ -17,10 +17,11 @@ from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.images import commit_container, copy_image
 from envdoctor.evidence.model import StepResult
-from envdoctor.packages import network
+from envdoctor.packages.certificates import BUNDLE_VARIABLES
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.folder_index import find_index_folders
 from envdoctor.packages.pip.installer import read_environment_indexes
+from envdoctor.packages.proxies import proxy_variables
 from envdoctor.supervisor.protocol import Request, Step
 
 CACHE = "/.envdoctor-cache"
@@ -69,7 +70,7 @@ class BuildContainer:
         variables = {
             "LANG": "C.UTF-8",
             **dict.fromkeys(BUNDLE_VARIABLES, tools_volume.CERTIFICATES),
-            **network.proxy_variables(),
+            **proxy_variables(),
             **indexes.variables(),
             **_image_variables(config),
             **command.variables,

@@ -7,8 +7,8 @@ from envdoctor.engines.docker.api import SHORT_TIMEOUT
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.credentials import list_helper_errors
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.network import proxy_variables
 from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.packages.proxies import proxy_variables
 
 
 def list_troubles(client: Client) -> list[str]:

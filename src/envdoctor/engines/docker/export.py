@@ -10,8 +10,8 @@ from envdoctor.engines.build import Resolvers, conda_versions
 from envdoctor.engines.build_order import add_steps
 from envdoctor.engines.docker import layer_plan
 from envdoctor.matrix.recipe import EnvironmentSpec
-from envdoctor.packages import network
 from envdoctor.packages.apt import installer as apt
+from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import CondaTarget, linux_target
 from envdoctor.packages.pip.installer import PipInstaller
@@ -65,4 +65,4 @@ def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> Non
     tools = tool_packages.solve_container_tools(resolvers, target.subdir)
     needed = [package for package in tools if package.name in ("uv", "libgcc")]
     resolvers.conda.link(needed, target, folder, copy=True)
-    shutil.copyfile(network.find_ca_bundle(), folder / "certificates.pem")
+    shutil.copyfile(find_ca_bundle(), folder / "certificates.pem")

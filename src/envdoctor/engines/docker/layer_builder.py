@@ -53,7 +53,7 @@ class LayerBuilder:
         return str(image["Id"])
 
     def _build(self, parent: str, layer: Layer) -> str:
-        """Carry out the layer's instructions: Only a fragment needs the engine's builder, for all but RUN."""
+        """Carry out the layer's instructions. Only a fragment's need the engine's builder, and RUN never does."""
         self._context.progress(f"building {layer.title}")
         image = parent
         build_args: list[str] = []

@@ -12,7 +12,7 @@ from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.protocol import BuiltEnvironment, Progress
 from envdoctor.errors import SetupError
-from envdoctor.packages import network
+from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import linux_target
 from envdoctor.util.file_lock import lock_path
@@ -90,7 +90,7 @@ class ToolsVolume:
             f"{MOUNT}/code/supervisor/{path.name}": path
             for path in Path(envdoctor.supervisor.__file__).parent.glob("*.py")
         }
-        files[CERTIFICATES] = network.find_ca_bundle()
+        files[CERTIFICATES] = find_ca_bundle()
         digests = {name: file_sha256(path) for name, path in files.items()}
         name = f"envdoctor-tools-{content_hash(self._packages(base), digests)}"
         if not self._is_ready(name):

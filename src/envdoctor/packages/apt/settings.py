@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from envdoctor.packages import network
+from envdoctor.packages import proxies
 from envdoctor.packages.apt.manager import read_command_output
 from envdoctor.packages.secrets import register_private_address, register_secret
 from envdoctor.util.fs import decode_text
@@ -67,9 +67,9 @@ def _read_sources() -> Iterator[tuple[str, str]]:
 def proxy_variables() -> dict[str, str]:
     """Return the usual proxy variables, or else the proxy in apt's own settings."""
     settings = read_command_output("apt-config", "dump")
-    proxies = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
-    own = {f"{scheme.lower()}_proxy": register_private_address(url, "proxy") for scheme, url in proxies}
-    variables = network.proxy_variables()
+    found = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
+    own = {f"{scheme.lower()}_proxy": register_private_address(url, "proxy") for scheme, url in found}
+    variables = proxies.proxy_variables()
     # apt does not read all_proxy, and the only kind of SOCKS that it knows is socks5h.
     fallback = dict.fromkeys(("http_proxy", "https_proxy"), variables["all_proxy"]) if "all_proxy" in variables else {}
     return {name: url.replace("socks5://", "socks5h://") for name, url in (fallback | own | variables).items()}
