@@ -13,5 +13,7 @@ def run(args: argparse.Namespace) -> int:
     """Print the script."""
     import shtab
 
-    print(shtab.complete(args.root_parser, args.shell))
+    from envdoctor.cli.main import build_parser
+
+    print(shtab.complete(build_parser(), args.shell))
     return 0

@@ -44,14 +44,16 @@ examples:
 """
 
 
-def build_parser() -> argparse.ArgumentParser:
-    """Build the parser of all commands."""
+def build_parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
+    """Build the parser of the command that the arguments start with, or else of all commands."""
+    named = {" ".join(arguments[:1]), " ".join(arguments[:2])} & _COMMANDS.keys()
     style = argparse.RawDescriptionHelpFormatter
     description = "Find out why a command works in one environment and fails in another, and which ones are affected."
     parser = argparse.ArgumentParser("envdoctor", description=description, epilog=_EXAMPLES, formatter_class=style)
     parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     commands = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
-    for words, (module_name, summary) in _COMMANDS.items():
+    for words in named or _COMMANDS:
+        module_name, summary = _COMMANDS[words]
         group, _, name = words.rpartition(" ")
         if group not in commands:
             group_parser = commands[""].add_parser(group, help=_GROUPS[group], description=_GROUPS[group])
@@ -61,7 +63,7 @@ def build_parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, formatter_class=style, allow_abbrev=False
         )
         module.add_arguments(command)
-        command.set_defaults(handler=module.run, root_parser=parser, command_parser=command)
+        command.set_defaults(handler=module.run, command_parser=command)
     return parser
 
 
@@ -76,7 +78,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         dashes = words.index("--")
         words, after_dashes = words[:dashes], words[dashes + 1 :]
     defaults = argparse.Namespace(after_dashes=after_dashes, verbose=False)
-    args, unknown = build_parser().parse_known_args(words, defaults)
+    args, unknown = build_parser(words).parse_known_args(words, defaults)
     if unknown:
         hint = ". Put the command to run after --." if takes_command and not unknown[0].startswith("-") else ""
         args.command_parser.error(f"unrecognized arguments: {' '.join(unknown)}{hint}")

@@ -4,6 +4,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 
 from envdoctor.engines.build import Resolvers
@@ -47,8 +48,8 @@ def run_plan(
     with open_store(site, plan.matrix.name) as store, explain_full_disk(site):
         earlier = recover_results(store)
         with open_executor(options, resolvers, listener, engine) as executor, _stop_on_signals() as stop:
-            from envdoctor.report.site.write import write_site  # slow to import; the engine starts meanwhile
-
+            # It is slow to import, and the cells need not wait for that.
+            threading.Thread(target=import_module, args=["envdoctor.report.site.write"]).start()
             schedule = make_schedule(plan, options, earlier, executor.host, store)
             execution = Execution(schedule, executor, resolvers.files, store, listener, stop)
             execution.measure_due_cells()
@@ -65,6 +66,8 @@ def run_plan(
             store.finish(results)
             if options.keep:
                 store.prune(options.keep)
+            from envdoctor.report.site.write import write_site
+
             write_site(site, site_url=options.site_url, only=plan.matrix.name)
     if stop.is_set():
         raise Interrupted(results)
