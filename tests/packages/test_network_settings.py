@@ -4,7 +4,7 @@ import certifi
 import pytest
 import trustme
 
-from envdoctor.errors import Unavailable
+from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.channel import Channel
 from envdoctor.packages.pip.settings import read_indexes
@@ -85,10 +85,16 @@ def test_a_proxy_as_people_type_it(monkeypatch, tmp_path):
     assert proxy_variables() == dict.fromkeys(("http_proxy", "HTTP_PROXY"), "http://upper.invalid:1")
 
 
-@pytest.mark.parametrize("address", ["http://[bad", "http://host:port", "http://"])
+@pytest.mark.parametrize("address", ["http://[bad", "http://host:port", "http://", "http://host/simple # ours"])
 def test_an_address_that_is_not_a_url(monkeypatch, tmp_path, address):
     for name in ("https_proxy", "PIP_INDEX_URL", "CONDA_CHANNEL_ALIAS"):
         monkeypatch.setenv(name, address)
     for read in (proxy_variables, read_indexes, lambda: Channel(tmp_path).url):
         with pytest.raises(Unavailable, match="is not a URL"):
             read()
+
+
+def test_a_conda_setting_of_the_wrong_kind(tmp_path):
+    (tmp_path / ".condarc").write_text("custom_channels: [conda-forge]")
+    with pytest.raises(EnvdoctorError, match=r"\.condarc has a setting of the wrong kind.*custom_channels"):
+        _ = Channel(tmp_path).url

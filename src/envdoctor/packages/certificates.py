@@ -54,7 +54,7 @@ def list_certificate_settings() -> tuple[tuple[str, str], ...]:
     settings += [("SSL_CERT_DIR", folder) for folder in os.environ.get("SSL_CERT_DIR", "").split(os.pathsep)]
     with suppress(EnvdoctorError):  # a damaged file is reported where pip or conda packages are needed
         settings.append(("cert in pip.conf", read_pip_settings(variables=False).get("cert", "")))
-        settings += [("ssl_verify in .condarc", str(file.get("ssl_verify"))) for file in read_conda_settings()]
+        settings += [("ssl_verify in .condarc", str(file.ssl_verify)) for file in read_conda_settings()]
     return tuple((name, path) for name, path in settings if path.lower() not in _NOT_PATHS)
 
 

@@ -66,7 +66,7 @@ def _read_pip_proxy() -> dict[str, tuple[str, str]]:
 
 def _read_conda_proxies() -> dict[str, tuple[str, str]]:
     for file in read_conda_settings():
-        if isinstance(servers := file.get("proxy_servers"), dict):
+        if (servers := file.proxy_servers) is not None:
             return {scheme: (".condarc", str(servers[scheme])) for scheme in ("http", "https") if servers.get(scheme)}
     return {}
 

@@ -42,10 +42,10 @@ class Channel:
         """The URL of the user's mirror, or else of conda-forge itself."""
         alias = os.environ.get("CONDA_CHANNEL_ALIAS")
         for settings in read_conda_settings():
-            alias = alias or (settings.get("custom_channels") or {}).get(NAME) or settings.get("channel_alias")
+            alias = alias or (settings.custom_channels or {}).get(NAME) or settings.channel_alias
         if not alias:
             return PUBLIC_URL
-        url = check_address(f"{str(alias).rstrip('/')}/{NAME}", "the conda mirror")
+        url = check_address(f"{alias.rstrip('/')}/{NAME}", "the conda mirror")
         return register_private_address(url, "conda mirror")
 
     def open_client(self) -> "rattler.Client":
