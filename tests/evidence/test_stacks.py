@@ -66,7 +66,10 @@ def test_a_crash_has_its_lines_and_inlined_functions():
 @needs_stacks
 @needs("dpkg-query")
 def test_a_stripped_library_has_its_package():
-    found = classify_script("python z.py", {"z.py": "import ctypes\nctypes.CDLL('libz.so.1').crc32(0, 8, 100)"})
+    # By its path, since a Python from conda has a libz of its own.
+    files = subprocess.check_output(["dpkg-query", "-L", "zlib1g"], text=True).split()
+    library = next(file for file in files if file.endswith("/libz.so.1"))
+    found = classify_script("python z.py", {"z.py": f"import ctypes\nctypes.CDLL({library!r}).crc32(0, 8, 100)"})
     version = subprocess.check_output(["dpkg-query", "-Wf", "${Version}\n", "zlib1g"], text=True).split()[0]
     assert found.stack[0].package == f"zlib1g {version} (apt)"
     assert found.python_stack[0].source.startswith("ctypes.CDLL")

@@ -88,7 +88,8 @@ class Containers:
             yield stream
         finally:
             _disconnect(stream)
-            attached.close()
+            # Python 3.13 prints a traceback for a response that is collected after its socket was closed.
+            getattr(attached, "_response", attached).close()
             stream.close()
 
     def send(self, container: str, request: Request, progress: Progress | None = None) -> list[StepResult]:
