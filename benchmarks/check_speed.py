@@ -7,6 +7,8 @@ import time
 from itertools import product
 from pathlib import Path
 
+from timing import Row
+
 from envdoctor.analysis.analyze import analyze
 from envdoctor.matrix.model import AxisTarget, cell_id
 from envdoctor.outcome import Outcome
@@ -40,7 +42,7 @@ def _time_check(arguments: list[str], exit_code: int) -> float:
     return time.perf_counter() - began
 
 
-def rows() -> list[tuple[str, float, float | None, str]]:
+def rows() -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "results.json").write_bytes(encode(_make_results()))
         Path(folder, "paste").write_text("one==1.3\ntwo==1.6\nthree==1.0\n" + "A line of a long log.\n" * 2000)
@@ -52,8 +54,3 @@ def rows() -> list[tuple[str, float, float | None, str]]:
             (f"check, 2,000 cells, {name}", sorted(_time_check(*case) for _ in range(3))[1], None, "1 s")
             for name, case in cases.items()
         ]
-
-
-if __name__ == "__main__":
-    for case, seconds, _, target in rows():
-        print(f"{case}: {seconds:.2f} s (target {target})")

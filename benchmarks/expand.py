@@ -8,6 +8,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from timing import Row
+
 NAMES = ["numpy", "pandas", "scipy", "pillow", "torch"]
 VERSIONS = [f"1.{minor}" for minor in range(10)]
 EVERY_AXIS = " ".join(f"{{{{ {name} }}}}" for name in NAMES)
@@ -58,17 +60,12 @@ def measure(matrix: dict[str, object], options: list[str]) -> tuple[float, int, 
         return seconds, usage.ru_maxrss >> 10, output.read_bytes().count(b'"environment"')
 
 
-def rows() -> list[tuple[str, float, float | None, str]]:
+def rows() -> list[Row]:
     """Measure every case, and return its row for the table of results."""
-    found: list[tuple[str, float, float | None, str]] = []
+    found: list[Row] = []
     for work, matrix, options, wanted, target in CASES:
         seconds, megabytes, cells = measure(matrix, options)
         if cells not in wanted:
             raise RuntimeError(f"{work} gave {cells} cells")
         found.append((f"matrix expand, {work} ({megabytes} MB)", seconds, None, target))
     return found
-
-
-if __name__ == "__main__":
-    for work, seconds, _, target in rows():
-        print(f"{seconds:6.2f} s  {work}; target: {target}")

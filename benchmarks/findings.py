@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from itertools import product
 
+from timing import Row
+
 from envdoctor.analysis.analyze import analyze
 from envdoctor.matrix.model import cell_id
 from envdoctor.outcome import Outcome
@@ -33,7 +35,7 @@ def three_causes(a: int, b: int, c: int, d: int, e: int, f: int) -> str | None:
     return "shared" if d == 0 or (e, f) == (1, 2) else None
 
 
-def rows() -> list[tuple[str, float, float | None, str]]:
+def rows() -> list[Row]:
     """Run the benchmark and return its rows for the results table."""
     rng = random.Random(0)
     grids: dict[str, Callable[..., str | None]] = {
@@ -41,15 +43,10 @@ def rows() -> list[tuple[str, float, float | None, str]]:
         "half fail at random": lambda *_: rng.choice([None, "noise"]),
         "half fail, each in its own way": lambda *point: rng.choice([None, str(point)]),
     }
-    measured: list[tuple[str, float, float | None, str]] = []
+    measured: list[Row] = []
     for name, signature_for in grids.items():
         results = build_results(signature_for)
         started = time.perf_counter()
         analyze(results)
         measured.append((f"Findings and fixes, 10,000 cells: {name}", time.perf_counter() - started, None, "2 s"))
     return measured
-
-
-if __name__ == "__main__":
-    for work, seconds, _, target in rows():
-        print(f"{work}: {seconds:.2f} s (target {target})")

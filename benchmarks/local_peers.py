@@ -81,13 +81,8 @@ def _compare_with_peers(folder: Path) -> list[Row]:
     )
     repeat, with_tox, with_nox = race(ours, tox, nox, times=15)
     return [
-        (
-            "Local, first run, downloads cached, Python in place as it is for `tox -r -p 2`",
-            first,
-            recreating,
-            "2× faster",
-        ),
-        ("The same, also solving and installing Python", from_nothing, recreating_too, "none"),
+        ("Local, first run, with Python already installed", first, recreating, "2× faster"),
+        ("Local, first run, also installing Python", from_nothing, recreating_too, "none"),
         (
             f"Local, repeat run; tox-uv {with_tox:.2f} s, `nox -R` {with_nox:.2f} s",
             repeat,

@@ -9,6 +9,7 @@ from itertools import product
 from pathlib import Path
 
 from msgspec import structs
+from timing import Row
 
 from envdoctor.analysis.analyze import analyze
 from envdoctor.analysis.changes import compute_changes
@@ -19,8 +20,6 @@ from envdoctor.results.document import encode
 from envdoctor.results.model import Attempt, CellResult, Host, Lock, Results
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.fs import atomic_write, content_hash
-
-Row = tuple[str, float, float | None, str]
 
 # About what a Debian image with a compiler holds.
 SYSTEM_PACKAGES = {f"libpackage-{number}": "1.2.3-4+deb12u1" for number in range(150)}
@@ -115,8 +114,3 @@ def rows() -> list[Row]:
             if "2,000" in work and (chromium := shutil.which("chromium")):
                 measured.append(time_opening(root / "benchmark" / "index.html", chromium))
     return measured
-
-
-if __name__ == "__main__":
-    for work, seconds, _, target in rows():
-        print(f"{work}: {seconds:.2f} s (target {target})")
