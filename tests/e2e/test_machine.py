@@ -93,12 +93,11 @@ def test_a_container_without_a_network_is_the_same_for_every_user(docker_user):
     assert "nameserver" in log
 
 
-def test_a_repro_can_use_its_host_name_ask_for_core_files_and_lead_a_process_group(anywhere):
+def test_a_repro_can_use_its_host_name_and_lead_a_process_group(anywhere):
     done = anywhere.run("""
         python: 3.11
         run: |
           python -c 'import socket; socket.socket().bind((socket.gethostbyname(socket.gethostname()), 0))'
-          [ "$(ulimit -Hc)" != 0 ]
           python -c 'import os; os.setpgrp()'
     """)
     assert done.cell["outcome"] == "pass", anywhere.log(done.cell)

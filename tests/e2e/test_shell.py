@@ -39,11 +39,19 @@ def test_build_runs_first_only_if_asked(user):
     assert user(*shell, "--build", stdin="echo opened").out == "opened\n"
 
 
-def test_the_core_limit_also_stops_a_dump_to_a_program(anywhere):
-    anywhere.write("m.yaml", "run: test $(awk '/core/ {print $5}' /proc/self/limits) = 1")
-    assert anywhere("matrix", "run", "m.yaml", "--engine", anywhere.engine).code == 0
-    done = anywhere("matrix", "shell", "m.yaml", "--engine", anywhere.engine, "--", "grep", "core", "/proc/self/limits")
-    assert done.out.split()[4] == "1"
+def test_the_core_limit_stops_a_dump_to_a_program_and_keeps_the_hard_limit(anywhere, request):
+    show = ["grep", "core", "/proc/self/limits"]
+    cell = anywhere.run(f"run: {' '.join(show)}").cell
+    if anywhere.engine == "docker":
+        containers = request.getfixturevalue("docker_client").containers
+        bare = containers.run(cell["lock"]["base"], show, network_mode="none", remove=True).decode()
+    else:
+        bare = subprocess.check_output(show, text=True)
+    hard = bare.split()[5]
+    limits = ["0" if hard == "0" else "1", hard]
+    assert anywhere.log(cell).split()[4:6] == limits
+    shell = anywhere("matrix", "shell", "m.yaml", "--engine", anywhere.engine, "--", *show)
+    assert shell.out.split()[4:6] == limits
 
 
 def test_ctrl_c_at_a_terminal_is_left_to_the_command(user):
