@@ -12,7 +12,7 @@ inputs:
     description: The branch that keeps the site between runs.
     default: envdoctor-site
   publish:
-    description: Whether to deploy the site to GitHub Pages, in place of whatever is there.
+    description: true deploys to GitHub Pages unless another site is there, replace deploys in any case, false never.
     default: "true"
 
 outputs:
@@ -31,12 +31,21 @@ runs:
         BRANCH: ${{ inputs.branch }}
     # Where Pages is not turned on, the run is still kept.
     - id: pages
-      if: ${{ inputs.publish == 'true' }}
+      if: ${{ inputs.publish == 'true' || inputs.publish == 'replace' }}
       continue-on-error: true
       uses: actions/configure-pages@v6
+    - id: own
+      if: ${{ inputs.publish == 'true' || inputs.publish == 'replace' }}
+      continue-on-error: true
+      run: '[ "$PUBLISH" = replace ] || "$GITHUB_ACTION_PATH/scripts/check-pages" "$SITE_URL"'
+      shell: bash
+      env:
+        PUBLISH: ${{ inputs.publish }}
+        SITE_URL: ${{ steps.pages.outputs.base_url }}
     - id: matrices
       continue-on-error: true
       run: |
+        [ "$OWN" = success ] || SITE_URL=
         # shellcheck disable=SC2086
         envdoctor matrix run $MATRICES $OPTIONS --out "$RUNNER_TEMP/envdoctor-site" \
           --markdown "$GITHUB_STEP_SUMMARY" ${SITE_URL:+--site-url "$SITE_URL"}
@@ -44,19 +53,25 @@ runs:
       env:
         MATRICES: ${{ inputs.matrices }}
         OPTIONS: ${{ inputs.options }}
+        OWN: ${{ steps.own.outcome }}
         SITE_URL: ${{ steps.pages.outputs.base_url }}
     - run: '"$GITHUB_ACTION_PATH/scripts/nightly-site" save "$RUNNER_TEMP/envdoctor-site" "$BRANCH"'
       shell: bash
       env:
         BRANCH: ${{ inputs.branch }}
-    - if: ${{ inputs.publish == 'true' }}
+    - if: ${{ steps.own.outcome == 'success' }}
       uses: actions/upload-pages-artifact@v5
       with:
         path: ${{ runner.temp }}/envdoctor-site
-    - if: ${{ inputs.publish == 'true' }}
+    - if: ${{ steps.own.outcome == 'success' }}
       uses: actions/deploy-pages@v5
     - if: ${{ steps.matrices.outcome == 'failure' }}
       run: |
         echo "::error::Something was unexpected, or was not measured. See this job's summary."
+        exit 1
+      shell: bash
+    - if: ${{ steps.own.outcome == 'failure' }}
+      run: |
+        echo "::error::The site is kept on its branch, but was not published. Set the input publish to false or replace."
         exit 1
       shell: bash

@@ -109,6 +109,9 @@ jobs:
           envdoctor report merge parts/* --plan plan --out site --strict --keep 365
           --markdown "$GITHUB_STEP_SUMMARY" ${SITE_URL:+--site-url "$SITE_URL"}
       - run: scripts/nightly-site save site
+      - run: scripts/check-pages "$SITE_URL"
+        env:
+          SITE_URL: ${{ steps.pages.outputs.base_url }}
       - uses: actions/upload-pages-artifact@v5
         with: {path: site}
       - id: deploy

@@ -6,12 +6,14 @@ import pytest
 from envdoctor.diagnose.answer import Cause, Change, Conclusion
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.fixes import write_fix
-from envdoctor.diagnose.model import PYTHON, Difference, Mix, Side
+from envdoctor.diagnose.model import PYTHON, Difference, Key, Mix, Side
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.causes import describe_cause, describe_releases
 from envdoctor.results.model import CulpritChange, ProvedCause
+
+FAILURE = Classification(Outcome.FAIL)
 
 
 def fix(change, *companions):
@@ -20,10 +22,20 @@ def fix(change, *companions):
     return write_fix(cause, dict(zip(keys, companions, strict=True)), Side("a", "listing"), Side("b", "listing"))
 
 
-def test_a_package_that_needs_the_good_python_takes_it_and_its_packages_back():
+def test_a_package_that_needs_the_good_python_takes_python_back_and_pins_no_companion():
     numpy = Change(Difference("pip", "numpy", "1.19.5", "2.1.3"), "1.23.5", "1.24.0")
     text = fix(numpy, Difference(*PYTHON, "3.9", "3.12"), Difference("pip", "scipy", "1.6.0", "1.14.0"))
-    assert text == "Use Python 3.9; then pip install 'numpy<1.24.0' scipy==1.6.0"
+    assert text == "Use Python 3.9; then pip install 'numpy<1.24.0'"
+
+
+@pytest.mark.parametrize(
+    ("kind", "command"),
+    [("conda", "conda remove --force a"), ("apt", "sudo dpkg --remove a"), ("pip", "pip uninstall -y a")],
+)
+def test_a_removal_takes_nothing_else_along(kind, command):
+    cause = Cause([Change(Difference(kind, "a", None, "1"))], [], [Key(kind, "b")], Mix("good"), FAILURE, True)
+    differences = {Key(kind, "b"): Difference(kind, "b", None, "1")}
+    assert write_fix(cause, differences, Side("a", "listing"), Side("b", "listing")) == command
 
 
 @pytest.mark.parametrize(("size", "command"), [("8M", "ulimit -s 8192"), ("unlimited", "ulimit -s unlimited")])

@@ -69,7 +69,7 @@ def test_two_listings_give_the_cause_its_proof_and_a_matrix(anywhere, project, t
     assert cause["fix"] == "pip install 'lib<1.3'"
     assert list(scratch.iterdir()) == []
 
-    report = anywhere.folder / "reports/diagnosis"
+    report = anywhere.folder / ".envdoctor/diagnosis"
     page = (report / "index.html").read_text()
     assert "&lt;b&gt;broken" in page and "<b>broken" not in page
     assert "````text" in (report / "issue.md").read_text()
@@ -116,9 +116,9 @@ def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
     done = user(*arguments(user, ".venv", ".venv", *options, command=['echo $API_TOKEN; [ -z "$MODE" ]']))
     assert list_changes(done) == [[("env", "MODE", None, "fast", None, None)]]
     assert done.json["causes"][0]["fix"] == "unset MODE"
-    written = [path.read_text() for path in (user.folder / "reports/diagnosis").iterdir()]
+    written = [path.read_text() for path in (user.folder / ".envdoctor/diagnosis").iterdir()]
     assert "hunter2" not in "".join([done.out, done.err, *written])
-    assert user("matrix", "expand", "reports/diagnosis/matrix.yaml").code == 0
+    assert user("matrix", "expand", ".envdoctor/diagnosis/matrix.yaml").code == 0
 
 
 def test_bytes_that_are_not_utf_8_in_a_subfolder_or_a_variable_do_no_harm(user):
@@ -144,7 +144,7 @@ def test_ctrl_c_prints_the_suspects_and_the_same_command_goes_on(user, project, 
     assert list_changes(done)[0][0][1] == "lib"
     assert "Going on from 4 trials" in done.err
     assert done.json["runs"] == len((outside / "runs").read_text().split()) - 5
-    assert list((user.folder / "reports/diagnosis").glob(".progress*")) == []
+    assert "Going on" not in user(*words, **project).err
 
 
 def test_kill_9_leaves_nothing_that_the_next_diagnosis_does_not_remove(user, project, tmp_path_factory):
@@ -172,7 +172,7 @@ def test_the_fix_for_a_downgrade_can_be_installed_and_a_yanked_release_is_mentio
     user.write("bad.txt", "lib==1.0\nnowhere==2\n")
     done = user(*arguments(user, command=["python -c 'import lib; lib.go()'"]), PIP_INDEX_URL=index.url)
     assert list_changes(done) == [[("pip", "lib", "2.1", "1.0", "2.0", "1.0", ["1.1"])]]
-    assert done.json["causes"][0]["fix"] == "pip install lib==2.1 core==2.1"
+    assert done.json["causes"][0]["fix"] == "pip install lib==2.1"
     assert "not tested: 1 yanked release between them" in done.err
     assert "is used instead" not in done.err
 
@@ -211,15 +211,14 @@ def test_bad_usage_writes_nothing(user, project):
     done = user(*arguments(user))
     assert done.code == 2
     assert "too large" in done.err and "data.bin" in done.err
-    assert not (user.folder / "reports").exists()
+    assert not (user.folder / ".envdoctor").exists()
 
 
 def test_the_page_of_a_matrix_named_diagnosis_is_not_overwritten(user, project):
-    (user.folder / "reports/diagnosis").mkdir(parents=True)
-    user.write("reports/diagnosis/results.json", "{}")
-    done = user(*arguments(user))
-    assert done.code == 2
-    assert "holds the results of a matrix" in done.err
+    results = user.write("site/diagnosis/results.json", "{}")
+    done = user(*arguments(user, "bad.txt", "bad.txt", "--out", "site"), **project)
+    assert "Report: site/diagnosis-2/index.html" in done.err
+    assert list(results.parent.iterdir()) == [results]
 
 
 @pytest.mark.parametrize("more", ["", pytest.param("setup: python -c 'import other'", marks=pytest.mark.slow)])

@@ -12,7 +12,7 @@ def test_a_file_and_a_secret_variable_are_found_between_two_images(docker_user, 
     assert list_changes(answer) == [[("env", "API_KEY")], [("file", "/opt/data")]]
     assert answer["differences"] == 4
     assert not (docker_user.folder / "made-here").exists()
-    for path in (docker_user.folder / "reports").rglob("*"):
+    for path in (docker_user.folder / ".envdoctor").rglob("*"):
         assert path.is_dir() or b"hunter2" not in path.read_bytes()
 
 

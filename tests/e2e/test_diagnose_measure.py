@@ -23,5 +23,5 @@ def test_a_changed_value_is_searched_like_a_failure(user, command, options, code
     assert done.code == code and words in " ".join(done.err.split()), done.err
     if code == 0:
         assert [change["name"] for cause in done.json["causes"] for change in cause["changes"]] == ["SIZE"]
-        again = user("matrix", "run", "reports/diagnosis/matrix.yaml", "--engine", "local", "--json")
+        again = user("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--engine", "local", "--json")
         assert again.code == 0 and [group["value"] for group in again.json["variations"][0]["groups"]] == ["300", "44"]

@@ -2,10 +2,10 @@ import pytest
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import EnvdoctorError
-from envdoctor.export.privacy import is_public
 from envdoctor.export.write import export_cell
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, Recipe, Requirements
 from envdoctor.outcome import Outcome
+from envdoctor.privacy.redaction import is_public
 from envdoctor.results.model import Attempt, CellResult, Host, Lock, Results
 from envdoctor.runner.options import RunOptions
 
@@ -54,7 +54,7 @@ def test_private_indexes_and_credentials_are_left_out(export, monkeypatch):
     files = export(Recipe("true", spec), lock, log="GET https://me:hunter22@mirror.corp.example/simple/a")
     for private in ("/srv", "hunter22", "corp"):
         assert private not in "".join(files.values())
-    assert "a==1.0" in files["run.sh"]
+    assert "a==1.0" not in files["run.sh"] and "URL_OF_A:?" in files["run.sh"]
     assert indexes[0] in files["run.sh"]
     assert "index is left out" in files["issue.md"]
 

@@ -8,8 +8,11 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import yaml
@@ -18,13 +21,20 @@ from tests.support.command import COMMAND
 
 ROOT = Path(__file__).parents[2]
 [DOCUMENTED_WORKFLOW] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/nightly.md").read_text())
-PAGES_URL = "https://example.org/project"
 _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}")
 
 
 def git(folder, *arguments):
     command = ["git", "-c", "user.name=tests", "-c", "user.email=tests@invalid", *map(str, arguments)]
     return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+class _PagesHandler(SimpleHTTPRequestHandler):
+    def list_directory(self, path):
+        self.send_error(404, explain="The site configured at this address does not contain the requested file.")
+
+    def log_message(self, *_):
+        pass
 
 
 @dataclass
@@ -57,6 +67,9 @@ class GitHub:
         # The envdoctor under test is installed already.
         (tools / "pipx").write_text('#!/bin/sh\ntest "$1" = install && test -f "$2/pyproject.toml"\n')
         (tools / "pipx").chmod(0o755)
+        self.server = ThreadingHTTPServer(("127.0.0.1", 0), partial(_PagesHandler, directory=self.pages))
+        self.url = f"http://127.0.0.1:{self.server.server_port}"
+        threading.Thread(target=self.server.serve_forever, args=[0.05], daemon=True).start()
         self.path = f"{tools}{os.pathsep}{os.environ['PATH']}"
 
     def commit(self, files, copied=()):
@@ -139,7 +152,7 @@ class GitHub:
                     shutil.copytree(artifact, path if flat else path / artifact.name, dirs_exist_ok=True)
                 return bool(found) or "pattern" in given
             case ["actions", "configure-pages"]:
-                job.context[f"steps.{step['id']}.outputs.base_url"] = PAGES_URL
+                job.context[f"steps.{step['id']}.outputs.base_url"] = self.url
             case ["actions", "upload-pages-artifact"]:
                 shutil.copytree(path, self.artifacts / "github-pages", ignore=visible)
             case ["actions", "deploy-pages"]:

@@ -3,15 +3,16 @@
 import html
 import json
 import re
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
 
-from tests.nightly.github import DOCUMENTED_WORKFLOW, PAGES_URL, ROOT, git
+from tests.nightly.github import DOCUMENTED_WORKFLOW, ROOT, git
 
 WORKFLOW = (ROOT / ".github/workflows/nightly.yml").read_text()
 ATOM = "{http://www.w3.org/2005/Atom}"
-FROM_THIS_PROJECT = ("pyproject.toml", "scripts/nightly-site", "scripts/common.sh")
+FROM_THIS_PROJECT = ("pyproject.toml", "scripts/nightly-site", "scripts/check-pages", "scripts/common.sh")
 THREE_ENVIRONMENTS = "axes: {n: [1, 2, 3]}\nsetup: 'echo {{ n }}'\nrun: 'true'\n"
 
 
@@ -65,7 +66,7 @@ def test_a_nightly_breaks_the_repro_and_a_later_one_fixes_it(github, upstream, n
     sides = "Last good lib 2.0.dev2 First bad lib 2.0.dev3"
     for words in ("Since the run before Regressed", "SIGABRT", cause, sides, "no unexpected failure: 2.0.dev2"):
         assert words in page(github, "lib")
-    assert "Regressed" in broken.summary and f"{PAGES_URL}/lib/index.html" in broken.summary
+    assert "Regressed" in broken.summary and f"{github.url}/lib/index.html" in broken.summary
     [regression] = feed(github)
 
     night("failure", status=503)
@@ -85,7 +86,7 @@ def test_a_nightly_breaks_the_repro_and_a_later_one_fixes_it(github, upstream, n
     assert first == regression
     assert (first[1], second[1]) == ("regressed", "fixed")
     assert all(words in first[3] for words in ("Last good: lib 2.0.dev2", "First bad: lib 2.0.dev3", cause, "fast"))
-    assert "First good: lib 2.0.dev4" in second[3] and second[2].startswith(f"{PAGES_URL}/lib/")
+    assert "First good: lib 2.0.dev4" in second[3] and second[2].startswith(f"{github.url}/lib/")
     assert len(list(github.pages.glob("lib/runs/*.json"))) == 5
     assert git(github.origin, "rev-list", "--count", "envdoctor-site", "main").strip() == "6"
 
@@ -116,6 +117,26 @@ def test_the_documented_ten_lines_publish_and_keep_a_failing_run(github):
         [[job]] = github.play(DOCUMENTED_WORKFLOW).values()
         results.append(job.result)
     assert results == ["success", "failure"], job.log
-    assert [(kind, link.startswith(PAGES_URL)) for _, kind, link, _ in feed(github)] == [("regressed", True)]
+    assert [(kind, link.startswith(github.url)) for _, kind, link, _ in feed(github)] == [("regressed", True)]
     assert "Regressed" in job.summary
     assert git(job.folder / "work", "status", "--porcelain") == ""
+
+
+def test_the_action_replaces_another_pages_site_only_when_told(github):
+    github.commit({"matrices/m.yaml": "run: 'true'\n"})
+    github.pages.mkdir()
+    (github.pages / "index.html").write_text("Our manual")
+    [[job]] = github.play(DOCUMENTED_WORKFLOW).values()
+    assert (job.result, (github.pages / "index.html").read_text()) == ("failure", "Our manual")
+    assert "is not envdoctor's" in job.log and github.url not in job.summary
+    assert "m/results.json" in git(github.origin, "ls-tree", "-r", "envdoctor-site")
+
+    [[job]] = github.play(DOCUMENTED_WORKFLOW + "        with: {publish: replace}\n").values()
+    assert (job.result, stored(github, "m")["name"]) == ("success", "m")
+
+
+@pytest.mark.parametrize("name", ["guide.html", "404.html"])
+def test_a_pages_site_with_no_front_page_is_left_alone_too(github, name):
+    github.pages.mkdir()
+    (github.pages / name).write_text("Ours")
+    assert subprocess.run([ROOT / "scripts/check-pages", github.url], capture_output=True).returncode == 2

@@ -20,7 +20,7 @@ def test_the_workflows_and_the_action_pass_actionlint(user):
           mkdir .git
           mv documented.yml steps.yml .github/workflows
           actionlint -verbose
-          shellcheck --external-sources --source-path scripts scripts/nightly-site
+          shellcheck --external-sources --source-path scripts scripts/nightly-site scripts/check-pages
         repeat: 1
         """
     )

@@ -9,7 +9,7 @@ from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.channel import Channel
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.proxies import proxy_variables
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from tests.support.company import without_network_settings
 
 COMPANY, OTHER = (trustme.CA().cert_pem.bytes().decode() for _ in range(2))

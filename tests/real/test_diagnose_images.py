@@ -72,7 +72,7 @@ def test_a_pip_package_in_an_image_is_bisected(images, docker_user):
     [cause] = images.diagnose(good, bad, "python3", "-c", "import flask")["causes"]
     [change] = cause["changes"]
     assert (change["name"], change["last_good"], change["first_bad"]) == ("werkzeug", "2.3.8", "3.0.0")
-    guard = docker_user("matrix", "run", "reports/diagnosis/matrix.yaml", "--json")
+    guard = docker_user("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--json")
     assert guard.outcomes == {"werkzeug=2.3.4": "pass", "werkzeug=3.0.3": "fail"}
 
 
@@ -103,6 +103,6 @@ def test_the_matrix_between_two_images_has_the_causes_as_axes(images, docker_use
     script = 'grep -q 1 /etc/role || exit 3; [ "$MODE" = safe ] || [ "$(id -u)" != 0 ]'
     answer = images.diagnose(good, bad, script)
     assert list_changes(answer) == [[("env", "MODE"), ("machine", "user")], [("file", "/etc/role")]]
-    guard = docker_user("matrix", "run", "reports/diagnosis/matrix.yaml", "--json")
+    guard = docker_user("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--json")
     assert guard.code == 0, guard.err
     assert sorted(guard.outcomes.values()) == ["fail"] * 5 + ["pass"] * 3

@@ -38,7 +38,7 @@ def test_a_pair_gives_exactly_its_causes(anywhere, name):
         assert all(cause[package] in releases[package] for package in cause)
     assert all(cause["breaks_good"] and cause["fixes_bad"] for cause in done.json["causes"])
 
-    guard = anywhere("matrix", "run", "reports/diagnosis/matrix.yaml", "--engine", anywhere.engine, "--json")
+    guard = anywhere("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--engine", anywhere.engine, "--json")
     assert guard.code == 0, guard.err
     assert set(guard.outcomes.values()) == {"pass", "fail"}
 
@@ -83,7 +83,7 @@ def test_a_machine_setting_between_two_snapshots(anywhere):
     sides = ["--good", "good.json", "--bad", "bad.json"]
     done = anywhere("diagnose", *sides, "--engine", anywhere.engine, "--json", "--", "python", "repro.py")
     assert list_first_bad(done) == [{"shm": None}]
-    guard = anywhere("matrix", "run", "reports/diagnosis/matrix.yaml", "--engine", anywhere.engine, "--json")
+    guard = anywhere("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--engine", anywhere.engine, "--json")
     assert (guard.code, guard.outcomes) == (0, {"shm=256M": "pass", "shm=64M": "crash"})
 
 

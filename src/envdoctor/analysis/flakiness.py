@@ -102,4 +102,5 @@ def add_attempts(old: CellResult, new: CellResult) -> CellResult:
         flaky=old.flaky or new.flaky or old.outcome is not new.outcome,
         caveats=list(dict.fromkeys(old.caveats + new.caveats)),
         follow_up=old.follow_up,
+        read_files=old.read_files and (new.read_files or {}) | old.read_files,
     )

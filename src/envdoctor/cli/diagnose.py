@@ -64,11 +64,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser,
         "--engine --out --jobs --repeat --json --no-download --verbose",
         engine="auto (the default) is Docker if it is running, unless a side is on this machine and none is an image",
-        out="write the report in DIR/diagnosis (default: reports)",
+        out="write the report in DIR/diagnosis (default: .envdoctor)",
         jobs="how many trials run in parallel (default: the number of cores)",
         repeat="believe a pass only after N runs, for a rare failure",
         no_download="pull no image; package indexes are still used",
     )
+    parser.set_defaults(out=None)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -76,9 +77,10 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import print_json
     from envdoctor.diagnose.answer import EXIT_CODES
     from envdoctor.diagnose.investigation import Interrupted
-    from envdoctor.diagnose.output.page import write_report
+    from envdoctor.diagnose.output.folder import DEFAULT_OUT, ReportFolder
+    from envdoctor.diagnose.output.page import format_report
     from envdoctor.diagnose.output.terminal import print_diagnosis, print_suspects
-    from envdoctor.diagnose.run import REPORT_FOLDER, Question, diagnose
+    from envdoctor.diagnose.run import Question, diagnose
     from envdoctor.matrix.recipe import MeasureSpec
 
     if args.tolerance and not args.measure:
@@ -94,6 +96,8 @@ def run(args: argparse.Namespace) -> int:
         timeout=args.timeout,
         measure=MeasureSpec(args.measure, args.tolerance) if args.measure else None,
     )
+    out = Path(args.out or DEFAULT_OUT)
+    report = ReportFolder(out)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
@@ -105,7 +109,7 @@ def run(args: argparse.Namespace) -> int:
     print_diagnosis(diagnosis, stream)
     if args.json:
         print_json(diagnosis.summarize())
-    page = write_report(diagnosis, Path(args.out, REPORT_FOLDER))
+    page = report.write(format_report(diagnosis, out)) / "index.html"
     print(f"\nReport: {page}", file=stream)
     return EXIT_CODES[diagnosis.conclusion.verdict]
 

@@ -32,7 +32,6 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.engines.build import Resolvers
     from envdoctor.export.logs import find_log
     from envdoctor.export.write import export_cell
-    from envdoctor.report.views.commands import list_missing_files
     from envdoctor.report.views.logs import find_main_log
     from envdoctor.runner.replay import find_stored_cell
 
@@ -43,8 +42,5 @@ def run(args: argparse.Namespace) -> int:
     resolvers = Resolvers.create(make_run_options(args).settings)
     for note in export_cell(results, cell, output, resolvers, args.folder):
         log.info("Note: %s", note)
-    unpublished = list_missing_files(results, cell)
-    if unpublished:
-        log.warning("Check these before you share them, since the results do not hold them: %s", ", ".join(unpublished))
     print(f"Wrote {args.folder / 'issue.md'}. To try the repro: bash {shlex.quote(str(args.folder / 'run.sh'))}")
     return 0

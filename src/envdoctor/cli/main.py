@@ -116,7 +116,7 @@ class _StderrHandler(logging.Handler):
     """Prints log messages on stderr, without control codes."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        from envdoctor.packages.secrets import redact
+        from envdoctor.privacy.redaction import redact
         from envdoctor.util.text import strip_control_codes
 
         message = record.getMessage()

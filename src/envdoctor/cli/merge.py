@@ -29,12 +29,13 @@ The site is written whatever the exit code, which is that of `matrix run`; a mis
 
 def run(args: argparse.Namespace) -> int:
     """Merge the parts, print the results, and warn about anything that is missing."""
-    from envdoctor.cli.outputs import write_extra_formats
+    from envdoctor.cli.outputs import check_extra_formats, write_extra_formats
     from envdoctor.report.formats.terminal import print_results
     from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.merging.merge import merge
     from envdoctor.runner.plan import read_expansions
 
+    check_extra_formats(args)
     planned = read_expansions(args.plan) if args.plan else ()
     merged = merge(args.sources, Path(args.out), planned=planned, keep=args.keep, site_url=args.site_url)
     write_extra_formats(args, Path(args.out), merged.matrices)

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import msgspec
 
+from envdoctor.errors import EnvdoctorError
 from envdoctor.results.model import Results
 from envdoctor.util.fs import atomic_write
+from envdoctor.util.own_files import add_stamp, is_replaceable
 
 
 def print_json(data: object) -> None:
@@ -16,22 +18,43 @@ def print_json(data: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(data) + b"\n")
 
 
+def check_extra_formats(args: argparse.Namespace) -> None:
+    """Refuse, before any work is done, a --junit or --markdown that names a file of the user's."""
+    for option, path in (("--junit", args.junit), ("--markdown", args.markdown)):
+        if path and not _is_stream(path) and not is_replaceable(path):
+            raise EnvdoctorError(f"{path} exists, and is not as envdoctor wrote it. Delete it, or change {option}.")
+
+
 def write_extra_formats(args: argparse.Namespace, site: Path, matrices: Sequence[Results]) -> None:
     """Write the files that --junit and --markdown ask for."""
+    check_extra_formats(args)
     located = [(results, site / results.name) for results in matrices]
     if args.junit:
         from envdoctor.report.formats.junit import format_junit
 
-        _write(args.junit, format_junit(located))
+        write_output(args.junit, add_stamp(".xml", format_junit(located)))
     if args.markdown:
         from envdoctor.report.formats.markdown import format_markdown
 
-        _write(args.markdown, format_markdown(located, site_url=args.site_url))
+        write_output(args.markdown, add_stamp(".md", format_markdown(located, site_url=args.site_url)))
 
 
-def _write(path: Path, text: str) -> None:
-    # An atomic write would replace /dev/stdout, a pipe or a link instead of writing to it.
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        path.write_text(text, encoding="utf-8", errors="replace")
+def write_output(path: Path, content: bytes) -> None:
+    """Write a file that the user named, atomically. A link stays a link."""
+    if _is_stream(path):
+        with path.open("ab") as stream:
+            stream.write(content)
     else:
-        atomic_write(path, text)
+        atomic_write(path.resolve(), content)
+
+
+def read_existing(path: Path) -> bytes:
+    """Return what `write_output` would replace, up to 32 MiB."""
+    if _is_stream(path) or not path.exists():
+        return b""
+    with path.open("rb") as file:
+        return file.read(32 << 20)
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device() or str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))

@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         action="append",
         default=[],
-        help="fill in ${NAME} in the cell's index URLs from this shell; can be repeated",
+        help="give the cell this variable of your shell, for its pass_env or its index URLs; can be repeated",
     )
     add_flags(parser, "--engine --repeat --refresh --no-download --json --verbose")
     parser.epilog = """\

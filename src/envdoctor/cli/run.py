@@ -37,11 +37,12 @@ def run(args: argparse.Namespace) -> int:
     """Run each matrix in turn, and return the highest exit code."""
     plans, code = _load_plans(args)
 
-    from envdoctor.cli.outputs import print_json, write_extra_formats
+    from envdoctor.cli.outputs import check_extra_formats, print_json, write_extra_formats
     from envdoctor.cli.progress import show_progress
     from envdoctor.runner.exit_codes import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
 
+    check_extra_formats(args)
     explain = None
     if args.diagnose:
         from envdoctor.diagnose.regressions import add_causes

@@ -7,8 +7,9 @@ from envdoctor.diagnose.answer import Cause, Change, Conclusion, Verdict
 from envdoctor.diagnose.fixes import write_fix
 from envdoctor.diagnose.journal import Trial
 from envdoctor.diagnose.model import Difference, Key, Mix, Side, TrialResult
+from envdoctor.diagnose.secrets import hide_values
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.results.model import CulpritChange, ProvedCause
 from envdoctor.util.versions import minor_version
 
@@ -55,14 +56,15 @@ class Diagnosis(Struct, frozen=True):
 
     def export_cause(self, cause: Cause) -> ProvedCause:
         """Return a cause as it is printed and stored, without credentials."""
-        named = replace(cause, changes=[_name_python_series(change) for change in cause.changes])
+        changes = [_name_python_series(change) for change in cause.changes]
+        changes = [replace(change, difference=hide_values(change.difference, needed=True)) for change in changes]
         return ProvedCause(
-            changes=[_export_change(change) for change in named.changes],
+            changes=[_export_change(change) for change in changes],
             needs=[key.name for key in cause.needs],
             breaks_good=True,
             fixes_bad=cause.fixes_bad,
-            summary=cause.failure.summary,
-            fix=redact(write_fix(named, self.by_key, self.good, self.bad)),
+            summary=redact(cause.failure.summary),
+            fix=redact(write_fix(replace(cause, changes=changes), self.by_key, self.good, self.bad)),
         )
 
 
@@ -79,6 +81,5 @@ def _name_python_series(change: Change) -> Change:
 
 def _export_change(change: Change) -> CulpritChange:
     difference = change.difference
-    good, bad = (value and redact(value) for value in (difference.good, difference.bad))
     releases = change.last_good, change.first_bad, change.untested or UNSET, change.yanked or UNSET
-    return CulpritChange(difference.kind, difference.name, good, bad, *releases)
+    return CulpritChange(difference.kind, difference.name, difference.good, difference.bad, *releases)

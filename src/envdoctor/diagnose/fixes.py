@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Mapping
 
 from envdoctor.diagnose.answer import Cause, Change
-from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, PYTHON, Difference, Key, Side
-from envdoctor.packages.secrets import redact
+from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, Difference, Key, Side
+from envdoctor.privacy.redaction import redact
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import sort_key
@@ -21,10 +21,9 @@ _DOCKER_OPTIONS = {"user": "--user {}", "shm": "--shm-size {}"}
 
 def write_fix(cause: Cause, differences: Mapping[Key, Difference], good: Side, bad: Side) -> str:
     """Return shell commands where there are any, and otherwise a sentence."""
-    # An installer moves a package's own dependencies by itself, but not the packages that depend on it, or Python.
-    has_installer = all(key.kind in PACKAGE_SYNTAX for key in cause.keys) and PYTHON not in cause.undone_with
-    along = [key for key in cause.undone_with if not (has_installer and key in cause.needs)]
-    changes = [*cause.changes, *(Change(differences[key]) for key in along)]
+    # Companions are left to the installer. It cannot change Python, or what is no package.
+    along = [Change(differences[key]) for key in cause.undone_with if key.kind not in PACKAGE_SYNTAX]
+    changes = [*cause.changes, *along]
     commands = []
     for kind in PACKAGE_SYNTAX:
         packages = [change for change in changes if change.difference.kind == kind]
@@ -54,9 +53,18 @@ def _write_package_commands(kind: str, changes: list[Change], good: Side, bad: S
         install, remove = f"{install} {prefix}", f"{remove} {prefix}"
     elif kind == "apt" and bad.image:
         install, remove = install.removeprefix("sudo "), remove.removeprefix("sudo ")
-    pins = [_write_pin(change, good) for change in changes if change.difference.good is not None]
-    unwanted = [change.difference.name for change in changes if change.difference.good is None]
-    return [f"{words} {shlex.join(names)}" for words, names in ((remove, unwanted), (install, pins)) if names]
+    # These would also remove all that depends on the package, which may be Python.
+    if kind == "conda":
+        remove += " --force"
+    elif kind == "apt":
+        remove = remove.replace("apt-get remove", "dpkg --remove")
+    arguments = {remove: [change.difference.name for change in changes if change.difference.good is None]}
+    for change in changes:
+        if change.difference.good is not None:
+            index = good.indexes.get(change.difference.name) if kind == "pip" else None
+            words = f"{install} --index-url {shlex.quote(index)}" if index and redact(index) == index else install
+            arguments.setdefault(words, []).append(_write_pin(change, good))
+    return [f"{words} {shlex.join(names)}" for words, names in arguments.items() if names]
 
 
 def _write_pin(change: Change, good: Side) -> str:
@@ -66,8 +74,9 @@ def _write_pin(change: Change, good: Side) -> str:
     if difference.name in good.urls:
         return f"{difference.name} @ {good.urls[difference.name]}"
     last, first = sort_key(change.last_good or "", "version"), sort_key(change.first_bad or "", "version")
-    if last is None or first is None or difference.kind == "apt" or change.untested or first < last:
-        # Only the good version is known to fit the packages that go back with it.
+    # With a range, an installer that has several indexes could choose a stranger's release of a private package.
+    is_exact = difference.kind == "apt" or change.untested or difference.name in good.indexes
+    if last is None or first is None or is_exact or first < last:
         return syntax.write_pin(difference.name, str(difference.good))
     return syntax.write_pin(difference.name, f"<{change.first_bad}")
 

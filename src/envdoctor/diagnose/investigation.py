@@ -18,6 +18,7 @@ from envdoctor.diagnose.model import OTHER, Difference, End, Key, Mix, TrialResu
 from envdoctor.diagnose.observations import Observations
 from envdoctor.diagnose.python.trials import PythonTrials
 from envdoctor.diagnose.search import Problem, find_causes
+from envdoctor.diagnose.secrets import reveal_causes
 from envdoctor.errors import SetupError
 from envdoctor.util.text import pluralize
 
@@ -83,6 +84,7 @@ class Investigation:
                 )
                 conclusion = Conclusion("unreproducible", reason)
             notes += conclusion.notes
+            reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
             if observations.flaky_rate and conclusion.causes:
                 runs = pluralize(observations.passes_needed, "run")
                 notes.append(f"The command fails {observations.flaky_rate.describe()}, so a pass counted after {runs}.")

@@ -3,9 +3,9 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,8 +15,12 @@ from msgspec.structs import replace
 
 from envdoctor.diagnose.measuring import MeasuredTrials
 from envdoctor.diagnose.model import End, Key, Mix, TrialResult, Trials
+from envdoctor.engines.cache_usage import lock_cache
 from envdoctor.errors import SetupError
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
+from envdoctor.privacy.variables import may_show
+from envdoctor.util.file_lock import lock_folder
+from envdoctor.util.fs import content_hash, remove
 from envdoctor.util.text import one_line, pluralize
 
 log = logging.getLogger(__name__)
@@ -48,6 +52,28 @@ class Trial(Struct, frozen=True):
     def list_values(self) -> str:
         """Return the values that replace those of the end."""
         return redact(", ".join(_describe_value(key, value) for key, value in self.values))
+
+
+class _Entry(Struct, frozen=True):
+    """A line of the file. A variable's value may be a secret, so the mix is only a hash."""
+
+    mix: str
+    result: TrialResult
+
+
+@contextmanager
+def open_journal_file(cache: Path, key: str) -> Iterator[Path | None]:
+    """Yield the file for a diagnosis's trials, or None if the same one is running already. Only Ctrl-C keeps it."""
+    folder = cache / "journals" / key
+    with lock_cache(cache), ExitStack() as stack:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            stack.enter_context(lock_folder(folder, wait=False))
+        except OSError:
+            yield None
+            return
+        yield folder / "trials"
+        remove(folder)
 
 
 class Journal:
@@ -91,7 +117,7 @@ class Journal:
     def _run_one(self, mix: Mix, *, real: bool, keep_clash: bool) -> TrialResult | None:
         values = sorted(mix.values.items(), key=lambda item: item[0])
         with self._lock:
-            stored = self._stored[mix.start, tuple(values), real]
+            stored = self._stored[_identify(mix.start, values, real)]
             if stored:
                 self.trials.append(Trial(mix.start, values, real, stored.pop(0)))
                 return self.trials[-1].result
@@ -101,8 +127,7 @@ class Journal:
             result = TrialResult.from_error(error)
         if result is None or self.stopped:
             return result
-        details = replace(result.classification, summary=redact(result.classification.summary))
-        result = replace(result, classification=details, log=_shorten(redact(result.log)))
+        result = replace(result, log=_shorten(result.log))
         with self._lock:
             self.runs += result.ran
         if keep_clash or not _is_clash(result):
@@ -113,13 +138,13 @@ class Journal:
         details = trial.result.classification
         with self._lock:
             self.trials.append(trial)
-            summary = f": {one_line(details.summary)[:100]}" if details.summary else ""
+            summary = f": {one_line(redact(details.summary))[:100]}" if details.summary else ""
             log.info("[%d] %s  %s%s", len(self.trials), trial.describe(), details.outcome, summary)
-            # A variable's value may be a secret, so such a trial is not kept.
-            has_secret = any(value and redact(value) != value for _, value in trial.values)
-            if self._path and details.outcome.measured and not has_secret:
+            if self._path and details.outcome.measured:
+                shown = replace(trial.result, classification=replace(details, summary=redact(details.summary)))
+                entry = _Entry(_identify(trial.start, trial.values, trial.real), replace(shown, log=redact(shown.log)))
                 with self._path.open("ab") as file:
-                    file.write(msgspec.json.encode(trial) + b"\n")
+                    file.write(msgspec.json.encode(entry) + b"\n")
 
     def _load(self) -> None:
         if not (self._path and self._path.exists()):
@@ -127,16 +152,20 @@ class Journal:
         lines = self._path.read_bytes().splitlines()
         for line in lines:
             with suppress(ValueError):
-                trial = msgspec.json.decode(line, type=Trial)
-                self._stored[trial.start, tuple(trial.values), trial.real].append(trial.result)
+                entry = msgspec.json.decode(line, type=_Entry)
+                self._stored[entry.mix].append(entry.result)
         log.info("Going on from %s of an interrupted diagnosis.", pluralize(len(lines), "trial"))
+
+
+def _identify(start: End, values: list[tuple[Key, str | None]], real: bool) -> str:
+    return content_hash(start, values, real)
 
 
 def _describe_value(key: Key, value: str | None) -> str:
     name = f"{key.name} ({key.kind})" if key.kind in ("apt", "conda") else key.name
     if value is None:
         return f"no {name}"
-    if key.kind == "file":
+    if key.kind == "file" or (key.kind == "env" and not may_show(key.name, value)):
         return f"the other side's {name}"
     return f"{name}={value}" if key.kind in ("env", "machine") else f"{name} {value}"
 
@@ -148,4 +177,5 @@ def _is_clash(result: TrialResult) -> bool:
 def _shorten(text: str) -> str:
     if len(text) <= 2 * _LOG_CHARACTERS:
         return text
+    text = redact(text)  # half a secret would not be found later
     return f"{text[:_LOG_CHARACTERS]}\n[…]\n{text[-_LOG_CHARACTERS:]}"

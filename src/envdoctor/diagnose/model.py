@@ -45,6 +45,10 @@ class Side(Struct, frozen=True):
     conda_builds: dict[str, str] = {}
     # For a package in `pip` that did not come from an index: the URL or absolute path to install it from.
     urls: dict[str, str] = {}
+    # For a package in `pip` that belongs to a private index: that index.
+    indexes: dict[str, str] = {}
+    # The packages in `pip` or `conda` that cannot be had from their own source, each with the reason.
+    unavailable: dict[str, str] = {}
     # Projects that are installed in editable mode, and their folders. They are not in `pip`.
     editable: dict[str, str] = {}
     # The real environment, where there is one: the path of its Python on this machine, or an image's name.
@@ -52,6 +56,8 @@ class Side(Struct, frozen=True):
     image: str | None = None
     # For a date: YYYY-MM-DD. Its packages are filled in from the bad side's.
     date: str | None = None
+    # The names among `env` that the user gave on the command line.
+    added_env: list[str] = []
     # Sentences for the user about what could not be read or carried over.
     notes: list[str] = []
 

@@ -25,7 +25,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import CellResult, ProvedCause, Results
 from envdoctor.runner.analyze import read_last_good
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.replay import restore_files
+from envdoctor.runner.stored_files import restore_files
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.package_names import canonical_name
 
@@ -96,7 +96,7 @@ def _diagnose(
     recipe = replace(after.recipe, environment=replace(after.recipe.environment, as_of=None))
     spec = recipe.environment
     resolvers = Resolvers.create(options.settings)
-    restore_files(recipe, results, resolvers.files)
+    recipe = restore_files(after, recipe, results, resolvers.files)
     investigation = Investigation(
         Diagnosis(good, bad, recipe, Conclusion("inconclusive")), ThreadPoolExecutor(options.workers)
     )

@@ -3,7 +3,7 @@
 import logging
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -16,30 +16,26 @@ from envdoctor.diagnose import folder, measuring
 from envdoctor.diagnose.answer import Conclusion
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.investigation import Investigation
+from envdoctor.diagnose.journal import open_journal_file
 from envdoctor.diagnose.model import End, Side, TrialResult
 from envdoctor.diagnose.python.environments import WorkspacePool
 from envdoctor.diagnose.python.mixer import Mixer
 from envdoctor.diagnose.python.real import find_prefix, run_on_this_machine
 from envdoctor.diagnose.python.trials import PythonTrials
+from envdoctor.diagnose.secrets import register_secrets
 from envdoctor.diagnose.sides.read import read_sides
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.local.engine import LocalEngine
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.matrix.recipe import MeasureSpec, Recipe
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.packages.secrets import register_secret
-from envdoctor.results.document import RESULTS_FILE
 from envdoctor.runner.options import RunOptions
-from envdoctor.util.fs import atomic_write, content_hash
+from envdoctor.util.fs import content_hash
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.secret_values import MIN_SECRET_LENGTH, could_be_secret
 from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)
-
-REPORT_FOLDER = "diagnosis"
 
 
 class Question(Struct, frozen=True):
@@ -62,10 +58,7 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     _check_is_text(question, [path.name for path in paths if path.parent == Path.cwd()])
     good, bad = _read_sides(question, options)
     _check_program(question.command, [good, bad])
-    report = _create_report_folder(Path(options.out))
-    # The report's parent appears with the first diagnosis, and must not make the next one look like another.
-    if not any(report.parent.absolute() in path.parents for path in paths):
-        paths = [path for path in paths if path not in report.absolute().parents]
+    register_secrets(question.command, [good, bad])
     with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as scratch, ExitStack() as stack:
         resolvers = _create_resolvers(options, scratch)
         copy = scratch / "folder"
@@ -73,7 +66,8 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
         recipe = Recipe(question.command, files=files, timeout=question.timeout, network=True)
         if question.measure:
             recipe = replace(recipe, measure={measuring.NAME: question.measure})
-        journal = report / f".progress-{content_hash(good, bad, recipe, options.engine)}"
+        key = content_hash(os.fsencode(Path.cwd()), good, bad, recipe, options.engine)
+        journal = stack.enter_context(open_journal_file(options.settings.cache, key))
         executor = ThreadPoolExecutor(1 if is_timed(recipe) else options.workers)
         investigation = Investigation(Diagnosis(good, bad, recipe, Conclusion("inconclusive")), executor, journal)
         with investigation.explaining_errors():
@@ -81,8 +75,6 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
                 _compare_images(investigation, options, copy, stack)
             else:
                 _compare_pythons(investigation, options, resolvers, copy, stack)
-    for path in report.glob(".progress-*"):
-        path.unlink()
     return investigation.diagnosis
 
 
@@ -94,14 +86,15 @@ def _read_sides(question: Question, options: RunOptions) -> tuple[Side, Side]:
         bad_python=question.bad_python,
         settings=options.settings,
     )
-    for variables in (os.environ, question.good_env, question.bad_env):
-        _hide_secrets(variables)
     if not (question.good_env or question.bad_env):
         return good, bad
     # A side that says nothing about variables has those of the other.
     good_env = (bad.env or {}) if good.env is None else good.env
     bad_env = (good.env or {}) if bad.env is None else bad.env
-    return replace(good, env=good_env | question.good_env), replace(bad, env=bad_env | question.bad_env)
+    return (
+        replace(good, env=good_env | question.good_env, added_env=list(question.good_env)),
+        replace(bad, env=bad_env | question.bad_env, added_env=list(question.bad_env)),
+    )
 
 
 def _check_is_text(question: Question, names: list[str]) -> None:
@@ -119,24 +112,6 @@ def _check_program(command: str, sides: Sequence[Side]) -> None:
         prefix = find_prefix(side) if side.interpreter else None
         if prefix and "/" in program and Path(program).absolute().parent == prefix / "bin":
             raise EnvdoctorError(f"{program} is always {side.label}'s. Write {Path(program).name}, without a folder.")
-
-
-def _hide_secrets(variables: Mapping[str, str]) -> None:
-    """Keep the values of variables with names such as API_TOKEN out of all output."""
-    for name, value in variables.items():
-        if could_be_secret(name, "text") and len(value) >= MIN_SECRET_LENGTH and not value.startswith("/"):
-            register_secret(value)
-
-
-def _create_report_folder(out: Path) -> Path:
-    report = out / REPORT_FOLDER
-    if os.path.exists(report / RESULTS_FILE):  # noqa: PTH110 (Path.exists raises for a folder that cannot be read)
-        raise EnvdoctorError(f'{report} holds the results of a matrix named "{REPORT_FOLDER}". Choose another --out.')
-    try:
-        atomic_write(report / SITE_MARKER, "")
-    except OSError as error:
-        raise EnvdoctorError(f"Cannot write the report in {out}: {error.strerror}. Choose another --out.") from None
-    return report
 
 
 def _create_resolvers(options: RunOptions, scratch: Path) -> Resolvers:

@@ -11,7 +11,7 @@ from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache_usage import lock_cache
 from envdoctor.engines.protocol import WorkspaceEngine
 from envdoctor.errors import Unavailable
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 
 if TYPE_CHECKING:
     from envdoctor.engines.docker.client import Client

@@ -3,7 +3,7 @@
 import logging
 import textwrap
 
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.supervisor.protocol import Request
 
 log = logging.getLogger(__name__)

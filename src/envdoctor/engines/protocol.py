@@ -1,5 +1,6 @@
 """The interface between the runner and an engine."""
 
+import os
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
@@ -10,6 +11,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.protocol import Step
+from envdoctor.util.text import escape_bytes
 
 Progress = Callable[[str], None]
 _DEFAULT_VARIABLES = {"LANG": "C.UTF-8", "PYTHONFAULTHANDLER": "1"}
@@ -37,6 +39,8 @@ class AttemptResult(Struct, frozen=True):
     caveats: list[str]
     # The machine settings, as read back inside the attempt.
     machine: dict[str, str] = {}
+    # The files of the recipe's watched folders that the steps read, or None if that was not measured.
+    read_files: list[str] | None = None
 
 
 class Engine(Protocol):
@@ -71,6 +75,7 @@ def attempt_variables(
 ) -> dict[str, str]:
     """Return the environment variables for an attempt. `defaults` are those that one engine adds."""
     variables = _DEFAULT_VARIABLES | (defaults or {}) | environment.variables
+    variables |= read_passed_variables(recipe)
     if "locale" in recipe.machine:
         variables = {name: value for name, value in variables.items() if not name.startswith("LC_")}
         variables["LANG"] = recipe.machine["locale"]
@@ -79,3 +84,8 @@ def attempt_variables(
     for name in recipe.unset_env:
         variables.pop(name, None)
     return variables | recipe.env
+
+
+def read_passed_variables(recipe: Recipe) -> dict[str, str]:
+    """Return those of a recipe's `pass_env` that are set in this shell."""
+    return {name: escape_bytes(os.environ[name]) for name in recipe.pass_env if name in os.environ}

@@ -8,7 +8,7 @@ from envdoctor.engines.debug_log import log_request
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.supervisor.protocol import Request
 
 
@@ -21,6 +21,7 @@ class Reply(msgspec.Struct):
     machine: dict[str, str] = {}
     # The variables that name a locale or a time zone that is not installed.
     missing_data: dict[str, str] = {}
+    read_files: list[str] | None = None
     # Why a machine setting could not be applied.
     refusal: str | None = None
     progress: str | None = None

@@ -20,7 +20,14 @@ from envdoctor.util.platforms import machine_name
 BUILT_IN_LOCALES = ("C", "POSIX", "C.UTF-8")
 
 
-def format_dockerfile(recipe: Recipe, cell: CellResult, downloads: dict[str, FileRef], *, copies_sources: bool) -> str:
+def format_dockerfile(
+    recipe: Recipe,
+    cell: CellResult,
+    downloads: dict[str, FileRef],
+    install_variables: list[str],
+    *,
+    copies_sources: bool,
+) -> str:
     """Return the Dockerfile. `downloads` has files by their path in the image."""
     spec, lock = recipe.environment, cell.lock
     base = spec.base or DEFAULT_BASE
@@ -47,6 +54,7 @@ def format_dockerfile(recipe: Recipe, cell: CellResult, downloads: dict[str, Fil
         timezone=recipe.machine.get("timezone"),
         downloads=[_format_download(file, path) for path, file in downloads.items()],
         copies_sources=copies_sources,
+        install_variables=install_variables,
         bundle_variables=BUNDLE_VARIABLES if spec.setup or spec.dockerfile else ["SSL_CERT_FILE"],
         apt_pins=apt_pins if spec.apt or system_python else [],
         apt_names=[*spec.apt, *(["python3"] if system_python and "python3" in lock.apt else [])],

@@ -20,6 +20,10 @@ def list_differences(results: Results, cell: CellResult, recipe: Recipe, *, dock
         notes.append("The process that crashes is a child whose parent hides it, so run.sh exits with 0.")
     if recipe.junit or recipe.artifacts or recipe.measure:
         notes.append("Test reports, artifacts and measurements are not collected. Read the output instead.")
+    if recipe.pass_env:
+        notes.append(
+            f"These variables come from your shell, as their values are not stored: {', '.join(recipe.pass_env)}."
+        )
     if cell.unknown_keys:
         notes.append(f"Recipe keys of a newer envdoctor are left out: {', '.join(cell.unknown_keys)}.")
     return notes

@@ -3,17 +3,26 @@
 import re
 import shlex
 
-from envdoctor.export.privacy import is_public
 from envdoctor.matrix.recipe import EnvironmentSpec
+from envdoctor.packages.pip.settings import is_pypi, read_indexes
+from envdoctor.privacy.redaction import is_public
 from envdoctor.results.model import Lock
 from envdoctor.util.package_names import canonical_name
 
-_INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links)[ =](.+)")
+_INDEX_OPTION = re.compile(r"(-i|--index|--index-url|--extra-index-url|-f|--find-links)[ =](.+)")
+# Without the index, PyPI would be asked for names that a stranger may have taken there.
+_ASK_FOR_INDEX = """\
+if [ -z "${UV_INDEX-}${UV_DEFAULT_INDEX-}${UV_INDEX_URL-}" ]; then
+  echo "It was measured with a private index. Set UV_INDEX to yours," >&2
+  echo "or to https://pypi.org/simple if you know each package here to be the one on PyPI." >&2
+  exit 2
+fi"""
 
 
 def format_pip_script(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> str:
     """Return commands to run in the export's folder. What they cannot carry over is added to `notes`."""
-    install = shlex.join(["uv", "pip", "install", "--compile-bytecode", *_list_options(spec, lock, notes)])
+    options, has_private_index = _list_options(spec, lock)
+    install = shlex.join(["uv", "pip", "install", "--compile-bytecode", *options])
     pins = [_make_public(pin, lock, notes) for pin in lock.pip_pins]
     pinned = set(map(canonical_name, pins))
     late = []
@@ -23,13 +32,16 @@ def format_pip_script(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> st
         built = [pin for pin in pins if canonical_name(pin) in lock.built_from_source]
         built.sort(key=lambda pin: order.index(canonical_name(pin)) if canonical_name(pin) in order else -1)
         pins = [pin for pin in pins if pin not in built]
-        late += [f"--no-deps {shlex.quote(pin)}" for pin in built]
+        late += [f"--no-deps {_quote_pin(pin)}" for pin in built]
         unresolved = [item for item in spec.pip.named if canonical_name(item) in lock.pip.keys() - pinned]
-        late += [f'"${{locked[@]}}" {shlex.quote(_make_public(item, lock, notes))}' for item in unresolved]
+        late += [f'"${{locked[@]}}" {_quote_pin(_make_public(item, lock, notes))}' for item in unresolved]
     for package in spec.pip.local:
         late.append(f'"${{locked[@]}}" {shlex.quote(f"./packages/{package.name}{package.extras}")}')
 
-    lines = [" \\\n  ".join([f"{install} --no-deps", *map(shlex.quote, pins)])] if pins else []
+    lines = [" \\\n  ".join([f"{install} --no-deps", *map(_quote_pin, pins)])] if pins else []
+    if has_private_index or any(not is_pypi(url) for url in read_indexes().remote):
+        notes.append("A private or local package index is left out, so run.sh stops unless you set UV_INDEX.")
+        lines.insert(0, _ASK_FOR_INDEX)
     if any("locked" in arguments for arguments in late):
         versions = shlex.join(f"{name}=={version}" for name, version in lock.pip.items() if version != "0")
         lines += ["constraints=$(mktemp)", f"printf '%s\\n' {versions} > \"$constraints\""]
@@ -41,8 +53,8 @@ def format_pip_script(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> st
     return "\n".join(lines)
 
 
-def _list_options(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> list[str]:
-    """Return the recipe's public indexes, and the options that still matter once every version is pinned."""
+def _list_options(spec: EnvironmentSpec, lock: Lock) -> tuple[list[str], bool]:
+    """Return the options that still matter once every version is pinned, and whether a private index is left out."""
     indexes = [("--extra-index-url", url) for url in spec.pip_index]
     options = []
     for line in dict.fromkeys(spec.pip.options):
@@ -52,24 +64,35 @@ def _list_options(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> list[s
         elif line.startswith(("--no-binary", "--only-binary")):
             options += line.split()
     public = [(flag, url) for flag, url in indexes if is_public(url)]
-    if public != indexes:
-        notes.append("A private or local package index is left out. Set UV_INDEX if a package is not on PyPI.")
     for flag, url in public:
         options += [flag, url]
-    if public:
+    if public and public == indexes and all(flag != "--index" for flag, _ in public):
         options.append("--index-strategy=unsafe-best-match")
     if spec.pip_wheels_only:
         options += ["--only-binary", ":all:"]
     if spec.as_of and lock.built_from_source:  # for their build requirements
         options += ["--exclude-newer", spec.as_of]
-    return options
+    return options, public != indexes
 
 
 def _make_public(requirement: str, lock: Lock, notes: list[str]) -> str:
-    """Return the requirement, with its version in place of an address that others cannot use."""
+    """Return the requirement, without an address that others cannot use. Its name on an index may be a stranger's."""
     _, _, url = requirement.partition("@")
     if not url or is_public(url.strip()):
         return requirement
     name = canonical_name(requirement)
-    notes.append(f"{name} came from a private or local address. The export asks the index for the same version.")
-    return f"{name}=={lock.pip[name]}" if name in lock.pip else name
+    package = f"{name} {lock.pip.get(name, '')}".strip()
+    notes.append(f"{package} came from a private or local address. Give its URL as {_name_url_variable(name)}.")
+    return f"{name} @"
+
+
+def _name_url_variable(package: str) -> str:
+    """Return the variable that gives the export a private package's address."""
+    return "URL_OF_" + re.sub(r"\W", "_", package, flags=re.ASCII).upper()
+
+
+def _quote_pin(pin: str) -> str:
+    if not pin.endswith(" @"):
+        return shlex.quote(pin)
+    variable = _name_url_variable(pin.removesuffix(" @"))
+    return f'''{shlex.quote(f"{pin} ")}"${{{variable}:?set it to the URL of this private package}}"'''

@@ -13,17 +13,21 @@ from envdoctor.engines.docker.layer_plan import hides_python_libraries
 from envdoctor.engines.protocol import BuiltEnvironment, attempt_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.dockerfile import BUILT_IN_LOCALES, format_dockerfile, reads_context
+from envdoctor.export.files import list_exported
+from envdoctor.export.folders import hide_folders
 from envdoctor.export.issue import format_issue
 from envdoctor.export.notes import list_differences
 from envdoctor.export.pip_script import format_pip_script
-from envdoctor.export.privacy import hide_folders, is_public
+from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, FileRef, Recipe
 from envdoctor.packages.conda import private_libraries
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import is_public, redact
+from envdoctor.privacy.words import MASK
 from envdoctor.report.views.commands import can_export
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.runner.replay import restore_files
+from envdoctor.runner.stored_files import restore_files
+from envdoctor.runner.stored_recipe import make_stored_recipe, register_secrets
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, copy, remove
 from envdoctor.util.regex import expand_posix_classes
 from envdoctor.util.sizes import format_size, parse_size
@@ -43,29 +47,34 @@ def export_cell(results: Results, cell: CellResult, log: str | None, resolvers: 
     recipe = cell.recipe
     if recipe is None:
         raise EnvdoctorError(f'Cell "{cell.id}" was stored without its recipe.')
+    # Older results may hold a recipe's secrets.
+    register_secrets(Cell(cell.id, cell.values, recipe, ""))
+    recipe = make_stored_recipe(Cell(cell.id, cell.values, recipe, ""))
+    if not all(name.isidentifier() for name in recipe.pass_env):
+        raise EnvdoctorError(f'Cell "{cell.id}" is damaged: pass_env has something other than names.')
     if not can_export(cell):
         raise EnvdoctorError(f'Cell "{cell.id}" has no environment to export. It is {cell.outcome}: {cell.summary}')
     read_indexes(())  # so that `redact` knows this machine's indexes
-    restore_files(recipe, results, resolvers.files)
+    recipe = restore_files(cell, recipe, results, resolvers.files)
     docker = _needs_docker(recipe, cell.lock)
     notes = list_differences(results, cell, recipe, docker=docker)
 
     clash = any(Path(name).parts[0].lower() in _OWN_NAMES for name in recipe.files)
     files_folder = "files/" if clash else ""
     contents, downloads = _place_files(recipe, cell.lock, files_folder, docker=docker)
-    paths = {name: resolvers.files.path(resolvers.files.pin_git_ref(file)) for name, file in contents.items()}
+    contents = {name: resolvers.files.pin_git_ref(file) for name, file in contents.items()}
+    paths = list_exported(results, recipe, contents, files_folder, resolvers.files, notes)
     pip_script = format_pip_script(recipe.environment, cell.lock, notes) if recipe.environment.pip else ""
     if docker:
         scripts = _format_docker_files(recipe, cell, pip_script, contents, downloads)
     else:
         python = cell.lock.conda["python"]
         minor = minor_version(python)
-        scripts = {
-            "run.sh": render("export/run-uv.sh.j2", python=python, minor=minor, pip=pip_script, path=SYSTEM_PATH)
-        }
+        values = {"python": python, "minor": minor, "pip": pip_script, "path": SYSTEM_PATH, "passed": recipe.pass_env}
+        scripts = {"run.sh": render("export/run-uv.sh.j2", **values)}
     scripts["steps.sh"] = _format_steps(recipe, cell.lock, files_folder, docker=docker)
     texts = {name: redact(text).rstrip() + "\n" for name, text in scripts.items()}
-    if any(redact(text) != text or "****" in text for text in scripts.values()):
+    if any(redact(text) != text or MASK in text for text in scripts.values()):
         notes.append("Credentials or private addresses were removed from the commands. Put in your own.")
     issue = format_issue(results, cell, recipe, log, notes, docker=docker)
     texts["issue.md"] = redact(hide_folders(issue, resolvers.settings.cache))
@@ -111,15 +120,17 @@ def _format_docker_files(
     spec = recipe.environment
     copies_sources = any(name.startswith("sources/") for name in contents)
     options = [] if recipe.network else ["--network", "none"]
+    options += [f"--env={name}" for name in recipe.pass_env]
     if "shm" in recipe.machine:
         options += ["--shm-size", recipe.machine["shm"]]
     if recipe.memory:
         options += ["--memory", format_size(recipe.memory), "--memory-swap", format_size(recipe.memory)]
     run = shlex.join(["docker", "run", "--rm", *options])
-    dockerfile = format_dockerfile(recipe, cell, downloads, copies_sources=copies_sources)
+    variables = re.findall(r"\$\{(UV_INDEX(?=-)|URL_OF_\w+)", pip_script)
+    dockerfile = format_dockerfile(recipe, cell, downloads, variables, copies_sources=copies_sources)
     files = {
         "Dockerfile": f"# docker build -t repro . && {run} repro\n{dockerfile}",
-        "run.sh": render("export/run-docker.sh.j2", run=run),
+        "run.sh": render("export/run-docker.sh.j2", run=run, variables=variables),
     }
     if pip_script:
         activate = ACTIVATE if cell.lock.conda else ""
@@ -134,7 +145,7 @@ def _format_docker_files(
 
 def _format_steps(recipe: Recipe, lock: Lock, files_folder: str, *, docker: bool) -> str:
     """Return the script that runs `build` and `run` in a finished environment."""
-    variables = attempt_variables(BuiltEnvironment("", lock, {}, ""), recipe)
+    variables = attempt_variables(BuiltEnvironment("", lock, {}, ""), replace(recipe, pass_env=()))
     assignments = [shlex.quote(f"{name}={value}") for name, value in variables.items()]
     if docker and "LANG" in variables and "LANG" not in recipe.env and "locale" not in recipe.machine:
         assignments[list(variables).index("LANG")] = f'"LANG=${{LANG:-{variables["LANG"]}}}"'
@@ -153,14 +164,17 @@ def _format_steps(recipe: Recipe, lock: Lock, files_folder: str, *, docker: bool
     )
 
 
-def _write_folder(folder: Path, paths: dict[str, Path], texts: dict[str, str]) -> None:
+def _write_folder(folder: Path, paths: dict[str, Path | None], texts: dict[str, str]) -> None:
     """Write everything under a temporary name first, so that a failure leaves nothing behind."""
     existed = folder.exists()
     partial = folder / (PARTIAL_PREFIX + os.urandom(4).hex())
     partial.mkdir(parents=True)
     try:
         for name, path in paths.items():
-            copy(path, partial / name)
+            if path:
+                copy(path, partial / name)
+            else:
+                (partial / name).mkdir(parents=True, exist_ok=True)
         for name, text in texts.items():
             atomic_write(partial / name, text)
         (partial / "run.sh").chmod(0o755)

@@ -1,6 +1,5 @@
 """Find the installed package that provides a Python module, without importing it."""
 
-import os
 import re
 from importlib.metadata import Distribution
 from pathlib import Path
@@ -10,7 +9,7 @@ import msgspec
 
 from envdoctor.host.interpreter import Interpreter
 from envdoctor.packages.pip.manager import find_records
-from envdoctor.packages.secrets import remove_credentials
+from envdoctor.privacy.urls import clean_urls
 from envdoctor.util.package_names import canonical_name
 
 # A line of a RECORD file that names a module.
@@ -81,9 +80,9 @@ def read_package(distribution: Distribution) -> InstalledPackage:
         return InstalledPackage(name, version)
     if origin.url.startswith("file:"):
         # conda's packages name the folder that they were built in, on another machine.
-        path = unquote(urlsplit(origin.url).path)
-        return InstalledPackage(name, version, folder=Path(path) if os.access(path, os.R_OK) else None)
-    url = remove_credentials(origin.url)
+        is_conda = (distribution.read_text("INSTALLER") or "").strip() == "conda"
+        return InstalledPackage(name, version, folder=None if is_conda else Path(unquote(urlsplit(origin.url).path)))
+    url = clean_urls(origin.url)
     if origin.vcs_info:
         url = f"{origin.vcs_info['vcs']}+{url}@{origin.vcs_info['commit_id']}"
     if origin.subdirectory:

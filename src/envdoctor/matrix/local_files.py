@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from envdoctor.util.fs import content_hash, file_sha256
+from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256
+from envdoctor.util.own_files import SITE_FILES, SITE_MARKER
 from envdoctor.util.text import escape_bytes
 
-SITE_MARKER = ".envdoctor-site"
-_GENERATED_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", SITE_MARKER)
+_GENERATED_FOLDER_MARKERS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+_REPORT_FILES = {*SITE_FILES, SITE_MARKER, ".site.lock", ".nojekyll", "issue.md", "matrix.yaml"}
 # setuptools would reuse the objects under build/, whichever compiler made them.
-_IGNORED = re.compile(r"(^|/)(__pycache__|\.git|\.tox|\.nox|[^/]*\.egg-info)$|^build/(lib|temp|bdist)([.][^/]*)?$")
+_IGNORED = re.compile(
+    r"(^|/)(__pycache__|\.git|\.tox|\.nox|\.envdoctor|[^/]*\.egg-info)$|^build/(lib|temp|bdist)([.][^/]*)?$"
+)
 
 
 def walk_files(root: Path) -> Iterator[Path]:
@@ -19,8 +22,13 @@ def walk_files(root: Path) -> Iterator[Path]:
     yield from _walk(root, root, frozenset({root.resolve()}))
 
 
+def list_file_names(root: Path) -> list[str]:
+    """Return the relative path of each file that `walk_files` yields."""
+    return [path.relative_to(root).as_posix() for path in walk_files(root) if path.is_file()]
+
+
 def _walk(folder: Path, root: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
+    for path in _list_own_entries(folder):
         if _IGNORED.search(path.relative_to(root).as_posix()):
             continue
         if path.is_file():
@@ -32,7 +40,22 @@ def _walk(folder: Path, root: Path, ancestors: frozenset[Path]) -> Iterator[Path
                 yield from _walk(path, root, ancestors | {real_path})
 
 
+def _list_own_entries(folder: Path) -> list[Path]:
+    """Return what is in a folder. In one that holds a report, return only what the user has put there."""
+    paths = sorted(folder.iterdir())
+    if not (folder / SITE_MARKER).exists():
+        return paths
+    return [
+        path
+        for path in paths
+        if not (path.name in _REPORT_FILES or path.name.startswith(PARTIAL_PREFIX))
+        and not any((path / name).exists() for name in (".lock", "results.json"))
+    ]
+
+
 def _is_generated(folder: Path) -> bool:
+    if (folder / SITE_MARKER).exists():
+        return all(path.is_dir() and _is_generated(path) for path in _list_own_entries(folder))
     return any((folder / marker).exists() for marker in _GENERATED_FOLDER_MARKERS)
 
 

@@ -10,6 +10,7 @@ DEFAULT_PYTHON = "3.12"
 SYSTEM_PYTHON = "system"
 HIGHEST = "highest"
 RESOLUTIONS = (HIGHEST, "lowest", "lowest-direct")
+PUBLISH = ("always", "needed", "never")
 
 Digest = Annotated[str, Meta(pattern=r"\A[0-9a-f]{20,64}\Z")]
 
@@ -28,6 +29,8 @@ class FileRef(Record, frozen=True):
     git: str | None = None
     ref: str | None = None
     submodules: bool = True
+    # One of PUBLISH, for a local path.
+    publish: str | None = None
 
     @property
     def content_id(self) -> str | None:
@@ -41,6 +44,8 @@ class LocalPackage(Record, frozen=True):
     name: str
     file: FileRef
     extras: str = ""
+    # The name that a project declares.
+    project: str | None = None
 
 
 class Requirements(Record, frozen=True):
@@ -113,6 +118,20 @@ class Recipe(Record, frozen=True):
     junit: str | None = None
     artifacts: tuple[str, ...] = ()
     measure: dict[str, MeasureSpec] = {}
+    # Variables that come from the user's shell, so that their values are never stored.
+    pass_env: tuple[str, ...] = ()
+
+    def is_project(self, file: FileRef) -> bool:
+        """Return whether a folder was named only as a whole project, which says nothing about each of its files."""
+        if file.publish or not file.digest:
+            return file.publish == "needed"
+        is_package = any(package.file.digest == file.digest for package in self.environment.pip.local)
+        return is_package or set(str(file.path).split("/")) <= {"", ".", ".."}
+
+    @property
+    def watched_folders(self) -> list[str]:
+        """The names of the projects among `files`. An attempt records which of their files it reads."""
+        return [name for name, file in self.files.items() if self.is_project(file)]
 
     @property
     def local_files(self) -> list[FileRef]:

@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from envdoctor.errors import suggest
 from envdoctor.matrix.recipe import HIGHEST, RESOLUTIONS
 from envdoctor.util.clock import format_timestamp
+from envdoctor.util.own_files import SITE_FILES
 from envdoctor.util.regex import compile_pattern
 from envdoctor.util.sizes import parse_size
 from envdoctor.util.tolerance import parse_tolerance
@@ -114,7 +115,7 @@ def folder_name(text: str) -> str:
     """Check that a matrix name can be used as a folder of the site."""
     if not re.fullmatch(r"[^/\\\x00-\x1f]+", text) or text.startswith(".") or len(text.encode()) > 200:
         raise ValueError(f'"{text}" cannot name a folder. Use one short path component that does not start with ".".')
-    if text in ("index.html", "index.json", "site.json", "feed.xml"):
+    if text in SITE_FILES:
         raise ValueError(f'"{text}" is a file of the site. Choose another name.')
     return text
 

@@ -4,7 +4,7 @@ import logging
 import shlex
 from collections.abc import Sequence
 
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 
 log = logging.getLogger(__name__)
 

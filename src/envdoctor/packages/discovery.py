@@ -19,7 +19,8 @@ from envdoctor.packages.manager import ReleaseSources
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.registry import MANAGERS
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import redact, register_url, remove_credentials
+from envdoctor.privacy.redaction import redact, register_url
+from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.util.versions import parse_version, sort_values
 

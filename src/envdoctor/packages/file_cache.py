@@ -13,15 +13,17 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.matrix.local_files import hash_path, walk_files
+from envdoctor.matrix.local_files import hash_path, list_file_names, walk_files
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import git, network
 from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import redact, register_url, remove_credentials
+from envdoctor.privacy.redaction import redact, register_url
+from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256, remove
+from envdoctor.util.text import escape_bytes
 
 
 class FileCache:
@@ -35,6 +37,7 @@ class FileCache:
         self._resolutions = resolutions
         self.libraries = LibraryIndex(resolutions)
         self._ready: set[Path] = set()
+        self._own: set[FileRef] = set()
         self._outages: dict[FileRef, Unavailable] = {}
 
     def add_local(self, folder: Path, files: Iterable[FileRef]) -> None:
@@ -43,6 +46,24 @@ class FileCache:
             self._get_or_create(
                 self._local_path(file), functools.partial(_copy_and_verify, folder / str(file.path), file=file)
             )
+
+    def add_own(self, folder: Path, files: Iterable[FileRef]) -> None:
+        """Copy the user's files into the cache, and record what a folder's copy cannot show: what git ignores in it."""
+        for file in set(files) - self._own:
+            self.add_local(folder, [file])
+            self._own.add(file)
+            source = folder / str(file.path)
+            if source.is_dir():
+                from envdoctor.privacy.ignored import list_ignored
+
+                ignored = list_ignored(source, list_file_names(self._local_path(file)))
+                self._resolutions.store(
+                    ("ignored", file.digest), {escape_bytes(name): why for name, why in ignored.items()}
+                )
+
+    def read_ignored(self, file: FileRef) -> dict[str, str] | None:
+        """Return what `add_own` recorded for a folder: the reason for each file that must not leave."""
+        return self._resolutions.last(("ignored", file.digest), dict[str, str])
 
     def has(self, file: FileRef) -> bool:
         """Return whether a local file is in the cache."""

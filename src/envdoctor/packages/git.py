@@ -15,7 +15,7 @@ from envdoctor.errors import Unavailable, Uninstallable
 from envdoctor.packages import certificates, proxies, time_limits
 from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.outages import classify_failure, explain_outage, extract_error_line
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.util.fs import remove
 from envdoctor.util.programs import run_program
 

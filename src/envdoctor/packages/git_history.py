@@ -4,7 +4,7 @@ import logging
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.git import clone_history, find_commit, run_git
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 
 log = logging.getLogger(__name__)
 

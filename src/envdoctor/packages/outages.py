@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.proxies import describe_dead_proxy, name_proxy_settings
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 
 _STATUS = r"(401|403|407|408|429|5\d\d)"
 # Messages of uv, rattler, apt, pip, curl, wget, git and Python, the most specific first.

@@ -6,9 +6,10 @@ from contextlib import suppress
 from urllib.parse import quote, unquote, urlsplit
 
 from envdoctor.errors import EnvdoctorError
+from envdoctor.packages.addresses import check_address
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.pip.settings import read_pip_settings
-from envdoctor.packages.secrets import check_address, register_private_address, register_secret
+from envdoctor.privacy.redaction import register_private_address, register_secret
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks4": 1080, "socks4a": 1080, "socks5": 1080, "socks5h": 1080}
 _CONNECT_SECONDS = 5

@@ -58,6 +58,10 @@ class ResolutionCache:
             self._write_refusal(path, refusal)
             raise
 
+    def store(self, key: object, value: object) -> None:
+        """Cache a value, in place of an earlier one."""
+        self._compute_entry(self._path(key), lambda: value)
+
     def last(self, key: object, value_type: type[T]) -> T | None:
         """Return the cached value however old it is, or None."""
         entry = self._read_entry(self._path(key), forever=True)

@@ -12,7 +12,7 @@ from envdoctor.packages.network import fetch
 from envdoctor.packages.outages import classify_failure, explain_outage
 from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.packages.pip.settings import as_url
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 
 # Names the command that ended the script, because `curl -s` and `wget -q` fail without a word.
 # It is one line, so that bash's line numbers stay right.

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TypeVar
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.util.clock import format_duration
 
 T = TypeVar("T")

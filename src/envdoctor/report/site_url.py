@@ -7,7 +7,7 @@ import msgspec
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.report.views.wording import web_link
-from envdoctor.util.fs import atomic_write
+from envdoctor.util.own_files import write_own
 
 # Not a hidden file, since some ways of publishing leave those out.
 _SETTINGS_FILE = "site.json"
@@ -22,7 +22,7 @@ def save_site_url(root: Path, url: str) -> None:
     """Validate the URL and store it in the site."""
     if not web_link(url):
         raise EnvdoctorError(f'The site URL "{url}" is not an http or https URL, like https://example.org/reports.')
-    atomic_write(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(url.rstrip("/") + "/")))
+    write_own(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(url.rstrip("/") + "/")))
 
 
 def read_site_url(root: Path) -> str | None:
@@ -36,7 +36,7 @@ def get_or_create_site_id(root: Path) -> str:
     site_id = web_link(settings.url) or settings.id
     if not site_id:
         site_id = str(uuid.uuid4())
-        atomic_write(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(id=site_id)))
+        write_own(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(id=site_id)))
     return site_id
 
 

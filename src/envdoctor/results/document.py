@@ -110,4 +110,4 @@ def find_run_files(folder: Path) -> list[Path]:
 
     The names are like `20261225T020000Z.json`, and `20261225T020000Z_001.json` for a second run in the same second.
     """
-    return sorted(folder.glob("runs/[0-9]*.json"))
+    return sorted(folder.glob(f"runs/{'[0-9]' * 8}T*.json"))

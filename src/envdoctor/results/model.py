@@ -175,6 +175,9 @@ class CellResult(Struct, frozen=True):
     artifacts: dict[str, ArtifactPath] = {}
     # Under a low `resolution`: the lower bounds that together make it pass.
     floors: list[RaisedFloor] = []
+    # The files that it read in the projects under `files`, by their path in the working folder. One that is stored
+    # has its digest. None if that was not measured.
+    read_files: dict[str, Digest | None] | None = None
 
     @property
     def failure_keys(self) -> list[tuple[Outcome, str]]:

@@ -8,7 +8,8 @@ import msgspec
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.results.document import find_matrix_folders
-from envdoctor.util.fs import atomic_write, decode_text
+from envdoctor.util.fs import decode_text
+from envdoctor.util.own_files import write_own
 
 LISTING_FILE = "index.json"
 
@@ -20,7 +21,7 @@ class _Listing(msgspec.Struct, frozen=True):
 def write_listing(root: Path) -> None:
     """Write the index.json of the site at `root`."""
     listing = _Listing([folder.name for folder in find_matrix_folders(root)])
-    atomic_write(root / LISTING_FILE, msgspec.json.encode(listing) + b"\n")
+    write_own(root / LISTING_FILE, msgspec.json.encode(listing) + b"\n")
 
 
 def parse_listing(data: bytes, origin: str) -> list[str]:

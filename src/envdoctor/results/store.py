@@ -12,11 +12,18 @@ import msgspec
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.local_files import SITE_MARKER
-from envdoctor.results.document import RESULTS_FILE, DamagedResultsError, decode, encode, find_run_files
+from envdoctor.results.document import (
+    RESULTS_FILE,
+    DamagedResultsError,
+    decode,
+    encode,
+    find_matrix_folders,
+    find_run_files,
+)
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.file_lock import file_lock
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, is_named_by_hash, remove
+from envdoctor.util.own_files import SITE_FILES, SITE_MARKER, is_replaceable
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +43,7 @@ def open_store(site: Path, name: str) -> Iterator["Store"]:
     """Create and lock a matrix's folder, remove partly written files, and yield its Store."""
     folder = site / name
     try:
+        _check_is_free(site, folder)
         folder.mkdir(parents=True, exist_ok=True)
         (site / SITE_MARKER).touch()
         (folder / _LOCK_FILE).touch()
@@ -47,6 +55,29 @@ def open_store(site: Path, name: str) -> Iterator["Store"]:
             for path in list(subfolder.glob(f"{PARTIAL_PREFIX}*")):
                 remove(path)
         yield Store(folder)
+
+
+def _check_is_free(site: Path, folder: Path) -> None:
+    """Refuse to start a site, or a matrix's folder, where the user has files that it would replace or mix with."""
+    taken = []
+    if not (site / SITE_MARKER).exists() and not any(map(_holds_results, find_matrix_folders(site))):
+        taken += [path for path in (*(site / name for name in SITE_FILES), site / "__init__.py") if _is_taken(path)]
+    if folder.is_dir() and not ((folder / _LOCK_FILE).exists() or _holds_results(folder)):
+        taken += sorted(folder.iterdir())
+    # Another run may have started this folder a moment ago.
+    if taken and not (folder / _LOCK_FILE).exists():
+        raise EnvdoctorError(f"{taken[0]} is not a part of envdoctor's site, and is left alone. Choose another --out.")
+
+
+def _is_taken(path: Path) -> bool:
+    return path.exists() if path.suffix == ".py" else not is_replaceable(path)
+
+
+def _holds_results(folder: Path) -> bool:
+    with suppress(OSError), (folder / RESULTS_FILE).open("rb") as file:
+        if re.match(rb'\W*format"\s*:\s*\d+,\s*"name"', file.read(100)):
+            return True
+    return bool(find_run_files(folder))
 
 
 def read_latest(folder: Path) -> Results | None:
@@ -210,5 +241,5 @@ class Store:
         for path in (*runs[-keep:], self.folder / RESULTS_FILE):
             used.update(_LOG_NAME.findall(path.read_bytes()))
         for path in (*self.folder.glob("logs/*.txt"), *self.folder.glob("artifacts/*")):
-            if path.name.encode() not in used:
+            if path.name.encode() not in used and is_named_by_hash(path):
                 path.unlink()

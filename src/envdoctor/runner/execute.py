@@ -22,11 +22,12 @@ from envdoctor.runner.cell_results import make_expectation_checker, merge_result
 from envdoctor.runner.full_disk import retry_if_full
 from envdoctor.runner.labels import collect_labels
 from envdoctor.runner.measure import Task
-from envdoctor.runner.metadata import create_results, embed_files
+from envdoctor.runner.metadata import create_results
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.pool import Executor, Pool
 from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.schedule import Schedule
+from envdoctor.runner.stored_files import embed_files
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def create_tasks(matrix: Matrix, cells: list[Cell], file_cache: FileCache, repea
         local_files += cell.recipe.local_files
         cell_labels = [labels[pair] for pair in cell.values.items() if pair in labels]
         tasks.append(Task(cell, cell_labels, repeat))
-    file_cache.add_local(matrix.path.parent, local_files)
+    file_cache.add_own(matrix.path.parent, local_files)
     return tasks
 
 
@@ -126,8 +127,7 @@ class Execution:
 
     def collect_results(self) -> Results:
         """Return the results, with the files that `replay` needs."""
-        results = self.current()
-        return replace(results, files=embed_files(results.cells, self._file_cache, self.schedule.kept_files))
+        return embed_files(self.current(), self._file_cache, self.schedule.kept_files)
 
     def _measure(self, tasks: list[Task], deadline: float) -> Iterator[CellResult]:
         """Yield results as they arrive, and store their logs. After the deadline, the other tasks are dropped."""

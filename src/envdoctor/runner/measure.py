@@ -8,22 +8,24 @@ from msgspec import Struct
 
 from envdoctor.analysis.flakiness import choose_tests
 from envdoctor.analysis.samples import ATTEMPTS, combine_measurements, read_measurements
-from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress
+from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress, read_passed_variables
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.evidence.classify import classify_build, classify_run, classify_setup_error, combine_attempts
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.matrix.model import Cell
-from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.packages.secrets import redact, remove_credentials
 from envdoctor.packages.time_limits import limit_downloads
+from envdoctor.privacy.redaction import redact
+from envdoctor.privacy.urls import clean_urls
+from envdoctor.report.views.wording import join_limited
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.results.store import log_path
 from envdoctor.results.suites import SuiteResult
 from envdoctor.runner.attempt import run_attempt
 from envdoctor.runner.labels import Label, check_lock, check_probe
 from envdoctor.runner.library_lookup import add_library_hint
+from envdoctor.runner.stored_recipe import make_stored_recipe, register_secrets
 from envdoctor.runner.suites import artifact_path, read_artifacts, read_suite
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util import clock
@@ -66,6 +68,7 @@ def measure_cell(
 ) -> Measurement:
     """Run the cell's attempts. An error becomes the cell's outcome, so that the other cells still run."""
     record = _CellRecord(task)
+    register_secrets(task.cell)
     try:
         with limit_downloads(task.cell.recipe.setup_timeout):
             _fetch_files(file_cache, task)
@@ -103,14 +106,6 @@ def as_setup_error(error: Exception) -> SetupError:
     return SetupError(f"envdoctor broke: {error!r}", "".join(traceback.format_exception(error)))
 
 
-def remove_recipe_credentials(recipe: Recipe) -> Recipe:
-    """Return the recipe with the credentials removed from its URLs."""
-    encoded = msgspec.json.encode(recipe)
-    if b"://" not in encoded:
-        return recipe
-    return msgspec.json.decode(remove_credentials(encoded.decode()), type=Recipe)
-
-
 def _fetch_files(file_cache: FileCache, task: Task) -> None:
     for file in task.cell.recipe.files.values():
         file_cache.path(file)
@@ -141,9 +136,11 @@ def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRe
     for label, step in zip(probed_labels, attempt.steps, strict=False):
         reading = check_probe(label, step)
         if reading:
-            record.readings[label.axis] = reading
+            record.readings[label.axis] = redact(reading)
     record.caveats += attempt.caveats
     record.machine = attempt.machine
+    if attempt.read_files is not None:
+        record.read_files = (record.read_files or {}) | dict.fromkeys(attempt.read_files)
     last = attempt.steps[-1]
     if len(attempt.steps) <= len(steps):
         record.add(classify_build(last, recipe), last.output, last)
@@ -172,6 +169,7 @@ class _CellRecord(Struct):
     readings: dict[str, str] = {}
     machine: dict[str, str] = {}
     caveats: list[str] = []
+    read_files: dict[str, str | None] | None = None
     # The tests of each attempt that has any, with the attempt's outcome.
     suites: list[tuple[Outcome, SuiteResult]] = []
     # The artifacts of the first attempt that has each outcome.
@@ -227,8 +225,13 @@ class _CellRecord(Struct):
         lock, platform, dockerfile = Lock(), cell.recipe.environment.platform or "", None
         if self.environment:
             lock, platform = self.environment.lock, self.environment.platform
+            if any("://" in pin for pin in lock.pip_pins):
+                lock = msgspec.structs.replace(lock, pip_pins=list(map(clean_urls, lock.pip_pins)))
             if self.environment.dockerfile:
                 dockerfile = self._add_log(self.environment.dockerfile)
+        unset = sorted(cell.recipe.pass_env - read_passed_variables(cell.recipe).keys())
+        if unset and classification.outcome.failure:
+            self.caveats.append(f"These variables of pass_env were not set: {join_limited(unset, 5)}.")
         artifacts = self.artifacts.get(classification.outcome, {})
         paths = {name: artifact_path(name, content) for name, content in artifacts.items()}
         result = CellResult(
@@ -238,7 +241,7 @@ class _CellRecord(Struct):
             flaky=flaky,
             attempts=self.attempts,
             lock=lock,
-            recipe=remove_recipe_credentials(cell.recipe),
+            recipe=make_stored_recipe(cell),
             platform=platform,
             dockerfile=dockerfile,
             readings=self.readings,
@@ -246,6 +249,7 @@ class _CellRecord(Struct):
             tests=choose_tests(tests for outcome, tests in self.suites if outcome is classification.outcome),
             measurements=combine_measurements(self.attempts),
             artifacts=paths,
+            read_files=self.read_files,
             caveats=list(dict.fromkeys(self.caveats)),
             **msgspec.structs.asdict(classification),
         )

@@ -1,6 +1,5 @@
 """The part of a results document that comes from the matrix, so that readers need no matrix file."""
 
-from base64 import b64encode
 from pathlib import Path
 
 from envdoctor.matrix.axes import find_axis_target
@@ -8,18 +7,11 @@ from envdoctor.matrix.expand.cells import MAX_CELLS
 from envdoctor.matrix.expand.includes import Includes
 from envdoctor.matrix.expand.product import Product, TooComplexError
 from envdoctor.matrix.model import Axis, Matrix
-from envdoctor.matrix.recipe import FileRef
 from envdoctor.matrix.selectors import known_values, resolve_selectors
-from envdoctor.packages.file_cache import FileCache
-from envdoctor.packages.secrets import redact
-from envdoctor.results.model import AxisInfo, CellResult, Host, Results, ValueInfo
+from envdoctor.results.model import AxisInfo, Host, Results, ValueInfo
 from envdoctor.runner.plan import Plan
 from envdoctor.settings import shipped
 from envdoctor.util import clock
-from envdoctor.util.fs import decode_text
-
-_MAX_FILE_BYTES = 128 << 10
-_MAX_TOTAL_BYTES = 2 << 20
 
 
 def create_results(plan: Plan, host: Host) -> Results:
@@ -49,47 +41,6 @@ def create_results(plan: Plan, host: Host) -> Results:
         shard=plan.shard,
         grid_size=_count_cells(matrix),
     )
-
-
-def embed_files(cells: list[CellResult], file_cache: FileCache, earlier: dict[str, str]) -> dict[str, str]:
-    """Return the small files of `files` and `sources` as base64, by digest.
-
-    Results get published, so hidden files and files with credentials are left out.
-    """
-    embedded: dict[str, str] = {}
-    bytes_left = _MAX_TOTAL_BYTES
-    files: list[FileRef] = []
-    for cell in cells:
-        if cell.recipe:
-            files += cell.recipe.files.values()
-            files += cell.recipe.environment.sources.values()
-    for file in dict.fromkeys(files):
-        if not file.digest or Path(str(file.path)).name.startswith("."):
-            continue
-        text = earlier.get(file.digest)
-        if text is None and file_cache.has(file) and _is_small_and_public(file_cache.path(file)):
-            text = b64encode(file_cache.pack(file)).decode()
-        if text and len(text) <= bytes_left:
-            embedded[file.digest] = text
-            bytes_left -= len(text)
-    return embedded
-
-
-def _is_small_and_public(root: Path) -> bool:
-    """Return whether a file or folder is small, and has no hidden files and no credentials."""
-    size = 0
-    for path in (root, *root.rglob("*")):
-        if path.name.startswith("."):
-            return False
-        if not path.is_file():
-            continue
-        size += path.stat().st_size
-        if size > _MAX_FILE_BYTES:
-            return False
-        text = decode_text(path.read_bytes())
-        if redact(text) != text:
-            return False
-    return True
 
 
 def _count_cells(matrix: Matrix) -> int | None:

@@ -1,28 +1,25 @@
 """`matrix replay`: rebuild a stored cell from its lock, and run it again."""
 
 import re
-import tarfile
-from base64 import b64decode
 from collections.abc import Container
-from contextlib import suppress
-from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
-from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress
-from envdoctor.errors import EnvdoctorError, SetupError, Unavailable, suggest
-from envdoctor.matrix import scalars
+from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress, read_passed_variables
+from envdoctor.errors import EnvdoctorError, SetupError, suggest
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.pip.installer import find_shell_variables
+from envdoctor.privacy.words import MASK
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.runner.measure import Measurement, Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions
-from envdoctor.settings import shipped
+from envdoctor.runner.stored_files import restore_files
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import APT
@@ -53,10 +50,17 @@ def replay(
         repeat = max(len(stored.attempts), _MIN_FLAKY_ATTEMPTS)
     resolvers = Resolvers.create(options.settings)
     with open_engine(options.engine, resolvers) as engine:
-        restore_files(recipe, results, resolvers.files)
-        task, environment = _build_closest_environment(engine, resolvers.files, stored, recipe, progress)
+        restored = restore_files(stored, recipe, results, resolvers.files)
+        task, environment = _build_closest_environment(engine, resolvers.files, stored, restored, progress)
         measured = measure_cell(engine, resolvers.files, environment, replace(task, repeat=repeat))
     differences = [] if isinstance(environment, SetupError) else _list_differences(stored, measured.result)
+    for name, file in recipe.files.items():
+        if restored.files[name] != file:
+            differences.append(f"folder {name}: only the files that the cell read are in the results")
+    for name in sorted(recipe.pass_env - read_passed_variables(recipe).keys()):
+        differences.append(f"variable {name}: its value is not stored, and it is not set here")
+    if MASK.encode() in msgspec.json.encode(recipe):
+        differences.append(f"the recipe has {MASK} in place of a secret")
     for key in stored.unknown_keys:
         differences.append(f"recipe key {key}: written by a newer envdoctor, and unknown to this one")
     return Replay(stored, measured, differences)
@@ -75,7 +79,12 @@ def find_stored_cell(results: Results, name: str) -> CellResult:
 
 
 def _check_variables(recipe: Recipe, allowed: Container[str]) -> None:
-    """Refuse to send a variable of this shell to an index that somebody else's results may have named."""
+    """Refuse to send a variable of this shell to a repro or an index that somebody else's results may have named."""
+    for name in read_passed_variables(recipe):
+        if name not in allowed:
+            raise EnvdoctorError(
+                f"The stored cell would read your variable {name}. If you want that, add --allow-variable {name}."
+            )
     for option in recipe.environment.pip.options:
         for name in find_shell_variables(option):
             if name not in allowed:
@@ -83,31 +92,6 @@ def _check_variables(recipe: Recipe, allowed: Container[str]) -> None:
                     f"The stored cell would send your variable {name} to this index: {option}. "
                     f"If you want that, add --allow-variable {name}."
                 )
-
-
-def restore_files(recipe: Recipe, results: Results, inputs: FileCache) -> None:
-    """Put the recipe's local files in the cache, from the results or from a folder that still has them."""
-    try:
-        for name in (
-            *recipe.files,
-            *recipe.environment.sources,
-            *(package.name for package in recipe.environment.pip.local),
-        ):
-            scalars.relative_path(name)
-        for file in recipe.local_files:
-            if not inputs.has(file) and file.digest in results.files:
-                inputs.unpack(file, b64decode(results.files[file.digest]))
-    except (ValueError, EOFError, tarfile.TarError) as error:
-        raise EnvdoctorError(f"The results' files are damaged: {error}") from None
-    for file in recipe.local_files:
-        for folder in (Path(results.source).parent, Path(), shipped("matrices")):
-            with suppress(OSError, SetupError):
-                inputs.add_local(folder, [file])
-        if not inputs.has(file):
-            raise Unavailable(
-                f'"{file.path}" could not be restored: it is not in the results, and no file here has its content. '
-                "Run this in the matrix's folder, as it was then."
-            )
 
 
 def _build_closest_environment(

@@ -13,11 +13,11 @@ from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
 from envdoctor.results.model import CellResult, Host, Results
 from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import is_outdated, make_expectation_checker
-from envdoctor.runner.measure import remove_recipe_credentials
 from envdoctor.runner.old_results import update_signatures
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.other_matrix import check_same_matrix
 from envdoctor.runner.plan import Plan
+from envdoctor.runner.stored_recipe import make_stored_recipe
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def _carry_over(earlier: Results, plan: Plan, host: Host) -> list[CellResult]:
         if name is None:
             continue
         cell = grid[name]
-        outdated = is_outdated(old, remove_recipe_credentials(cell.recipe)) if cell else old.outdated
+        outdated = is_outdated(old, make_stored_recipe(cell)) if cell else old.outdated
         values = cell.values if cell and cell.values == old.values else old.values
         kept.append(replace(old, id=name, values=values, fixes=[], outdated=outdated))
     return kept

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from contextlib import suppress
 from pathlib import PurePosixPath
 
 from msgspec import Struct
@@ -12,7 +11,8 @@ from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.suite_reports import Suite, read_junit, read_pytest_output, read_pytest_record
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.files import holds_secret
+from envdoctor.privacy.redaction import redact
 from envdoctor.report.views.wording import join_limited
 from envdoctor.results.suites import FAILED, FailedTest, SuiteResult, format_listing
 from envdoctor.supervisor.outputs import MAX_FILES
@@ -116,20 +116,25 @@ def _read_junit_files(step: StepResult, recipe: Recipe) -> tuple[Suite | None, s
 
 def read_artifacts(step: StepResult, recipe: Recipe) -> tuple[dict[str, bytes], list[str]]:
     """Return the content of each kept file by its name, and caveats about those that are missing."""
-    kept, left_out = {}, []
+    kept, too_large, secret = {}, [], []
     for file in step.files.get("artifacts", []):
         if file.content is None:
-            left_out.append(file.name)
+            too_large.append(file.name)
             continue
-        kept[file.name] = file.content
-        with suppress(UnicodeError):
+        try:
             kept[file.name] = redact(file.content.decode()).encode()
-    if left_out:
+        except UnicodeError:
+            if holds_secret(file.content):
+                secret.append(file.name)
+            else:
+                kept[file.name] = file.content
+    caveats = [f"Not kept, as they seem to hold a secret: {join_limited(secret, 5)}."] if secret else []
+    if too_large:
         limit = f"{_limit(_MAX_ARTIFACT_BYTES, recipe) / _MIB:g} MiB and {MAX_FILES:,} files"
-        return kept, [f"Not kept, as a cell's artifacts may be at most {limit}: {join_limited(left_out, 5)}."]
-    if recipe.artifacts and not kept:
-        return kept, [f"The command wrote no file that matches {', '.join(recipe.artifacts)}."]
-    return kept, []
+        caveats.append(f"Not kept, as a cell's artifacts may be at most {limit}: {join_limited(too_large, 5)}.")
+    if recipe.artifacts and not (kept or caveats):
+        caveats.append(f"The command wrote no file that matches {', '.join(recipe.artifacts)}.")
+    return kept, caveats
 
 
 def artifact_path(name: str, content: bytes) -> str:

@@ -10,10 +10,12 @@ from pathlib import Path
 from envdoctor.errors import EnvdoctorError
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.host.module_providers import InstalledPackage
+from envdoctor.privacy.ignored import list_ignored
+from envdoctor.privacy.words import MASK
 from envdoctor.starter.pins import choose_pins
 from envdoctor.starter.script_needs import find_included_files, find_named_files, find_python_needs
 from envdoctor.starter.yaml_text import escape_template, yaml_scalar, yaml_template
-from envdoctor.util.fs import decode_text
+from envdoctor.util.fs import atomic_write, decode_text
 from envdoctor.util.package_syntax import PIP
 from envdoctor.util.platforms import host_architecture
 
@@ -35,6 +37,8 @@ def write_starter(script: Path, out: Path | None = None, python: str | None = No
     if not os.access(script, os.R_OK) or not (script.is_file() or script.is_dir()):
         raise EnvdoctorError(f'Cannot read "{script}". Name a project\'s folder, or a Python, shell, C or C++ file.')
     out = out or (script / "matrix.yaml" if script.is_dir() else script.with_suffix(".yaml"))
+    if os.path.lexists(out):
+        raise EnvdoctorError(f"{out} exists already. Remove it, or name another file with --out.")
     try:
         if script.is_dir():
             from envdoctor.starter.project.matrix import project_lines
@@ -46,11 +50,7 @@ def write_starter(script: Path, out: Path | None = None, python: str | None = No
             lines += _FOOTER.splitlines()
         header = ["# Run it with: envdoctor matrix run FILE", f"title: {yaml_scalar(title)}", ""]
         content = "\n".join([*header, *lines, ""]).encode()
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("xb") as file:
-            file.write(content)
-    except FileExistsError as error:
-        raise EnvdoctorError(f"{error.filename} exists already. Remove it, or name another file with --out.") from None
+        atomic_write(out, content)
     except OSError as error:
         raise EnvdoctorError(f"Cannot write a matrix for {script}: {error}.") from None
     except UnicodeEncodeError:
@@ -171,12 +171,17 @@ def _files_lines(files: Sequence[Path], script: Path, matrix_folder: Path) -> li
     paths = {
         str(file.relative_to(script.parent)): yaml_template(os.path.relpath(file, matrix_folder)) for file in files
     }
-    nested = any("/" in name for name in paths)
-    if nested:
+    # The user named only the script, so the rest is published only as far as it is needed and not ignored.
+    ignored = list_ignored(
+        script.parent, [name for name in paths if name != script.name and (script.parent / name).is_file()]
+    )
+    limits = {name: "needed" for name in paths if (script.parent / name).is_dir()} | dict.fromkeys(ignored, "never")
+    paths |= {name: f"{{path: {paths[name]}, publish: {limit}}}" for name, limit in limits.items()}
+    if limits or any("/" in name for name in paths):
         items = [f"  {yaml_template(name)}: {path}" for name, path in paths.items()]
     else:
         items = [f"  - {path}" for path in paths.values()]
-    return ["# Copied to each cell's working folder. Small ones are stored with the results, too.", "files:", *items]
+    return ["# Copied to each cell's working folder.", "files:", *items]
 
 
 def _run_lines(command: str) -> list[str]:
@@ -185,8 +190,12 @@ def _run_lines(command: str) -> list[str]:
 
 def _write_requirement(package: InstalledPackage, matrix_folder: Path) -> str:
     if package.folder:
+        if not package.folder.exists():
+            log.warning("%s came from %s, which is gone. Correct its path in the matrix.", package.name, package.folder)
         return f"./{os.path.relpath(package.folder, matrix_folder)}".replace("./../", "../", 1)
     if package.url:
+        if MASK in package.url:
+            log.warning("The address of %s has a secret. Put it back in place of %s.", package.name, MASK)
         return f"{package.name} @ {package.url}"
     return PIP.write_pin(package.name, _public_version(package.version))
 

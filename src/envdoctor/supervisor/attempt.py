@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from . import isolation, libc, machine_setup
+from . import isolation, libc, machine_setup, reads
 from .outputs import OutputFiles
 from .protocol import Reply, Request
 from .step import run_step
@@ -32,6 +32,7 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
             settings = machine_setup.check_settings(request, scratch, env) if "machine" in request else {}
             if "refusal" in settings:
                 return settings
+            watched = reads.start_watching(scratch, work, request["watch"]) if request.get("watch") else None
             steps = []
             for step in request["steps"]:
                 outputs = OutputFiles(step, scratch, folder)
@@ -40,6 +41,8 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
                 failed = result["exit"] or result["timed_out"] or result["oom_killed"]
                 if failed and not step.get("optional"):
                     break
+            if watched is not None:
+                settings["read_files"] = reads.list_read(work, watched)
     finally:
         remove_scratch(scratch)
     return {"steps": steps, "missing_isolation": missing, "hit_process_limit": _hit_process_limit(), **settings}

@@ -33,6 +33,8 @@ class Request(TypedDict, total=False):
     files: dict[str, str]
     # Path → mode and base64 content, for those of `files` that come with the request.
     inline_files: dict[str, tuple[int, str]]
+    # Folders among `files`. The reply lists the files in them that the steps read.
+    watch: list[str]
     # Instead of the fresh working folder.
     cwd: str
     # The folder of libdw and libstdc++, which read stacks.

@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -47,3 +48,14 @@ def _report_wait(file: Path) -> None:
 def lock_path(path: Path) -> AbstractContextManager[None]:
     """Lock `path` while it is created or changed, using a hidden lock file beside it."""
     return file_lock(path.with_name(f".{path.name}.lock"))
+
+
+@contextmanager
+def lock_folder(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    """Lock a folder without putting a file in it. Without `wait`, raise OSError if it is locked already."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
+        os.close(descriptor)

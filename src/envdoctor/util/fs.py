@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,6 +16,11 @@ PARTIAL_PREFIX = ".partial-"
 def content_hash(*parts: object) -> str:
     """Return a short hash of plain data that is the same in every run."""
     return hashlib.sha256(msgspec.json.encode(parts, order="deterministic")).hexdigest()[:20]
+
+
+def is_named_by_hash(path: Path) -> bool:
+    """Return whether a file has a name that envdoctor gives by content, and that no user would choose."""
+    return bool(re.fullmatch(r"[0-9a-f]{20}", path.stem))
 
 
 def file_sha256(path: Path) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.diagnose.sides.variables import clean_url, split_variables
+from envdoctor.diagnose.sides.variables import split_variables
 
 # Made up, and joined here so that secret scanners do not report this file.
 TOKENS = [
@@ -48,12 +48,3 @@ def test_settings_are_shown_and_the_session_is_not():
         "DJANGO_SETTINGS_MODULE": "shop.settings.production",
     }
     assert split_variables(settings | {"PWD": "/a", "SSH_AUTH_SOCK": "/b", "PATH": "/bin"}) == (settings, [])
-
-
-def test_urls_lose_their_credentials():
-    assert clean_url("git+https://me:pw@example.org/a.git@abc#subdirectory=x") == (
-        "git+https://example.org/a.git@abc#subdirectory=x"
-    )
-    assert clean_url("git+ssh://git@example.org/a.git@abc") == "git+ssh://git@example.org/a.git@abc"
-    assert clean_url("https://example.org/a-1.whl?X-Amz-Signature=abc") == "https://example.org/a-1.whl"
-    assert clean_url(f"https://example.org/{TOKENS[0]}/a-1.whl") is None

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.listings.model import ListedPackage
@@ -89,7 +90,7 @@ def test_files_that_the_tools_wrote(name):
 
 @pytest.mark.parametrize("form", CONDA_FORMS)
 def test_conda_listings_tell_conda_from_pip(form):
-    assert read_listing(CONDA_FORMS[form]).packages == [
+    assert [replace(package, indexes=()) for package in read_listing(CONDA_FORMS[form]).packages] == [
         ListedPackage("conda", "python", "3.11.4", build="h1_0_cpython"),
         ListedPackage("pip", "six", "1.16.0"),
     ]

@@ -51,9 +51,9 @@ def test_the_site_url_is_remembered_and_checked(publish, site):
 
 def test_only_leaves_other_pages_alone_unless_they_are_behind(publish, site):
     page = publish(tesseract(at=days_ago(1))) / "index.html"
-    page.write_text("untouched")
+    before = page.stat().st_ino
     publish(jinja(), only="jinja")
-    assert page.read_text() == "untouched"
+    assert page.stat().st_ino == before
     assert "9 of 15 configurations are broken" in (site / "index.html").read_text()
     publish(all_passing(tesseract(), at=days_ago(0)), only="jinja")
     assert "All 15 configurations pass" in page.read_text()

@@ -10,10 +10,10 @@ from envdoctor.check.readers.packages import label_version, list_components
 from envdoctor.host.installed import InstalledPackages
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.matrix.model import NONE
+from envdoctor.privacy.variables import may_show
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP, CommandWords
 from envdoctor.util.platforms import platform_name
-from envdoctor.util.secret_values import could_be_secret
 
 # Results choose which variables are read, and what is read is printed, perhaps into a public log.
 _PLAIN_SETTING = re.compile(r"[\w.,:=/+ -]{0,19}|/[\w./:+-]{0,200}")
@@ -107,6 +107,6 @@ def _describe_variable(axis: CheckAxis, variable: Component, content: str) -> st
         return f'"{content}"'
     if any(value.name == content for value in axis.values):
         return content
-    if _PLAIN_SETTING.fullmatch(content) and not could_be_secret(variable.name, content):
+    if _PLAIN_SETTING.fullmatch(content) and may_show(variable.name, content, needed=True):
         return content
     return _HIDDEN

@@ -6,15 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from envdoctor.diagnose.images.compare import Comparison
 from envdoctor.diagnose.images.contents import Contents
 from envdoctor.diagnose.images.links import list_links
 from envdoctor.diagnose.images.plan import Planner, Wheel
 from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
-from envdoctor.diagnose.model import ENDS, HIDDEN, HIDDEN_OTHER, Difference, End, Key, Link, Mix, Side, TrialResult
+from envdoctor.diagnose.model import ENDS, Difference, End, Key, Link, Mix, Side, TrialResult
 from envdoctor.diagnose.python.versions import list_between, list_yanked
+from envdoctor.diagnose.secrets import hide_values
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.diagnose.sides.variables import is_plain_name
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
@@ -22,10 +21,11 @@ from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.evidence.classify import classify_run
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.packages.secrets import redact, register_secret
+from envdoctor.packages.pip.origins import find_own_index
+from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.privacy.variables import register_variables
 from envdoctor.settings import Settings
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.secret_values import MIN_SECRET_LENGTH, could_be_secret
 
 _USER = Key("machine", "user")
 
@@ -70,7 +70,11 @@ class ImageTrials:
         # A name with a space is a package of another Python than the image's first.
         if difference.kind != "pip" or " " in difference.name:
             return None
+        if all(difference.name in side.urls | side.editable for side in self._sides.values()):
+            return None  # an index's package of this name may be another one
         try:
+            if any(find_own_index(read_indexes(), difference.name, str(difference.get_value(end))) for end in ENDS):
+                return None
             return list_between(difference, self._recipe.environment, Resolvers.create(self._settings))
         except Unavailable:
             return None
@@ -142,11 +146,7 @@ class ImageTrials:
             good, bad = before.get(name), after.get(name)
             if good == bad or not is_plain_name(name):
                 continue
-            if good and _is_hidden(name, good):
-                good = HIDDEN
-            if bad and _is_hidden(name, bad):
-                bad = HIDDEN_OTHER if good == HIDDEN else HIDDEN
-            differences[Key("env", name)] = Difference("env", name, good, bad)
+            differences[Key("env", name)] = hide_values(Difference("env", name, good, bad), needed=True)
         users = [str(self._images[end].probe.user.uid) for end in ENDS]
         if users[0] != users[1]:
             differences[_USER] = Difference(_USER.kind, _USER.name, *users)
@@ -186,16 +186,9 @@ def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) 
 
 def _list_variables(image: Image, side: Side) -> dict[str, str]:
     """Return an image's variables with those that the user added. Secret ones are hidden in logs from now on."""
-    for name, value in image.variables.items():
-        if _is_hidden(name, value) and len(value) >= MIN_SECRET_LENGTH:
-            register_secret(value)
+    register_variables(image.variables, needed=True)
     return {"PATH": SYSTEM_PATH} | image.variables | (side.env or {})
 
 
-def _is_hidden(name: str, value: str) -> bool:
-    return name != "PATH" and could_be_secret(name, value)
-
-
 def _make_result(step: StepResult, recipe: Recipe, used: frozenset[Key]) -> TrialResult:
-    step = replace(step, output=redact(step.output), stderr=redact(step.stderr))
     return TrialResult(classify_run(step, recipe), step.output, step.seconds, used=used)

@@ -3,7 +3,7 @@
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.output.wording import describe_causes, list_notes, write_headline
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import is_public, redact
 from envdoctor.report.formats.markdown_text import code, escape, fence
 
 _LOG_LINES = 40
@@ -22,7 +22,7 @@ def format_issue(diagnosis: Diagnosis) -> str:
         facts = [f"{code(step)}: {escape(releases)}" for step, releases in text.changes if releases]
         facts += [escape(line) for line in (*text.details, *(claim for claim, _ in text.proofs))]
         blocks.append("\n".join(f"- {fact}" for fact in facts))
-        log = diagnosis.find_failure(cause.mix).log.strip() or text.error
+        log = redact(diagnosis.find_failure(cause.mix).log).strip() or text.error
         blocks.append(fence("\n".join(log.splitlines()[-_LOG_LINES:])))
         blocks += ["Workaround:", fence(text.fix)]
     good = diagnosis.rebuilt[0] if diagnosis.rebuilt else diagnosis.good
@@ -38,5 +38,10 @@ def _list_contents(side: Side) -> str:
         lines.append(f"# Python {side.python}")
     lines += [f"# conda: {name}={version}" for name, version in (side.conda or {}).items()]
     for name, version in (side.pip or {}).items():
-        lines.append(f"{name} @ {side.urls[name]}" if name in side.urls else f"{name}=={version}")
+        url = side.urls.get(name)
+        if name in side.indexes or name in side.unavailable or (url and not is_public(url)):
+            # As a pin, a reader's pip would ask PyPI for it.
+            lines.append(f"# {name} {url or version}, which is not from PyPI")
+        else:
+            lines.append(f"{name} @ {url}" if url else f"{name}=={version}")
     return "\n".join(lines)

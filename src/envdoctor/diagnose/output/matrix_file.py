@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +12,48 @@ import yaml
 from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.measuring import CHANGED_VALUE, NAME
-from envdoctor.diagnose.model import PYTHON, Difference, Key, Side
+from envdoctor.diagnose.model import HIDDEN_OTHER, PYTHON, Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
-from envdoctor.packages.secrets import redact
+from envdoctor.diagnose.secrets import hide_values
+from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.privacy.commands import find_secrets, refer_to_variables
+from envdoctor.privacy.redaction import LONG_SECRET, redact
+from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.variables import may_show
+from envdoctor.privacy.words import MASK
 from envdoctor.starter.yaml_text import escape_template
 
-_HEADER = """\
-# Written by `envdoctor diagnose`. The first value of each axis is the good one.
-# `files` lists the whole folder. Small files are stored with the results, so remove those that are not needed.
-"""
+_HEADER = "# Written by `envdoctor diagnose`. The first value of each axis is the good one.\n"
+_PASSED = "# The variables under pass_env come from your shell, so that their values are not in this file.\n"
+_MASKED = f"# Put in your own for {MASK}, which stands for a secret.\n"
 _ABSENT = "none"
 
 Keys = dict[str, Any]
 
 
-def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
-    """Return the matrix's text. It will be in `folder`, and uses the files of the current folder where they are."""
+def format_matrix(diagnosis: Diagnosis, folder: Path) -> str | None:
+    """Return the matrix's text. It will be in `folder`, and uses the files of the current folder where they are.
+
+    Return None if there is no cause, or if one is a difference between two secrets.
+    """
     recipe = diagnosis.recipe
-    names = ", ".join(change.difference.name for cause in diagnosis.conclusion.causes for change in cause.changes)
+    changes = [change for cause in diagnosis.conclusion.causes for change in cause.changes]
+    if not changes or any(hide_values(change.difference, needed=True).bad == HIDDEN_OTHER for change in changes):
+        return None
+    names = ", ".join(change.difference.name for change in changes)
     matrix: Keys = {"name": "diagnosed", "title": f"Diagnosed: {names}"}
     if diagnosis.rebuilt:
         matrix |= _describe_rebuilt(diagnosis, *diagnosis.rebuilt, folder)
     else:
         matrix |= _describe_good_image(diagnosis) or _describe_images(diagnosis)
+    secrets = _list_command_secrets(recipe.run)
+    command = _as_literal(refer_to_variables(recipe.run, secrets))
+    if secrets:
+        matrix["pass_env"] = list(dict.fromkeys([*matrix.get("pass_env", ()), *secrets]))
     if recipe.files:
-        matrix["files"] = {_as_literal(name): _make_relative(name, folder) for name in recipe.files}
-    matrix |= {"network": True, "timeout": f"{recipe.timeout:g}s", "run": _as_literal(recipe.run)}
+        matrix["files"] = {"project": {"path": _make_relative(".", folder), "publish": "needed"}}
+        command = f"cd project\n{command}"
+    matrix |= {"network": True, "timeout": f"{recipe.timeout:g}s", "run": command}
     if diagnosis.conclusion.attempts_needed > 1:
         matrix["repeat"] = diagnosis.conclusion.attempts_needed
     matrix["axes"], matrix["expect"] = matrix.pop("axes"), matrix.pop("expect")
@@ -46,7 +63,22 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str:
     # In a matrix, a changed value does not change the outcome.
     if any(cause.failure.signature == CHANGED_VALUE for cause in diagnosis.conclusion.causes):
         del matrix["expect"]
-    return _HEADER + yaml.safe_dump(matrix, sort_keys=False, allow_unicode=True, width=120)
+    text = yaml.dump(matrix, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return _HEADER + _PASSED * ("pass_env:" in text) + _MASKED * (MASK in text) + text
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a text of several lines as a block."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _list_command_secrets(command: str) -> dict[str, str]:
+    """Return the secrets in a command, each under the name that it has in this shell, if it has one."""
+    own = {value: name for name, value in os.environ.items() if len(value) >= LONG_SECRET and redact(value) == MASK}
+    names = {value: name for name, value in find_secrets(command).items()} | own
+    return {name: value for value, name in names.items() if refer_to_variables(command, {name: value}) != command}
 
 
 def _describe_good_image(diagnosis: Diagnosis) -> Keys | None:
@@ -71,7 +103,7 @@ def _describe_good_image(diagnosis: Diagnosis) -> Keys | None:
     keys: Keys = {"base": good.label.removeprefix("image:")}
     if any(key.kind == "pip" for key in varied):
         keys |= {"python": "system", "pip": ["--no-deps"]}
-    shared = [key for key in _list_keys(good, "env") if key not in varied]
+    shared = [Key("env", name) for name in good.added_env if Key("env", name) not in varied]
     return keys | _write_keys(good, shared, Path()) | {"axes": axes, "expect": expect}
 
 
@@ -90,8 +122,10 @@ def _write_image_axis(difference: Difference, good: Side, bad: Side) -> Keys | N
 def _describe_images(diagnosis: Diagnosis) -> Keys:
     """Return one axis with both images, for causes that cannot be axes."""
     values = {}
+    causes = [key for cause in diagnosis.conclusion.causes for key in cause.keys]
     for end, side in (("good", diagnosis.good), ("bad", diagnosis.bad)):
-        values[end] = {"base": side.label.removeprefix("image:")} | _write_keys(side, _list_keys(side, "env"), Path())
+        variables = [Key("env", name) for name in side.added_env]
+        values[end] = {"base": side.label.removeprefix("image:")} | _write_keys(side, variables, Path(), causes)
     cause = diagnosis.conclusion.causes[0]
     note = "; ".join(_describe(cause) for cause in diagnosis.conclusion.causes)
     expect = [{"when": {"image": "bad"}, "outcome": str(cause.failure.outcome), "note": note}]
@@ -119,7 +153,10 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
     keys |= _write_keys(good, shared, folder)
     projects = [_make_relative(path, folder) for path in (good.editable | bad.editable).values()]
     if good.pip or bad.pip or projects:
-        keys["pip"] = ["--no-deps", *keys.get("pip", []), *projects]
+        # An index that only the user's settings name is private, and the matrix gets it from there.
+        indexes = sorted(url for url in {*good.indexes.values(), *bad.indexes.values()} if redact(url) == url)
+        options = [f"--index {url}" for url in indexes if read_indexes().only(url).default]
+        keys["pip"] = ["--no-deps", *options, *keys.get("pip", []), *projects]
     return keys | {"axes": axes, "expect": expect}
 
 
@@ -133,11 +170,11 @@ def _write_axis(difference: Difference, companions: list[Key], good: Side, bad: 
     if not _has_plain_values(difference) or difference.name in good.urls | bad.urls:
         # The values cannot be written as they are, so each side gets a name.
         axis, values = {}, ["good", "bad"]
-        extras = [_write_keys(side, [difference.key, *companions], folder) for side in (good, bad)]
+        extras = [_write_keys(side, [difference.key, *companions], folder, [difference.key]) for side in (good, bad)]
     return axis | {"values": dict(zip(values, extras, strict=True)) if any(extras) else values}
 
 
-def _write_keys(side: Side, keys: list[Key], folder: Path) -> Keys:
+def _write_keys(side: Side, keys: list[Key], folder: Path, causes: Container[Key] = ()) -> Keys:
     """Return the recipe keys that give these things the values that a side has."""
     recipe: Keys = {}
     for kind, name in keys:
@@ -146,12 +183,14 @@ def _write_keys(side: Side, keys: list[Key], folder: Path) -> Keys:
             continue
         if kind == "python":
             recipe[kind] = value
+        elif kind == "env" and not may_show(name, value, needed=Key(kind, name) in causes):
+            recipe.setdefault("pass_env", []).append(name)
         elif kind in ("env", "machine"):
             recipe.setdefault(kind, {})[name] = _as_literal(value)
         elif kind == "pip" and name in side.urls:
             url = side.urls[name]
             recipe.setdefault(kind, []).append(
-                _make_relative(url, folder) if url.startswith("/") else _as_literal(f"{name} @ {url}")
+                _make_relative(url, folder) if url.startswith("/") else escape_template(clean_urls(f"{name} @ {url}"))
             )
         else:
             recipe.setdefault(kind, []).append(f"{name}=={value}")
@@ -164,7 +203,8 @@ def _pair(difference: Difference) -> tuple[str | None, str | None]:
 
 def _has_plain_values(difference: Difference) -> bool:
     """Return whether both values can be written as an axis's values."""
-    return all(value is None or (_is_plain(value) and value != _ABSENT) for value in _pair(difference))
+    shown = hide_values(difference, needed=True)
+    return all(value is None or (_is_plain(value) and value != _ABSENT) for value in _pair(shown))
 
 
 def _is_plain(text: str) -> bool:
@@ -185,12 +225,12 @@ def _name_axis(difference: Difference, taken: Keys) -> str:
 
 
 def _describe(cause: Cause) -> str:
-    return " together with ".join(describe_difference(change.difference) for change in cause.changes)
+    return " together with ".join(describe_difference(change.difference, is_cause=True) for change in cause.changes)
 
 
 def _make_relative(path: str, folder: Path) -> str:
     relative = os.path.relpath(Path(path).absolute(), folder.resolve())
-    return _as_literal(relative if relative.startswith(".") else f"./{relative}")
+    return escape_template(relative if relative.startswith(".") else f"./{relative}")
 
 
 def _as_literal(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Write a diagnosis's page, and the files beside it."""
+"""Render a diagnosis's page, and the files beside it."""
 
 from pathlib import Path
 
@@ -9,10 +9,10 @@ from envdoctor.diagnose.model import Difference
 from envdoctor.diagnose.output.issue import format_issue
 from envdoctor.diagnose.output.matrix_file import format_matrix
 from envdoctor.diagnose.output.wording import describe_causes, list_notes, write_headline
-from envdoctor.packages.secrets import redact
+from envdoctor.diagnose.secrets import hide_values
+from envdoctor.privacy.redaction import redact
 from envdoctor.report.site.templating import render
 from envdoctor.report.views.marks import outcome_mark
-from envdoctor.util.fs import atomic_write
 
 # In the order of the table, with their tones.
 _ROLES = {"cause": "crash", "goes along": "fail", "not cleared": "unknown", "not tried": "unknown", "cleared": "pass"}
@@ -23,14 +23,11 @@ class _Row(Struct, frozen=True):
     role: str
 
 
-def write_report(diagnosis: Diagnosis, folder: Path) -> Path:
-    """Write index.html, issue.md and, if a cause was found, matrix.yaml. Return the page's path."""
-    atomic_write(folder / "issue.md", format_issue(diagnosis))
-    if diagnosis.conclusion.causes:
-        atomic_write(folder / "matrix.yaml", format_matrix(diagnosis, folder))
-    else:
-        (folder / "matrix.yaml").unlink(missing_ok=True)
-    page = render(
+def format_report(diagnosis: Diagnosis, out: Path) -> dict[str, str]:
+    """Return index.html, issue.md and, if a matrix can show the causes, matrix.yaml. They go in a folder in `out`."""
+    matrix = format_matrix(diagnosis, out / "diagnosis")
+    files = {"issue.md": format_issue(diagnosis)} | ({"matrix.yaml": matrix} if matrix else {})
+    files["index.html"] = render(
         "diagnosis.html",
         diagnosis=diagnosis,
         headline=write_headline(diagnosis),
@@ -38,11 +35,11 @@ def write_report(diagnosis: Diagnosis, folder: Path) -> Path:
         notes=list_notes(diagnosis),
         rows=_list_rows(diagnosis),
         role_tones=_ROLES,
+        has_matrix=bool(matrix),
         outcome_mark=outcome_mark,
         redact=redact,
     )
-    atomic_write(folder / "index.html", page)
-    return folder / "index.html"
+    return files
 
 
 def _list_rows(diagnosis: Diagnosis) -> list[_Row]:
@@ -51,6 +48,7 @@ def _list_rows(diagnosis: Diagnosis) -> list[_Row]:
     roles = {key: "goes along" for cause in causes for key in (*cause.needs, *cause.undone_with)}
     roles |= {key: "cause" for cause in causes for key in cause.keys}
     other = "cleared" if causes and causes[0].fixes_bad else "not cleared"
-    rows = [_Row(difference, roles.get(difference.key, other)) for difference in diagnosis.differences]
-    rows += [_Row(difference, "not tried") for difference in diagnosis.untried]
+    by_role = [(difference, roles.get(difference.key, other)) for difference in diagnosis.differences]
+    by_role += [(difference, "not tried") for difference in diagnosis.untried]
+    rows = [_Row(hide_values(difference, needed=role == "cause"), role) for difference, role in by_role]
     return sorted(rows, key=lambda row: list(_ROLES).index(row.role))

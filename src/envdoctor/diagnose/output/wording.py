@@ -7,10 +7,12 @@ from msgspec import Struct
 from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Difference, Key
-from envdoctor.packages.secrets import redact
+from envdoctor.diagnose.secrets import hide_values
+from envdoctor.privacy.redaction import redact
 from envdoctor.report.views.causes import describe_releases, describe_step
 from envdoctor.report.views.wording import join_limited
 from envdoctor.results.model import CulpritChange
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.text import pluralize
 
 _MAX_NAMES = 10
@@ -58,9 +60,10 @@ def describe_causes(diagnosis: Diagnosis) -> list[CauseText]:
     return [_describe_cause(diagnosis, cause) for cause in diagnosis.conclusion.causes]
 
 
-def describe_difference(difference: Difference) -> str:
+def describe_difference(difference: Difference, *, is_cause: bool = False) -> str:
     """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
-    return redact(describe_step(CulpritChange(difference.kind, difference.name, difference.good, difference.bad)))
+    shown = hide_values(difference, needed=is_cause)
+    return describe_step(CulpritChange(shown.kind, shown.name, shown.good, shown.bad))
 
 
 def _join_names(keys: Iterable[Key]) -> str:
@@ -75,6 +78,9 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
         details.append("This failure needs these changes together.")
     if cause.needs:
         details.append(f"It takes along {_join_names(cause.needs)}.")
+    dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
+    if dependents:
+        details.append(f"The fix does not change {_join_names(dependents)}, which may then need another release too.")
     this = "this change" if len(changes) == 1 else "these changes"
     others = diagnosis.conclusion.causes
     how = "in the same way" if cause.fails_alike and cause is others[0] else "with this error"

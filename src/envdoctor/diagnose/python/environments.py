@@ -13,10 +13,19 @@ from envdoctor.engines.workspace import Workspace
 from envdoctor.matrix.recipe import LocalPackage, Recipe, Requirements
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.installer import PipInstaller
+from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.supervisor.protocol import Step
 
+
+class PrivatePin(Struct, frozen=True):
+    """A requirement that only one index may serve."""
+
+    requirement: str
+    index: str
+
+
 # A requirement, or a wheel or project on this machine.
-Pin = str | LocalPackage
+Pin = str | PrivatePin | LocalPackage
 
 
 class Contents(Struct, frozen=True):
@@ -159,6 +168,14 @@ def _write_command(recipe: Recipe, contents: Contents, removed: list[str], chang
         lines.append("export SETUPTOOLS_SCM_PRETEND_VERSION=0")
     if requirements:
         lines.append(command.script)
+    private = {name: pin for name in changed if isinstance(pin := contents.pip.get(name), PrivatePin)}
+    for index in sorted({pin.index for pin in private.values()}):
+        own = {name: pin.requirement for name, pin in private.items() if pin.index == index}
+        group = make_requirements(replace(contents, pip=dict(own)), list(own))
+        is_index = read_indexes().only(index).default
+        source = (f"--index {index}",) if is_index else ("--no-index", f"--find-links {index}")
+        spec = replace(recipe.environment, pip=replace(group, options=group.options + source))
+        lines.append(PipInstaller(spec, "", {}).standalone_command().script)
     return replace(command, script="\n".join(lines))
 
 

@@ -5,8 +5,8 @@ from copy import deepcopy
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.model import ENDS, PYTHON, Difference, End, Key, Kind, Mix, Side, list_differences
-from envdoctor.diagnose.python.environments import Contents, Pin
+from envdoctor.diagnose.model import ENDS, OTHER, PYTHON, Difference, End, Key, Kind, Mix, Side, list_differences
+from envdoctor.diagnose.python.environments import Contents, Pin, PrivatePin
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, LocalPackage, Recipe
 
 # The solver chooses these to fit the Python.
@@ -59,6 +59,15 @@ class Mixer:
             if value is not None:
                 values[key.name] = value
 
+    def take_from_other_side(self, key: Key, end: End) -> None:
+        """Give a side the other side's version of a package, with its source, or leave it out if that has none."""
+        side, other = self.sides[end], self.sides[OTHER[end]]
+        self.replace_value(key, getattr(other, key.kind).get(key.name), (end,))
+        for own, others in ((side.urls, other.urls), (side.indexes, other.indexes)):
+            own.pop(key.name, None)
+            if key.name in others:
+                own[key.name] = others[key.name]
+
     def is_between(self, key: Key, value: str | None) -> bool:
         """Return whether a package's version is that of neither side."""
         return all(getattr(side, key.kind).get(key.name) != value for side in self.sides.values())
@@ -83,16 +92,33 @@ class Mixer:
             if self.read_python(Mix(end)) == python:
                 wheels_only -= {name for name, version in (side.pip or {}).items() if pip.get(name) == version}
         pins = {name: self._find_pin(mix.start, name, version) for name, version in pip.items()}
-        wheels_only = {name for name in wheels_only if pins[name] == f"{name}=={pip[name]}"}
+        wheels_only = {
+            name for name in wheels_only if isinstance(pins[name], PrivatePin) or pins[name] == f"{name}=={pip[name]}"
+        }
+        # Without conda packages a trial would be a virtual environment, and that change would be blamed on one of them.
+        empty = ("python",) if any(side.conda for side in self.sides.values()) else ()
         for conda in dict.fromkeys(self._list_conda_specs(mix)):
-            yield Contents(python, conda, pins, frozenset(wheels_only))
+            yield Contents(python, conda or empty, pins, frozenset(wheels_only))
+
+    def find_index(self, name: str) -> str | None:
+        """Return the private index that a side has a package from."""
+        return self.sides["bad"].indexes.get(name) or self.sides["good"].indexes.get(name)
+
+    def has_releases(self, name: str) -> bool:
+        """Return whether a pip package may come from an index: it is no project, and not only from a file or URL."""
+        sides = self.sides.values()
+        holders = [side for side in sides if name in (side.pip or {})]
+        if any(name in side.editable or name in side.unavailable for side in sides):
+            return False
+        return not holders or any(name not in side.urls for side in holders)
 
     def _find_pin(self, start: End, name: str, version: str) -> Pin:
-        for side in (self.sides[start], *self.sides.values()):
-            if (side.pip or {}).get(name) == version:
-                url = side.urls.get(name)
-                return self._local.get(url, f"{name} @ {url}") if url else f"{name}=={version}"
-        return f"{name}=={version}"
+        holders = (side for side in (self.sides[start], *self.sides.values()) if (side.pip or {}).get(name) == version)
+        side = next(holders, None)
+        if side and name in side.urls:
+            return self._local.get(side.urls[name], f"{name} @ {side.urls[name]}")
+        index = side.indexes.get(name) if side else self.find_index(name)
+        return PrivatePin(f"{name}=={version}", index) if index else f"{name}=={version}"
 
     def _list_conda_specs(self, mix: Mix) -> Iterator[tuple[str, ...]]:
         conda = self.read(mix, "conda")
@@ -118,8 +144,10 @@ def _fill_in(side: Side, other: Side) -> Side:
         python = other.python
     if side.conda is None:
         side = replace(side, conda=other.conda or {}, conda_builds=other.conda_builds)
+        side.unavailable.update((name, why) for name, why in other.unavailable.items() if name in (other.conda or {}))
     if side.pip is None:
-        side = replace(side, pip=other.pip or {}, urls=other.urls)
+        side = replace(side, pip=other.pip or {}, urls=other.urls, indexes=other.indexes)
+        side.unavailable.update((name, why) for name, why in other.unavailable.items() if name in (other.pip or {}))
     return replace(
         side,
         python=python,

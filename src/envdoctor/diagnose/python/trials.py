@@ -1,8 +1,10 @@
 """`Trials` that rebuild each mix from its Python, packages, variables and machine settings."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
+from itertools import product
 
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
@@ -18,6 +20,7 @@ from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.target import host_target
+from envdoctor.report.views.wording import join_limited
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.versions import minor_version
@@ -55,6 +58,7 @@ class PythonTrials:
     def prepare(self, executor: Executor) -> None:
         """Install both ends, without what cannot be rebuilt. Raise SetupError if that is not enough."""
         self._choose_pythons()
+        self._leave_out_unavailable()
         while len(self._metadata) < len(ENDS):
             pending = {end: executor.submit(self._read_metadata, Mix(end)) for end in ENDS if end not in self._metadata}
             errors = {end: future.exception() for end, future in pending.items()}
@@ -91,15 +95,19 @@ class PythonTrials:
 
     def list_releases(self, difference: Difference) -> list[str] | None:
         """Return the releases between the two versions, or None if the index does not say."""
+        if difference.kind == "pip" and not self.mixer.has_releases(difference.name):
+            return None
         try:
-            return versions.list_between(difference, self._spec, self._resolvers)
+            return versions.list_between(
+                difference, self._spec, self._resolvers, self.mixer.find_index(difference.name)
+            )
         except SetupError as error:
             self.notes.append(f"The releases of {difference.name} could not be listed: {error.summary}")
             return None
 
     def list_yanked(self, difference: Difference) -> list[str]:
         """Return the yanked releases between the two versions."""
-        return versions.list_yanked(difference, self._spec, self._resolvers)
+        return versions.list_yanked(difference, self._spec, self._resolvers, self.mixer.find_index(difference.name))
 
     def run(self, mix: Mix) -> TrialResult:
         """Run the command once in the mix."""
@@ -156,6 +164,22 @@ class PythonTrials:
                     series = self.mixer.substitutes[version] = minor_version(version)
                     self.notes.append(f"conda-forge has no Python {version}, so the newest {series} is used.")
 
+    def _leave_out_unavailable(self) -> None:
+        """Drop the packages that cannot be had from their own source. Use the other side's, where that can be had."""
+        names = defaultdict(list)
+        kinds: tuple[Kind, ...] = ("pip", "conda")
+        for end, kind in product(ENDS, kinds):
+            side, other = self.mixer.sides[end], self.mixer.sides[OTHER[end]]
+            for name in sorted(side.unavailable.keys() & self.mixer.read(Mix(end), kind).keys()):
+                if name in other.unavailable:
+                    self.mixer.replace_value(Key(kind, name), None)
+                self.mixer.take_from_other_side(Key(kind, name), end)
+                is_kept = name in self.mixer.read(Mix(end), kind)
+                names["the other side's is used" if is_kept else "it is left out", side.unavailable[name]].append(name)
+                self.is_exact = False
+        for (instead, reason), group in names.items():
+            self.notes.append(f"{join_limited(group, 10)} cannot be installed, so {instead}: {reason}.")
+
     def _leave_out_package(self, end: End, error: SetupError) -> bool:
         """Drop the package that an error names. If the other side's version of it works, use that."""
         mix = Mix(end)
@@ -167,10 +191,10 @@ class PythonTrials:
         version = self.mixer.read(mix, key.kind)[key.name]
         other = self.mixer.read(Mix(OTHER[end]), key.kind).get(key.name)
         substitute = other if other != version else None
-        self.mixer.replace_value(key, substitute, (end,) if substitute or other is None else ENDS)
         if other == version:
+            self.mixer.replace_value(key, None)
             self._metadata.pop(OTHER[end], None)
-        self.mixer.sides[end].urls.pop(key.name, None)
+        self.mixer.take_from_other_side(key, end)
         self.is_exact = False
         instead = f"{substitute} is used instead" if substitute else "it is left out"
         earlier = self._substitute_notes.pop(key, None)
@@ -221,12 +245,16 @@ class PythonTrials:
                 break
             packages = self._read_metadata(mix)
             installed = self.mixer.read(mix, "pip")
-            conda = self.mixer.read(mix, "conda")
+            # A project is installed whatever version is required of it.
+            provided = {
+                *self.mixer.read(mix, "conda"),
+                *(name for side in self.mixer.sides.values() for name in side.editable),
+            }
             changes: dict[Key, str | None] = {}
             for key in moved:
                 for requirement in packages.get(key.name, Metadata()).requires:
                     name = canonical_name(requirement.name)
-                    if name not in conda and not metadata.is_satisfied(requirement.specifier, installed.get(name)):
+                    if name not in provided and not metadata.is_satisfied(requirement.specifier, installed.get(name)):
                         changes[Key("pip", name)] = self._choose_version(name, requirement.specifier)
             mix, moved = Mix(mix.start, mix.values | changes), list(changes)
         return mix
@@ -236,7 +264,9 @@ class PythonTrials:
             version = self.mixer.read(Mix(end), "pip").get(name)
             if version and metadata.is_satisfied(specifier, version):
                 return version
-        releases = versions.list_versions(Key("pip", name), self._spec, self._resolvers)
+        if not self.mixer.has_releases(name):
+            raise Uninstallable(f"it requires {name}{specifier}, and the sides have {name} from no index")
+        releases = versions.list_versions(Key("pip", name), self._spec, self._resolvers, self.mixer.find_index(name))
         # The oldest version above a lower limit is from the time of the release, and so brings no later bug.
         has_lower_limit = any(part.operator in (">", ">=", "~=", "==") for part in specifier)
         for version in releases if has_lower_limit else reversed(releases):

@@ -13,30 +13,38 @@ from envdoctor.packages.registry import MANAGERS
 from envdoctor.util.versions import parse_version, sort_key
 
 
-def list_versions(key: Key, spec: EnvironmentSpec, resolvers: Resolvers, *, prereleases: bool = False) -> list[str]:
+def list_versions(
+    key: Key, spec: EnvironmentSpec, resolvers: Resolvers, index: str | None = None, *, prereleases: bool = False
+) -> list[str]:
     """Return the releases that are not yanked, oldest first. Raise Unavailable if the index does not answer."""
     kind: Literal["pip", "conda"] = "pip" if key.kind == "pip" else "conda"
-    releases = _read_releases(kind, key.name, spec, resolvers)
+    releases = _read_releases(kind, key.name, spec, resolvers, index)
     return select_versions(releases, Discovery(kind=kind, package=key.name, prereleases=prereleases))
 
 
-def list_yanked(difference: Difference, spec: EnvironmentSpec, resolvers: Resolvers) -> list[str]:
+def list_yanked(
+    difference: Difference, spec: EnvironmentSpec, resolvers: Resolvers, index: str | None = None
+) -> list[str]:
     """Return a pip package's yanked releases between the good and the bad version."""
     if difference.kind != "pip":
         return []
-    releases = _read_releases("pip", difference.name, spec, resolvers)
+    releases = _read_releases("pip", difference.name, spec, resolvers, index)
     low, high = sorted(parse_version(str(version)) for version in (difference.good, difference.bad))
     versions = select_versions(releases, Discovery(kind="pip", package=difference.name, yanked=True))
     return [version for version in versions if releases[version] and low < parse_version(version) < high]
 
 
-def list_between(difference: Difference, spec: EnvironmentSpec, resolvers: Resolvers) -> list[str] | None:
+def list_between(
+    difference: Difference, spec: EnvironmentSpec, resolvers: Resolvers, index: str | None = None
+) -> list[str] | None:
     """Return the releases between the good and the bad version, starting at the good one. None if there is no list."""
     good, bad = sort_key(difference.good or "", "version"), sort_key(difference.bad or "", "version")
     if good is None or bad is None:
         return None
     # Between two nightly builds, the other nightly builds are the releases.
-    versions = list_versions(difference.key, spec, resolvers, prereleases=good.is_prerelease and bad.is_prerelease)
+    versions = list_versions(
+        difference.key, spec, resolvers, index, prereleases=good.is_prerelease and bad.is_prerelease
+    )
     if not versions:
         return None
     keys = {version: parse_version(version) for version in versions}
@@ -49,9 +57,12 @@ def list_between(difference: Difference, spec: EnvironmentSpec, resolvers: Resol
     return between if good < bad else between[::-1]
 
 
-def _read_releases(kind: str, name: str, spec: EnvironmentSpec, resolvers: Resolvers) -> dict[str, bool]:
-    """Return each release, and whether it is yanked."""
-    sources = ReleaseSources(read_environment_indexes(spec), resolvers.conda)
+def _read_releases(
+    kind: str, name: str, spec: EnvironmentSpec, resolvers: Resolvers, index: str | None
+) -> dict[str, bool]:
+    """Return each release, and whether it is yanked. A package that has its own `index` is asked of no other."""
+    indexes = read_environment_indexes(spec)
+    sources = ReleaseSources(indexes.only(index) if index else indexes, resolvers.conda)
     return resolvers.resolutions.get_or_compute(
         ("releases", kind, name, sources.pip_indexes.urls_without_credentials),
         dict[str, bool],

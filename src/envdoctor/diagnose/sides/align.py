@@ -2,14 +2,13 @@
 
 import re
 from copy import deepcopy
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.sides.listing import read_project_name
 from envdoctor.diagnose.sides.model import Reading
-from envdoctor.packages.secrets import remove_credentials
+from envdoctor.diagnose.sides.origins import keep_sources, locate_packages, share_projects
+from envdoctor.privacy.urls import remove_credentials
 from envdoctor.util.versions import sort_key
 
 # The machine settings `locale` and `timezone` stand for these.
@@ -23,17 +22,14 @@ def align_sides(good_reading: Reading, bad_reading: Reading) -> tuple[Side, Side
     if good.image and bad.image:
         return good, bad  # their files are compared
     _align_variables(good, bad, good_reading.hidden, bad_reading.hidden)
-    for side, other in ((good, bad), (bad, good)):
-        _find_editable_projects(side, other)
-    for side, other in ((good, bad), (bad, good)):
-        _drop_missing_files(side, other)
-        if side.source == "listing" or side.image:
-            for name, folder in other.editable.items():
-                if name not in (side.pip or {}):
-                    side.editable.setdefault(name, folder)
+    share_projects(good, bad)
+    keep_sources(good, good_reading, bad, bad_reading)
+    keep_sources(bad, bad_reading, good, good_reading)
     if good.pip is not None and bad.pip is not None:
         _align_versions(good, bad, good.pip, bad.pip)
         _add_installers(good, bad, good.pip, bad.pip)
+    locate_packages(good, good_reading, bad_reading)
+    locate_packages(bad, bad_reading, good_reading)
     return good, bad
 
 
@@ -61,47 +57,19 @@ def _align_variables(good: Side, bad: Side, good_hidden: list[str], bad_hidden: 
         bad.env.pop(name, None)
 
 
-def _find_editable_projects(side: Side, other: Side) -> None:
-    """Point each editable project of another machine at the same project on this one."""
-    for name, source in list(side.editable.items()):
-        if not side.image and source.startswith("/") and Path(source).is_dir():
-            continue
-        del side.editable[name]
-        if not other.image and name in other.editable and Path(other.editable[name]).is_dir():
-            side.editable[name] = other.editable[name]
-        elif name == read_project_name(Path.cwd()):
-            side.editable[name] = str(Path.cwd())
-        elif "://" in source and side.pip is not None:
-            side.pip[name] = side.urls[name] = source
-        else:
-            side.notes.append(f"The project {name} of {side.label} is not on this machine, and is left out.")
-
-
-def _drop_missing_files(side: Side, other: Side) -> None:
-    """Take a package from the index if the file that it was installed from is not here."""
-    for name, source in list(side.urls.items()):
-        if side.pip is None or not source.startswith("/") or (Path(source).exists() and not side.image):
-            continue
-        del side.urls[name]
-        version = (other.pip or {}).get(name, "")
-        if side.pip.get(name) != source:
-            outcome = "is taken from the index"
-        elif version[:1].isdigit():
-            side.pip[name] = version
-            outcome = f"gives no version, so {version} is assumed"
-        else:
-            del side.pip[name]
-            outcome = "gives no version, so it is left out"
-        side.notes.append(f"{name} in {side.label} came from a file that is not here, and {outcome}.")
-
-
 def _align_versions(good: Side, bad: Side, before: dict[str, str], after: dict[str, str]) -> None:
     """Give a package one value on both sides if it is the same, and two if only its URL differs."""
     for side, versions in ((good, before), (bad, after)):
         for name in side.urls.keys() & versions.keys():
             versions[name] = remove_credentials(versions[name])
     for name in before.keys() & after.keys():
+        if name in good.unavailable or name in bad.unavailable:
+            continue
         urls = [remove_credentials(side.urls.get(name, "")).partition("#")[0] for side in (good, bad)]
+        # A snapshot has no secret query. The side that has one can fetch the file for both.
+        for number, (side, other) in enumerate(((good, bad), (bad, good))):
+            if side.source == "snapshot" and urls[number] and urls[number] == urls[1 - number].partition("?")[0]:
+                side.urls[name], urls[number] = other.urls[name], urls[1 - number]
         key = sort_key(before[name], "version")
         same_version = key is not None and key == sort_key(after[name], "version")
         if urls[0] != urls[1]:

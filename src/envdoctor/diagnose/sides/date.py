@@ -1,7 +1,9 @@
 """Make the good side from a date: the bad side's packages, each as it stood on that day."""
 
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from datetime import datetime
+from tempfile import NamedTemporaryFile
 
 from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -33,7 +35,9 @@ def read_date(label: str, bad: Side, python: str | None, settings: Settings) -> 
         raise EnvdoctorError(f"{label} is in the future. Give a day on which the command worked.")
     if not (bad.pip or bad.conda):
         raise EnvdoctorError(f"A date takes the pip and conda packages of {bad.label} back in time, but it has none.")
-    side = replace(bad, label=label, source="date", date=label[:10], interpreter=None, image=None, apt=None, notes=[])
+    side = replace(
+        deepcopy(bad), label=label, source="date", date=label[:10], interpreter=None, image=None, apt=None, notes=[]
+    )
     side = replace(side, python=python or bad.python)
     if bad.conda:
         side = _take_conda_back(side, bad, settings)
@@ -68,9 +72,10 @@ def _take_conda_back(side: Side, bad: Side, settings: Settings) -> Side:
 def _take_pip_back(side: Side, current: dict[str, str], moment: datetime, settings: Settings) -> Side:
     python = _minor_version(side)
     indexes = read_indexes()
-    names = [name for name in current if name not in side.urls]
+    names = [name for name in current if name not in side.urls | side.unavailable]
+    own = {name: indexes.only(index) for name, index in side.indexes.items()}
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        uploads = list(pool.map(lambda name: _list_uploads(indexes, name, python), names))
+        uploads = list(pool.map(lambda name: _list_uploads(own.get(name, indexes), name, python), names))
     versions = {}
     undated = []
     for name, times in zip(names, uploads, strict=True):
@@ -81,10 +86,12 @@ def _take_pip_back(side: Side, current: dict[str, str], moment: datetime, settin
             undated.append(name)
     if undated:
         side.notes.append(f"The index has no upload dates for {', '.join(undated)}, so the date does not change them.")
+    kept = {name: version for name, version in current.items() if name in undated or name not in names}
+    kept |= {name: version for name, version in versions.items() if name in own}
     if not side.conda:  # conda's packages may be what pip's need
-        versions = _resolve(versions, current, moment, python, settings)
-    unchanged = {name: version for name, version in current.items() if name in undated or name in side.urls}
-    return replace(side, pip=versions | unchanged)
+        public = {name: version for name, version in versions.items() if name not in kept}
+        versions = _resolve(public, current, moment, side, {*kept, *own, *side.editable}, settings)
+    return replace(side, pip=versions | kept)
 
 
 def _minor_version(side: Side) -> str:
@@ -123,15 +130,21 @@ def _choose_version(uploads: dict[str, datetime], current: str, moment: datetime
 
 
 def _resolve(
-    versions: dict[str, str], current: dict[str, str], moment: datetime, python: str, settings: Settings
+    versions: dict[str, str], current: dict[str, str], moment: datetime, side: Side, own: set[str], settings: Settings
 ) -> dict[str, str]:
-    """Return versions that fit together, with the dependencies that they had then. If none do, keep `versions`."""
+    """Return versions that fit together, with the dependencies that they had then. If none do, keep `versions`.
+
+    The packages in `own` have another source, and the index is not asked for them, whatever requires them.
+    """
     requirements = []
     for name, version in versions.items():
         requirements.append(f"{name}=={version}" if version == current[name] else f"{name}<={version}")
     arguments = ["compile", "-", "--no-header", "--no-annotate", "--exclude-newer", format_timestamp(moment)]
     try:
-        listing = read_listing(run_uv_pip(arguments, requirements, python, settings))
+        with NamedTemporaryFile("w", prefix="envdoctor-", suffix=".txt") as excluded:
+            print(*sorted(own), sep="\n", file=excluded, flush=True)
+            arguments += ["--excludes", excluded.name]
+            listing = read_listing(run_uv_pip(arguments, requirements, _minor_version(side), settings))
     except (Uninstallable, BuildFailed):
         return versions
     return {package.name: package.version for package in listing.packages if package.version}

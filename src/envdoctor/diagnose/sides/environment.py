@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from envdoctor.diagnose.images.inside.packages import PipRecord, Records, read_records
 from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.sides.origins import find_other_channels
 from envdoctor.diagnose.sides.variables import split_variables
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.host.interpreter import find_interpreter
 from envdoctor.packages.manager import InstallLocation
 from envdoctor.packages.registry import MANAGERS
-from envdoctor.packages.secrets import register_url
+from envdoctor.privacy.redaction import register_url
 from envdoctor.settings import Settings
 from envdoctor.supervisor.machine import read_settings
 
@@ -95,7 +96,7 @@ def _add_packages(side: Side, records: Records) -> Reading:
             pip[name] = record["version"]
             if source:
                 side.urls[name] = source
-    return Reading(replace(side, pip=pip), conda_as_pip=conda_as_pip)
+    return Reading(replace(side, pip=pip), conda_as_pip=conda_as_pip, channels=find_other_channels(records["channels"]))
 
 
 def _read_source(record: PipRecord) -> str | None:

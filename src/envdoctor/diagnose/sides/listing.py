@@ -11,12 +11,17 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.sides.origins import find_other_channels
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.listings.model import ListedPackage, Listing
 from envdoctor.packages.listings.read import read_listing
-from envdoctor.packages.secrets import register_url, remove_credentials
+from envdoctor.packages.pip.settings import PYPI
+from envdoctor.privacy.redaction import register_url
+from envdoctor.privacy.urls import clean_urls
+from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.project_name import read_project_name
 from envdoctor.util.requirements import linux_markers
 
 _FORMS = "Give the output of pip freeze, pip list or conda env export, a lock file, or a snapshot."
@@ -36,7 +41,7 @@ def read_listing_side(label: str, text: str, python: str | None, folder: Path) -
     """Read a listing for one Python on Linux. Its relative paths start at `folder`."""
     listing = _read(label, text, python or DEFAULT_PYTHON)
     if listing.unpinned:
-        line = remove_credentials(listing.unpinned[0])[:200]
+        line = clean_urls(listing.unpinned[0])[:200]
         raise EnvdoctorError(f'{label} does not say which version is installed for "{line}". {_FORMS}')
     if not listing.packages:
         raise EnvdoctorError(f"{label} lists no packages. {_FORMS}")
@@ -49,7 +54,7 @@ def read_listing_side(label: str, text: str, python: str | None, folder: Path) -
     for package in listing.packages:
         source = _locate(package, folder)
         if package.editable and source:
-            side.editable[package.name or read_project_name(Path(source))] = source
+            side.editable[package.name or _name_project(source)] = source
             continue
         version = package.version or source or ""
         earlier = versions[package.kind].setdefault(package.name, version)
@@ -67,14 +72,35 @@ def read_listing_side(label: str, text: str, python: str | None, folder: Path) -
         by_name.pop("python", None)
     # conda's explicit list leaves out what pip installed.
     pip = None if "@EXPLICIT" in text else versions["pip"]
-    return Reading(replace(side, pip=pip, conda=versions["conda"] if is_conda else None))
+    side = replace(side, pip=pip, conda=versions["conda"] if is_conda else None)
+    channels = {package.name: "".join(package.indexes) for package in listing.packages if package.kind == "conda"}
+    indexes = _list_indexes(
+        listing, _list_pdm_indexes(folder) if re.search(r"(?m)^lock_version =", text) else (), folder
+    )
+    return Reading(side, indexes=indexes, channels=find_other_channels(channels), hides_sources=listing.hides_sources)
 
 
-def read_project_name(folder: Path) -> str:
-    """Return the name of the project in a folder, or else the folder's name."""
-    with suppress(OSError, ValueError, KeyError):
-        return canonical_name(tomllib.loads((folder / "pyproject.toml").read_text("utf-8-sig"))["project"]["name"])
-    return canonical_name(folder.name)
+def _list_indexes(listing: Listing, default: tuple[str, ...], folder: Path) -> dict[str, tuple[str, ...]]:
+    """Return the URLs of the indexes that a listing allows for each pip package."""
+    return {
+        package.name: tuple(
+            url if "://" in url else (folder / url).resolve().as_uri() for url in package.indexes or default
+        )
+        for package in listing.packages
+        if package.kind == "pip"
+    }
+
+
+def _name_project(source: str) -> str:
+    return read_project_name(Path(source)) or canonical_name(Path(source).name)
+
+
+def _list_pdm_indexes(folder: Path) -> tuple[str, ...]:
+    """Return the indexes of a PDM project, which its lock leaves to pyproject.toml."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        sources = tomllib.loads(decode_text((folder / "pyproject.toml").read_bytes()))["tool"]["pdm"]["source"]
+        return tuple(({"pypi": PYPI} | {source["name"]: source["url"] for source in sources}).values())
+    return ()
 
 
 def _read(label: str, text: str, python: str | None) -> Listing:

@@ -13,3 +13,9 @@ class Reading(Struct, frozen=True):
     hidden: list[str] = []
     # The Python packages that conda installed, by their pip names.
     conda_as_pip: dict[str, str] = {}
+    # The indexes that it allows for each pip package, where it says.
+    indexes: dict[str, tuple[str, ...]] = {}
+    # The channel of each conda package that is from neither conda-forge nor Anaconda, also under its pip name.
+    channels: dict[str, str] = {}
+    # It shows a package from a folder or a URL like any other.
+    hides_sources: bool = False

@@ -1,7 +1,10 @@
 """Write and read a snapshot: what `here` gives, as JSON that holds no secret."""
 
+import logging
+import os
 import platform
 import re
+from collections.abc import Collection
 from typing import Annotated
 
 import msgspec
@@ -10,12 +13,18 @@ from msgspec import Meta, Struct
 from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.sides.environment import read_here
 from envdoctor.diagnose.sides.model import Reading
-from envdoctor.diagnose.sides.variables import clean_url, split_variables
+from envdoctor.diagnose.sides.variables import split_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.machine import SETTINGS
 from envdoctor.packages.listings.read import remove_code_fences
+from envdoctor.privacy.redaction import is_public
+from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.variables import may_show
+from envdoctor.privacy.words import MASK
 from envdoctor.util.clock import format_timestamp, now
 from envdoctor.util.platforms import platform_name
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 # A snapshot comes from a stranger, and its names and versions end up in the arguments of installers.
@@ -40,33 +49,39 @@ class Snapshot(Struct, frozen=True):
     conda_builds: dict[Word, Word] = {}
     conda_as_pip: dict[Word, Word] = {}
     apt: dict[Word, Word] | None = None
+    conda_channels: dict[Word, str] = {}
 
 
-def take_snapshot(python: str | None) -> Snapshot:
-    """Describe this machine, with the Python on PATH unless another is given."""
+def take_snapshot(python: str | None, named: Collection[str] = ()) -> Snapshot:
+    """Describe this machine, with the Python on PATH unless another is given. `named` variables are wanted in it."""
     reading = read_here(python)
     side = reading.side
-    urls = {}
-    for name, url in side.urls.items():
-        cleaned = url if url.startswith("/") else clean_url(url)
-        if cleaned:
-            urls[name] = cleaned
+    env = {name: value for name, value in (side.env or {}).items() if may_show(name, value, needed=name in named)}
+    for name in set(named) - env.keys():
+        reason = "it is not set" if name not in os.environ else "it could be a secret, or belongs to this login"
+        log.warning("%s is left out: %s.", name, reason)
     return Snapshot(
         FORMAT,
         taken=format_timestamp(now()),
         platform=_read_platform(),
         python=side.python,
         machine=side.machine,
-        env=side.env,
-        hidden_env=reading.hidden,
+        env=env,
+        hidden_env=sorted({*reading.hidden, *(side.env or ())} - env.keys()),
         pip=side.pip,
-        urls=urls,
-        editable=side.editable,
+        urls={name: _clean_location(url) for name, url in side.urls.items()},
+        editable={name: _clean_location(url) for name, url in side.editable.items()},
         conda=side.conda,
         conda_builds=side.conda_builds,
         conda_as_pip=reading.conda_as_pip,
         apt=side.apt,
+        conda_channels={name: url if is_public(url) else "(private)" for name, url in reading.channels.items()},
     )
+
+
+def _clean_location(url: str) -> str:
+    """Return a package's address without its secrets. A query that had one is of no use any more."""
+    return re.sub(rf"\?[^#]*{re.escape(MASK)}[^#]*", "", clean_urls(url))
 
 
 def is_snapshot(text: str) -> bool:
@@ -100,7 +115,7 @@ def read_snapshot(label: str, text: str) -> Reading:
     )
     if snapshot.platform not in ("", _read_platform()):
         side.notes.append(f"{label} was taken on {snapshot.platform}, and is tried on {_read_platform()}.")
-    return Reading(side, [*snapshot.hidden_env, *hidden], snapshot.conda_as_pip)
+    return Reading(side, [*snapshot.hidden_env, *hidden], snapshot.conda_as_pip, channels=snapshot.conda_channels)
 
 
 def _read_platform() -> str:

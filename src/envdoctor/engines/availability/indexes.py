@@ -23,8 +23,8 @@ from envdoctor.packages.pip.index import check_find_links, check_has_packages, l
 from envdoctor.packages.pip.refusals import confirm_refusal
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.pip.uv_output import LOG_UNREADABLE, classify_uv_failure
-from envdoctor.packages.secrets import redact
 from envdoctor.packages.time_limits import limit_downloads
+from envdoctor.privacy.redaction import redact
 from envdoctor.settings import Settings
 from envdoctor.util.programs import run_program
 

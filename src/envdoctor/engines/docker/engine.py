@@ -119,6 +119,7 @@ class DockerEngine:
             machine=recipe.machine,
             scratch="/tmp",
             files=names,
+            watch=recipe.watched_folders,
             libraries=tools_volume.LIBRARIES,
         )
         # Under a memory cap the request itself would count against the repro.

@@ -1,5 +1,6 @@
 """Write an environment's build context, for plain `docker build`. It needs no engine."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -9,15 +10,19 @@ from envdoctor.engines import tool_packages
 from envdoctor.engines.build import Resolvers, conda_versions
 from envdoctor.engines.build_order import add_steps
 from envdoctor.engines.docker import layer_plan
+from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.apt import installer as apt
 from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import CondaTarget, linux_target
 from envdoctor.packages.pip.installer import PipInstaller
-from envdoctor.packages.secrets import remove_credentials
-from envdoctor.util.fs import atomic_write, copy, remove
+from envdoctor.privacy.urls import clean_urls
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, copy, remove
 from envdoctor.util.platforms import host_architecture, machine_name
+from envdoctor.util.scratch import scratch_folder
+
+_RECORD = ".envdoctor-context"
 
 
 def write_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> None:
@@ -28,15 +33,34 @@ def write_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> 
     target = linux_target(machine, glibc)
     steps = _ExportSteps(resolvers, spec, target)
     add_steps(steps, spec, resolvers.solve_conda(spec, target), resolvers.fetch_sources(spec))
-    remove(folder)
-    if spec.pip:
-        _write_tools(resolvers, target, folder / "tools")
-    for layer in steps.layers:
-        with layer.files() as files:
-            for name, path in files.items():
-                copy(path, folder / name)
-    text = steps.render_dockerfile(tools=bool(spec.pip))
-    atomic_write(folder / "Dockerfile", remove_credentials(text) + "\n")
+    record = folder / _RECORD
+    if folder.exists() and not (record.is_file() and record.read_text() == _describe_folder(folder)):
+        raise SetupError(
+            f"{folder} is not as envdoctor wrote it, and is left alone. To have it written again, delete it."
+        )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(folder.parent, PARTIAL_PREFIX) as scratch:
+        new = scratch / "new"
+        if spec.pip:
+            _write_tools(resolvers, target, new / "tools")
+        for layer in steps.layers:
+            with layer.files() as files:
+                for name, path in files.items():
+                    copy(path, new / name)
+        atomic_write(new / "Dockerfile", clean_urls(steps.render_dockerfile(tools=bool(spec.pip))) + "\n")
+        atomic_write(new / _RECORD, _describe_folder(new))
+        remove(folder)
+        new.rename(folder)
+
+
+def _describe_folder(folder: Path) -> str:
+    """Return a hash of the name, size and time of each file."""
+    statuses = {path: path.lstat() for path in folder.rglob("*") if not path.is_dir() and path.name != _RECORD}
+    return content_hash(
+        sorted(
+            (os.fsencode(path.relative_to(folder)), each.st_size, each.st_mtime_ns) for path, each in statuses.items()
+        )
+    )
 
 
 class _ExportSteps(layer_plan.LayerSteps):

@@ -11,8 +11,8 @@ from envdoctor.engines.docker.api import MAX_TIMEOUT, SHORT_TIMEOUT
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.credentials import HelperError, read_login
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.packages.secrets import redact
 from envdoctor.packages.time_limits import call_with_limit
+from envdoctor.privacy.redaction import redact
 
 log = logging.getLogger(__name__)
 

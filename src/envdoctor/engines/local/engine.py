@@ -89,6 +89,7 @@ class LocalEngine:
             shm=recipe.machine.get("shm"),
             scratch=tempfile.gettempdir(),
             files=self._file_paths(recipe),
+            watch=recipe.watched_folders,
             libraries=libraries,
             offline=not recipe.network,
             memory=recipe.memory,

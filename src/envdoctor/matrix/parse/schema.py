@@ -36,6 +36,7 @@ def _advise_in_axis(name: str) -> str | None:
 FILE = Fields(
     {
         "path": (TEXT, "A file or folder, relative to the matrix file."),
+        "publish": (TEXT, "What of a path may be in results and exports: always, needed or never."),
         "url": (TEXT, "A download; needs sha256."),
         "sha256": (TEXT, "The download's SHA-256."),
         "git": (TEXT, "A repository, under sources; needs ref."),
@@ -78,6 +79,7 @@ RECIPE: dict[str, tuple[Shape, str]] = {
     "dockerfile": (TEXT, "A Jinja fragment of Dockerfile instructions."),
     "files": (FILES, "Files for build and run."),
     "env": (MappingOf(TEXT), "Variables for build and run."),
+    "pass_env": (TEXTS, "Variables that build and run get from your shell. Their values are not stored."),
     "vars": (MappingOf(TEXT), "Extra template names."),
     "build": (TEXT, "Shell text that compiles the repro."),
     "run": (TEXT, "Shell text: the repro. Exit 0 means healthy."),

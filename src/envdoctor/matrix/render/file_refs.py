@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
-from envdoctor.errors import closest_match
+from msgspec.structs import replace
+
+from envdoctor.errors import closest_match, suggest
 from envdoctor.matrix import scalars
 from envdoctor.matrix.local_files import hash_path
-from envdoctor.matrix.recipe import FileRef
+from envdoctor.matrix.recipe import PUBLISH, FileRef
 
 
 def locate_remote(remote: str, folder: Path) -> str:
@@ -55,6 +57,12 @@ class FileResolver:
         """Return the reference for an entry of `files` or `sources`: a path, a download or a git checkout."""
         if keys.keys() == {"path"}:
             return self.resolve_path(keys["path"])
+        if keys.keys() == {"path", "publish"}:
+            if keys["publish"] not in PUBLISH:
+                raise ValueError(f'"{keys["publish"]}" is not a value of publish. {suggest(keys["publish"], PUBLISH)}')
+            if keys["publish"] == "needed" and not self.find(keys["path"]).is_dir():
+                raise ValueError('"publish: needed" is for a folder. For a file, write always or never.')
+            return replace(self.resolve_path(keys["path"]), publish=keys["publish"])
         if keys.keys() == {"url", "sha256"}:
             return FileRef(url=scalars.web_url(keys["url"]), sha256=scalars.sha256(keys["sha256"]).lower())
         if keys.keys() - {"submodules"} == {"git", "ref"} and git_allowed:

@@ -14,7 +14,7 @@ from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
 from envdoctor.matrix.render.templates import Template
 
-LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes", "artifacts"})
+LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes", "artifacts", "pass_env"})
 MAPPINGS = frozenset({"files", "sources", "env", "machine", "vars", "measure"})
 # The value of a name that cannot be known: a version yet to be discovered, or a `vars` entry that failed.
 UNKNOWN = "\0"
@@ -38,6 +38,7 @@ _CONVERSIONS: dict[str, Callable[[str], Any]] = {
     "as_of": scalars.timestamp,
     "setup_timeout": scalars.duration,
     "dockerfile": scalars.dockerfile,
+    "pass_env": scalars.variable,
     "output": scalars.pattern,
     "junit": scalars.relative_path,
     "artifacts": scalars.relative_path,

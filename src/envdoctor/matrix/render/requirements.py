@@ -9,16 +9,17 @@ from urllib.parse import unquote
 from envdoctor.matrix.recipe import LocalPackage, Requirements
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.util.fs import decode_text
+from envdoctor.util.project_name import read_project_name
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(.+)")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]*(.+)")
 # One option at the start of a line. A line may have several.
 _OPTION = re.compile(
     r"(?:--(?:pre|no-deps|no-index|prefer-binary|require-hashes)"
-    r"|(?P<flag>-[if]|--(?:index-url|extra-index-url|find-links|trusted-host|no-binary|only-binary|use-feature))"
+    r"|(?P<flag>-[if]|--(?:index-url|index|extra-index-url|find-links|trusted-host|no-binary|only-binary|use-feature))"
     r"""(?P<gap>=| +|(?<=-[if]))(?P<value>"[^"]+"|'[^']+'|[^\s-]\S*))(?: +|$)"""
 )
-_LOCATION_FLAGS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links")
+_LOCATION_FLAGS = ("-i", "--index", "--index-url", "--extra-index-url", "-f", "--find-links")
 # These change only how pip itself works.
 _IGNORED_OPTIONS = ("--require-hashes", "--use-feature")
 _URL = re.compile(r"[\w+]+://\S+")
@@ -96,7 +97,8 @@ def _read_options(line: str, resolver: FileResolver, folder: Path) -> Iterator[s
 
 def _read_local_package(path: Path, extras: str, resolver: FileResolver) -> Requirements:
     file = resolver.resolve_path(os.path.normpath(path))
-    return Requirements(local=(LocalPackage(resolver.base_name(os.path.normpath(path)), file, extras),))
+    project = read_project_name(resolver.folder / path)
+    return Requirements(local=(LocalPackage(resolver.base_name(os.path.normpath(path)), file, extras, project),))
 
 
 def _check_requirement(line: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envdoctor.packages import proxies
 from envdoctor.packages.apt.manager import read_command_output
-from envdoctor.packages.secrets import register_private_address, register_secret
+from envdoctor.privacy.redaction import register_private_address, register_secret
 from envdoctor.util.fs import decode_text
 
 # The official address of each archive, as an extended regex, by the label that it and its mirrors have in Release.

@@ -15,9 +15,10 @@ from urllib.parse import unquote, urlsplit
 
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.packages import network, time_limits
+from envdoctor.packages.addresses import check_address
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.outages import classify_failure, explain_outage
-from envdoctor.packages.secrets import check_address, redact, register_private_address
+from envdoctor.privacy.redaction import redact, register_private_address
 from envdoctor.util.fs import content_hash
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel
 from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.packages.debug_log import log_url
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import remove_credentials
+from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.util.package_names import requirement_name
 from envdoctor.util.versions import parse_timestamp

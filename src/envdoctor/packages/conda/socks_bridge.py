@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 
 import socks
 
-from envdoctor.packages.secrets import register_url
 from envdoctor.packages.time_limits import SILENCE_SECONDS
+from envdoctor.privacy.redaction import register_url
 
 
 @cache

@@ -3,17 +3,22 @@
 import re
 from urllib.parse import unquote
 
+from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.packages.listings.model import ListedPackage, Listing, MarkerValues, marker_applies
 from envdoctor.packages.listings.patterns import ALREADY_INSTALLED, CONDA_URL, FLAGS, INSTALL_LOG_ITEM, INSTALL_LOG_LINE
+from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.package_names import canonical_name
 
 _ROW = re.compile(r"(\w[\w.+-]*) +\(?(\d[\w.+!]*)\)?(?: +(.+))?")
 _CONDA_COLUMNS = re.compile(r"([\w.+]*\d[\w.+]*|<pip>|\w+(?= ))(?: +(\S+))?")
-_CONDA_PIN = re.compile(r"(?:\S+::)?(\w[\w.+-]*)==?(\d[\w.+!]*)(?:=([\w.+]+))?")
+_CONDA_PIN = re.compile(r"(?:(\S+)::)?(\w[\w.+-]*)==?(\d[\w.+!]*)(?:=([\w.+]+))?")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]+(.+)")
 _INCLUDE = re.compile(r"-r|--requirement")
+_INDEX_OPTION = re.compile(
+    r"""(?<!\S)(-[if]|--(?:(?:extra-)?index-url|(?:default-)?index|find-links|no-index))[ =]*["']?([^\s"'-][^\s"']*)?"""
+)
 # pip freeze names an editable project in the comment above it.
 _EDITABLE_COMMENT = re.compile(r"# Editable .*\(([\w.-]+)==(\S+)\)")
 _FOLDER = re.compile(r"[/~.]|[A-Za-z]:\\")
@@ -26,34 +31,54 @@ def read_lines(text: str, values: MarkerValues) -> Listing:
     if installed:
         # A later install replaces an earlier one.
         versions = {canonical_name(name): version for name, version in installed}
-        return Listing([ListedPackage("pip", name, version) for name, version in versions.items()])
+        looked_in = re.findall(r"https?://[^\s,]+", " ".join(re.findall(r"Looking in indexes: (.*)", text)))
+        packages = [ListedPackage("pip", name, version, indexes=(*looked_in,)) for name, version in versions.items()]
+        return Listing(packages, hides_sources=True)
     listing = Listing([])
     is_conda_list = bool(re.search(r"^#? +Name +Version +Build", text, re.MULTILINE))
     previous = ""
+    options = []
     for whole_line in re.sub(r"\\ *\n", " ", text).splitlines():
         line = re.split(r"(?:^| )(?:#|--hash\b)", whole_line, maxsplit=1)[0].strip()
-        package = _read_editable(line, previous) or _read_row(line, is_conda_list)
+        row = _read_row(line, is_conda_list)
+        package = _read_editable(line, previous) or row
         if package is None and "==" not in line and "=" in line:
-            package = read_conda_pin(line)
+            package = row = read_conda_pin(line)
         if package:
             listing.packages.append(package)
+        elif line.startswith("-") and not _INCLUDE.match(line):
+            options += _INDEX_OPTION.findall(line)
         elif line:
             _add_requirement(listing, line.removeprefix("+ "), values)
+        listing = replace(listing, hides_sources=listing.hides_sources or bool(row))
         previous = whole_line.strip()
-    return listing
+    indexes = _list_indexes(options)
+    packages = [
+        each if each.source or each.kind != "pip" else replace(each, indexes=indexes) for each in listing.packages
+    ]
+    return replace(listing, packages=packages)
+
+
+def _list_indexes(options: list[tuple[str, str]]) -> tuple[str, ...]:
+    """Return the places in which pip looks for the packages of a file with these options."""
+    if not options:
+        return ()
+    flags = {flag for flag, _ in options}
+    default = [] if flags & {"-i", "--index-url", "--default-index", "--no-index"} else [PYPI]
+    return (*(value for _, value in options if value), *default)
 
 
 def read_conda_pin(line: str) -> ListedPackage | None:
     """Read `name=version` or `name=version=build`."""
     pin = _CONDA_PIN.fullmatch(line)
-    return make_conda_package(pin[1], pin[2], pin[3]) if pin else None
+    return make_conda_package(pin[2], pin[3], pin[4], pin[1]) if pin else None
 
 
-def make_conda_package(name: str, version: str, build: str | None) -> ListedPackage:
+def make_conda_package(name: str, version: str, build: str | None, channel: str | None = None) -> ListedPackage:
     """Return a row of conda's list, which also shows what pip installed."""
     if build in ("pypi_0", "<pip>", "dev_0"):
         return ListedPackage("pip", canonical_name(name), version)
-    return ListedPackage("conda", name.lower(), version, build=build)
+    return ListedPackage("conda", name.lower(), version, build=build, indexes=(channel,) if channel else ())
 
 
 def _read_editable(line: str, previous: str) -> ListedPackage | None:
@@ -71,13 +96,13 @@ def _read_editable(line: str, previous: str) -> ListedPackage | None:
 def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
     url = re.match(CONDA_URL, unquote(line), FLAGS)
     if url:
-        return make_conda_package(url[1], url[2], url[3])
+        return make_conda_package(url[1], url[2], url[3], line.rsplit("/", 2)[0])
     row = _ROW.fullmatch(line)
     if not row:
         return None
     name, version, rest = row.groups()
     if rest and is_conda_list:
-        return make_conda_package(name, version, rest.split()[0])
+        return make_conda_package(name, version, *rest.split()[:2])
     # pip list has a column for the build number of a wheel, if any wheel has one.
     if rest is None or (rest.isdigit() and rest != "0"):
         return ListedPackage("pip", canonical_name(name), version)
@@ -86,7 +111,7 @@ def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
             return ListedPackage("pip", canonical_name(name), version)
         return ListedPackage("pip", canonical_name(name), version, rest, editable=True)
     columns = _CONDA_COLUMNS.fullmatch(rest)
-    return make_conda_package(name, version, columns[1]) if columns else None
+    return make_conda_package(name, version, columns[1], columns[2]) if columns else None
 
 
 def _add_requirement(listing: Listing, line: str, values: MarkerValues) -> None:

@@ -1,10 +1,12 @@
-"""Read the lock files of uv, Poetry and Pipenv, and pylock.toml. Every group and extra in a lock counts."""
+"""Read the lock files of uv, Poetry, PDM and Pipenv, and pylock.toml. Every group and extra in a lock counts."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 from envdoctor.packages.listings.model import ListedPackage, Listing, MarkerValues, marker_applies
+from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.package_names import canonical_name
 
 Table = dict[str, Any]
@@ -22,7 +24,10 @@ def read_uv_lock(lock: Table, values: MarkerValues) -> Listing:
             url, _, commit = source["git"].partition("#")
             address, _, query = url.partition("?")
             location = _write_vcs_url("git", address, commit, dict(parse_qsl(query)).get("subdirectory"))
-        packages.append(_make_package(table["name"], table.get("version"), location, "editable" in source))
+        elif "url" in source and "subdirectory" in source:
+            location += f"#subdirectory={source['subdirectory']}"
+        editable = "editable" in source
+        packages.append(_make_package(table["name"], table.get("version"), location, editable, source.get("registry")))
     return Listing(packages, requires_python=lock.get("requires-python"))
 
 
@@ -86,8 +91,28 @@ def read_poetry_lock(lock: Table, values: MarkerValues) -> Listing:
         location = source.get("url") if source.get("type") in ("directory", "file", "url") else None
         if source.get("type") == "git":
             location = _write_vcs_url("git", source["url"], source["resolved_reference"], source.get("subdirectory"))
-        packages.append(_make_package(table["name"], table["version"], location, table.get("develop", False)))
+        index = None if location else source.get("url", PYPI)
+        packages.append(_make_package(table["name"], table["version"], location, table.get("develop", False), index))
     return Listing(packages, requires_python=lock.get("metadata", {}).get("python-versions"))
+
+
+def read_pdm_lock(lock: Table, values: MarkerValues) -> Listing:
+    """Read pdm.lock. Only with `static_urls` does it show a package's index."""
+    packages = []
+    for table in lock["package"]:
+        if not marker_applies(table.get("marker"), values):
+            continue
+        location = table.get("path") or table.get("url")
+        for system in {"git", "hg", "svn", "bzr"} & table.keys():
+            commit = table.get("revision") or table.get("ref") or "HEAD"
+            location = _write_vcs_url(system, table[system], commit, table.get("subdirectory"))
+        location = location and re.sub(r"^file:///(?:\$\{PROJECT_ROOT\}|\{root:uri\})/", "", location)
+        index = _find_host(file.get("url") for file in table.get("files", ()))
+        packages.append(
+            _make_package(table["name"], table.get("version"), location, table.get("editable", False), index)
+        )
+    targets = lock["metadata"].get("targets", [{}])
+    return Listing(packages, requires_python=targets[0].get("requires_python") if len(targets) == 1 else None)
 
 
 def read_pylock(data: Table, values: MarkerValues) -> Listing:
@@ -113,13 +138,18 @@ def read_pylock(data: Table, values: MarkerValues) -> Listing:
         elif package.archive:
             location = package.archive.url or package.archive.path
         editable = bool(package.directory and package.directory.editable)
-        packages.append(_make_package(package.name, str(package.version or ""), location, editable))
+        files = [*(package.wheels or ()), *([package.sdist] if package.sdist else ())]
+        index = package.index or _find_host(file.url for file in files)
+        if not index and files:
+            location = files[0].path
+        packages.append(_make_package(package.name, str(package.version or ""), location, editable, index))
     return Listing(packages, requires_python=str(lock.requires_python or "") or None)
 
 
 def read_pipfile_lock(lock: Table, values: MarkerValues) -> Listing:
     """Read Pipfile.lock."""
     packages = []
+    indexes = {source.get("name"): source["url"] for source in lock["_meta"].get("sources", ())}
     for section, tables in lock.items():
         if section == "_meta":
             continue
@@ -130,15 +160,28 @@ def read_pipfile_lock(lock: Table, values: MarkerValues) -> Listing:
             if "git" in table:
                 location = _write_vcs_url("git", table["git"], table["ref"], table.get("subdirectory"))
             version = table.get("version", "").lstrip("=")
-            packages.append(_make_package(name, version, location, table.get("editable", False)))
+            index = indexes.get(table.get("index")) or next(iter(indexes.values()), None)
+            packages.append(_make_package(name, version, location, table.get("editable", False), index))
     requires = lock["_meta"].get("requires", {})
     return Listing(packages, python=requires.get("python_full_version") or requires.get("python_version"))
 
 
 def _write_vcs_url(system: str, url: str, commit: str, subdirectory: str | None) -> str:
-    address = f"{system}+{url.removeprefix(f'{system}+')}@{commit}"
+    url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", url.removeprefix(f"{system}+"))  # git@host:path
+    address = f"{system}+{url}@{commit}"
     return f"{address}#subdirectory={subdirectory}" if subdirectory else address
 
 
-def _make_package(name: str, version: str | None, source: str | None, editable: bool) -> ListedPackage:
-    return ListedPackage("pip", canonical_name(name), version or None, source, editable)
+def _find_host(urls: Iterable[str | None]) -> str | None:
+    """Return the server of a package's files, which is all that they say of its index."""
+    for url in filter(None, urls):
+        parts = urlsplit(url)
+        return PYPI if parts.hostname == "files.pythonhosted.org" else f"{parts.scheme}://{parts.netloc}"
+    return None
+
+
+def _make_package(
+    name: str, version: str | None, source: str | None, editable: bool, index: str | None
+) -> ListedPackage:
+    indexes = (index,) if index and not source else ()
+    return ListedPackage("pip", canonical_name(name), version or None, source, editable, indexes=indexes)

@@ -17,6 +17,8 @@ class ListedPackage(Struct, frozen=True):
     editable: bool = False
     # conda's build string.
     build: str | None = None
+    # The indexes or the conda channel that it may have come from, if the listing says.
+    indexes: tuple[str, ...] = ()
 
 
 class Listing(Struct, frozen=True):
@@ -28,6 +30,8 @@ class Listing(Struct, frozen=True):
     requires_python: str | None = None
     # The lines that ask for a package or another file, but do not say which version is installed.
     unpinned: list[str] = []
+    # It shows a package from a folder or a URL like any other, as `pip list` does.
+    hides_sources: bool = False
 
 
 def marker_applies(marker: str | None, values: MarkerValues, extras: tuple[str, ...] = ()) -> bool:

@@ -59,6 +59,8 @@ def _read_document(text: str, values: MarkerValues) -> Listing | None:
         lock = tomllib.loads(text)
         if "packages" in lock:
             return locks.read_pylock(lock, values)
+        if "lock_version" in lock.get("metadata", ()):
+            return locks.read_pdm_lock(lock, values)
         if "metadata" in lock or "python-versions" in lock["package"][0]:
             return locks.read_poetry_lock(lock, values)
         return locks.read_uv_lock(lock, values)
@@ -69,7 +71,7 @@ def _read_document(text: str, values: MarkerValues) -> Listing | None:
         if "_meta" in document:
             return locks.read_pipfile_lock(document, values)
         rows = document if isinstance(document, list) else document.get("packages", [])  # as micromamba has them
-        return Listing([_read_json_row(row) for row in rows])
+        return Listing([_read_json_row(row) for row in rows], hides_sources=True)
     if _CONDA_EXPORT.search(text):
         return _read_conda_export(text, values)
     return None
@@ -77,7 +79,7 @@ def _read_document(text: str, values: MarkerValues) -> Listing | None:
 
 def _read_json_row(row: dict[str, Any]) -> ListedPackage:
     if "build_string" in row:
-        return make_conda_package(row["name"], str(row["version"]), row["build_string"])
+        return make_conda_package(row["name"], str(row["version"]), row["build_string"], row.get("channel"))
     folder = row.get("editable_project_location")
     return ListedPackage("pip", canonical_name(row["name"]), str(row["version"]), folder, editable=bool(folder))
 
@@ -89,7 +91,7 @@ def _read_conda_export(text: str, values: MarkerValues) -> Listing:
         dependencies = yaml.load(text, yaml.BaseLoader)["dependencies"]
     except yaml.YAMLError as error:
         raise ValueError(str(error)) from None
-    listing = Listing([])
+    listing = Listing([], hides_sources=True)
     for item in dependencies:
         if isinstance(item, dict):
             pip = read_lines("\n".join(item["pip"]), values)

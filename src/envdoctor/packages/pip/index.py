@@ -13,7 +13,7 @@ from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, IndexPage, P
 from envdoctor.errors import Unavailable
 from envdoctor.packages.network import fetch
 from envdoctor.packages.pip.settings import Indexes
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 
 # This index answers 403 for a project that it does not have.
 _HOST_WITH_403_FOR_404 = "download.pytorch.org"

@@ -24,11 +24,12 @@ from envdoctor.packages.pip.uv_output import (
     read_planned_pins,
 )
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.packages.secrets import register_secret, register_url, remove_credentials
+from envdoctor.privacy.redaction import register_secret, register_url
+from envdoctor.privacy.urls import remove_credentials
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 
-_INDEX_OPTION = re.compile(r"(-i|--index-url|--extra-index-url|-f|--find-links|--trusted-host)[ =](\S+)")
+_INDEX_OPTION = re.compile(r"(-i|--index|--index-url|--extra-index-url|-f|--find-links|--trusted-host)[ =](\S+)")
 
 # Offline, uv installs what it has cached without asking the index again. It caches a wheel built from source by the
 # build variables in its settings, so naming the toolchain there keeps one compiler's build out of another's cell.
@@ -120,14 +121,18 @@ class PipInstaller:
             if _INDEX_OPTION.match(line):
                 words += line.split()
         for url in spec.pip_index:
-            words += ["--index", url, "--index-strategy=unsafe-best-match"]
+            words += ["--index", url]
+        if any(line.startswith(("--index ", "--index=")) for line in spec.pip.options):
+            words.append("--index-strategy=first-index")
+        elif spec.pip_index:
+            words.append("--index-strategy=unsafe-best-match")
         tools = [item for item in spec.pip.named if canonical_name(item) in list_tools(spec)]
         others = [item for item in spec.pip.named if item not in tools]
         others += map(_local_path, spec.pip.local)
         commands = [[*words, *others]] if others else []
         if tools:
             commands.append([*(word for word in words if not word.startswith("--resolution=")), *tools])
-        script = " && ".join(shlex.join(command) + _constraint_option(self._constraints) for command in commands)
+        script = " && ".join(shlex.join(command) + _list_option("-c", self._constraints) for command in commands)
         return self._make_command(script, PipResolution(), self._local_files(spec.pip.local))
 
     @cached_property
@@ -164,7 +169,7 @@ class PipInstaller:
     def _late_script(self, pins: list[str], resolution: PipResolution) -> str:
         """Return the script that installs late requirements and local projects, without moving the pins."""
         version_pins = [pin for pin in pins if " @ " not in pin]
-        install = self._install + _constraint_option([*version_pins, *self._constraints])
+        install = self._install + _list_option("-c", [*version_pins, *self._constraints])
         if not self._spec.pip_isolation:
             install += " --no-build-isolation"
         lines = []
@@ -237,7 +242,10 @@ class PipInstaller:
         """Run `uv pip install --dry-run`."""
         words = ["pip", "install", "--dry-run", "--output-format=json", *(["--refresh"] if refresh else [])]
         words += [*self._options, *named, *map(_local_path, local)]
-        constraints = _constraint_option([*self._constraints, *self._tool_pins])
+        constraints = _list_option("-c", [*self._constraints, *self._tool_pins])
+        # A plug-in may require a project that is set aside, which must not come from an index in its place.
+        set_aside = [package.project for package in self._spec.pip.local if package.project and package not in local]
+        constraints += _list_option("--excludes", set_aside)
         script = f'RUST_LOG={LOG_UNREADABLE} "$UV" {shlex.join(words)}{constraints}'
         if "--prefer-binary" in self._spec.pip.options:
             script = f'{script} --only-binary :all: > "$TMPDIR/wheels" 2>&1 && cat "$TMPDIR/wheels" || {script}'
@@ -285,21 +293,29 @@ class PipInstaller:
 
 def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
     """Return the user's indexes, combined with those that the recipe and its requirements files name."""
-    defaults, extra, find_links, trusted_hosts = [], [], [], []
+    defaults, first, extra, find_links, trusted_hosts = [], [], [], [], []
     for line in spec.pip.options:
         option = _INDEX_OPTION.match(line)
         if not option:
             continue
         flag, value = option[1], _expand_variables(option[2])
+        unset = re.search(r"\$\{([A-Z0-9_]+)\}", value)
+        if unset and "://" not in value:  # without this index, its packages would be asked of another
+            raise Unavailable(f"the variable {unset[1]}, which names a package index, is not set")
         if flag == "--trusted-host":
             trusted_hosts.append(value)
         elif flag in ("-i", "--index-url"):
             defaults.append(as_url(value))
+        elif flag == "--index":
+            first.append(as_url(value))
         elif flag == "--extra-index-url":
             extra.append(as_url(value))
         else:
             find_links.append(as_url(value))
     indexes = read_indexes((*spec.pip_index, *extra))
+    if first:
+        own = [indexes.find(url) or url for url in first]
+        indexes = replace(indexes, extra=tuple(dict.fromkeys((*own, *indexes.extra))), strategy="first-index")
     default = defaults[0] if defaults else indexes.default
     return replace(
         indexes,
@@ -344,6 +360,6 @@ def _local_path(package: LocalPackage) -> str:
     return f"./{package.file.digest}/{package.name}{package.extras}"
 
 
-def _constraint_option(constraints: list[str]) -> str:
-    """Return the shell text that passes constraints to uv, with a space before it."""
-    return f" -c <(printf '%s\\n' {shlex.join(constraints)})" if constraints else ""
+def _list_option(option: str, lines: list[str]) -> str:
+    """Return the shell text that passes lines to uv as a file, with a space before it."""
+    return f" {option} <(printf '%s\\n' {shlex.join(lines)})" if lines else ""

@@ -15,7 +15,7 @@ from envdoctor.packages.network import fetch
 from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.packages.pip.uv_output import find_missing_projects, find_unreadable_releases
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.versions import sort_key
 

@@ -16,7 +16,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.secrets import check_address, register_private_address, register_url, remove_credentials
+from envdoctor.packages.addresses import check_address
+from envdoctor.privacy.redaction import register_private_address, register_url
+from envdoctor.privacy.urls import remove_credentials
 
 PYPI = "https://pypi.org/simple"
 
@@ -29,6 +31,8 @@ class Indexes(Struct, frozen=True):
     find_links: tuple[str, ...] = ()
     insecure_hosts: tuple[str, ...] = ()
     strategy: str = "unsafe-best-match"
+    # uv's indexes that serve only the packages that ask for them.
+    explicit: tuple[str, ...] = ()
 
     @property
     def all(self) -> tuple[str, ...]:
@@ -64,12 +68,29 @@ class Indexes(Struct, frozen=True):
         links = tuple(url for url in self.find_links if not url.startswith("file:"))
         return replace(self, extra=extra, find_links=links)
 
+    def find(self, address: str) -> str | None:
+        """Return the URL, with its credentials, under which an index is configured. A bare host fits any on it."""
+        wanted = remove_credentials(address).rstrip("/").lower()
+        for url in (*self.all, *self.explicit, *self.find_links):
+            bare = remove_credentials(url).rstrip("/").lower()
+            if bare == wanted or (not urlsplit(wanted).path and bare.startswith(f"{wanted}/")):
+                return url
+        return None
+
+    def only(self, address: str) -> "Indexes":
+        """Return the settings for asking one index, and no other."""
+        url = self.find(address) or address
+        if url in self.find_links:
+            return replace(self, default=None, extra=(), find_links=(url,))
+        return replace(self, default=url, extra=(), find_links=())
+
     def uv_tables(self) -> str:
         """Return the indexes for uv.toml. The cache rule stops uv from asking a file server again for each wheel."""
         return "".join(
             f"[[index]]\nurl = {json.dumps(url, ensure_ascii=False)}\ndefault = {json.dumps(url == self.default)}\n"
+            f"explicit = {json.dumps(url not in self.all)}\n"
             'cache-control = { files = "max-age=31536000, immutable" }\n'
-            for url in dict.fromkeys(self.all)
+            for url in dict.fromkeys((*self.all, *self.explicit))
         )
 
     def variables(self) -> dict[str, str]:
@@ -88,6 +109,11 @@ class Indexes(Struct, frozen=True):
             **{name: os.environ.get(name, "") for name in ("UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES")},
         }
         return {name: value for name, value in found.items() if value}
+
+
+def is_pypi(url: str) -> bool:
+    """Return whether an index is PyPI. The user's default index is taken to be its mirror."""
+    return urlsplit(url).hostname in ("pypi.org", "pypi.python.org")
 
 
 def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
@@ -128,6 +154,7 @@ def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
         find_links=_existing_urls(links),
         insecure_hosts=(*pip.get("trusted-host", "").split(), *os.environ.get("UV_INSECURE_HOST", "").split()),
         strategy=os.environ.get("UV_INDEX_STRATEGY") or uv.get("index-strategy") or strategy,
+        explicit=_existing_urls([_uv_index_url(index) for index in uv.get("index", []) if index.get("explicit")]),
     )
     for url in {*indexes.all, *indexes.find_links} - set(map(as_url, matrix_indexes)):
         register_private_address(url, "pip index")

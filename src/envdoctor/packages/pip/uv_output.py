@@ -10,7 +10,7 @@ import msgspec
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.error_search import summarize_build_log
 from envdoctor.packages.outages import classify_failure
-from envdoctor.packages.secrets import redact
+from envdoctor.privacy.redaction import redact
 from envdoctor.util.package_names import canonical_name
 
 # uv passes over a release that it cannot read, and says so only with this value of RUST_LOG.

@@ -21,7 +21,8 @@ from envdoctor.report.views.suites import build_suite_table
 from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE
 from envdoctor.results.model import Results
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, is_named_by_hash, remove
+from envdoctor.util.own_files import write_own
 from envdoctor.util.text import strip_control_codes
 
 PAGE_FILE = "index.html"
@@ -57,11 +58,11 @@ def write_page(
         flags=marks.used_flags(results.cells),
         data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk, "tests": tests_chunk},
     )
-    atomic_write(folder / PAGE_FILE, page)
+    write_own(folder / PAGE_FILE, page)
     current = {*chunks, check_chunk, tests_chunk, *logs.links.values()}
     for pattern in ("*.js", "*.txt", f"{PARTIAL_PREFIX}*"):
         for path in list(folder.glob(f"{DATA_FOLDER}/{pattern}")):
-            if f"{DATA_FOLDER}/{path.name}" not in current:
+            if f"{DATA_FOLDER}/{path.name}" not in current and (is_named_by_hash(path) or not path.suffix):
                 remove(path)
 
 

@@ -4,7 +4,6 @@ import logging
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.local_files import SITE_MARKER
 from envdoctor.report.site.badge import render_badge
 from envdoctor.report.site.feed import render_feed
 from envdoctor.report.site.index_entry import IndexEntry, read_index_entry, results_fingerprint, write_index_entry
@@ -19,6 +18,7 @@ from envdoctor.results.site_listing import write_listing
 from envdoctor.util import clock
 from envdoctor.util.file_lock import file_lock
 from envdoctor.util.fs import atomic_write
+from envdoctor.util.own_files import SITE_MARKER, write_own
 
 log = logging.getLogger(__name__)
 
@@ -57,9 +57,9 @@ def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
     for matrix in matrices:
         entries += matrix.entries
     last_run = max((matrix.last_run for matrix in matrices), default=clock.format_timestamp(clock.now()))
-    atomic_write(root / "feed.xml", render_feed(entries, get_or_create_site_id(root), read_site_url(root), last_run))
+    write_own(root / "feed.xml", render_feed(entries, get_or_create_site_id(root), read_site_url(root), last_run))
     matrices.sort(key=lambda matrix: matrix.verdict.urgency, reverse=True)
-    atomic_write(root / PAGE_FILE, render("index.html", matrices=matrices, unreadable=list(unreadable)))
+    write_own(root / PAGE_FILE, render("index.html", matrices=matrices, unreadable=list(unreadable)))
     return list(unreadable.values())
 
 
@@ -71,5 +71,5 @@ def _write_matrix(folder: Path) -> IndexEntry:
     history = read_history(folder, results)
     findings = build_finding_views(results)
     write_page(folder, results, status, history, findings)
-    atomic_write(folder / "badge.svg", render_badge(status))
+    write_own(folder / "badge.svg", render_badge(status))
     return write_index_entry(folder, fingerprint, results, status, history, findings)

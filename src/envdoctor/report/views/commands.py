@@ -4,6 +4,8 @@ import shlex
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from envdoctor.analysis.cell_history import was_measured_locally
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import RESULTS_FILE
@@ -45,5 +47,11 @@ def format_replay_command(results: Results, cell: CellResult, folder: Path, site
 
 def list_missing_files(results: Results, cell: CellResult) -> list[str]:
     """Return the local files that the cell needs and the results do not hold."""
-    files = cell.recipe.local_files if cell.recipe else ()
-    return [str(file.path) for file in files if file.digest not in results.files]
+    recipe = cell.recipe
+    if recipe is None:
+        return []
+    if cell.read_files is not None and all(cell.read_files.values()):
+        recipe = replace(
+            recipe, files={name: file for name, file in recipe.files.items() if not recipe.is_project(file)}
+        )
+    return list(dict.fromkeys(str(file.path) for file in recipe.local_files if file.digest not in results.files))

@@ -77,6 +77,7 @@ def _collect_files(cells: Iterable[CellResult], origins: list[Part]) -> dict[str
         if cell.recipe:
             for file in cell.recipe.local_files:
                 used.add(file.digest)
+        used.update((cell.read_files or {}).values())
     files: dict[str, str] = {}
     for origin in reversed(origins):
         files |= origin.results.files

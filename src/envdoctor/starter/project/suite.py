@@ -13,7 +13,9 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
+from envdoctor.packages.pip.settings import is_pypi
 from envdoctor.starter.project.metadata import Metadata
+from envdoctor.starter.project.sources import Sources, read_sources
 from envdoctor.starter.project.tox import Tox
 from envdoctor.util.package_names import canonical_name
 
@@ -103,7 +105,25 @@ def _build_suite(folder: Path, metadata: Metadata, lines: list[str], script: lis
     for tool, command in (("pytest", r"\bpy\.?test\b"), ("coverage", r"\bcoverage run\b")):
         if re.search(command, " ".join(script)) and tool not in map(canonical_name, tools):
             tools.append(tool)
-    return Suite(extras, tools, script, source, left_out)
+    return Suite(extras, _keep_sources(tools, read_sources(folder), left_out), script, source, left_out)
+
+
+def _keep_sources(tools: list[str], sources: Sources, left_out: list[str]) -> list[str]:
+    """Return the tools, each from the source that the project gives it, and never from the default index instead."""
+    lines = list(sources.options)
+    for tool in (*sources.untold, *tools):
+        name = canonical_name(tool)
+        if name not in sources.packages or "@" in tool:
+            lines.append(tool)
+            continue
+        source, extras = sources.packages[name], "".join(re.findall(r"^[\w.-]+ ?(\[.*?\])", tool))
+        if source is None:
+            left_out.append(f"{name} (its source cannot be written as one requirement)")
+        elif source.startswith("--index "):
+            lines += [tool] if is_pypi(source.split()[1]) else [source, tool]
+        else:
+            lines.append(source + extras if source.startswith("./") else f"{name}{extras} @ {source}")
+    return list(dict.fromkeys(lines))
 
 
 def _choose_tools(listed: list[str], metadata: Metadata, extras: list[str]) -> list[str]:

@@ -24,25 +24,30 @@ class Records(TypedDict):
 
     pip: list[PipRecord]
     conda: dict[str, tuple[str, str]]
+    # The channel of each conda package, also under its pip name.
+    channels: dict[str, str]
 
 
 def read_records(python_path: Iterable[str], prefix: str | None) -> Records:
     """Return the packages on a Python's path, in the order of the path, and the conda packages of its prefix."""
     conda = read_conda_records(Path(prefix)) if prefix else []
-    conda_files = set()
+    channels = {package["name"]: str(package.get("channel") or "") for package in conda}
+    owners = {}
     for package in conda:
         for file in package.get("files", []):
             if "-info" in file:
-                conda_files.add(re.sub(r"(?<=-info)/.*", "", f"{prefix}/{file}"))
+                owners[re.sub(r"(?<=-info)/.*", "", f"{prefix}/{file}")] = package["name"]
     pip = []
     for folder in python_path:
         for path in sorted(Path(folder).glob("*.*-info")):
             record = read_pip_record(path)
-            if record and str(path) in conda_files:
+            if record and str(path) in owners:
                 record["manager"] = "conda"
+                channels[record["name"]] = channels[owners[str(path)]]
             if record:
                 pip.append(record)
-    return Records(pip=pip, conda={package["name"]: (package["version"], package["build"]) for package in conda})
+    versions = {package["name"]: (package["version"], package["build"]) for package in conda}
+    return Records(pip=pip, conda=versions, channels=channels)
 
 
 def read_conda_records(prefix: Path) -> list[dict[str, Any]]:

@@ -1,0 +1,106 @@
+"""The rule for files: one may leave if the user named it or it is needed, unless it is ignored, hidden or secret."""
+
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from msgspec import Struct
+
+from envdoctor.privacy.redaction import hide_registered
+from envdoctor.privacy.words import PASSWORD_WORD, looks_random
+from envdoctor.util.fs import decode_text
+from envdoctor.util.text import escape_bytes
+
+_MAX_READ_BYTES = 16 << 20
+_CODE = re.compile(r".+\.(?:py[ixw]?|px[di]|c|cc|cpp|cxx|cu|h|hh|hpp|inc|in|f|f90|rs|go|java|js|ts|s|i|cmake)", re.I)
+_BUILD_FILE = re.compile(
+    r"pyproject\.toml|setup\.(?:py|cfg)|MANIFEST\.in|PKG-INFO|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|VERSION).*"
+    r"|.*requirements.*\.txt|Makefile|CMakeLists\.txt|meson[._].*|Cargo\.(?:toml|lock)|tox\.ini|pytest\.ini"
+)
+_SECRET_FILE = re.compile(
+    r"(?:^|[\W_])(?:credentials?|secrets?|passwords?|passwd|token|api_?keys?|id_[rd]sa|id_ecdsa|id_ed25519)(?:[\W_]|$)"
+    r"|\.(?:env|key|p12|pfx|jks|kdbx|tfstate)$",
+    re.IGNORECASE,
+)
+_PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?:\s|\\n)")
+_URL_PASSWORD = re.compile(r"://(?:[^/\s\"'@:]{0,256}:)?([^/\s\"'@]{1,256})@")
+# What stands for a password in docs and tests.
+_PLACEHOLDER = re.compile(r"[$%{<\[*].*|git|user(?:name)?|pass(?:word|wd)?|pwd?|token|foo|bar|baz|\w", re.IGNORECASE)
+_ASSIGNMENT = re.compile(rf"""{PASSWORD_WORD}["']? ?[=:] ?["']?([\w/+-]{{12,200}})""", re.I)
+
+
+class Selection(Struct, frozen=True):
+    """The files of a folder that may leave, and the reason for each needed one that may not. Paths are relative."""
+
+    shared: list[str]
+    held_back: dict[str, str]
+
+
+def select_files(folder: Path, needed: Collection[str], ignored: Mapping[str, str]) -> Selection:
+    """Decide about the needed files of a folder. `ignored` is what `list_ignored` gave for the user's own folder."""
+    reasons = {name: ignored.get(escape_bytes(name)) or find_objection(name, folder / name) for name in sorted(needed)}
+    return Selection(
+        [name for name, reason in reasons.items() if not reason],
+        {name: reason for name, reason in reasons.items() if reason},
+    )
+
+
+def find_objection(name: str, path: Path | None = None) -> str | None:
+    """Return why a file may not leave, by the path that it is known under and by its content."""
+    parts = [part for part in PurePath(name).parts if part != ".."]
+    if any(part.startswith(".") for part in parts):
+        return "hidden"
+    if not _CODE.fullmatch(name) and any(map(_SECRET_FILE.search, parts)):
+        return "named like a secret"
+    if path is None:
+        return None
+    with path.open("rb") as file:
+        return "it seems to hold a secret" if holds_secret(file.read(_MAX_READ_BYTES)) else None
+
+
+def holds_secret(content: bytes) -> bool:
+    """Return whether a file has a secret of this run, a private key, a password in a URL or a token."""
+    text = decode_text(content)
+    if any(hide_registered(each) != each for each in (text, *map(decode_text, _unpack(content)))):
+        return True
+    if _PRIVATE_KEY.search(text) or not all(map(_PLACEHOLDER.fullmatch, _URL_PASSWORD.findall(text))):
+        return True
+    return any(looks_random(value) and re.search(r"\d", value) for value in _ASSIGNMENT.findall(text))
+
+
+def list_sources(folder: Path, names: Collection[str]) -> list[str]:
+    """Return the files that a project is taken to need, where that was not measured.
+
+    They are its code, the data in its Python packages, its build files, and the files that those name.
+    """
+    packages = {PurePath(name).parent for name in names if PurePath(name).name == "__init__.py"} - {PurePath()}
+    build_files = [name for name in names if _BUILD_FILE.fullmatch(PurePath(name).name)]
+    words = set()
+    for name in build_files:
+        if not PurePath(name).name.isupper() and not name.endswith((".md", ".rst")):
+            words.update(re.findall(r"[\w./-]+", decode_text((folder / name).read_bytes())))
+    named = {*build_files, *(word.removeprefix("./") for word in words)}
+    return [
+        name
+        for name in names
+        if name in named or _CODE.fullmatch(name) or not packages.isdisjoint(PurePath(name).parents)
+    ]
+
+
+def _unpack(content: bytes) -> Iterator[bytes]:
+    """Yield the start of what a gzip or zip file holds."""
+    import gzip
+    import zipfile
+    import zlib
+
+    with suppress(OSError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile):
+        if content.startswith(b"\x1f\x8b"):
+            yield gzip.GzipFile(fileobj=io.BytesIO(content)).read(_MAX_READ_BYTES)
+        elif content.startswith(b"PK"):
+            archive, room = zipfile.ZipFile(io.BytesIO(content)), _MAX_READ_BYTES
+            for entry in archive.infolist():
+                data = archive.open(entry).read(room)
+                room -= len(data)
+                yield data
