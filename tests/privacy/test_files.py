@@ -57,6 +57,7 @@ def test_without_git_nothing_of_a_checkout_is_cleared(tmp_path, monkeypatch):
         (b'API_KEY = "sk4eC39HqLyjWDarjtT1zdp7dc"', True),
         ("registered".encode("utf-16"), True),
         (gzip.compress(b"registered", mtime=0), True),
+        (b'def f():\n    """Takes https://jo:a%20secret@example.org."""', False),
         (b"get('https://user:pass@example.org?style=flat'); token = read_next_token_from(source)", False),
     ],
 )

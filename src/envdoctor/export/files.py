@@ -6,13 +6,10 @@ from pathlib import Path
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.report.views.wording import join_limited
 from envdoctor.results.model import Results
-from envdoctor.runner.stored_files import describe_held_back, list_read, select_shared
+from envdoctor.runner.stored_files import describe_files, describe_held_back, list_read, select_shared
 
 log = logging.getLogger(__name__)
-
-_MAX_NAMES = 50
 
 
 def list_exported(
@@ -33,7 +30,7 @@ def list_exported(
     for place, file in contents.items():
         content = cache.path(file)
         read = _list_read_by_any(results, watched[place]) if place in watched else None
-        selection = select_shared(recipe, file, read, cache)
+        selection = select_shared(recipe, file, read, cache, is_package=place.startswith("packages/"))
         if content.is_dir():
             exported[place] = None
             for path in walk_files(content) if "" not in selection.held_back else ():
@@ -45,10 +42,10 @@ def list_exported(
             what = "its code, package data and build files" if read is None else "the files that the repro read"
             notes.append(f"{place} has only {what}.")
     if held_back:
-        notes.append(f"Held back, though the repro may need them: {describe_held_back(held_back)}.")
-    names = sorted((name for name, path in exported.items() if path), key=lambda name: (name.count("/"), name))
+        notes.append(f"Held back: {describe_held_back(held_back)}. If the repro needs one, add it without its secrets.")
+    names = [name for name, path in exported.items() if path]
     if names:
-        log.info("The export has these files of the repro: %s", join_limited(names, _MAX_NAMES))
+        log.info("The export has these files of the repro: %s", describe_files(names))
     return exported
 
 

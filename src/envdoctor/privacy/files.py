@@ -19,6 +19,7 @@ _BUILD_FILE = re.compile(
     r"pyproject\.toml|setup\.(?:py|cfg)|MANIFEST\.in|PKG-INFO|(?:README|LICEN[CS]E|COPYING|NOTICE|AUTHORS|VERSION).*"
     r"|.*requirements.*\.txt|Makefile|CMakeLists\.txt|meson[._].*|Cargo\.(?:toml|lock)|tox\.ini|pytest\.ini"
 )
+_NOT_BUILT = re.compile(r"(?:tests?|docs?|examples?|benchmarks?)/")
 _SECRET_FILE = re.compile(
     r"(?:^|[\W_])(?:credentials?|secrets?|passwords?|passwd|token|api_?keys?|id_[rd]sa|id_ecdsa|id_ed25519)(?:[\W_]|$)"
     r"|\.(?:env|key|p12|pfx|jks|kdbx|tfstate)$",
@@ -26,7 +27,8 @@ _SECRET_FILE = re.compile(
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?:\s|\\n)")
 _URL_PASSWORD = re.compile(r"://(?:[^/\s\"'@:]{0,256}:)?([^/\s\"'@]{1,256})@")
-# What stands for a password in docs and tests.
+# An example of a URL with a login, and what stands for its password.
+_DOCSTRING = re.compile(r'(?s):\n *r?""".*?"""')
 _PLACEHOLDER = re.compile(r"[$%{<\[*].*|git|user(?:name)?|pass(?:word|wd)?|pwd?|token|foo|bar|baz|\w", re.IGNORECASE)
 _ASSIGNMENT = re.compile(rf"""{PASSWORD_WORD}["']? ?[=:] ?["']?([\w/+-]{{12,200}})""", re.I)
 
@@ -65,12 +67,13 @@ def holds_secret(content: bytes) -> bool:
     text = decode_text(content)
     if any(hide_registered(each) != each for each in (text, *map(decode_text, _unpack(content)))):
         return True
-    if _PRIVATE_KEY.search(text) or not all(map(_PLACEHOLDER.fullmatch, _URL_PASSWORD.findall(text))):
+    passwords = _URL_PASSWORD.findall(_DOCSTRING.sub("", text))
+    if _PRIVATE_KEY.search(text) or not all(map(_PLACEHOLDER.fullmatch, passwords)):
         return True
     return any(looks_random(value) and re.search(r"\d", value) for value in _ASSIGNMENT.findall(text))
 
 
-def list_sources(folder: Path, names: Collection[str]) -> list[str]:
+def list_sources(folder: Path, names: Collection[str], *, only_build: bool = False) -> list[str]:
     """Return the files that a project is taken to need, where that was not measured.
 
     They are its code, the data in its Python packages, its build files, and the files that those name.
@@ -82,11 +85,8 @@ def list_sources(folder: Path, names: Collection[str]) -> list[str]:
         if not PurePath(name).name.isupper() and not name.endswith((".md", ".rst")):
             words.update(re.findall(r"[\w./-]+", decode_text((folder / name).read_bytes())))
     named = {*build_files, *(word.removeprefix("./") for word in words)}
-    return [
-        name
-        for name in names
-        if name in named or _CODE.fullmatch(name) or not packages.isdisjoint(PurePath(name).parents)
-    ]
+    code = [name for name in names if _CODE.fullmatch(name) or not packages.isdisjoint(PurePath(name).parents)]
+    return sorted(named.intersection(names).union(name for name in code if not (only_build and _NOT_BUILT.match(name))))
 
 
 def _unpack(content: bytes) -> Iterator[bytes]:

@@ -4,7 +4,8 @@ import logging
 import tarfile
 import tempfile
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,7 +30,9 @@ _MAX_TOTAL_BYTES = 2 << 20
 _MAX_NAMES = 10
 
 
-def select_shared(recipe: Recipe, file: FileRef, read: Iterable[str] | None, cache: FileCache) -> Selection:
+def select_shared(
+    recipe: Recipe, file: FileRef, read: Iterable[str] | None, cache: FileCache, *, is_package: bool = False
+) -> Selection:
     """Return what may leave of a cached file or folder. `read` is what the repro read of it. A file's own path is "".
 
     Of a project, only what is needed may leave. Of anything else, the user named it all.
@@ -45,7 +48,7 @@ def select_shared(recipe: Recipe, file: FileRef, read: Iterable[str] | None, cac
         objection = find_objection(path.name if path.is_absolute() else str(path), content)
         return Selection([], {"": objection}) if objection else Selection(names, {})
     if recipe.is_project(file):
-        names = list_sources(content, names) if read is None else list(set(read).intersection(names))
+        names = list_sources(content, names, only_build=is_package) if read is None else [*{*read} & {*names}]
     elif objection := find_objection(path.name):
         return Selection([], {"": objection})
     return select_files(content, names, cache.read_ignored(file) or list_bad_links(content, names))
@@ -56,6 +59,18 @@ def list_read(cell: CellResult, folder: str) -> list[str] | None:
     if cell.read_files is None:
         return None
     return [path.removeprefix(f"{folder}/") for path in cell.read_files if path.startswith(f"{folder}/")]
+
+
+def describe_files(names: Collection[str]) -> str:
+    """Return a list of files. If it is long, a folder with many stands for them."""
+    by_folder = defaultdict(list)
+    for name in sorted(names):
+        by_folder[name.rpartition("/")[0]].append(name)
+    items = []
+    for folder, files in by_folder.items():
+        is_grouped = folder and len(names) > 3 * _MAX_NAMES and len(files) > _MAX_NAMES // 2
+        items += [f"{len(files)} files in {folder}"] if is_grouped else files
+    return join_limited(items, 10 * _MAX_NAMES)
 
 
 def describe_held_back(held_back: dict[str, str]) -> str:
@@ -71,7 +86,7 @@ def embed_files(results: Results, cache: FileCache, earlier: dict[str, str]) -> 
     embedder = _Embedder(cache, earlier)
     cells = [embedder.add_cell(cell) for cell in results.cells]
     if embedder.names:
-        log.info("Stored with the results, and so published: %s", join_limited(sorted(embedder.names), 5 * _MAX_NAMES))
+        log.info("Stored with the results, and so published: %s", describe_files(embedder.names))
     if embedder.held_back:
         log.info("Not stored with the results: %s", describe_held_back(embedder.held_back))
     return replace(results, cells=cells, files=embedder.files)
