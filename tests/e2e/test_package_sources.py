@@ -127,3 +127,27 @@ def test_a_user_site_that_only_conda_sees_blames_no_conda_package(user, index):
         user(*arguments(user, "good.txt", "bad.txt", *home, command=command), PIP_INDEX_URL=index.url).json["causes"]
         == []
     )
+
+
+def test_an_extra_index_that_is_not_configured_costs_only_its_own_packages(user, index, private):
+    private.publish("pip", "1.0", "")
+    index.publish("public", "1.0", WORKS)
+    index.publish("public", "2.0", BROKEN)
+    for name, version in (("good.txt", "1.0"), ("bad.txt", "2.0")):
+        user.write(name, f"--extra-index-url {private.url}\nacme==1.0\npublic=={version}\n")
+    done = user(*arguments(user, command=["python -c 'import public; public.go()'"]), PIP_INDEX_URL=index.url)
+    assert list_changes(done) == [[("pip", "public", "1.0", "2.0", "1.0", "2.0")]]
+    assert list_asked(index, "acme") == []
+
+
+def test_a_written_matrix_asks_for_a_private_index_without_its_address(user, index, private):
+    user.write("good.txt", "acme==1.0\n")
+    user.write("bad.txt", "acme==2.0\n")
+    settings = {"PIP_INDEX_URL": index.url, "PIP_EXTRA_INDEX_URL": private.url}
+    user(*arguments(user, command=GO), **settings)
+    matrix = ".envdoctor/diagnosis/matrix.yaml"
+    assert private.url not in (user.folder / matrix).read_text()
+    for variables, outcomes in ((settings, ["pass", "fail"]), ({"PIP_INDEX_URL": index.url}, ["unavailable"] * 2)):
+        done = user("matrix", "run", matrix, "--engine", "local", "--json", "--out", outcomes[0], **variables)
+        assert [cell["outcome"] for cell in done.json["cells"]] == outcomes
+    assert [path for path in list_asked(index, "acme") if path.endswith(".whl")] == []

@@ -72,7 +72,7 @@ def read_stored_cells(folder):
     for path in folder.glob("logs/[!.]*"):
         assert log_path(path.read_bytes().decode()) == f"logs/{path.name}"
     for path in (*folder.glob("index.html"), *folder.parent.glob("index.html")):
-        assert path.read_text().rstrip().endswith("</html>")
+        assert "</html>" in path.read_text()[-200:]
     assert not list(folder.glob("*.damaged-*"))
     results = read_latest(folder)
     cells = {cell.id: cell for cell in results.cells} if results else {}

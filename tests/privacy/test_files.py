@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from envdoctor.matrix.local_files import list_file_names
-from envdoctor.privacy.files import holds_secret, list_sources
+from envdoctor.privacy.files import find_objection, holds_secret, list_sources
 from envdoctor.privacy.ignored import list_ignored
 from envdoctor.privacy.redaction import register_secret
 from tests.support.outputs import git_init
@@ -55,6 +55,9 @@ def test_without_git_nothing_of_a_checkout_is_cleared(tmp_path, monkeypatch):
         (b"-----BEGIN OPENSSH PRIVATE KEY-----\nabc", True),
         (b"DB = 'postgres://app:hunter2@db/app'", True),
         (b'API_KEY = "sk4eC39HqLyjWDarjtT1zdp7dc"', True),
+        (b'GITHUB = "ghp' + b'_16C7e42F292c6912E7710c838347Ae178B4a"', True),
+        (b"SECRET_KEY = 'django-insecure-8#k2!a7v@q9$z^x1&m4(b7)c0_w3=e5r6t'", True),
+        (b"token = base64urlsafe_b64decode2(tok); a = 'ssh://deploy@host/r', 'db://postgres:postgres@x'", False),
         ("registered".encode("utf-16"), True),
         (gzip.compress(b"registered", mtime=0), True),
         (b'def f():\n    """Takes https://jo:a%20secret@example.org."""', False),
@@ -70,3 +73,19 @@ def test_a_project_needs_its_code_its_package_data_and_what_its_build_files_name
     needed = ["a/__init__.py", "a/data/x.json", "b.c", "docs/intro.rst", "pyproject.toml"]
     write(tmp_path, dict.fromkeys([*needed, "customers.csv", "docs/other.rst"], "readme = 'docs/intro.rst'"))
     assert list_sources(tmp_path, list_file_names(tmp_path)) == needed
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_held_back"),
+    [
+        ("settings.ini", "aws_secret_access_key   = wJalrXUtnFEMI/K7MDENG", True),
+        ("config.yaml", "db:\n  password: hunter2!\n", True),
+        ("config.yaml", "password: ${DB_PASSWORD}\npad_token: <pad>\neos_token: endoftext\n", False),
+        ("github_token.txt", "", True),
+        ("templates/password_reset.html", "", False),
+        ("special_token_map.json", "", False),
+    ],
+)
+def test_what_data_file_is_held_back(tmp_path, name, text, is_held_back):
+    write(tmp_path, {name: text})
+    assert bool(find_objection(name, tmp_path / name)) is is_held_back

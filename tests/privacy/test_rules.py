@@ -52,6 +52,15 @@ def test_an_ordinary_url_stays(url):
         ("PYTHON_TOKEN", "abc", False, False),
         ("PIN", "123", False, False),
         ("GH", TOKEN, False, False),
+        ("PYTHONANYWHERE_API", TOKEN[4:], False, False),
+        ("SLACK_PATH", f"/services/T1/{TOKEN[4:]}", False, False),
+        ("MYSQL_FLAGS", "-uroot -phunter", False, False),
+        ("CURL_FLAGS", "-u bob:hunter", False, False),
+        ("PYTEST_ADDOPTS", "--db-pass hunter", False, False),
+        ("PYTEST_ADDOPTS", "-pno:cacheprovider", True, True),
+        ("MAX_TOKENS", "4096", False, True),
+        ("SESSION_ENGINE", "django.contrib.sessions.backends.db", False, True),
+        ("MODEL", "llama3:latest", False, True),
     ],
 )
 def test_which_values_may_be_shown(name, value, always, if_needed):
@@ -78,6 +87,14 @@ def test_a_log_loses_values_but_not_ordinary_words_or_the_names_of_packages():
         ("sh -c 'echo --token abc; echo done'", "abc"),
         ("""echo 'connect(password="abc")'""", "abc"),
         (f"echo {TOKEN}", TOKEN),
+        ("DB_PASS=abc printenv DB_PASS", "abc"),
+        ("OPENAI_KEY=abc printenv OPENAI_KEY", "abc"),
+        ("echo -u admin:abc", "abc"),
+        ("echo mysql -pabc", "-pabc"),
+        ("echo --auth bob:abc", "bob:abc"),
+        ("echo --dsn 'host=db password=abc'", "abc"),
+        ("echo -H 'Cookie: session=abc'", "session=abc"),
+        ("echo 'https://example.org/?limit=1000&t=abc'", "abc"),
     ],
 )
 def test_a_command_does_the_same_with_its_secret_in_a_variable(command, secret):
@@ -90,7 +107,25 @@ def test_a_command_does_the_same_with_its_secret_in_a_variable(command, secret):
 
 @pytest.mark.parametrize(
     "command",
-    ["sort --key name", "run --token $T --no-token x.py", "python -c 'f(token=t, key=len)'", f"git show {'a1' * 20}"],
+    [
+        "sort --key name",
+        "run --token $T --no-token x.py",
+        "python -c 'f(token=t, key=len)'",
+        f"git show {'a1' * 20}",
+        "run --pad-token eos --bypass x MODE=new",
+        "python -u a.py::b",
+        "run --user 1000:1000",
+    ],
 )
 def test_an_ordinary_command_has_no_secret(command):
     assert find_secrets(command) == {}
+
+
+def test_a_log_loses_the_parts_of_a_secret_and_its_escaped_form():
+    register_variables({"DATABASE_URL": "postgres://u:first1@db/x", "C": "Server=db;Pwd=second2", "DB_PASS": "thi\\rd"})
+    assert redact("first1 second2 " + repr("thi\\rd")) == "**** **** '****'"
+
+
+def test_a_word_that_only_the_shell_has_stays_in_a_log():
+    register_variables({"SECRET_KEY": "test", "APP_ENV": "production", "OTHER_KEY": "s3cret"}, is_given=False)
+    assert redact("tests/test_app.py production s3cret") == "tests/test_app.py production ****"

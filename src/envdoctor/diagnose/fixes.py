@@ -105,7 +105,7 @@ def _write_advice(change: Change, good: Side, bad: Side) -> str:
     if difference.kind == "file":
         return f"Remove {difference.name}" if difference.good is None else f"Copy {difference.name} from {good.label}"
     if difference.kind == "env":
-        return f"Set {difference.name} as {good.label} does"
+        return f"Give {difference.name} the value that it has on the good side"
     if bad.image and difference.name in _DOCKER_OPTIONS:
         return f"Run the container with {_DOCKER_OPTIONS[difference.name].format(difference.good)}"
     return f"Set {difference.name} to {difference.good}"

@@ -15,13 +15,13 @@ def register_secrets(command: str, sides: Sequence[Side]) -> None:
     """Keep the secrets in the command, and the values of variables, out of all output."""
     packages = " ".join(f"{name} {version}" for side in sides for name, version in _list_packages(side))
     register_variables(find_secrets(command), shown=packages)
-    sources = [os.environ, *(side.env or {} for side in sides)]
-    for variables in sources:
-        register_variables(variables, needed=True, shown=packages)
+    sources = [(os.environ, False), *((side.env or {}, True) for side in sides)]
+    for variables, is_given in sources:
+        register_variables(variables, needed=True, shown=packages, is_given=is_given)
     # What the user typed is shown anyway, now that the secrets are out of it.
     typed = redact(" ".join([command, os.getcwd(), *(side.label for side in sides)]))  # noqa: PTH109
-    for variables in sources:
-        register_variables(variables, shown=f"{packages} {typed}")
+    for variables, is_given in sources:
+        register_variables(variables, shown=f"{packages} {typed}", is_given=is_given)
 
 
 def reveal_causes(differences: Iterable[Difference]) -> None:

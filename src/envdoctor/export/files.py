@@ -42,7 +42,10 @@ def list_exported(
             what = "its code, package data and build files" if read is None else "the files that the repro read"
             notes.append(f"{place} has only {what}.")
     if held_back:
-        notes.append(f"Held back: {describe_held_back(held_back)}. If the repro needs one, add it without its secrets.")
+        notes.append(
+            f"Held back: {describe_held_back(held_back)}. "
+            "If the repro needs one, add it without its secrets, or set publish: always in the matrix."
+        )
     names = [name for name, path in exported.items() if path]
     if names:
         log.info("The export has these files of the repro: %s", describe_files(names))

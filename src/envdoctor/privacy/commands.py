@@ -6,20 +6,21 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise
 
-from envdoctor.privacy.words import PASSWORD_WORD, is_setting
+from envdoctor.privacy.urls import clean_urls, list_unknown_parameters
+from envdoctor.privacy.words import MASK, PASSWORD_WORD, TOKEN, is_secret_name, is_setting, looks_random
 
 _NAME = rf"[\w-]{{0,60}}{PASSWORD_WORD}"
-_OPTION = re.compile(rf"(?!--no-)--?({_NAME})", re.IGNORECASE)
+_OPTION = re.compile(rf"(?!--no-)--?({_NAME}|auth)", re.IGNORECASE)
 _NAMED_VALUES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"^-{{0,2}}({_NAME})=(.+)",  # --password=X
-        rf"^({_NAME}): *(?:(?:bearer|basic|token) )?(\S+)$",  # an HTTP header
+        rf"^-{{0,2}}({_NAME}|(?-i:[A-Z][A-Z\d_]*))=(.+)",  # --password=X, or a variable
+        rf"[ ;]({_NAME})=([^\s;\"'()]+)(?=[ ;]|$)",  # in a connection string
+        rf"^({_NAME}|cookie): *(?:(?:bearer|basic|token) )?(\S+)$",  # an HTTP header
         rf"""\b({_NAME})["']? ?[=:] ?["']([^"']+)["']""",  # a literal in a program
     )
 ]
-# A long word with digits and both cases, which only a machine would choose.
-_TOKEN = re.compile(r"(?:[A-Za-z]+[_-]){0,3}(?=\w*\d\w*\d\w*\d)(?=\w*[a-z])(?=\w*[A-Z])[A-Za-z0-9]{24,}")
+_TOKEN = re.compile(rf"(?:[A-Za-z]+[_-]){{0,3}}{TOKEN}")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\]+|.""", re.DOTALL)
 
 
@@ -29,7 +30,8 @@ def find_secrets(command: str) -> Mapping[str, str]:
     secrets: dict[str, str] = {}
     for name, value in _scan(command):
         # What starts like this is a variable, another option or a placeholder.
-        if not (value.startswith(("$", "`", "-", "<", "[", "{")) or is_setting("", value) or value in secrets.values()):
+        is_no_value = re.match(r"[$`<[{]|-(?!p.)", value) or is_setting("", value)
+        if not (is_no_value or value in secrets.values()):
             name = name.strip("-").replace("-", "_").upper()
             secrets[f"{name}_{len(secrets) + 1}" if name in secrets or name == "PWD" else name] = value
     return secrets
@@ -56,12 +58,24 @@ def _scan(command: str) -> Iterator[tuple[str, str]]:
     except ValueError:  # a quote that is not closed
         words = command.split()
     for (program, before), word in zip(pairwise(["", "", *words]), words, strict=False):
-        option = _OPTION.fullmatch(before)
-        if option and word.strip(";&|()<>"):
-            yield option[1], word
-        elif _TOKEN.fullmatch(word.rpartition("=")[2]):
-            yield word.rpartition("=")[0] or "SECRET", word.rpartition("=")[2]
-        for pattern in _NAMED_VALUES:
-            yield from pattern.findall(word)
+        yield from _scan_word(word, before, command)
         if program.endswith("sh") and before.endswith("c") and word != command:  # as in sh -c
             yield from _scan(word)
+
+
+def _scan_word(word: str, before: str, command: str) -> Iterator[tuple[str, str]]:
+    option = _OPTION.fullmatch(before)
+    if option and is_secret_name(option[1]) and word.strip(";&|()<>"):
+        yield option[1], word
+    elif before in ("-u", "--user") and re.fullmatch(r"[^:/]+:(?!:|\d+$).+", word):  # as for curl
+        yield "PASSWORD", word.partition(":")[2]
+    elif re.fullmatch(r"-p[^:]+", word) and (looks_random(word) or re.search(r"mysql|mariadb|-uroot", command)):
+        yield "PASSWORD", word
+    elif _TOKEN.fullmatch(word.rpartition("=")[2]):
+        yield word.rpartition("=")[0] or "SECRET", word.rpartition("=")[2]
+    for pattern in _NAMED_VALUES:
+        yield from ((name, value) for name, value in pattern.findall(word) if is_secret_name(name))
+    for url in re.findall(r"https?://[^\s\"']+", word):
+        for name, value in list_unknown_parameters(url):
+            if name + MASK in clean_urls(url):
+                yield "URL_" + re.sub(r"\W", "", name, flags=re.ASCII), value

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 from msgspec import Struct
 
 from envdoctor.privacy.redaction import hide_registered
-from envdoctor.privacy.words import PASSWORD_WORD, looks_random
+from envdoctor.privacy.words import PASSWORD_WORD, TOKEN, is_secret_name, is_switch, looks_random
 from envdoctor.util.fs import decode_text
 from envdoctor.util.text import escape_bytes
 
@@ -21,16 +21,20 @@ _BUILD_FILE = re.compile(
 )
 _NOT_BUILT = re.compile(r"(?:tests?|docs?|examples?|benchmarks?)/")
 _SECRET_FILE = re.compile(
-    r"(?:^|[\W_])(?:credentials?|secrets?|passwords?|passwd|token|api_?keys?|id_[rd]sa|id_ecdsa|id_ed25519)(?:[\W_]|$)"
-    r"|\.(?:env|key|p12|pfx|jks|kdbx|tfstate)$",
+    r"(?:^|[\W_])(?:credentials?|secrets?|api_?keys?|id_[rd]sa|id_ecdsa|id_ed25519)(?:[\W_]|$)"
+    r"|(?:^|[\W_])(?:passwords?|passwd|token)(?:\.|$)|\.(?:env|key|p12|pfx|jks|kdbx|tfstate)$",
     re.IGNORECASE,
 )
 _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,9}-----(?:\s|\\n)")
-_URL_PASSWORD = re.compile(r"://(?:[^/\s\"'@:]{0,256}:)?([^/\s\"'@]{1,256})@")
-# An example of a URL with a login, and what stands for its password.
+_URL_LOGIN = re.compile(r"://([^/\s\"'@:]{0,256})(?::([^/\s\"'@]{1,256}))?@")
+# An example of a URL with a login, and what stands for a password.
 _DOCSTRING = re.compile(r'(?s):\n *r?""".*?"""')
-_PLACEHOLDER = re.compile(r"[$%{<\[*].*|git|user(?:name)?|pass(?:word|wd)?|pwd?|token|foo|bar|baz|\w", re.IGNORECASE)
-_ASSIGNMENT = re.compile(rf"""{PASSWORD_WORD}["']? ?[=:] ?["']?([\w/+-]{{12,200}})""", re.I)
+_PLACEHOLDER = re.compile(r"[$%{<\[*].*|pass(?:word|wd)?|pwd?|secret|token|foo|bar|baz|null|none|\w", re.IGNORECASE)
+_KEY_OF_SERVICE = re.compile(rf"(?<![\w+/-])(?:(?:[a-z]{{2,10}}[_-]){{1,3}}{TOKEN}|AKIA[A-Z0-9]{{16}})(?![\w+/-])")
+_NAME = rf"(?:(?i:{PASSWORD_WORD})|_KEY)"
+_LITERAL = re.compile(rf"""{_NAME}["']?[ \t]*[=:][ \t]*["']([^\s"']{{8,200}})["']""")
+# A line of an INI, YAML or similar file. In code, the value would be a variable.
+_SETTING = re.compile(rf"""(?m)^[ \t]*([\w.-]{{0,60}}{_NAME})["']?[ \t]*[=:][ \t]*["']?([^\s"']{{6,200}})["']?\s*$""")
 
 
 class Selection(Struct, frozen=True):
@@ -59,18 +63,29 @@ def find_objection(name: str, path: Path | None = None) -> str | None:
     if path is None:
         return None
     with path.open("rb") as file:
-        return "it seems to hold a secret" if holds_secret(file.read(_MAX_READ_BYTES)) else None
+        content = file.read(_MAX_READ_BYTES)
+    return "it seems to hold a secret" if holds_secret(content, is_code=bool(_CODE.fullmatch(name))) else None
 
 
-def holds_secret(content: bytes) -> bool:
+def holds_secret(content: bytes, *, is_code: bool = True) -> bool:
     """Return whether a file has a secret of this run, a private key, a password in a URL or a token."""
     text = decode_text(content)
     if any(hide_registered(each) != each for each in (text, *map(decode_text, _unpack(content)))):
         return True
-    passwords = _URL_PASSWORD.findall(_DOCSTRING.sub("", text))
-    if _PRIVATE_KEY.search(text) or not all(map(_PLACEHOLDER.fullmatch, passwords)):
+    if _PRIVATE_KEY.search(text) or _KEY_OF_SERVICE.search(text):
         return True
-    return any(looks_random(value) and re.search(r"\d", value) for value in _ASSIGNMENT.findall(text))
+    for user, password in _URL_LOGIN.findall(_DOCSTRING.sub("", text)):
+        if looks_random(user) if password in ("", user) else not _PLACEHOLDER.fullmatch(password):
+            return True
+    for name, value in () if is_code else _SETTING.findall(text):
+        if is_secret_name(name) and not (_PLACEHOLDER.fullmatch(value) or is_switch(value)):
+            return True
+    return any(re.search(r"\d", value) and _is_mixed(value) for value in _LITERAL.findall(text))
+
+
+def _is_mixed(value: str) -> bool:
+    """Return whether a value looks random, even where it has signs between its letters and digits."""
+    return looks_random(value) or len(re.findall(r"[A-Za-z]\d|\d[A-Za-z]", value)) > 4
 
 
 def list_sources(folder: Path, names: Collection[str], *, only_build: bool = False) -> list[str]:

@@ -7,9 +7,9 @@ from envdoctor.privacy.words import MASK, is_secret_name, is_setting, looks_rand
 _LOGIN = re.compile(r"(?<=://)[^/\s\"'@]{1,4096}(?:@[^/\s\"'@]{1,256})?@|(?<=/t/)[\w-]{20,256}(?=/)")
 _URL = re.compile(r"://(?P<host>[^/?#\s\"'`<>\\]+)(?P<path>/[^?#\s\"'`<>\\)]*)?(?P<query>[?#][^\s\"'`<>\\)]*)?")
 _PARAMETER = re.compile(r"(?<=[?&#])(?P<name>[^=&#]*=)?(?P<value>[^&#]+)")
-# They say which file is meant, and not who asks for it.
-_KNOWN_PARAMETERS = frozenset(
-    {"branch", "egg", "file", "filename", "format", "ref", "rev", "sha256", "subdirectory", "tag", "v", "version"}
+# They say what is asked for, and not who asks.
+_KNOWN_PARAMETER = re.compile(
+    r"branch|egg|file|filename|format|ref|rev|sha256|subdirectory|tag|v|version|limit|offset|page|sort|order|lang|region"
 )
 # Their paths have hashes, and never a token.
 _HOSTS_WITH_HASHES = ("files.pythonhosted.org", "github.com", "raw.githubusercontent.com", "huggingface.co")
@@ -65,4 +65,4 @@ def _is_known(parameter: re.Match[str]) -> bool:
         return True
     if not name:  # a heading of a page
         return parameter.string[parameter.start() - 1] == "#" and not looks_random(value)
-    return name in _KNOWN_PARAMETERS or is_setting(name, value)
+    return bool(_KNOWN_PARAMETER.fullmatch(name)) or is_setting(name, value)

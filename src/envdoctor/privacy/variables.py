@@ -1,12 +1,15 @@
 """The rule for variables: a value may leave if it is known to be harmless, or if it is needed and no secret."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
+from itertools import product
 
-from envdoctor.privacy.redaction import LONG_SECRET, register_secret, reveal
+from envdoctor.privacy.commands import find_secrets
+from envdoctor.privacy.redaction import register_secret, register_url, reveal
 from envdoctor.privacy.urls import clean_urls
-from envdoctor.privacy.words import MASK, PASSWORD_WORD, is_secret_name, is_setting, is_switch, looks_random
+from envdoctor.privacy.words import MASK, PASSWORD_WORD, TOKEN, is_secret_name, is_setting, is_switch, looks_random
 
 # The settings of languages, compilers, loaders and well-known libraries.
 _KNOWN_NAME = re.compile(
@@ -28,26 +31,36 @@ def may_show(name: str, value: str, *, needed: bool = False) -> bool:
         return True
     if is_secret_name(name) or _SECRET_INSIDE.search(value) or clean_urls(value) != value:
         return False
+    if re.search(TOKEN, value) or find_secrets(value):
+        return False
     if _KNOWN_NAME.fullmatch(name) or is_setting(name, value):
         return True
-    return needed and not (looks_random(value) or _LOGIN.fullmatch(value))
+    is_login = _LOGIN.fullmatch(value) and not re.search(r"MODEL|IMAGE", name)  # and not llama3:latest
+    return needed and not (looks_random(value) or is_login)
 
 
-def register_variables(variables: Mapping[str, str], *, needed: bool = False, shown: str = "") -> None:
+def register_variables(
+    variables: Mapping[str, str], *, needed: bool = False, shown: str = "", is_given: bool = True
+) -> None:
     """Make `redact` hide the values that may not be shown, in case a repro prints them.
 
     `shown` is text that the answer has anyway, such as the names of packages. A value in it cannot be hidden.
+    `is_given` is False for variables that the repro does not get.
     """
     for name, value in variables.items():
         if may_show(name, value, needed=needed) or _names_files(value):
             continue
-        for form in _PRINTED_FORMS:
-            register_secret(form.format(name, value), form.format(name, MASK))
-        # Without its name, a short word or a version cannot be told from the rest of a log.
-        is_common = re.fullmatch(rf"[A-Za-z]{{,{LONG_SECRET - 1}}}|v?\d{{1,4}}(\.\d+)*", value)
-        if value not in shown and (is_secret_name(name) or not is_common):
-            for line in (value, *value.splitlines()):
-                register_secret(line)
+        # As it is, and as Python and JSON escape it.
+        texts = {value, repr(value)[1:-1], json.dumps(value)[1:-1]}
+        for form, text in product(_PRINTED_FORMS, texts):
+            register_secret(form.format(name, text), form.format(name, MASK))
+        for url in re.findall(r"\w+://[^\s\[\]]+", value) if is_given else ():
+            register_url(url)
+        # Without its name, a word or a version cannot be told from the rest of a log.
+        is_common = re.fullmatch(r"[A-Za-z]{,7}|[a-z]{,11}|v?\d{1,4}(\.\d+)*", value)
+        if value not in shown and ((is_given and is_secret_name(name)) or not is_common):
+            for part in (*texts, *value.splitlines(), *find_secrets(value.replace(";", " ")).values()):
+                register_secret(part)
 
 
 def reveal_variable(name: str, value: str) -> None:

@@ -5,18 +5,28 @@ import re
 # What an output has in place of a secret.
 MASK = "****"
 # Words that mean a secret even in source code, where `key` or `session` would not.
-PASSWORD_WORD = r"(?:pass(?:word|wd|phrase)|pwd|secret|token|authorization|(?:api|access|secret|private)[-_]?key)"
+PASSWORD_WORD = (
+    r"(?:pass(?:word|wd|phrase)|(?<![a-z])pass|pwd|secret|token|authorization|(?:api|access|secret|private)[-_]?key)"
+)
 _SECRET_NAME = re.compile(
     r"(?:KEY|TOKEN|SECRET|PASS(?:WORD|WD|PHRASE)?|PWD|CRED(?:ENTIAL)?|AUTH(?:ORIZATION)?|BEARER|COOKIE|SESSION|PRIVATE"
     r"|SIGNATURE|SALT|HOOK|LICEN[CS]E|LOGIN|(?<![A-Z])(?:PAT|PIN|PW|PSK|DSN|JWT|OTP|SAS|SIG|SK))S?(?![A-Z])",
     re.IGNORECASE,
 )
+# A name such as MAX_TOKENS or SESSION_ENGINE is about secrets, or about a language model's tokens, and holds none.
+_ABOUT_SECRETS = re.compile(
+    r"(?:^|[-_])(?:MAX|MIN|NUM|PAD|EOS|BOS|UNK)[-_]"
+    r"|[-_](?:ENGINE|TYPE|BACKEND|MODE|TIMEOUT|TTL|AGE|SIZE|LENGTH|COUNT|ALGORITHM|METHOD)=?$",
+    re.IGNORECASE,
+)
+# A long word with digits and both cases, which only a machine would choose.
+TOKEN = r"(?=[A-Za-z]*\d[A-Za-z]*\d[A-Za-z]*\d)(?=[A-Z\d]*[a-z])(?=[a-z\d]*[A-Z])[A-Za-z0-9]{24,}"
 _SWITCH = re.compile(r"|[01]|true|false|yes|no|on|off", re.IGNORECASE)
 
 
 def is_secret_name(name: str) -> bool:
     """Return whether the name of a variable or a parameter has a word such as KEY or TOKEN."""
-    return bool(_SECRET_NAME.search(name))
+    return bool(_SECRET_NAME.search(name)) and not _ABOUT_SECRETS.search(name)
 
 
 def is_switch(value: str) -> bool:

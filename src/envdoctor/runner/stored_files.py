@@ -194,7 +194,11 @@ def restore_files(cell: CellResult, recipe: Recipe, results: Results, cache: Fil
 def _restore(file: FileRef, results: Results, cache: FileCache) -> bool:
     """Put a file or folder in the cache. A folder of the user's counts only if it is known what git ignores in it."""
     if not cache.has(file) or (cache.path(file).is_dir() and cache.read_ignored(file) is None):
-        for folder in (Path(results.source).parent, Path(), shipped("matrices")):
+        matrix = Path(results.source)
+        for folder in (matrix.parent, Path(), shipped("matrices")):
+            # From another folder than the matrix's, a path such as ../.. may be the whole disk.
+            if ".." in Path(str(file.path)).parts and not (folder / matrix.name).is_file():
+                continue
             with suppress(OSError, SetupError):
                 if hash_path(folder / str(file.path)) == file.digest:
                     cache.add_own(folder, [file])

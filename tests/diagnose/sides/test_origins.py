@@ -21,6 +21,7 @@ def sides(read, monkeypatch):  # noqa: F811
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
     monkeypatch.setenv("UV_NO_CONFIG", "1")
+    monkeypatch.setattr("envdoctor.packages.pip.origins._lacks_project", lambda *_: False)
     return read
 
 
@@ -88,3 +89,9 @@ def test_the_project_of_this_folder_is_no_release(sides, tmp_path):
     (tmp_path / "setup.cfg").write_text("[metadata]\nname = Acme\n")
     for side in sides("acme==1\na==1\n", "acme==1\na==2\n"):
         assert (list(side.pip), side.editable) == (["a"], {"acme": str(tmp_path)})
+
+
+def test_the_project_of_this_folder_names_a_packages_index(sides, tmp_path):
+    index = f'[[tool.uv.index]]\nname = "a"\nurl = "{PRIVATE}"\nexplicit = true\n'
+    (tmp_path / "pyproject.toml").write_text(f'[tool.uv.sources]\nacme = {{index = "a"}}\n{index}')
+    assert list(sides("acme==1\nb==1\n", "acme==2\nb==1\n")[1].unavailable) == ["acme"]

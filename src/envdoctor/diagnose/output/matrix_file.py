@@ -15,7 +15,7 @@ from envdoctor.diagnose.measuring import CHANGED_VALUE, NAME
 from envdoctor.diagnose.model import HIDDEN_OTHER, PYTHON, Difference, Key, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.diagnose.secrets import hide_values
-from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.packages.pip.settings import name_index, read_indexes
 from envdoctor.privacy.commands import find_secrets, refer_to_variables
 from envdoctor.privacy.redaction import LONG_SECRET, redact
 from envdoctor.privacy.urls import clean_urls
@@ -26,6 +26,7 @@ from envdoctor.starter.yaml_text import escape_template
 _HEADER = "# Written by `envdoctor diagnose`. The first value of each axis is the good one.\n"
 _PASSED = "# The variables under pass_env come from your shell, so that their values are not in this file.\n"
 _MASKED = f"# Put in your own for {MASK}, which stands for a secret.\n"
+_INDEXES = "# ${INDEX_…} is found among your pip and uv indexes. Elsewhere, set that variable to its address.\n"
 _ABSENT = "none"
 
 Keys = dict[str, Any]
@@ -64,7 +65,7 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str | None:
     if any(cause.failure.signature == CHANGED_VALUE for cause in diagnosis.conclusion.causes):
         del matrix["expect"]
     text = yaml.dump(matrix, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
-    return _HEADER + _PASSED * ("pass_env:" in text) + _MASKED * (MASK in text) + text
+    return _HEADER + _PASSED * ("pass_env:" in text) + _MASKED * (MASK in text) + _INDEXES * ("${INDEX_" in text) + text
 
 
 class _Dumper(yaml.SafeDumper):
@@ -153,9 +154,12 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
     keys |= _write_keys(good, shared, folder)
     projects = [_make_relative(path, folder) for path in (good.editable | bad.editable).values()]
     if good.pip or bad.pip or projects:
-        # An index that only the user's settings name is private, and the matrix gets it from there.
-        indexes = sorted(url for url in {*good.indexes.values(), *bad.indexes.values()} if redact(url) == url)
-        options = [f"--index {url}" for url in indexes if read_indexes().only(url).default]
+        configured = read_indexes()
+        own = {url for url in (*good.indexes.values(), *bad.indexes.values()) if configured.only(url).default}
+        # The address of an index that only the user's settings name is private.
+        indexes = {url if redact(url) == url else f"${{{name_index(url)}}}" for url in own}
+        indexes -= {f"${{{name_index(configured.default or '')}}}"}  # a matrix has that one anyway
+        options = [f"--index {url}" for url in sorted(indexes)]
         keys["pip"] = ["--no-deps", *options, *keys.get("pip", []), *projects]
     return keys | {"axes": axes, "expect": expect}
 

@@ -48,7 +48,7 @@ def _align_variables(good: Side, bad: Side, good_hidden: list[str], bad_hidden: 
         names = ", ".join(hidden[:_MAX_NAMES]) + (" and others" if len(hidden) > _MAX_NAMES else "")
         bad.notes.append(
             f"Variables that could hold secrets are not compared, and trials do not get them: {names}. "
-            "If the command needs one, add it with --good-env and --bad-env."
+            "If the command needs one, add it with --good-env and --bad-env, or with snapshot --variable."
         )
     if good.env is None or bad.env is None:
         return

@@ -1,7 +1,6 @@
 """Read a listing or a lock file as a side."""
 
 import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -16,10 +15,9 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.listings.model import ListedPackage, Listing
 from envdoctor.packages.listings.read import read_listing
-from envdoctor.packages.pip.settings import PYPI
 from envdoctor.privacy.redaction import register_url
 from envdoctor.privacy.urls import clean_urls
-from envdoctor.util.fs import decode_text
+from envdoctor.starter.project.sources import read_sources
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.project_name import read_project_name
 from envdoctor.util.requirements import linux_markers
@@ -74,9 +72,9 @@ def read_listing_side(label: str, text: str, python: str | None, folder: Path) -
     pip = None if "@EXPLICIT" in text else versions["pip"]
     side = replace(side, pip=pip, conda=versions["conda"] if is_conda else None)
     channels = {package.name: "".join(package.indexes) for package in listing.packages if package.kind == "conda"}
-    indexes = _list_indexes(
-        listing, _list_pdm_indexes(folder) if re.search(r"(?m)^lock_version =", text) else (), folder
-    )
+    # PDM's lock leaves its indexes to pyproject.toml.
+    default = read_sources(folder).list_indexes("") if re.search(r"(?m)^lock_version =", text) else ()
+    indexes = _list_indexes(listing, default, folder)
     return Reading(side, indexes=indexes, channels=find_other_channels(channels), hides_sources=listing.hides_sources)
 
 
@@ -93,14 +91,6 @@ def _list_indexes(listing: Listing, default: tuple[str, ...], folder: Path) -> d
 
 def _name_project(source: str) -> str:
     return read_project_name(Path(source)) or canonical_name(Path(source).name)
-
-
-def _list_pdm_indexes(folder: Path) -> tuple[str, ...]:
-    """Return the indexes of a PDM project, which its lock leaves to pyproject.toml."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        sources = tomllib.loads(decode_text((folder / "pyproject.toml").read_bytes()))["tool"]["pdm"]["source"]
-        return tuple(({"pypi": PYPI} | {source["name"]: source["url"] for source in sources}).values())
-    return ()
 
 
 def _read(label: str, text: str, python: str | None) -> Listing:

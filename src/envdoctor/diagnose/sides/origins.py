@@ -11,6 +11,7 @@ from envdoctor.packages.pip.settings import is_pypi, read_indexes
 from envdoctor.privacy.redaction import reveal
 from envdoctor.privacy.urls import clean_urls
 from envdoctor.privacy.words import MASK
+from envdoctor.starter.project.sources import read_sources
 from envdoctor.util.project_name import read_project_name
 
 _REQUESTS_AT_ONCE = 8
@@ -82,10 +83,14 @@ def keep_sources(side: Side, reading: Reading, other: Side, other_reading: Readi
 
 def locate_packages(side: Side, reading: Reading, other: Reading) -> None:
     """Find the private index of each package. A side that names none for a package has the other side's."""
-    indexes = read_indexes()
+    indexes, project = read_indexes(), read_sources(Path.cwd())
+    allowed = {
+        name: reading.indexes.get(name) or other.indexes.get(name) or project.list_indexes(name)
+        for name in side.pip or ()
+    }
 
     def locate(name: str) -> None:
-        declared = reading.indexes.get(name) or other.indexes.get(name, ())
+        declared = allowed[name]
         try:
             index = find_own_index(indexes, name, (side.pip or {})[name], declared)
         except Uninstallable as error:
@@ -96,8 +101,8 @@ def locate_packages(side: Side, reading: Reading, other: Reading) -> None:
             if declared:  # the user's own file names it, and the fix needs it
                 reveal(index)
 
-    is_private = any(not is_pypi(url) for each in (reading, other) for urls in each.indexes.values() for url in urls)
-    if is_private or len(indexes.remote) > 1:
+    is_private = any(not is_pypi(url) for urls in allowed.values() for url in urls)
+    if is_private or len(indexes.all) + len(indexes.find_links) > 1:
         from envdoctor.packages.pip.origins import find_own_index  # slow to import
 
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:

@@ -14,7 +14,7 @@ from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, FileRef, LocalPackage
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.pip.settings import Indexes, as_url, read_indexes
+from envdoctor.packages.pip.settings import Indexes, as_url, name_index, read_indexes
 from envdoctor.packages.pip.uv_output import (
     FAILED_BUILD,
     LOG_UNREADABLE,
@@ -176,8 +176,11 @@ class PipInstaller:
         if resolution.local_unresolved:
             # The copy of a project has no .git to read its version from.
             lines.append("export SETUPTOOLS_SCM_PRETEND_VERSION=0")
-        for requirement in (*resolution.late, *map(_local_path, self._spec.pip.local)):
-            lines.append(f"{install} {shlex.quote(requirement)}")
+        local = self._spec.pip.local
+        for requirement in (*resolution.late, *map(_local_path, local)):
+            # A project that is still to be installed must not come from an index meanwhile.
+            others = [each.project for each in local if each.project and _local_path(each) != requirement]
+            lines.append(f"{install}{_list_option('--excludes', others)} {shlex.quote(requirement)}")
         return "\n".join(lines)
 
     @cached_property
@@ -345,6 +348,8 @@ def find_shell_variables(text: str) -> list[str]:
 
 def _expand_variables(text: str) -> str:
     """Fill in each `${NAME}` that is set, as pip does. It is done this late so that no recipe stores a token."""
+    for url in read_indexes().all if "${INDEX_" in text else ():
+        text = text.replace(f"${{{name_index(url)}}}", url)
     for name in find_shell_variables(text):
         register_secret(os.environ[name])
         text = text.replace(f"${{{name}}}", os.environ[name])

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from envdoctor.errors import Uninstallable
-from envdoctor.packages.pip.index import list_files, list_releases
+from envdoctor.errors import Unavailable, Uninstallable
+from envdoctor.packages.pip.index import check_has_packages, list_files, list_releases
 from envdoctor.packages.pip.settings import Indexes, is_pypi
 from envdoctor.privacy.urls import clean_urls, remove_credentials
 from envdoctor.util.versions import sort_key
@@ -15,12 +15,14 @@ def find_own_index(indexes: Indexes, name: str, version: str, declared: Sequence
     `declared` are the indexes that a lock or a listing allows for it. With none, it came from one of the user's.
     Raise Uninstallable if its index is not configured, or does not have it.
     """
-    private = [url for url in declared or indexes.remote if not is_pypi(url)]
-    if not declared and len(indexes.remote) < 2:
-        return None
+    # The only remote index is PyPI, or stands for it.
+    own = [url for url in (*indexes.find_links, *indexes.all) if [url] != indexes.remote] if indexes.remote else []
+    private = [url for url in declared or own if not is_pypi(url)]
     configured = []
     for address in private:
         url = indexes.find(address)
+        if url is None and len(private) < len(declared) and _lacks_project(indexes, address, name):
+            continue
         if url is None:
             advice = "Add it to UV_INDEX or to pip's settings"
             raise Uninstallable(f"the index {clean_urls(address)} is not one of yours. {advice}")
@@ -45,3 +47,14 @@ def _has_release(indexes: Indexes, url: str, name: str, version: str) -> bool:
     wanted = sort_key(version, "version")
     # As in pip, 2.1.0 is also 2.1.0+cpu.
     return any(wanted in (sort_key(each, "version"), sort_key(each.partition("+")[0], "version")) for each in versions)
+
+
+def _lacks_project(indexes: Indexes, url: str, name: str) -> bool:
+    """Return whether an index is seen to work, and to have no project of this name."""
+    try:
+        if url.startswith("file:") or list_files(indexes, url, name):
+            return False
+        check_has_packages(indexes, url, ())
+    except Unavailable:
+        return False
+    return True

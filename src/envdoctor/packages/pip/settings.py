@@ -19,6 +19,7 @@ from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.addresses import check_address
 from envdoctor.privacy.redaction import register_private_address, register_url
 from envdoctor.privacy.urls import remove_credentials
+from envdoctor.util.fs import content_hash
 
 PYPI = "https://pypi.org/simple"
 
@@ -109,6 +110,11 @@ class Indexes(Struct, frozen=True):
             **{name: os.environ.get(name, "") for name in ("UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES")},
         }
         return {name: value for name, value in found.items() if value}
+
+
+def name_index(url: str) -> str:
+    """Return a variable's name for one of the user's indexes, so that a file can ask for it without its address."""
+    return f"INDEX_{content_hash(remove_credentials(url).rstrip('/'))[:8].upper()}"
 
 
 def is_pypi(url: str) -> bool:

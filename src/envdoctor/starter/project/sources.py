@@ -28,6 +28,15 @@ class Sources(Struct):
     # The packages whose source the project's built metadata does not tell an installer.
     untold: list[str] = []
 
+    def list_indexes(self, name: str) -> tuple[str, ...]:
+        """Return the indexes that the project allows for a package, or none if it names none."""
+        own = self.packages.get(name) or ""
+        if own.startswith("--index "):
+            return (own.split()[1],)
+        urls = [option.split()[1] for option in self.options]
+        has_default = any(option.startswith("--index-url") for option in self.options)
+        return (*urls, *([] if has_default or not urls else [PYPI]))
+
 
 def read_sources(folder: Path) -> Sources:
     """Return what pyproject.toml says for uv, Poetry and PDM."""
