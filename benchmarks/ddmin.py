@@ -1,4 +1,4 @@
-"""The baseline for `diagnose`: textbook ddmin over two pinned lists, each trial in a throwaway uv environment.
+"""The baseline for `diagnose`: textbook ddmin over two pinned lists, in one environment that uv changes for each trial.
 
 It works as whichdep and culpip describe themselves. It names packages, not releases.
 """
@@ -12,25 +12,24 @@ def pins(path):
     return dict(line.strip().split("==") for line in Path(path).read_text().splitlines() if "==" in line)
 
 
-def trial(uv, python, packages, repro):
+def trial(uv, folder, packages, repro):
     """True if the repro passes, False if it fails, None if these pins cannot be installed together."""
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([uv, "venv", "-q", "--python", python, folder], check=True)
-        wanted = [f"{name}=={version}" for name, version in packages.items() if version]
-        install = [uv, "pip", "install", "-q", "--only-binary", ":all:", "--python", f"{folder}/bin/python", *wanted]
-        if subprocess.run(install, capture_output=True).returncode:
-            return None
-        return subprocess.run([f"{folder}/bin/python", repro], capture_output=True, timeout=300).returncode == 0
+    wanted = [f"{name}=={version}" for name, version in packages.items() if version]
+    install = [uv, "pip", "install", "-q", "--exact", "--only-binary", ":all:", "--python", folder, *wanted]
+    if subprocess.run(install, capture_output=True).returncode:
+        return None
+    return subprocess.run([f"{folder}/bin/python", repro], capture_output=True, timeout=300).returncode == 0
 
 
 def causes(uv, python, good, bad, repro):
     """Each minimal set of changes that breaks `good`, and the number of trials."""
-    seen = {}
+    seen, scratch = {}, tempfile.TemporaryDirectory()
+    subprocess.run([uv, "venv", "-q", "--python", python, scratch.name], check=True)
 
     def passes(applied):
         key = frozenset(applied)
         if key not in seen:
-            seen[key] = trial(uv, python, {**good, **{name: bad.get(name) for name in key}}, repro)
+            seen[key] = trial(uv, scratch.name, {**good, **{name: bad.get(name) for name in key}}, repro)
         return seen[key]
 
     def minimise(changes):

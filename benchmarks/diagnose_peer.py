@@ -46,8 +46,8 @@ def _compare_with_ddmin(out: Path) -> Row:
     interpreters = {version: _install_python(version) for version in set(pythons.values())}
     race(run_ours, run_peer, times=1)  # warms the caches
     ours, peer = race(run_ours, run_peer, times=1)
-    counts = f"{runs['ours']} runs of the repro, ddmin {runs['peer']} ({runs['ours'] / runs['peer']:.2f})"
-    return f"diagnose, {len(pythons)} real pairs: {counts}", ours, peer, "0.6 of the runs, 2× faster"
+    counts = f"{runs['ours']} runs of the repro, ddmin {runs['peer']}"
+    return f"diagnose, {len(pythons)} real pairs: {counts}", ours, peer, "3× faster"
 
 
 def _measure_many_packages(folder: Path) -> Row:
@@ -68,7 +68,7 @@ def _measure_many_packages(folder: Path) -> Row:
         (project / "repro.py").write_text("assert all([__import__(f'p{number}').works for number in range(300)])")
         run = partial(_diagnose, project, "3.11", folder, PIP_INDEX_URL=index.url)
         runs = run()
-        return f"diagnose, 300 packages of which 150 differ: {runs} runs", seconds(run), None, "25 runs"
+        return f"diagnose, 300 packages of which 150 differ: {runs} runs", seconds(run), None, "none"
 
 
 def _diagnose(pair: Path, python: str, out: Path, **variables: str) -> int:

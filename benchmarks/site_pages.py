@@ -12,7 +12,6 @@ from msgspec import structs
 from timing import Row
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.analysis.changes import compute_changes
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
@@ -20,6 +19,7 @@ from envdoctor.results.document import encode
 from envdoctor.results.model import Attempt, CellResult, Host, Lock, Results
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.fs import atomic_write, content_hash
+from tests.analysis.grids import compute_changes
 
 # About what a Debian image with a compiler holds.
 SYSTEM_PACKAGES = {f"libpackage-{number}": "1.2.3-4+deb12u1" for number in range(150)}

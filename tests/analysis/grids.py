@@ -2,6 +2,7 @@
 
 from itertools import product
 
+from envdoctor.history.changes import MatrixHistory, compare
 from envdoctor.matrix.model import cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Host, Results
@@ -32,3 +33,14 @@ def line(behaviours, **fields):
     """One axis `v`, from "1:pass 2:crash:a"."""
     by_value = dict(word.split(":", 1) for word in behaviours.split())
     return grid({"v": " ".join(by_value)}, by_value.get, **fields)
+
+
+def compute_changes(*runs):
+    """Return the changes of the last of these runs, which are oldest first. The first run on a platform has none."""
+    history = MatrixHistory()
+    joined = []
+    for run in filter(None, runs):
+        if joined and not run.continues:
+            history, joined = compare(history, joined).history, []
+        joined.append(run)
+    return compare(history, joined).changes

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.analysis.lock_diff import diff_locks
+from envdoctor.evidence.cells import diff_locks
 from envdoctor.results.model import AxisInfo, Lock
 from tests.analysis.grids import build_results, cell, grid, line
 

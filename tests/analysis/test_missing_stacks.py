@@ -2,12 +2,11 @@ import pytest
 from msgspec.structs import asdict, replace
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.analysis.changes import compute_changes
 from envdoctor.evidence.classify import classify_run
 from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.evidence.model import Crash, Frame, StepResult
 from envdoctor.matrix.recipe import Recipe
-from tests.analysis.grids import grid, line
+from tests.analysis.grids import compute_changes, grid, line
 
 
 def with_stacks(results):

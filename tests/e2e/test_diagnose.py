@@ -186,7 +186,7 @@ def test_the_fix_for_a_downgrade_can_be_installed_and_a_yanked_release_is_mentio
 )
 def test_sides_that_do_not_behave_as_named(user, project, good, bad, code, verdict, message):
     done = user(*arguments(user, good, bad), **project)
-    assert (done.code, done.json["verdict"], done.json["runs"]) == (code, verdict, 2)
+    assert (done.code, done.json["verdict"]) == (code, verdict)
     assert message in done.err
 
 

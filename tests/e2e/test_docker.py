@@ -13,7 +13,7 @@ from envdoctor.engines.choose import connect_to_docker
 
 def test_tesseract_crashes_behind_make(docker_user):
     only = ("--only", "tesseract=4.1.1,5.3.0", "--only", "model=system,none,tessdata")
-    command = ("matrix", "run", "tesseract.yaml", "--json", *only)
+    command = ("matrix", "run", "tesseract.yaml", "--json", "--repeat", 1, *only)
     done = docker_user(*command, ENVDOCTOR_DOWNLOADS=None)
     outcomes = {name: outcome for name, outcome in done.outcomes.items() if not name.endswith("tessdata")}
     assert outcomes == {

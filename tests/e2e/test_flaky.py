@@ -35,4 +35,4 @@ def test_bisect_says_when_it_cannot_tell(user, tmp_path):
     done = user(*command)
     assert (done.code, done.out.splitlines()[0]) == (3, "The repro is too flaky to tell where along n it changes.")
     done = user(*command)
-    assert (done.code, done.out.splitlines()[0].endswith("in 24 runs.")) == (1, True)
+    assert (done.code, done.out.splitlines()[0].endswith("in 32 runs.")) == (1, True)

@@ -75,7 +75,7 @@ def test_a_package_of_a_configured_index_comes_only_from_it(user, index, private
     assert list_changes(done) == [[("pip", "acme", "1.0", "2.0", "1.1", "2.0")]]
     assert list_asked(index, "acme") == []
     option = f"--index-url {private.url} " if is_declared else ""
-    assert done.json["causes"][0]["fix"] == f"pip install {option}acme==1.0"
+    assert done.json["causes"][0]["fix"] == f"pip install {option}acme==1.1"
     guard = user("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--engine", "local", "--json", **settings)
     assert guard.outcomes == {"acme=1.0": "pass", "acme=2.0": "fail"}
     assert index.downloads() == []
@@ -151,3 +151,9 @@ def test_a_written_matrix_asks_for_a_private_index_without_its_address(user, ind
         done = user("matrix", "run", matrix, "--engine", "local", "--json", "--out", outcomes[0], **variables)
         assert [cell["outcome"] for cell in done.json["cells"]] == outcomes
     assert [path for path in list_asked(index, "acme") if path.endswith(".whl")] == []
+
+
+def test_an_environment_from_one_index_is_not_reused_for_another(anywhere, index, private):
+    matrix = f"pip: acme==1.0\nrepeat: 1\nrun: {GO[0]}"
+    outcomes = [anywhere.run(matrix, PIP_INDEX_URL=each.url).cell["outcome"] for each in (index, private)]
+    assert outcomes == ["fail", "pass"]

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.evidence.logs.error_search import summarize_build_log
 from tests.evidence.programs import classify_cpp, classify_python, classify_script, run_script
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -1,7 +1,7 @@
 import pytest
 
-from envdoctor.evidence.frames import is_runtime, label_program_frames, normalize_function_name
 from envdoctor.evidence.model import Frame
+from envdoctor.evidence.stacks.frames import is_runtime, label_program_frames, normalize_function_name
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,10 @@ import shutil
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
-from envdoctor.evidence.hints import remove_hint
-from envdoctor.evidence.rust_names import demangle_rust
+from envdoctor.evidence.old_results import read_error
+from envdoctor.evidence.stacks.rust_names import demangle_rust
 from tests.evidence.programs import classify_script, needs_stacks
 
 C = """
@@ -79,7 +80,7 @@ def test_a_missing_library_has_its_package():
     error = "./p: error while loading shared libraries: {}: cannot open shared object file: No such file or directory"
     found = classify_script(f"echo '{error.format('libGL.so.1')}'; exit 127")
     assert found.summary.endswith("(it is in Debian's libgl1 and in conda-forge's libgl)")
-    assert remove_hint(found.summary) == error.format("libGL.so.1")
+    assert found.error.message == read_error(replace(found, error=None)).message == error.format("libGL.so.1")
     assert classify_script(f"echo '{error.format('libGL.so.2')}'; exit 127").summary == error.format("libGL.so.2")
 
 

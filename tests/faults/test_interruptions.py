@@ -43,7 +43,7 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 @each_signal
 def test_at_random_moments(anywhere, client, number):
-    anywhere.write("m.yaml", GRID.replace("TOKEN", uuid.uuid4().hex))
+    anywhere.write("m.yaml", GRID.replace("TOKEN", uuid.uuid4().hex) + "repeat: 2")
     chance, folder, runs, before = random.Random(number), anywhere.folder / "reports/m", [], {}
     for lines in (1, 2, 4, 3):
         runs.append(run := Run(anywhere, "--resume", "--jobs", 2))
@@ -112,7 +112,7 @@ def test_a_repro_that_ignores_signals_ends_with_the_run(anywhere, client, number
 
 def test_at_every_write(user):
     """The run that picks up after an unfinished one is killed too."""
-    matrix = "trace: false\naxes: {code: [0, 1]}\nrun: echo %s; exit {{ code }}"
+    matrix = "trace: false\nrepeat: 1\naxes: {code: [0, 1]}\nrun: echo %s; exit {{ code }}"
     truth, folder = {"code=0": "pass", "code=1": "fail"}, user.folder / "reports/m"
     assert user.run(matrix % "old").outcomes == truth
     shutil.copytree(folder.parent, user.folder / "earlier")

@@ -3,18 +3,18 @@ import logging
 import pytest
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.apt.manager import parse_dpkg_query
-from envdoctor.packages.debug_log import log_command, log_url
-from envdoctor.packages.manager import ReleaseSources
+from envdoctor.packages.apt.ecosystem import parse_dpkg_query
+from envdoctor.packages.debug_log import log_command, log_operation
+from envdoctor.packages.ecosystem import ReleaseSources
 from envdoctor.packages.pip.settings import Indexes
-from envdoctor.packages.registry import MANAGERS
+from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.results.model import Lock
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX, version_order
 from envdoctor.util.versions import sort_values
 
 
 def test_every_kind_has_a_manager_and_a_field_in_the_lock():
-    assert {kind: manager.syntax for kind, manager in MANAGERS.items()} == PACKAGE_SYNTAX
+    assert {kind: ecosystem.syntax for kind, ecosystem in ECOSYSTEMS.items()} == PACKAGE_SYNTAX
     assert set(PACKAGE_SYNTAX) <= set(Lock.__struct_fields__)
 
 
@@ -37,9 +37,9 @@ def test_pip_lists_the_releases_in_a_folder(tmp_path):
     for name in ("my_lib-1.0-py3-none-any.whl", "my_lib-2.0.tar.gz", "other-3.0.tar.gz"):
         (tmp_path / name).touch()
     sources = ReleaseSources(Indexes(default=None, find_links=(tmp_path.as_uri(),)), conda=None)
-    assert MANAGERS["pip"].list_releases("My.Lib", sources) == {"1.0": False, "2.0": False}
+    assert ECOSYSTEMS["pip"].list_releases("My.Lib", sources) == {"1.0": False, "2.0": False}
     with pytest.raises(Unavailable, match="apt packages cannot be listed"):
-        MANAGERS["apt"].list_releases("bash", sources)
+        ECOSYSTEMS["apt"].list_releases("bash", sources)
 
 
 def test_dpkg_output_gives_only_installed_packages():
@@ -50,7 +50,7 @@ def test_dpkg_output_gives_only_installed_packages():
 def test_the_debug_log_has_no_credentials(caplog):
     with caplog.at_level(logging.DEBUG, "envdoctor"):
         log_command(["git", "ls-remote", "https://me:hunter22@example.org/a b"])
-        log_url("https://me:hunter22@example.org/simple/")
+        log_operation("Requesting: https://me:hunter22@example.org/simple/")
     assert caplog.messages == [
         "Running: git ls-remote 'https://example.org/a b'",
         "Requesting: https://example.org/simple/",

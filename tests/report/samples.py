@@ -6,7 +6,6 @@ from itertools import product
 from msgspec import structs
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.analysis.changes import compute_changes
 from envdoctor.matrix.model import AxisTarget, Expectation, cell_id
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
@@ -14,6 +13,7 @@ from envdoctor.results.document import encode, read_results
 from envdoctor.results.model import Attempt, AxisInfo, CellResult, Host, InconclusiveRun, Lock, Results, ValueInfo
 from envdoctor.util import clock
 from envdoctor.util.fs import atomic_write, content_hash
+from tests.analysis.grids import compute_changes
 
 NOW = clock.now()
 CRASH = {

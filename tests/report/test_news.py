@@ -1,10 +1,12 @@
 """What the page and the feed report, night after night."""
 
+import random
 import shutil
 from xml.etree import ElementTree
 
 import pytest
 
+from envdoctor.evidence.model import StepResult
 from envdoctor.results.model import CulpritChange, ProvedCause
 from tests.report.nights import NIGHTLY
 
@@ -112,12 +114,12 @@ def test_a_rerun_in_the_morning_keeps_the_regression(nights, options):
     assert nights.console.changes() == []
 
 
-def test_a_rerun_that_passes_is_a_fix_and_other_regressions_stay(nights):
+def test_a_rerun_that_passes_withdraws_its_regression_and_other_regressions_stay(nights):
     nights.run(THREE)
     nights.run(THREE, {"1": "fail", "2": "crash"})
     nights.run(THREE, {"2": "crash"}, "--rerun-failed", days=0.25)
-    assert nights.console.changes() == [("regressed", "n=2"), ("fixed", "n=1")]
-    assert nights.feed() == ["regressed", "regressed", "fixed"]
+    assert nights.console.changes() == [("regressed", "n=2"), ("flaky", "n=1")]
+    assert nights.feed() == ["regressed", "flaky"]
 
 
 @pytest.mark.parametrize(
@@ -226,3 +228,56 @@ def test_a_cause_that_a_shard_proved_is_shown_after_the_merge_and_a_rerun(nights
     for text in (page, terminal, markdown, *nights.feed("content")):
         assert "Cause: dep 1 → 2." in text and "First bad" not in text and "may be the cause" not in text
     assert nights.feed("title") == ["m: lib 2.0.dev2 regressed because of dep"]
+
+
+ONE_BUILD = "axes: {lib: {pip: lib, discover: {last: 1, prereleases: true}}}\nrun: '{{ lib }}'\n"
+
+
+def test_a_new_build_remembers_that_its_predecessor_was_flaky(nights):
+    builds = ("1", "2:fail,pass", "3:fail,fail,pass", "4", "5:fail,fail,pass")
+    runs = [nights.builds(each, "--json", matrix=ONE_BUILD).json for each in builds]
+    assert [change["kind"] for run in runs for change in run["changes"]] == ["flaky"]
+
+
+def test_shards_that_start_in_empty_folders_repeat_a_failure_too(nights):
+    matrix = "axes: {n: [1, 2]}\nrun: '{{ n }}'\n"
+    for night, outcomes in enumerate([{}, {"2": ["fail", "fail", "pass"]}]):
+        for shard in (1, 2):
+            nights.run(matrix, outcomes, "--shard", f"{shard}/2", days=2 - shard, out=f"{night}-{shard}")
+        nights.console("report", "merge", f"{night}-1", f"{night}-2", "--out", "site")
+    assert (nights.console.changes(), nights.feed()) == ([("flaky", "n=2")], [])
+
+
+@pytest.mark.parametrize("earlier_nights", [0, 1])
+def test_a_rerun_that_passes_with_nothing_changed_is_no_fix(nights, earlier_nights):
+    for outcome in ["pass"] * earlier_nights + ["fail"]:
+        nights.run("run: x", {"x": outcome})
+    nights.run("run: x", {"x": "pass"}, "--rerun-failed", days=0)
+    assert (nights.feed(), "with nothing changed" in nights.text()) == (["flaky"], True)
+
+
+def test_a_dear_regression_says_how_few_runs_it_rests_on_and_is_doubted_later(nights):
+    dear = StepResult(exit=1, seconds=600, traced=True)
+    for outcomes in ("pass", dear):
+        nights.run("run: x", {"x": outcomes})
+    assert "rests on only 2 runs" in nights.text("feed.xml")
+    nights.run("run: x", {"x": [dear, "pass"]})
+    assert (nights.feed(), "flaky all along" in nights.text()) == (["flaky"], True)
+
+
+@pytest.mark.parametrize("seeds", [range(1), pytest.param(range(100), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rate", [0.3, 0.5, 0.7])
+def test_a_month_of_a_flaky_nightly_has_no_regression_and_no_fix(nights, monkeypatch, rate, seeds):
+    """In odd series the builds change, and in every other pair the cell starts to fail only on the tenth night."""
+    monkeypatch.setattr("envdoctor.report.site.write.write_site", lambda *_, **__: None)
+    wrong = 0
+    for seed in seeds:
+        chance, kinds = random.Random(seed), set()
+        for night in range(30):
+            now = rate if night >= 10 or seed % 4 < 2 else 0
+            found = {"lib": {"0": [f"2.0.dev{night * (seed % 2)}"]}}
+            outcomes = {found["lib"]["0"][0]: chance.choices(["fail", "pass"], [now, 1 - now], k=120)}
+            done = nights.run(ONE_BUILD, outcomes, "--json", found=found, out=f"site{seed}")
+            kinds.update(change["kind"] for change in done.json["changes"])
+        wrong += bool(kinds & {"regressed", "fixed"})
+    assert wrong <= len(seeds) // 50

@@ -6,10 +6,11 @@ import signal
 import pytest
 
 from envdoctor import read_results
-from envdoctor.analysis.flakiness import MAX_ATTEMPTS
 from envdoctor.errors import Unavailable
+from envdoctor.evidence.model import StepResult
 from envdoctor.runner import confirm
 from envdoctor.runner.run import Interrupted
+from envdoctor.search.chance import MAX_ATTEMPTS
 from tests.support.fake_engine import FakeEngine
 
 GRID = "axes: {lib: ['1.0', '1.1', '1.2', '1.3'], opt: [O0, O1, O2]}\nrun: '{{ lib }} {{ opt }}'\n"
@@ -48,12 +49,17 @@ def test_a_flaky_failure_with_a_cause_gets_exactly_that_condition(run, tmp_path)
 
 
 @pytest.mark.parametrize("failing", range(13))
-def test_a_steady_grid_takes_at_most_a_quarter_more_attempts(run, failing):
+def test_a_steady_failure_is_repeated_16_times_unless_it_is_everywhere(run, failing):
     cells = [f"1.{lib} O{opt}" for lib in range(4) for opt in range(3)]
     engine = FakeEngine(dict.fromkeys(cells[:failing], "fail"))
     results = run(GRID, engine)
-    assert engine.attempts.total() <= (12 + failing) * 1.25
-    assert not any(finding.unconfirmed for finding in results.findings)
+    assert engine.attempts.total() == 12 + {0: 0, 12: 12}.get(failing, 16)
+    assert not any(finding.unconfirmed or "chance" in finding.text for finding in results.findings)
+
+
+def test_a_dear_failure_is_repeated_only_while_there_is_time_and_says_so(run):
+    [finding] = run(GRID, FakeEngine({"1.0 O0": StepResult(exit=1, seconds=25, traced=True)})).findings
+    assert finding.text == "Fails when lib is 1.0 and opt is O0; this rests on only 4 runs, too few to rule out chance"
 
 
 def test_a_failure_everywhere_states_its_rate(run):

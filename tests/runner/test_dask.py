@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from envdoctor.runner import dask_cluster as cluster_module
+from envdoctor.runner.cells import dask_cluster as cluster_module
 from tests.support.command import wait_until
 
 pytest.importorskip("distributed")

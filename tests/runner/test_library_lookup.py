@@ -3,14 +3,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from envdoctor.evidence.hints import remove_hint
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.packages.apt import contents
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.resolution_cache import ResolutionCache
+from envdoctor.results.failures import ErrorParts
 from envdoctor.results.model import CellResult
-from envdoctor.runner.library_lookup import add_library_hint
+from envdoctor.runner.cells.library_lookup import add_library_hint
 from tests.support.index import Index
 
 ERROR = "ImportError: {}: cannot open shared object file: No such file or directory"
@@ -40,9 +40,11 @@ def look_up(tmp_path):
         attempt = SimpleNamespace(steps=[SimpleNamespace(output=f"release {release}\n")])
         engine = SimpleNamespace(attempt=lambda *_: attempt)
         error = ERROR.format(library)
-        cell = CellResult("", {}, "", Outcome.FAIL, summary=error + hint, signature="abc")
+        cell = CellResult(
+            "", {}, "", Outcome.FAIL, summary=error + hint, signature="abc", error=ErrorParts(message=error, hint=hint)
+        )
         found = add_library_hint(cell, engine, None, Recipe("true"), index)
-        assert (found.outcome, found.signature, remove_hint(found.summary)) == (Outcome.FAIL, "abc", error)
+        assert (found.outcome, found.signature, found.error.message) == (Outcome.FAIL, "abc", error)
         return found.summary.removeprefix(error)
 
     return find_hint

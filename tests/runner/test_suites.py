@@ -8,8 +8,8 @@ import pytest
 from envdoctor.check.data.build import build_check_data
 from envdoctor.check.model import UserConfig
 from envdoctor.check.verdict.decide import decide
+from envdoctor.evidence.logs.suite_reports import Suite, read_junit, read_pytest_output
 from envdoctor.evidence.model import Crash, OutputFile, StepResult
-from envdoctor.evidence.suite_reports import Suite, read_junit, read_pytest_output
 from envdoctor.report.formats.junit import format_junit
 from tests.support.fake_engine import FakeEngine
 

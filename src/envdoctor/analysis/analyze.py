@@ -5,9 +5,9 @@ from msgspec import structs
 from envdoctor.analysis.failures import group_failures
 from envdoctor.analysis.findings import compute_findings
 from envdoctor.analysis.fixes import compute_fixes
-from envdoctor.analysis.floors import add_floor_notes
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.missing_stacks import infer_signatures
+from envdoctor.analysis.sentences import add_floor_notes
 from envdoctor.analysis.suites import ReadLog
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.outcome import Outcome
@@ -29,12 +29,14 @@ def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
                 finding, fixes=[fix for fix in finding.fixes if fix.change.keys() <= tested]
             )
     unconfirmed = {grid.cells[index].id for group in groups for index in group.find_unconfirmed()}
+    unchecked = {grid.cells[index].id for group in groups if group.missing_checks for index in group.indexes}
     in_grid = {cell.id: cell for cell in grid.cells}
     cells = []
     for stored in results.cells:
         cell = in_grid[stored.id] if stored.evidence else stored
         is_unconfirmed = cell.outcome is Outcome.PASS and cell.id in unconfirmed
-        cells.append(structs.replace(cell, fixes=fixes.get(cell.id, []), unconfirmed=is_unconfirmed))
+        cell = structs.replace(cell, unconfirmed=is_unconfirmed, may_be_flaky=cell.id in unchecked)
+        cells.append(structs.replace(cell, fixes=fixes.get(cell.id, [])))
     findings = add_floor_notes(findings, cells)
     return structs.replace(results, cells=cells, findings=findings, variations=compute_variations(results))
 

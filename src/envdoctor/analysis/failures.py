@@ -5,10 +5,10 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.analysis.flakiness import FailureRate
 from envdoctor.analysis.grid import Grid
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import Attempt, CellResult
+from envdoctor.search.chance import FailureRate, count_missing_runs
 
 # Of the distinct failures of tests, this many get findings, besides the first of each cell.
 MAX_TEST_FAILURES = 200
@@ -22,6 +22,8 @@ class FailureGroup(Struct, frozen=True):
     indexes: list[int]
     # If the failure is flaky: how often each cell had it. Cells that could not be built are left out.
     rates: dict[int, FailureRate] = {}
+    # If it has never passed: how many more attempts of it would rule out that it is flaky.
+    missing_checks: int = 0
 
     @property
     def rate(self) -> FailureRate:
@@ -74,6 +76,7 @@ def group_failures(grid: Grid) -> list[FailureGroup]:
             flaky_failures.update((attempt.outcome, attempt.signature or "") for attempt in cell.attempts)
         flaky_failures.update((Outcome.FAIL, signature) for signature in find_flaky_tests(cell))
     wanted.update(sorted(indexes_by_failure, key=lambda key: -len(indexes_by_failure[key]))[:MAX_TEST_FAILURES])
+    passes_again = min((len(cell.attempts) - 1 for cell in grid.cells if cell.outcome is Outcome.PASS), default=0)
     groups = []
     for (outcome, signature), indexes in indexes_by_failure.items():
         if (outcome, signature) not in wanted:
@@ -84,10 +87,16 @@ def group_failures(grid: Grid) -> list[FailureGroup]:
             showing = [index for index, rate in rates.items() if rate.failures]
             groups.append(FailureGroup(outcome, signature, showing, rates))
         else:
-            groups.append(FailureGroup(outcome, signature, indexes))
+            missing = 0 if outcome is Outcome.BUILD_FAILED else _count_missing_checks(grid, indexes, passes_again)
+            groups.append(FailureGroup(outcome, signature, indexes, missing_checks=missing))
     steady = [group for group in groups if not group.rates]
     groups = [_leave_out_steady_failures(grid, group, steady) for group in groups]
     return sorted(groups, key=lambda group: -len(group.indexes))
+
+
+def _count_missing_checks(grid: Grid, indexes: list[int], passes_again: int) -> int:
+    attempts = sum(len(grid.cells[index].attempts) for index in indexes)
+    return count_missing_runs(attempts - len(indexes), max(passes_again, 0)) if attempts else 0
 
 
 def _leave_out_steady_failures(grid: Grid, group: FailureGroup, steady: list[FailureGroup]) -> FailureGroup:

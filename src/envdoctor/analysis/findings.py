@@ -19,10 +19,11 @@ from envdoctor.analysis.sentences import (
 )
 from envdoctor.analysis.suites import ReadLog, SuiteIndex
 from envdoctor.evidence.comparison import has_no_stack
-from envdoctor.evidence.expected_tests import names_test
+from envdoctor.evidence.expect import names_test
 from envdoctor.matrix.model import Expectation
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.model import CellResult, Finding, Results
+from envdoctor.search.chance import describe_few_runs
 
 
 def compute_findings(
@@ -83,6 +84,8 @@ class _FindingBuilder:
             is_flaky = bool(group.rates) and all(group.rates[index].flaky for index in indexes)
             is_flaky |= all(grid.cells[index].flaky and not grid.cells[index].tests for index in indexes)
             text = describe_finding(group.outcome, is_flaky, clauses)
+            if clauses and group.missing_checks:
+                text += f"; this {describe_few_runs(sum(len(grid.cells[index].attempts) for index in indexes))}"
         own = self.keep_own(indexes, group) or self.keep_own(range(len(grid.cells)), group)
         # A cell with a stack is the better example.
         cells = sorted((grid.cells[index] for index in own), key=has_no_stack)

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from itertools import islice
 
 from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes
-from envdoctor.analysis.lock_diff import diff_locks
+from envdoctor.evidence.cells import diff_locks
 from envdoctor.results.model import Fix
 
 MAX_FIXES = 3

@@ -5,32 +5,49 @@ Each function returns the number of attempts to add, by cell id. Only cells whos
 
 from collections import Counter
 from collections.abc import Container, Sequence
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 
 from envdoctor.analysis.failures import FailureGroup, group_failures
-from envdoctor.analysis.fixes import find_nearest_passes
-from envdoctor.analysis.flakiness import MAX_ATTEMPTS, count_next_attempts
 from envdoctor.analysis.grid import Grid
 from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult
+from envdoctor.search.chance import MAX_ATTEMPTS, count_missing_runs, count_next_attempts
 
-MAX_SPOT_CHECKS = 8
+# About what it takes to start an attempt, on the slower engine.
+_START_SECONDS = 0.25
 
 
-def plan_spot_checks(grid: Grid, allowed: Container[str], attempts: int) -> Counter[str]:
-    """Spread a few attempts over failures that look steady and the passes next to them. Either may be luck."""
-    attempts = min(attempts, MAX_SPOT_CHECKS)
-    failing = []
-    for group in group_failures(grid):
-        # The other outcomes are too slow to repeat on mere suspicion.
-        if group.outcome in (Outcome.FAIL, Outcome.CRASH) and not group.rates and len(group.indexes) < len(grid.cells):
-            failing += [index for index in group.indexes if grid.cells[index].id in allowed]
-    if not failing or not attempts:
-        return Counter()
-    # The rarest failures are last, and are the most likely to be chance.
-    chosen = failing[:: -max(len(failing) // attempts, 1)][:attempts]
-    with_neighbours = chain.from_iterable([index, *find_nearest_passes(grid, index)[:1]] for index in chosen)
-    ids = [grid.cells[index].id for index in dict.fromkeys(with_neighbours) if grid.cells[index].id in allowed]
-    return Counter(islice(cycle(ids), attempts))
+def plan_checks(grid: Grid, earlier: Grid, allowed: Container[str], seconds: float, *, is_alone: bool) -> Counter[str]:
+    """Repeat the failures that look steady, and the passes that follow a doubtful failure, within some seconds.
+
+    A run `is_alone` if it is neither compared with another nor merged. A failure of all its cells then implies nothing.
+    """
+    wanted = [
+        ([grid.cells[index] for index in group.indexes], group.missing_checks)
+        for group in group_failures(grid)
+        if group.missing_checks and not (is_alone and len(group.indexes) == len(grid.cells))
+    ]
+    doubtful = {cell.id: cell for cell in earlier.cells if cell.may_be_flaky}
+    for cell in grid.cells:
+        if cell.outcome is Outcome.PASS and cell.id in doubtful:
+            wanted.append(([cell], count_missing_runs(len(cell.attempts) - 1, len(doubtful[cell.id].attempts) - 1)))
+    repeats: Counter[str] = Counter()
+    for cells, count in sorted(wanted, key=lambda item: item[1] * _estimate_seconds(item[0][0])):
+        count = max(count - sum(repeats[cell.id] for cell in cells), 0)
+        cells = [cell for cell in cells if cell.id in allowed]
+        chosen = list(islice(cycle(cells[:: max(len(cells) // max(count, 1), 1)]), count))
+        # A few more timeouts would take all the time, and still rule out nothing.
+        if chosen and chosen[0].outcome is Outcome.TIMEOUT and sum(map(_estimate_seconds, chosen)) > seconds:
+            continue
+        for cell in chosen:
+            if _estimate_seconds(cell) <= seconds:
+                seconds -= _estimate_seconds(cell)
+                repeats[cell.id] += 1
+    return repeats
+
+
+def _estimate_seconds(cell: CellResult) -> float:
+    return _START_SECONDS + min((attempt.seconds + attempt.build_seconds for attempt in cell.attempts), default=0)
 
 
 def plan_repeats(grid: Grid, allowed: Container[str], margin: float = 1) -> Counter[str]:

@@ -1,11 +1,15 @@
-"""Describe conditions and outcomes in words."""
+"""Describe conditions, outcomes and lower bounds in words."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from envdoctor.analysis.flakiness import FailureRate, are_rates_different
+from msgspec.structs import replace
+
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult, Finding
+from envdoctor.search.chance import FailureRate, are_rates_different
 from envdoctor.util.text import shorten_commits
 
 # A percentage from fewer attempts would be a guess.
@@ -106,3 +110,37 @@ def _describe_value(axis: GridAxis, value: Value) -> str:
     if value == NONE and info and info.subject:
         return "unset" if info.subject.kind == "env" else value
     return value or "empty"
+
+
+def describe_floors(cell: CellResult) -> tuple[str, str]:
+    """Return what the search showed for a cell, and what to do about it."""
+    sentences = []
+    for floor in cell.floors:
+        text = f"{floor.name} has no floor of its own here"
+        if floor.declared:
+            text = f'"{floor.declared}" allows releases that do not work'
+        text += f": {floor.works} is the lowest found to work"
+        sentences.append(f"{text}, and {floor.fails} fails." if floor.fails else f"{text}.")
+    scope = ", ".join(f"{axis} {value}" for axis, value in cell.values.items())
+    if scope:
+        sentences.append(f"This was measured with {scope}.")
+    requirements = " and ".join(f"{floor.name}>={floor.works}" for floor in cell.floors)
+    return " ".join(sentences), f"Require {requirements}."
+
+
+def add_floor_notes(findings: Sequence[Finding], cells: Sequence[CellResult]) -> list[Finding]:
+    """Return the findings, each with the floors that were found for one of its cells."""
+    searched = [cell for cell in cells if cell.floors and cell.evidence]
+    noted = []
+    for finding in findings:
+        cell = next(filter(partial(_is_covered, finding), searched), None)
+        if cell:
+            note, fix = describe_floors(cell)
+            finding = replace(finding, note=f"{finding.note or ''} {note}".strip(), fix=finding.fix or fix)
+        noted.append(finding)
+    return noted
+
+
+def _is_covered(finding: Finding, cell: CellResult) -> bool:
+    is_same_failure = (finding.outcome, finding.signature) in cell.failure_keys
+    return is_same_failure and all(cell.values.get(axis) in values for axis, values in finding.when.items())

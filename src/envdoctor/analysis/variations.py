@@ -8,8 +8,8 @@ from envdoctor.analysis.conditions import Condition
 from envdoctor.analysis.cover import ConditionFinder
 from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
 from envdoctor.analysis.rivals import find_untested_axes
-from envdoctor.analysis.samples import Sample
 from envdoctor.analysis.sentences import describe_condition
+from envdoctor.evidence.samples import Sample
 from envdoctor.results.model import Results, ValueGroup, Variation
 
 _MAX_DESCRIBED = 4

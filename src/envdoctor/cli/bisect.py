@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from envdoctor.cli.flags import READ_ONLY_OUT_HELP, add_flags, add_matrix_argument, make_run_options
 
 if TYPE_CHECKING:
-    from envdoctor.analysis.bisection import Bisection
     from envdoctor.results.model import CellResult
+    from envdoctor.search.bisection import Bisection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         fields = {
             name: getattr(bisection, name)
-            for name in ("before", "after", "skipped", "runs", "between", "attempts", "too_flaky")
+            for name in ("before", "after", "skipped", "runs", "between", "attempts", "too_flaky", "few_runs")
         }
         shown = [bisection.before, *bisection.between, bisection.after]
         titles = {value: title for value, title in bisection.titles.items() if value in shown}
@@ -60,7 +60,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _describe(bisection: "Bisection", axis: str, measurement: str | None) -> Iterator[str]:
     """Yield the lines that describe the result."""
-    from envdoctor.analysis.lock_diff import diff_locks
+    from envdoctor.evidence.cells import diff_locks
+    from envdoctor.search.chance import describe_few_runs
     from envdoctor.util.text import pluralize
 
     describe_cell = partial(_describe_measurement, measurement) if measurement else _describe_cell
@@ -80,6 +81,8 @@ def _describe(bisection: "Bisection", axis: str, measurement: str | None) -> Ite
         yield f"{measurement or 'The outcome'} changes between {axis} {bisection.before} and {bisection.after}."
         yield describe_cell(bisection.before, before)
         yield describe_cell(bisection.after, after)
+        if bisection.few_runs:
+            yield f"This {describe_few_runs(bisection.few_runs)}. --repeat runs more."
         changes = []
         for name, (old, new) in diff_locks(before.lock, after.lock).items():
             changes.append(f"{name} {old or 'absent'} → {new or 'absent'}")

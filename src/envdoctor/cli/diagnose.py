@@ -75,12 +75,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Diagnose, print the answer, and write the report."""
     from envdoctor.cli.outputs import print_json
-    from envdoctor.diagnose.answer import EXIT_CODES
-    from envdoctor.diagnose.investigation import Interrupted
+    from envdoctor.diagnose.diagnosis import EXIT_CODES
     from envdoctor.diagnose.output.folder import DEFAULT_OUT, ReportFolder
     from envdoctor.diagnose.output.page import format_report
     from envdoctor.diagnose.output.terminal import print_diagnosis, print_suspects
-    from envdoctor.diagnose.run import Question, diagnose
+    from envdoctor.diagnose.question import Question
+    from envdoctor.diagnose.run import DiagnosisInterrupted, diagnose
     from envdoctor.matrix.recipe import MeasureSpec
 
     if args.tolerance and not args.measure:
@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
         signal.signal(number, signal.default_int_handler)
     try:
         diagnosis = diagnose(question, make_run_options(args))
-    except Interrupted as interruption:
+    except DiagnosisInterrupted as interruption:
         print_suspects(interruption.suspects, sys.stderr if args.json else sys.stdout)
         raise
     stream = sys.stderr if args.json else sys.stdout

@@ -24,9 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_matrix_argument(parser, "?")
     add_flags(
         parser,
-        "--only --pairwise --shard --discovered --refresh --no-download --out --engine --json --verbose",
+        "--only --pairwise --shard --discovered --refresh --no-download --out --json --verbose",
         out=READ_ONLY_OUT_HELP,
-        engine="has no effect, since nothing runs",
     )
     help_text = "write each environment's build context, for plain `docker build`"
     enable_path_completion(parser.add_argument("--dockerfiles", metavar="DIR", type=Path, help=help_text))

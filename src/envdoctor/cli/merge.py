@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     """Merge the parts, print the results, and warn about anything that is missing."""
     from envdoctor.cli.outputs import check_extra_formats, write_extra_formats
     from envdoctor.report.formats.terminal import print_results
-    from envdoctor.runner.exit_codes import exit_code
+    from envdoctor.runner.cell_results import exit_code
     from envdoctor.runner.merging.merge import merge
     from envdoctor.runner.plan import read_expansions
 

@@ -56,8 +56,8 @@ def run(args: argparse.Namespace) -> int:
     """Replay the cell, and print its stored and its new outcome."""
     from envdoctor.cli.outputs import print_json
     from envdoctor.evidence.comparison import is_same_failure
+    from envdoctor.evidence.old_results import update_signatures
     from envdoctor.report.views.logs import find_main_log
-    from envdoctor.runner.old_results import update_signatures
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 

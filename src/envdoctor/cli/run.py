@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
 
     from envdoctor.cli.outputs import check_extra_formats, print_json, write_extra_formats
     from envdoctor.cli.progress import show_progress
-    from envdoctor.runner.exit_codes import exit_code
+    from envdoctor.runner.cell_results import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
 
     check_extra_formats(args)

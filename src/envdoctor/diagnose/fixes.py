@@ -3,9 +3,10 @@
 import shlex
 from collections.abc import Mapping
 
-from envdoctor.diagnose.answer import Cause, Change
-from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, Difference, Key, Side
+from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, Side
 from envdoctor.privacy.redaction import redact
+from envdoctor.search.causes.model import Cause, Culprit
+from envdoctor.state import Difference, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import sort_key
@@ -22,7 +23,7 @@ _DOCKER_OPTIONS = {"user": "--user {}", "shm": "--shm-size {}"}
 def write_fix(cause: Cause, differences: Mapping[Key, Difference], good: Side, bad: Side) -> str:
     """Return shell commands where there are any, and otherwise a sentence."""
     # Companions are left to the installer. It cannot change Python, or what is no package.
-    along = [Change(differences[key]) for key in cause.undone_with if key.kind not in PACKAGE_SYNTAX]
+    along = [Culprit(differences[key]) for key in cause.undone_with if key.kind not in PACKAGE_SYNTAX]
     changes = [*cause.changes, *along]
     commands = []
     for kind in PACKAGE_SYNTAX:
@@ -39,7 +40,7 @@ def write_fix(cause: Cause, differences: Mapping[Key, Difference], good: Side, b
     return "; then ".join(filter(None, [*advice, " && ".join(commands)]))
 
 
-def _write_package_commands(kind: str, changes: list[Change], good: Side, bad: Side) -> list[str]:
+def _write_package_commands(kind: str, changes: list[Culprit], good: Side, bad: Side) -> list[str]:
     install, remove = PACKAGE_SYNTAX[kind].commands.install, PACKAGE_SYNTAX[kind].commands.remove
     if kind == "pip" and bad.interpreter:
         python = shlex.quote(bad.label if bad.source == "environment" else bad.interpreter)
@@ -67,7 +68,7 @@ def _write_package_commands(kind: str, changes: list[Change], good: Side, bad: S
     return [f"{words} {shlex.join(names)}" for words, names in arguments.items() if names]
 
 
-def _write_pin(change: Change, good: Side) -> str:
+def _write_pin(change: Culprit, good: Side) -> str:
     """Return a requirement that keeps a package on the good side of its first bad release."""
     difference = change.difference
     syntax = PACKAGE_SYNTAX[difference.kind]
@@ -76,9 +77,9 @@ def _write_pin(change: Change, good: Side) -> str:
     last, first = sort_key(change.last_good or "", "version"), sort_key(change.first_bad or "", "version")
     # With a range, an installer that has several indexes could choose a stranger's release of a private package.
     is_exact = difference.kind == "apt" or change.untested or difference.name in good.indexes
-    if last is None or first is None or is_exact or first < last:
+    if last is None or first is None or first < last:
         return syntax.write_pin(difference.name, str(difference.good))
-    return syntax.write_pin(difference.name, f"<{change.first_bad}")
+    return syntax.write_pin(difference.name, str(change.last_good) if is_exact else f"<{change.first_bad}")
 
 
 def _write_setting_command(difference: Difference) -> str | None:
@@ -98,7 +99,7 @@ def _is_hidden(value: str) -> bool:
     return value in (HIDDEN, HIDDEN_OTHER) or redact(value) != value
 
 
-def _write_advice(change: Change, good: Side, bad: Side) -> str:
+def _write_advice(change: Culprit, good: Side, bad: Side) -> str:
     difference = change.difference
     if difference.kind == "python":
         return f"Use Python {change.last_good or difference.good}"

@@ -2,57 +2,33 @@
 
 import logging
 import threading
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.cell_history import was_measured_locally
-from envdoctor.diagnose.answer import Conclusion
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.investigation import Investigation
-from envdoctor.diagnose.model import Side, list_differences
-from envdoctor.diagnose.python.environments import Contents, Environments, WorkspacePool, make_requirements
+from envdoctor.diagnose.model import Side, compare_sides
 from envdoctor.diagnose.python.mixer import Mixer
 from envdoctor.diagnose.python.trials import PythonTrials
+from envdoctor.diagnose.run import investigate
+from envdoctor.diagnose.setup import Setup
 from envdoctor.engines.build import Resolvers
-from envdoctor.engines.choose import EngineName, open_engine
-from envdoctor.engines.protocol import AttemptResult, Engine
+from envdoctor.engines.choose import open_engine
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.recipe import Recipe
+from envdoctor.history.cell_history import was_measured_locally
+from envdoctor.history.record import read_last_good
+from envdoctor.matrix.recipe import SYSTEM_PYTHON
 from envdoctor.results.model import CellResult, ProvedCause, Results
-from envdoctor.runner.analyze import read_last_good
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.stored_files import restore_files
-from envdoctor.supervisor.protocol import Step
+from envdoctor.runner.storing.files import restore_files
+from envdoctor.trials.environments import Environments, FullBuilds, WorkspacePool
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.versions import minor_version
 
 log = logging.getLogger(__name__)
 
 # One bad release can break hundreds of cells, and a nightly job has a time limit.
 MAX_DIAGNOSES = 5
-
-
-class _FullBuilds:
-    """Implements `Environments` for a recipe that builds something against its packages, and so must do that again."""
-
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    def attempt(self, contents: Contents, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-        spec = recipe.environment
-        pins = make_requirements(contents, list(contents.pip))
-        pip = replace(pins, options=spec.pip.options + pins.options, local=spec.pip.local)
-        recipe = replace(recipe, environment=replace(spec, python=contents.python, conda=contents.conda, pip=pip))
-        return self._engine.attempt(self._engine.prepare(recipe, lambda _: None), recipe, steps)
-
-    def set_modules(self, modules: Mapping[str, Sequence[str]]) -> None:
-        pass
-
-    def close(self) -> None:
-        pass
 
 
 def add_causes(options: RunOptions, results: Results, folder: Path, stop: threading.Event) -> Results:
@@ -86,34 +62,31 @@ def add_causes(options: RunOptions, results: Results, folder: Path, stop: thread
 def _diagnose(
     before: CellResult, after: CellResult, results: Results, options: RunOptions, stop: threading.Event
 ) -> list[ProvedCause]:
-    if after.recipe is None or "python" not in after.lock.conda:
-        return []
     good, bad = _read_lock("the last passing run", before), _read_lock("this run", after)
-    if not list_differences(good, bad):
-        return []
+    if after.recipe is None or not (after.lock.installed_version("python", "python") and compare_sides(good, bad)):
+        raise EnvdoctorError("only the pip and conda packages of a cell with a Python can be tried, and none moved")
     log.info("Diagnosing the regression of %s.", after.id or results.name)
     # The versions are pinned, and a limit on their dates could only exclude them.
-    recipe = replace(after.recipe, environment=replace(after.recipe.environment, as_of=None))
-    spec = recipe.environment
+    spec = replace(after.recipe.environment, as_of=None)
     resolvers = Resolvers.create(options.settings)
-    recipe = restore_files(after, recipe, results, resolvers.files)
-    investigation = Investigation(
-        Diagnosis(good, bad, recipe, Conclusion("inconclusive")), ThreadPoolExecutor(options.workers)
-    )
-    engine_name: EngineName = "local" if was_measured_locally(results, after) else "docker"
-    with ExitStack() as cleanup, ExitStack() as stack, investigation.explaining_errors():
-        stack.callback(investigation.wait)
-        engine = stack.enter_context(open_engine(engine_name, resolvers))
+    recipe = restore_files(after, replace(after.recipe, environment=spec), results, resolvers.files)
+
+    def open_trials(setup: Setup) -> PythonTrials:
+        engine = setup.engines.enter_context(
+            open_engine("local" if was_measured_locally(results, after) else "docker", resolvers)
+        )
+        builds = spec.setup or spec.dockerfile or spec.sources or spec.pip.local or not spec.pip_isolation
         environments: Environments = WorkspacePool(engine, {}, options.workers, lambda _: None)
-        if spec.setup or spec.dockerfile or spec.sources or spec.pip.local or not spec.pip_isolation:
-            environments = _FullBuilds(engine)
-        cleanup.callback(environments.close)
-        trials = PythonTrials(Mixer(good, bad, recipe, {}), environments, resolvers)
-        investigation.search(trials, options.repeat or recipe.repeat, stop)
-    conclusion = investigation.diagnosis.conclusion
-    if not conclusion.causes:
-        raise EnvdoctorError(conclusion.reason)
-    return investigation.diagnosis.summarize().causes
+        if builds or spec.python == SYSTEM_PYTHON:
+            environments = FullBuilds(engine)
+        setup.leftovers.callback(environments.close)
+        return PythonTrials(Mixer(good, bad, recipe, {}), environments, resolvers)
+
+    diagnosis = Diagnosis(good, bad, recipe)
+    investigate(diagnosis, open_trials, options, stop=stop)
+    if not diagnosis.conclusion.causes:
+        raise EnvdoctorError(diagnosis.conclusion.reason)
+    return diagnosis.summarize().causes
 
 
 def _read_lock(label: str, cell: CellResult) -> Side:
@@ -127,4 +100,6 @@ def _read_lock(label: str, cell: CellResult) -> Side:
     # A package that was built against the others has no pin.
     named = set(map(canonical_name, cell.recipe.environment.pip.named)) if cell.recipe else set()
     pip = {name: urls.get(name, version) for name, version in lock.pip.items() if name in pins or name in named}
-    return Side(label, "listing", lock.conda.get("python"), pip, conda, conda_builds=lock.conda_builds, urls=urls)
+    # A trial cannot change the system's Python, and needs its version only for the markers of requirements.
+    python = lock.conda.get("python") or (lock.system_python and minor_version(lock.system_python))
+    return Side(label, "listing", python, pip, conda, conda_builds=lock.conda_builds, urls=urls)

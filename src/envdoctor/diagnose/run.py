@@ -1,183 +1,167 @@
-"""The stages of `envdoctor diagnose`: read the sides, copy the folder, prepare the trials, confirm, search."""
+"""One diagnosis from start to end: read the sides, run the real ones, set up the trials, and search."""
 
 import logging
 import os
 import tempfile
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.analysis.samples import is_timed
 from envdoctor.diagnose import folder, measuring
-from envdoctor.diagnose.answer import Conclusion
-from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.investigation import Investigation
-from envdoctor.diagnose.journal import open_journal_file
-from envdoctor.diagnose.model import End, Side, TrialResult
-from envdoctor.diagnose.python.environments import WorkspacePool
-from envdoctor.diagnose.python.mixer import Mixer
-from envdoctor.diagnose.python.real import find_prefix, run_on_this_machine
-from envdoctor.diagnose.python.trials import PythonTrials
-from envdoctor.diagnose.secrets import register_secrets
-from envdoctor.diagnose.sides.read import read_sides
+from envdoctor.diagnose.diagnosis import REAL, Diagnosis
+from envdoctor.diagnose.model import Trials, compare_sides
+from envdoctor.diagnose.question import Question, read_question
+from envdoctor.diagnose.secrets import register_secrets, reveal_causes
+from envdoctor.diagnose.setup import Setup, open_trials
 from envdoctor.engines.build import Resolvers
-from envdoctor.engines.choose import open_engine
-from envdoctor.engines.local.engine import LocalEngine
-from envdoctor.errors import EnvdoctorError
+from envdoctor.errors import SetupError
+from envdoctor.evidence.samples import is_timed
 from envdoctor.matrix.recipe import MeasureSpec, Recipe
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.runner.options import RunOptions
+from envdoctor.search.causes.ends import compare_ends
+from envdoctor.search.causes.find import find_causes
+from envdoctor.search.causes.model import Conclusion, Problem
+from envdoctor.search.oracle import Oracle, TooFlaky
+from envdoctor.search.runs import Run
+from envdoctor.state import Difference, Key, State, list_differences
+from envdoctor.trials.journal import Journal, open_journal_file
 from envdoctor.util.fs import content_hash
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.text import escape_bytes, is_utf8
+from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
 
+_COUNTING = threading.Lock()
 
-class Question(Struct, frozen=True):
-    """What the user asked. `command` is a line for the shell."""
 
-    good: str
-    bad: str
-    command: str
-    good_python: str | None = None
-    bad_python: str | None = None
-    good_env: dict[str, str] = {}
-    bad_env: dict[str, str] = {}
-    timeout: float = 600
-    measure: MeasureSpec | None = None
+class DiagnosisInterrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a diagnosis. `suspects` are the differences that were not cleared yet."""
+
+    def __init__(self, suspects: list[Difference]) -> None:
+        super().__init__()
+        self.suspects = suspects
 
 
 def diagnose(question: Question, options: RunOptions) -> Diagnosis:
-    """Answer the question. Ctrl-C raises `Interrupted`, and the same question then goes on from there."""
+    """Answer the question. Ctrl-C raises `DiagnosisInterrupted`, and the same question then goes on from there."""
     paths = folder.list_files(Path.cwd())
-    _check_is_text(question, [path.name for path in paths if path.parent == Path.cwd()])
-    good, bad = _read_sides(question, options)
-    _check_program(question.command, [good, bad])
+    good, bad = read_question(question, [path.name for path in paths if path.parent == Path.cwd()], options.settings)
     register_secrets(question.command, [good, bad])
-    with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as scratch, ExitStack() as stack:
-        resolvers = _create_resolvers(options, scratch)
-        copy = scratch / "folder"
-        files = folder.copy_folder(Path.cwd(), paths, copy, resolvers.files)
-        recipe = Recipe(question.command, files=files, timeout=question.timeout, network=True)
-        if question.measure:
-            recipe = replace(recipe, measure={measuring.NAME: question.measure})
+    with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as scratch:
+        # The copies of the user's files stay out of the cache.
+        scratch.chmod(0o711)
+        resolvers = Resolvers.create(options.settings)
+        resolvers = replace(resolvers, files=FileCache(replace(options.settings, cache=scratch), resolvers.resolutions))
+        files = folder.copy_folder(Path.cwd(), paths, scratch / "folder", resolvers.files)
+        measure = {measuring.NAME: question.measure} if question.measure else {}
+        recipe = Recipe(question.command, files=files, timeout=question.timeout, network=True, measure=measure)
+        diagnosis = Diagnosis(good, bad, recipe)
         key = content_hash(os.fsencode(Path.cwd()), good, bad, recipe, options.engine)
-        journal = stack.enter_context(open_journal_file(options.settings.cache, key))
-        executor = ThreadPoolExecutor(1 if is_timed(recipe) else options.workers)
-        investigation = Investigation(Diagnosis(good, bad, recipe, Conclusion("inconclusive")), executor, journal)
-        with investigation.explaining_errors():
-            if good.image and bad.image:
-                _compare_images(investigation, options, copy, stack)
-            else:
-                _compare_pythons(investigation, options, resolvers, copy, stack)
-    return investigation.diagnosis
+        with open_journal_file(options.settings.cache, key) as path:
+            open_ = partial(open_trials, diagnosis, options, resolvers, scratch / "folder")
+            investigate(diagnosis, open_, options, journal_path=path, measure=question.measure)
+    return diagnosis
 
 
-def _read_sides(question: Question, options: RunOptions) -> tuple[Side, Side]:
-    good, bad = read_sides(
-        question.good,
-        question.bad,
-        good_python=question.good_python,
-        bad_python=question.bad_python,
-        settings=options.settings,
-    )
-    if not (question.good_env or question.bad_env):
-        return good, bad
-    # A side that says nothing about variables has those of the other.
-    good_env = (bad.env or {}) if good.env is None else good.env
-    bad_env = (good.env or {}) if bad.env is None else bad.env
-    return (
-        replace(good, env=good_env | question.good_env, added_env=list(question.good_env)),
-        replace(bad, env=bad_env | question.bad_env, added_env=list(question.bad_env)),
-    )
-
-
-def _check_is_text(question: Question, names: list[str]) -> None:
-    """Refuse what a recipe, which is stored as UTF-8, cannot hold. `names` are those in the current folder."""
-    for text in (question.command, *question.good_env.values(), *question.bad_env.values(), *names):
-        if not is_utf8(text):
-            advice = "Rename the file, or move it to a subfolder." if text in names else "Put it in a script."
-            raise EnvdoctorError(f'"{escape_bytes(text)}" is not UTF-8. {advice}')
-
-
-def _check_program(command: str, sides: Sequence[Side]) -> None:
-    """Refuse a program that is named by its path in a side's environment, since every trial would then use that."""
-    program = command.split()[0].strip("'")
-    for side in sides:
-        prefix = find_prefix(side) if side.interpreter else None
-        if prefix and "/" in program and Path(program).absolute().parent == prefix / "bin":
-            raise EnvdoctorError(f"{program} is always {side.label}'s. Write {Path(program).name}, without a folder.")
-
-
-def _create_resolvers(options: RunOptions, scratch: Path) -> Resolvers:
-    """Return resolvers that keep the copies of the user's files in the scratch folder, and not in the cache."""
-    resolvers = Resolvers.create(options.settings)
-    scratch.chmod(0o711)
-    return replace(resolvers, files=FileCache(replace(options.settings, cache=scratch), resolvers.resolutions))
-
-
-def _compare_images(investigation: Investigation, options: RunOptions, copy: Path, stack: ExitStack) -> None:
-    from envdoctor.diagnose.images.trials import ImageTrials
-
-    diagnosis = investigation.diagnosis
-    if options.engine == "local":
-        raise EnvdoctorError("Two images need a container engine. Leave out --engine local.")
-    log.info("Comparing the images.")
-    stack.callback(investigation.wait)
-    trials = stack.enter_context(
-        closing(ImageTrials(diagnosis.good, diagnosis.bad, diagnosis.recipe, options.settings, copy))
-    )
-    investigation.search(trials, options.repeat)
-
-
-def _compare_pythons(
-    investigation: Investigation, options: RunOptions, resolvers: Resolvers, copy: Path, stack: ExitStack
+def investigate(
+    diagnosis: Diagnosis,
+    open_trials: Callable[[Setup], Trials],
+    options: RunOptions,
+    *,
+    journal_path: Path | None = None,
+    measure: MeasureSpec | None = None,
+    stop: threading.Event | None = None,
 ) -> None:
-    good, bad, recipe = investigation.diagnosis.good, investigation.diagnosis.bad, investigation.diagnosis.recipe
-    local = {url: folder.copy_package(Path(url), resolvers.files) for url in _list_local_paths([good, bad])}
-    projects = {
-        name: folder.copy_package(Path(path), resolvers.files) for name, path in (good.editable | bad.editable).items()
-    }
-    is_here = [side.source in ("environment", "here") for side in (good, bad)]
-    # An environment of this machine may need this machine's programs and libraries.
-    name = "local" if options.engine == "auto" and any(is_here) and not (good.image or bad.image) else options.engine
-
-    # The engines stop the trials, and only then are their workspaces removed.
-    cleanup = stack.enter_context(ExitStack())
-    stack.callback(investigation.wait)
-    engine = stack.enter_context(open_engine(name, resolvers))
-    pool = cleanup.enter_context(closing(WorkspacePool(engine, projects, options.workers, _show_progress)))
-    host = engine
-    if any(is_here) and not isinstance(engine, LocalEngine):
-        host = stack.enter_context(closing(LocalEngine(resolvers)))
-    if good.image or bad.image:
-        from envdoctor.diagnose.images.runner import ImageRunner
-        from envdoctor.diagnose.images.trials import run_in_image
-
-        runner = stack.enter_context(closing(ImageRunner(options.settings)))
-
-    def run_real(end: End) -> TrialResult | None:
-        side = good if end == "good" else bad
-        if side.image:
-            return run_in_image(runner, side, recipe, copy)
-        return run_on_this_machine(side, recipe, host) if side.source in ("environment", "here") else None
-
-    trials = PythonTrials(Mixer(good, bad, recipe, local), pool, resolvers, run_real)
-    for project, path in good.editable.items():
-        if bad.editable.get(project, path) != path:
-            trials.notes.append(f"The sides have {project} in different folders. Trials use {bad.editable[project]}.")
-    investigation.search(trials, options.repeat)
+    """Fill in a diagnosis. With `measure`, a changed value is a failure. Once `stop` is set, no trial is started."""
+    diagnosis.suspects = diagnosis.untried = compare_sides(diagnosis.good, diagnosis.bad)
+    diagnosis.notes += [*diagnosis.good.notes, *diagnosis.bad.notes]
+    executor, setup = ThreadPoolExecutor(1 if is_timed(diagnosis.recipe) else options.workers), Setup()
+    try:
+        with setup.leftovers, ExitStack() as stack:
+            stack.callback(executor.shutdown, cancel_futures=True)
+            stack.enter_context(setup.engines)
+            trials = open_trials(setup)
+            run = partial(_run_state, diagnosis, trials, setup, stop)
+            judge = measuring.ValueJudge(run, measure) if measure else None
+            journal = Journal(judge.run if judge else run, diagnosis.describe_state, executor, journal_path)
+            oracle = Oracle(journal, options.repeat or diagnosis.recipe.repeat or 1)
+            stack.callback(_collect, diagnosis, trials, journal, oracle)
+            diagnosis.conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
+    except TooFlaky as error:
+        diagnosis.conclusion = Conclusion("inconclusive", f"No pass can be told from luck, since {error}.")
+    except SetupError as error:
+        diagnosis.conclusion = Conclusion("unreproducible" if error.outcome.measured else "inconclusive", error.summary)
+    except KeyboardInterrupt:
+        raise DiagnosisInterrupted(diagnosis.suspects) from None
 
 
-def _list_local_paths(sides: Sequence[Side]) -> set[str]:
-    return {url for side in sides for url in side.urls.values() if url.startswith("/")}
+def _search(
+    diagnosis: Diagnosis,
+    trials: Trials,
+    setup: Setup,
+    oracle: Oracle,
+    executor: Executor,
+    judge: measuring.ValueJudge | None,
+) -> Conclusion:
+    """Compare the real environments first, since nothing need be installed if they behave alike."""
+    real = {end: REAL[end] for end in setup.real}
+    problem = None if len(real) == 2 else _prepare(diagnosis, trials, executor)
+    if judge:
+        diagnosis.notes.append(executor.submit(judge.learn, real.get("good") or diagnosis.ends["good"]).result())
+    if problem is None:
+        conclusion = oracle.solve(lambda: compare_ends(oracle, real["good"], real["bad"]))
+        if conclusion:
+            return conclusion
+        problem = _prepare(diagnosis, trials, executor)
+
+    def set_suspects(keys: list[Key]) -> None:
+        diagnosis.suspects = list(map(diagnosis.by_key.__getitem__, dict.fromkeys(keys)))
+
+    conclusion = find_causes(replace(problem, real=real), oracle, set_suspects)
+    if conclusion.verdict == "same" and (diagnosis.untried or not trials.is_exact):
+        reason = f"The sides could not be rebuilt exactly, and as rebuilt they behave alike.\n{conclusion.reason}"
+        return Conclusion("unreproducible", reason, doubts_rebuild=True)
+    return conclusion
 
 
-def _show_progress(text: str) -> None:
-    if not text.startswith(" "):  # not an installer's own output
-        log.info("%s", text)
+def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor) -> Problem:
+    log.info("Setting up both sides.")
+    problem = trials.prepare(executor)
+    diagnosis.ends, diagnosis.rebuilt = {"good": problem.good, "bad": problem.bad}, trials.rebuilt
+    diagnosis.suspects = diagnosis.differences = list_differences(problem.good, problem.bad)
+    tried = diagnosis.by_key
+    diagnosis.untried = [each for each in diagnosis.untried if trials.rebuilt and each.key not in tried]
+    log.info("%s to try.", pluralize(len(tried), "difference"))
+    return problem
+
+
+def _run_state(diagnosis: Diagnosis, trials: Trials, setup: Setup, stop: threading.Event | None, state: State) -> Run:
+    if stop and stop.is_set():
+        raise SetupError("the run was stopped")
+    run_real = {REAL[end]: run for end, run in setup.real.items()}.get(state)
+    try:
+        run = run_real() if run_real else trials.run(state)
+    except SetupError as error:
+        return Run.from_error(error)
+    with _COUNTING:
+        diagnosis.runs += 1
+    return run
+
+
+def _collect(diagnosis: Diagnosis, trials: Trials, journal: Journal, oracle: Oracle) -> None:
+    """Add the trials, and what limits the answer."""
+    journal.stopped = True
+    diagnosis.trials, diagnosis.passes_needed = journal.trials, oracle.passes_needed
+    causes = diagnosis.conclusion.causes
+    reveal_causes(change.difference for cause in causes for change in cause.changes)
+    diagnosis.notes += [*trials.notes, *diagnosis.conclusion.notes]
+    diagnosis.notes += [f"In some trials: {caveat}" for _, run in journal.trials for caveat in run.caveats]
+    if oracle.flaky_rate and causes:
+        runs = pluralize(oracle.passes_needed, "run")
+        diagnosis.notes.append(f"The command fails {oracle.flaky_rate.describe()}, so a pass counted after {runs}.")

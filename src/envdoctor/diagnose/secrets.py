@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, Difference, Side
+from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, Side
 from envdoctor.privacy.commands import find_secrets
 from envdoctor.privacy.redaction import redact
 from envdoctor.privacy.variables import may_show, register_variables, reveal_variable
+from envdoctor.state import Difference
 
 
 def register_secrets(command: str, sides: Sequence[Side]) -> None:

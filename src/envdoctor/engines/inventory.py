@@ -8,28 +8,23 @@ from envdoctor.engines.build import ACTIVATE
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef
-from envdoctor.packages.apt.manager import parse_dpkg_query
+from envdoctor.packages.apt.ecosystem import parse_dpkg_query
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.pip.installer import PipResolution
+from envdoctor.privacy.urls import clean_urls
 from envdoctor.results.model import Lock
-from envdoctor.util.package_names import canonical_name
+from envdoctor.supervisor.protocol import SITE_MARK
 
+# Either one names the folders of an environment's pip packages, for a step with `list_packages`.
+LIST_PACKAGES = (
+    f'printf "{SITE_MARK}%s\\n" "${{VIRTUAL_ENV:-${{CONDA_PREFIX:-/nonexistent}}}}"/lib/python*/site-packages\n'
+)
+_LIST_SYSTEM_PACKAGES = f"""\
+python -I -c 'import sys; print("".join("{SITE_MARK}%s\\n" % folder for folder in sys.path))'
+python -I -c 'import platform; print("python", platform.python_version())'
+"""
 SCRIPT = rf"""{{ {ACTIVATE}; }} >/dev/null 2>&1
 for name in $(compgen -e); do printf '\0%s=%s' "$name" "${{!name}}"; done; printf '\0\n'
-shopt -s nullglob
-[ "$sites" ] || sites=("${{VIRTUAL_ENV:-${{CONDA_PREFIX:-/nonexistent}}}}"/lib/python*/site-packages)
-for site in "${{sites[@]}}"; do for file in "$site"/{{*.dist-info/METADATA,*.egg-info/PKG-INFO}}; do
-  name= version=
-  while IFS=$': \r' read -r key value && [[ -z $name || -z $version ]]; do
-    case $key in Name) name=$value;; Version) version=$value;; esac
-  done < "$file"
-  echo "pip $name $version $([ -e "${{file%/*}}/uv_build.json" ] && echo built)"
-done; done
-"""
-# The first folder on Python's path is listed last, so that its packages win.
-_SYSTEM_PYTHON_SCRIPT = f"""\
-mapfile -t sites < <(python -I -c 'import sys; print(*sys.path[::-1], sep="\\n")')
-{SCRIPT}python -I -c 'import platform; print("python", platform.python_version())'
 """
 _SHELL_VARIABLES = {"HOME", "TMPDIR", "PWD", "OLDPWD", "SHLVL", "_", "HOSTNAME"}
 
@@ -42,11 +37,12 @@ class Inventory(msgspec.Struct, frozen=True):
     pip: dict[str, str]
     built: list[str]
     system_python: str | None = None
+    local_requires: list[str] = []
 
 
 def script_for(spec: EnvironmentSpec) -> str:
     """Return the script that lists an environment's variables and packages."""
-    return _SYSTEM_PYTHON_SCRIPT if spec.python == SYSTEM_PYTHON else SCRIPT
+    return SCRIPT + (_LIST_SYSTEM_PACKAGES if spec.python == SYSTEM_PYTHON else LIST_PACKAGES)
 
 
 def read_inventory(result: StepResult) -> Inventory:
@@ -59,14 +55,12 @@ def read_inventory(result: StepResult) -> Inventory:
         name, value = assignment.split("=", 1)
         if name not in _SHELL_VARIABLES:
             variables[name] = value
-    pip = {}
-    built = set()
-    for name, version, was_built in re.findall(r"^pip (\S+) (\S+) (built)?", listing, re.MULTILINE):
-        pip[canonical_name(name)] = version
-        if was_built:
-            built.add(canonical_name(name))
+    pip = {name: record["version"] for name, record in result.installed.items()}
+    built = [name for name, record in result.installed.items() if record["built_from_source"]]
+    local = [record for record in result.installed.values() if (record["source"] or "").startswith("/")]
+    requires = [clean_urls(line) for record in local for line in record["requires"]]
     python = re.search(r"^python (\S+)$", listing, re.MULTILINE)
-    return Inventory(variables, parse_dpkg_query(listing), pip, sorted(built), python[1] if python else None)
+    return Inventory(variables, parse_dpkg_query(listing), pip, sorted(built), python[1] if python else None, requires)
 
 
 def make_lock(
@@ -81,4 +75,5 @@ def make_lock(
         built_from_source=sorted({*inventory.built, *resolution.local_names}),
         commits={name: str(file.ref) for name, file in sources.items() if file.git},
         system_python=inventory.system_python,
+        local_requires=inventory.local_requires,
     )

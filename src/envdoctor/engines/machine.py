@@ -1,7 +1,8 @@
-"""The parts of applying machine settings that are the same on both engines."""
+"""Read a processor's features, and apply the machine settings that are the same on both engines."""
 
 import re
 import shlex
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -46,3 +47,27 @@ def install_timezones(resolvers: Resolvers, needed: str) -> Path:
     if not (zones / needed).is_file():
         raise Unavailable(f"timezone cannot be set to {needed}: there is no such zone")
     return zones
+
+
+# The instruction sets that prebuilt binaries are known to assume.
+_NOTABLE_FLAGS = (
+    "sse4_1",
+    "sse4_2",
+    "avx",
+    "avx2",
+    "fma",
+    "avx512f",
+    "avx512_vnni",
+    "amx_tile",
+    "asimd",
+    "sve",
+    "sve2",
+)
+
+
+def read_cpu_flags(cpuinfo: str | None = None) -> list[str]:
+    """Return the notable instruction sets in the text of a /proc/cpuinfo, by default this machine's."""
+    if cpuinfo is None:
+        cpuinfo = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
+    words = set(cpuinfo.split())
+    return [flag for flag in _NOTABLE_FLAGS if flag in words]

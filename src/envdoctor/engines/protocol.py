@@ -6,9 +6,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from envdoctor.engines.workspace import Workspace
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.command import InstallCommand
 from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.text import escape_bytes
@@ -63,13 +63,6 @@ class Engine(Protocol):
         """Stop all running builds and attempts."""
 
 
-class WorkspaceEngine(Engine, Protocol):
-    """An engine that can also make environments that are not cached."""
-
-    def open_workspace(self, recipe: Recipe, progress: Progress) -> Workspace:
-        """Create a workspace with the recipe's Python and conda packages. The caller closes it."""
-
-
 def attempt_variables(
     environment: BuiltEnvironment, recipe: Recipe, defaults: dict[str, str] | None = None
 ) -> dict[str, str]:
@@ -89,3 +82,27 @@ def attempt_variables(
 def read_passed_variables(recipe: Recipe) -> dict[str, str]:
     """Return those of a recipe's `pass_env` that are set in this shell."""
     return {name: escape_bytes(os.environ[name]) for name in recipe.pass_env if name in os.environ}
+
+
+class Workspace(Protocol):
+    """A private environment that is changed in place, by one thread at a time. At first it has no pip packages."""
+
+    @property
+    def is_reusable(self) -> bool:
+        """Return whether it can be changed and used again."""
+
+    def install(self, command: InstallCommand) -> StepResult:
+        """Run a pip command that changes the environment. Raise SetupError if it fails."""
+
+    def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        """Run the steps as `Engine.attempt` does."""
+
+    def close(self) -> None:
+        """Remove the environment."""
+
+
+class WorkspaceEngine(Engine, Protocol):
+    """An engine that can also make environments that are not cached."""
+
+    def open_workspace(self, recipe: Recipe, progress: Progress) -> Workspace:
+        """Create a workspace with the recipe's Python and conda packages. The caller closes it."""

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 
 import msgspec
 
-from envdoctor.engines.debug_log import log_request
 from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
+from envdoctor.packages.debug_log import log_request
 from envdoctor.privacy.redaction import redact
 from envdoctor.supervisor.protocol import Request
 

@@ -7,17 +7,18 @@ from msgspec import structs
 
 from envdoctor.errors import SetupError
 from envdoctor.evidence.crashes import classify_crash, find_first_crash, shorten_stack
-from envdoctor.evidence.error_search import find_build_error, find_last_message, find_run_error
 from envdoctor.evidence.first_release import READERS_V1
 from envdoctor.evidence.hangs import classify_hang
 from envdoctor.evidence.hints import add_hint, find_hint
 from envdoctor.evidence.lines import format_summary, split_lines
+from envdoctor.evidence.logs.error_search import find_build_error, find_last_message, find_run_error
 from envdoctor.evidence.missing_libraries import find_library_hint
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
-from envdoctor.evidence.stored_stacks import store_python_stack, store_stack
+from envdoctor.evidence.stacks.stored import store_python_stack, store_stack
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import WORST_FIRST, Outcome
+from envdoctor.results.failures import EXIT, ErrorParts
 from envdoctor.util.clock import format_duration
 
 _MIB = 1 << 20
@@ -50,7 +51,7 @@ def classify_run(step: StepResult, recipe: Recipe) -> Classification:
         summary = format_summary(f"The output does not match {recipe.output} (it printed: {printed})")
         found = Classification(Outcome.FAIL, summary, make_signature("output"))
     hint = find_library_hint(found.summary) or find_hint(step, recipe, crash)
-    return structs.replace(found, summary=add_hint(found.summary, hint))
+    return add_hint(found, hint)
 
 
 def classify_output(step: StepResult) -> Classification:
@@ -73,7 +74,7 @@ def classify_build(step: StepResult, recipe: Recipe) -> Classification:
         return _DISK_FULL
     if step.timed_out:
         summary = f"The build was still running after {format_duration(recipe.build_timeout)}"
-        return Classification(Outcome.BUILD_FAILED, summary, make_signature("build", "timeout"))
+        return Classification(Outcome.BUILD_FAILED, summary, make_signature("build", "timeout"), error=ErrorParts())
     lines = split_lines(step.output)
     error = find_build_error(lines)
     error_v1 = find_build_error(lines, READERS_V1)
@@ -81,10 +82,12 @@ def classify_build(step: StepResult, recipe: Recipe) -> Classification:
     crash = find_first_crash(step, lines, recipe.ignore_crashes)
     if crash and not is_compiler_error:
         details = classify_crash(crash, lines, step)
-        error = ErrorMatch(details.summary, (details.signature,), details.frames, details.python_frames)
+        error = ErrorMatch(
+            details.summary, (details.signature,), details.frames, details.python_frames, parts=details.error
+        )
         error_v1 = ErrorMatch(details.summary, (details.signature_v1 or details.signature,))
     found = _classify_failure(Outcome.BUILD_FAILED, step, error, error_v1)
-    return structs.replace(found, summary=add_hint(found.summary, find_hint(step, recipe, crash)))
+    return add_hint(found, find_hint(step, recipe, crash))
 
 
 def classify_setup_error(error: SetupError) -> Classification:
@@ -97,7 +100,9 @@ def classify_setup_error(error: SetupError) -> Classification:
     for logged in (find_build_error(lines), find_build_error(lines, READERS_V1)):
         identity = logged.identity if logged else normalize_message(summary)
         signatures.append(make_signature(error.outcome, *identity))
-    return Classification(error.outcome, summary, signatures[0], signature_v1=signatures[1])
+    return Classification(
+        error.outcome, summary, signatures[0], signature_v1=signatures[1], error=ErrorParts(message=summary)
+    )
 
 
 def combine_attempts(attempts: Sequence[Classification]) -> tuple[Classification, bool]:
@@ -130,7 +135,7 @@ def _classify_out_of_memory(recipe: Recipe, outcome: Outcome) -> Classification:
     if recipe.memory is None:
         return Classification(Outcome.ERROR, "The machine ran out of memory. Set `memory`, or lower --jobs.")
     summary = f"Killed for using more than {recipe.memory / _MIB:g} MiB"
-    return Classification(outcome, summary, make_signature(outcome, "memory"))
+    return Classification(outcome, summary, make_signature(outcome, "memory"), error=ErrorParts())
 
 
 def _classify_timeout(step: StepResult, recipe: Recipe, crash: Crash | None, lines: Sequence[str]) -> Classification:
@@ -148,7 +153,9 @@ def _classify_timeout(step: StepResult, recipe: Recipe, crash: Crash | None, lin
         summary += f": {hang.summary}"
         signature = hang.signature or signature
     found = hang or Classification(Outcome.TIMEOUT)
-    return structs.replace(found, summary=format_summary(summary), signature=signature, signature_v1=signature_v1)
+    return structs.replace(
+        found, summary=format_summary(summary), signature=signature, signature_v1=signature_v1, error=ErrorParts()
+    )
 
 
 def _classify_failure(
@@ -166,11 +173,13 @@ def _classify_failure(
         stack=store_stack(error.stack, step),
         python_stack=store_python_stack(error.python_stack, step),
         exceptions=[format_summary(text) for text in error.exceptions],
+        error=error.store_parts(),
     )
 
 
 def _describe_exit(step: StepResult) -> ErrorMatch:
     # Ordinary output differs from cell to cell, so only stderr goes into the signature.
     message = find_last_message(split_lines(step.stderr))
-    text = f"Exit {step.exit}: {message or find_last_message(split_lines(step.output))}".removesuffix(": ")
-    return ErrorMatch(text, (step.exit, normalize_message(message)))
+    parts = ErrorParts(EXIT, message or find_last_message(split_lines(step.output)))
+    text = f"Exit {step.exit}: {parts.message}".removesuffix(": ")
+    return ErrorMatch(text, (step.exit, normalize_message(message)), parts=parts)

@@ -1,18 +1,15 @@
 """Decide whether two results show the same failure, also across builds and across releases of envdoctor."""
 
-from functools import lru_cache
-
-from msgspec import structs
-
-from envdoctor.evidence.classify import classify_output
-from envdoctor.evidence.hints import remove_hint
-from envdoctor.evidence.model import MAX_SYMBOLS, Classification, StepResult
+from envdoctor.evidence.model import MAX_SYMBOLS, Classification
+from envdoctor.evidence.old_results import read_error
 from envdoctor.evidence.signatures import find_crash_site, normalize_message, strip_version
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 
+Judged = CellResult | Classification
 
-def is_same_failure(one: CellResult, other: CellResult) -> bool:
+
+def is_same_failure(one: Judged, other: Judged) -> bool:
     """Return whether two results have the same outcome, for the same reason as far as can be told."""
     if one.outcome is not other.outcome:
         return False
@@ -29,7 +26,7 @@ def is_same_failure(one: CellResult, other: CellResult) -> bool:
     return shows_more_of(one, other) or shows_more_of(other, one)
 
 
-def _have_same_signature(one: CellResult, other: CellResult) -> bool:
+def _have_same_signature(one: Judged, other: Judged) -> bool:
     """Return whether the signatures are equal, by the newest rules that both results have."""
     if one.signature == other.signature:
         return True
@@ -38,20 +35,21 @@ def _have_same_signature(one: CellResult, other: CellResult) -> bool:
     return (one.signature_v1 or one.signature) == (other.signature_v1 or other.signature)
 
 
-def has_no_stack(cell: CellResult) -> bool:
+def has_no_stack(cell: Judged) -> bool:
     """Return whether a crash left no stack. An abort does not count, because its message may identify it."""
     return cell.signal not in (None, "SIGABRT") and not (cell.frames or cell.python_frames)
 
 
-def describe_crash_kind(cell: CellResult) -> tuple[str | None, str, str]:
+def describe_crash_kind(cell: Judged) -> tuple[str | None, str, str]:
     """Return what identifies a crash apart from its place: the signal, the program, and the reason that it gave."""
-    reason = remove_hint(cell.summary).partition(": ")[2]
+    error = read_error(cell)
+    reason = f"{error.type} {error.message}".strip()
     if not reason.startswith("Assertion"):
         reason = " ".join(normalize_message(reason))
     return cell.signal, strip_version(cell.process or ""), reason
 
 
-def shows_more_of(deep: CellResult, shallow: CellResult) -> bool:
+def shows_more_of(deep: Judged, shallow: Judged) -> bool:
     """Return whether `shallow` has the stack of `deep`, but for inlined functions or all its native frames."""
     if not shallow.frames:
         return bool(deep.frames and shallow.python_frames) and _get_python_place(deep) == _get_python_place(shallow)
@@ -65,47 +63,20 @@ def shows_more_of(deep: CellResult, shallow: CellResult) -> bool:
     return set(callers) <= set(deep.frames[depth + 1 :])
 
 
-def is_same_build(deep: CellResult, shallow: CellResult) -> bool:
+def is_same_build(deep: Judged, shallow: Judged) -> bool:
     """Return whether the function where `shallow` crashed has code of the same size in both."""
     depth = _find_depth(deep, shallow)
     return bool(shallow.symbols) and deep.symbols[depth : depth + 1] == shallow.symbols[:1]
 
 
-def _get_python_place(cell: CellResult) -> list[str]:
+def _get_python_place(cell: Judged) -> list[str]:
     """Return the Python stack without the line numbers of packages, which differ between releases."""
     return [frame.rpartition(":")[0] if "/" in frame else frame for frame in cell.python_frames]
 
 
-def _find_depth(deep: CellResult, shallow: CellResult) -> int:
+def _find_depth(deep: Judged, shallow: Judged) -> int:
     """Return how many frames `deep` has inside the function where `shallow` crashed, or 0 if it is not there."""
     if not shallow.frames or shallow.frames[0].startswith("["):
         return 0
     site = shallow.frames[0]
     return deep.frames.index(site) if site in deep.frames[:MAX_SYMBOLS] else 0
-
-
-def is_from_first_release(cell: CellResult) -> bool:
-    """Return whether a cell has an error that was read by the first release's rules."""
-    return cell.outcome is Outcome.FAIL and cell.signature_v1 is None
-
-
-def update_signature(cell: CellResult, log: str) -> CellResult:
-    """Return a cell that the first release stored, with its log read by today's rules.
-
-    A log mixes stdout and stderr, so it is used only if the old rules find in it what they found then.
-    """
-    if not is_from_first_release(cell):
-        return cell
-    code = next((attempt.exit for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
-    read = _classify_log(code or 1, log)
-    if not log or read.signature_v1 != cell.signature:
-        return cell
-    if read.signature == cell.signature:
-        return structs.replace(cell, signature_v1=cell.signature)
-    return structs.replace(cell, **structs.asdict(read))
-
-
-@lru_cache(maxsize=32)  # a history holds the same log many times
-def _classify_log(code: int, log: str) -> Classification:
-    output = log.rpartition("\n--- run ---\n")[2]
-    return classify_output(StepResult(code, output=output, stderr=output))

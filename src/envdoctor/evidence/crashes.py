@@ -7,17 +7,23 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from envdoctor.evidence import tracebacks
-from envdoctor.evidence.frames import find_program_frames, get_file_name, label_program_frames, normalize_function_name
 from envdoctor.evidence.lines import format_summary
+from envdoctor.evidence.logs import tracebacks
+from envdoctor.evidence.logs.node import find_heap_error
+from envdoctor.evidence.logs.panics import find_go_panic, find_rust_panic
+from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
 from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, StepResult
-from envdoctor.evidence.node import find_heap_error
-from envdoctor.evidence.panics import find_go_panic, find_rust_panic
-from envdoctor.evidence.rust_names import demangle_rust
-from envdoctor.evidence.sanitizers import find_sanitizer_report
 from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
-from envdoctor.evidence.stored_stacks import store_python_stack, store_stack
+from envdoctor.evidence.stacks.frames import (
+    find_program_frames,
+    get_file_name,
+    label_program_frames,
+    normalize_function_name,
+)
+from envdoctor.evidence.stacks.rust_names import demangle_rust
+from envdoctor.evidence.stacks.stored import store_python_stack, store_stack
 from envdoctor.outcome import Outcome
+from envdoctor.results.failures import ErrorParts
 
 SIGNALS = {
     "Segmentation fault": "SIGSEGV",
@@ -122,6 +128,7 @@ def _describe_crash(crash: Crash, lines: Sequence[str], reason: ErrorMatch | Non
         shorten_stack(frames),
         python_frames,
         symbols=_list_symbols(crash),
+        error=reason.store_parts() if reason else ErrorParts(),
     )
 
 
@@ -179,7 +186,9 @@ def _find_abort_reason(lines: Sequence[str]) -> ErrorMatch | None:
         thrown = _UNCAUGHT.search(line)
         if thrown:
             what = next_line.partition("what():")[2].strip()
-            return ErrorMatch(f"uncaught {thrown[1]}: {what}" if what else f"uncaught {thrown[1]}")
+            return ErrorMatch(
+                f"uncaught {thrown[1]}: {what}" if what else f"uncaught {thrown[1]}", parts=ErrorParts(thrown[1], what)
+            )
         if _LIBC_ERROR.match(line):
             return ErrorMatch(line)
         next_line = line

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec import structs
 
-from envdoctor.evidence.error_search import find_plain_error
+from envdoctor.evidence.logs.error_search import find_plain_error
+from envdoctor.evidence.logs.pytest_reports import FAILED_TEST, describe_failed_test
+from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
+from envdoctor.evidence.logs.tracebacks import parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch
-from envdoctor.evidence.pytest_reports import FAILED_TEST, describe_failed_test
-from envdoctor.evidence.sanitizers import find_sanitizer_report
-from envdoctor.evidence.tracebacks import parse_tracebacks
 
 
 def _find_failed_test(lines: Sequence[str]) -> ErrorMatch | None:

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct, structs
 
 from envdoctor.evidence.crashes import shorten_stack
-from envdoctor.evidence.frames import get_file_name
-from envdoctor.evidence.java import parse_thread_dump
+from envdoctor.evidence.logs.java import parse_thread_dump
+from envdoctor.evidence.logs.tracebacks import MAX_FRAMES
 from envdoctor.evidence.model import Classification, Process, StepResult, Thread
 from envdoctor.evidence.signatures import find_crash_site, make_signature, strip_version
-from envdoctor.evidence.stored_stacks import find_source, is_standard_library, store_python_stack, store_stack
-from envdoctor.evidence.tracebacks import MAX_FRAMES
+from envdoctor.evidence.stacks.frames import get_file_name
+from envdoctor.evidence.stacks.stored import find_source, is_standard_library, store_python_stack, store_stack
 from envdoctor.outcome import Outcome
-from envdoctor.results.stacks import StackFrame, ThreadStack
+from envdoctor.results.failures import StackFrame, ThreadStack
 
 _MAX_THREADS = 20
 _STATES = {

@@ -1,12 +1,17 @@
 """Add to a summary what envdoctor knows about a failure, and the program's own message does not say."""
 
 import re
+from typing import TypeVar
 
-from envdoctor.evidence import missing_libraries
+from msgspec.structs import replace
+
 from envdoctor.evidence.lines import MAX_SUMMARY_LENGTH
-from envdoctor.evidence.model import Crash, StepResult
+from envdoctor.evidence.model import Classification, Crash, StepResult
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.results.failures import ErrorParts
+from envdoctor.results.model import CellResult
 
+_Judged = TypeVar("_Judged", Classification, CellResult)
 _SIGPIPE = "exit 141 is SIGPIPE: a reader such as `head` or `grep -q` closed a pipe early, and pipefail is on"
 _NO_NETWORK = "envdoctor cut off the network; set `network: true` if the repro needs it"
 _CRLF = "a script has Windows line endings; save it with LF, not CRLF"
@@ -44,18 +49,10 @@ def find_hint(step: StepResult, recipe: Recipe, crash: Crash | None) -> str | No
     return None
 
 
-def add_hint(summary: str, hint: str | None) -> str:
-    """Return the summary with the hint after it. The summary is shortened if both do not fit."""
-    if hint is None:
-        return summary
-    room = MAX_SUMMARY_LENGTH - len(hint) - len(" ()")
-    if len(summary) > room:
-        summary = summary[: room - 1] + "…"
-    return f"{summary} ({hint})"
-
-
-def remove_hint(summary: str) -> str:
-    """Return the summary without its hint."""
-    for hint in HINTS:
-        summary = summary.removesuffix(f" ({hint})")
-    return missing_libraries.HINT.sub("", summary)
+def add_hint(found: _Judged, hint: str | None) -> _Judged:
+    """Return a failure with the hint after its summary, which is shortened if both do not fit."""
+    summary, error = found.summary, replace(found.error or ErrorParts(), hint=hint or "")
+    if hint:
+        room = MAX_SUMMARY_LENGTH - len(hint) - len(" ()")
+        summary = f"{summary[: room - 1] + '…' if len(summary) > room else summary} ({hint})"
+    return replace(found, summary=summary, error=error)

@@ -37,9 +37,6 @@ PACKAGES = {
     "libcrypto.so.3": ("libssl3", "openssl"),
     "libz.so.1": ("zlib1g", "libzlib"),
 }
-HINT = re.compile(
-    r" \((?:it is in Debian's \S+ and in conda-forge's \S+|in (?:Debian|Ubuntu) \w+ it is in \S+(?: or \S+)*)\)$"
-)
 _MISSING = re.compile(r"(?<![\w/.+-])([\w.+-]+): cannot open shared object file: No such file")
 
 

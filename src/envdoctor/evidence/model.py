@@ -1,9 +1,14 @@
 """What the supervisor recorded about one step, and how that step is classified."""
 
-from msgspec import Struct
+import re
 
+from msgspec import Struct, structs
+
+from envdoctor.evidence.lines import format_summary
 from envdoctor.outcome import Outcome
-from envdoctor.results.stacks import StackFrame, ThreadStack
+from envdoctor.results.failures import ErrorParts, StackFrame, ThreadStack
+from envdoctor.results.model import CellResult
+from envdoctor.supervisor.installed import PipRecord
 
 # How many frames of a crash keep their library and size, and so how many levels of inlining are recognized.
 MAX_SYMBOLS = 12
@@ -108,6 +113,8 @@ class StepResult(Struct, frozen=True):
     owners: dict[str, str] = {}
     # By the groups of the step's `collect`. The group "pytest" has the record of its tests.
     files: dict[str, list[OutputFile]] = {}
+    # For a step with `list_packages`.
+    installed: dict[str, PipRecord] = {}
 
 
 class Classification(Struct, frozen=True):
@@ -126,6 +133,12 @@ class Classification(Struct, frozen=True):
     python_stack: list[StackFrame] = []
     threads: list[ThreadStack] = []
     exceptions: list[str] = []
+    error: ErrorParts | None = None
+
+    @classmethod
+    def of(cls, cell: CellResult) -> "Classification":
+        """Return the classification that a cell has stored."""
+        return cls(**{name: getattr(cell, name) for name in cls.__struct_fields__})
 
 
 class ErrorMatch(Struct, frozen=True):
@@ -139,3 +152,10 @@ class ErrorMatch(Struct, frozen=True):
     python_stack: list[Frame] = []
     # The exception and its causes, outermost first, if it has a cause.
     exceptions: list[str] = []
+    # None if `text` is just the program's own words.
+    parts: ErrorParts | None = None
+
+    def store_parts(self) -> ErrorParts:
+        """Return the parts, with a message that is no longer than a summary."""
+        parts = self.parts or ErrorParts(message=self.text)
+        return structs.replace(parts, message=re.sub(r"\S*…$", "", format_summary(parts.message)))

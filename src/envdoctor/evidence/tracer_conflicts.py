@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from envdoctor.evidence.crashes import list_crashes
 from envdoctor.evidence.lines import split_lines
+from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
 from envdoctor.evidence.model import Crash, StepResult
-from envdoctor.evidence.sanitizers import find_sanitizer_report
 
 _LEAK_CHECK = "LeakSanitizer"
 _LEAK_CHECK_FAILED = "LeakSanitizer has encountered a fatal error"

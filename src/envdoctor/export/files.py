@@ -7,7 +7,7 @@ from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import Results
-from envdoctor.runner.stored_files import describe_files, describe_held_back, list_read, select_shared
+from envdoctor.runner.storing.files import describe_files, describe_held_back, list_read, select_shared
 
 log = logging.getLogger(__name__)
 

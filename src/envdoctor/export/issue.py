@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.report.formats.markdown_text import code, escape, fence
-from envdoctor.report.views.wording import describe_configuration, describe_fix, join_limited, matrix_title
+from envdoctor.report.views.wording import describe_configuration, describe_fix, matrix_title
+from envdoctor.results.failures import StackFrame
 from envdoctor.results.model import CellResult, Results
-from envdoctor.results.stacks import StackFrame
 from envdoctor.util.package_names import canonical_name
-from envdoctor.util.text import pluralize
+from envdoctor.util.text import join_limited, pluralize
 
 _LOG_LINES = 30
 _LOG_CHARACTERS = 2500

@@ -1,5 +1,6 @@
-"""Find a stored log beside the results that the user named."""
+"""Find a stored log for an export, and keep the measuring machine's folders out of it."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
@@ -36,3 +37,20 @@ def _download(url: str) -> bytes | None:
         if content is not None and not content.lstrip().lower().startswith((b"<!doctype", b"<html")):
             return content
     return None
+
+
+_FOLDERS = {
+    r"/[^\s\"'():=]*/environments/[0-9a-f]{20}": "<environment>",
+    r"/[^\s\"'():=]*/packages/(?:uv|conda|git|downloads)\b": "<cache>",
+    r"(?:/[^\s\"'():=]*)?/envdoctor-[0-9a-f]{12}/work\b": ".",
+    r"(?:/[^\s\"'():=]*)?/envdoctor-[0-9a-f]{12}": "<scratch>",
+}
+
+
+def hide_folders(text: str, cache: Path) -> str:
+    """Return a log or a stack with short names in place of the folders of the cache, the attempt and the user."""
+    text = text.replace(f"{cache.absolute()}/", "/<cache>/")  # it may have spaces, which the patterns stop at
+    for pattern, name in _FOLDERS.items():
+        text = re.sub(pattern, name, text)
+    text = text.replace("/<cache>/", "<cache>/")
+    return re.sub(rf"(?<![\w.>/-]){re.escape(str(Path.home()))}/", "~/", text)

@@ -1,6 +1,6 @@
 """List the ways in which an export differs from what was measured."""
 
-from envdoctor.analysis.cell_history import was_measured_locally
+from envdoctor.history.cell_history import was_measured_locally
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Results

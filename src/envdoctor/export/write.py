@@ -14,8 +14,8 @@ from envdoctor.engines.protocol import BuiltEnvironment, attempt_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.dockerfile import BUILT_IN_LOCALES, format_dockerfile, reads_context
 from envdoctor.export.files import list_exported
-from envdoctor.export.folders import hide_folders
 from envdoctor.export.issue import format_issue
+from envdoctor.export.logs import hide_folders
 from envdoctor.export.notes import list_differences
 from envdoctor.export.pip_script import format_pip_script
 from envdoctor.matrix.model import Cell
@@ -26,8 +26,8 @@ from envdoctor.privacy.redaction import is_public, redact
 from envdoctor.privacy.words import MASK
 from envdoctor.report.views.commands import can_export
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.runner.stored_files import restore_files
-from envdoctor.runner.stored_recipe import make_stored_recipe, register_secrets
+from envdoctor.runner.storing.files import restore_files
+from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, copy, remove
 from envdoctor.util.regex import expand_posix_classes
 from envdoctor.util.sizes import format_size, parse_size

@@ -20,3 +20,5 @@ class InstallCommand(Struct, frozen=True):
     files: dict[str, FileRef]
     variables: dict[str, str]
     prelude: str = ""
+    # Where its packages come from. Another index may have other files under the same names.
+    sources: tuple[str, ...] = ()

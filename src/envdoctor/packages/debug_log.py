@@ -2,9 +2,11 @@
 
 import logging
 import shlex
+import textwrap
 from collections.abc import Sequence
 
 from envdoctor.privacy.redaction import redact
+from envdoctor.supervisor.protocol import Request
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +17,17 @@ def log_command(command: Sequence[str]) -> None:
     log.debug("Running: %s", shlex.join(redact(word) for word in command))
 
 
-def log_url(url: str) -> None:
-    """Log a URL that is about to be requested."""
-    log.debug("Requesting: %s", redact(url))
+def log_operation(text: str) -> None:
+    """Log a request or an engine operation at DEBUG level, with credentials removed."""
+    if log.isEnabledFor(logging.DEBUG):
+        log.debug("%s", redact(text))
+
+
+def log_request(request: Request) -> None:
+    """Log each script of a request. Its variables are never logged, since they hold credentials."""
+    if not log.isEnabledFor(logging.DEBUG):
+        return
+    for step in request["steps"]:
+        # Redact before indenting, which would change a credential that spans lines.
+        script = redact(step["script"]).strip()
+        log.debug("Running script:\n%s", textwrap.indent(script, "    "))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from envdoctor.errors import Unavailable
@@ -14,15 +15,16 @@ from envdoctor.matrix.render.file_refs import locate_remote
 from envdoctor.matrix.selectors import version_range
 from envdoctor.packages import git
 from envdoctor.packages.conda.installer import CondaInstaller
-from envdoctor.packages.git_history import list_commits
-from envdoctor.packages.manager import ReleaseSources
+from envdoctor.packages.ecosystem import ReleaseSources
+from envdoctor.packages.git import list_commits
 from envdoctor.packages.pip.settings import Indexes, read_indexes
-from envdoctor.packages.registry import MANAGERS
+from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.redaction import redact, register_url
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
-from envdoctor.util.versions import parse_version, sort_values
+from envdoctor.state import Difference
+from envdoctor.util.versions import parse_version, sort_key, sort_values
 
 log = logging.getLogger(__name__)
 
@@ -101,10 +103,10 @@ def list_versions(
     wanted: Discovery, sources: ReleaseSources, cache: ResolutionCache, stored: list[str] | None = None
 ) -> list[str]:
     """Ask the index. In an outage, use the `stored` list, or else the last one in the cache."""
-    manager = MANAGERS[wanted.kind]
+    ecosystem = ECOSYSTEMS[wanted.kind]
     key = ("releases", wanted.kind, wanted.package, sources.pip_indexes.urls_without_credentials)
     try:
-        releases = cache.get_or_compute(key, dict[str, bool], lambda: manager.list_releases(wanted.package, sources))
+        releases = cache.get_or_compute(key, dict[str, bool], lambda: ecosystem.list_releases(wanted.package, sources))
     except Unavailable as outage:
         versions = stored or select_versions(cache.last(key, dict[str, bool]) or {}, wanted)
         if not versions:
@@ -134,3 +136,30 @@ def _find_commits(
             raise Unavailable(redact(f"Cannot list the commits of {remote}: {outage}")) from None
         log.warning("Cannot list the commits of %s, so the last list is used: %s", redact(remote), outage)
         return commits
+
+
+def list_between(
+    difference: Difference, sources: ReleaseSources, cache: ResolutionCache
+) -> tuple[list[str], list[str]] | None:
+    """Return the releases between the good and the bad version, starting at the good one, and then the yanked ones.
+
+    Return None if there is no list. Raise Unavailable if the index does not answer.
+    """
+    good, bad = sort_key(difference.good or "", "version"), sort_key(difference.bad or "", "version")
+    if good is None or bad is None:
+        return None
+    # Between two nightly builds, the other nightly builds are the releases.
+    prereleases = good.is_prerelease and bad.is_prerelease
+    wanted = Discovery("pip" if difference.kind == "pip" else "conda", difference.name, prereleases=prereleases)
+    versions = list_versions(wanted, sources, cache)
+    if not versions:
+        return None
+    keys = {version: parse_version(version) for version in list_versions(replace(wanted, yanked=True), sources, cache)}
+    if difference.kind == "python":
+        # 3.12 stands for the newest 3.12.x.
+        good, bad = (
+            max((key for key in keys.values() if key.release[:2] == end.release), default=end) for end in (good, bad)
+        )
+    between = [version for version, key in keys.items() if min(good, bad) < key < max(good, bad)]
+    between = between if good < bad else between[::-1]
+    return [each for each in between if each in versions], [each for each in between if each not in versions]

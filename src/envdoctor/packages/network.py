@@ -10,7 +10,7 @@ from typing import IO, TYPE_CHECKING, Any
 from envdoctor.errors import Unavailable
 from envdoctor.packages import time_limits
 from envdoctor.packages.certificates import BUNDLE_VARIABLES, find_ca_bundle
-from envdoctor.packages.debug_log import log_url
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.outages import explain_outage
 from envdoctor.packages.proxies import proxy_variables
 
@@ -121,7 +121,7 @@ def _get(
     import requests
     import urllib3
 
-    log_url(url)
+    log_operation(f"Requesting: {url}")
     deadline = time.monotonic() + seconds
     timeout = (_CONNECT_SECONDS, time_limits.SILENCE_SECONDS)
 

@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.network import fetch
 from envdoctor.packages.outages import classify_failure, explain_outage

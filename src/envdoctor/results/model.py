@@ -9,7 +9,7 @@ from msgspec.structs import force_setattr
 from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
 from envdoctor.matrix.recipe import Digest, Recipe, Record
 from envdoctor.outcome import Outcome
-from envdoctor.results.stacks import StackFrame, ThreadStack
+from envdoctor.results.failures import ErrorParts, StackFrame, ThreadStack
 from envdoctor.results.suites import LogPath, SuiteResult
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import Order
@@ -55,6 +55,8 @@ class Lock(Struct, frozen=True):
     commits: dict[str, str] = {}
     # The version of the system's own Python, with `python: system`.
     system_python: str | None = None
+    # What its local projects require, by their built metadata.
+    local_requires: list[str] = []
 
     def __post_init__(self) -> None:
         # Many cells have the same long lists, and a copy for each would take most of a large matrix's memory.
@@ -87,6 +89,8 @@ class Attempt(Struct, frozen=True):
     # The signature of each distinct way in which its tests failed.
     test_signatures: list[str] = []
     measurements: dict[str, str] = {}
+    # How long `build` took before the repro.
+    build_seconds: float = 0
 
 
 class InconclusiveRun(Record, frozen=True):
@@ -151,6 +155,10 @@ class CellResult(Struct, frozen=True):
     outdated: bool = False
     # It passed, but too few times to rule out a flaky failure that other cells have.
     unconfirmed: bool = False
+    # It failed in every attempt, but its failure was repeated too few times to rule out chance.
+    may_be_flaky: bool = False
+    # It had failed, and passed under --rerun-failed with nothing changed.
+    passed_on_rerun: bool = False
     # --pairwise added it to its sample, to test a condition.
     follow_up: bool = False
     # Recipe keys that a newer envdoctor stored, and that were dropped when this one read them.
@@ -168,6 +176,8 @@ class CellResult(Struct, frozen=True):
     threads: list[ThreadStack] = []
     # An exception and its causes, outermost first, if it has any cause.
     exceptions: list[str] = []
+    # The parts of `summary`. None in older results: see `evidence.old_results.read_error`.
+    error: ErrorParts | None = None
     tests: SuiteResult | None = None
     # What `measure` read, by name. If the attempts gave different numbers, it is their median.
     measurements: dict[str, str] = {}
@@ -293,6 +303,8 @@ class CulpritChange(Struct, frozen=True):
     # The releases between those two that could not be tested, and the yanked ones. Left out if there are none.
     untested: list[str] | UnsetType = UNSET
     yanked: list[str] | UnsetType = UNSET
+    # If `first_bad` has another error: the last release that was seen with another, and the first with this one.
+    error_changes: tuple[str, str] | UnsetType = UNSET
 
 
 class ProvedCause(Struct, frozen=True):
@@ -304,6 +316,8 @@ class ProvedCause(Struct, frozen=True):
     fixes_bad: bool | None = None
     summary: str = ""
     fix: str | None = None
+    # How many runs it rests on, if they are too few to rule out chance.
+    few_runs: int | UnsetType = UNSET
 
 
 ChangeKind = Literal["regressed", "fixed", "changed", "new", "retired", "flaky"]
@@ -327,6 +341,8 @@ class Change(Record, frozen=True):
     caveats: list[str] = []
     # With --diagnose: the packages that are proved to cause a regression.
     causes: list[ProvedCause] = []
+    # For `flaky`: the cell's latest regression may have been this flaky failure, and is withdrawn.
+    withdraws: bool = False
 
 
 class Shard(Record, frozen=True):

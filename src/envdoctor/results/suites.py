@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from envdoctor.matrix.recipe import Record
 from envdoctor.outcome import Outcome
+from envdoctor.results.failures import ErrorParts
 
 # Relative to the matrix's folder, and named by content.
 LogPath = Annotated[str, Meta(pattern=r"\Alogs/[0-9a-zA-Z_-]+\.txt\Z")]
@@ -23,6 +24,7 @@ class FailedTest(Record, frozen=True):
     outcome: Outcome = Outcome.FAIL
     # The `expect` entry that names it, as an index into Results.expectations.
     expectation: int | None = None
+    error: ErrorParts | None = None
 
 
 class SuiteResult(Struct, frozen=True):

@@ -1,11 +1,10 @@
 """`matrix bisect`: run the cells that the search asks for."""
 
 import threading
+from datetime import timedelta
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.bisection import Bisection, bisect_commits, bisect_values, days_between
-from envdoctor.analysis.value_bisection import bisect_measurement
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import Engine
 from envdoctor.errors import EnvdoctorError, suggest
@@ -17,8 +16,9 @@ from envdoctor.runner.execute import create_tasks, open_executor
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import discover_values
 from envdoctor.runner.progress import ProgressListener
+from envdoctor.search.bisection import Bisection, bisect_measurement, bisect_values
 from envdoctor.util.text import pluralize
-from envdoctor.util.versions import sort_values
+from envdoctor.util.versions import parse_timestamp, sort_values
 
 
 def bisect(
@@ -66,7 +66,7 @@ def bisect(
         if measurement:
             found = bisect_measurement(values, measure, measurement)
         else:
-            found = bisect_commits(values, measure) if axis.has_commits else bisect_values(values, measure)
+            found = bisect_values(values, measure, are_commits=axis.has_commits)
     return replace(found, titles={value: title for value in values if (title := axis.value(value).title)})
 
 
@@ -74,7 +74,7 @@ def _list_candidates(axis: Axis, values: list[str]) -> list[str]:
     """Return the values to search, oldest first. Values that are not versions stay in the order written."""
     ordered = sort_values(values, axis.order)
     if axis.order == "time" and len(ordered) > 1:
-        return sort_values({*ordered, *days_between(ordered[0], ordered[-1])}, "time")
+        return sort_values({*ordered, *list_days(ordered[0], ordered[-1])}, "time")
     if set(values) - set(ordered) - {LATEST, NONE}:
         return values
     if LATEST in values:
@@ -95,3 +95,16 @@ def _index_by_value(cells: list[Cell], name: str) -> dict[str, Cell]:
     if len(by_value) < 2:
         raise EnvdoctorError(f'Axis "{name}" has fewer than two values to bisect.')
     return by_value
+
+
+def list_days(first: str, last: str) -> list[str]:
+    """Return two `as_of` values as they were written, with every date between them."""
+    start, end = parse_timestamp(first), parse_timestamp(last)
+    days = [first]
+    for offset in range((end.date() - start.date()).days + 1):
+        day = (start.date() + timedelta(days=offset)).isoformat()
+        if start < parse_timestamp(day) < end:
+            days.append(day)
+    if last != first:
+        days.append(last)
+    return days

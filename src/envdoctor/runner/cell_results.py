@@ -1,19 +1,20 @@
 """Operations on cell results that `matrix run` and `report merge` share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.evidence.expect import is_expected
-from envdoctor.evidence.expected_tests import compare_tests
+from envdoctor.evidence.cells import read_worst_output
+from envdoctor.evidence.expect import compare_tests, is_expected
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.model import Expectation, Matrix
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.matrix.selectors import matches, resolve_selectors
-from envdoctor.report.views.wording import join_limited
+from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, InconclusiveRun
 from envdoctor.results.store import Store
 from envdoctor.util.regex import RegexTimeoutError
+from envdoctor.util.text import join_limited
 
 _EXPECT_CAVEAT_PREFIX = "In expect, "
 
@@ -43,19 +44,6 @@ def _sort_packages(recipe: Recipe | None) -> Recipe | None:
     return replace(recipe, environment=spec, unset_env=tuple(sorted(recipe.unset_env)))
 
 
-def sort_cells(cells: Iterable[CellResult], axes: dict[str, list[str]]) -> list[CellResult]:
-    """Sort cells in the order of the axes and their values. Unknown values come last."""
-    positions = {}
-    for axis, values in axes.items():
-        positions[axis] = {value: index for index, value in enumerate(values)}
-
-    def sort_key(cell: CellResult) -> tuple[list[int], str]:
-        indexes = [by_value.get(cell.values.get(axis, ""), len(by_value)) for axis, by_value in positions.items()]
-        return indexes, cell.id
-
-    return sorted(cells, key=sort_key)
-
-
 def make_expectation_checker(matrix: Matrix, store: Store) -> Callable[[CellResult], CellResult]:
     """Return a function that applies the matrix's first matching `expect` entry to a cell."""
     selectors = resolve_selectors(matrix, [when for when, _ in matrix.expect])
@@ -78,7 +66,7 @@ def apply_expectation(
     index = indexes[0] if indexes else None
     expectation = None if index is None else expectations[index]
     output = read_worst_output(cell, store) if expectation and expectation.output else ""
-    classification = Classification(**{name: getattr(cell, name) for name in Classification.__struct_fields__})
+    classification = Classification.of(cell)
     caveats = [caveat for caveat in cell.caveats if not caveat.startswith(_EXPECT_CAVEAT_PREFIX)]
     try:
         expected = is_expected(classification, output, expectation)
@@ -95,9 +83,13 @@ def apply_expectation(
     return replace(cell, tests=tests, expectation=index, expected=expected, caveats=caveats)
 
 
-def read_worst_output(cell: CellResult, store: Store) -> str:
-    """Return the log of the first attempt that has the cell's outcome."""
-    for attempt in cell.attempts:
-        if attempt.outcome is cell.outcome:
-            return store.read_log(attempt.log)
-    return ""
+def exit_code(cells: Sequence[CellResult], *, strict: bool) -> int:
+    """Return 0 if all is as expected, 1 if a cell is unexpected, or 3 if the run could not measure."""
+    outcomes = {cell.latest_outcome for cell in cells}
+    if Outcome.ERROR in outcomes or outcomes == {Outcome.UNAVAILABLE}:
+        return 3
+    if strict and Outcome.UNAVAILABLE in outcomes:
+        return 3
+    if any(cell.latest_outcome.measured and not cell.expected for cell in cells):
+        return 1
+    return 0

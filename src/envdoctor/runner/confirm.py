@@ -7,14 +7,14 @@ from collections import Counter
 from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import build_grid
-from envdoctor.analysis.flakiness import MAX_ATTEMPTS
 from envdoctor.analysis.grid import Grid
-from envdoctor.analysis.repeats import plan_after_history, plan_repeats, plan_spot_checks
-from envdoctor.analysis.samples import is_timed
+from envdoctor.analysis.repeats import plan_after_history, plan_checks, plan_repeats
 from envdoctor.analysis.variations import compute_variations
-from envdoctor.outcome import Outcome
+from envdoctor.evidence.samples import is_timed
+from envdoctor.history.predecessors import inherit_results
 from envdoctor.runner.execute import Execution
 from envdoctor.runner.follow_ups import choose_follow_ups
+from envdoctor.search.chance import MAX_ATTEMPTS, SECONDS_FOR_CHECKS
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,10 @@ class _Confirmation:
             self._follow_ups_left = max(_MIN_FOLLOW_UPS, len(self._cells))
         now = time.monotonic()
         self._deadline = now + max(_MIN_SECONDS, _TIME_FACTOR * (now - execution.started))
-        self._earlier = Grid(replace(execution.current(), cells=list(self._schedule.kept.values())))
+        self._seconds_for_checks = max(SECONDS_FOR_CHECKS, (now - execution.started) / 4)
+        current = execution.current()
+        inherited = inherit_results(self._schedule.earlier, current) if self._schedule.earlier else []
+        self._earlier = Grid(replace(current, cells=[*self._schedule.kept.values(), *inherited]))
         # A stated `repeat` is exceeded only for a failure that is seen to be flaky, never on suspicion.
         self._checkable = set()
         if not self._schedule.repeat:
@@ -53,7 +56,8 @@ class _Confirmation:
 
     def run(self) -> None:
         grid = build_grid(self._execution.current())
-        if self._repeat(plan_spot_checks(grid, self._checkable, self._count_first_attempts(grid) // 4)):
+        is_alone = not (self._schedule.earlier or self._plan.shard)
+        if self._repeat(plan_checks(grid, self._earlier, self._checkable, self._seconds_for_checks, is_alone=is_alone)):
             grid = build_grid(self._execution.current())
         while self._repeat(self._plan_repeats(grid)) or self._follow_up(grid):
             grid = build_grid(self._execution.current())
@@ -75,14 +79,6 @@ class _Confirmation:
             ):
                 repeats[cell.id] = _LATER_TIMINGS
         return repeats
-
-    def _count_first_attempts(self, grid: Grid) -> int:
-        """Count this run's attempts. The second try of a timeout is a check already, so it counts against more."""
-        total = 0
-        for cell in grid.cells:
-            if cell.id in self._checkable:
-                total += -3 if cell.outcome is Outcome.TIMEOUT else len(cell.attempts)
-        return max(total, 0)
 
     def _plan_repeats(self, grid: Grid) -> Counter[str]:
         allowed = set()

@@ -9,25 +9,26 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.flakiness import add_attempts
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.protocol import Engine
+from envdoctor.evidence.cells import add_attempts, sort_cells
 from envdoctor.matrix.model import Cell, Matrix
 from envdoctor.matrix.recipe import FileRef
+from envdoctor.outcome import Outcome
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store
-from envdoctor.runner.cell_results import make_expectation_checker, merge_result, sort_cells
-from envdoctor.runner.full_disk import retry_if_full
-from envdoctor.runner.labels import collect_labels
-from envdoctor.runner.measure import Task
-from envdoctor.runner.metadata import create_results
+from envdoctor.runner.cell_results import make_expectation_checker, merge_result
+from envdoctor.runner.cells.labels import collect_labels
+from envdoctor.runner.cells.measure import Task
+from envdoctor.runner.cells.pool import Executor, Pool
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.pool import Executor, Pool
 from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.schedule import Schedule
-from envdoctor.runner.stored_files import embed_files
+from envdoctor.runner.storing.files import embed_files
+from envdoctor.runner.storing.full_disk import retry_if_full
+from envdoctor.runner.storing.metadata import create_results
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def open_executor(
     """Connect to the Dask cluster, or start a thread pool on an engine. A given `engine` overrides the options."""
     with ExitStack() as stack:
         if engine is None and options.scheduler:
-            from envdoctor.runner.dask_cluster import connect_to_cluster
+            from envdoctor.runner.cells.dask_cluster import connect_to_cluster
 
             yield stack.enter_context(connect_to_cluster(options, resolvers.files))
             return
@@ -144,5 +145,8 @@ class Execution:
 
     def _save_new(self, cell: CellResult) -> None:
         cell = self._check_expectation(cell)
-        retry_if_full(self._store.add_cell, merge_result(self.schedule.kept.get(cell.id), cell))
+        old = self.schedule.kept.get(cell.id)
+        if self.schedule.is_rerun and old and old.evidence and old.outcome.failure and cell.outcome is Outcome.PASS:
+            cell = replace(cell, passed_on_rerun=old.lock == cell.lock)
+        retry_if_full(self._store.add_cell, merge_result(old, cell))
         self._listener.finished(cell)

@@ -1,42 +1,39 @@
 """For a cell that fails only under a low `resolution`, run the trials that find the lowest releases that work."""
 
 import logging
-import shlex
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 
-from envdoctor.analysis.floors import Floors, describe_floors, find_floors
+from envdoctor.analysis.sentences import describe_floors
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.model import Cell, Discovery
 from envdoctor.matrix.recipe import HIGHEST, Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.packages.discovery import list_versions
-from envdoctor.packages.manager import ReleaseSources
+from envdoctor.packages.ecosystem import ReleaseSources
 from envdoctor.packages.pip.installer import list_tools, read_environment_indexes
 from envdoctor.results.model import CellResult, RaisedFloor, Results
-from envdoctor.runner.measure import Measurement, Task
-from envdoctor.runner.pool import Executor
+from envdoctor.runner.cells.measure import Task
+from envdoctor.runner.cells.pool import Executor
+from envdoctor.search.chance import describe_few_runs
+from envdoctor.search.floors import search_floors
+from envdoctor.search.oracle import TooFlaky
+from envdoctor.state import State
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 
 log = logging.getLogger(__name__)
 
+_Measure = Callable[[str, Recipe, int | None], CellResult]
 # All searches of a run share this time.
 _MAX_SECONDS = 1800
-# Prints what the local projects require. Only their built metadata knows, whatever the build system.
-_PRINT_REQUIREMENTS = """\
-import glob, io, sysconfig
-for path in glob.glob(sysconfig.get_paths()["purelib"] + "/*.dist-info/direct_url.json"):
-    if '"file:' in open(path).read():
-        for line in io.open(path.replace("direct_url.json", "METADATA"), encoding="utf-8"):
-            if line.startswith("Requires-Dist:"):
-                print(line.strip())
-"""
 
 
 def add_floors(
@@ -44,73 +41,64 @@ def add_floors(
 ) -> Results:
     """Return the results with `floors` on one of the `due` cells of each failure, where a search finds some."""
     cells = {cell.id: cell for cell in results.cells}
-    trials = _Trials(executor, stop)
-    for cell in due:
-        if cell.id in cells and not cells[cell.id].lapse:
-            trials.known[content_hash(cell.recipe)] = cells[cell.id]
+    known = {content_hash(cell.recipe): cells[cell.id] for cell in due if cell.id in cells and not cells[cell.id].lapse}
+    measure = partial(_measure, executor, stop, time.monotonic() + _MAX_SECONDS)
     explained = set()
     for cell in due:
-        result = trials.known.get(content_hash(cell.recipe))
+        result = known.get(content_hash(cell.recipe))
         if not result or cell.recipe.environment.resolution == HIGHEST or result.flaky:
             continue
         failure = (result.outcome, result.signature or result.summary)
         if failure in explained or not (result.outcome.failure or result.outcome is Outcome.UNINSTALLABLE):
             continue
         try:
-            floors = _search(cell, result, trials, resolvers)
-        except SetupError as error:
+            floors, few_runs = _search(cell, known, measure, resolvers)
+        except (SetupError, TooFlaky) as error:
             caveat = f"The search for the lowest releases that work was not finished: {error}."
             log.warning("%s", caveat)
             cells[result.id] = replace(result, caveats=[*result.caveats, caveat])
             continue
         if floors:
             explained.add(failure)
-            result = replace(result, floors=floors)
+            caveats = [f"The search for its floors {describe_few_runs(few_runs)}."] if few_runs else []
+            result = replace(result, floors=floors, caveats=result.caveats + caveats)
             if result.outcome is Outcome.UNINSTALLABLE:  # it has no finding to say so
                 result = replace(result, summary=" ".join([result.summary, "—", *describe_floors(result)]))
             cells[result.id] = result
     return replace(results, cells=list(cells.values()))
 
 
-class _Trials:
-    """Runs recipes that are not cells of the matrix, each at most once. `known` has the results by recipe."""
-
-    def __init__(self, executor: Executor, stop: threading.Event) -> None:
-        self.known: dict[str, CellResult] = {}
-        self._executor = executor
-        self._stop = stop
-        self._deadline = time.monotonic() + _MAX_SECONDS
-
-    def run(self, name: str, recipe: Recipe) -> CellResult:
-        """Return the result of a recipe. Raise Unavailable if it has none, or cannot be relied on."""
-        key = content_hash(recipe)
-        if key not in self.known:
-            self.known[key] = self.measure(name, recipe).result
-            log.info("Looking for the lowest releases that work: %s  %s", name, self.known[key].outcome)
-        result = self.known[key]
-        if result.flaky or not result.outcome.measured:
-            raise Unavailable(f"{name} is flaky" if result.flaky else result.summary)
-        return result
-
-    def measure(self, name: str, recipe: Recipe) -> Measurement:
-        """Run a recipe, and return its result and logs."""
-        task = Task(Cell(name, {}, recipe, content_hash(recipe.environment)))
-        for measurement in self._executor.measure([task], self._stop):
-            if time.monotonic() > self._deadline:
-                break
-            if measurement:
-                return measurement
-        raise Unavailable("it was interrupted" if self._stop.is_set() else "its time was used up")
+def _measure(
+    executor: Executor, stop: threading.Event, deadline: float, name: str, recipe: Recipe, repeat: int | None
+) -> CellResult:
+    """Measure a recipe that is no cell of the matrix. Raise Unavailable if that gives no result."""
+    for measured in executor.measure(
+        [Task(Cell(name, {}, recipe, content_hash(recipe.environment)), [], repeat)], stop
+    ):
+        if time.monotonic() > deadline:
+            break
+        if measured and not measured.result.outcome.measured:
+            raise Unavailable(measured.result.summary)
+        if measured:
+            log.info("Looking for the lowest releases that work: %s  %s", name, measured.result.outcome)
+            return measured.result
+    raise Unavailable("it was interrupted" if stop.is_set() else "its time was used up")
 
 
-def _search(cell: Cell, failing: CellResult, trials: _Trials, resolvers: Resolvers) -> list[RaisedFloor]:
-    """Return the floors that make the cell pass, or [] if it does not pass with the newest releases either."""
+def _search(
+    cell: Cell, known: dict[str, CellResult], measure: _Measure, resolvers: Resolvers
+) -> tuple[list[RaisedFloor], int | None]:
+    """Return what `search_floors` does, or no floors if the cell does not pass with the newest releases either.
+
+    `known` has the results of the matrix's cells, by their recipes.
+    """
+    failing = known[content_hash(cell.recipe)]
     spec = cell.recipe.environment
     newest = replace(cell.recipe, environment=replace(spec, resolution=HIGHEST))
-    passing = trials.run("the newest releases", newest)
+    passing = known.get(content_hash(newest)) or measure("the newest releases", newest, None)
     if passing.outcome is not Outcome.PASS:
-        return []
-    declared = _read_declared(newest, passing, trials)
+        return [], None
+    declared = _read_declared(newest, passing)
     may_blame_any = spec.resolution == "lowest" and failing.lock.pip
     sources = ReleaseSources(read_environment_indexes(spec), resolvers.conda)
     releases = {}
@@ -124,26 +112,21 @@ def _search(cell: Cell, failing: CellResult, trials: _Trials, resolvers: Resolve
             versions = list(declared[name].specifier.filter(versions))
         releases[name] = [*versions, highest]
 
-    def trial(floors: Floors) -> CellResult:
-        bounds = [f"{name}>={version}" for name, version in sorted(floors.items())]
+    def measure_floors(floors: State, repeat: int | None) -> CellResult:
+        if not (floors or repeat):
+            return failing
+        bounds = [f"{name}>={version}" for name, version in sorted(floors.select("pip").items())]
         pip = replace(spec.pip, constraints=(*spec.pip.constraints, *bounds))
-        return trials.run(" ".join(bounds), replace(cell.recipe, environment=replace(spec, pip=pip)))
+        return measure(" ".join(bounds), replace(cell.recipe, environment=replace(spec, pip=pip)), repeat)
 
-    found = find_floors(releases, trial)
-    return [replace(floor, declared=str(declared.get(floor.name, "")) or None) for floor in found]
+    found, few_runs = search_floors(releases, measure_floors)
+    return [replace(floor, declared=str(declared.get(floor.name, "")) or None) for floor in found], few_runs
 
 
-def _read_declared(recipe: Recipe, passing: CellResult, trials: _Trials) -> dict[str, Requirement]:
+def _read_declared(recipe: Recipe, passing: CellResult) -> dict[str, Requirement]:
     """Return the requirements of the recipe and of its local projects that apply in this cell, by package."""
     pip = recipe.environment.pip
-    lines = list(pip.named)
-    if pip.local:
-        script = f"python -c {shlex.quote(_PRINT_REQUIREMENTS)}"
-        printed = trials.measure("the project's requirements", Recipe(script, recipe.environment, recipe.setup_timeout))
-        if printed.result.outcome is not Outcome.PASS:
-            raise Unavailable(printed.result.summary)
-        output = printed.logs[str(printed.result.attempts[0].log)]
-        lines += [line.removeprefix("Requires-Dist:") for line in output.splitlines()]
+    lines = [*pip.named, *passing.lock.local_requires]
     python = passing.lock.installed_version("python", "python") or ""
     markers = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2])}
     extras = ["", *(extra.strip() for local in pip.local for extra in local.extras.strip("[]").split(","))]

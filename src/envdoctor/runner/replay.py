@@ -17,9 +17,9 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.pip.installer import find_shell_variables
 from envdoctor.privacy.words import MASK
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.runner.measure import Measurement, Task, measure_cell, prepare_environment
+from envdoctor.runner.cells.measure import MeasuredCell, Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.stored_files import restore_files
+from envdoctor.runner.storing.files import restore_files
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import APT
@@ -31,7 +31,7 @@ class Replay(Struct, frozen=True):
     """A stored cell, its new measurement, and the ways in which the new environment differs."""
 
     stored: CellResult
-    measured: Measurement
+    measured: MeasuredCell
     not_restored: list[str]
 
 

@@ -9,18 +9,17 @@ from pathlib import Path
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import Engine
+from envdoctor.history.record import analyze_run, recover_results
 from envdoctor.matrix.recipe import HIGHEST
 from envdoctor.results.model import Results
 from envdoctor.results.store import open_store
-from envdoctor.runner.analyze import analyze_run
 from envdoctor.runner.confirm import confirm
 from envdoctor.runner.execute import Execution, open_executor
-from envdoctor.runner.full_disk import explain_full_disk
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
 from envdoctor.runner.progress import ProgressListener
-from envdoctor.runner.recover import recover_results
 from envdoctor.runner.schedule import make_schedule
+from envdoctor.runner.storing.full_disk import explain_full_disk
 
 
 class Interrupted(KeyboardInterrupt):

@@ -2,22 +2,22 @@
 
 import logging
 from contextlib import suppress
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
+from envdoctor.evidence.old_results import update_signatures
 from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.model import Cell, Matrix, cell_id
 from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
 from envdoctor.results.model import CellResult, Host, Results
 from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import is_outdated, make_expectation_checker
-from envdoctor.runner.old_results import update_signatures
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.other_matrix import check_same_matrix
 from envdoctor.runner.plan import Plan
-from envdoctor.runner.stored_recipe import make_stored_recipe
+from envdoctor.runner.storing.recipe import make_stored_recipe
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,9 @@ class Schedule(Struct, frozen=True):
     kept_files: dict[str, str]
     # The results will hold a --pairwise sample, from this run or an earlier one.
     sampled: bool
+    earlier: Results | None
+    # The run is --rerun-failed.
+    is_rerun: bool
 
 
 def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host: Host, store: Store) -> Schedule:
@@ -48,7 +51,7 @@ def make_schedule(plan: Plan, options: RunOptions, earlier: Results | None, host
     due = [cell for cell in plan.cells if _is_due(kept.get(cell.id), _split_id(cell.id) in pending, options)]
     runs_every_cell = not options.only and (options.resume or not options.rerun_failed)
     keeps_sample = bool(earlier and earlier.sampled) and not runs_every_cell
-    return Schedule(plan, due, options.repeat, kept, files, plan.sampled or keeps_sample)
+    return Schedule(plan, due, options.repeat, kept, files, plan.sampled or keeps_sample, earlier, options.rerun_failed)
 
 
 def _split_id(name: str) -> frozenset[str]:
@@ -101,3 +104,30 @@ def _expand_whole_grid(matrix: Matrix, earlier: Results) -> dict[str, Cell | Non
             in_order = cell_id({name: cell.values[name] for name in matrix.axes})
             grid[in_order if _split_id(in_order) == _split_id(cell.id) else cell.id] = None
     return grid
+
+
+_ADVICE = 'Give each matrix its own "name", or choose another --out.'
+
+
+def check_same_matrix(matrix: Matrix, earlier: Results, kept_cells: int, folder: Path) -> None:
+    """Refuse to retire every cell of a matrix file that still exists. Warn if this may be an edit of the same one."""
+    source = Path(earlier.source)
+    is_other_file = source.is_file() and not source.samefile(matrix.path)
+    retires_all = bool(earlier.cells) and not kept_cells
+    if is_other_file and retires_all:
+        raise EnvdoctorError(
+            f"{folder} holds the results of {source}, and {matrix.path} would retire all its cells. {_ADVICE}"
+        )
+    if is_other_file:
+        log.warning("%s holds the results of %s, and %s now continues them. %s", folder, source, matrix.path, _ADVICE)
+    elif retires_all and (earlier.axes.keys() != matrix.axes.keys() or not _discovers_values(earlier)):
+        log.warning(
+            "None of the cells stored in %s is in %s, so all are retired. Are these two matrices? %s",
+            folder,
+            matrix.path,
+            _ADVICE,
+        )
+
+
+def _discovers_values(results: Results) -> bool:
+    return any(value.group for axis in results.axis_info.values() for value in axis.values.values())

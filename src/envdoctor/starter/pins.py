@@ -2,15 +2,14 @@
 
 import logging
 from collections.abc import Collection, Iterable
-from importlib.metadata import Distribution
 from pathlib import Path
 
 from msgspec import Struct
 from packaging.requirements import Requirement
 
-from envdoctor.host.interpreter import Interpreter
-from envdoctor.host.module_providers import InstalledPackage, read_package
-from envdoctor.packages.pip.manager import find_records
+from envdoctor.packages.interpreter import Interpreter
+from envdoctor.packages.pip.module_providers import InstalledPackage, describe_package
+from envdoctor.supervisor.installed import read_pip_packages
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers
 
@@ -19,7 +18,7 @@ log = logging.getLogger(__name__)
 _UPPER_LIMITS = ("<", "<=", "==", "===", "~=")
 
 
-class Pin(Struct, frozen=True):
+class TiedPin(Struct, frozen=True):
     """An installed package. Its pin holds only while each package in `tied_to` is at its installed version."""
 
     package: InstalledPackage
@@ -28,7 +27,7 @@ class Pin(Struct, frozen=True):
 
 def choose_pins(
     interpreter: Interpreter, imported: list[InstalledPackage], varied: list[InstalledPackage]
-) -> list[Pin]:
+) -> list[TiedPin]:
     """Return a pin for each package that the imported ones need, and for the rest of a virtual environment."""
     environment = _Environment(interpreter)
     names = environment.list_with_dependencies(package.name for package in imported)
@@ -43,7 +42,7 @@ def choose_pins(
     pins = []
     for name in sorted(names - {axis.name for axis in varied}):
         tied_to = [axis for axis, moved in moved_by.items() if name in moved or environment.limits(name, moved)]
-        pins.append(Pin(environment.packages[name], tied_to))
+        pins.append(TiedPin(environment.packages[name], tied_to))
     return pins
 
 
@@ -52,16 +51,11 @@ class _Environment:
 
     def __init__(self, interpreter: Interpreter) -> None:
         markers = python_markers(interpreter.version)
-        self.packages: dict[str, InstalledPackage] = {}
-        self._records: dict[str, Path] = {}
-        self._requires: dict[str, list[Requirement]] = {}
-        for records in find_records(map(Path, interpreter.path)).values():
-            distribution = Distribution.at(records[0])
-            if distribution.metadata.get_all("Name"):
-                package = read_package(distribution)
-                self.packages[package.name] = package
-                self._records[package.name] = records[0]
-                self._requires[package.name] = parse_requirements(distribution.requires or (), markers)
+        self._records = read_pip_packages(interpreter.path)
+        self.packages = {name: describe_package(record) for name, record in self._records.items()}
+        self._requires = {
+            name: parse_requirements(record["requires"], markers) for name, record in self._records.items()
+        }
 
     def list_with_dependencies(self, names: Iterable[str]) -> set[str]:
         """Return the installed packages among `names`, and all that they require."""
@@ -86,7 +80,7 @@ class _Environment:
         for name, package in self.packages.items():
             if package.folder or package.url or self.list_conflicts(name):
                 troublesome.add(name)
-        own = [name for name, record in self._records.items() if record.is_relative_to(prefix)]
+        own = [name for name, record in self._records.items() if Path(record["path"]).is_relative_to(prefix)]
         return {name for name in own if troublesome.isdisjoint(self.list_with_dependencies([name]))}
 
     def limits(self, name: str, others: Collection[str]) -> bool:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envdoctor.host.interpreter import Interpreter
-from envdoctor.host.module_providers import InstalledPackage, ModuleProviders
 from envdoctor.matrix.local_files import walk_files
+from envdoctor.packages.interpreter import Interpreter
+from envdoctor.packages.pip.module_providers import InstalledPackage, ModuleProviders
 from envdoctor.util.fs import decode_text
 
 _QUOTED_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)

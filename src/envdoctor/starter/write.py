@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.host.interpreter import find_interpreter
-from envdoctor.host.module_providers import InstalledPackage
+from envdoctor.packages.interpreter import find_interpreter
+from envdoctor.packages.pip.module_providers import InstalledPackage
 from envdoctor.privacy.ignored import list_ignored
 from envdoctor.privacy.words import MASK
 from envdoctor.starter.pins import choose_pins

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable
 
-from . import isolation, libc, machine_setup, reads
+from . import libc
 from .outputs import OutputFiles
 from .protocol import Reply, Request
+from .setup import isolation, machine_setup, reads
+from .setup.workdir import create_workdir, remove_scratch
 from .step import run_step
-from .workdir import create_workdir, remove_scratch
 
 
 def run_request(request: Request, scratch: str, progress: Callable[[str], None]) -> Reply:

@@ -8,9 +8,10 @@ import warnings  # noqa: F401 (os.execvpe would import it again in every forked 
 from contextlib import suppress
 from typing import NoReturn
 
-from . import core_dumps, process_tree, workdir
+from . import process_tree
 from .attempt import run_request
 from .protocol import ClientDisconnected, Reply, Request
+from .setup import machine_setup, workdir
 
 
 def serve(*, once: bool) -> NoReturn:
@@ -21,7 +22,7 @@ def serve(*, once: bool) -> NoReturn:
 
 def _handle_requests(once: bool) -> None:
     """Handle each request in a child process, since a process cannot leave a namespace that it has entered."""
-    core_dumps.disable_core_dumps()
+    machine_setup.disable_core_dumps()
     process_tree.adopt_orphans()
     for line in sys.stdin.buffer:
         if not line.endswith(b"\n"):

@@ -4,6 +4,7 @@ from typing import Any, TypedDict
 
 # On a busy machine a step may get this many times its timeout.
 MAX_TIMEOUTS = 3
+SITE_MARK = "envdoctor reads packages in "
 
 
 class Step(TypedDict, total=False):
@@ -20,6 +21,8 @@ class Step(TypedDict, total=False):
     collect: dict[str, tuple[list[str], int]]
     # If pytest's tests are to be recorded: the most bytes for the record.
     record_pytest: int
+    # Read the pip packages in each folder that the script prints after SITE_MARK.
+    list_packages: bool
 
 
 class Request(TypedDict, total=False):

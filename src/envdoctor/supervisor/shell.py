@@ -6,8 +6,9 @@ import signal
 from contextlib import suppress
 from typing import NoReturn
 
-from . import libc, machine_setup
+from . import libc
 from .protocol import Request
+from .setup import machine_setup
 
 _SHELL = ("bash", "-eo", "pipefail", "-c")
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from . import libc, process_tree
 from .capture import CHUNK_BYTES, OutputCapture
 from .monitor import INTERVAL, ResourceMonitor
-from .protocol import MAX_TIMEOUTS, ClientDisconnected, Reply, Request, Step
+from .protocol import MAX_TIMEOUTS, SITE_MARK, ClientDisconnected, Reply, Request, Step
 from .shell import exec_shell, names_crlf_script
-from .tracer import Tracer
+from .tracing.tracer import Tracer
 
 _MAX_EVENTS_AT_ONCE = 256
 _MIN_EXTENSION = 0.1
@@ -52,7 +52,7 @@ def run_step(
         for deadline in _deadlines(started, step["timeout"], tracer):
             ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline - _WATCH_SECONDS, monitor)
             if ending == "timeout":
-                from .activity import Activity
+                from .tracing.activity import Activity
 
                 activity = Activity()
                 ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline, monitor)
@@ -63,7 +63,7 @@ def run_step(
         if isinstance(ending, int):
             _drain_output(shell, tracer, output, wakeup_reader, may_pass=ending == 0)
         elif ending == "timeout" and "trace" in step and libc.LINUX:
-            from .hang import HangInspector
+            from .tracing.hang import HangInspector
 
             inspector = HangInspector(
                 request.get("libraries"), scratch, lambda: _wait_for_output(output, wakeup_reader, _POLL_SECONDS)
@@ -89,10 +89,19 @@ def run_step(
         **output.finish(),
     }
     if "trace" in step and (ending or crashes):
-        from .context import read_context
+        from .tracing.sources import read_context
 
         reply |= read_context(reply, folder)
-    return reply
+    return reply | (_list_packages(reply["output"]) if step.get("list_packages") else {})
+
+
+def _list_packages(output: str) -> Reply:
+    sites = [text.partition("\n")[0] for text in output.split(SITE_MARK)[1:]]
+    if not sites:
+        return {}
+    from .installed import add_files, read_pip_packages
+
+    return {"installed": add_files(read_pip_packages(sites))}
 
 
 def _was_oom_killed(ending: int | str, tracer: Tracer, earlier_kills: int) -> bool:

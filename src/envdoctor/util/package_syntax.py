@@ -1,7 +1,7 @@
 """How each kind of package writes names, versions, pins and commands.
 
 This is the part of a package manager that needs no index and no environment, so a matrix and its results can use it.
-The rest is in `packages.manager`.
+The rest is in `packages.ecosystem`.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """Prepare text from matrices, logs and results for display."""
 
 import re
+from collections.abc import Sequence
 
 # An unterminated string sequence ends at its line, so that one stray byte cannot hide the rest of a log.
 _ESCAPE_SEQUENCE = r"(?:\x1b\[|\x9b)[0-?]*[ -/]*[@-~]|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]"
@@ -42,3 +43,16 @@ def escape_bytes(text: str) -> str:
 def is_utf8(text: str) -> bool:
     """Return whether a text that came from the system was all UTF-8."""
     return escape_bytes(text) == text
+
+
+def join_limited(items: Sequence[str], limit: int, separator: str = ", ") -> str:
+    """Join the first `limit` items, and say how many more there are."""
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return separator.join(items[:limit]) + rest
+
+
+def cut_middle(text: str, size: int) -> str:
+    """Keep the first and the last `size` characters."""
+    if len(text) <= 2 * size:
+        return text
+    return f"{text[:size]}\n[…]\n{text[-size:]}"

@@ -3,8 +3,8 @@
 from contextlib import closing
 from uuid import uuid4
 
-from envdoctor.diagnose.images.runner import ImageRunner
 from envdoctor.engines.choose import connect_to_docker
+from envdoctor.engines.docker.image_runner import ImageRunner
 from envdoctor.settings import Settings
 
 

@@ -1,9 +1,10 @@
-from envdoctor.diagnose.images.compare import Comparison
-from envdoctor.diagnose.images.contents import Contents, Package
-from envdoctor.diagnose.images.links import list_links
+from envdoctor.diagnose.images.compare import ImageComparison
+from envdoctor.diagnose.images.contents import ImageContents
 from envdoctor.diagnose.images.plan import Planner, Wheel
-from envdoctor.diagnose.images.runner import Probe, User
-from envdoctor.diagnose.model import PYTHON, Key, Link, Mix
+from envdoctor.engines.docker.image_runner import ImageFacts, User
+from envdoctor.packages.ecosystem import Package
+from envdoctor.search.causes.model import Link
+from envdoctor.state import PYTHON, Key
 
 FOLDER = "folder, mode 755, owner 0:0"
 
@@ -17,19 +18,19 @@ def image(files, packages=None, altered=(), python=None):
         if owner:
             owners[path] = owner
     path = [f"/usr/local/lib/python{python}", f"/usr/local/lib/python{python}/site-packages"] if python else []
-    probe = Probe(User(0, 0, [], "/root"), {}, python, path, {"pip": [], "conda": {}})
-    return Contents(contents, owners, set(altered), packages or {}), probe
+    probe = ImageFacts(User(0, 0, [], "/root"), {}, python, path, {"pip": [], "conda": {}})
+    return ImageContents(contents, owners, set(altered), packages or {}), probe
 
 
 def compare(good, bad):
-    return Comparison({"good": good[0], "bad": bad[0]}, {"good": good[1], "bad": bad[1]})
+    return ImageComparison({"good": good[0], "bad": bad[0]}, {"good": good[1], "bad": bad[1]})
 
 
 def test_a_package_takes_its_files_and_folders_but_not_a_file_that_was_edited():
     files = {"/a": (FOLDER, "apt a"), "/a/liba.so.1": ("1", "apt a"), "/a.conf": "edited", "/etc/ld.so.cache": "1"}
     comparison = compare(image(files, {"apt a": Package("1")}, altered=["/a.conf"]), image({"/etc/ld.so.cache": "2"}))
     assert list(comparison.differences) == [Key("apt", "a"), Key("file", "/a.conf")]
-    changes, _ = Planner(comparison).plan(Mix("good", {Key("apt", "a"): None}))
+    changes, _ = Planner(comparison).plan("good", {Key("apt", "a"): None})
     assert (changes.remove, changes.copy, changes.ldconfig) == (["/a/liba.so.1", "/a"], {}, True)
 
 
@@ -54,7 +55,7 @@ def test_lib_and_usr_lib_are_one_place():
     )
     comparison = compare(old, new)
     assert list(comparison.differences) == [Key("apt", "a")]
-    changes, _ = Planner(comparison).plan(Mix("good", {Key("apt", "a"): "2"}))
+    changes, _ = Planner(comparison).plan("good", {Key("apt", "a"): "2"})
     assert (changes.remove, list(changes.copy), changes.links) == (["/lib/x"], ["/usr/lib/x"], {"/lib/x": "/usr/lib/x"})
 
 
@@ -71,7 +72,7 @@ def test_with_another_python_a_package_keeps_its_version_through_a_wheel():
     comparison = compare(build("3.11", "1"), build("3.12", "2"))
     assert list(comparison.differences) == [PYTHON, Key("pip", "a")]
     site = "/usr/local/lib/python3.12/site-packages"
-    changes, wheels = Planner(comparison).plan(Mix("good", {PYTHON: "3.12"}))
+    changes, wheels = Planner(comparison).plan("good", {PYTHON: "3.12"})
     assert set(changes.copy) == {"/usr/local/bin/python3.12", f"{site}/a.py", f"{site}/b.py"}
     assert (changes.uninstall, wheels) == ([f"{site}/a.py"], [Wheel("a", "1", "3.12", site)])
 
@@ -85,7 +86,7 @@ def test_a_package_is_linked_only_to_what_the_other_image_lacks():
         "pip a": Package("1", ["New>=2", "fine", "fine>=2; extra == 'x'"]),
         "conda a": Package("1", ["new >=2,<3.0a0", "fine 1.* h*"]),
     }
-    assert set(list_links(compare(image({}, old), image({}, new)))) == {
+    assert set(compare(image({}, old), image({}, new)).list_links()) == {
         Link("bad", Key("apt", "a"), Key("apt", "mailer")),
         *(Link("bad", Key(kind, "a"), Key(kind, "new")) for kind in ("apt", "pip", "conda")),
     }

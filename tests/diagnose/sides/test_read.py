@@ -6,7 +6,7 @@ import venv
 
 import pytest
 
-from envdoctor.diagnose.model import list_differences
+from envdoctor.diagnose.model import compare_sides
 from envdoctor.diagnose.sides.read import read_sides
 from envdoctor.errors import EnvdoctorError
 from envdoctor.settings import Settings
@@ -29,7 +29,7 @@ def read(tmp_path, monkeypatch):
 
 
 def compare(sides):
-    return {difference.name: (difference.good, difference.bad) for difference in list_differences(*sides)}
+    return {difference.name: (difference.good, difference.bad) for difference in compare_sides(*sides)}
 
 
 def make_environment(folder, **packages):

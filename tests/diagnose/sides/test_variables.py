@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.diagnose.sides.variables import split_variables
+from envdoctor.privacy.variables import split_variables
 
 # Made up, and joined here so that secret scanners do not report this file.
 TOKENS = [

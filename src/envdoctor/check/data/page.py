@@ -9,7 +9,7 @@ from envdoctor.check.data import sentences
 from envdoctor.check.data.build import build_check_data
 from envdoctor.check.data.model import LIMITS, NOT_INSTALLED, VERBS_WORST_FIRST
 from envdoctor.check.pasted import stacks, text, versions, words
-from envdoctor.evidence import frames
+from envdoctor.evidence.stacks import frames
 from envdoctor.packages.listings.patterns import PATTERNS
 from envdoctor.results.model import Results
 

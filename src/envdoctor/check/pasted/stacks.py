@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from envdoctor.evidence.frames import is_runtime, normalize_function_name
+from envdoctor.evidence.stacks.frames import is_runtime, normalize_function_name
 
 FLAGS = re.MULTILINE | re.ASCII
 MAX_FRAME_LINES = 1000

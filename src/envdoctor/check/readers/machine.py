@@ -7,9 +7,9 @@ import re
 from envdoctor.check.data.model import NOT_INSTALLED, CheckAxis, CheckData, Component
 from envdoctor.check.model import UserConfig
 from envdoctor.check.readers.packages import label_version, list_components
-from envdoctor.host.installed import InstalledPackages
-from envdoctor.host.interpreter import find_interpreter
 from envdoctor.matrix.model import NONE
+from envdoctor.packages.interpreter import find_interpreter
+from envdoctor.packages.registry import InstalledPackages
 from envdoctor.privacy.variables import may_show
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP, CommandWords

@@ -2,12 +2,15 @@
 
 import re
 from collections import defaultdict
+from itertools import product
 from posixpath import dirname
-from typing import cast
 
-from envdoctor.diagnose.images.contents import Contents, merge_usr
-from envdoctor.diagnose.images.runner import Probe
-from envdoctor.diagnose.model import ENDS, PYTHON, Difference, End, Key, Kind
+from envdoctor.diagnose.images.contents import ImageContents, merge_usr
+from envdoctor.diagnose.packages import list_needs
+from envdoctor.engines.docker.image_runner import ImageFacts
+from envdoctor.search.causes.model import ENDS, OTHER, End, Link
+from envdoctor.state import PYTHON, Difference, Key
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import minor_version
 
 _LIBRARY_CACHE = "/etc/ld.so.cache"
@@ -16,10 +19,10 @@ _DEBIAN_PYTHON = re.compile(r"apt (?:lib)?python3(?:\.\d+)?(?:-minimal|-stdlib|-
 _PYTHON_FILES = r"/(?:bin/(?:python|pydoc|idle|2to3)|lib/(?:libpython|pkgconfig/python)|include/python|pyvenv\.cfg)"
 
 
-class Comparison:
+class ImageComparison:
     """The packages and files in which two images differ."""
 
-    def __init__(self, contents: dict[End, Contents], probes: dict[End, Probe]) -> None:
+    def __init__(self, contents: dict[End, ImageContents], probes: dict[End, ImageFacts]) -> None:
         self.merges_usr = contents["good"].has_merged_usr != contents["bad"].has_merged_usr
         self.contents = {end: merge_usr(found) if self.merges_usr else found for end, found in contents.items()}
         self.probes = probes
@@ -48,7 +51,21 @@ class Comparison:
         kind, name = package.split(" ", 1)
         if self.sites_differ and kind == "pip" and " in " in name:
             return PYTHON
-        return Key(cast(Kind, kind), name)
+        return Key(kind, name)
+
+    def list_links(self) -> list[Link]:
+        """Return a link for each requirement that a package's own image meets and the other image does not."""
+        links = []
+        for end, kind in product(ENDS, PACKAGE_SYNTAX):
+            own, other = (self.contents[each].select_packages(kind) for each in (end, OTHER[end]))
+            for names in list_needs(kind, own, other, self.probes[end].python):
+                links.append(Link(end, *(self.find_key(end, f"{kind} {name}") for name in names)))
+            for name, package in own.items() if kind == "conda" and self.sites_differ else ():
+                # Its files are in the site-packages of its own Python.
+                if any(requirement.split()[0] == "python" for requirement in package.requires):
+                    links.append(Link(end, self.find_key(end, f"conda {name}"), PYTHON))
+        differing = self.differences.keys()
+        return [link for link in dict.fromkeys(links) if len({link.package, link.dependency} & differing) == 2]
 
     def _compare_packages(self) -> None:
         before, after = (self.contents[end].packages for end in ENDS)
@@ -115,7 +132,7 @@ def is_library(path: str) -> bool:
     return bool(re.search(r"/lib[^/]*\.so(?:\.[\d.]+)?$", path))
 
 
-def _write_python_pattern(probe: Probe) -> str:
+def _write_python_pattern(probe: ImageFacts) -> str:
     """Return a pattern for the files of a Python that no package manager installed, as in the official images."""
     patterns = []
     for folder in probe.python_path:

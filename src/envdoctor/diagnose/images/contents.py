@@ -4,21 +4,12 @@ import re
 
 from msgspec import Struct
 
+from envdoctor.packages.ecosystem import Package
+
 _MERGED_FOLDERS = re.compile(r"/(?:s?bin|lib(?:32|64|x32)?)(?=/|$)")
 
 
-class Package(Struct, frozen=True):
-    """An installed package. `requires` is in its package manager's own syntax."""
-
-    version: str
-    requires: list[str] = []
-    provides: list[str] = []
-    build: str = ""
-    # For pip: its site-packages folder.
-    site: str = ""
-
-
-class Contents(Struct, frozen=True):
+class ImageContents(Struct, frozen=True):
     """What `inside.scan` found. A package is named by its kind, a space, and its name."""
 
     # Path → "file DIGEST, N bytes, ACCESS", "folder, ACCESS" or "link to TARGET".
@@ -35,12 +26,18 @@ class Contents(Struct, frozen=True):
         """Whether /lib and /bin are links into /usr, as they are from Debian 12 on."""
         return self.files.get("/lib", "").startswith("link")
 
+    def select_packages(self, kind: str) -> dict[str, Package]:
+        """Return the packages of one kind, by their own names."""
+        return {
+            name.partition(" ")[2]: package for name, package in self.packages.items() if name.startswith(f"{kind} ")
+        }
+
     def is_folder(self, path: str) -> bool:
         """Return whether the image has a folder at a path."""
         return self.files.get(path, "").startswith("folder")
 
 
-def merge_usr(contents: Contents) -> Contents:
+def merge_usr(contents: ImageContents) -> ImageContents:
     """Name the files of /lib and /bin by their paths in /usr, so that old and new images can be compared."""
     files = {path: content for path, content in contents.files.items() if not _MERGED_FOLDERS.match(path)}
     owners = dict(contents.owners)
@@ -56,7 +53,7 @@ def merge_usr(contents: Contents) -> Contents:
             if path in owners:
                 owners[merged] = owners[path]
     altered = {f"/usr{path}" if _MERGED_FOLDERS.match(path) else path for path in contents.altered}
-    return Contents(files, owners, altered, contents.packages, moved)
+    return ImageContents(files, owners, altered, contents.packages, moved)
 
 
 def find_unmerged_path(path: str) -> str | None:

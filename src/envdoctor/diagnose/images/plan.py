@@ -3,11 +3,12 @@
 from posixpath import dirname
 from typing import NamedTuple
 
-from envdoctor.diagnose.images.compare import Comparison, is_library
+from envdoctor.diagnose.images.compare import ImageComparison, is_library
 from envdoctor.diagnose.images.contents import find_unmerged_path
-from envdoctor.diagnose.images.runner import STORE, FileChanges
-from envdoctor.diagnose.model import OTHER, PYTHON, End, Key, Mix
+from envdoctor.engines.docker.image_runner import STORE, FileChanges
 from envdoctor.errors import Unavailable
+from envdoctor.search.causes.model import OTHER, End
+from envdoctor.state import PYTHON, Edits, Key
 
 _MAX_WATCHED_FOLDERS = 4000
 
@@ -22,9 +23,9 @@ class Wheel(NamedTuple):
 
 
 class Planner:
-    """Turns a mix into changes of files. The files that differ are copied to the store once, and laid from there."""
+    """Turns edits into changes of files. The files that differ are copied to the store once, and laid from there."""
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: ImageComparison) -> None:
         self._comparison = comparison
         self._numbers = {path: number for number, path in enumerate(sorted(comparison.changed_paths))}
 
@@ -34,34 +35,26 @@ class Planner:
         paths = [path for path in self._numbers if path in contents.files]
         return {self._find_stored(end, path): contents.moved.get(path, path) for path in paths}
 
-    def plan(self, mix: Mix) -> tuple[FileChanges, list[Wheel]]:
-        """Return the changes to a container of the mix's first image, and the wheels to unpack in it afterwards."""
+    def plan(self, start: End, edits: Edits) -> tuple[FileChanges, list[Wheel]]:
+        """Return the changes to a container of one image, and the wheels to unpack in it afterwards."""
         comparison = self._comparison
-        if not mix.values:
+        if not edits:
             return FileChanges(watch=sorted(set(map(dirname, self._numbers)))[:_MAX_WATCHED_FOLDERS]), []
-        paths: set[str] = set()
-        for key in mix.values:
-            if self._find_end(mix, key) == OTHER[mix.start]:
-                paths.update(comparison.paths.get(key, ()))
-        changes = self._swap_paths(mix.start, paths)
+        differences = comparison.differences
+        values = {key: {"good": difference.good, "bad": difference.bad} for key, difference in differences.items()}
+        # A release in between is not swapped, but comes from a wheel.
+        swapped = {key for key, value in edits.items() if key in values and value == values[key][OTHER[start]]}
+        changes = self._swap_paths(start, {path for key in swapped for path in comparison.paths.get(key, ())})
         wheels = []
-        for key, difference in comparison.differences.items():
+        for key in differences:
             # The image whose files of this package the container has by now.
-            present = self._find_end(mix, PYTHON if comparison.sites_differ else key) or mix.start
-            version = mix.values.get(key, difference.get_value(mix.start))
-            if key.kind == "pip" and version != difference.get_value(present):
+            present = OTHER[start] if (PYTHON if comparison.sites_differ else key) in swapped else start
+            version = edits.get(key, values[key][start])
+            if key.kind == "pip" and version != values[key][present]:
                 self._remove_pip_package(changes, present, key)
                 if version:
                     wheels.append(self._describe_wheel(present, key, version))
         return changes, wheels
-
-    def _find_end(self, mix: Mix, key: Key) -> End | None:
-        """Return the end whose value a mix has for a key, or None for a release in between."""
-        difference = self._comparison.differences.get(key)
-        if difference is None or key not in mix.values:
-            return mix.start
-        ends: dict[str | None, End] = {difference.good: "good", difference.bad: "bad"}
-        return ends.get(mix.values[key])
 
     def _find_stored(self, end: End, path: str) -> str:
         return f"{STORE}/{end}/{self._numbers[path]}"

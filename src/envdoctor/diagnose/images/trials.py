@@ -2,36 +2,43 @@
 
 import tempfile
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
-from envdoctor.diagnose.images.compare import Comparison
-from envdoctor.diagnose.images.contents import Contents
-from envdoctor.diagnose.images.links import list_links
+from msgspec.structs import replace
+
+from envdoctor.diagnose.images.compare import ImageComparison
+from envdoctor.diagnose.images.contents import ImageContents
 from envdoctor.diagnose.images.plan import Planner, Wheel
-from envdoctor.diagnose.images.runner import INPUTS, FileChanges, Image, ImageRunner
-from envdoctor.diagnose.model import ENDS, Difference, End, Key, Link, Mix, Side, TrialResult
-from envdoctor.diagnose.python.versions import list_between, list_yanked
+from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.packages import find_release_sources
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.diagnose.sides.uv import run_uv_pip
-from envdoctor.diagnose.sides.variables import is_plain_name
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
-from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
-from envdoctor.evidence.classify import classify_run
-from envdoctor.evidence.model import StepResult
+from envdoctor.engines.docker.image_runner import INPUTS, LIST_OPENED, FileChanges, Image, ImageRunner
+from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.discovery import list_between
 from envdoctor.packages.pip.origins import find_own_index
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.privacy.variables import register_variables
+from envdoctor.privacy.variables import is_plain_name, register_variables
+from envdoctor.search.causes.model import ENDS, OTHER, End, Problem, Releases
+from envdoctor.search.runs import Run
 from envdoctor.settings import Settings
+from envdoctor.state import BASE, Difference, Key, State
+from envdoctor.trials.run_once import run_once
 from envdoctor.util.scratch import scratch_folder
 
 _USER = Key("machine", "user")
 
 
 class ImageTrials:
-    """Implements `Trials` for two images."""
+    """Implements `Trials` for two images. Each state has one of them as its base."""
+
+    is_exact = True
+    rebuilt = None
 
     def __init__(self, good: Side, bad: Side, recipe: Recipe, settings: Settings, folder: Path) -> None:
         self._recipe = recipe
@@ -49,68 +56,38 @@ class ImageTrials:
             self.close()
             raise
         self._variables = {end: _list_variables(self._images[end], self._sides[end]) for end in ENDS}
-        self._differences = self._comparison.differences | self._compare_settings()
+        self.notes: list[str] = []
+        differences = self._comparison.differences | self._compare_settings()
+        self._ends: dict[End, State] = {
+            "good": State({BASE: "good"} | {key: difference.good for key, difference in differences.items()}),
+            "bad": State({BASE: "bad"} | {key: difference.bad for key, difference in differences.items()}),
+        }
 
-    @property
-    def differences(self) -> list[Difference]:
+    def prepare(self, executor: Executor) -> Problem:
         """Return the packages, files, variables and user in which the images differ."""
-        return list(self._differences.values())
+        return Problem(self._ends["good"], self._ends["bad"], self._comparison.list_links(), self._list_releases)
 
-    @property
-    def notes(self) -> list[str]:
-        """Return nothing: every difference between two images can be tried."""
-        return []
-
-    def list_links(self) -> list[Link]:
-        """Return which packages must move together."""
-        return list_links(self._comparison)
-
-    def list_releases(self, difference: Difference) -> list[str] | None:
-        """Return the releases between two versions of a pip package. Other releases cannot be laid into an image."""
-        # A name with a space is a package of another Python than the image's first.
-        if difference.kind != "pip" or " " in difference.name:
-            return None
-        if all(difference.name in side.urls | side.editable for side in self._sides.values()):
-            return None  # an index's package of this name may be another one
-        try:
-            if any(find_own_index(read_indexes(), difference.name, str(difference.get_value(end))) for end in ENDS):
-                return None
-            return list_between(difference, self._recipe.environment, Resolvers.create(self._settings))
-        except Unavailable:
-            return None
-
-    def list_yanked(self, difference: Difference) -> list[str]:
-        """Return the yanked releases between two versions of a pip package."""
-        return list_yanked(difference, self._recipe.environment, Resolvers.create(self._settings))
-
-    def run_real(self, end: End) -> None:
-        """Return None, since a mix with no change is the real image."""
-
-    def run(self, mix: Mix) -> TrialResult:
+    def run(self, state: State) -> Run:
         """Run the command once, in a new container."""
-        variables = dict(self._variables[mix.start])
-        user = self._images[mix.start].probe.user
-        for key, value in mix.values.items():
-            end: End = "good" if value == self._differences[key].good else "bad"
-            if key == _USER:
-                user = self._images[end].probe.user
-            elif key.kind == "env":
-                variables.pop(key.name, None)
-                if value is not None:
-                    variables[key.name] = self._variables[end][key.name]
-        try:
-            changes, wheels = self._planner.plan(mix)
-            inputs = {}
-            for number, wheel in enumerate(wheels):
-                inputs[f"{INPUTS}/wheels/{number}"] = self._fetch_wheel(wheel, self._images[mix.start])
-                changes.wheels[f"{INPUTS}/wheels/{number}"] = wheel.site
-            image = self._images[mix.start]
-            step, opened = self._runner.run_command(
-                image, self._recipe, self._folder, variables=variables, user=user, changes=changes, inputs=inputs
-            )
-        except SetupError as error:
-            return TrialResult.from_error(error)
-        return _make_result(step, self._recipe, self._find_used(set(opened)))
+        start: End = "good" if state[BASE] == "good" else "bad"
+        edits, image = self._ends[start].list_edits(state), self._images[start]
+        user = self._images[OTHER[start] if _USER in edits else start].probe.user
+        # A state has a secret only in its hidden form, so the value comes from the other image.
+        edited = {key.name for key in edits if key.kind == "env"}
+        variables = {name: value for name, value in self._variables[start].items() if name not in edited}
+        variables |= {name: value for name, value in self._variables[OTHER[start]].items() if name in edited}
+        changes, wheels = self._planner.plan(start, edits)
+        inputs = {}
+        for number, wheel in enumerate(wheels):
+            inputs[f"{INPUTS}/wheels/{number}"] = self._fetch_wheel(wheel, image)
+            changes.wheels[f"{INPUTS}/wheels/{number}"] = wheel.site
+        run_steps = partial(
+            self._runner.attempt, image, self._folder, variables=variables, user=user, changes=changes, inputs=inputs
+        )
+        report = run_once(run_steps, self._recipe, after=[LIST_OPENED] if changes.watch else [])
+        opened = {line for step in report.after for line in step.output.splitlines()}
+        used = frozenset(key for key, paths in self._comparison.paths.items() if not opened.isdisjoint(paths))
+        return replace(report.run, used=used)
 
     def close(self) -> None:
         """Remove the containers, the stored files and the wheels."""
@@ -122,9 +99,11 @@ class ImageTrials:
         if self._images["good"].base.machine != self._images["bad"].base.machine:
             raise EnvdoctorError("The two images are for different processors, so their files cannot be mixed.")
 
-        def scan(end: End) -> Contents:
+        def scan(end: End) -> ImageContents:
             image = self._images[end]
-            return self._runner.run_job(image.base, {"job": "scan", "python_path": image.probe.python_path}, Contents)
+            return self._runner.run_job(
+                image.base, {"job": "scan", "python_path": image.probe.python_path}, ImageContents
+            )
 
         def save(end: End) -> None:
             job = {"job": "save", "copy": self._planner.list_stored_files(end)}
@@ -133,7 +112,7 @@ class ImageTrials:
         # It is not waited for after an error, so that Ctrl-C removes the containers at once.
         pool = ThreadPoolExecutor(len(ENDS))
         contents = dict(zip(ENDS, pool.map(scan, ENDS), strict=True))
-        self._comparison = Comparison(contents, {end: image.probe for end, image in self._images.items()})
+        self._comparison = ImageComparison(contents, {end: image.probe for end, image in self._images.items()})
         self._planner = Planner(self._comparison)
         self._runner.create_store(self._images["good"].base)
         list(pool.map(save, ENDS))
@@ -152,8 +131,21 @@ class ImageTrials:
             differences[_USER] = Difference(_USER.kind, _USER.name, *users)
         return differences
 
-    def _find_used(self, opened: set[str]) -> frozenset[Key]:
-        return frozenset(key for key, paths in self._comparison.paths.items() if not opened.isdisjoint(paths))
+    def _list_releases(self, difference: Difference) -> Releases | None:
+        """Only the releases of a pip package can be laid into an image."""
+        # A name with a space is a package of another Python than the image's first.
+        if difference.kind != "pip" or " " in difference.name:
+            return None
+        if all(difference.name in side.urls | side.editable for side in self._sides.values()):
+            return None  # an index's package of this name may be another one
+        resolvers = Resolvers.create(self._settings)
+        with suppress(Unavailable):
+            if not any(
+                find_own_index(read_indexes(), difference.name, str(v)) for v in (difference.good, difference.bad)
+            ):
+                sources = find_release_sources(self._recipe.environment, resolvers)
+                return list_between(difference, sources, resolvers.resolutions)
+        return None
 
     def _fetch_wheel(self, wheel: Wheel, image: Image) -> Path:
         """Unpack a wheel for an image on this machine, once. Nothing is built, since that would be for this machine."""
@@ -171,24 +163,15 @@ class ImageTrials:
             return self._wheel_folders[wheel]
 
 
-def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) -> TrialResult:
+def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) -> Run:
     """Run the command once in an image as it is."""
-    try:
-        image = runner.open_image(str(side.image))
-        variables = _list_variables(image, side)
-        step, _ = runner.run_command(
-            image, recipe, folder, variables=variables, user=image.probe.user, changes=FileChanges(), inputs={}
-        )
-    except SetupError as error:
-        return TrialResult.from_error(error)
-    return _make_result(step, recipe, frozenset())
+    image = runner.open_image(str(side.image))
+    variables, user = _list_variables(image, side), image.probe.user
+    run_steps = partial(runner.attempt, image, folder, variables=variables, user=user, changes=FileChanges(), inputs={})
+    return run_once(run_steps, recipe).run
 
 
 def _list_variables(image: Image, side: Side) -> dict[str, str]:
     """Return an image's variables with those that the user added. Secret ones are hidden in logs from now on."""
     register_variables(image.variables, needed=True)
     return {"PATH": SYSTEM_PATH} | image.variables | (side.env or {})
-
-
-def _make_result(step: StepResult, recipe: Recipe, used: frozenset[Key]) -> TrialResult:
-    return TrialResult(classify_run(step, recipe), step.output, step.seconds, used=used)

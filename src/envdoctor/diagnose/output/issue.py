@@ -22,7 +22,7 @@ def format_issue(diagnosis: Diagnosis) -> str:
         facts = [f"{code(step)}: {escape(releases)}" for step, releases in text.changes if releases]
         facts += [escape(line) for line in (*text.details, *(claim for claim, _ in text.proofs))]
         blocks.append("\n".join(f"- {fact}" for fact in facts))
-        log = redact(diagnosis.find_failure(cause.mix).log).strip() or text.error
+        log = redact(diagnosis.find_failure(cause.state).log).strip() or text.error
         blocks.append(fence("\n".join(log.splitlines()[-_LOG_LINES:])))
         blocks += ["Workaround:", fence(text.fix)]
     good = diagnosis.rebuilt[0] if diagnosis.rebuilt else diagnosis.good

@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 import yaml
 
-from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.measuring import CHANGED_VALUE, NAME
-from envdoctor.diagnose.model import HIDDEN_OTHER, PYTHON, Difference, Key, Side
+from envdoctor.diagnose.model import HIDDEN_OTHER, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.packages.pip.settings import name_index, read_indexes
@@ -21,7 +20,9 @@ from envdoctor.privacy.redaction import LONG_SECRET, redact
 from envdoctor.privacy.urls import clean_urls
 from envdoctor.privacy.variables import may_show
 from envdoctor.privacy.words import MASK
+from envdoctor.search.causes.model import Cause
 from envdoctor.starter.yaml_text import escape_template
+from envdoctor.state import PYTHON, Difference, Key
 
 _HEADER = "# Written by `envdoctor diagnose`. The first value of each axis is the good one.\n"
 _PASSED = "# The variables under pass_env come from your shell, so that their values are not in this file.\n"
@@ -55,8 +56,8 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str | None:
         matrix["files"] = {"project": {"path": _make_relative(".", folder), "publish": "needed"}}
         command = f"cd project\n{command}"
     matrix |= {"network": True, "timeout": f"{recipe.timeout:g}s", "run": command}
-    if diagnosis.conclusion.attempts_needed > 1:
-        matrix["repeat"] = diagnosis.conclusion.attempts_needed
+    if diagnosis.passes_needed > 1:
+        matrix["repeat"] = diagnosis.passes_needed
     matrix["axes"], matrix["expect"] = matrix.pop("axes"), matrix.pop("expect")
     if recipe.measure:
         matrix["measure"] = msgspec.to_builtins(recipe.measure)

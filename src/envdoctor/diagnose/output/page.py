@@ -5,7 +5,6 @@ from pathlib import Path
 from msgspec import Struct
 
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.model import Difference
 from envdoctor.diagnose.output.issue import format_issue
 from envdoctor.diagnose.output.matrix_file import format_matrix
 from envdoctor.diagnose.output.wording import describe_causes, list_notes, write_headline
@@ -13,6 +12,7 @@ from envdoctor.diagnose.secrets import hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.report.site.templating import render
 from envdoctor.report.views.marks import outcome_mark
+from envdoctor.state import Difference
 
 # In the order of the table, with their tones.
 _ROLES = {"cause": "crash", "goes along": "fail", "not cleared": "unknown", "not tried": "unknown", "cleared": "pass"}

@@ -3,9 +3,9 @@
 from typing import TextIO
 
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.model import Difference
 from envdoctor.diagnose.output.wording import describe_causes, describe_difference, list_notes, write_headline
 from envdoctor.privacy.redaction import redact
+from envdoctor.state import Difference
 from envdoctor.util.terminal import has_colour, write_lines
 from envdoctor.util.text import one_line, pluralize, strip_control_codes
 

@@ -4,16 +4,16 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from envdoctor.diagnose.answer import Cause
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.model import Difference, Key
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.report.views.causes import describe_releases, describe_step
-from envdoctor.report.views.wording import join_limited
 from envdoctor.results.model import CulpritChange
+from envdoctor.search.causes.model import Cause
+from envdoctor.search.chance import describe_few_runs
+from envdoctor.state import Difference, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
-from envdoctor.util.text import pluralize
+from envdoctor.util.text import join_limited, pluralize
 
 _MAX_NAMES = 10
 _VERDICTS = {"same": "no cause", "unreproducible": "not reproduced", "inconclusive": "inconclusive"}
@@ -45,9 +45,9 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
         notes.append(f"No trial could carry over {pluralize(len(diagnosis.untried), 'difference')}: {names}.")
     if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
         notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
-    if verdict != "found" and any("command not found" in trial.result.log for trial in diagnosis.trials):
+    if verdict != "found" and any("command not found" in run.log for _, run in diagnosis.trials):
         notes.append("A program was not found. The command has the side's programs and the system's, not your PATH.")
-    if verdict == "unreproducible" and diagnosis.rebuilt and "rebuilt" in diagnosis.conclusion.reason:
+    if diagnosis.rebuilt and diagnosis.conclusion.doubts_rebuild:
         notes.append(
             "A rebuilt side has conda-forge's Python and the packages as they were published. It does not have "
             "edits to installed files, files outside this folder, or another machine's system libraries."
@@ -81,6 +81,8 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
     if dependents:
         details.append(f"The fix does not change {_join_names(dependents)}, which may then need another release too.")
+    if cause.few_runs:
+        details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
     this = "this change" if len(changes) == 1 else "these changes"
     others = diagnosis.conclusion.causes
     how = "in the same way" if cause.fails_alike and cause is others[0] else "with this error"

@@ -3,21 +3,23 @@
 import os
 import shlex
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.model import Side, TrialResult
-from envdoctor.diagnose.python.steps import list_steps, read_result
+from envdoctor.diagnose.model import Side
 from envdoctor.engines.build import ACTIVATE, SYSTEM_PATH
 from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import Lock
+from envdoctor.search.runs import Run
+from envdoctor.trials.run_once import run_once
 from envdoctor.util.scratch import scratch_folder
 from envdoctor.util.text import is_utf8
 
 
-def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResult:
+def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> Run:
     """Run the command once in an environment, or `here`. `engine` is a local one."""
     prefix = find_prefix(side)
     with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as folder:
@@ -32,7 +34,7 @@ def run_on_this_machine(side: Side, recipe: Recipe, engine: Engine) -> TrialResu
         if side.source != "here" and "CONDA_PREFIX" in variables:
             recipe = replace(recipe, run=f"{{ {ACTIVATE}; }} >/dev/null 2>&1; {recipe.run}")
         environment = BuiltEnvironment(str(prefix or ""), Lock(), variables, "", borrowed=True)
-        return read_result(engine.attempt(environment, recipe, list_steps(recipe)), recipe)
+        return run_once(partial(engine.attempt, environment, recipe), recipe).run
 
 
 def find_prefix(side: Side) -> Path | None:

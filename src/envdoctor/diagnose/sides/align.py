@@ -5,8 +5,7 @@ from copy import deepcopy
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.origins import keep_sources, locate_packages, share_projects
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.util.versions import sort_key

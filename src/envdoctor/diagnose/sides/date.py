@@ -35,9 +35,7 @@ def read_date(label: str, bad: Side, python: str | None, settings: Settings) -> 
         raise EnvdoctorError(f"{label} is in the future. Give a day on which the command worked.")
     if not (bad.pip or bad.conda):
         raise EnvdoctorError(f"A date takes the pip and conda packages of {bad.label} back in time, but it has none.")
-    side = replace(
-        deepcopy(bad), label=label, source="date", date=label[:10], interpreter=None, image=None, apt=None, notes=[]
-    )
+    side = replace(deepcopy(bad), label=label, source="date", interpreter=None, image=None, apt=None, notes=[])
     side = replace(side, python=python or bad.python)
     if bad.conda:
         side = _take_conda_back(side, bad, settings)

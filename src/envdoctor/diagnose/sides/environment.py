@@ -4,21 +4,19 @@ import os
 from contextlib import closing
 from pathlib import Path
 from shutil import which
-from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 
-from envdoctor.diagnose.images.inside.packages import PipRecord, Records, read_records
-from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.origins import find_other_channels
-from envdoctor.diagnose.sides.variables import split_variables
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.host.interpreter import find_interpreter
-from envdoctor.packages.manager import InstallLocation
-from envdoctor.packages.registry import MANAGERS
+from envdoctor.packages.ecosystem import InstallLocation
+from envdoctor.packages.interpreter import find_interpreter
+from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.privacy.redaction import register_url
+from envdoctor.privacy.variables import split_variables
 from envdoctor.settings import Settings
+from envdoctor.supervisor.installed import UNKNOWN, Records, read_records
 from envdoctor.supervisor.machine import read_settings
 
 
@@ -48,7 +46,7 @@ def read_environment(label: str, location: str | None) -> Reading:
 def read_here(python: str | None = None) -> Reading:
     """Read this machine, with the Python on PATH unless another is given."""
     reading = read_environment(python or "here", python)
-    installed = MANAGERS["apt"].read_installed(InstallLocation())
+    installed = ECOSYSTEMS["apt"].read_installed(InstallLocation())
     apt = {name: version for name, version in installed.items() if version} if installed else None
     env, hidden = split_variables(os.environ)
     if env.get("LC_CTYPE") == "C.UTF-8":
@@ -59,7 +57,7 @@ def read_here(python: str | None = None) -> Reading:
 
 def read_image(label: str, settings: Settings) -> Reading:
     """Read the image that `image:NAME` names."""
-    from envdoctor.diagnose.images.runner import ImageRunner
+    from envdoctor.engines.docker.image_runner import ImageRunner
 
     name = label.removeprefix("image:")
     if not name:
@@ -83,30 +81,16 @@ def _add_packages(side: Side, records: Records) -> Reading:
     )
     pip = {}
     conda_as_pip = {}
-    first_records: dict[str, PipRecord] = {}
-    for record in records["pip"]:
-        first_records.setdefault(record["name"], record)
-    for name, record in sorted(first_records.items()):
-        source = _read_source(record)
+    for name, record in sorted(records["pip"].items()):
+        source = record["source"] and register_url(record["source"])
         if record["manager"] == "conda":
             conda_as_pip[name] = record["version"]
-        elif source and record["origin"].get("dir_info", {}).get("editable"):
+        elif source and record["editable"]:
             side.editable[name] = source
         elif record["manager"] == "pip":
             pip[name] = record["version"]
             if source:
                 side.urls[name] = source
+            elif record["version"] == UNKNOWN:
+                side.unavailable[name] = f"{side.label} has records of two versions of it. Install it again there"
     return Reading(replace(side, pip=pip), conda_as_pip=conda_as_pip, channels=find_other_channels(records["channels"]))
-
-
-def _read_source(record: PipRecord) -> str | None:
-    """Return the URL or the path that a package was installed from, unless that was an index."""
-    origin = record["origin"]
-    if "url" not in origin:
-        return None
-    url: str = register_url(origin["url"])
-    if "vcs_info" in origin:
-        url = f"{origin['vcs_info']['vcs']}+{url}@{origin['vcs_info']['commit_id']}"
-    elif url.startswith("file:"):
-        return unquote(urlsplit(url).path)
-    return f"{url}#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else url

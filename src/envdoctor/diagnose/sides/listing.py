@@ -8,8 +8,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec.structs import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.origins import find_other_channels
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import DEFAULT_PYTHON

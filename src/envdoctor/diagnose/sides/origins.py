@@ -4,8 +4,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.sides.model import Reading
+from envdoctor.diagnose.model import Reading, Side
 from envdoctor.errors import Uninstallable
 from envdoctor.packages.pip.settings import is_pypi, read_indexes
 from envdoctor.privacy.redaction import reveal

@@ -5,11 +5,10 @@ import sys
 from pathlib import Path
 from shutil import which
 
-from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.align import align_sides
 from envdoctor.diagnose.sides.environment import read_environment, read_here, read_image
 from envdoctor.diagnose.sides.listing import find_listed_python, read_listing_side
-from envdoctor.diagnose.sides.model import Reading
 from envdoctor.diagnose.sides.snapshot import is_snapshot, read_snapshot
 from envdoctor.errors import EnvdoctorError
 from envdoctor.settings import Settings

@@ -10,16 +10,14 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.environment import read_here
-from envdoctor.diagnose.sides.model import Reading
-from envdoctor.diagnose.sides.variables import split_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.machine import SETTINGS
 from envdoctor.packages.listings.read import remove_code_fences
 from envdoctor.privacy.redaction import is_public
 from envdoctor.privacy.urls import clean_urls
-from envdoctor.privacy.variables import may_show
+from envdoctor.privacy.variables import may_show, split_variables
 from envdoctor.privacy.words import MASK
 from envdoctor.util.clock import format_timestamp, now
 from envdoctor.util.platforms import platform_name

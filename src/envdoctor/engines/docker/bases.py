@@ -8,7 +8,6 @@ import msgspec
 
 from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import record_use
-from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
@@ -16,9 +15,10 @@ from envdoctor.engines.docker.debian import BASES
 from envdoctor.engines.docker.images import IMAGE_LABEL, LAYERS, copy_image, read_platform
 from envdoctor.engines.docker.pull import pull_image, qualify_name, shorten_name
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.machine import read_cpu_flags
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.host.cpu import read_cpu_flags
-from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT, parse_dpkg_query
+from envdoctor.packages.apt.ecosystem import DPKG_QUERY_SCRIPT, parse_dpkg_query
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import content_hash
 

@@ -123,7 +123,12 @@ class BuildContainer:
     def _run_script(
         self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
     ) -> StepResult:
-        step: Step = {"script": script, "timeout": self._context.seconds_left, "progress": progress}
+        step: Step = {
+            "script": script,
+            "timeout": self._context.seconds_left,
+            "progress": progress,
+            "list_packages": True,
+        }
         request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder, own_home=True)
         [result] = self._containers.send(container, request, lambda line: self._context.progress(f"  {line}"))
         return self._context.record_step(result)

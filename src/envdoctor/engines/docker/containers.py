@@ -14,12 +14,12 @@ from typing import IO, Any
 import docker
 from docker.utils.socket import STDOUT, frames_iter
 
-from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import NoReplyError, Reply, send_request
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.supervisor.protocol import MAX_TIMEOUTS, Request
 from envdoctor.util.clock import format_duration
 from envdoctor.util.fs import content_hash

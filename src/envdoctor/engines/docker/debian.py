@@ -8,13 +8,13 @@ import tempfile
 from pathlib import Path
 
 from envdoctor.engines.build import BuildContext
-from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.apt import sources
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.outages import classify_failure
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util.programs import run_program

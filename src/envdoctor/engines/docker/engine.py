@@ -18,12 +18,11 @@ from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.image_builder import ImageBuilder
 from envdoctor.engines.docker.layer_builder import LayerBuilder
 from envdoctor.engines.docker.workspace import DockerWorkspace
-from envdoctor.engines.machine import to_attempt_result
+from envdoctor.engines.machine import read_cpu_flags, to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
 from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import NoReplyError, Reply
 from envdoctor.evidence.model import StepResult
-from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
 from envdoctor.packages.conda.target import linux_target
 from envdoctor.results.model import Host

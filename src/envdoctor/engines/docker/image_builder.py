@@ -15,7 +15,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.apt import installer as apt
 from envdoctor.packages.apt import sources as apt_sources
-from envdoctor.packages.apt.manager import DPKG_QUERY_SCRIPT
+from envdoctor.packages.apt.ecosystem import DPKG_QUERY_SCRIPT
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import linux_target

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import OWNER, Containers
+from envdoctor.packages.debug_log import log_operation
 
 LAYERS = "localhost/envdoctor/layer"
 IMAGE_LABEL = "envdoctor.image"

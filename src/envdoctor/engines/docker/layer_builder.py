@@ -12,7 +12,6 @@ import docker
 
 from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import record_use
-from envdoctor.engines.debug_log import log_operation
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import create_archive
@@ -20,6 +19,7 @@ from envdoctor.engines.docker.dockerfile import Layer, parse_exec_form, parse_in
 from envdoctor.engines.docker.images import LAYERS
 from envdoctor.engines.docker.pull import pull_image, qualify_name, read_error
 from envdoctor.errors import SetupError, Unavailable
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import content_hash

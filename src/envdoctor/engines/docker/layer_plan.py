@@ -105,7 +105,7 @@ def pip_script(command: InstallCommand, python: str | None = None, *, installs: 
 def pip_layer(resolvers: Resolvers, title: str, command: InstallCommand, python: str | None) -> Layer:
     """Return the layer that runs a pip command."""
     text = render("layers/pip.j2", script=pip_script(command, python), files=command.files)
-    return Layer(title, text, command, files=_context_files(resolvers, command.files, "packages/"))
+    return Layer(title, text, command, command.sources, _context_files(resolvers, command.files, "packages/"))
 
 
 def _context_files(resolvers: Resolvers, files: dict[str, FileRef], folder: str) -> Files:

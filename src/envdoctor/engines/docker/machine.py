@@ -35,8 +35,8 @@ def container_options(settings: dict[str, str]) -> tuple[dict[str, Any], dict[st
 def wrap_command(settings: dict[str, str], words: list[str]) -> list[str]:
     """Return a command that applies the settings as the supervisor does, and then runs `words`."""
     code = (
-        "from supervisor import core_dumps, machine_setup; "
-        f"core_dumps.disable_core_dumps(); machine_setup.execute({settings})"
+        "from supervisor.setup import machine_setup; "
+        f"machine_setup.disable_core_dumps(); machine_setup.execute({settings})"
     )
     return [*tools_volume.python_command(code), "bash", "-c", 'exec "$@"', "bash", *words]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from envdoctor.errors import Unavailable
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.evidence.logs.error_search import summarize_build_log
 
 LOOPBACK_REMEDY = (
     "Use an address that containers can reach, or --engine local. In Docker Desktop, enable host networking."

@@ -34,7 +34,7 @@ _UNUSED = (
     "lib/python*/config-*",
     "lib/python*/idlelib",
 )
-_WARM_UP = "import supervisor.main, supervisor.stacks; print('ready')"
+_WARM_UP = "import supervisor.main, supervisor.tracing.stacks; print('ready')"
 
 
 def python_command(code: str) -> list[str]:
@@ -86,10 +86,8 @@ class ToolsVolume:
 
     def _create_volume(self, base: Base, progress: Progress) -> str:
         """Create and fill the volume unless the engine has it, and return its name."""
-        files = {
-            f"{MOUNT}/code/supervisor/{path.name}": path
-            for path in Path(envdoctor.supervisor.__file__).parent.glob("*.py")
-        }
+        package = Path(envdoctor.supervisor.__file__).parent
+        files = {f"{MOUNT}/code/{path.relative_to(package.parent)}": path for path in package.rglob("*.py")}
         files[CERTIFICATES] = find_ca_bundle()
         digests = {name: file_sha256(path) for name, path in files.items()}
         name = f"envdoctor-tools-{content_hash(self._packages(base), digests)}"

@@ -16,6 +16,7 @@ from envdoctor.engines.docker.dockerfile import CONDA, PACKAGES
 from envdoctor.engines.docker.layer_plan import pip_script
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment
 from envdoctor.errors import SetupError
+from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage
@@ -70,14 +71,15 @@ class DockerWorkspace:
         result = self._new_container().run_offline(self._environment.handle, self._export_paths() + inventory.SCRIPT)
         self._environment = replace(self._environment, variables=inventory.read_inventory(result).variables)
 
-    def install(self, command: InstallCommand) -> None:
+    def install(self, command: InstallCommand) -> StepResult:
         """Run a pip command, and keep the result as a layer."""
         inputs = {f"{PACKAGES}/{name}": self._resolvers.files.path(file) for name, file in command.files.items()}
         variables = self._environment.variables
         python = f"{variables.get('VIRTUAL_ENV', CONDA)}/bin/python"
         script = pip_script(replace(command, script=f"export UV_PYTHON={python}\n{command.script}"))
-        self._change(command.prelude + self._preparation + script, command, inputs)
+        result = self._change(command.prelude + self._preparation + script, command, inputs)
         self._preparation = ""
+        return result
 
     def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a new container."""
@@ -102,7 +104,7 @@ class DockerWorkspace:
                 script += f'export {name}={self._environment.variables[name]}; export PATH="${name}/bin:$PATH"\n'
         return script
 
-    def _change(self, script: str, command: InstallCommand, inputs: Mapping[str, Path]) -> None:
+    def _change(self, script: str, command: InstallCommand, inputs: Mapping[str, Path]) -> StepResult:
         with engine_errors():
             result, image = self._new_container().run(
                 self._environment.handle, self._export_paths() + script, command, inputs, keep=True
@@ -111,3 +113,4 @@ class DockerWorkspace:
             raise command.classify_failure(result.output)
         self._images.append(image)
         self._environment = replace(self._environment, handle=image)
+        return result

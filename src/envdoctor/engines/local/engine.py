@@ -20,20 +20,19 @@ from envdoctor.engines.local.folders import get_or_build, rebuild_if_modified
 from envdoctor.engines.local.machine import install_missing_data, wrap_command
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.local.workspace import LocalWorkspace
-from envdoctor.engines.machine import to_attempt_result
+from envdoctor.engines.machine import read_cpu_flags, to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
 from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.host.cpu import read_cpu_flags
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host
-from envdoctor.supervisor.core_dumps import disable_core_dumps
 from envdoctor.supervisor.protocol import Request, Step
-from envdoctor.supervisor.workdir import create_workdir
+from envdoctor.supervisor.setup.machine_setup import disable_core_dumps
+from envdoctor.supervisor.setup.workdir import create_workdir
 from envdoctor.util.fs import content_hash
 from envdoctor.util.platforms import host_architecture
 

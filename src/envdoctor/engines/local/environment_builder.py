@@ -98,7 +98,7 @@ class EnvironmentBuilder:
         packages = resolvers.solve_conda(spec, host_target())
         add_steps(self, spec, packages, sources)
 
-        pip_scripts = [command.script for command in self._pip_commands.values()]
+        pip_scripts = [(command.script, command.sources) for command in self._pip_commands.values()]
         key = content_hash(
             "local", packages, pip_scripts, sources, spec.setup, self._copies, COMPILE, str(self._system_venv)
         )
@@ -130,10 +130,12 @@ class EnvironmentBuilder:
         lock = inventory.make_lock(found, packages, self._resolution, {})
         return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
 
-    def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> None:
+    def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> StepResult:
         """Run a pip command in an environment that `build_private` made."""
         venv = environment.variables.get("VIRTUAL_ENV")
-        self._run_pip(_Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command)
+        return self._run_pip(
+            _Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command
+        )
 
     def add_apt(self) -> None:
         """Refuse the step, which needs a container."""
@@ -216,8 +218,8 @@ class EnvironmentBuilder:
         self._context.progress(f"installing {title}")
         self._run_pip(folders, command)
 
-    def _run_pip(self, folders: _Folders, command: InstallCommand) -> None:
-        self._run_or_raise(folders, replace(command, script=f"{command.script}\n{COMPILE}"))
+    def _run_pip(self, folders: _Folders, command: InstallCommand) -> StepResult:
+        return self._run_or_raise(folders, replace(command, script=f"{command.script}\n{COMPILE}"))
 
     def _copy_sources(self, sources: dict[str, FileRef], folders: _Folders) -> None:
         assert folders.sources
@@ -240,10 +242,11 @@ class EnvironmentBuilder:
         if any(prefix.glob("bin/.*-post-link.sh")) or any(package.noarch == "python" for package in packages):
             self._run_or_raise(_Folders(prefix), shell_command(POST_LINK, "a conda package's post-link script"))
 
-    def _run_or_raise(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> None:
+    def _run_or_raise(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> StepResult:
         result = self._run(folders, command, cwd)
         if result.exit:
             raise command.classify_failure(result.output)
+        return result
 
     def _run(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> StepResult:
         """Run a command in the environment, with this machine's proxies, certificates and indexes."""
@@ -277,7 +280,9 @@ class EnvironmentBuilder:
         progress: bool = True,
     ) -> StepResult:
         request = Request(
-            steps=[{"script": script, "timeout": self._context.seconds_left, "progress": progress}],
+            steps=[
+                {"script": script, "timeout": self._context.seconds_left, "progress": progress, "list_packages": True}
+            ],
             env=variables,
             scratch=tempfile.gettempdir(),
             files=files or {},

@@ -34,7 +34,7 @@ def wrap_command(settings: dict[str, str], scratch: str, words: list[str]) -> li
     """Return a command that applies the settings as the supervisor does, and then runs `words`."""
     if not settings:
         return words
-    code = f"from supervisor.machine_setup import execute; execute({settings}, {scratch!r})"
+    code = f"from supervisor.setup.machine_setup import execute; execute({settings}, {scratch!r})"
     return [*python_command(sys.executable, SUPERVISOR_PARENT, code), *words]
 
 

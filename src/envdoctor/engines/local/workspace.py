@@ -7,6 +7,7 @@ from pathlib import Path
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
 from envdoctor.engines.local.folders import MARKER
 from envdoctor.engines.protocol import AttemptResult, Engine
+from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.command import InstallCommand
 from envdoctor.supervisor.protocol import Step
@@ -38,12 +39,12 @@ class LocalWorkspace:
         """Return False once an attempt has changed it. That can happen only where there are no overlays."""
         return (self._folder / MARKER).exists()
 
-    def install(self, command: InstallCommand) -> None:
+    def install(self, command: InstallCommand) -> StepResult:
         """Run a pip command in the environment."""
         # uv leaves the bytecode of top-level modules, and Python tells releases apart only by size and time.
         for folder in self._folder.glob("*/lib/python*/site-packages/__pycache__"):
             remove(folder)
-        self._new_builder().install_into(self._environment, command)
+        return self._new_builder().install_into(self._environment, command)
 
     def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps under a supervisor."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from envdoctor.errors import Unavailable
 from envdoctor.packages import network
 from envdoctor.packages.apt import settings as apt_settings
-from envdoctor.packages.debug_log import log_url
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.util.fs import decode_text
 
@@ -59,7 +59,7 @@ def _download_libraries(url: str) -> dict[str, list[str]]:
     """Return the packages of each library. The index is far larger than they are, so it is read as it arrives."""
     from requests.utils import should_bypass_proxies
 
-    log_url(url)
+    log_operation(f"Requesting: {url}")
     deadline = time.monotonic() + MAX_SECONDS
     proxies = {}
     if not should_bypass_proxies(url, None):

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.apt.sources import uses_archive
 from envdoctor.packages.command import InstallCommand

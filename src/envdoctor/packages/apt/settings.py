@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from envdoctor.packages import proxies
-from envdoctor.packages.apt.manager import read_command_output
+from envdoctor.packages.apt.ecosystem import read_command_output
 from envdoctor.privacy.redaction import register_private_address, register_secret
 from envdoctor.util.fs import decode_text
 

@@ -14,7 +14,7 @@ from envdoctor.packages.conda import bytecode as conda_bytecode
 from envdoctor.packages.conda import compilers as conda_compilers
 from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel
 from envdoctor.packages.conda.target import CondaTarget
-from envdoctor.packages.debug_log import log_url
+from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
@@ -77,7 +77,7 @@ class CondaInstaller:
 
     def list_versions(self, target: CondaTarget, name: str) -> list[str]:
         """Return every version of a package for a target."""
-        log_url(f"{self._channel.url} (versions of {name})")
+        log_operation(f"Requesting: {self._channel.url} (versions of {name})")
         with self._gateway_lock:
             query = self._channel.gateway.query([PUBLIC_URL], _subdirs(target), [name], recursive=False)
             found = self._channel.read(query, _subdirs(target), [name])
@@ -172,7 +172,7 @@ class CondaInstaller:
             system: dict[str, Any] = {"platforms": _subdirs(target), "virtual_packages": _virtual_packages(target)}
             return await rattler.solve([PUBLIC_URL], parsed, gateway=self._channel.gateway, **system, **options)
 
-        log_url(f"{self._channel.url} (solving {', '.join(specs)})")
+        log_operation(f"Requesting: {self._channel.url} (solving {', '.join(specs)})")
         with self._gateway_lock:
             return self._channel.read(solve(), _subdirs(target), list(map(requirement_name, specs)))
 

@@ -291,7 +291,9 @@ class PipInstaller:
             "UV_NO_WRAP": "1",
             "UV_PYTHON_DOWNLOADS": "never",
         }
-        return InstallCommand(script, self._classify_failure, files, variables, _PRELUDE)
+        return InstallCommand(
+            script, self._classify_failure, files, variables, _PRELUDE, tuple(self.indexes.urls_without_credentials)
+        )
 
 
 def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:

@@ -6,6 +6,7 @@ from envdoctor.errors import Unavailable, Uninstallable
 from envdoctor.packages.pip.index import check_has_packages, list_files, list_releases
 from envdoctor.packages.pip.settings import Indexes, is_pypi
 from envdoctor.privacy.urls import clean_urls, remove_credentials
+from envdoctor.util.fs import file_sha256
 from envdoctor.util.versions import sort_key
 
 
@@ -28,7 +29,7 @@ def find_own_index(indexes: Indexes, name: str, version: str, declared: Sequence
             raise Uninstallable(f"the index {clean_urls(address)} is not one of yours. {advice}")
         configured.append(url)
     for url in configured:
-        if _has_release(indexes, url, name, version):
+        if _has_release(indexes, url, name, version) and (declared or not _is_copy(indexes, url, name)):
             return remove_credentials(url)
     if declared and len(private) == len(declared):
         # What a page of links has is not known, so uv is left to find out.
@@ -58,3 +59,12 @@ def _lacks_project(indexes: Indexes, url: str, name: str) -> bool:
     except Unavailable:
         return False
     return True
+
+
+def _is_copy(indexes: Indexes, url: str, name: str) -> bool:
+    """Return whether a folder of packages has the default index's own file of a project, and so is only a cache."""
+    if not (url.startswith("file:") and indexes.default in indexes.remote):
+        return False
+    [folder] = indexes.only(url).folders
+    files = [(folder / file.filename, file.digests) for file in list_files(indexes, str(indexes.default), name)]
+    return any(path.is_file() and file_sha256(path) == digests.get("sha256") for path, digests in files)

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
-from envdoctor.evidence.error_search import summarize_build_log
+from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.outages import classify_failure
 from envdoctor.privacy.redaction import redact
 from envdoctor.util.package_names import canonical_name

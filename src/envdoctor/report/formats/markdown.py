@@ -13,9 +13,9 @@ from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.measurements import build_measurement_views, list_cell_facts
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import describe_configuration, join_limited, matrix_title, web_link
+from envdoctor.report.views.wording import describe_configuration, matrix_title, web_link
 from envdoctor.results.model import Results
-from envdoctor.util.text import one_line, pluralize
+from envdoctor.util.text import join_limited, one_line, pluralize
 
 # GitHub refuses a comment of more than 65,536 characters.
 _MAX_CHARACTERS = 60_000

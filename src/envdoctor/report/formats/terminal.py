@@ -11,10 +11,10 @@ from envdoctor.report.views.layout import build_layout
 from envdoctor.report.views.marks import used_flags
 from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import describe_configuration, join_limited, matrix_title, web_link
+from envdoctor.report.views.wording import describe_configuration, matrix_title, web_link
 from envdoctor.results.model import Results
 from envdoctor.util.terminal import has_colour, write_lines
-from envdoctor.util.text import one_line, pluralize
+from envdoctor.util.text import join_limited, one_line, pluralize
 
 _MAX_GRID_LINES = 120
 _MAX_GRID_CELLS = 1000

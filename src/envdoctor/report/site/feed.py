@@ -8,8 +8,9 @@ from msgspec import Struct
 
 from envdoctor.report.site.templating import render
 from envdoctor.report.views.history import DatedEvent
-from envdoctor.report.views.wording import join_limited, matrix_title
+from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.model import Results, Timestamp
+from envdoctor.util.text import join_limited
 
 _MAX_ENTRIES = 200
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envdoctor.results.stacks import StackFrame, ThreadStack
+from envdoctor.results.failures import StackFrame, ThreadStack
 from envdoctor.util.text import strip_control_codes
 
 

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from urllib.parse import unquote
 
-from envdoctor.report.views.wording import describe_package_changes, join_limited
+from envdoctor.history.predecessors import find_new_builds, find_other_packages
+from envdoctor.report.views.wording import describe_package_changes
 from envdoctor.results.model import Change, ChangeKind, PackageChanges
+from envdoctor.util.text import join_limited
 from envdoctor.util.versions import extends_version, sort_values
 
 _LABELS: dict[ChangeKind, tuple[str, str]] = {
@@ -58,28 +59,6 @@ def list_build_caveats(changes: Sequence[Change]) -> list[str]:
     return list(dict.fromkeys(caveats))[:_MAX_CAVEATS]
 
 
-def find_other_packages(change: Change) -> PackageChanges:
-    """Return the packages that changed with a newly discovered build, apart from that build itself."""
-    builds = find_new_builds(change).values()
-    others = {}
-    for name, (before, after) in change.packages.items() if builds else ():
-        if not any(extends_version(before or "", old) and extends_version(after or "", new) for old, new in builds):
-            others[name] = (before, after)
-    return others
-
-
-def find_new_builds(change: Change) -> _Step:
-    """Return the discovered values in which the first changed cell differs from the cell before it."""
-    if not change.before_cell:
-        return {}
-    first = _parse_cell_id(change.first_cell) if change.first_cell else change.values
-    step = {}
-    for axis, old in _parse_cell_id(change.before_cell).items():
-        if first.get(axis, old) != old:
-            step[axis] = (old, first[axis])
-    return step
-
-
 def find_fixed_regressions(changes: Sequence[Change]) -> set[str]:
     """Return the ids of the regressed cells for which a later build in the same run is fixed."""
     fixes = defaultdict(list)
@@ -94,14 +73,6 @@ def find_fixed_regressions(changes: Sequence[Change]) -> set[str]:
             if versions and sort_values([*versions, value], "version")[-1:] != [value]:
                 fixed.add(change.cell)
     return fixed
-
-
-def _parse_cell_id(cell_id: str) -> dict[str, str]:
-    values = {}
-    for part in cell_id.split(","):
-        axis, _, value = part.partition("=")
-        values[unquote(axis)] = unquote(value)
-    return values
 
 
 def _list_steps(changes: Sequence[Change]) -> list[_Step]:

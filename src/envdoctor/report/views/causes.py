@@ -1,6 +1,7 @@
 """Describe a proved cause in words."""
 
 from envdoctor.results.model import CulpritChange, ProvedCause
+from envdoctor.search.chance import describe_few_runs
 from envdoctor.util.text import pluralize
 from envdoctor.util.versions import sort_key
 
@@ -8,7 +9,9 @@ from envdoctor.util.versions import sort_key
 def describe_cause(cause: ProvedCause) -> str:
     """Return a cause's changes, each with the release in which it broke."""
     sentences = [f"{describe_step(change)}. {describe_releases(change)}".strip() for change in cause.changes]
-    return " Together with: ".join(sentences)
+    return " Together with: ".join(sentences) + (
+        f" This {describe_few_runs(cause.few_runs)}." if cause.few_runs else ""
+    )
 
 
 def describe_step(change: CulpritChange) -> str:
@@ -34,10 +37,15 @@ def describe_releases(change: CulpritChange) -> str:
     if not change.first_bad:
         return ""
     count = len(change.untested or ()) + len(change.yanked or ())
+    good, bad = sort_key(change.last_good or "", "version"), sort_key(change.first_bad, "version")
+    how = " with another error" if change.error_changes else ""
     if count:
         untested = pluralize(count, "release" if change.untested else "yanked release")
-        return f"{change.last_good} works and {change.first_bad} fails; not tested: {untested} between them."
-    good, bad = sort_key(change.last_good or "", "version"), sort_key(change.first_bad, "version")
-    if good is not None and bad is not None and bad < good:
-        return f"It works from {change.last_good}; {change.first_bad} is the last release that fails."
-    return f"It broke in {change.first_bad}; {change.last_good} is the last release that works."
+        text = f"{change.last_good} works and {change.first_bad} fails{how}; not tested: {untested} between them."
+    elif good is not None and bad is not None and bad < good:
+        text = f"{change.last_good} works; {change.first_bad}, the release before, fails{how}."
+    else:
+        text = f"It broke in {change.first_bad}{how}; {change.last_good}, the release before, works."
+    if change.error_changes:
+        text += " The error changes to this one between {} and {}.".format(*change.error_changes)
+    return text

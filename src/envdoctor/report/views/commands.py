@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.cell_history import was_measured_locally
+from envdoctor.history.cell_history import was_measured_locally
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import RESULTS_FILE
 from envdoctor.results.model import CellResult, Lock, Results

@@ -99,7 +99,7 @@ def group_changes(changes: Sequence[Change], signatures: Mapping[str, str | None
         packages = []
         for change in group:
             packages += describe_package_changes(change.packages)
-        builds, caveats = [], []
+        builds, caveats = [], list(dict.fromkeys(caveat for change in group for caveat in change.caveats))
         if kind in IMPORTANT_KINDS:
             builds, caveats = describe_builds(kind, group), list_build_caveats(group)
         is_over = all(change.cell in fixed_again for change in group)

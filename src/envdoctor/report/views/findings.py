@@ -11,9 +11,9 @@ from envdoctor.matrix.model import Values, cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.fix_packages import list_fix_packages
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import describe_configuration, describe_fix, join_limited
+from envdoctor.report.views.wording import describe_configuration, describe_fix
 from envdoctor.results.model import CellResult, Finding, Fix, Results
-from envdoctor.util.text import pluralize
+from envdoctor.util.text import join_limited, pluralize
 
 _MAX_FIXES = 3
 _MAX_CANDIDATES = 8

@@ -5,11 +5,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.analysis.cell_history import history_key
+from envdoctor.history.cell_history import history_key
+from envdoctor.history.good_builds import GoodBuildTracker, NewestGood, list_newest_good
+from envdoctor.history.stored_runs import StoredCell, StoredRun, read_run_summary, read_stored_runs
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.events import IMPORTANT_KINDS, Event, group_changes
-from envdoctor.report.views.nightlies import GoodBuildTracker, NewestGood, list_newest_good
-from envdoctor.report.views.stored_runs import StoredCell, StoredRun, read_run_summary, read_stored_runs
 from envdoctor.results.model import CellResult, Results, Timestamp
 
 _MAX_EVENTS = 100
@@ -75,7 +75,13 @@ def read_history(folder: Path, results: Results) -> History:
 
 def _add_events(events: list[DatedEvent], name: str, run: StoredRun, previous: list[DatedEvent]) -> list[DatedEvent]:
     """Add a run's events to `events`, and return them. One that continues an event in `previous` replaces it."""
-    important = [change for change in run.changes if change.kind in IMPORTANT_KINDS]
+    important = [change for change in run.changes if change.kind in IMPORTANT_KINDS or change.withdraws]
+    withdrawn = {change.before_cell or change.cell for change in important if change.withdraws}
+    for dated in reversed(events) if withdrawn else ():
+        cells = {change.cell for change in dated.event.changes}
+        if dated.event.kind == "regressed" and cells <= withdrawn:
+            events.remove(dated)
+        withdrawn -= cells
     if not important:
         return []
     new, updated = [], []

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from envdoctor.history.grid_size import find_grid_axes
 from envdoctor.matrix.model import Values, cell_id
-from envdoctor.report.views.grid_size import find_grid_axes
 from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark, is_failing
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import shorten_commits

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from envdoctor.analysis.grid import Grid, GridAxis
-from envdoctor.analysis.samples import Sample
+from envdoctor.evidence.samples import Sample
 from envdoctor.matrix.model import LATEST
 from envdoctor.report.views.suites import describe_counts
 from envdoctor.report.views.wording import describe_configuration

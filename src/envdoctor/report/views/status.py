@@ -6,15 +6,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envdoctor.analysis.cell_history import engine_name
+from envdoctor.history.cell_history import engine_name
+from envdoctor.history.grid_size import count_cells
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.report.views.builds import find_fixed_regressions
-from envdoctor.report.views.grid_size import count_cells
 from envdoctor.report.views.marks import NOT_MEASURED, OUTDATED, Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import format_time, join_limited
+from envdoctor.report.views.wording import format_time
 from envdoctor.results.model import CellResult, Results, Timestamp
 from envdoctor.util import clock
-from envdoctor.util.text import one_line, pluralize
+from envdoctor.util.text import join_limited, one_line, pluralize
 
 STALE_AFTER_DAYS = 3
 

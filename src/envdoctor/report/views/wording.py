@@ -1,7 +1,7 @@
 """Phrases that the page, the terminal, the feed and Markdown share."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from envdoctor.matrix.model import NONE
 from envdoctor.results.model import AxisInfo, PackageChanges, Results, ValueInfo
@@ -36,12 +36,6 @@ def describe_fix(change: Mapping[str, str], results: Results) -> str:
         return f"Change {describe_change(to_set)}"
     names = " and ".join(to_unset)
     return f"Change {describe_change(to_set)}, and unset {names}" if to_set else f"Unset {names}"
-
-
-def join_limited(items: Sequence[str], limit: int, separator: str = ", ") -> str:
-    """Join the first `limit` items, and say how many more there are."""
-    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
-    return separator.join(items[:limit]) + rest
 
 
 def describe_package_changes(packages: PackageChanges) -> list[str]:

@@ -6,12 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.cell_history import history_key
+from envdoctor.evidence.cells import sort_cells
+from envdoctor.history.cell_history import history_key
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store
-from envdoctor.runner.cell_results import apply_expectation, merge_result, sort_cells
+from envdoctor.runner.cell_results import apply_expectation, merge_result
 from envdoctor.runner.merging.parts import Part, describe_shard_gaps
 from envdoctor.util.versions import sort_key
 

@@ -11,15 +11,14 @@ from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import analyze
 from envdoctor.errors import EnvdoctorError
+from envdoctor.history.record import analyze_run, recover_results
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.report.site.write import write_site
 from envdoctor.results.document import find_run_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
-from envdoctor.runner.analyze import analyze_run
 from envdoctor.runner.merging.join import find_fresh_cells, join_parts
 from envdoctor.runner.merging.parts import Part, describe_shard_gaps, drop_stale_shards, is_copy_of_site, read_parts
-from envdoctor.runner.recover import recover_results
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
-from envdoctor.starter.project.metadata import Metadata, read_metadata
-from envdoctor.starter.project.suite import Suite, guess_suite, read_tox_suite
+from envdoctor.starter.project.metadata import Project, read_metadata
+from envdoctor.starter.project.suite import SuiteCommand, guess_suite, read_tox_suite
 from envdoctor.starter.project.tox import Tox, ToxError, has_tox_config
 from envdoctor.starter.yaml_text import escape_template, yaml_template
 from envdoctor.util.text import one_line
@@ -33,7 +33,7 @@ def project_lines(folder: Path, matrix_folder: Path) -> list[str]:
     """Return a matrix that runs the tests on the oldest and newest Python, with the lowest and newest dependencies."""
     metadata = read_metadata(folder)
     pythons = _list_pythons(metadata, [])
-    suites: dict[int, Suite | None] = {}
+    suites: dict[int, SuiteCommand | None] = {}
     if has_tox_config(folder):
         try:
             with tempfile.TemporaryDirectory(prefix="envdoctor-tox-") as scratch:
@@ -72,7 +72,7 @@ def project_lines(folder: Path, matrix_folder: Path) -> list[str]:
     ]
 
 
-def _list_pythons(metadata: Metadata, tested: list[int]) -> list[int]:
+def _list_pythons(metadata: Project, tested: list[int]) -> list[int]:
     """Return the Pythons that Requires-Python allows, from its floor to the newest that tox or a classifier names."""
     try:
         specifier = SpecifierSet(metadata.requires_python)
@@ -90,7 +90,7 @@ def _list_pythons(metadata: Metadata, tested: list[int]) -> list[int]:
     return [minor for minor in allowed if oldest <= minor <= newest]
 
 
-def _recipe_lines(suite: Suite, path: str) -> list[str]:
+def _recipe_lines(suite: SuiteCommand, path: str) -> list[str]:
     def locate(item: str) -> str:
         located = os.path.normpath(Path(path, item))
         return located if located.startswith(".") else f"./{located}"

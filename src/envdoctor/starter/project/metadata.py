@@ -17,7 +17,7 @@ from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
 
 
-class Metadata(Struct):
+class Project(Struct):
     """A project's declarations. Extras and groups have canonical names."""
 
     name: str = ""
@@ -28,7 +28,7 @@ class Metadata(Struct):
     groups: dict[str, list[str]] = {}
 
 
-def read_metadata(folder: Path) -> Metadata:
+def read_metadata(folder: Path) -> Project:
     """Return each field from the first file that has it. A source archive's PKG-INFO has what the build computed."""
     readers = {
         "pyproject.toml": _read_pyproject,
@@ -40,7 +40,7 @@ def read_metadata(folder: Path) -> Metadata:
         raise EnvdoctorError(
             f'"{folder}" has no pyproject.toml or setup.py. Name a project\'s folder, or a repro file.'
         )
-    merged = Metadata()
+    merged = Project()
     requirements_file = None
     for name, read in readers.items():
         if not (folder / name).is_file():
@@ -50,7 +50,7 @@ def read_metadata(folder: Path) -> Metadata:
             found = read(text)
         except (ValueError, TypeError, AttributeError, LookupError, configparser.Error, ExceptionGroup) as error:
             raise EnvdoctorError(f"Cannot read {folder / name}: {error}") from None
-        for field in Metadata.__struct_fields__:
+        for field in Project.__struct_fields__:
             setattr(merged, field, getattr(merged, field) or getattr(found, field))
         if name != "PKG-INFO" and re.search(r"""["' ]requirements\.txt""", text):
             requirements_file = folder / "requirements.txt"
@@ -61,12 +61,12 @@ def read_metadata(folder: Path) -> Metadata:
 
 def _build_metadata(
     name: Any, python: Any, classifiers: Any, dependencies: Any, extras: Any, groups: dict[str, Any]
-) -> Metadata:
+) -> Project:
     def read_table(table: dict[str, Any]) -> dict[str, list[str]]:
         return {canonical_name(key): _as_list(items) for key, items in table.items() if items}
 
     lists = _as_list(classifiers), _as_list(dependencies)
-    return Metadata(str(name or ""), str(python or ""), *lists, read_table(extras or {}), read_table(groups))
+    return Project(str(name or ""), str(python or ""), *lists, read_table(extras or {}), read_table(groups))
 
 
 def _as_list(value: Any) -> list[str]:
@@ -75,7 +75,7 @@ def _as_list(value: Any) -> list[str]:
     return [item.strip() for item in items if item.strip() and not item.strip().startswith("#")]
 
 
-def _read_pyproject(text: str) -> Metadata:
+def _read_pyproject(text: str) -> Project:
     from packaging.dependency_groups import resolve_dependency_groups
 
     document = tomllib.loads(text)
@@ -96,7 +96,7 @@ def _read_pyproject(text: str) -> Metadata:
     )
 
 
-def _read_setup_cfg(text: str) -> Metadata:
+def _read_setup_cfg(text: str) -> Project:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     parser.read_string(text)
     keys: dict[str, Any] = {}
@@ -107,7 +107,7 @@ def _read_setup_cfg(text: str) -> Metadata:
     return _from_setuptools(keys)
 
 
-def _read_setup_py(text: str) -> Metadata:
+def _read_setup_py(text: str) -> Project:
     """Read the arguments of `setup()` that are literals, or names of literals."""
     keys = {}
     with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
@@ -122,7 +122,7 @@ def _read_setup_py(text: str) -> Metadata:
     return _from_setuptools(keys)
 
 
-def _from_setuptools(keys: dict[str, Any]) -> Metadata:
+def _from_setuptools(keys: dict[str, Any]) -> Project:
     return _build_metadata(
         keys.get("name"),
         keys.get("python_requires"),
@@ -133,7 +133,7 @@ def _from_setuptools(keys: dict[str, Any]) -> Metadata:
     )
 
 
-def _read_pkg_info(text: str) -> Metadata:
+def _read_pkg_info(text: str) -> Project:
     headers = email.message_from_string(text)
     required = [line for line in headers.get_all("Requires-Dist", ()) if "extra ==" not in line]
     return _build_metadata(headers["Name"], headers["Requires-Python"], headers.get_all("Classifier"), required, {}, {})

@@ -14,7 +14,7 @@ from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
 from envdoctor.packages.pip.settings import is_pypi
-from envdoctor.starter.project.metadata import Metadata
+from envdoctor.starter.project.metadata import Project
 from envdoctor.starter.project.sources import Sources, read_sources
 from envdoctor.starter.project.tox import Tox
 from envdoctor.util.package_names import canonical_name
@@ -26,7 +26,7 @@ _REQUIREMENTS_FILES = ("requirements/{}.txt", "requirements[-_]{}.txt", "{}[-_]r
 _LEFT_OUT = re.compile(r"(\S*python\S* (-\w )*-\w*m )?(\S*/)?(coverage (?!run)|codecov|coveralls|(uv )?pip3? )")
 
 
-class Suite(Struct, frozen=True):
+class SuiteCommand(Struct, frozen=True):
     """How to test a project: the extras and test tools to install, and shell lines to run in its folder."""
 
     extras: list[str]
@@ -37,7 +37,7 @@ class Suite(Struct, frozen=True):
     left_out: list[str]
 
 
-def read_tox_suite(folder: Path, metadata: Metadata, tox: Tox, minor: int) -> Suite | None:
+def read_tox_suite(folder: Path, metadata: Project, tox: Tox, minor: int) -> SuiteCommand | None:
     """Return the suite of tox's environment for Python 3.`minor`, or None if that has no commands."""
     environment = tox.read_environment(minor)
     commands, left_out = [], []
@@ -61,7 +61,7 @@ def read_tox_suite(folder: Path, metadata: Metadata, tox: Tox, minor: int) -> Su
     return suite
 
 
-def guess_suite(folder: Path, metadata: Metadata) -> Suite:
+def guess_suite(folder: Path, metadata: Project) -> SuiteCommand:
     """Return a suite that runs pytest, with the first list of test requirements that the project has."""
     names = [path.relative_to(folder).as_posix() for path in walk_files(folder) if path.suffix == ".py"]
     if any(re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", name) for name in names):
@@ -83,7 +83,7 @@ def guess_suite(folder: Path, metadata: Metadata) -> Suite:
     return _build_suite(folder, metadata, [], script, "a guess, since the project lists none")
 
 
-def _build_suite(folder: Path, metadata: Metadata, lines: list[str], script: list[str], source: str) -> Suite:
+def _build_suite(folder: Path, metadata: Project, lines: list[str], script: list[str], source: str) -> SuiteCommand:
     """Sort requirements into extras and tools. The project's own dependencies are left to the resolution."""
     extras, listed, left_out = [], [], []
     pending = list(lines)
@@ -105,7 +105,7 @@ def _build_suite(folder: Path, metadata: Metadata, lines: list[str], script: lis
     for tool, command in (("pytest", r"\bpy\.?test\b"), ("coverage", r"\bcoverage run\b")):
         if re.search(command, " ".join(script)) and tool not in map(canonical_name, tools):
             tools.append(tool)
-    return Suite(extras, _keep_sources(tools, read_sources(folder), left_out), script, source, left_out)
+    return SuiteCommand(extras, _keep_sources(tools, read_sources(folder), left_out), script, source, left_out)
 
 
 def _keep_sources(tools: list[str], sources: Sources, left_out: list[str]) -> list[str]:
@@ -126,7 +126,7 @@ def _keep_sources(tools: list[str], sources: Sources, left_out: list[str]) -> li
     return list(dict.fromkeys(lines))
 
 
-def _choose_tools(listed: list[str], metadata: Metadata, extras: list[str]) -> list[str]:
+def _choose_tools(listed: list[str], metadata: Project, extras: list[str]) -> list[str]:
     """Return the requirements that the project does not have itself."""
     dependencies = {}
     for line in chain(metadata.dependencies, *(metadata.extras.get(extra, ()) for extra in extras)):
@@ -146,7 +146,7 @@ def _choose_tools(listed: list[str], metadata: Metadata, extras: list[str]) -> l
     return list(dict.fromkeys(tools))
 
 
-def _read_line(line: str, folder: Path, metadata: Metadata) -> tuple[list[str], set[str]]:
+def _read_line(line: str, folder: Path, metadata: Project) -> tuple[list[str], set[str]]:
     """Return the requirements that a line stands for, and apart from them the extras of the project that it names."""
     found = read_requirement(line, FileResolver(folder))
     requirements = list(found.options)

@@ -1,0 +1,68 @@
+"""What the user asked, and the sides that it names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.python.real import find_prefix
+from envdoctor.diagnose.sides.read import read_sides
+from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.recipe import MeasureSpec
+from envdoctor.settings import Settings
+from envdoctor.util.text import escape_bytes, is_utf8
+
+
+class Question(Struct, frozen=True):
+    """What the user asked. `command` is a line for the shell."""
+
+    good: str
+    bad: str
+    command: str
+    good_python: str | None = None
+    bad_python: str | None = None
+    good_env: dict[str, str] = {}
+    bad_env: dict[str, str] = {}
+    timeout: float = 600
+    measure: MeasureSpec | None = None
+
+
+def read_question(question: Question, names: list[str], settings: Settings) -> tuple[Side, Side]:
+    """Return the good and the bad side, or refuse the question. `names` are those in the current folder."""
+    _check_is_text(question, names)
+    good, bad = read_sides(
+        question.good,
+        question.bad,
+        good_python=question.good_python,
+        bad_python=question.bad_python,
+        settings=settings,
+    )
+    _check_program(question.command, [good, bad])
+    if not (question.good_env or question.bad_env):
+        return good, bad
+    # A side that says nothing about variables has those of the other.
+    good_env = (bad.env or {}) if good.env is None else good.env
+    bad_env = (good.env or {}) if bad.env is None else bad.env
+    return (
+        replace(good, env=good_env | question.good_env, added_env=list(question.good_env)),
+        replace(bad, env=bad_env | question.bad_env, added_env=list(question.bad_env)),
+    )
+
+
+def _check_is_text(question: Question, names: list[str]) -> None:
+    """Refuse what a recipe, which is stored as UTF-8, cannot hold."""
+    for text in (question.command, *question.good_env.values(), *question.bad_env.values(), *names):
+        if not is_utf8(text):
+            advice = "Rename the file, or move it to a subfolder." if text in names else "Put it in a script."
+            raise EnvdoctorError(f'"{escape_bytes(text)}" is not UTF-8. {advice}')
+
+
+def _check_program(command: str, sides: Sequence[Side]) -> None:
+    """Refuse a program that is named by its path in a side's environment, since every trial would then use that."""
+    program = command.split()[0].strip("'")
+    for side in sides:
+        prefix = find_prefix(side) if side.interpreter else None
+        if prefix and "/" in program and Path(program).absolute().parent == prefix / "bin":
+            raise EnvdoctorError(f"{program} is always {side.label}'s. Write {Path(program).name}, without a folder.")

@@ -1,0 +1,216 @@
+"""Parse Python's tracebacks, and the stack that Python prints when a signal kills it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import Struct, structs
+
+from envdoctor.evidence.model import ErrorMatch, Frame
+from envdoctor.evidence.signatures import normalize_message
+from envdoctor.evidence.stacks.frames import get_file_name
+from envdoctor.results.failures import ErrorParts
+
+MAX_FRAMES = 30
+_MAX_BANNER_LINES = 4
+
+_FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
+_EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
+_GROUP_MARGIN = re.compile(r"^ +\| ")
+_INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
+PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
+# The messages of these exceptions do not identify a bug, or are worded differently in each version of Python.
+_GENERIC_EXCEPTIONS = ("AssertionError", "IndexError", "ZeroDivisionError")
+_ONE_LINE_MESSAGE = re.compile(
+    r"(?:Key|Index|Name|Attribute|ZeroDivision|ModuleNotFound)Error: |\w+: \[Errno |ValueError: invalid literal"
+)
+_SIGNAL_NAMES = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating")
+
+
+class PythonFrame(Struct, frozen=True):
+    """One frame of a Python stack. `source` is the line of code, if it was printed."""
+
+    path: str
+    line: int
+    function: str
+    source: str = ""
+
+    @property
+    def is_installed(self) -> bool:
+        """Whether the code belongs to the standard library or to an installed package."""
+        return self.path.startswith("<frozen") or bool(_INSTALLED.match(self.path))
+
+    @property
+    def short_path(self) -> str:
+        """The path below site-packages or the standard library; for other code, the file name."""
+        match = _INSTALLED.match(self.path)
+        return match[1] if match else get_file_name(self.path)
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What identifies this frame in a signature.
+
+        Line numbers change between releases, so one is used only if there is nothing better.
+        """
+        if self.path.startswith("<") and not self.is_installed:
+            return (self.function, self.line)
+        if self.source:
+            return (self.function, self.source)
+        if self.is_installed:
+            return (self.function, self.short_path)
+        return (self.function, self.line)
+
+
+class Traceback(Struct, frozen=True):
+    """An exception with its frames, innermost first. It is the output's lines from `start` to before `end`."""
+
+    kind: str
+    message: str
+    frames: list[PythonFrame]
+    start: int
+    end: int
+    # The message starts with a line break, so it is not on the line that names the exception.
+    message_is_below: bool = False
+
+    @property
+    def is_subprocess_error(self) -> bool:
+        """Whether it only reports that a child process failed."""
+        return self.kind.endswith("CalledProcessError")
+
+    @property
+    def was_caught(self) -> bool:
+        """Whether it starts inside a function. An exception that ends a program starts at the main module."""
+        outermost = self.frames[-1]
+        return outermost.function != "<module>" and not outermost.is_installed
+
+    @property
+    def has_one_line(self) -> bool:
+        """Whether the message is known to have no more lines: Python wrote it, or the source shows its end."""
+        source = self.frames[0].source
+        if re.search(r"\b(?:raise|assert)\b", source):
+            return source.endswith((f'{self.message}")', f"{self.message}')")) or self.kind == "KeyError"
+        return bool(_ONE_LINE_MESSAGE.match(f"{self.kind}: {self.message}"))
+
+    def to_error_match(self) -> ErrorMatch:
+        """Return the exception's summary, identity and frames."""
+        message = PACKAGES_FOLDER.sub("", self.message)
+        text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._format_location()}"
+        class_name = self.kind.rpartition(".")[2]
+        identity = (class_name, *self._compute_identity())
+        frame = self._find_failing_frame()
+        parts = ErrorParts(self.kind, text if message else "", f"{frame.short_path}:{frame.line}")
+        return ErrorMatch(text, identity, [], format_frames(self.frames), [], convert_frames(self.frames), parts=parts)
+
+    def _find_failing_frame(self) -> PythonFrame:
+        """Return the innermost frame or, if that is a test helper such as assertEqual, the user's call to it."""
+        innermost = self.frames[0]
+        if self.kind == "AssertionError" and not re.match(r"assert\b", innermost.source):
+            return find_user_frame(self.frames)
+        return innermost
+
+    def _format_location(self) -> str:
+        frame = self._find_failing_frame()
+        location = f"{frame.short_path}:{frame.line}"
+        return f"{location}: {frame.source}" if frame.source else location
+
+    def _compute_identity(self) -> tuple[object, ...]:
+        if self.kind == "RecursionError":
+            return ()
+        words = normalize_message(re.sub(r"^(cannot import name \S+) from .*", r"\1", self.message))
+        frame = self._find_failing_frame()
+        if self.kind == "AssertionError" and frame.path == "<string>":
+            # `python -c` can hold several assertions in one line.
+            return (*frame.identity, words)
+        if self.kind in _GENERIC_EXCEPTIONS or not words:
+            return (*frame.identity, [])
+        if "nonetype" in words:
+            return (words, frame.function)
+        return (words,)
+
+
+def parse_tracebacks(lines: Sequence[str]) -> Iterator[Traceback]:
+    """Yield the tracebacks in order, except those that Python reports as ignored."""
+    frames: list[PythonFrame] = []
+    start = 0
+    ignored = False
+    for index, raw in enumerate(lines):
+        line = _GROUP_MARGIN.sub("", raw)
+        frame = _parse_frame(line)
+        if frame:
+            if not frames:
+                start = index
+            frames.append(frame)
+        elif line[:1].isspace():
+            if frames and not frames[-1].source:
+                frames[-1] = structs.replace(frames[-1], source=line.strip())
+        else:
+            if frames and not ignored:
+                exception = _EXCEPTION.fullmatch(line)
+                if exception:
+                    traceback = Traceback(exception[1], exception[2] or "", frames[::-1], start, index + 1)
+                    yield _read_message_below(traceback, lines) if exception[2] == "" else traceback
+            frames = []
+            ignored = line.startswith("Exception ignored") or (ignored and line.startswith("Traceback"))
+
+
+def _read_message_below(traceback: Traceback, lines: Sequence[str]) -> Traceback:
+    """Return the traceback with the next line that has any words as its message."""
+    for index in range(traceback.end, min(traceback.end + _MAX_BANNER_LINES, len(lines))):
+        if re.search(r"[^\W_]", lines[index]):
+            message = _GROUP_MARGIN.sub("", lines[index]).strip()
+            return structs.replace(traceback, message=message, end=index + 1, message_is_below=True)
+    return traceback
+
+
+def parse_crash_stack(lines: Sequence[str]) -> list[PythonFrame]:
+    """Return the crashing thread's frames from the output of faulthandler, innermost first."""
+    frames = []
+    in_stack = False
+    for line in lines:
+        if not in_stack:
+            in_stack = line.startswith(("Current thread ", "Stack (most recent call first)"))
+            continue
+        if not line.startswith(" "):
+            break
+        frame = _parse_frame(line)
+        if frame:
+            frames.append(frame)
+    return frames
+
+
+def find_fatal_error(lines: Sequence[str]) -> str | None:
+    """Return the reason why the interpreter aborted.
+
+    The function name before it and the advice after it are left out, because they vary by version.
+    """
+    for line in lines:
+        _, found, message = line.partition("Fatal Python error: ")
+        if found and not message.startswith(_SIGNAL_NAMES):
+            return re.sub(r"^\w+: ", "", message).partition(": ")[0]
+    return None
+
+
+def find_user_frame(frames: Sequence[PythonFrame]) -> PythonFrame:
+    """Return the innermost frame in the user's own code or, if there is none, the innermost of all."""
+    for frame in frames:
+        if not frame.is_installed:
+            return frame
+    return frames[0]
+
+
+def format_frames(frames: Sequence[PythonFrame]) -> list[str]:
+    """Return the innermost frames as "function (file:line)", without those of importlib."""
+    texts = []
+    for frame in frames:
+        if not frame.path.startswith("<frozen importlib"):
+            texts.append(f"{frame.function} ({frame.short_path}:{frame.line})")
+    return texts[:MAX_FRAMES]
+
+
+def convert_frames(frames: Sequence[PythonFrame]) -> list[Frame]:
+    """Return the frames in the form that the supervisor gives them."""
+    return [Frame(frame.function, "", file=frame.path, line=frame.line) for frame in frames]
+
+
+def _parse_frame(line: str) -> PythonFrame | None:
+    match = _FRAME.fullmatch(line)
+    return PythonFrame(match[1], int(match[2]), match[3] or "<module>") if match else None

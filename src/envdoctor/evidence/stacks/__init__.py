@@ -1,0 +1,1 @@
+"""Name the frames of a stack, and prepare them to be stored."""

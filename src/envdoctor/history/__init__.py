@@ -1,0 +1,1 @@
+"""What changed from run to run, and history.json, which remembers it."""

@@ -1,0 +1,153 @@
+"""Add findings, fixes and changes to the results of a run."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from envdoctor.analysis.analyze import analyze
+from envdoctor.errors import EnvdoctorError
+from envdoctor.evidence.cells import sort_cells
+from envdoctor.evidence.old_results import update_signatures
+from envdoctor.history.cell_history import history_key, is_same_measurement
+from envdoctor.history.changes import MatrixHistory, compare
+from envdoctor.history.good_builds import GoodBuildTracker
+from envdoctor.history.stored_runs import HISTORY_FILE, RunSummary
+from envdoctor.results.document import encode, find_run_files, read_results
+from envdoctor.results.model import CellResult, Change, Results
+from envdoctor.results.store import Store, read_last_run
+from envdoctor.util import clock
+from envdoctor.util.fs import atomic_write
+
+# Longer than from a night's run to the working day after it, and shorter than from one night to the next.
+_MAX_DELAY = timedelta(hours=20)
+
+
+class _Summary(RunSummary, frozen=True):
+    """The content of history.json. With it, a run reads few earlier runs, and `--keep` loses nothing that it needs."""
+
+    matrix: MatrixHistory = MatrixHistory()
+
+
+def analyze_run(results: Results, earlier: Results | None, folder: Path, *, partial: bool = False) -> Results:
+    """Return the results marked as finished, with findings, fixes and changes.
+
+    A `partial` run measures only some cells again. Soon after another run, it counts as part of that run.
+    """
+    cells = sort_cells(_add_engines(results, earlier), results.axes)
+    results = replace(results, cells=cells, finished=clock.format_timestamp(clock.now()), continues=None)
+    results = analyze(results, Store(folder).read_log)
+    if earlier is None:
+        (folder / HISTORY_FILE).unlink(missing_ok=True)
+        return replace(results, changes=[])
+    summary, latest = _summarize_runs(folder, earlier)
+    first_name, first = latest[0]
+    has_news = summary.matrix.platform is not None or bool(earlier.pending)
+    if partial and has_news and _is_soon_after(first, results):
+        results = replace(results, continues=first.continues or first_name)
+    else:
+        summary, latest = _add_runs(summary, latest), []
+    atomic_write(folder / HISTORY_FILE, msgspec.json.encode(summary))
+    changes = compare(summary.matrix, [*(run for _, run in latest), results]).changes
+    known = [*results.changes, *(earlier.changes if results.continues else ())]
+    return replace(results, changes=_keep_causes(changes, known))
+
+
+def read_last_good(folder: Path, results: Results) -> dict[str, CellResult]:
+    """Return the passing result that each regressed cell was compared with, by id. Call it after `analyze_run`."""
+    baselines = compare(_read_summary(folder).matrix, [results]).baselines
+    regressed = {change.cell for change in results.changes if change.kind == "regressed"}
+    return {name: cell for name, cell in baselines.items() if name in regressed and not cell.outcome.failure}
+
+
+def _add_engines(results: Results, earlier: Results | None) -> list[CellResult]:
+    """Return the cells, each with the engine that measured it."""
+    before = {history_key(cell.id): cell for cell in earlier.cells} if earlier else {}
+    cells = []
+    for cell in results.cells:
+        old = before.get(history_key(cell.id))
+        host = earlier.host if earlier and old and not old.engine and is_same_measurement(old, cell) else results.host
+        cells.append(replace(cell, engine=cell.engine or host.engine))
+    return cells
+
+
+def _keep_causes(changes: list[Change], known: list[Change]) -> list[Change]:
+    """Copy the causes that a shard, or the run that this one completes, has proved for the same change."""
+    diagnosed = {(change.kind, change.cell): change for change in known if change.causes}
+    kept = []
+    for change in changes:
+        old = diagnosed.get((change.kind, change.cell))
+        kept.append(replace(change, causes=old.causes) if old and old.packages == change.packages else change)
+    return kept
+
+
+def _is_soon_after(first: Results, results: Results) -> bool:
+    with suppress(ValueError):
+        delay = datetime.fromisoformat(results.started) - datetime.fromisoformat(first.started)
+        return delay < _MAX_DELAY and first.host.platform == results.host.platform
+    return False
+
+
+def _summarize_runs(folder: Path, earlier: Results) -> tuple[_Summary, list[tuple[str, Results]]]:
+    """Return the summary of the stored runs, and apart from it the latest run with those that complete it."""
+    summary = _read_summary(folder)
+    latest: list[tuple[str, Results]] = []
+    for name, run in _read_runs_after(summary.last_run, folder, earlier):
+        if latest and not run.continues:
+            summary, latest = _add_runs(summary, latest), []
+        latest.append((name, update_signatures(run, folder)))
+    return summary, latest
+
+
+def _read_summary(folder: Path) -> _Summary:
+    try:
+        return msgspec.json.decode((folder / HISTORY_FILE).read_bytes(), type=_Summary)
+    except (OSError, ValueError, RecursionError):
+        return _Summary()
+
+
+def _read_runs_after(name: str, folder: Path, earlier: Results) -> Iterator[tuple[str, Results]]:
+    """Yield the readable runs after `name`, with their names. `earlier` is last, even if its file is lost."""
+    run = None
+    for path in find_run_files(folder):
+        if path.stem > name:
+            name = path.stem
+            with suppress(EnvdoctorError):
+                run = read_results(path)
+                yield name, run
+    if run is None or (earlier.finished and (run.started, run.finished) != (earlier.started, earlier.finished)):
+        yield name, earlier
+
+
+def _add_runs(summary: _Summary, named_runs: list[tuple[str, Results]]) -> _Summary:
+    """Add a run, and those that complete it, to the summary."""
+    runs = [run for _, run in named_runs]
+    tracker = GoodBuildTracker(summary.good_builds)
+    for run in runs:
+        tracker.add(run)
+    return _Summary(named_runs[-1][0], tracker.list_builds(), compare(summary.matrix, runs).history)
+
+
+def recover_results(store: Store) -> Results | None:
+    """Return the stored results. If their run was killed, first analyze it and add it to the history."""
+    stored = store.read()
+    if stored is None or stored.finished:
+        return stored
+    last_run = read_last_run(store.folder)
+    if last_run is None or _get_measurements(last_run) != _get_measurements(stored):
+        results = analyze_run(stored, last_run, store.folder)
+        store.finish(results)
+        return results
+    if (last_run.started, last_run.pending) == (stored.started, stored.pending):
+        # The run was killed after it wrote its history file, and before it wrote results.json.
+        store.write_latest(encode(last_run))
+        return last_run
+    # The run was killed before its first cell finished. --resume needs its list of pending cells.
+    return stored
+
+
+def _get_measurements(results: Results) -> dict[str, object]:
+    return {cell.id: (cell.measured, cell.attempts, cell.lapse) for cell in results.cells}

@@ -1,0 +1,1 @@
+"""Measure cells, on threads or on a cluster."""

@@ -1,0 +1,84 @@
+"""Guess which differences are likely causes. A guess only orders the search."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from envdoctor.search.runs import Run
+from envdoctor.state import Difference, Key
+from envdoctor.util.versions import sort_key
+
+_LOG_CHARACTERS = 20_000
+_WORD = re.compile(r"[a-z0-9_]+")
+# How much likelier a difference is than one without any hint.
+_IN_MESSAGE, _IN_LOG, _USED, _PYTHON, _NOT_USED = 200.0, 30.0, 3.0, 40.0, 0.1
+_MISSING_DEPENDENCY = re.compile(
+    r"ImportError|ModuleNotFoundError|DistributionNotFound|PackageNotFoundError|VersionConflict|undefined symbol"
+    r"|binary incompatibility|error while loading shared libraries"
+)
+
+
+def weigh_differences(
+    differences: Iterable[Difference], failure: Run, used: frozenset[Key], aliases: Mapping[Key, Sequence[str]]
+) -> dict[Key, float]:
+    """Return a weight for each difference. `used` is what either end used, and `aliases` are packages' modules."""
+    message, log = _Text(failure.classification.summary), _read_log(failure)
+    kinds_with_use = {key.kind for key in used}
+    weights = {}
+    for difference in differences:
+        key = difference.key
+        names = [key.name, *aliases.get(key, ())]
+        if key.kind == "python":
+            weight = _PYTHON if _is_major_step(difference) else _USED
+        elif any(message.mentions(name) for name in names):
+            weight = _IN_MESSAGE
+        elif any(log.mentions(name) for name in names):
+            weight = _IN_LOG
+        elif key in used:
+            weight = _USED
+        else:
+            weight = _NOT_USED if key.kind in kinds_with_use else 1.0
+        if key.kind != "python" and _is_major_step(difference):
+            weight *= 3
+        weights[key] = weight
+    return weights
+
+
+def lacks_dependency(failure: Run) -> bool:
+    """Return whether a failure is of the kind that a dependency at the wrong version gives."""
+    return bool(_MISSING_DEPENDENCY.search(failure.classification.summary))
+
+
+def is_named_in_message(failure: Run, names: Iterable[str]) -> bool:
+    """Return whether a failure's message has one of the names."""
+    message = _Text(failure.classification.summary)
+    return any(message.mentions(name) for name in names)
+
+
+def _read_log(failure: Run) -> "_Text":
+    details = failure.classification
+    return _Text("\n".join([details.summary, *details.frames, *details.python_frames, failure.log[-_LOG_CHARACTERS:]]))
+
+
+def _is_major_step(difference: Difference) -> bool:
+    """Return whether a version change is allowed to break things: 1.4 to 2.0, 0.4 to 0.5, or Python 3.11 to 3.12."""
+    good, bad = sort_key(difference.good or "", "version"), sort_key(difference.bad or "", "version")
+    if good is None or bad is None:
+        return False
+    if difference.kind == "python" or good.major == 0:
+        return bool(good.release[:2] != bad.release[:2])
+    # Calendar versions, such as 2024.2, change their first number every year.
+    return bool(good.major != bad.major and good.major < 20)
+
+
+class _Text:
+    """A text in which names are looked up as whole words."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text.lower().replace("-", "_")
+        self._words = set(_WORD.findall(self._text))
+
+    def mentions(self, name: str) -> bool:
+        name = name.lower().replace("-", "_")
+        if _WORD.fullmatch(name):
+            return name in self._words
+        return name in self._text or (name.startswith("/") and "." in name and name.rpartition("/")[2] in self._text)

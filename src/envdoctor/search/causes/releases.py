@@ -1,0 +1,115 @@
+"""Find the release in which a cause appeared."""
+
+from collections.abc import Container, Sequence
+from functools import partial
+from itertools import pairwise
+
+from msgspec import Struct
+
+from envdoctor.evidence.model import Classification
+from envdoctor.search.boundary import find_boundary
+from envdoctor.search.causes.model import Culprit
+from envdoctor.search.oracle import Answer, Oracle
+from envdoctor.state import Difference, State
+from envdoctor.util.versions import sort_key, sort_values
+
+# How many of the releases just before the bad one are tried, by kind.
+_NEAR_RELEASES = {"pip": 3, "conda": 1}
+
+
+class ReleaseRange(Struct, frozen=True):
+    """Releases to try in a state. It passes with the first of them, and fails with the last."""
+
+    state: State
+    versions: list[str]
+    yanked: list[str] = []
+
+
+def find_own_span(
+    difference: Difference, span: ReleaseRange, without: State, failure: Classification, oracle: Oracle
+) -> ReleaseRange | None:
+    """Return releases that bring the failure on one Python, for a package whose two versions share no Python.
+
+    The span's state has the bad Python, and `without` has the good one.
+    """
+    versions = span.versions
+    weights = _weigh_releases(versions)
+    last = len(versions) - 1
+
+    def ask(state: State, index: int) -> Answer:
+        return oracle.ask(state.edit({difference.key: versions[index]}), failure)
+
+    # The releases that the good Python can install come first, and those of the bad Python come last.
+    _, high = find_boundary(
+        0, last, lambda index: ask(without, index) in (Answer.PASSES, Answer.OTHER_FAILURE), weights
+    )
+    if ask(without, high) is Answer.SAME_FAILURE:
+        return ReleaseRange(without, versions[: high + 1], span.yanked)
+    low, _ = find_boundary(0, last, lambda index: ask(span.state, index) in (Answer.PASSES, Answer.UNKNOWN), weights)
+    if ask(span.state, low) is Answer.PASSES:
+        return ReleaseRange(span.state, versions[low:], span.yanked)
+    return None
+
+
+def bisect_releases(
+    difference: Difference, span: ReleaseRange, failure: Classification, oracle: Oracle
+) -> tuple[Culprit, int]:
+    """Bisect one change of a cause. The span's state has its other changes.
+
+    Also return how many releases were then found to fail just as that predicts.
+    """
+    versions, last = span.versions, len(span.versions) - 1
+    weights = _weigh_releases(versions, is_python=difference.kind == "python")
+    answers = {0: Answer.PASSES, last: Answer.SAME_FAILURE}
+
+    def get_state(index: int) -> State:
+        return span.state.edit({difference.key: versions[index]})
+
+    def is_among(wanted: Container[Answer], index: int) -> bool | None:
+        answers[index] = oracle.ask(get_state(index), failure)
+        return None if answers[index] is Answer.UNKNOWN else answers[index] in wanted
+
+    def bisect() -> tuple[int, int, tuple[str, str] | None]:
+        low = max(index for index, answer in answers.items() if answer is Answer.PASSES)
+        end = min(index for index, answer in answers.items() if answer is Answer.SAME_FAILURE and index > low)
+        low, high = find_boundary(low, end, partial(is_among, [Answer.PASSES]), weights)
+        if answers[high] is Answer.SAME_FAILURE:
+            return low, high, None
+        # That release has another bug, or words this one differently. If a later one passes, it was another bug.
+        end = min(index for index, answer in answers.items() if answer is Answer.SAME_FAILURE and index > low)
+        before, after = find_boundary(high, end, partial(is_among, [Answer.PASSES, Answer.OTHER_FAILURE]), weights)
+        if any(answer is Answer.PASSES for index, answer in answers.items() if index > low):
+            return bisect()
+        return low, high, (versions[before], versions[after])
+
+    low, high, error_changes = bisect()
+    # A bug may have been fixed and have come back, and the fix should move as little as it can.
+    count = _NEAR_RELEASES.get(difference.kind, 0)
+    nearest = [index for index in range(max(last - count, high + 1), last) if index not in answers]
+    oracle.sample(dict.fromkeys(map(get_state, nearest), 1))
+    foreseen = [is_among([Answer.SAME_FAILURE], index) for index in nearest]
+    if Answer.PASSES in map(answers.get, nearest):
+        (low, high, error_changes), foreseen = bisect(), []
+    ordered = sort_values([versions[low], versions[high], *span.yanked], "version")
+    start, end = sorted(ordered.index(versions[index]) for index in (low, high))
+    yanked = ordered[start + 1 : end]
+    culprit = Culprit(difference, versions[low], versions[high], versions[low + 1 : high], yanked, error_changes)
+    return culprit, foreseen.count(True)
+
+
+def _weigh_releases(versions: Sequence[str], *, is_python: bool = False) -> list[float]:
+    """Return how likely each step between neighbouring releases is to break something. A major release is likeliest."""
+    weights = []
+    for first, second in pairwise(versions):
+        one, other = sort_key(first, "version"), sort_key(second, "version")
+        if one is None or other is None:
+            weights.append(1.0)
+        elif one.major != other.major:
+            weights.append(40.0)
+        elif is_python and one.minor != other.minor:
+            weights.append(200.0)
+        elif one.minor != other.minor:
+            weights.append(5.0)
+        else:
+            weights.append(1.0)
+    return weights

@@ -1,0 +1,1 @@
+"""Prepare the folder, the namespaces and the machine settings of an attempt."""

@@ -1,0 +1,1 @@
+"""Watch the processes of a step, and read their stacks when they crash or hang."""

@@ -1,0 +1,146 @@
+"""Detect the crash of any process of a repro, even if its parent hides it. System calls are not traced."""
+
+import ctypes
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import Any
+
+from .. import libc
+from .cpu_time import CpuTimes
+
+CRASH_SIGNALS = {getattr(signal, f"SIG{name}") for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE", "TRAP", "SYS")}
+_JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
+_CONTINUE, _GET_EVENT_MESSAGE, _SEIZE, _LISTEN = 7, 0x4201, 0x4206, 0x4208
+_FOLLOW_FORKS_AND_THREADS, _STOP_AT_EXIT, _DIE_WITH_TRACER = 0x2 | 0x4 | 0x8, 0x40, 0x100000
+_EVENT_EXIT, _EVENT_STOP = 6, 128
+_MAX_CRASHES = 1000
+_MAX_STACKS_PER_PROGRAM = 5
+_COMM_LENGTH = 15
+_DEBUGGERS = {"gdb", "gdb-multiarch", "gdbserver", "lldb", "lldb-server", "strace", "ltrace", "rr", "dlv", "proot"}
+# AddressSanitizer reserves 20 TiB of addresses on x86-64, which shows it even when it is linked statically.
+_SANITIZER_KILOBYTES = range(16 << 30, 32 << 30)
+_FULL_SHM_BYTES = 1 << 20
+
+
+class Tracer:
+    """Follows a process and its descendants with ptrace, and records their crashes."""
+
+    def __init__(self, libraries: str | None) -> None:
+        self.crashes: list[dict[str, Any]] = []
+        self.saw_sigkill = False
+        self.ptrace_user: str | None = None
+        self.cpu_times = CpuTimes()
+        # How long the repro has waited while its stacks were read.
+        self.seconds_reading = 0.0
+        # The threads that a signal such as SIGSTOP has stopped. /proc shows them as stopped by the tracer.
+        self.suspended: set[int] = set()
+        self._libraries = libraries
+        self._dying: dict[int, int] = {}
+
+    def attach(self, pid: int) -> bool:
+        """Start tracing a process. Return False if ptrace is not available."""
+        if not libc.LINUX:
+            return False
+        try:
+            libc.call("ptrace", _SEIZE, pid, 0, _FOLLOW_FORKS_AND_THREADS | _STOP_AT_EXIT | _DIE_WITH_TRACER)
+        except OSError:
+            return False
+        return True
+
+    def on_stop(self, thread: int, status: int) -> None:
+        """Record a crash signal if the thread stopped for one, and let the thread continue."""
+        event, number = status >> 16, os.WSTOPSIG(status)
+        if not event and number in CRASH_SIGNALS:
+            started = time.monotonic()
+            self._on_fatal_signal(thread, number)
+            self.seconds_reading += time.monotonic() - started
+        if event == _EVENT_EXIT:
+            self.cpu_times.add_ending_thread(thread)
+            self.ptrace_user = self.ptrace_user or _identify_ptrace_user(thread)
+        action = _LISTEN if event == _EVENT_STOP and number in _JOB_CONTROL else _CONTINUE
+        if action == _LISTEN:
+            self.suspended.add(thread)
+        else:
+            self.suspended.discard(thread)
+        with suppress(ProcessLookupError):
+            libc.call("ptrace", action, thread, 0, 0 if event else number)
+
+    def on_kill(self, pid: int, number: int) -> None:
+        """Record that a signal killed a process.
+
+        Without tracing, or when seccomp kills it, this is the only sign of a crash.
+        """
+        if number == signal.SIGKILL:
+            self.saw_sigkill = True
+        if number in CRASH_SIGNALS:
+            name = signal.Signals(number).name
+            if not any(crash["signal"] == name for crash in self.crashes):
+                self.crashes.append(_describe_signal(number))
+        self._dying.pop(pid, None)
+
+    def _on_fatal_signal(self, thread: int, number: int) -> None:
+        """Record a crash and its stack, unless the process handles or ignores the signal."""
+        status = libc.read_fields(f"/proc/{thread}/status")
+        if not status:
+            return
+        handled_or_ignored = int(status["SigCgt"], 16) | int(status["SigIgn"], 16)
+        if handled_or_ignored & (1 << (number - 1)):
+            return
+        process = int(status["Tgid"])
+        if process in self._dying:
+            return
+        self._dying[process] = number
+        program = read_program_name(process)
+        earlier = sum(crash.get("program") == program for crash in self.crashes)
+        if earlier < _MAX_STACKS_PER_PROGRAM and len(self.crashes) < _MAX_CRASHES:
+            self.crashes.append(_describe_signal(number) | {"program": program, "frames": self._read_stack(thread)})
+
+    def _read_stack(self, thread: int) -> list[dict[str, Any]]:
+        from .stacks import open_process
+
+        if self._libraries:
+            with suppress(OSError), open_process(thread, self._libraries) as reader:
+                return reader.describe_frames(reader.read_addresses(thread))
+        return []
+
+
+def _describe_signal(number: int) -> dict[str, Any]:
+    """Return the fields of a crash that do not depend on its process."""
+    crash: dict[str, Any] = {"signal": signal.Signals(number).name}
+    if number == signal.SIGBUS:
+        # Look now, since the memory may be freed when the process ends.
+        with suppress(OSError):
+            space = os.statvfs("/dev/shm")
+            free, size = space.f_bavail * space.f_frsize, space.f_blocks * space.f_frsize
+            crash["shm_full"] = free < min(_FULL_SHM_BYTES, size / 100)
+    return crash
+
+
+def _identify_ptrace_user(thread: int) -> str | None:
+    """Return the name of an ending program if it is a debugger, or if it failed and has a leak checker."""
+    name = libc.read(f"/proc/{thread}/comm").rstrip("\n")
+    if name in _DEBUGGERS:
+        return name
+    status = ctypes.c_ulong()
+    with suppress(ProcessLookupError):
+        libc.call("ptrace", _GET_EVENT_MESSAGE, thread, 0, ctypes.addressof(status))
+    if not status.value >> 8 or "detect_leaks=0" in libc.read(f"/proc/{thread}/environ"):
+        return None
+    mapped = libc.read(f"/proc/{thread}/maps")
+    kilobytes = int(libc.read_fields(f"/proc/{thread}/status").get("VmSize", 0))
+    if "/libasan." in mapped or "/liblsan." in mapped or kilobytes in _SANITIZER_KILOBYTES:
+        return "LeakSanitizer"
+    return None
+
+
+def read_program_name(process: int) -> str:
+    """Return the program's name. If the kernel has shortened it, take the full name from the command line."""
+    name = libc.read(f"/proc/{process}/comm").rstrip("\n")
+    if len(name) == _COMM_LENGTH:
+        for word in libc.read(f"/proc/{process}/cmdline").split("\0")[:3]:
+            full_name = os.path.basename(word)
+            if full_name.startswith(name):
+                return full_name
+    return name

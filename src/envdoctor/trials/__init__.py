@@ -1,0 +1,1 @@
+"""Run a repro once, and provide the environments and the journal for many such runs."""
