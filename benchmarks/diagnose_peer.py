@@ -25,6 +25,7 @@ PAIRS = ROOT / "tests/real/pairs"
 
 def rows() -> list[Row]:
     """Return this benchmark's rows of the table."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # it would make the peer compile its packages at every run
     with tempfile.TemporaryDirectory() as name:
         return [_compare_with_ddmin(Path(name)), _measure_many_packages(Path(name))]
 

@@ -53,6 +53,7 @@ class Oracle:
         self.flaky_rate: FailureRate | None = None
         self._run = run
         self._rated: set[State] = set()
+        self._expected: dict[State, int] = {}
         self._signatures_vary = False
         self._spare_seconds: float = SECONDS_FOR_CHECKS
 
@@ -75,10 +76,18 @@ class Oracle:
             self.runs[state].append(run)
 
     def sample(self, wanted: Mapping[State, int]) -> None:
-        """Run each state until it has that many runs."""
+        """Run each state until it has that many runs. A lone run takes one along that `expect` has asked for."""
+        if sum(max(count - len(self.runs[state]), 0) for state, count in wanted.items()) == 1:
+            due = [state for state, count in self._expected.items() if len(self.runs[state]) < count]
+            wanted = {state: len(self.runs[state]) + 1 for state in due[:1]} | dict(wanted)
         self.collect(wanted)
         for state in wanted:
             self._check_is_steady(state)
+
+    def expect(self, failing: State) -> None:
+        """Have a failure repeated beside other runs, since `confirm` will need that, and a core would be idle."""
+        if failing not in self._expected:
+            self._expected |= self._limit({failing: 1 + _CHECKS})
 
     def measure(self, state: State) -> Run:
         """Return a failure of the state, or a pass once that can be believed, or why it could not be run."""
@@ -108,21 +117,20 @@ class Oracle:
             self.sample({state: count})
         return wanted if wanted < RUNS_TO_SHOW else None
 
-    def confirm(self, failing: State, others: Sequence[State], foreseen: int = 0) -> int | None:
+    def confirm(self, failing: State, others: Sequence[State]) -> int | None:
         """Run the states that an answer rests on again: one that fails, and those that lack its failure.
 
-        `foreseen` is how many other states have had the failure just as the answer predicts.
         Return None if chance is ruled out, and otherwise on how many runs the answer rests.
         """
         failure = self.measure(failing).classification
         others = [state for state in others if self.get_rate(state).attempts]
         if self.flaky_rate or failure.outcome in (Outcome.BUILD_FAILED, Outcome.UNINSTALLABLE):
             return None
-        missing = _CHECKS - foreseen - self._count_repeats(failure)
+        missing = _CHECKS - self._count_repeats(failure)
         wanted = dict.fromkeys(others, 1 + _CHECKS) | {failing: len(self.runs[failing]) + missing}
         self.sample(self._limit(wanted))
         fewest = min((self.get_rate(state).attempts for state in others), default=1)
-        if rules_out_chance(self._count_repeats(failure) + foreseen, fewest - 1):
+        if rules_out_chance(self._count_repeats(failure), fewest - 1):
             return None
         return sum(self.get_rate(state).attempts for state in wanted)
 

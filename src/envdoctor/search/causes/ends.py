@@ -46,8 +46,8 @@ def check_ends(oracle: Oracle, problem: Problem) -> Conclusion | None:
     if not good.list_edits(bad):
         oracle.confirm(bad, [good])
         return Conclusion("inconclusive", "The sides behave differently, but no difference that can be tried is known.")
-    # This shows a message that changes from run to run.
-    oracle.sample({bad: 2})
+    # A second run shows a message that changes from run to run.
+    oracle.sample({bad: 2 if "bad" in real else 1})
     real_run, run = oracle.measure(real.get("bad", bad)), oracle.measure(bad)
     if not _is_like_real(run.classification, real_run.classification, oracle):
         return _describe_mismatch("bad", real_run, run)

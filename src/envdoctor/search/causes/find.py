@@ -79,6 +79,7 @@ class _Search:
     def _add_cause(self, failure: Run) -> None:
         """Find what makes the bad side fail in this way, now that the known causes are undone."""
         undone = self._undo(self._causes)
+        self._oracle.expect(undone)
         candidates = [key for key, difference in self._differences.items() if undone.get(key) != difference.good]
         weights = self._weigh(failure)
         candidates.sort(key=lambda key: -weights[key])
@@ -237,19 +238,18 @@ class _Search:
 
     def _finish(self, cause: Cause) -> Cause:
         """Find the releases in which a cause appeared, and rule out chance."""
-        changes, passing, foreseen = [], [], 0
+        changes, passing = [], []
         for change in cause.changes:
             key = change.difference.key
             span = self._spans.get(key) or self._list_span(key, cause.state)
             if span:
-                change, count = bisect_releases(change.difference, span, cause.failure, self._oracle)
-                foreseen += count
+                change = bisect_releases(change.difference, span, cause.failure, self._oracle)
             changes.append(change)
             if span and change.last_good != change.difference.good:
                 passing.append(span.state.edit({key: change.last_good}))
             else:
                 passing.append(self._states_without.get(key, self._problem.good))
-        return replace(cause, changes=changes, few_runs=self._oracle.confirm(cause.state, passing, foreseen))
+        return replace(cause, changes=changes, few_runs=self._oracle.confirm(cause.state, passing))
 
     def _list_names(self, cause: Cause) -> list[str]:
         return [name for key in cause.keys for name in (key.name, *self._problem.aliases.get(key, ()))]

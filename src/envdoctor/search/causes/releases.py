@@ -51,13 +51,8 @@ def find_own_span(
     return None
 
 
-def bisect_releases(
-    difference: Difference, span: ReleaseRange, failure: Classification, oracle: Oracle
-) -> tuple[Culprit, int]:
-    """Bisect one change of a cause. The span's state has its other changes.
-
-    Also return how many releases were then found to fail just as that predicts.
-    """
+def bisect_releases(difference: Difference, span: ReleaseRange, failure: Classification, oracle: Oracle) -> Culprit:
+    """Bisect one change of a cause. The span's state has its other changes."""
     versions, last = span.versions, len(span.versions) - 1
     weights = _weigh_releases(versions, is_python=difference.kind == "python")
     answers = {0: Answer.PASSES, last: Answer.SAME_FAILURE}
@@ -87,14 +82,12 @@ def bisect_releases(
     count = _NEAR_RELEASES.get(difference.kind, 0)
     nearest = [index for index in range(max(last - count, high + 1), last) if index not in answers]
     oracle.sample(dict.fromkeys(map(get_state, nearest), 1))
-    foreseen = [is_among([Answer.SAME_FAILURE], index) for index in nearest]
-    if Answer.PASSES in map(answers.get, nearest):
-        (low, high, error_changes), foreseen = bisect(), []
+    if any(is_among([Answer.PASSES], index) for index in reversed(nearest)):
+        low, high, error_changes = bisect()
     ordered = sort_values([versions[low], versions[high], *span.yanked], "version")
     start, end = sorted(ordered.index(versions[index]) for index in (low, high))
     yanked = ordered[start + 1 : end]
-    culprit = Culprit(difference, versions[low], versions[high], versions[low + 1 : high], yanked, error_changes)
-    return culprit, foreseen.count(True)
+    return Culprit(difference, versions[low], versions[high], versions[low + 1 : high], yanked, error_changes)
 
 
 def _weigh_releases(versions: Sequence[str], *, is_python: bool = False) -> list[float]:
