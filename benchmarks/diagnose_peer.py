@@ -36,18 +36,21 @@ def _compare_with_ddmin(out: Path) -> Row:
         versions = json.loads((pair / "truth.json").read_text())["python"]
         if versions["good"] == versions["bad"]:  # ddmin cannot change the Python
             pythons[pair] = versions["good"]
-    runs = {}
+    our_runs, peer_runs = {}, {}
 
-    def run_ours() -> None:
-        runs["ours"] = sum(_diagnose(pair, python, out) for pair, python in pythons.items())
+    def run_ours(pair: Path) -> None:
+        our_runs[pair] = _diagnose(pair, pythons[pair], out)
 
-    def run_peer() -> None:
-        runs["peer"] = sum(_run_ddmin(pair, interpreters[python]) for pair, python in pythons.items())
+    def run_peer(pair: Path) -> None:
+        peer_runs[pair] = _run_ddmin(pair, interpreters[pythons[pair]])
 
     interpreters = {version: _install_python(version) for version in set(pythons.values())}
-    race(run_ours, run_peer, times=1)  # warms the caches
-    ours, peer = race(run_ours, run_peer, times=1)
-    counts = f"{runs['ours']} runs of the repro, ddmin {runs['peer']}"
+    times = []
+    for pair in pythons:
+        race(partial(run_ours, pair), partial(run_peer, pair), times=1)  # warms the caches
+        times.append(race(partial(run_ours, pair), partial(run_peer, pair), times=3))
+    ours, peer = map(sum, zip(*times, strict=True))
+    counts = f"{sum(our_runs.values())} runs of the repro, ddmin {sum(peer_runs.values())}"
     return f"diagnose, {len(pythons)} real pairs: {counts}", ours, peer, "3× faster"
 
 

@@ -69,6 +69,8 @@ def test_a_hostile_pattern_is_skipped_and_the_rest_is_read(pattern, answers):
         ("pip", "lib", "none", "pip uninstall -y lib"),
         ("pip", "lib", "latest", None),
         ("conda", "lib", "2", "conda install -c conda-forge lib=2"),
+        ("conda", "lib", "none", "conda remove --force lib"),
+        ("apt", "lib", "none", "sudo dpkg --remove lib"),
         ("apt", "lib", "1:2~b-1", "sudo apt-get install lib='1:2~b-1'"),
         ("env", "LIB", "it's $(x)", """export LIB='it'"'"'s $(x)'"""),
         ("env", "LIB", "none", "unset LIB"),

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from importlib.util import cache_from_source
@@ -69,3 +70,24 @@ def test_a_cached_module_that_was_cut_short_is_compiled_again(install, tmp_path,
     entry.write_bytes(entry.read_bytes()[:size])
     assert list_compiled(install("second", {"m.py": "N = 1"})) == ["m.py"]
     assert run_from_bytecode(tmp_path / "second", "from package.m import N; print(N)") == "1"
+
+
+def test_bytecode_is_shared_only_between_links_to_one_source(tmp_path):
+    def compile_site(site, source):
+        module = tmp_path / site / "package/m.py"
+        module.parent.mkdir(parents=True)
+        module.hardlink_to(source)
+        [program] = compile_variables(str(tmp_path / "cache")).values()
+        subprocess.run([sys.executable, "-c", PRELUDE + program, tmp_path / site], check=True, capture_output=True)
+        return Path(cache_from_source(module))
+
+    for number in (1, 2):  # two releases that Python could not tell apart
+        (tmp_path / f"{number}.py").write_text(f"N = {number}")
+        os.utime(tmp_path / f"{number}.py", (1000, 1000))
+    first = compile_site("a", tmp_path / "1.py")
+    assert first.samefile(compile_site("b", tmp_path / "1.py"))
+    compile_site("c", tmp_path / "2.py")
+    assert run_from_bytecode(tmp_path / "c", "from package.m import N; print(N)") == "2"
+    first.write_bytes(b"")  # as after a power cut
+    compile_site("d", tmp_path / "1.py")
+    assert run_from_bytecode(tmp_path / "d", "from package.m import N; print(N)") == "1"

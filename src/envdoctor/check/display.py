@@ -8,7 +8,7 @@ from typing import Any, TextIO
 import msgspec
 
 from envdoctor.check.run import MatrixCheck, get_overall_answer
-from envdoctor.util.terminal import has_colour, write_lines
+from envdoctor.util.terminal import has_colour, style_text, write_lines
 from envdoctor.util.text import one_line, strip_control_codes
 
 _HEADINGS = {
@@ -56,11 +56,11 @@ def _format_check(check: MatrixCheck, colour: bool) -> Iterator[str]:
     """Yield the lines to print for one matrix."""
 
     def bold(text: str, code: str = "1") -> str:
-        return f"\x1b[1;{code}m{text}\x1b[0m" if colour else text
+        return style_text(text, f"1;{code}", coloured=colour)
 
     results, answer = check.results, check.answer
     title = f"{results.name}: {results.title}" if results.title else results.name
-    yield f"{bold(one_line(title))} (measured {results.started[:10]})"
+    yield f"{bold(title)} (measured {results.started[:10]})"
     values = [one_line(f"{axis} {value}") for axis, value in answer.values.items()]
     yield "Read: " + (", ".join(values) or "no axis")
     yield ""

@@ -54,11 +54,6 @@ def _write_package_commands(kind: str, changes: list[Culprit], good: Side, bad: 
         install, remove = f"{install} {prefix}", f"{remove} {prefix}"
     elif kind == "apt" and bad.image:
         install, remove = install.removeprefix("sudo "), remove.removeprefix("sudo ")
-    # These would also remove all that depends on the package, which may be Python.
-    if kind == "conda":
-        remove += " --force"
-    elif kind == "apt":
-        remove = remove.replace("apt-get remove", "dpkg --remove")
     arguments = {remove: [change.difference.name for change in changes if change.difference.good is None]}
     for change in changes:
         if change.difference.good is not None:
@@ -85,18 +80,15 @@ def _write_pin(change: Culprit, good: Side) -> str:
 def _write_setting_command(difference: Difference) -> str | None:
     if difference.kind == "env" and difference.good is None:
         return f"unset {shlex.quote(difference.name)}"
-    if difference.kind == "env" and not _is_hidden(str(difference.good)):
-        return f"export {shlex.quote(difference.name)}={shlex.quote(str(difference.good))}"
+    value = str(difference.good)
+    if difference.kind == "env" and value not in (HIDDEN, HIDDEN_OTHER) and redact(value) == value:
+        return f"export {shlex.quote(difference.name)}={shlex.quote(value)}"
     if difference.key == Key("machine", "stack") and difference.good:
         size = parse_size(difference.good)
         return f"ulimit -s {size >> 10 if size else 'unlimited'}"
     if difference.kind == "machine" and difference.good and difference.name in _MACHINE_COMMANDS:
         return _MACHINE_COMMANDS[difference.name].format(shlex.quote(difference.good))
     return None
-
-
-def _is_hidden(value: str) -> bool:
-    return value in (HIDDEN, HIDDEN_OTHER) or redact(value) != value
 
 
 def _write_advice(change: Culprit, good: Side, bad: Side) -> str:

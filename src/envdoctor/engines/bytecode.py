@@ -3,7 +3,6 @@
 A program that must first compile its modules has another heap, so a memory bug can show differently.
 """
 
-from functools import cache
 from pathlib import Path
 
 _VARIABLE = "ENVDOCTOR_COMPILE"
@@ -14,9 +13,5 @@ COMPILE = f'python -I -W ignore -c "${{{_VARIABLE}:-{_WITHOUT_CACHE}}}" || true'
 
 def compile_variables(cache_folder: str) -> dict[str, str]:
     """Return the variables that make COMPILE keep each package's bytecode in a folder, and reuse it."""
-    return {_VARIABLE: f"{_read_program()}\ncompile_site_packages({cache_folder!r})"}
-
-
-@cache
-def _read_program() -> str:
-    return Path(__file__).with_name("bytecode_program.py").read_text(encoding="utf-8")
+    program = Path(__file__).with_name("bytecode_program.py").read_text(encoding="utf-8")
+    return {_VARIABLE: f"{program}\ncompile_site_packages({cache_folder!r})"}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from envdoctor.packages.pip.settings import Indexes
 
 # Canonical name → version. The version is None if the package's records disagree about it.
-InstalledVersions = dict[str, str | None]
+Versions = dict[str, str | None]
 
 
 class InstallLocation(Struct, frozen=True):
@@ -55,7 +55,7 @@ class Ecosystem(ABC):
     syntax: PackageSyntax
 
     @abstractmethod
-    def read_installed(self, location: InstallLocation) -> InstalledVersions | None:
+    def read_installed(self, location: InstallLocation) -> Versions | None:
         """Return the installed packages, or None if this package manager is not in use there."""
 
     @abstractmethod

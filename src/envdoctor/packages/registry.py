@@ -5,7 +5,7 @@ To add one, subclass `Ecosystem`, list it here, and add its syntax to `util.pack
 
 from envdoctor.packages.apt.ecosystem import AptEcosystem
 from envdoctor.packages.conda.ecosystem import CondaEcosystem
-from envdoctor.packages.ecosystem import Ecosystem, InstalledVersions, InstallLocation
+from envdoctor.packages.ecosystem import Ecosystem, InstallLocation, Versions
 from envdoctor.packages.interpreter import Interpreter
 from envdoctor.packages.pip.ecosystem import PipEcosystem
 from envdoctor.util.package_syntax import CommandWords
@@ -26,9 +26,9 @@ class InstalledPackages:
             self._location = InstallLocation(interpreter.program, path, (*prefixes, interpreter.prefix))
         else:
             self._location = InstallLocation(prefixes=prefixes)
-        self._versions: dict[str, InstalledVersions | None] = {}
+        self._versions: dict[str, Versions | None] = {}
 
-    def read_versions(self, kind: str) -> InstalledVersions | None:
+    def read_versions(self, kind: str) -> Versions | None:
         """Return the packages of one kind, or None if its package manager is not in use here."""
         if kind not in self._versions:
             self._versions[kind] = ECOSYSTEMS[kind].read_installed(self._location)

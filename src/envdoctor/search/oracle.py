@@ -84,10 +84,10 @@ class Oracle:
         for state in wanted:
             self._check_is_steady(state)
 
-    def expect(self, failing: State) -> None:
-        """Have a failure repeated beside other runs, since `confirm` will need that, and a core would be idle."""
-        if failing not in self._expected:
-            self._expected |= self._limit({failing: 1 + _CHECKS})
+    def expect(self, state: State) -> None:
+        """Have a state repeated beside other runs, since `confirm` will need that, and a core would be idle."""
+        if self.runs[state] and state not in self._expected:
+            self._expected |= self._limit({state: 1 + _CHECKS})
 
     def measure(self, state: State) -> Run:
         """Return a failure of the state, or a pass once that can be believed, or why it could not be run."""

@@ -60,9 +60,5 @@ class CellRuns:
             for attempt in new.attempts:
                 is_typical = (attempt.outcome, attempt.signature) == (new.outcome, new.signature)
                 other = Classification(attempt.outcome, signature=attempt.signature)
-                yield (
-                    state,
-                    Run(
-                        Classification.of(new) if is_typical else other, seconds=attempt.seconds + attempt.build_seconds
-                    ),
-                )
+                seconds = attempt.seconds + attempt.build_seconds
+                yield state, Run(Classification.of(new) if is_typical else other, seconds=seconds)

@@ -18,6 +18,8 @@ from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.supervisor.installed import PipRecord
 from envdoctor.supervisor.protocol import Step
 
+_FEW_PACKAGES = 10
+
 
 class PrivatePin(Struct, frozen=True):
     """A requirement that only one index may serve."""
@@ -85,14 +87,14 @@ class WorkspacePool:
         self._engine = engine
         self._projects = projects
         self._progress = progress
-        # One stays near each end.
-        self._size = max(jobs, 2) + 1
+        # Two stay near each end.
+        self._size = max(jobs, 2) + 2
         self._idle: list[_Slot] = []
         self._all: list[_Slot] = []
         self._lock = threading.Lock()
 
     def attempt(self, plan: InstallPlan, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-        """Culprit an idle workspace, or create one, and run the steps in it."""
+        """Change an idle workspace, or create one, and run the steps in it."""
         with self._use(plan, recipe) as slot:
             return slot.workspace.attempt(recipe, steps)
 
@@ -121,6 +123,10 @@ class WorkspacePool:
             if not usable:
                 return None
             slot = min(usable, key=lambda slot: len(slot.list_changes(plan)))
+            # A new workspace is then no more work, and this one stays where later trials will need it.
+            is_far = len(slot.list_changes(plan)) > max((len(plan.pip) + len(plan.conda)) / 2, _FEW_PACKAGES)
+            if is_far and len(self._all) < self._size:
+                return None
             self._idle.remove(slot)
             return slot
 

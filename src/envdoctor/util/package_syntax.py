@@ -37,8 +37,9 @@ class PackageSyntax(Struct, frozen=True):
 
 
 PIP = PackageSyntax("pip", "version", CommandWords("pip install", "pip uninstall -y", "=="), canonical_name)
-CONDA = PackageSyntax("conda", "version", CommandWords("conda install -c conda-forge", "conda remove", "="))
-APT = PackageSyntax("apt", "debian", CommandWords("sudo apt-get install", "sudo apt-get remove", "="))
+# A plain `conda remove` or `apt-get remove` also removes all that depends on the package, which may be Python.
+CONDA = PackageSyntax("conda", "version", CommandWords("conda install -c conda-forge", "conda remove --force", "="))
+APT = PackageSyntax("apt", "debian", CommandWords("sudo apt-get install", "sudo dpkg --remove", "="))
 
 PACKAGE_SYNTAX = {syntax.kind: syntax for syntax in (PIP, CONDA, APT)}
 

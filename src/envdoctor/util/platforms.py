@@ -16,6 +16,11 @@ def platform_name(system: str, architecture: str) -> str:
     return f"{system}/{_DOCKER_NAMES.get(architecture, architecture)}".lower()
 
 
+def host_platform() -> str:
+    """Return Docker's name for this machine's platform."""
+    return platform_name(platform.system(), platform.machine())
+
+
 def host_architecture() -> str:
     """Return the kernel's name for this machine's architecture."""
     return machine_name(platform.machine())

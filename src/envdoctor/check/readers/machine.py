@@ -1,7 +1,6 @@
 """Read the user's configuration from this machine."""
 
 import os
-import platform
 import re
 
 from envdoctor.check.data.model import NOT_INSTALLED, CheckAxis, CheckData, Component
@@ -13,7 +12,7 @@ from envdoctor.packages.registry import InstalledPackages
 from envdoctor.privacy.variables import may_show
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP, CommandWords
-from envdoctor.util.platforms import platform_name
+from envdoctor.util.platforms import host_platform, platform_name
 
 # Results choose which variables are read, and what is read is printed, perhaps into a public log.
 _PLAIN_SETTING = re.compile(r"[\w.,:=/+ -]{0,19}|/[\w./:+-]{0,200}")
@@ -41,16 +40,13 @@ class MachineReader:
             value = _axis_value(data, position, installed)
             if value:
                 values[axis.name] = value
-        return UserConfig(values=values, installed=installed, platform=self._read_platform())
+        python = self._interpreter
+        platform = platform_name(python.system, python.machine) if python else host_platform()
+        return UserConfig(values=values, installed=installed, platform=platform)
 
     def get_fix_commands(self) -> dict[str, CommandWords]:
         """Return the commands that change the environment that is read, by kind of package."""
         return FIX_COMMANDS | self._packages.fix_commands()
-
-    def _read_platform(self) -> str:
-        if self._interpreter:
-            return platform_name(self._interpreter.system, self._interpreter.machine)
-        return platform_name(platform.system(), platform.machine())
 
     def _read_version(self, package: Component) -> str | None:
         """Return the version, NOT_INSTALLED, or None if it cannot be known."""

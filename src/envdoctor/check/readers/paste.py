@@ -81,10 +81,9 @@ class PasteReader:
 
     def _find_axis_values(self, axis: CheckAxis) -> tuple[list[str], bool]:
         """Return the axis's values, from a listing if there is one, and whether the text leaves no doubt of them."""
-        listed = []
+        listed: list[str] = []
         for package in axis.packages:
-            for version in self._get_listed_versions(package):
-                listed.append(label_version(axis, package, version))
+            listed.extend(label_version(axis, package, version) for version in self._get_listed_versions(package))
         mentions = self._find_mentions(axis, self._prose)
         found = _unique(listed) or mentions
         is_listed = listed and any(canonical_name(package.name) in self._certain_listings for package in axis.packages)

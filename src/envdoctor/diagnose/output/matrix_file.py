@@ -138,19 +138,20 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
     causes = diagnosis.conclusion.causes
     axes: Keys = {}
     varied: set[Key] = set()
+    blamed = {key for cause in causes for key in cause.keys}
     expect = []
     outcomes = sorted({str(cause.failure.outcome) for cause in causes})
     for cause in causes:
         when = {}
         for change in cause.changes:
             # A companion moves with the first axis that needs it, and is otherwise at its good version.
-            companions = [key for key in cause.needs if key not in varied and not _is_cause(key, causes)]
+            companions = [key for key in cause.needs if key not in varied and key not in blamed]
             varied |= {change.difference.key, *companions}
             name = _name_axis(change.difference, axes)
             axes[name] = _write_axis(change.difference, companions, good, bad, folder)
             when[name] = list(axes[name]["values"])[1]
         expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
-    shared = [key for kind in ("conda", "pip", "env", "machine") for key in _list_keys(good, kind) if key not in varied]
+    shared = [key for key in good.state if key.kind in ("conda", "pip", "env", "machine") and key not in varied]
     keys: Keys = {} if PYTHON in varied else {"python": good.python}
     keys |= _write_keys(good, shared, folder)
     projects = [_make_relative(path, folder) for path in (good.editable | bad.editable).values()]
@@ -214,14 +215,6 @@ def _has_plain_values(difference: Difference) -> bool:
 
 def _is_plain(text: str) -> bool:
     return bool(re.fullmatch(r"[\w.+/-]+", redact(text)))
-
-
-def _list_keys(side: Side, kind: Any) -> list[Key]:
-    return [Key(kind, name) for name in getattr(side, kind) or {}]
-
-
-def _is_cause(key: Key, causes: list[Cause]) -> bool:
-    return any(key in cause.keys for cause in causes)
 
 
 def _name_axis(difference: Difference, taken: Keys) -> str:

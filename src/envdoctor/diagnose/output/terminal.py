@@ -1,12 +1,13 @@
 """Print a diagnosis."""
 
+from functools import partial
 from typing import TextIO
 
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.output.wording import describe_causes, describe_difference, list_notes, write_headline
 from envdoctor.privacy.redaction import redact
 from envdoctor.state import Difference
-from envdoctor.util.terminal import has_colour, write_lines
+from envdoctor.util.terminal import has_colour, style_text, write_lines
 from envdoctor.util.text import one_line, pluralize, strip_control_codes
 
 _BOLD, _RED, _GREEN, _DIM = "1", "31", "32", "2"
@@ -15,11 +16,7 @@ _MAX_SUSPECTS = 30
 
 def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
     """Print the verdict, and each cause with its proof and its fix."""
-    coloured = has_colour(stream)
-
-    def style(text: str, code: str) -> str:
-        return f"\x1b[{code}m{one_line(text)}\x1b[0m" if coloured else one_line(text)
-
+    style = partial(style_text, coloured=has_colour(stream))
     lines = ["", style(write_headline(diagnosis), _BOLD)]
     if diagnosis.conclusion.reason:
         first, *rest = redact(diagnosis.conclusion.reason).splitlines()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from envdoctor.diagnose.model import Reading, Side
 from envdoctor.errors import Uninstallable
+from envdoctor.packages.pip.origins import find_own_index
 from envdoctor.packages.pip.settings import is_pypi, read_indexes
 from envdoctor.privacy.redaction import reveal
 from envdoctor.privacy.urls import clean_urls
@@ -102,7 +103,5 @@ def locate_packages(side: Side, reading: Reading, other: Reading) -> None:
 
     is_private = any(not is_pypi(url) for urls in allowed.values() for url in urls)
     if is_private or len(indexes.all) + len(indexes.find_links) > 1:
-        from envdoctor.packages.pip.origins import find_own_index  # slow to import
-
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             list(pool.map(locate, sorted((side.pip or {}).keys() - side.urls.keys() - side.unavailable.keys())))

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import platform
 import re
 from collections.abc import Collection
 from typing import Annotated
@@ -20,7 +19,7 @@ from envdoctor.privacy.urls import clean_urls
 from envdoctor.privacy.variables import may_show, split_variables
 from envdoctor.privacy.words import MASK
 from envdoctor.util.clock import format_timestamp, now
-from envdoctor.util.platforms import platform_name
+from envdoctor.util.platforms import host_platform
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +60,7 @@ def take_snapshot(python: str | None, named: Collection[str] = ()) -> Snapshot:
     return Snapshot(
         FORMAT,
         taken=format_timestamp(now()),
-        platform=_read_platform(),
+        platform=host_platform(),
         python=side.python,
         machine=side.machine,
         env=env,
@@ -111,10 +110,6 @@ def read_snapshot(label: str, text: str) -> Reading:
         urls=snapshot.urls,
         editable=snapshot.editable,
     )
-    if snapshot.platform not in ("", _read_platform()):
-        side.notes.append(f"{label} was taken on {snapshot.platform}, and is tried on {_read_platform()}.")
+    if snapshot.platform not in ("", host_platform()):
+        side.notes.append(f"{label} was taken on {snapshot.platform}, and is tried on {host_platform()}.")
     return Reading(side, [*snapshot.hidden_env, *hidden], snapshot.conda_as_pip, channels=snapshot.conda_channels)
-
-
-def _read_platform() -> str:
-    return platform_name(platform.system(), platform.machine())

@@ -56,11 +56,8 @@ def write_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> 
 def _describe_folder(folder: Path) -> str:
     """Return a hash of the name, size and time of each file."""
     statuses = {path: path.lstat() for path in folder.rglob("*") if not path.is_dir() and path.name != _RECORD}
-    return content_hash(
-        sorted(
-            (os.fsencode(path.relative_to(folder)), each.st_size, each.st_mtime_ns) for path, each in statuses.items()
-        )
-    )
+    rows = [(os.fsencode(path.relative_to(folder)), each.st_size, each.st_mtime_ns) for path, each in statuses.items()]
+    return content_hash(sorted(rows))
 
 
 class _ExportSteps(layer_plan.LayerSteps):
@@ -72,16 +69,13 @@ class _ExportSteps(layer_plan.LayerSteps):
 
     def add_system_python(self) -> None:
         command = apt.install_command(["python3"], cache_folder="", mirrors="")
-        self.add_layer(
-            layer_plan.apt_layer(replace(command, script=f"command -v python3 && exit\n{command.script}"), [])
-        )
+        command = replace(command, script=f"command -v python3 && exit\n{command.script}")
+        self.add_layer(layer_plan.apt_layer(command, []))
         super().add_system_python()
 
     def add_pip(self, conda_packages: list[CondaPackage]) -> None:
-        pip = PipInstaller(self._spec, "", conda_versions(self._spec, conda_packages))
-        self.add_layer(
-            layer_plan.pip_layer(self._resolvers, "pip packages", pip.standalone_command(), self._spec.python)
-        )
+        command = PipInstaller(self._spec, "", conda_versions(self._spec, conda_packages)).standalone_command()
+        self.add_layer(layer_plan.pip_layer(self._resolvers, "pip packages", command, self._spec.python))
 
 
 def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> None:

@@ -3,7 +3,6 @@
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -41,7 +40,7 @@ from envdoctor.packages.pip.installer import PipInstaller, PipResolution, read_e
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util import fs
 from envdoctor.util.fs import content_hash
-from envdoctor.util.platforms import host_architecture, platform_name
+from envdoctor.util.platforms import host_platform
 
 _INVENTORY = "inventory.json"
 _HOME = "home"
@@ -112,7 +111,7 @@ class EnvironmentBuilder:
         variables = found.variables
         if any((folder / _HOME).glob("*")):
             variables = variables | {"HOME": str(folder / _HOME)}  # as in a container, what setup put there stays
-        return BuiltEnvironment(str(folder), lock, variables, platform_name(sys.platform, host_architecture()))
+        return BuiltEnvironment(str(folder), lock, variables, host_platform())
 
     def build_private(self, folder: Path) -> BuiltEnvironment:
         """Fill a folder that is not cached with the recipe's Python and conda packages, ready for `install_into`."""
@@ -128,7 +127,7 @@ class EnvironmentBuilder:
             folders = _Folders(folders.conda, folder / "venv")
         found = self._take_inventory(folders)
         lock = inventory.make_lock(found, packages, self._resolution, {})
-        return BuiltEnvironment(str(folder), lock, found.variables, platform_name(sys.platform, host_architecture()))
+        return BuiltEnvironment(str(folder), lock, found.variables, host_platform())
 
     def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> StepResult:
         """Run a pip command in an environment that `build_private` made."""

@@ -51,10 +51,7 @@ def _select_cells(matrix: Matrix, only: Selector, pairwise: bool, errors: ErrorC
     else:
         _check_size(*product.count(MAX_CELLS), errors, "--pairwise, --only or exclude")
         rows = product.rows()
-    selected = {}
-    for identifier, values in includes.apply(rows):
-        if not only or matches(only, values):
-            selected[identifier] = values
+    selected = {identifier: values for identifier, values in includes.apply(rows) if not only or matches(only, values)}
     _check_size(len(selected), not pairwise, errors, "--only or exclude")
     return selected
 

@@ -14,9 +14,7 @@ _Choice = tuple[str, str]
 def count_minimum_rows(product: Product, limit: int) -> int:
     """Return a lower bound for a sample's size: the pairs of the two longest axes that no exclude entry could match."""
     longest = sorted(product.domains, key=lambda name: len(product.domains[name]))[-2:]
-    excluded = []
-    for entry in product.excluded:
-        excluded.append({name: entry[name] for name in longest if name in entry})
+    excluded = [{name: entry[name] for name in longest if name in entry} for entry in product.excluded]
     domains = {name: product.domains[name] for name in longest}
     count, _ = Product(domains, excluded).count(limit)
     return count

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from envdoctor.packages.debug_log import log_command
-from envdoctor.packages.ecosystem import Ecosystem, InstalledVersions, InstallLocation, Package, Packages
+from envdoctor.packages.ecosystem import Ecosystem, InstallLocation, Package, Packages, Versions
 from envdoctor.util.package_syntax import APT
 from envdoctor.util.programs import run_program
 
@@ -23,7 +23,7 @@ class AptEcosystem(Ecosystem):
 
     syntax = APT
 
-    def read_installed(self, location: InstallLocation) -> InstalledVersions | None:
+    def read_installed(self, location: InstallLocation) -> Versions | None:
         """Return the Debian packages of this machine, which all its environments share."""
         return {**parse_dpkg_query(read_command_output(*_DPKG_QUERY))} or None
 

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -41,11 +40,7 @@ def find_mirror(label: str) -> str | None:
 
 @cache
 def _list_sources() -> list[tuple[str, str]]:
-    return list(_read_sources())
-
-
-def _read_sources() -> Iterator[tuple[str, str]]:
-    """Yield the label and the URL of each of this machine's apt sources."""
+    """Return the label and the URL of each of this machine's apt sources."""
     # apt could give the labels too, but it takes a second to read its package lists. So they are hidden from it.
     no_lists = ["State::lists=/nonexistent", "State::status=/dev/null", "Cache::pkgcache=", "Cache::srcpkgcache="]
     options = [f"--option=Dir::{setting}" for setting in no_lists]
@@ -53,14 +48,15 @@ def _read_sources() -> Iterator[tuple[str, str]]:
     listed = read_command_output(
         "apt-get", "indextargets", "--no-release-info", *options, columns, "Identifier: Packages"
     )
-    lists = "".join(shlex.split(read_command_output("apt-config", "shell", "lists", "Dir::State::lists/d"))).partition(
-        "="
-    )[2]
+    assignment = read_command_output("apt-config", "shell", "lists", "Dir::State::lists/d")
+    lists = "".join(shlex.split(assignment)).removeprefix("lists=")
+    sources = []
     for url, suite, site in re.findall(r"^(https?://\S+?)/? (\S+) /nonexistent/(.+)_dists_", listed, re.MULTILINE):
         for name in ("InRelease", "Release"):
             with suppress(OSError):
                 release = decode_text(Path(lists, f"{site}_dists_{suite.replace('/', '_')}_{name}").read_bytes())
-                yield from ((label, url) for label in re.findall(r"^Label: (.+)", release, re.MULTILINE))
+                sources += [(label, url) for label in re.findall(r"^Label: (.+)", release, re.MULTILINE)]
+    return sources
 
 
 @cache

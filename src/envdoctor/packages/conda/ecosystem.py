@@ -4,14 +4,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatch
 
 from envdoctor.packages.conda.target import host_target
-from envdoctor.packages.ecosystem import (
-    Ecosystem,
-    InstalledVersions,
-    InstallLocation,
-    Package,
-    Packages,
-    ReleaseSources,
-)
+from envdoctor.packages.ecosystem import Ecosystem, InstallLocation, Package, Packages, ReleaseSources, Versions
 from envdoctor.supervisor.installed import list_conda_packages
 from envdoctor.util.package_syntax import CONDA
 
@@ -21,7 +14,7 @@ class CondaEcosystem(Ecosystem):
 
     syntax = CONDA
 
-    def read_installed(self, location: InstallLocation) -> InstalledVersions | None:
+    def read_installed(self, location: InstallLocation) -> Versions | None:
         """Return the packages of the first prefix that has any."""
         packages = next(filter(None, map(list_conda_packages, location.prefixes)), {})
         return {name: version for name, (version, _) in packages.items()} or None

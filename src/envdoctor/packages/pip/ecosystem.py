@@ -7,14 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
-from envdoctor.packages.ecosystem import (
-    Ecosystem,
-    InstalledVersions,
-    InstallLocation,
-    Package,
-    Packages,
-    ReleaseSources,
-)
+from envdoctor.packages.ecosystem import Ecosystem, InstallLocation, Package, Packages, ReleaseSources, Versions
 from envdoctor.supervisor.installed import UNKNOWN, read_pip_packages
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import PIP, CommandWords
@@ -27,7 +20,7 @@ class PipEcosystem(Ecosystem):
 
     syntax = PIP
 
-    def read_installed(self, location: InstallLocation) -> InstalledVersions | None:
+    def read_installed(self, location: InstallLocation) -> Versions | None:
         """Return the packages on the Python's path."""
         if location.python is None:
             return None

@@ -1,19 +1,27 @@
-"""Ask pip indexes directly, without uv. An answer that no working index would give raises Unavailable."""
+"""Ask pip indexes directly, without uv. An answer that no working index would give raises Unavailable.
 
+requests and pypi_simple are slow to import, and a folder that lacks a project needs neither.
+"""
+
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-import requests
 from packaging.utils import canonicalize_name
-from pypi_simple import ACCEPT_JSON_PREFERRED, DistributionPackage, IndexPage, ProjectPage, parse_filename
 
 from envdoctor.errors import Unavailable
 from envdoctor.packages.network import fetch
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.privacy.redaction import redact
+
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
+    from requests import Response
 
 # This index answers 403 for a project that it does not have.
 _HOST_WITH_403_FOR_404 = "download.pytorch.org"
@@ -30,26 +38,24 @@ def list_releases(indexes: Indexes, project: str) -> dict[str, bool]:
             if file.version:
                 yanked[file.version] = yanked.get(file.version, True) and file.is_yanked
     for folder in indexes.folders:
-        for path in (*folder.glob("*"), *folder.glob(f"{project}/*")):
-            with suppress(ValueError):
-                name, version, _ = parse_filename(path.name)
-                if canonicalize_name(name) == project:
-                    yanked[version] = False
+        yanked |= dict.fromkeys(_list_in_folder(folder, project), False)
     if not yanked:
         for index in indexes.remote:
             check_has_packages(indexes, index, ())
     return yanked
 
 
-def list_files(indexes: Indexes, index: str, project: str) -> list[DistributionPackage]:
+def list_files(indexes: Indexes, index: str, project: str) -> "list[DistributionPackage]":
     """Return the files that one index has for a project."""
+    from pypi_simple import ProjectPage
+
     url = f"{index.rstrip('/')}/{project}/"
     response = _fetch_page(indexes, url)
     if response is None:
         return []
     try:
         page = ProjectPage.from_response(response, project)
-    except (ValueError, requests.RequestException):
+    except ValueError:
         raise _not_an_index_error(url, response) from None
     files = [file for file in page.packages if file.version]
     # Any web page can be read as a list of no files. An index's own empty page says what it is.
@@ -73,22 +79,39 @@ def check_find_links(indexes: Indexes, url: str) -> None:
         raise _not_an_index_error(url, response)
 
 
+def _list_in_folder(folder: Path, project: str) -> Iterator[str]:
+    """Yield the version of each file of a project in a folder, or in the project's own folder there."""
+    start = re.compile(rf"(?i){project.replace('-', '[-_.]+')}-v?\d")
+    for place in filter(Path.is_dir, (folder, folder / project)):
+        for file in filter(start.match, os.listdir(place)):  # noqa: PTH208 - a mirror has thousands of names
+            from pypi_simple import parse_filename
+
+            with suppress(ValueError):
+                name, version, _ = parse_filename(file)
+                if canonicalize_name(name) == project:
+                    yield version
+
+
 def _list_some_projects(indexes: Indexes, index: str) -> Iterator[str]:
     """Yield the first projects on an index's front page, which not every index has."""
-    with suppress(Unavailable, ValueError, requests.RequestException):
+    from pypi_simple import IndexPage
+
+    with suppress(Unavailable, ValueError):
         response = _fetch_page(indexes, f"{index.rstrip('/')}/")
         if response:
             yield from map(canonicalize_name, IndexPage.from_response(response).projects[:_MAX_LISTED_PROJECTS_TRIED])
 
 
-def _fetch_page(indexes: Indexes, url: str) -> requests.Response | None:
+def _fetch_page(indexes: Indexes, url: str) -> "Response | None":
     """Return a page of an index, or None if the index has no such page."""
+    from pypi_simple import ACCEPT_JSON_PREFERRED
+
     not_found = (403, 404) if urlsplit(url).hostname == _HOST_WITH_403_FOR_404 else (404,)
     response = fetch(url, accept=ACCEPT_JSON_PREFERRED, verify=indexes.verifies(url), allowed=not_found)
     return response if response.ok else None
 
 
-def _not_an_index_error(url: str, response: requests.Response) -> Unavailable:
+def _not_an_index_error(url: str, response: "Response") -> Unavailable:
     title = re.search(r"<(?:title|h1)[^>]*>\s*([^<]{1,80})", response.text, re.IGNORECASE)
     page = f'a page titled "{" ".join(title[1].split())}"' if title else "a page"
     redirect = "a redirect to " if response.history else ""

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TextIO
 
 from envdoctor.report.formats.terminal_grid import Styler, format_grid
@@ -13,7 +14,7 @@ from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import describe_configuration, matrix_title, web_link
 from envdoctor.results.model import Results
-from envdoctor.util.terminal import has_colour, write_lines
+from envdoctor.util import terminal
 from envdoctor.util.text import join_limited, one_line, pluralize
 
 _MAX_GRID_LINES = 120
@@ -28,15 +29,8 @@ _STYLES = {
 def print_results(results: Results, stream: TextIO) -> None:
     """Print the grid, findings, changes and status. Colour and symbols are used if the stream supports them."""
     width = shutil.get_terminal_size().columns if stream.isatty() else 160
-    write_lines(_format_results(results, width, _in_colour if has_colour(stream) else _plain), stream)
-
-
-def _plain(text: str, style: str) -> str:
-    return one_line(text)
-
-
-def _in_colour(text: str, style: str) -> str:
-    return f"\x1b[{_STYLES[style]}m{one_line(text)}\x1b[0m" if style in _STYLES else one_line(text)
+    style = partial(terminal.style_text, coloured=terminal.has_colour(stream))
+    terminal.write_lines(_format_results(results, width, lambda text, name: style(text, _STYLES.get(name))), stream)
 
 
 def _format_results(results: Results, width: int, style_text: Styler) -> Iterator[str]:

@@ -70,10 +70,7 @@ def _display_width(text: str) -> int:
 
 
 def _column_widths(table: Sequence[Sequence[StyledText]]) -> list[int]:
-    widths = []
-    for column in zip(*table, strict=True):
-        widths.append(max(_display_width(one_line(text)) for text, _ in column))
-    return widths
+    return [max(_display_width(one_line(text)) for text, _ in column) for column in zip(*table, strict=True)]
 
 
 def _table_width(table: Table) -> int:

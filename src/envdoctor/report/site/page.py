@@ -52,7 +52,7 @@ def write_page(
         suite=suite,
         measurements=build_measurement_views(results),
         chip=chips.chip,
-        cell_link=_cell_link,
+        cell_link=lambda cell_id: f"#cell={quote(cell_id, safe='')}",
         cell_ids={cell.id for cell in results.cells},
         legend=marks.explain_marks(slot.mark for slot in layout.slots()),
         flags=marks.used_flags(results.cells),
@@ -64,10 +64,6 @@ def write_page(
         for path in list(folder.glob(f"{DATA_FOLDER}/{pattern}")):
             if f"{DATA_FOLDER}/{path.name}" not in current and (is_named_by_hash(path) or not path.suffix):
                 remove(path)
-
-
-def _cell_link(cell_id: str) -> str:
-    return f"#cell={quote(cell_id, safe='')}"
 
 
 class _ChipRenderer:

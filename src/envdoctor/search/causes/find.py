@@ -70,7 +70,10 @@ class _Search:
         if is_fixed:
             self._drop_needless_causes()
         self._on_suspects(_flatten(cause.keys for cause in self._causes))
-        causes = [replace(self._finish(cause), fixes_bad=True if is_fixed else None) for cause in self._causes]
+        causes = [
+            replace(cause, fixes_bad=is_fixed or None, few_runs=self._oracle.confirm(cause.state, passing))
+            for cause, passing in list(map(self._find_releases, self._causes))
+        ]
         notes = self._notes
         if not is_fixed:
             notes.append(f"The bad side could not be tried with the cause undone: {rest.classification.summary}")
@@ -236,8 +239,8 @@ class _Search:
         is_same = self._oracle.is_same_failure
         return not cause.fails_alike or any(is_same(cause.failure, other.failure) for other in others)
 
-    def _finish(self, cause: Cause) -> Cause:
-        """Find the releases in which a cause appeared, and rule out chance."""
+    def _find_releases(self, cause: Cause) -> tuple[Cause, list[State]]:
+        """Find the releases in which a cause appeared. Also return the states that show each change to be needed."""
         changes, passing = [], []
         for change in cause.changes:
             key = change.difference.key
@@ -249,7 +252,8 @@ class _Search:
                 passing.append(span.state.edit({key: change.last_good}))
             else:
                 passing.append(self._states_without.get(key, self._problem.good))
-        return replace(cause, changes=changes, few_runs=self._oracle.confirm(cause.state, passing))
+            self._oracle.expect(passing[-1])
+        return replace(cause, changes=changes), passing
 
     def _list_names(self, cause: Cause) -> list[str]:
         return [name for key in cause.keys for name in (key.name, *self._problem.aliases.get(key, ()))]
