@@ -204,6 +204,11 @@ def test_a_dear_repro_is_repeated_only_while_there_is_time_and_says_so():
     assert World(1, planted([{"p0": 20}])).search().causes[0].few_runs is None
 
 
+def test_each_repeat_counts_once_against_the_time_for_checks():
+    world = World(1, lambda versions: replace(planted([{"p0": 20}])(versions), seconds=7))
+    assert world.search().causes[0].few_runs is None
+
+
 def test_repeat_makes_a_rare_failure_show():
     chance = random.Random(3)
     assert found(World(6, flaky(planted([{"p3": 8}]), 0.25, chance)).search(repeat=30)) == [{"p3": 8}]

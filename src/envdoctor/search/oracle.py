@@ -53,7 +53,7 @@ class Oracle:
         self.flaky_rate: FailureRate | None = None
         self._run = run
         self._rated: set[State] = set()
-        self._expected: dict[State, int] = {}
+        self._expected: list[State] = []
         self._signatures_vary = False
         self._spare_seconds: float = SECONDS_FOR_CHECKS
 
@@ -78,16 +78,15 @@ class Oracle:
     def sample(self, wanted: Mapping[State, int]) -> None:
         """Run each state until it has that many runs. A lone run takes one along that `expect` has asked for."""
         if sum(max(count - len(self.runs[state]), 0) for state, count in wanted.items()) == 1:
-            due = [state for state, count in self._expected.items() if len(self.runs[state]) < count]
-            wanted = {state: len(self.runs[state]) + 1 for state in due[:1]} | dict(wanted)
+            due = [state for state in self._expected if 0 < len(self.runs[state]) <= _CHECKS and state not in wanted]
+            wanted = self._limit({state: len(self.runs[state]) + 1 for state in due[:1]}) | dict(wanted)
         self.collect(wanted)
         for state in wanted:
             self._check_is_steady(state)
 
     def expect(self, state: State) -> None:
         """Have a state repeated beside other runs, since `confirm` will need that, and a core would be idle."""
-        if self.runs[state] and state not in self._expected:
-            self._expected |= self._limit({state: 1 + _CHECKS})
+        self._expected.append(state)
 
     def measure(self, state: State) -> Run:
         """Return a failure of the state, or a pass once that can be believed, or why it could not be run."""
@@ -145,7 +144,7 @@ class Oracle:
     def _limit(self, wanted: Mapping[State, int]) -> dict[State, int]:
         """Return as many of the wanted runs as there is time for. Each state may always have two."""
         counts = {state: len(self.runs[state]) for state in wanted}
-        for _ in range(max(wanted.values())):
+        for _ in range(max(wanted.values(), default=0)):
             for state, count in counts.items():
                 seconds = self.runs[state][0].seconds
                 if count < wanted[state] and (count < 2 or seconds <= self._spare_seconds):
