@@ -25,7 +25,9 @@ PAIRS = ROOT / "tests/real/pairs"
 
 def rows() -> list[Row]:
     """Return this benchmark's rows of the table."""
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # it would make the peer compile its packages at every run
+    # Either would make the peer compile more than it does by default.
+    for variable in ("PYTHONDONTWRITEBYTECODE", "UV_COMPILE_BYTECODE"):
+        os.environ.pop(variable, None)
     with tempfile.TemporaryDirectory() as name:
         return [_compare_with_ddmin(Path(name)), _measure_many_packages(Path(name))]
 
