@@ -12,6 +12,7 @@ from msgspec import structs
 from timing import Row
 
 from envdoctor.analysis.analyze import analyze
+from envdoctor.history.changes import MatrixHistory, compare
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
@@ -19,7 +20,6 @@ from envdoctor.results.document import encode
 from envdoctor.results.model import Attempt, CellResult, Host, Lock, Results
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.fs import atomic_write, content_hash
-from tests.analysis.grids import compute_changes
 
 # About what a Debian image with a compiler holds.
 SYSTEM_PACKAGES = {f"libpackage-{number}": "1.2.3-4+deb12u1" for number in range(150)}
@@ -63,13 +63,15 @@ def build_results(sizes: tuple[int, ...], broken: int) -> Results:
 def store_runs(root: Path, sizes: tuple[int, ...], days: int) -> None:
     """Store one run for each day. The bug moves once a week, so that the history has changes."""
     folder, before = root / "benchmark", None
+    history = MatrixHistory()
     weeks = [build_results(sizes, broken) for broken in range(min(days, 2))]
     for day in range(days):
         moment = datetime.now(UTC) - timedelta(days=days - day)
         at, week = format_timestamp(moment), weeks[day // 7 % 2]
         cells = [structs.replace(cell, measured=at) for cell in week.cells]
         results = structs.replace(week, started=at, finished=at, cells=cells)
-        before = structs.replace(results, changes=compute_changes(before, results))
+        compared = compare(history, [results])
+        before, history = structs.replace(results, changes=compared.changes), compared.history
         atomic_write(folder / "runs" / f"{moment:%Y%m%dT%H%M%SZ}.json", encode(before))
     assert before
     atomic_write(folder / "results.json", encode(before))

@@ -1,7 +1,6 @@
 """Read the name that a Python project declares, without building it."""
 
 import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +16,8 @@ _PATTERNS = {
 
 def read_project_name(folder: Path) -> str | None:
     """Return the canonical name of the project in a folder, or None if it has none that can be read."""
+    import tomllib  # slow to import
+
     with suppress(OSError, ValueError, LookupError, AttributeError, TypeError):
         document = tomllib.loads(decode_text((folder / "pyproject.toml").read_bytes()))
         return canonical_name(document.get("project", {}).get("name") or document["tool"]["poetry"]["name"])

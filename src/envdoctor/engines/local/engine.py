@@ -31,7 +31,6 @@ from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
-from envdoctor.supervisor.setup.machine_setup import disable_core_dumps
 from envdoctor.supervisor.setup.workdir import create_workdir
 from envdoctor.util.fs import content_hash
 from envdoctor.util.platforms import host_architecture
@@ -114,6 +113,7 @@ class LocalEngine:
 
         It runs in a full copy of the environment, since hard links would carry an edit into other environments.
         """
+        from envdoctor.supervisor.setup.machine_setup import disable_core_dumps  # slow to import
 
         def build_copy() -> BuiltEnvironment:
             context = BuildContext(recipe, log.info)
