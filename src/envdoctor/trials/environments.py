@@ -1,5 +1,6 @@
 """Provide the environment of a trial, by changing the most similar one that is not in use."""
 
+import re
 import shlex
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -67,6 +68,11 @@ class _Slot(Struct, eq=False):
     def list_changes(self, plan: InstallPlan) -> list[str]:
         names = self.pip.keys() | plan.pip.keys()
         return sorted(name for name in names if self.pip.get(name, "") != plan.pip.get(name, ""))
+
+    def is_plain_upgrade(self, name: str, plan: InstallPlan) -> bool:
+        """Return whether one release replaces another, and shares no file. uv then needs no separate removal."""
+        are_releases = all(re.fullmatch(r"[\w.-]+==[\w.]+", str(pins.get(name))) for pins in (self.pip, plan.pip))
+        return are_releases and name in self.records and not self.records[name]["shares"]
 
     def add_sharers(self, names: Iterable[str]) -> list[str]:
         """Return the packages, with all that own one of their files too, in alphabetical order."""
@@ -156,7 +162,8 @@ class WorkspacePool:
         names = slot.add_sharers(slot.list_changes(plan))
         if not names and slot.has_projects:
             return
-        command = _write_command(recipe, plan, [name for name in names if name in slot.pip], [names])
+        removed = [name for name in names if name in slot.pip and not slot.is_plain_upgrade(name, plan)]
+        command = _write_command(recipe, plan, removed, [names])
         _install(slot, plan, names, command if slot.has_projects else _add_projects(command, self._projects))
         slot.has_projects = True
         # uv installs in parallel, so which of two packages gets a file that they disagree about is left to chance.

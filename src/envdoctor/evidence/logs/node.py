@@ -58,9 +58,8 @@ def _find_thrown_value(lines: Sequence[str]) -> tuple[ErrorMatch, int] | None:
     for index, line in enumerate(lines):
         if index and line.startswith("(Use `node --trace-uncaught"):
             value = lines[index - 1]
-            return ErrorMatch(
-                f"Uncaught {value}", (normalize_message(value),), parts=ErrorParts(message=value)
-            ), index + 1
+            match = ErrorMatch(f"Uncaught {value}", (normalize_message(value),), parts=ErrorParts(message=value))
+            return match, index + 1
     return None
 
 

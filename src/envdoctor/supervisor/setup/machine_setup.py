@@ -27,8 +27,7 @@ def apply_settings(settings: dict[str, str], pipes: Sequence[int] = ()) -> None:
         first = int.from_bytes(os.urandom(2), "big") % len(cpus)
         os.sched_setaffinity(0, (cpus[first:] + cpus[:first])[: int(settings["cpus"])])
     if "stack" in settings:
-        unlimited = settings["stack"] == "unlimited"
-        _set_limit(resource.RLIMIT_STACK, resource.RLIM_INFINITY if unlimited else _parse_size(settings["stack"]))
+        _set_limit(resource.RLIMIT_STACK, _parse_limit(settings["stack"]))
     if "open_files" in settings:
         _set_limit(resource.RLIMIT_NOFILE, int(settings["open_files"]))
     if _changes_user(settings):
@@ -94,9 +93,9 @@ def execute(settings: dict[str, str], scratch: str | None = None) -> None:
         os.execvpe(sys.argv[1], sys.argv[1:], env)
 
 
-def _parse_size(text: str) -> int:
-    """Return the bytes in a normalized size, such as 64M."""
-    return int(text[:-1]) * machine.SIZE_UNITS.get(text[-1], 1)
+def _parse_limit(text: str) -> int:
+    """Return the bytes in a normalized size, such as 64M or unlimited."""
+    return resource.RLIM_INFINITY if text == "unlimited" else int(text[:-1]) * machine.SIZE_UNITS.get(text[-1], 1)
 
 
 def _apply_and_read(request: Request, scratch: str) -> Reply:
