@@ -137,7 +137,14 @@ def test_an_interrupted_client_stops_the_workers_repros(user, cluster, gate):
 
 
 def test_a_worker_that_cannot_work_is_skipped_and_no_workers_is_an_outage(console, cluster, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 1)
+    find_outage = cluster_module.Cluster._find_outage
+
+    def shorten_the_wait(self):
+        # Not before the workers have answered, which takes seconds on a busy machine.
+        monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 1)
+        return find_outage(self)
+
+    monkeypatch.setattr(cluster_module.Cluster, "_find_outage", shorten_the_wait)
     (console.folder / "a file").touch()
     cluster.workers("unfit", ENVDOCTOR_CACHE=str(console.folder / "a file/cache"))
     [worker] = cluster.workers("fit")
