@@ -1,7 +1,7 @@
 """Compile the modules in site-packages that have no bytecode, with a cache that all releases of a package share.
 
-This file is run by an environment's own Python, which may be as old as 3.6. It runs before every trial, and handles
-thousands of files, for which pathlib is too slow.
+This file is run by an environment's own Python, which may be as old as 3.6. It runs after every install, and handles
+thousands of files, for which pathlib and importlib's cache_from_source are too slow.
 """
 
 import fcntl

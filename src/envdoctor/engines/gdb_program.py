@@ -40,8 +40,7 @@ class NextCrash(gdb.Command):  # type: ignore[misc]
         self._stopped = False
         if not _select_live_thread():
             gdb.execute("run", to_string=True)
-        # The first inferior is the process that gdb started.
-        while not self._stopped and min(gdb.inferiors(), key=lambda each: each.num).pid and _select_live_thread():
+        while not self._stopped and _find_repro().pid and _select_live_thread():
             gdb.execute("continue", to_string=True)
         if self._stopped:
             gdb.execute("backtrace 20")
@@ -66,6 +65,11 @@ def start(ignored_programs: list[str]) -> None:
     for setting in _SETTINGS:
         gdb.execute(setting, to_string=True)
     NextCrash(ignored_programs).invoke("", from_tty=False)
+
+
+def _find_repro() -> Any:
+    """Return the process that gdb started."""
+    return min(gdb.inferiors(), key=lambda inferior: inferior.num)
 
 
 def _select_live_thread() -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from envdoctor.diagnose.model import Reading, Side
 from envdoctor.errors import Uninstallable
 from envdoctor.packages.pip.origins import find_own_index
-from envdoctor.packages.pip.settings import is_pypi, read_indexes
+from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.privacy.redaction import reveal
 from envdoctor.privacy.urls import clean_urls
 from envdoctor.privacy.words import MASK
@@ -84,13 +84,9 @@ def keep_sources(side: Side, reading: Reading, other: Side, other_reading: Readi
 def locate_packages(side: Side, reading: Reading, other: Reading) -> None:
     """Find the private index of each package. A side that names none for a package has the other side's."""
     indexes, project = read_indexes(), read_sources(Path.cwd())
-    allowed = {
-        name: reading.indexes.get(name) or other.indexes.get(name) or project.list_indexes(name)
-        for name in side.pip or ()
-    }
 
     def locate(name: str) -> None:
-        declared = allowed[name]
+        declared = reading.indexes.get(name) or other.indexes.get(name) or project.list_indexes(name)
         try:
             index = find_own_index(indexes, name, (side.pip or {})[name], declared)
         except Uninstallable as error:
@@ -101,7 +97,5 @@ def locate_packages(side: Side, reading: Reading, other: Reading) -> None:
             if declared:  # the user's own file names it, and the fix needs it
                 reveal(index)
 
-    is_private = any(not is_pypi(url) for urls in allowed.values() for url in urls)
-    if is_private or len(indexes.all) + len(indexes.find_links) > 1:
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            list(pool.map(locate, sorted((side.pip or {}).keys() - side.urls.keys() - side.unavailable.keys())))
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        list(pool.map(locate, sorted((side.pip or {}).keys() - side.urls.keys() - side.unavailable.keys())))

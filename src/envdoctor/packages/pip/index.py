@@ -3,10 +3,10 @@
 requests and pypi_simple are slow to import, and a folder that lacks a project needs neither.
 """
 
-import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from glob import glob
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -81,9 +81,9 @@ def check_find_links(indexes: Indexes, url: str) -> None:
 
 def _list_in_folder(folder: Path, project: str) -> Iterator[str]:
     """Yield the version of each file of a project in a folder, or in the project's own folder there."""
-    start = re.compile(rf"(?i){project.replace('-', '[-_.]+')}-v?\d")
-    for place in filter(Path.is_dir, (folder, folder / project)):
-        for file in filter(start.match, os.listdir(place)):  # noqa: PTH208 - a mirror has thousands of names
+    start = re.compile("[-_.]+".join(map(re.escape, project.split("-"))) + r"-v?\d", re.IGNORECASE)
+    for place in (folder, folder / project):
+        for file in filter(start.match, glob("*", root_dir=place)):  # noqa: PTH207 - a mirror has thousands of names
             from pypi_simple import parse_filename
 
             with suppress(ValueError):
