@@ -7,12 +7,13 @@ from msgspec import Struct
 
 
 class Key(NamedTuple):
-    """One thing that can differ. `kind` is python, pip, conda, apt, env, machine, file, axis or base."""
+    """One thing that can differ. `kind` is one of `KINDS`, or axis, base or fix."""
 
     kind: str
     name: str
 
 
+KINDS = ("python", "pip", "conda", "apt", "install", "library", "program", "env", "machine", "file")
 PYTHON = Key("python", "python")
 # It names the environment that a state starts from, where the other keys do not say all about that.
 BASE = Key("base", "base")
@@ -79,6 +80,5 @@ class State(Mapping[Key, str]):
 
 def list_differences(good: State, bad: State, kinds: Collection[str] | None = None) -> list[Difference]:
     """Return what differs between two states: Python first, then packages, settings and files."""
-    order = ("python", "pip", "conda", "apt", "env", "machine", "file")
-    edits = sorted(good.list_edits(bad).items(), key=lambda edit: order.index(edit[0].kind))
+    edits = sorted(good.list_edits(bad).items(), key=lambda edit: KINDS.index(edit[0].kind))
     return [Difference(*key, good.get(key), value) for key, value in edits if kinds is None or key.kind in kinds]

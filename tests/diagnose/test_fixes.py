@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.fixes import write_fix
+from envdoctor.diagnose.fix.write import Way, write_fix
 from envdoctor.diagnose.model import Side
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.recipe import Recipe
@@ -12,15 +12,15 @@ from envdoctor.outcome import Outcome
 from envdoctor.report.views.causes import describe_cause, describe_releases
 from envdoctor.results.model import CulpritChange, ProvedCause
 from envdoctor.search.causes.model import Cause, Conclusion, Culprit
-from envdoctor.state import PYTHON, Difference, Key, State
+from envdoctor.state import PYTHON, Difference, State
 
 FAILURE = Classification(Outcome.FAIL)
 
 
 def fix(change, *companions):
-    keys = [difference.key for difference in companions]
-    cause = Cause([change], keys, keys, State({}), Classification(Outcome.FAIL), fails_alike=True)
-    return write_fix(cause, dict(zip(keys, companions, strict=True)), Side("a", "listing"), Side("b", "listing"))
+    undo = {difference.key: difference.good for difference in (change.difference, *companions)}
+    cause = Cause([change], list(undo)[1:], undo, State({}), FAILURE, fails_alike=True)
+    return write_fix([cause], Way(), Side("a", "listing"), Side("b", "listing")).text
 
 
 def test_a_package_that_needs_the_good_python_takes_python_back_and_pins_no_companion():
@@ -34,9 +34,7 @@ def test_a_package_that_needs_the_good_python_takes_python_back_and_pins_no_comp
     [("conda", "conda remove --force a"), ("apt", "sudo dpkg --remove a"), ("pip", "pip uninstall -y a")],
 )
 def test_a_removal_takes_nothing_else_along(kind, command):
-    cause = Cause([Culprit(Difference(kind, "a", None, "1"))], [], [Key(kind, "b")], State({}), FAILURE, True)
-    differences = {Key(kind, "b"): Difference(kind, "b", None, "1")}
-    assert write_fix(cause, differences, Side("a", "listing"), Side("b", "listing")) == command
+    assert fix(Culprit(Difference(kind, "a", None, "1")), Difference(kind, "b", None, "1")) == command
 
 
 @pytest.mark.parametrize(("size", "command"), [("8M", "ulimit -s 8192"), ("unlimited", "ulimit -s unlimited")])
@@ -59,7 +57,9 @@ def test_a_downgrade_does_not_call_the_oldest_good_release_the_last():
 )
 def test_a_stored_cause_says_which_releases_were_not_tested(untested, yanked, sentence):
     change = Culprit(Difference("pip", "lib", "1.0", "1.4"), "1.0", "1.3", untested, yanked)
-    cause = Cause([change], [], [], State({}), Classification(Outcome.FAIL), fails_alike=True)
+    cause = Cause(
+        [change], [], {change.difference.key: "1.0"}, State({}), Classification(Outcome.FAIL), fails_alike=True
+    )
     diagnosis = Diagnosis(Side("a", "listing"), Side("b", "listing"), Recipe("true"), Conclusion("found"))
     stored = msgspec.json.encode(diagnosis.export_cause(cause))
     assert describe_cause(msgspec.json.decode(stored, type=ProvedCause)) == f"lib 1.0 → 1.4. {sentence}"

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from envdoctor.diagnose.diagnosis import Diagnosis
+from envdoctor.diagnose.mixer import Mixer
 from envdoctor.diagnose.model import Side
 from envdoctor.diagnose.output.wording import describe_causes, list_notes
-from envdoctor.diagnose.python.mixer import Mixer
 from envdoctor.diagnose.python.trials import PythonTrials
 from envdoctor.diagnose.run import investigate
 from envdoctor.engines.build import Resolvers
@@ -22,15 +22,18 @@ from envdoctor.trials.environments import WorkspacePool
 
 
 class Workspaces:
-    """`behave` gets the installed versions as numbers, and gives an error's text or None. Version 0 is on no index."""
+    """`behave` gets the installed versions as numbers, and gives an error's text or None. Version 0 is on no index.
+
+    A range installs its last version, or else `resolved`.
+    """
 
     is_reusable = True
 
-    def __init__(self, behave, seconds):
-        self.behave, self.seconds, self.versions = behave, seconds, {}
+    def __init__(self, behave, seconds, resolved):
+        self.behave, self.seconds, self.resolved, self.versions = behave, seconds, resolved, {}
 
     def open_workspace(self, recipe, progress):
-        return Workspaces(self.behave, self.seconds)
+        return Workspaces(self.behave, self.seconds, self.resolved)
 
     def install(self, command):
         for name in " ".join(re.findall(r"uninstall (.*)", command.script)).split():
@@ -38,6 +41,8 @@ class Workspaces:
         if missing := re.search(r"\w+==0\b", command.script):
             raise Uninstallable(f"there is no {missing[0]}")
         self.versions |= {name: int(version) for name, version in re.findall(r"(\w+)==(\d+)", command.script)}
+        for name, limit in re.findall(r"(\w+)<(\d+)", command.script):
+            self.versions[name] = self.resolved or int(limit) - 1
         return StepResult(0)
 
     def attempt(self, recipe, steps):
@@ -57,13 +62,13 @@ def diagnose(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
     monkeypatch.setenv("ENVDOCTOR_CACHE", str(tmp_path / "cache"))
 
-    def diagnose(good, bad, behave, seconds=0, real=()):
+    def diagnose(good, bad, behave, seconds=0, real=(), resolved=None):
         options = RunOptions(jobs=1)
         diagnosis = Diagnosis(Side("a", "listing", "3.12", good), Side("b", "listing", "3.12", bad), Recipe("repro"))
 
         def open_trials(setup):
             setup.real.update(real)
-            pool = WorkspacePool(Workspaces(behave, seconds), {}, 1, print)
+            pool = WorkspacePool(Workspaces(behave, seconds, resolved), {}, 1, print)
             mixer = Mixer(diagnosis.good, diagnosis.bad, diagnosis.recipe, {})
             return PythonTrials(mixer, pool, Resolvers.create(options.settings))
 
@@ -92,8 +97,26 @@ def by_release(picture):
     ],
 )
 def test_what_is_said_about_releases(diagnose, picture, sentence, fix):
-    [cause] = describe_causes(diagnose({"lib": "1", "other": "1"}, {"lib": "8", "other": "2"}, by_release(picture)))
-    assert (cause.changes, cause.fix, cause.details) == ([("lib 1 → 8", sentence)], f"pip install '{fix}'", [])
+    diagnosis = diagnose({"lib": "1", "other": "1"}, {"lib": "8", "other": "2"}, by_release(picture))
+    [cause] = describe_causes(diagnosis)
+    assert (cause.changes, cause.details) == ([("lib 1 → 8", sentence)], [])
+    assert (diagnosis.summarize().fix, diagnosis.summarize().fix_tested) == (f"uv pip install '{fix}'", True)
+
+
+def test_a_fix_that_does_not_work_gives_way_to_one_that_does(diagnose):
+    diagnosis = diagnose({"lib": "1"}, {"lib": "8"}, by_release("....xxxx"), resolved=7)
+    assert (diagnosis.summarize().fix, diagnosis.summarize().fix_tested) == ("uv pip install lib==4", True)
+
+
+def test_a_second_cause_behind_the_nearest_release_is_found_and_one_change_fixes_both(diagnose):
+    def behave(versions):
+        together = "another problem" if versions["lib"] >= 3 and versions["other"] >= 5 else None
+        return "the problem" if versions["lib"] >= 5 else together
+
+    summary = diagnose({"lib": "1", "other": "1"}, {"lib": "8", "other": "5"}, behave).summarize()
+    releases = [{change.name: change.first_bad for change in cause.changes} for cause in summary.causes]
+    assert releases == [{"lib": "5"}, {"lib": "3", "other": None}]
+    assert (summary.fix, summary.fix_tested) == ("uv pip install 'lib<3'", True)
 
 
 def test_a_dear_repro_says_on_how_few_runs_its_cause_rests(diagnose):
@@ -110,4 +133,4 @@ def test_a_package_that_cannot_be_installed_is_replaced_and_makes_no_side_look_a
 def test_real_environments_that_behave_alike_need_no_install(diagnose):
     real = dict.fromkeys(["good", "bad"], lambda: Run(Classification(Outcome.PASS)))
     diagnosis = diagnose({"lib": "1"}, {"lib": "2"}, None, real=real)
-    assert (diagnosis.conclusion.verdict, diagnosis.runs, diagnosis.rebuilt) == ("same", 17, None)
+    assert (diagnosis.conclusion.verdict, diagnosis.runs, diagnosis.described) == ("same", 17, None)

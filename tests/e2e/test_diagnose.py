@@ -62,11 +62,12 @@ def test_two_listings_give_the_cause_its_proof_and_a_matrix(anywhere, project, t
     scratch = tmp_path_factory.mktemp("scratch")
     done = anywhere(*arguments(anywhere), TMPDIR=scratch, **project)
     assert list_changes(done) == [[("pip", "lib", "1.0", "2.1", "1.2", "1.3")]]
-    assert list(done.json) == ["verdict", "differences", "runs", "causes"]
+    assert list(done.json) == ["verdict", "differences", "runs", "causes", "fix", "fix_tested", "leads"]
     assert (done.json["verdict"], done.json["differences"]) == ("found", 3)
     [cause] = done.json["causes"]
     assert (cause["needs"], cause["breaks_good"], cause["fixes_bad"]) == (["helper"], True, True)
     assert cause["fix"] == "pip install 'lib<1.3'"
+    assert (done.json["fix"], done.json["fix_tested"], done.json["leads"]) == ("uv pip install 'lib<1.3'", True, [])
     assert list(scratch.iterdir()) == []
 
     report = anywhere.folder / ".envdoctor/diagnosis"
@@ -88,18 +89,20 @@ def test_a_real_environment_with_conflicting_pins_and_a_private_package_is_not_c
     before = list_files(venv)
     done = user(*arguments(user, "good.txt", ".venv"), **project)
     assert list_changes(done) == [[("pip", "lib", "1.0", "2.1", "1.2", "1.3")]]
-    assert done.json["causes"][0]["fix"] == "uv pip install --python .venv 'lib<1.3'"
-    assert "private 1.0 cannot be installed" in done.err
+    assert done.json["fix"].endswith(
+        """uv pip install --python .venv/bin/python --default-index "$PIP_INDEX_URL" 'lib<1.3'"""
+    )
+    assert done.json["fix_tested"]
     assert list_files(venv) == before
     assert not (user.folder / "written").exists()
 
 
-def test_an_edited_package_cannot_be_rebuilt(user, index, project):
+def test_an_edited_package_is_found_against_a_listing(user, index, project):
     [module] = make_venv(user, index, *GOOD.split()).glob("lib/*/site-packages/lib.py")
     module.write_text(BROKEN)
     done = user(*arguments(user, "good.txt", ".venv"), **project)
-    assert (done.code, done.json["verdict"], done.json["causes"]) == (3, "unreproducible", [])
-    assert "behaves differently when it is rebuilt" in done.err
+    assert list_changes(done) == [[("install", "lib", None, "1 file edited (lib.py)", None, None)]]
+    assert done.json["fix_tested"] and done.json["fix"].endswith("--force-reinstall --no-deps lib==1.0")
 
 
 def test_a_variable_is_a_cause_and_a_secret_is_never_written(user):
@@ -200,8 +203,6 @@ def test_a_package_that_is_on_no_index_is_named(user, project):
 def test_bad_usage_writes_nothing(user, project):
     assert "There is no" in user(*arguments(user, "nowhere.txt")).err
     assert "Give the command" in user(*arguments(user, command=())).err
-    make_venv(user, None)
-    assert "Write python," in user(*arguments(user, "good.txt", ".venv", command=(".venv/bin/python", "repro.py"))).err
     latin = user.folder / os.fsdecode(b"caf\xe9")
     latin.touch()
     assert "is not UTF-8" in user(*arguments(user)).err

@@ -122,7 +122,7 @@ def test_a_companion_that_no_metadata_names_is_not_blamed(broken, cause, compani
 
 def test_a_package_that_silently_needs_the_cause_is_undone_with_it():
     def behave(versions):
-        if versions["p1"] and not versions["p4"]:
+        if versions["p1"] and versions["p4"] < 3:
             return fail("ImportError: cannot import name 'new' from 'p4'")
         return planted([{"p4": 3}])(versions)
 

@@ -1,15 +1,19 @@
-"""Copy the current folder, and local projects, for the trials to run in."""
+"""Copy the current folder, and local projects, for trials that cannot run in place."""
 
 import shutil
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import hash_path, walk_files
 from envdoctor.matrix.recipe import FileRef, LocalPackage
 from envdoctor.packages.file_cache import FileCache
+from envdoctor.util.text import escape_bytes, is_utf8
 
 MAX_FILES = 20_000
 MAX_BYTES = 200 << 20
+_MAX_STAMPED = 5_000
 
 
 def list_files(folder: Path) -> list[Path]:
@@ -30,18 +34,34 @@ def list_files(folder: Path) -> list[Path]:
     return paths
 
 
-def copy_folder(folder: Path, paths: list[Path], target: Path, cache: FileCache) -> dict[str, FileRef]:
-    """Copy the paths of a folder to `target`, and return them as a recipe's files."""
+def copy_current_folder(target: Path) -> Path:
+    """Copy the current folder to `target`, and return that."""
     target.mkdir()
-    for path in paths:
-        copy = target / path.relative_to(folder)
+    for path in list_files(Path.cwd()):
+        copy = target / path.relative_to(Path.cwd())
+        if copy.parent == target and not is_utf8(path.name):  # a recipe is stored as UTF-8
+            raise EnvdoctorError(f'"{escape_bytes(path.name)}" is not UTF-8. Rename it, or move it to a subfolder.')
         if path.is_dir():
             copy.mkdir()
         else:
             shutil.copy2(path, copy)
-    files = {path.name: FileRef(path.name, hash_path(path)) for path in sorted(target.iterdir())}
-    cache.add_local(target, files.values())
+    return target
+
+
+def add_files(copy: Path, cache: FileCache) -> dict[str, FileRef]:
+    """Return what is in a copy as a recipe's files."""
+    files = {path.name: FileRef(path.name, hash_path(path)) for path in sorted(copy.iterdir())}
+    cache.add_local(copy, files.values())
     return files
+
+
+def take_fingerprint() -> list[int]:
+    """Return numbers that change when a file of the current folder does. Of a huge folder, only a part is read."""
+    times = []
+    with suppress(OSError):
+        for path in islice(walk_files(Path.cwd()), _MAX_STAMPED):
+            times += [] if path.is_dir() else [path.stat().st_mtime_ns]
+    return times
 
 
 def copy_package(path: Path, cache: FileCache) -> LocalPackage:

@@ -1,16 +1,23 @@
 """The two sides of a diagnosis, and the interface of the trials that mix them."""
 
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Executor
 from typing import Literal, Protocol
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
-from envdoctor.search.causes.model import Problem
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.search.causes.model import End, Problem
 from envdoctor.search.runs import Run
-from envdoctor.state import Difference, State, list_differences
+from envdoctor.state import Difference, Key, State, list_differences
+from envdoctor.util.package_syntax import CONDA, PIP, CommandWords
+from envdoctor.util.versions import minor_version
 
 # What a difference has in place of a secret, and of a second one that differs from it.
 HIDDEN, HIDDEN_OTHER = "(hidden)", "(hidden, another value)"
+# A state with these is the bad side after a fix: its whole line, and the part of that which lasts only in one shell.
+FIX_LINE, FIX_SETTINGS = Key("fix", "line"), Key("fix", "settings")
 
 
 class Side(Struct):
@@ -54,6 +61,20 @@ class Side(Struct):
         kinds = {"pip": self.pip, "conda": self.conda, "apt": self.apt, "env": self.env, "machine": self.machine}
         return State.of(python={"python": self.python}, **kinds)
 
+    @property
+    def is_real(self) -> bool:
+        """Whether the command can be run in it as it is."""
+        return self.source in ("environment", "here", "image")
+
+    @property
+    def is_strangers(self) -> bool:
+        """Whether it may have come from someone else."""
+        return self.source in ("listing", "snapshot")
+
+    def has_series_of(self, other: "Side") -> bool:
+        """Return whether the two sides' Pythons, as far as they are known, take the same wheels."""
+        return not (self.python and other.python) or minor_version(self.python) == minor_version(other.python)
+
     def describes(self, kind: str) -> bool:
         """Return whether the side says anything about a kind."""
         return getattr(self, kind) is not None
@@ -68,14 +89,24 @@ class Trials(Protocol):
     is_exact: bool
 
     @property
-    def rebuilt(self) -> tuple[Side, Side] | None:
-        """Return the two ends as they were rebuilt, or None if they are the real environments."""
+    def covered(self) -> Collection[str]:
+        """Return the kinds of which trials can apply every difference."""
 
-    def prepare(self, executor: Executor) -> Problem:
-        """Set up the two ends, and return what there is to search. Raise SetupError if that cannot be done."""
+    @property
+    def described(self) -> tuple[Side, Side] | None:
+        """Return the versions and settings of the two ends, or None if they are two images."""
+
+    def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
+        """Set up the two ends, and return what there is to search. Raise SetupError if that cannot be done.
+
+        `opened` has the files that the real environments' first runs opened.
+        """
 
     def run(self, state: State) -> Run:
-        """Run the command once, in a fresh copy of the current folder. Raise SetupError if it cannot be started."""
+        """Run the command once, and discard what it writes. Raise SetupError if it cannot be started."""
+
+    def find_tools(self) -> "Toolbox":
+        """Return what a fix can use on the bad side."""
 
 
 def compare_sides(good: Side, bad: Side) -> list[Difference]:
@@ -102,3 +133,47 @@ class Reading(Struct, frozen=True):
     channels: dict[str, str] = {}
     # It shows a package from a folder or a URL like any other.
     hides_sources: bool = False
+
+
+class Fix(Struct, frozen=True):
+    """Steps that undo causes. `settings` last only in their shell, and `advice` is for what no command here can do."""
+
+    commands: list[str] = []
+    settings: list[str] = []
+    advice: list[str] = []
+
+    def __add__(self, other: "Fix") -> "Fix":
+        return Fix(*(list(dict.fromkeys(own + more)) for own, more in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def line(self) -> str:
+        """Return the commands and the settings as one line for the shell."""
+        return " && ".join([*self.commands, *self.settings])
+
+    @property
+    def text(self) -> str:
+        """Return the advice, and then the line."""
+        return "; then ".join(filter(None, [*self.advice, self.line]))
+
+
+class Toolbox(Struct, frozen=True):
+    """What a fix can use on the bad side. Of several ways, the first is the best."""
+
+    pip: tuple[CommandWords, ...] = (PIP.commands,)
+    conda: CommandWords | None = CONDA.commands
+    # The command that adds a requirement to the project and its lock file, if that owns the environment.
+    lock: str | None = None
+    # Whether an installed package requires the user's project, which an installer could then take from an index.
+    has_needed_project: bool = False
+    # For a pip package that is not in the environment's own folder: the options that reach it.
+    options: dict[str, str] = {}
+    # Returns the ways to undo a difference that is not a version or a setting.
+    find_remedies: Callable[[Key], list[Fix]] = lambda _: []
+
+
+def apply_fix(recipe: Recipe, state: State) -> Recipe:
+    """Return a recipe that first runs the state's fix, if it has one."""
+    if FIX_LINE not in state:
+        return recipe
+    run = f"{state[FIX_SETTINGS]}\n{recipe.run}" if FIX_SETTINGS in state else recipe.run
+    return replace(recipe, build=state[FIX_LINE], run=run)

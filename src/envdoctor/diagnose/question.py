@@ -1,13 +1,9 @@
 """What the user asked, and the sides that it names."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.python.real import find_prefix
 from envdoctor.diagnose.sides.read import read_sides
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import MeasureSpec
@@ -29,9 +25,9 @@ class Question(Struct, frozen=True):
     measure: MeasureSpec | None = None
 
 
-def read_question(question: Question, names: list[str], settings: Settings) -> tuple[Side, Side]:
-    """Return the good and the bad side, or refuse the question. `names` are those in the current folder."""
-    _check_is_text(question, names)
+def read_question(question: Question, settings: Settings) -> tuple[Side, Side]:
+    """Return the good and the bad side, or refuse the question."""
+    _check_is_text(question)
     good, bad = read_sides(
         question.good,
         question.bad,
@@ -39,7 +35,6 @@ def read_question(question: Question, names: list[str], settings: Settings) -> t
         bad_python=question.bad_python,
         settings=settings,
     )
-    _check_program(question.command, [good, bad])
     if not (question.good_env or question.bad_env):
         return good, bad
     # A side that says nothing about variables has those of the other.
@@ -51,18 +46,8 @@ def read_question(question: Question, names: list[str], settings: Settings) -> t
     )
 
 
-def _check_is_text(question: Question, names: list[str]) -> None:
+def _check_is_text(question: Question) -> None:
     """Refuse what a recipe, which is stored as UTF-8, cannot hold."""
-    for text in (question.command, *question.good_env.values(), *question.bad_env.values(), *names):
+    for text in (question.command, *question.good_env.values(), *question.bad_env.values()):
         if not is_utf8(text):
-            advice = "Rename the file, or move it to a subfolder." if text in names else "Put it in a script."
-            raise EnvdoctorError(f'"{escape_bytes(text)}" is not UTF-8. {advice}')
-
-
-def _check_program(command: str, sides: Sequence[Side]) -> None:
-    """Refuse a program that is named by its path in a side's environment, since every trial would then use that."""
-    program = command.split()[0].strip("'")
-    for side in sides:
-        prefix = find_prefix(side) if side.interpreter else None
-        if prefix and "/" in program and Path(program).absolute().parent == prefix / "bin":
-            raise EnvdoctorError(f"{program} is always {side.label}'s. Write {Path(program).name}, without a folder.")
+            raise EnvdoctorError(f'"{escape_bytes(text)}" is not UTF-8. Put it in a script.')

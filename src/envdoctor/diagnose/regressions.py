@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.diagnose.diagnosis import Diagnosis
+from envdoctor.diagnose.mixer import Mixer
 from envdoctor.diagnose.model import Side, compare_sides
-from envdoctor.diagnose.python.mixer import Mixer
 from envdoctor.diagnose.python.trials import PythonTrials
 from envdoctor.diagnose.run import investigate
 from envdoctor.diagnose.setup import Setup
@@ -83,7 +83,7 @@ def _diagnose(
         return PythonTrials(Mixer(good, bad, recipe, {}), environments, resolvers)
 
     diagnosis = Diagnosis(good, bad, recipe)
-    investigate(diagnosis, open_trials, options, stop=stop)
+    investigate(diagnosis, open_trials, options, stop=stop, proves_fix=False)
     if not diagnosis.conclusion.causes:
         raise EnvdoctorError(diagnosis.conclusion.reason)
     return diagnosis.summarize().causes

@@ -1,10 +1,10 @@
-"""One diagnosis from start to end: read the sides, run the real ones, set up the trials, and search."""
+"""One diagnosis from start to end: read the sides, run the real ones, set up the trials, search, and try the fix."""
 
 import logging
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from envdoctor.diagnose import folder, measuring
 from envdoctor.diagnose.diagnosis import REAL, Diagnosis
+from envdoctor.diagnose.fix.prove import prove_fix
 from envdoctor.diagnose.model import Trials, compare_sides
 from envdoctor.diagnose.question import Question, read_question
 from envdoctor.diagnose.secrets import register_secrets, reveal_causes
@@ -26,14 +27,14 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.ends import compare_ends
 from envdoctor.search.causes.find import find_causes
-from envdoctor.search.causes.model import Conclusion, Problem
+from envdoctor.search.causes.model import ENDS, Conclusion, End, Problem
 from envdoctor.search.oracle import Oracle, TooFlaky
 from envdoctor.search.runs import Run
 from envdoctor.state import Difference, Key, State, list_differences
 from envdoctor.trials.journal import Journal, open_journal_file
 from envdoctor.util.fs import content_hash
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.text import pluralize
+from envdoctor.util.text import join_limited, pluralize
 
 log = logging.getLogger(__name__)
 
@@ -50,21 +51,19 @@ class DiagnosisInterrupted(KeyboardInterrupt):
 
 def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     """Answer the question. Ctrl-C raises `DiagnosisInterrupted`, and the same question then goes on from there."""
-    paths = folder.list_files(Path.cwd())
-    good, bad = read_question(question, [path.name for path in paths if path.parent == Path.cwd()], options.settings)
+    good, bad = read_question(question, options.settings)
     register_secrets(question.command, [good, bad])
     with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as scratch:
         # The copies of the user's files stay out of the cache.
         scratch.chmod(0o711)
         resolvers = Resolvers.create(options.settings)
         resolvers = replace(resolvers, files=FileCache(replace(options.settings, cache=scratch), resolvers.resolutions))
-        files = folder.copy_folder(Path.cwd(), paths, scratch / "folder", resolvers.files)
         measure = {measuring.NAME: question.measure} if question.measure else {}
-        recipe = Recipe(question.command, files=files, timeout=question.timeout, network=True, measure=measure)
+        recipe = Recipe(question.command, timeout=question.timeout, network=True, measure=measure)
         diagnosis = Diagnosis(good, bad, recipe)
-        key = content_hash(os.fsencode(Path.cwd()), good, bad, recipe, options.engine)
+        key = content_hash(os.fsencode(Path.cwd()), good, bad, recipe, options.engine, folder.take_fingerprint())
         with open_journal_file(options.settings.cache, key) as path:
-            open_ = partial(open_trials, diagnosis, options, resolvers, scratch / "folder")
+            open_ = partial(open_trials, diagnosis, options, resolvers, scratch)
             investigate(diagnosis, open_, options, journal_path=path, measure=question.measure)
     return diagnosis
 
@@ -77,6 +76,7 @@ def investigate(
     journal_path: Path | None = None,
     measure: MeasureSpec | None = None,
     stop: threading.Event | None = None,
+    proves_fix: bool = True,
 ) -> None:
     """Fill in a diagnosis. With `measure`, a changed value is a failure. Once `stop` is set, no trial is started."""
     diagnosis.suspects = diagnosis.untried = compare_sides(diagnosis.good, diagnosis.bad)
@@ -92,7 +92,13 @@ def investigate(
             journal = Journal(judge.run if judge else run, diagnosis.describe_state, executor, journal_path)
             oracle = Oracle(journal, options.repeat or diagnosis.recipe.repeat or 1)
             stack.callback(_collect, diagnosis, trials, journal, oracle)
-            diagnosis.conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
+            conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
+            diagnosis.conclusion = _check_trials_were_used(diagnosis, conclusion, setup, journal)
+            reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
+            if diagnosis.conclusion.causes and proves_fix:
+                start, causes = diagnosis.ends["bad"], conclusion.causes
+                prove = partial(prove_fix, causes, start, trials.find_tools(), oracle, diagnosis.good, diagnosis.bad)
+                diagnosis.fix = oracle.solve(prove)
     except TooFlaky as error:
         diagnosis.conclusion = Conclusion("inconclusive", f"No pass can be told from luck, since {error}.")
     except SetupError as error:
@@ -111,14 +117,17 @@ def _search(
 ) -> Conclusion:
     """Compare the real environments first, since nothing need be installed if they behave alike."""
     real = {end: REAL[end] for end in setup.real}
-    problem = None if len(real) == 2 else _prepare(diagnosis, trials, executor)
+    problem = None if len(real) == 2 else _prepare(diagnosis, trials, executor, {})
     if judge:
         diagnosis.notes.append(executor.submit(judge.learn, real.get("good") or diagnosis.ends["good"]).result())
     if problem is None:
-        conclusion = oracle.solve(lambda: compare_ends(oracle, real["good"], real["bad"]))
+        conclusion = oracle.solve(lambda: _compare_real_ends(oracle, setup))
         if conclusion:
             return conclusion
-        problem = _prepare(diagnosis, trials, executor)
+        problem = _prepare(diagnosis, trials, executor, {end: oracle.runs[REAL[end]][0].opened for end in ENDS})
+        # Without edits, a trial is the real environment.
+        for end in ENDS:
+            oracle.runs[diagnosis.ends[end]] = oracle.runs.pop(real.pop(end))
 
     def set_suspects(keys: list[Key]) -> None:
         diagnosis.suspects = list(map(diagnosis.by_key.__getitem__, dict.fromkeys(keys)))
@@ -127,18 +136,55 @@ def _search(
     if conclusion.verdict == "same" and (diagnosis.untried or not trials.is_exact):
         reason = f"The sides could not be rebuilt exactly, and as rebuilt they behave alike.\n{conclusion.reason}"
         return Conclusion("unreproducible", reason, doubts_rebuild=True)
+    if conclusion.verdict == "inconclusive" and problem.can_try:
+        edits = problem.bad.list_edits(problem.good).items()
+        stuck = [key for key, value in edits if not problem.can_try(problem.bad.edit({key: value}))]
+        diagnosis.untried += map(diagnosis.by_key.__getitem__, stuck)
+        diagnosis.differences = [each for each in diagnosis.differences if each.key not in stuck]
     return conclusion
 
 
-def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor) -> Problem:
+def _compare_real_ends(oracle: Oracle, setup: Setup) -> Conclusion | None:
+    good, bad = REAL["good"], REAL["bad"]
+    oracle.sample({good: 1, bad: 1})
+    while oracle.measure(good).failed and oracle.measure(bad).failed and setup.clean_good_shell():
+        del oracle.runs[good]
+    return compare_ends(oracle, good, bad)
+
+
+def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
     log.info("Setting up both sides.")
-    problem = trials.prepare(executor)
-    diagnosis.ends, diagnosis.rebuilt = {"good": problem.good, "bad": problem.bad}, trials.rebuilt
+    problem = trials.prepare(executor, opened)
+    diagnosis.ends, diagnosis.described = {"good": problem.good, "bad": problem.bad}, trials.described
     diagnosis.suspects = diagnosis.differences = list_differences(problem.good, problem.bad)
     tried = diagnosis.by_key
-    diagnosis.untried = [each for each in diagnosis.untried if trials.rebuilt and each.key not in tried]
+    diagnosis.untried = [
+        each for each in diagnosis.untried if each.kind not in trials.covered and each.key not in tried
+    ]
     log.info("%s to try.", pluralize(len(tried), "difference"))
     return problem
+
+
+def _check_trials_were_used(diagnosis: Diagnosis, conclusion: Conclusion, setup: Setup, journal: Journal) -> Conclusion:
+    """Withdraw an answer that would be false if the command went around the trials."""
+    notes, changed = setup.inspect()
+    diagnosis.notes += notes
+    if changed:
+        names = join_limited(changed, 3)
+        diagnosis.notes.append(f"These changed during the diagnosis, perhaps through a trial: {names}.")
+    if changed and conclusion.verdict != "found":
+        return Conclusion("inconclusive", f"Trials may have seen each other's files.\n{conclusion.reason}")
+    differs = {difference.kind for difference in (*diagnosis.differences, *diagnosis.untried)}
+    blamed = {key.kind for cause in conclusion.causes for key in cause.keys}
+    is_in_doubt = "python" in blamed or (not blamed and differs & {"python", "pip", "conda"})
+    for state, run in journal.trials if is_in_doubt else ():
+        if run.bypass:
+            end = diagnosis.describe_state(state).partition(",")[0]
+            reason = f"The command does not use the {end} side's environment, so nothing can be told: {run.bypass}."
+            return Conclusion(
+                "inconclusive", f"{reason}\nWrite it with `python`, or with a program of the environment."
+            )
+    return conclusion
 
 
 def _run_state(diagnosis: Diagnosis, trials: Trials, setup: Setup, stop: threading.Event | None, state: State) -> Run:
@@ -159,7 +205,6 @@ def _collect(diagnosis: Diagnosis, trials: Trials, journal: Journal, oracle: Ora
     journal.stopped = True
     diagnosis.trials, diagnosis.passes_needed = journal.trials, oracle.passes_needed
     causes = diagnosis.conclusion.causes
-    reveal_causes(change.difference for cause in causes for change in cause.changes)
     diagnosis.notes += [*trials.notes, *diagnosis.conclusion.notes]
     diagnosis.notes += [f"In some trials: {caveat}" for _, run in journal.trials for caveat in run.caveats]
     if oracle.flaky_rate and causes:

@@ -3,25 +3,22 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from envdoctor.diagnose import folder
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.model import Trials
-from envdoctor.diagnose.python.mixer import Mixer
-from envdoctor.diagnose.python.real import run_on_this_machine
-from envdoctor.diagnose.python.trials import PythonTrials
+from envdoctor.diagnose.mixer import Mixer
+from envdoctor.diagnose.model import Side, Trials
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
-from envdoctor.engines.local.engine import LocalEngine
 from envdoctor.errors import EnvdoctorError
 from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.model import End
 from envdoctor.search.runs import Run
-from envdoctor.trials.environments import WorkspacePool
 
 log = logging.getLogger(__name__)
 
@@ -31,20 +28,57 @@ class Setup(Struct):
 
     engines: ExitStack = field(default_factory=ExitStack)
     leftovers: ExitStack = field(default_factory=ExitStack)
-    # For each end that has a real environment, and is rebuilt for trials: what runs the command there.
+    # What runs the command in a real environment as it is, for each end that is not yet known to be just that.
     real: dict[End, Callable[[], Run]] = {}
+    # Takes some variables from the good one. It returns False if there are no more to take.
+    clean_good_shell: Callable[[], bool] = lambda: False
+    # Returns sentences on the real environments, and the files of the user's that trials may have changed.
+    inspect: Callable[[], tuple[list[str], list[str]]] = lambda: ([], [])
 
 
-def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers, copy: Path, setup: Setup) -> Trials:
-    """Return trials that swap files between two images, or else that rebuild the sides. `copy` is of the folder."""
+def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers, scratch: Path, setup: Setup) -> Trials:
+    """Return trials that edit a real environment where there is one, and else that rebuild the sides."""
     good, bad, recipe = diagnosis.good, diagnosis.bad, diagnosis.recipe
+    copy_folder = cache(partial(folder.copy_current_folder, scratch / "folder"))
     if good.image and bad.image:
         from envdoctor.diagnose.images.trials import ImageTrials
 
         if options.engine == "local":
             raise EnvdoctorError("Two images need a container engine. Leave out --engine local.")
         log.info("Comparing the images.")
-        return setup.engines.enter_context(closing(ImageTrials(good, bad, recipe, options.settings, copy)))
+        return setup.engines.enter_context(closing(ImageTrials(good, bad, recipe, options.settings, copy_folder())))
+    if good.is_real or bad.is_real:
+        from envdoctor.diagnose.real.sides import RealSides
+        from envdoctor.diagnose.real.trials import RealTrials
+
+        real = RealSides({"good": good, "bad": bad}, recipe, resolvers, scratch, setup.engines, copy_folder)
+        setup.real = {end: partial(real.run, end) for end in real.environments}
+        setup.clean_good_shell, setup.inspect = real.clean_good_shell, real.inspect
+        if _can_edit(*((good, bad) if good.is_real else (bad, good)), options.engine):
+            if "date" in (good.source, bad.source):
+                setup.real = {}
+            return RealTrials(real, resolvers)
+    diagnosis.is_rebuilt = True
+    return _open_rebuilt(diagnosis, options, resolvers, copy_folder(), setup)
+
+
+def _can_edit(real: Side, other: Side, engine: str) -> bool:
+    """Return whether edits to a real side can make the other."""
+    if other.is_real:
+        return True
+    if real.image:
+        return bool(real.python) and real.has_series_of(other) and not other.conda
+    # Docker keeps a stranger's packages away from this machine.
+    has_conda_for_it = not other.conda or (bool(real.conda) and real.has_series_of(other))
+    return engine != "docker" and bool(real.python or real.conda) and has_conda_for_it
+
+
+def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers, copy: Path, setup: Setup) -> Trials:
+    from envdoctor.diagnose.python.trials import PythonTrials
+    from envdoctor.trials.environments import WorkspacePool
+
+    good, bad = diagnosis.good, diagnosis.bad
+    recipe = replace(diagnosis.recipe, files=folder.add_files(copy, resolvers.files))
     paths = {url for side in (good, bad) for url in side.urls.values() if url.startswith("/")}
     local = {path: folder.copy_package(Path(path), resolvers.files) for path in paths}
     projects = {
@@ -54,23 +88,10 @@ def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers,
         if bad.editable.get(name, path) != path:
             diagnosis.notes.append(f"The sides have {name} in different folders. Trials use {bad.editable[name]}.")
     # An environment of this machine may need this machine's programs and libraries.
-    here = [side for side in (good, bad) if side.source in ("environment", "here")]
-    is_local = options.engine == "auto" and here and not (good.image or bad.image)
-    host = engine = setup.engines.enter_context(open_engine("local" if is_local else options.engine, resolvers))
-    if here and not isinstance(engine, LocalEngine):
-        host = setup.engines.enter_context(closing(LocalEngine(resolvers)))
-    mixer = Mixer(good, bad, recipe, local)
-    for end, side in mixer.sides.items():
-        if side.image:
-            from envdoctor.diagnose.images.trials import run_in_image
-            from envdoctor.engines.docker.image_runner import ImageRunner
-
-            runner = setup.engines.enter_context(closing(ImageRunner(options.settings)))
-            setup.real[end] = partial(run_in_image, runner, side, recipe, copy)
-        elif side in here:
-            setup.real[end] = partial(run_on_this_machine, side, recipe, host)
+    is_local = options.engine == "auto" and any(side.is_real and not side.image for side in (good, bad))
+    engine = setup.engines.enter_context(open_engine("local" if is_local else options.engine, resolvers))
     pool = setup.leftovers.enter_context(closing(WorkspacePool(engine, projects, options.workers, _show_progress)))
-    return PythonTrials(mixer, pool, resolvers)
+    return PythonTrials(Mixer(good, bad, recipe, local), pool, resolvers)
 
 
 def _show_progress(text: str) -> None:

@@ -28,8 +28,6 @@ class BuiltEnvironment(Struct, frozen=True):
     variables: dict[str, str]
     platform: str
     dockerfile: str | None = None
-    # The user's own folder on this machine, or "". It is protected where that is possible, and never rebuilt.
-    borrowed: bool = False
 
 
 class AttemptResult(Struct, frozen=True):

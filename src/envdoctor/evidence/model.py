@@ -113,6 +113,8 @@ class StepResult(Struct, frozen=True):
     owners: dict[str, str] = {}
     # By the groups of the step's `collect`. The group "pytest" has the record of its tests.
     files: dict[str, list[OutputFile]] = {}
+    # For a step with `list_opened`: the absolute paths that it tried to read or to run, in order.
+    opened: list[str] = []
     # For a step with `list_packages`.
     installed: dict[str, PipRecord] = {}
 

@@ -28,6 +28,8 @@ from envdoctor.util.versions import parse_version, sort_key, sort_values
 
 log = logging.getLogger(__name__)
 
+_AFTER_ALL = "999!0"
+
 
 def discover(
     matrix: Matrix, settings: Settings, *, fixed: Discovered | None = None, last: Discovered | None = None
@@ -143,9 +145,10 @@ def list_between(
 ) -> tuple[list[str], list[str]] | None:
     """Return the releases between the good and the bad version, starting at the good one, and then the yanked ones.
 
-    Return None if there is no list. Raise Unavailable if the index does not answer.
+    With no bad version, return all later ones. Return None if there is no list.
+    Raise Unavailable if the index does not answer.
     """
-    good, bad = sort_key(difference.good or "", "version"), sort_key(difference.bad or "", "version")
+    good, bad = sort_key(difference.good or "", "version"), sort_key(difference.bad or _AFTER_ALL, "version")
     if good is None or bad is None:
         return None
     # Between two nightly builds, the other nightly builds are the releases.

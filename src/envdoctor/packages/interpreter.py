@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
 from subprocess import CalledProcessError
 
@@ -9,20 +10,20 @@ import msgspec
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.debug_log import log_command
-from envdoctor.util.programs import run_program
+from envdoctor.util.programs import drop_loader_variables, run_program
 
 _TIMEOUT_SECONDS = 30
-# Runs on any Python from 2.7 on. It first drops the working folder from the path, as that may hold a json.py.
+# Runs on any Python from 2.7 on. It imports only from the standard library's folders, as another may hold a json.py.
 _DESCRIBE_SCRIPT = """
-import sys
-sys.path[:] = [folder for folder in sys.path if folder]
-import json, os, pkgutil, platform
+import os, sys
+path = [folder for folder in sys.path if folder]
 home = os.path.dirname(os.__file__)
-folders = [folder for folder in sys.path if folder == home or folder.endswith("lib-dynload")]
+sys.path[:] = folders = [folder for folder in path if folder == home or folder.endswith("lib-dynload")]
+import json, pkgutil, platform
 standard = list(sys.builtin_module_names) + [module[1] for module in pkgutil.iter_modules(folders)]
 print("\\n" + json.dumps(dict(
     version=platform.python_version(), system=platform.system(), machine=platform.machine(),
-    prefix=sys.prefix, path=sys.path, standard_modules=standard,
+    prefix=sys.prefix, path=path, executable=sys.executable, standard_modules=standard,
 )))
 """
 
@@ -36,10 +37,11 @@ class Interpreter(msgspec.Struct, frozen=True):
     prefix: str
     path: list[str]
     standard_modules: frozenset[str]
+    executable: str | None = None
     program: str = ""
 
 
-def find_interpreter(location: str | None) -> Interpreter | None:
+def find_interpreter(location: str | None, variables: Mapping[str, str] = os.environ) -> Interpreter | None:
     """Describe the Python at `location`, a program or an environment's folder.
 
     Without a location, describe the Python on PATH, or return None if there is none.
@@ -50,7 +52,11 @@ def find_interpreter(location: str | None) -> Interpreter | None:
     log_command([program, "-B", "-c", "<a script that prints its version and path>"])
     advice = "Something may block its start, such as a .pth file, sitecustomize or a network drive."
     try:
-        process = run_program([program, "-B", "-c", _DESCRIBE_SCRIPT], _TIMEOUT_SECONDS, advice)
+        # A library path that keeps this Python from starting may be the very thing that is being diagnosed.
+        for env in (variables, drop_loader_variables(variables)):
+            process = run_program([program, "-B", "-c", _DESCRIBE_SCRIPT], _TIMEOUT_SECONDS, advice, env=env)
+            if not process.returncode:
+                break
         process.check_returncode()
         interpreter = msgspec.json.decode(process.stdout.strip().rpartition("\n")[2], type=Interpreter)
     except OSError as error:

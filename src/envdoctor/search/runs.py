@@ -11,7 +11,7 @@ from envdoctor.evidence.classify import classify_setup_error
 from envdoctor.evidence.model import Classification
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
-from envdoctor.state import Key, State
+from envdoctor.state import State
 
 
 class Run(Struct, frozen=True):
@@ -24,8 +24,10 @@ class Run(Struct, frozen=True):
     ran: bool = True
     # The limits of the measurement, as sentences.
     caveats: list[str] = []
-    # What the run is known to have used, such as packages that it imported. It only orders a search.
-    used: frozenset[Key] = frozenset()
+    # The files that it tried to read or to run, if those were recorded.
+    opened: list[str] = []
+    # How it went around the environment that it was given, if it did.
+    bypass: str = ""
 
     @classmethod
     def from_error(cls, error: SetupError) -> "Run":

@@ -25,9 +25,7 @@ def run_request(request: Request, scratch: str, progress: Callable[[str], None])
         for name in request.get("unset", ()):
             env.pop(name, None)
         folder = request.get("cwd") or work
-        with isolation.isolate(
-            scratch, offline=request.get("offline", False), protect=request.get("protect", []), shm=request.get("shm")
-        ) as missing:
+        with isolation.isolate(request, scratch) as missing:
             if "protect" in missing and request["steps"]:
                 raise OSError("cannot mount an overlay on the environment, so the repro could change it")
             settings = machine_setup.check_settings(request, scratch, env) if "machine" in request else {}

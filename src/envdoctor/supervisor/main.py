@@ -28,6 +28,8 @@ def _handle_requests(once: bool) -> None:
         if not line.endswith(b"\n"):
             return  # envdoctor was killed while it wrote
         request: Request = json.loads(line)
+        if "layer" in request:
+            _import_readers()
         folder = workdir.new_scratch_path(request["scratch"])
         if once:
             _handle_request(request, folder)
@@ -42,6 +44,11 @@ def _handle_requests(once: bool) -> None:
             process_tree.kill_all()
             workdir.remove_scratch(folder)
             _send({"error": "the supervisor (the process that watches the repro) was killed"})
+
+
+def _import_readers() -> None:
+    """Import what a step may need later. A layer can hide it, if envdoctor is installed in the environment."""
+    from .tracing import hang, sources  # noqa: F401
 
 
 def _wait_for_exit(child: int) -> int:

@@ -15,6 +15,8 @@ class Step(TypedDict, total=False):
     # Only a repro has this key. If it fails, its source lines are read, and at a timeout each thread's stack.
     trace: bool
     optional: bool
+    # With `trace`: list the files that it tries to read or to run.
+    list_opened: bool
     pattern: str | None
     progress: bool
     # Files to send back, by group: their globs, and the most bytes for the group.
@@ -53,6 +55,11 @@ class Request(TypedDict, total=False):
     # Isolation and limits for the local engine. On Docker the container provides them.
     offline: bool
     protect: list[str]
+    # With `protect`: a folder of edits that the overlays show, and paths at which another folder is shown.
+    layer: str
+    aliases: dict[str, str]
+    # Keep what is written to the overlays under `scratch`, and not in memory.
+    writes_to_disk: bool
     shm: str | None
     memory: int | None
 

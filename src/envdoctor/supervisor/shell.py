@@ -9,7 +9,10 @@ from typing import NoReturn
 from . import libc
 from .protocol import Request
 from .setup import machine_setup
+from .tracing.opened import install_filter
 
+# The byte that starts a shell whose tracer records the files that it opens.
+LIST_OPENED = b"o"
 _SHELL = ("bash", "-eo", "pipefail", "-c")
 _CANNOT_EXECUTE, _NOT_FOUND = 126, 127
 _MAX_WORDS = 200
@@ -34,8 +37,10 @@ def exec_shell(
             signal.signal(number, signal.SIG_DFL)
         with suppress(OSError):
             libc.write("/proc/self/oom_score_adj", "1000")  # so that the kernel picks the repro, not the supervisor
-        if os.read(start_reader, 1):
+        if start := os.read(start_reader, 1):
             machine_setup.apply_settings(request.get("machine", {}), writers)
+            if start == LIST_OPENED:
+                install_filter()
             os.execvpe(_SHELL[0], [*_SHELL, script], env)
     except Exception as error:
         os.write(2, f"cannot start bash: {error}\n".encode())

@@ -10,7 +10,7 @@ from . import libc, process_tree
 from .capture import CHUNK_BYTES, OutputCapture
 from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, SITE_MARK, ClientDisconnected, Reply, Request, Step
-from .shell import exec_shell, names_crlf_script
+from .shell import LIST_OPENED, exec_shell, names_crlf_script
 from .tracing.tracer import Tracer
 
 _MAX_EVENTS_AT_ONCE = 256
@@ -47,8 +47,8 @@ def run_step(
         os.close(writer)
     processes = []
     try:
-        traced = step.get("trace", False) and tracer.attach(shell)
-        os.write(start_writer, b"!")
+        traced = step.get("trace", False) and tracer.attach(shell, list_opened=step.get("list_opened", False))
+        os.write(start_writer, LIST_OPENED if traced and step.get("list_opened") else b"!")
         for deadline in _deadlines(started, step["timeout"], tracer):
             ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline - _WATCH_SECONDS, monitor)
             if ending == "timeout":
@@ -86,6 +86,7 @@ def run_step(
         "deaths": crashes,
         "ptrace_user": tracer.ptrace_user,
         "processes": processes,
+        "opened": list(tracer.opened),
         **output.finish(),
     }
     if "trace" in step and (ending or crashes):

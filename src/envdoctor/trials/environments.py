@@ -41,6 +41,8 @@ class InstallPlan(Struct, frozen=True):
     pip: dict[str, Installable]
     # The packages that must not be built from source, which can take an hour and then fail.
     wheels_only: frozenset[str] = frozenset()
+    # A line for the shell that changes the pip packages afterwards.
+    fix: str = ""
 
 
 class Environments(Protocol):
@@ -63,6 +65,8 @@ class _Slot(Struct, eq=False):
     base: tuple[str, tuple[str, ...]]
     pip: dict[str, Installable | None] = {}
     has_projects: bool = False
+    # False once a fix has changed it.
+    is_known: bool = True
     records: dict[str, PipRecord] = {}
 
     def list_changes(self, plan: InstallPlan) -> list[str]:
@@ -119,6 +123,9 @@ class WorkspacePool:
         slot = self._take_closest(plan) or self._create_slot(plan, recipe)
         try:
             self._update(slot, plan, recipe)
+            if plan.fix:
+                slot.is_known = False
+                slot.workspace.install(replace(_write_command(recipe, plan, [], []), script=plan.fix))
             yield slot
         finally:
             self._release(slot)
@@ -146,7 +153,7 @@ class WorkspacePool:
     def _release(self, slot: _Slot) -> None:
         with self._lock:
             self._idle.append(slot)
-            if not slot.workspace.is_reusable:
+            if not (slot.is_known and slot.workspace.is_reusable):
                 unwanted = slot
             elif len(self._idle) > self._size:
                 unwanted = self._idle[0]

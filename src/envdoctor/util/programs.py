@@ -1,7 +1,8 @@
 """Run a program of this machine, with a time limit."""
 
+import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envdoctor.errors import Unavailable
@@ -21,3 +22,13 @@ def run_program(
         )
     except subprocess.TimeoutExpired:
         raise Unavailable(f"{name or command[0]} did not finish within {format_duration(seconds)}. {advice}") from None
+
+
+def drop_loader_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables without those that make a program load other libraries."""
+    return {name: value for name, value in variables.items() if not name.startswith(("LD_", "DYLD_"))}
+
+
+def read_own_variables() -> dict[str, str]:
+    """Return the variables for envdoctor's own helpers. They have the shell's library path only if they need it."""
+    return drop_loader_variables(os.environ) if "ENVDOCTOR_RESTARTED" in os.environ else dict(os.environ)

@@ -18,7 +18,7 @@ def image(files, packages=None, altered=(), python=None):
         if owner:
             owners[path] = owner
     path = [f"/usr/local/lib/python{python}", f"/usr/local/lib/python{python}/site-packages"] if python else []
-    probe = ImageFacts(User(0, 0, [], "/root"), {}, python, path, {"pip": [], "conda": {}})
+    probe = ImageFacts(User(0, 0, [], "/root"), {}, python, path, None, None, {"pip": [], "conda": {}})
     return ImageContents(contents, owners, set(altered), packages or {}), probe
 
 

@@ -10,8 +10,6 @@ from envdoctor.errors import Unavailable
 from envdoctor.search.causes.model import OTHER, End
 from envdoctor.state import PYTHON, Edits, Key
 
-_MAX_WATCHED_FOLDERS = 4000
-
 
 class Wheel(NamedTuple):
     """A pip package that neither image has for the trial's Python, and the folder to unpack it in."""
@@ -38,8 +36,6 @@ class Planner:
     def plan(self, start: End, edits: Edits) -> tuple[FileChanges, list[Wheel]]:
         """Return the changes to a container of one image, and the wheels to unpack in it afterwards."""
         comparison = self._comparison
-        if not edits:
-            return FileChanges(watch=sorted(set(map(dirname, self._numbers)))[:_MAX_WATCHED_FOLDERS]), []
         differences = comparison.differences
         values = {key: {"good": difference.good, "bad": difference.bad} for key, difference in differences.items()}
         # A release in between is not swapped, but comes from a wheel.

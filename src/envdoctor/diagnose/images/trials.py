@@ -2,22 +2,21 @@
 
 import tempfile
 import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from envdoctor.diagnose.images.compare import ImageComparison
 from envdoctor.diagnose.images.contents import ImageContents
 from envdoctor.diagnose.images.plan import Planner, Wheel
-from envdoctor.diagnose.model import Side
+from envdoctor.diagnose.model import Side, Toolbox, apply_fix
 from envdoctor.diagnose.packages import find_release_sources
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
-from envdoctor.engines.docker.image_runner import INPUTS, LIST_OPENED, FileChanges, Image, ImageRunner
+from envdoctor.engines.docker.image_runner import INPUTS, Image, ImageRunner
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.discovery import list_between
@@ -27,7 +26,7 @@ from envdoctor.privacy.variables import is_plain_name, register_variables
 from envdoctor.search.causes.model import ENDS, OTHER, End, Problem, Releases
 from envdoctor.search.runs import Run
 from envdoctor.settings import Settings
-from envdoctor.state import BASE, Difference, Key, State
+from envdoctor.state import BASE, KINDS, Difference, Key, State
 from envdoctor.trials.run_once import run_once
 from envdoctor.util.scratch import scratch_folder
 
@@ -38,7 +37,8 @@ class ImageTrials:
     """Implements `Trials` for two images. Each state has one of them as its base."""
 
     is_exact = True
-    rebuilt = None
+    described = None
+    covered = KINDS
 
     def __init__(self, good: Side, bad: Side, recipe: Recipe, settings: Settings, folder: Path) -> None:
         self._recipe = recipe
@@ -57,15 +57,17 @@ class ImageTrials:
             raise
         self._variables = {end: _list_variables(self._images[end], self._sides[end]) for end in ENDS}
         self.notes: list[str] = []
+        self._has_run: set[End] = set()
         differences = self._comparison.differences | self._compare_settings()
         self._ends: dict[End, State] = {
             "good": State({BASE: "good"} | {key: difference.good for key, difference in differences.items()}),
             "bad": State({BASE: "bad"} | {key: difference.bad for key, difference in differences.items()}),
         }
 
-    def prepare(self, executor: Executor) -> Problem:
+    def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Return the packages, files, variables and user in which the images differ."""
-        return Problem(self._ends["good"], self._ends["bad"], self._comparison.list_links(), self._list_releases)
+        good, bad = self._ends["good"], self._ends["bad"]
+        return Problem(good, bad, self._comparison.list_links(), self._list_releases, find_used=self._find_used)
 
     def run(self, state: State) -> Run:
         """Run the command once, in a new container."""
@@ -79,20 +81,28 @@ class ImageTrials:
         changes, wheels = self._planner.plan(start, edits)
         inputs = {}
         for number, wheel in enumerate(wheels):
-            inputs[f"{INPUTS}/wheels/{number}"] = self._fetch_wheel(wheel, image)
+            inputs[f"{INPUTS}/wheels/{number}"] = self._fetch_wheel(wheel)
             changes.wheels[f"{INPUTS}/wheels/{number}"] = wheel.site
         run_steps = partial(
             self._runner.attempt, image, self._folder, variables=variables, user=user, changes=changes, inputs=inputs
         )
-        report = run_once(run_steps, self._recipe, after=[LIST_OPENED] if changes.watch else [])
-        opened = {line for step in report.after for line in step.output.splitlines()}
-        used = frozenset(key for key, paths in self._comparison.paths.items() if not opened.isdisjoint(paths))
-        return replace(report.run, used=used)
+        is_first = not edits and start not in self._has_run
+        self._has_run.add(start)
+        return run_once(run_steps, apply_fix(self._recipe, state), list_opened=is_first).run
+
+    def find_tools(self) -> Toolbox:
+        """A fix runs in a container of the bad image."""
+        return Toolbox()
 
     def close(self) -> None:
         """Remove the containers, the stored files and the wheels."""
         self._runner.close()
         self._held.close()
+
+    def _find_used(self, opened: Sequence[str]) -> set[Key]:
+        # A program asks for /lib/libz.so.1, and the package has /usr/lib/libz.so.1 too, as a link.
+        paths = {*opened, *(f"/usr{path}" for path in opened)}
+        return {key for key, own in self._comparison.paths.items() if not paths.isdisjoint(own)}
 
     def _read_images(self) -> None:
         self._images = {end: self._runner.open_image(str(side.image)) for end, side in self._sides.items()}
@@ -147,13 +157,12 @@ class ImageTrials:
                 return list_between(difference, sources, resolvers.resolutions)
         return None
 
-    def _fetch_wheel(self, wheel: Wheel, image: Image) -> Path:
+    def _fetch_wheel(self, wheel: Wheel) -> Path:
         """Unpack a wheel for an image on this machine, once. Nothing is built, since that would be for this machine."""
         with self._wheel_lock:
             if wheel not in self._wheel_folders:
                 folder = tempfile.mkdtemp(dir=self._wheels)
-                glibc = min(int(found.base.glibc.partition(".")[2]) for found in self._images.values())
-                platform = f"{image.base.machine}-manylinux_{'2_28' if glibc >= 28 else '2_17'}"
+                platform = min(found.base.wheel_platform for found in self._images.values())
                 options = ["--target", folder, "--no-deps", "--only-binary=:all:", "--python-platform", platform]
                 requirements = [f"{wheel.name}=={wheel.version}"]
                 run_uv_pip(
@@ -161,14 +170,6 @@ class ImageTrials:
                 )
                 self._wheel_folders[wheel] = Path(folder)
             return self._wheel_folders[wheel]
-
-
-def run_in_image(runner: ImageRunner, side: Side, recipe: Recipe, folder: Path) -> Run:
-    """Run the command once in an image as it is."""
-    image = runner.open_image(str(side.image))
-    variables, user = _list_variables(image, side), image.probe.user
-    run_steps = partial(runner.attempt, image, folder, variables=variables, user=user, changes=FileChanges(), inputs={})
-    return run_once(run_steps, recipe).run
 
 
 def _list_variables(image: Image, side: Side) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.output.wording import describe_causes, list_notes, write_headline
+from envdoctor.diagnose.output.wording import describe_causes, describe_fix, list_notes, write_headline
 from envdoctor.privacy.redaction import is_public, redact
 from envdoctor.report.formats.markdown_text import code, escape, fence
 
@@ -24,8 +24,10 @@ def format_issue(diagnosis: Diagnosis) -> str:
         blocks.append("\n".join(f"- {fact}" for fact in facts))
         log = redact(diagnosis.find_failure(cause.state).log).strip() or text.error
         blocks.append(fence("\n".join(log.splitlines()[-_LOG_LINES:])))
-        blocks += ["Workaround:", fence(text.fix)]
-    good = diagnosis.rebuilt[0] if diagnosis.rebuilt else diagnosis.good
+        blocks += ["Workaround (not run):", fence(text.fix)] if text.fix else []
+    if diagnosis.fix.line:
+        blocks += ["## Workaround", fence(diagnosis.fix.line, "sh"), escape(describe_fix(diagnosis)[0])]
+    good = diagnosis.described[0] if diagnosis.described else diagnosis.good
     blocks += ["<details><summary>The good environment</summary>", fence(_list_contents(good)), "</details>"]
     blocks += [f"Note: {escape(note)}" for note in list_notes(diagnosis)]
     blocks.append(f"Measured with `envdoctor diagnose`: {write_headline(diagnosis)}.")

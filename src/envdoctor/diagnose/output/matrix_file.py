@@ -14,6 +14,7 @@ from envdoctor.diagnose.measuring import CHANGED_VALUE, NAME
 from envdoctor.diagnose.model import HIDDEN_OTHER, Side
 from envdoctor.diagnose.output.wording import describe_difference
 from envdoctor.diagnose.secrets import hide_values
+from envdoctor.matrix.local_files import walk_files
 from envdoctor.packages.pip.settings import name_index, read_indexes
 from envdoctor.privacy.commands import find_secrets, refer_to_variables
 from envdoctor.privacy.redaction import LONG_SECRET, redact
@@ -36,7 +37,7 @@ Keys = dict[str, Any]
 def format_matrix(diagnosis: Diagnosis, folder: Path) -> str | None:
     """Return the matrix's text. It will be in `folder`, and uses the files of the current folder where they are.
 
-    Return None if there is no cause, or if one is a difference between two secrets.
+    Return None if there is no cause, or if one is a difference between two secrets or is only on a disk.
     """
     recipe = diagnosis.recipe
     changes = [change for cause in diagnosis.conclusion.causes for change in cause.changes]
@@ -44,15 +45,17 @@ def format_matrix(diagnosis: Diagnosis, folder: Path) -> str | None:
         return None
     names = ", ".join(change.difference.name for change in changes)
     matrix: Keys = {"name": "diagnosed", "title": f"Diagnosed: {names}"}
-    if diagnosis.rebuilt:
-        matrix |= _describe_rebuilt(diagnosis, *diagnosis.rebuilt, folder)
+    if diagnosis.described:
+        if not all(map(_fits_a_recipe, diagnosis.conclusion.causes)):
+            return None
+        matrix |= _describe_rebuilt(diagnosis, *diagnosis.described, folder)
     else:
         matrix |= _describe_good_image(diagnosis) or _describe_images(diagnosis)
     secrets = _list_command_secrets(recipe.run)
     command = _as_literal(refer_to_variables(recipe.run, secrets))
     if secrets:
         matrix["pass_env"] = list(dict.fromkeys([*matrix.get("pass_env", ()), *secrets]))
-    if recipe.files:
+    if next(walk_files(Path.cwd()), None):
         matrix["files"] = {"project": {"path": _make_relative(".", folder), "publish": "needed"}}
         command = f"cd project\n{command}"
     matrix |= {"network": True, "timeout": f"{recipe.timeout:g}s", "run": command}
@@ -74,6 +77,13 @@ class _Dumper(yaml.SafeDumper):
 
     def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
         return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def _fits_a_recipe(cause: Cause) -> bool:
+    """Return whether versions and settings are enough to describe a cause."""
+    kinds = {key.kind for key in (*cause.keys, *cause.needs)}
+    is_build = any(change.difference.kind == "python" and " " in str(change.difference.bad) for change in cause.changes)
+    return cause.breaks_good and not is_build and kinds <= {"python", "pip", "conda", "env", "machine"}
 
 
 def _list_command_secrets(command: str) -> dict[str, str]:

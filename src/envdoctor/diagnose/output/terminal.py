@@ -4,7 +4,13 @@ from functools import partial
 from typing import TextIO
 
 from envdoctor.diagnose.diagnosis import Diagnosis
-from envdoctor.diagnose.output.wording import describe_causes, describe_difference, list_notes, write_headline
+from envdoctor.diagnose.output.wording import (
+    describe_causes,
+    describe_difference,
+    describe_fix,
+    list_notes,
+    write_headline,
+)
 from envdoctor.privacy.redaction import redact
 from envdoctor.state import Difference
 from envdoctor.util.terminal import has_colour, style_text, write_lines
@@ -15,7 +21,7 @@ _MAX_SUSPECTS = 30
 
 
 def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
-    """Print the verdict, and each cause with its proof and its fix."""
+    """Print the verdict, each cause with its proof, and the fix."""
     style = partial(style_text, coloured=has_colour(stream))
     lines = ["", style(write_headline(diagnosis), _BOLD)]
     if diagnosis.conclusion.reason:
@@ -27,7 +33,12 @@ def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
         lines.append(f"    {style(cause.error, _RED)}")
         lines += [f"    {one_line(detail)}" for detail in cause.details]
         lines += [f"    {style('✓', _GREEN) if shown else '?'} {one_line(claim)}" for claim, shown in cause.proofs]
-        lines.append(f"    Fix: {strip_control_codes(cause.fix)}")
+        lines += [f"    Fix (not run): {strip_control_codes(cause.fix)}"] if cause.fix else []
+    claim, worked = describe_fix(diagnosis)
+    if diagnosis.fix.line:
+        lines += ["", f"{style('Fix:', _BOLD)} {strip_control_codes(diagnosis.fix.line)}"]
+    if claim:
+        lines.append(f"{style('✓', _GREEN) if worked else '?'} {one_line(claim)}")
     notes = list_notes(diagnosis)
     if notes:
         lines += ["", *(style(f"Note: {note}", _DIM) for note in notes)]

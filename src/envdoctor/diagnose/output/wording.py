@@ -26,6 +26,7 @@ class CauseText(Struct, frozen=True):
     error: str
     details: list[str]
     proofs: list[tuple[str, bool]]
+    # Empty if there is one fix for all causes.
     fix: str
 
 
@@ -40,14 +41,22 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
     """Return what limits the answer."""
     notes = list(diagnosis.notes)
     verdict = diagnosis.conclusion.verdict
-    if diagnosis.untried and diagnosis.rebuilt:
-        names = _join_names(difference.key for difference in diagnosis.untried)
-        notes.append(f"No trial could carry over {pluralize(len(diagnosis.untried), 'difference')}: {names}.")
+    leads = [lead.text for lead in diagnosis.list_leads()]
+    if leads:
+        notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")
     if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
         notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
-    if verdict != "found" and any("command not found" in run.log for _, run in diagnosis.trials):
+    if (
+        verdict != "found"
+        and diagnosis.is_rebuilt
+        and any("command not found" in run.log for _, run in diagnosis.trials)
+    ):
         notes.append("A program was not found. The command has the side's programs and the system's, not your PATH.")
-    if diagnosis.rebuilt and diagnosis.conclusion.doubts_rebuild:
+    if verdict == "same" and (diagnosis.is_rebuilt or diagnosis.good.image or diagnosis.bad.image):
+        notes.append(
+            "The command ran in a copy of this folder, without .git, the folders above it or your home folder."
+        )
+    if diagnosis.is_rebuilt and diagnosis.conclusion.doubts_rebuild:
         notes.append(
             "A rebuilt side has conda-forge's Python and the packages as they were published. It does not have "
             "edits to installed files, files outside this folder, or another machine's system libraries."
@@ -58,6 +67,16 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
 def describe_causes(diagnosis: Diagnosis) -> list[CauseText]:
     """Return each cause in words."""
     return [_describe_cause(diagnosis, cause) for cause in diagnosis.conclusion.causes]
+
+
+def describe_fix(diagnosis: Diagnosis) -> tuple[str, bool]:
+    """Return what is known about the one fix for all causes, and whether it worked."""
+    if not diagnosis.fix.state:
+        return redact(diagnosis.fix.problem), False
+    is_own = diagnosis.bad.is_real and not diagnosis.is_rebuilt
+    place = "a container of the image" if diagnosis.bad.image else "your environment"
+    place = place if is_own else "a trial of the bad side"
+    return f"With this fix, the command passes in {place}. Nothing has been changed yet.", True
 
 
 def describe_difference(difference: Difference, *, is_cause: bool = False) -> str:
@@ -76,23 +95,29 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     details = []
     if len(changes) > 1:
         details.append("This failure needs these changes together.")
-    if cause.needs:
-        details.append(f"It takes along {_join_names(cause.needs)}.")
+    installs = [key for key in cause.needs if key.kind == "install"]
+    details += [f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs]
+    if others := [key for key in cause.needs if key not in installs]:
+        details.append(f"It takes along {_join_names(others)}.")
     dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
-    if dependents:
+    if dependents and not (diagnosis.fix.state or diagnosis.fix.way.level):
         details.append(f"The fix does not change {_join_names(dependents)}, which may then need another release too.")
     if cause.few_runs:
         details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
     this = "this change" if len(changes) == 1 else "these changes"
-    others = diagnosis.conclusion.causes
-    how = "in the same way" if cause.fails_alike and cause is others[0] else "with this error"
+    causes = diagnosis.conclusion.causes
+    how = "in the same way" if cause.fails_alike and cause is causes[0] else "with this error"
     undone = "only this" if len(changes) == 1 else "only these"
-    if len(others) > 1:
-        undone = "this and the other cause" if len(others) == 2 else "this and the other causes"
+    if len(causes) > 1:
+        undone = "this and the other cause" if len(causes) == 2 else "this and the other causes"
     along = f" (along with {_join_names(cause.undone_with)})" if cause.undone_with else ""
+    if cause.on_good:
+        how = "in the same way" if cause.fails_alike else "too, with another error"
     proofs = [(f"Good with only {this} fails {how}.", True)]
+    if not cause.breaks_good:
+        proofs = [(f"Good with only {this} was not seen to fail, so more of the bad side may play a part.", False)]
     if cause.fixes_bad:
         proofs.append((f"Bad with {undone} undone{along} passes.", True))
     else:
         proofs.append((f"Bad with {undone} undone{along} could not be tried.", False))
-    return CauseText(changes, exported.summary, details, proofs, exported.fix or "")
+    return CauseText(changes, exported.summary, details, proofs, "" if diagnosis.fix.line else exported.fix or "")

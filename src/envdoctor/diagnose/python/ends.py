@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from itertools import product
 
-from envdoctor.diagnose.python.mixer import Mixer
+from envdoctor.diagnose.mixer import Mixer
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec
@@ -21,12 +21,12 @@ from envdoctor.util.versions import minor_version
 PipRecords = dict[str, PipRecord]
 
 
-def choose_pythons(mixer: Mixer, resolvers: Resolvers, notes: list[str]) -> None:
+def choose_pythons(mixer: Mixer, versions: Iterable[str], resolvers: Resolvers, notes: list[str]) -> None:
     """Replace a patch release that conda-forge does not have by the newest of its series."""
     if PYTHON not in mixer.ends["good"]:
         python = mixer.read_python(mixer.ends["good"])
         notes.append(f"No side names its Python, so {python} is used. Set --good-python to change that.")
-    for version in {state.get(PYTHON, "") for state in mixer.ends.values()}:
+    for version in set(versions):
         if version.count(".") > 1:
             try:
                 resolvers.solve_conda(EnvironmentSpec(python=version), host_target())

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from envdoctor.diagnose.model import Reading, Side
-from envdoctor.errors import Uninstallable
+from envdoctor.errors import SetupError
 from envdoctor.packages.pip.origins import find_own_index
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.privacy.redaction import reveal
@@ -89,7 +89,7 @@ def locate_packages(side: Side, reading: Reading, other: Reading) -> None:
         declared = reading.indexes.get(name) or other.indexes.get(name) or project.list_indexes(name)
         try:
             index = find_own_index(indexes, name, (side.pip or {})[name], declared)
-        except Uninstallable as error:
+        except SetupError as error:
             side.unavailable[name] = error.summary
             return
         if index:

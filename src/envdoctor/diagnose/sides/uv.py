@@ -1,6 +1,5 @@
 """Run uv on this machine, with the user's indexes, for a Python that need not be installed."""
 
-import os
 import sys
 from functools import partial
 
@@ -12,17 +11,29 @@ from envdoctor.packages.pip.refusals import confirm_refusal
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.pip.uv_output import LOG_UNREADABLE, classify_uv_failure
 from envdoctor.settings import Settings
-from envdoctor.util.programs import run_program
+from envdoctor.util.programs import read_own_variables, run_program
 
 # uv gives up on a silent server by itself. This is for one that trickles, and for a build that hangs.
 _TIMEOUT_SECONDS = 1800
 
 
-def run_uv_pip(arguments: list[str], requirements: list[str], python: str, settings: Settings) -> str:
-    """Run `uv pip` with the requirements on stdin, and return its output. Raise SetupError if it fails."""
-    command = [find_uv_bin(), "pip", *arguments, "--python", sys.executable, "--python-version", python, "--no-config"]
-    env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
-    indexes = read_indexes()
+def run_uv_pip(
+    arguments: list[str],
+    requirements: list[str],
+    python: str,
+    settings: Settings,
+    *,
+    interpreter: str | None = None,
+    index: str | None = None,
+) -> str:
+    """Run `uv pip` with the requirements on stdin, and return its output. Raise SetupError if it fails.
+
+    `interpreter` is that Python, if it is here. With `index`, no other is asked.
+    """
+    target = ["--python", interpreter] if interpreter else ["--python", sys.executable, "--python-version", python]
+    indexes = read_indexes().only(index) if index else read_indexes()
+    command = [find_uv_bin(), "pip", *arguments, *target, "--no-config", *["--no-index"] * (not indexes.default)]
+    env = {name: value for name, value in read_own_variables().items() if not name.startswith(("UV_", "PYTHON"))}
     env |= indexes.variables() | client_variables()
     env |= {"UV_CACHE_DIR": str(settings.cache / "packages" / "uv"), "UV_NO_WRAP": "1", "RUST_LOG": LOG_UNREADABLE}
     log_command(command)

@@ -38,6 +38,11 @@ class Base(msgspec.Struct, frozen=True):
     apt: dict[str, str]
     made_locally: bool = False
 
+    @property
+    def wheel_platform(self) -> str:
+        """Return the platform of the wheels that run in it, as uv names that."""
+        return f"{self.machine}-manylinux_{'2_28' if int(self.glibc.split('.')[1]) >= 28 else '2_17'}"
+
 
 class Bases:
     """Finds base images, and remembers the result for the rest of the run."""

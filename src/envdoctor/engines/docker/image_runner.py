@@ -2,7 +2,7 @@
 
 import logging
 import re
-import shlex
+import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -33,13 +33,10 @@ INPUTS = "/.envdoctor-inputs"
 _JOB_SECONDS = 3600  # a job may read every file of a large image
 _SCRATCH = "/.envdoctor-scratch"
 _WORK = f"{_SCRATCH}/work"
-_WATCH_LIST = f"{INPUTS}/watched"
+_PACKED = "/.envdoctor-packed.tar"
 _PYTHON = [f"{tools_volume.MOUNT}/bin/python", "-I", "-S", "-B", "-X", "utf8", "-c"]
 _SET_PATH = f"import sys; sys.path += ['{tools_volume.MOUNT}/code', '{INPUTS}']"
 _RUN_JOB = [*_PYTHON, f"{_SET_PATH}; from inside.main import run_job; run_job('{INPUTS}/job.json')"]
-_PRINT_OPENED = [*_PYTHON, f"{_SET_PATH}; from inside.lay import print_opened; print_opened('{_WATCH_LIST}')"]
-# After a command, it prints which files in the `watch` folders were opened.
-LIST_OPENED = Step(script=shlex.join(_PRINT_OPENED), timeout=30)
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +57,8 @@ class ImageFacts(Struct, frozen=True):
     machine: dict[str, str]
     python: str | None
     python_path: list[str]
+    interpreter: str | None
+    prefix: str | None
     records: Records
 
 
@@ -79,13 +78,18 @@ class FileChanges(Struct):
     # Each maps a path in the container to where it comes from, or to what it points to.
     copy: dict[str, str] = {}
     links: dict[str, str] = {}
-    # Files of pip packages. Their bytecode, and the folders that they leave empty, go too.
+    # Files and folders of packages. Their bytecode, and the folders that they leave empty, go too.
     uninstall: list[str] = []
     # An unpacked wheel in the container → the site-packages folder that it goes into.
     wheels: dict[str, str] = {}
     ldconfig: bool = False
-    # The folders in which opened files are recorded.
-    watch: list[str] = []
+
+
+class PackedFile(Struct, frozen=True):
+    """A file that was copied out of an image: where its links lead, and the package that installed it."""
+
+    real_path: str
+    owner: str | None
 
 
 class ImageRunner:
@@ -123,12 +127,20 @@ class ImageRunner:
 
     def run_job(self, base: Base, arguments: dict[str, Any], answer_type: type[T], user: str | None = "0:0") -> T:
         """Run a job of `inside.main` in a new container, and return its answer. No `user` is the image's own."""
-        with engine_errors(), self._create(base, arguments, {}, user=user) as container:
-            output = self._containers.read_output(container, _JOB_SECONDS)
-        try:
-            return msgspec.json.decode(output.strip().rpartition("\n")[2], type=answer_type)
-        except msgspec.DecodeError:
-            raise SetupError(f"The image could not be read: {output.strip()[-300:]}", output) from None
+        with engine_errors(), self._create(base, arguments, {}, user, {}) as container:
+            return self._read_answer(container, answer_type)
+
+    def copy_out(self, base: Base, paths: Sequence[str], root: Path) -> dict[str, PackedFile]:
+        """Copy those of the paths that an image has to the same paths under `root`. Return the files among them."""
+        job = {"job": "pack", "paths": paths, "archive": _PACKED}
+        with engine_errors(), self._create(base, job, {}, "0:0", {}) as container, tempfile.TemporaryFile() as file:
+            packed = self._read_answer(container, dict[str, PackedFile])
+            file.writelines(self._client.api.get_archive(container, _PACKED)[0])
+            file.seek(0)
+            # The engine sends the archive inside another.
+            with tarfile.open(fileobj=file) as outer, tarfile.open(fileobj=outer.extractfile(_PACKED[1:])) as archive:
+                archive.extractall(root, filter="data")
+        return packed
 
     def create_store(self, base: Base) -> None:
         """Give later containers a shared volume at STORE.
@@ -152,22 +164,19 @@ class ImageRunner:
         user: User,
         changes: FileChanges,
         inputs: Mapping[str, Path],
+        machine: dict[str, str] | None = None,
     ) -> AttemptResult:
-        """Run the steps in a copy of `folder`, with the network."""
-        plan = msgspec.to_builtins(changes) | {
-            "job": "trial",
-            "user": user,
-            "scratch": _SCRATCH,
-            "watch_list": _WATCH_LIST,
-        }
+        """Run the steps in a copy of `folder`, with the network. `machine` has settings that are not the image's."""
+        plan = msgspec.to_builtins(changes) | {"job": "trial", "user": user, "scratch": _SCRATCH}
         plan["supervisor"] = tools_volume.SUPERVISOR
         env = {"HOME": user.home, "PYTHONFAULTHANDLER": "1"} | variables
         request = Request(steps=list(steps), env=env, scratch=_SCRATCH, cwd=_WORK, libraries=tools_volume.LIBRARIES)
         request["unset"] = [] if "TMPDIR" in env else ["TMPDIR"]
-        with (
-            engine_errors(),
-            self._create(image.base, plan, {_WORK: folder, **inputs}, user="0:0", network=True) as container,
-        ):
+        options = {"network_mode": self._client.network}
+        if machine:
+            request["machine"] = machine
+            options |= {"shm_size": machine["shm"].removesuffix("B")} if "shm" in machine else {}
+        with engine_errors(), self._create(image.base, plan, {_WORK: folder, **inputs}, "0:0", options) as container:
             return AttemptResult(self._containers.send(container, request), [])
 
     def close(self) -> None:
@@ -180,19 +189,25 @@ class ImageRunner:
                 self._client.api.remove_volume(self._store)
         self._held.close()
 
+    def _read_answer(self, container: str, answer_type: type[T]) -> T:
+        output = self._containers.read_output(container, _JOB_SECONDS)
+        try:
+            return msgspec.json.decode(output.strip().rpartition("\n")[2], type=answer_type)
+        except msgspec.DecodeError:
+            raise SetupError(f"The image could not be read: {output.strip()[-300:]}", output) from None
+
     @contextmanager
     def _create(
-        self, base: Base, job: dict[str, Any], inputs: Mapping[str, Path], *, user: str | None, network: bool = False
+        self, base: Base, job: dict[str, Any], inputs: Mapping[str, Path], user: str | None, options: Mapping[str, str]
     ) -> Iterator[str]:
         binds = [f"{self._tools.get_or_create(base, log.info)}:{tools_volume.MOUNT}:ro"]
         if self._store:
             binds.append(f"{self._store}:{STORE}:{'rw' if job['job'] == 'save' else 'ro'}")
-        mode = self._client.network if network else "none"
-        options = {"network_mode": mode, "binds": binds, "pids_limit": MAX_PROCESSES}
+        host = {"network_mode": "none", "binds": binds, "pids_limit": MAX_PROCESSES, **options}
         with tempfile.NamedTemporaryFile() as file:
             file.write(msgspec.json.encode(job))
             file.flush()
             code = {f"{INPUTS}/inside/{path.name}": path for path in Path(__file__).with_name("inside").glob("*.py")}
             files = {f"{INPUTS}/job.json": Path(file.name), **code, **inputs}
-            with self._containers.create(base.id, _RUN_JOB, host_options=options, inputs=files, user=user) as container:
+            with self._containers.create(base.id, _RUN_JOB, host_options=host, inputs=files, user=user) as container:
                 yield container

@@ -29,7 +29,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.debug_log import log_command
-from envdoctor.results.model import Host
+from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.setup.workdir import create_workdir
 from envdoctor.util.fs import content_hash
@@ -76,27 +76,9 @@ class LocalEngine:
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps under a supervisor, and keep their writes out of the environment."""
-        with self._first_use:
-            libraries = self._libraries if recipe.trace else None
         prefix = environment.variables.get("CONDA_PREFIX", environment.handle)
-        request = Request(
-            steps=list(steps),
-            env=self._variables(environment, recipe),
-            unset=list(recipe.unset_env),
-            machine=recipe.machine,
-            shm=recipe.machine.get("shm"),
-            scratch=tempfile.gettempdir(),
-            files=self._file_paths(recipe),
-            watch=recipe.watched_folders,
-            libraries=libraries,
-            offline=not recipe.network,
-            memory=recipe.memory,
-        )
-        if environment.borrowed:
-            if environment.handle and self._has_overlays:
-                request["protect"] = [environment.handle]
-            reply = self._supervisors.exchange(request)
-        elif not {"CONDA_PREFIX", "VIRTUAL_ENV", SOURCES_VARIABLE} & environment.variables.keys():
+        request = self._make_request(environment, recipe, steps)
+        if not {"CONDA_PREFIX", "VIRTUAL_ENV", SOURCES_VARIABLE} & environment.variables.keys():
             # The environment is empty, so there is nothing to protect.
             reply = self._supervisors.exchange(request)
         elif self._has_overlays:
@@ -107,6 +89,18 @@ class LocalEngine:
         else:
             reply = self._run_without_overlay(environment, recipe, request)
         return to_attempt_result(reply, list(_list_caveats(request, reply)))
+
+    def attempt_in_place(
+        self, variables: dict[str, str], recipe: Recipe, steps: Sequence[Step], place: Request
+    ) -> AttemptResult:
+        """Run the steps in one of the user's own environments. `place` has their folder, and what protects it."""
+        request = self._make_request(BuiltEnvironment("", Lock(), variables, ""), recipe, steps) | place
+        reply = self._supervisors.exchange(request)
+        return to_attempt_result(reply, list(_list_caveats(request, reply)))
+
+    def can_mount(self, place: Request) -> bool:
+        """Return whether the overlays of a request can be mounted here."""
+        return "protect" not in self._supervisors.send(Request(steps=[], env={}) | place)[1]
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str], *, gdb: bool = False) -> int:
         """Run a command on the user's terminal, and return its exit code.
@@ -143,6 +137,23 @@ class LocalEngine:
         """Stop all supervisors."""
         self._supervisors.close()
 
+    def _make_request(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> Request:
+        with self._first_use:
+            libraries = self._libraries if recipe.trace else None
+        return Request(
+            steps=list(steps),
+            env=self._variables(environment, recipe),
+            unset=list(recipe.unset_env),
+            machine=recipe.machine,
+            shm=recipe.machine.get("shm"),
+            scratch=tempfile.gettempdir(),
+            files=self._file_paths(recipe),
+            watch=recipe.watched_folders,
+            libraries=libraries,
+            offline=not recipe.network,
+            memory=recipe.memory,
+        )
+
     def _install_gdb(self) -> Path:
         if sys.platform != "linux":
             raise Unavailable("--gdb needs Linux. Use it with --engine docker.")
@@ -170,11 +181,7 @@ class LocalEngine:
     def _has_overlays(self) -> bool:
         """Return whether overlays can be mounted here. The first use also warns that this is not a sandbox."""
         log.info("The local engine is not a sandbox: a repro runs as you, and can read and write your files.")
-        request = Request(
-            steps=[], env={}, scratch=tempfile.gettempdir(), protect=[str(self._resolvers.settings.cache)]
-        )
-        _, missing = self._supervisors.send(request)
-        return "protect" not in missing
+        return self.can_mount(Request(scratch=tempfile.gettempdir(), protect=[str(self._resolvers.settings.cache)]))
 
     @cached_property
     def _libraries(self) -> str | None:

@@ -14,6 +14,7 @@ from envdoctor.engines.supervisor_client import Reply, send_request, supervisor_
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.supervisor.protocol import Request
+from envdoctor.util.programs import read_own_variables
 
 SUPERVISOR_PARENT = str(Path(envdoctor.supervisor.__file__).parents[1])
 _STOP_TIMEOUT = 20
@@ -71,7 +72,9 @@ class SupervisorPool:
                 return self._idle.pop()
             # A session of its own keeps Ctrl-C from reaching a repro, where it would look like a failure.
             start = supervisor_command(sys.executable, SUPERVISOR_PARENT, once=False)
-            process = subprocess.Popen(start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+            process = subprocess.Popen(
+                start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=read_own_variables(), start_new_session=True
+            )
             self._all.add(process)
             return process
 

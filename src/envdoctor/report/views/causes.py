@@ -23,6 +23,13 @@ def describe_step(change: CulpritChange) -> str:
     if change.kind == "file":
         state = "is new" if change.good is None else "is missing" if change.bad is None else "differs"
         return f"The file {name} {state}"
+    if change.kind == "install":
+        good = f" (on the good side, {change.good})" if change.good else ""
+        return f"{name} is installed differently: {change.bad or 'it is as published'}{good}"
+    if change.kind in ("library", "program"):
+        name = f"The {change.kind} {name}"
+        if change.good and change.bad:
+            return f"{name} differs: {change.good} → {change.bad}"
     if change.kind in ("apt", "conda"):
         name = f"{name} ({change.kind})"
     if change.bad is None:

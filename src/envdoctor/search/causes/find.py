@@ -2,23 +2,32 @@
 
 For each cause, the changes are put in order: the likely ones first, and each after what it needs. Bisection finds the
 first change with which the good side fails as the bad side does. If that change alone is not enough, the changes
-before it are bisected again, with it applied. The cause is then undone on the bad side, and if that still fails, the
-search goes on for the next one.
+before it are bisected again, with it applied. The cause is then undone on the bad side, with the nearest release that
+works, and if that still fails, the search goes on for the next one.
 """
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
 from envdoctor.search.boundary import find_boundary
 from envdoctor.search.causes import hints
 from envdoctor.search.causes.ends import check_ends
+from envdoctor.search.causes.from_bad import search_from_bad
 from envdoctor.search.causes.links import Companions
-from envdoctor.search.causes.model import Cause, Conclusion, Culprit, Problem
-from envdoctor.search.causes.releases import ReleaseRange, bisect_releases, find_own_span
+from envdoctor.search.causes.model import Cause, Conclusion, Culprit, NotProved, Problem
+from envdoctor.search.causes.releases import (
+    ReleaseRange,
+    bisect_releases,
+    find_fitting_release,
+    find_own_span,
+    list_span,
+)
 from envdoctor.search.oracle import Answer, Oracle
 from envdoctor.search.runs import Run
-from envdoctor.state import PYTHON, Key, State, list_differences
+from envdoctor.state import PYTHON, Difference, Key, State, list_differences
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 
 # How many of the packages that can only move with Python are tried in other releases.
@@ -26,18 +35,22 @@ _MAX_TIED = 3
 _OUT_OF_REACH = "No mix of the differences fails as the bad side does. Something differs that no trial can apply."
 
 
-class _NotProved(Exception):
-    """The search cannot go on. The text says why."""
-
-
 def find_causes(
     problem: Problem, oracle: Oracle, on_suspects: Callable[[list[Key]], None] = lambda _: None
 ) -> Conclusion:
     """Confirm both ends, and find every cause. `on_suspects` is told which differences are still suspected."""
-    try:
-        return oracle.solve(lambda: _Search(problem, oracle, on_suspects).run())
-    except _NotProved as reason:
-        return Conclusion("inconclusive", str(reason))
+    searches: list[Callable[[], Conclusion]] = [lambda: _Search(problem, oracle, on_suspects).run()]
+    if problem.can_try:
+        searches.insert(0 if problem.starts_from_bad else 1, lambda: search_from_bad(problem, oracle))
+    on_suspects(list(problem.good.list_edits(problem.bad)))
+    for search in searches:
+        with suppress(NotProved):
+            return oracle.solve(partial(_check_and_search, problem, oracle, search))
+    return Conclusion("inconclusive", _OUT_OF_REACH)
+
+
+def _check_and_search(problem: Problem, oracle: Oracle, search: Callable[[], Conclusion]) -> Conclusion:
+    return check_ends(oracle, problem) or search()
 
 
 class _Search:
@@ -47,33 +60,33 @@ class _Search:
         self._problem = problem
         self._oracle = oracle
         self._on_suspects = on_suspects
-        self._differences = {difference.key: difference for difference in list_differences(problem.good, problem.bad)}
+        # Those that are left on the bad side, once the known causes are undone.
+        self._differences: dict[Key, Difference] = {}
         self._companions = Companions(problem.links)
         self._causes: list[Cause] = []
         # For a change that breaks only together with others: the passing state that has only those.
         self._states_without: dict[Key, State] = {}
         # For a package that can only move with Python: the releases that show its own part.
         self._spans: dict[Key, ReleaseRange] = {}
+        # For the state of each cause: those that show each of its changes to be needed.
+        self._passing: dict[State, list[State]] = {}
         self._notes: list[str] = []
 
     def run(self) -> Conclusion:
-        self._on_suspects(list(self._differences))
-        conclusion = check_ends(self._oracle, self._problem)
-        if conclusion:
-            return conclusion
         while True:
             rest = self._oracle.measure(self._undo(self._causes))
             if not rest.failed:
                 break
-            self._add_cause(rest)
+            if not self._fit_to_python(rest):
+                self._add_cause(rest)
         is_fixed = rest.passed
         if is_fixed:
             self._drop_needless_causes()
         self._on_suspects(_flatten(cause.keys for cause in self._causes))
-        causes = [
-            replace(cause, fixes_bad=is_fixed or None, few_runs=self._oracle.confirm(cause.state, passing))
-            for cause, passing in list(map(self._find_releases, self._causes))
-        ]
+        causes = []
+        for cause in self._causes:
+            few_runs = self._oracle.confirm(cause.state, self._passing[cause.state])
+            causes.append(replace(cause, fixes_bad=is_fixed or None, few_runs=few_runs))
         notes = self._notes
         if not is_fixed:
             notes.append(f"The bad side could not be tried with the cause undone: {rest.classification.summary}")
@@ -83,24 +96,45 @@ class _Search:
         """Find what makes the bad side fail in this way, now that the known causes are undone."""
         undone = self._undo(self._causes)
         self._oracle.expect(undone)
-        candidates = [key for key, difference in self._differences.items() if undone.get(key) != difference.good]
+        self._differences = {difference.key: difference for difference in list_differences(self._problem.good, undone)}
         weights = self._weigh(failure)
-        candidates.sort(key=lambda key: -weights[key])
+        candidates = sorted(self._differences, key=lambda key: -weights[key])
         if not candidates or self._ask(candidates, failure) is not Answer.SAME_FAILURE:
-            raise _NotProved(_OUT_OF_REACH)
+            raise NotProved
         groups = self._narrow(self._companions.group(candidates), weights, failure)
         cause = self._make_cause(groups, failure)
         for number, earlier in enumerate(self._causes):
-            if self._was_left_behind(earlier, failure):
-                self._causes[number] = replace(
-                    earlier, undone_with=earlier.undone_with + cause.keys + cause.undone_with
-                )
+            if self._was_left_behind(earlier, cause, failure):
+                self._causes[number] = replace(earlier, undo={**earlier.undo, **cause.undo})
                 return
-        self._causes.append(cause)
+        self._causes.append(self._undo_least(self._find_releases(cause)))
+
+    def _undo_least(self, cause: Cause) -> Cause:
+        """Undo a cause with the nearest releases that work, and no other package, since that could hide a cause."""
+        nearest = {key: value for key, value in cause.undo.items() if key.kind not in ("pip", "conda", "python")}
+        nearest |= {change.difference.key: change.last_good or change.difference.good for change in cause.changes}
+        # Only a run shows whether a version can do without the packages that its metadata asks for.
+        if any(key.kind == "conda" for key in cause.undone_with) or nearest == cause.undo:
+            return cause
+        run = self._oracle.measure(self._undo(self._causes).edit(nearest))
+        is_broken = not run.ran or (run.failed and self._was_left_behind(cause, None, run))
+        return cause if is_broken else replace(cause, undo=nearest)
+
+    def _fit_to_python(self, failure: Run) -> bool:
+        """Undo the last cause with a later release, if the good side's fails on the bad side's Python."""
+        undone, good = self._undo(self._causes), self._problem.good
+        for key in self._causes[-1].keys if self._causes and undone.get(PYTHON) != good.get(PYTHON) else ():
+            is_added = key.kind == "pip" and key not in self._problem.bad
+            if is_added and undone[key] == good[key] and hints.is_named_in_log(failure, self._list_names([key])):
+                version = find_fitting_release(self._problem, key, undone, self._oracle)
+                if version:
+                    self._causes[-1] = replace(self._causes[-1], undo={**self._causes[-1].undo, key: version})
+                    self._notes.append(f"{key.name} {good[key]} fails on Python {undone[PYTHON]}; {version} works.")
+                    return True
+        return False
 
     def _weigh(self, failure: Run) -> dict[Key, float]:
-        used = self._oracle.runs[self._problem.good][0].used | self._oracle.runs[self._problem.bad][0].used
-        return hints.weigh_differences(self._differences.values(), failure, used, self._problem.aliases)
+        return hints.weigh_differences(self._problem, failure, self._oracle)
 
     def _narrow(self, groups: list[list[Key]], weights: dict[Key, float], failure: Run) -> list[list[Key]]:
         """Return a few of the groups that give the failure, given that all of them together do."""
@@ -168,13 +202,16 @@ class _Search:
             key, state = self._pick_member(group, state, failure)
             keys.append(key)
         if self._oracle.ask(state, failure.classification) is not Answer.SAME_FAILURE:
-            raise _NotProved(_OUT_OF_REACH)
+            raise NotProved
+        # A release is not to blame for failing beside a damaged or hidden package.
+        if any(key.kind == "install" and key in self._problem.bad for key in keys):
+            keys = [key for key in keys if key.kind not in ("pip", "conda")]
         return Cause(
             changes=[Culprit(self._differences[key]) for key in sorted(keys)],
             needs=sorted(key for key in self._problem.good.list_edits(state) if key not in keys),
-            undone_with=self._companions.take_along(keys, "good")[len(keys) :],
+            undo={key: self._problem.good.get(key) for key in self._companions.take_along(keys, "good")},
             state=state,
-            failure=self._oracle.measure(state).classification,
+            failure=failure.classification,
             fails_alike=failure is wanted,
         )
 
@@ -199,7 +236,7 @@ class _Search:
         without = self._revert(state, self._companions.take_along([PYTHON]))
         weights = self._weigh(failure)
         for key in sorted(packages, key=lambda key: -weights[key])[:_MAX_TIED]:
-            span = self._list_span(key, state)
+            span = list_span(self._problem, self._differences[key], state)
             own = span and find_own_span(self._differences[key], span, without, failure.classification, self._oracle)
             if own:
                 self._spans[key] = own
@@ -208,21 +245,13 @@ class _Search:
         self._notes.append(f"Python could not be changed without these, so they are not cleared: {names}.")
         return PYTHON
 
-    def _list_span(self, key: Key, state: State) -> ReleaseRange | None:
-        """Return all releases from the good version to the bad one, or None if they are not known."""
-        difference = self._differences[key]
-        has_releases = key.kind in ("python", "pip", "conda") and difference.good and difference.bad
-        found = self._problem.list_releases(difference) if has_releases else None
-        return ReleaseRange(state, [str(difference.good), *found[0], str(difference.bad)], found[1]) if found else None
-
-    def _was_left_behind(self, cause: Cause, failure: Run) -> bool:
-        """Return whether a failure only shows that something needs the cause's new version, without saying so."""
-        is_package = all(key.kind in PACKAGE_SYNTAX for key in cause.keys)
-        return (
-            is_package
-            and hints.lacks_dependency(failure)
-            and hints.is_named_in_message(failure, self._list_names(cause))
-        )
+    def _was_left_behind(self, cause: Cause, culprit: Cause | None, failure: Run) -> bool:
+        """Return whether a failure only shows that another package must move with a cause, and does not say so."""
+        if not (all(key.kind in PACKAGE_SYNTAX for key in cause.keys) and hints.lacks_dependency(failure)):
+            return False
+        names = self._list_names(cause.keys)
+        came_along = culprit is not None and set(culprit.keys) <= set(cause.needs)
+        return hints.is_named_in_message(failure, names) or (came_along and hints.is_named_in_log(failure, names))
 
     def _drop_needless_causes(self) -> None:
         """Drop a cause that breaks the good side but does no harm on the bad side. The last one is known to do harm."""
@@ -239,12 +268,13 @@ class _Search:
         is_same = self._oracle.is_same_failure
         return not cause.fails_alike or any(is_same(cause.failure, other.failure) for other in others)
 
-    def _find_releases(self, cause: Cause) -> tuple[Cause, list[State]]:
-        """Find the releases in which a cause appeared. Also return the states that show each change to be needed."""
-        changes, passing = [], []
+    def _find_releases(self, cause: Cause) -> Cause:
+        """Find the releases in which a cause appeared."""
+        changes = []
+        passing = self._passing[cause.state] = []
         for change in cause.changes:
             key = change.difference.key
-            span = self._spans.get(key) or self._list_span(key, cause.state)
+            span = self._spans.pop(key, None) or list_span(self._problem, change.difference, cause.state)
             if span:
                 change = bisect_releases(change.difference, span, cause.failure, self._oracle)
             changes.append(change)
@@ -253,10 +283,10 @@ class _Search:
             else:
                 passing.append(self._states_without.get(key, self._problem.good))
             self._oracle.expect(passing[-1])
-        return replace(cause, changes=changes), passing
+        return replace(cause, changes=changes)
 
-    def _list_names(self, cause: Cause) -> list[str]:
-        return [name for key in cause.keys for name in (key.name, *self._problem.aliases.get(key, ()))]
+    def _list_names(self, keys: list[Key]) -> list[str]:
+        return [name for key in keys for name in (key.name, *self._problem.aliases.get(key, ()))]
 
     def _ask(self, keys: Iterable[Key], failure: Run) -> Answer:
         state = self._apply(keys)
@@ -268,15 +298,16 @@ class _Search:
 
     def _apply(self, keys: Iterable[Key]) -> State:
         """Return the good side with these changes and their companions."""
-        return self._problem.good.edit({key: self._differences[key].bad for key in self._companions.take_along(keys)})
+        moved = filter(self._differences.__contains__, self._companions.take_along(keys))
+        return self._problem.good.edit({key: self._differences[key].bad for key in moved})
 
     def _undo(self, causes: list[Cause]) -> State:
         """Return the bad side with these causes undone."""
-        return self._revert(self._problem.bad, _flatten(cause.keys + cause.undone_with for cause in causes))
+        return self._problem.bad.edit({key: value for cause in causes for key, value in cause.undo.items()})
 
     def _revert(self, state: State, keys: Iterable[Key]) -> State:
         """Return a state with the good side's values for these keys."""
-        return state.edit({key: self._differences[key].good for key in keys})
+        return state.edit({key: self._problem.good.get(key) for key in keys})
 
 
 def _flatten(groups: Iterable[Iterable[Key]]) -> list[Key]:

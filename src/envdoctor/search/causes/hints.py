@@ -1,33 +1,36 @@
 """Guess which differences are likely causes. A guess only orders the search."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 
+from envdoctor.search.causes.model import Problem
+from envdoctor.search.oracle import Oracle
 from envdoctor.search.runs import Run
-from envdoctor.state import Difference, Key
+from envdoctor.state import Difference, Key, list_differences
 from envdoctor.util.versions import sort_key
 
 _LOG_CHARACTERS = 20_000
 _WORD = re.compile(r"[a-z0-9_]+")
 # How much likelier a difference is than one without any hint.
-_IN_MESSAGE, _IN_LOG, _USED, _PYTHON, _NOT_USED = 200.0, 30.0, 3.0, 40.0, 0.1
+_IN_MESSAGE, _IN_LOG, _USED, _PYTHON, _NOT_USED, _VAGUE = 200.0, 30.0, 3.0, 40.0, 0.1, 0.01
 _MISSING_DEPENDENCY = re.compile(
     r"ImportError|ModuleNotFoundError|DistributionNotFound|PackageNotFoundError|VersionConflict|undefined symbol"
     r"|binary incompatibility|error while loading shared libraries"
 )
 
 
-def weigh_differences(
-    differences: Iterable[Difference], failure: Run, used: frozenset[Key], aliases: Mapping[Key, Sequence[str]]
-) -> dict[Key, float]:
-    """Return a weight for each difference. `used` is what either end used, and `aliases` are packages' modules."""
+def weigh_differences(problem: Problem, failure: Run, oracle: Oracle) -> dict[Key, float]:
+    """Return a weight for each difference between the ends."""
+    used = problem.find_used([path for end in (problem.good, problem.bad) for path in oracle.runs[end][0].opened])
     message, log = _Text(failure.classification.summary), _read_log(failure)
     kinds_with_use = {key.kind for key in used}
     weights = {}
-    for difference in differences:
+    for difference in list_differences(problem.good, problem.bad):
         key = difference.key
-        names = [key.name, *aliases.get(key, ())]
-        if key.kind == "python":
+        names = [key.name, *problem.aliases.get(key, ())]
+        if key in problem.vague:
+            weight = _VAGUE
+        elif key.kind == "python":
             weight = _PYTHON if _is_major_step(difference) else _USED
         elif any(message.mentions(name) for name in names):
             weight = _IN_MESSAGE
@@ -52,6 +55,12 @@ def is_named_in_message(failure: Run, names: Iterable[str]) -> bool:
     """Return whether a failure's message has one of the names."""
     message = _Text(failure.classification.summary)
     return any(message.mentions(name) for name in names)
+
+
+def is_named_in_log(failure: Run, names: Iterable[str]) -> bool:
+    """Return whether a failure's message, stack or output has one of the names."""
+    log = _read_log(failure)
+    return any(log.mentions(name) for name in names)
 
 
 def _read_log(failure: Run) -> "_Text":

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from envdoctor.evidence.model import Classification
-from envdoctor.state import Difference, Key, State
+from envdoctor.state import Difference, Edits, Key, State
 
 End = Literal["good", "bad"]
 ENDS: tuple[End, End] = ("good", "bad")
@@ -14,6 +14,10 @@ OTHER: dict[End, End] = {"good": "bad", "bad": "good"}
 Verdict = Literal["found", "same", "unreproducible", "inconclusive"]
 # The releases between two versions, starting at the good one, and then the yanked ones.
 Releases = tuple[list[str], list[str]]
+
+
+class NotProved(Exception):
+    """A search has found no cause that it can prove."""
 
 
 class Link(Struct, frozen=True):
@@ -30,12 +34,20 @@ class Problem(Struct, frozen=True):
     good: State
     bad: State
     links: list[Link] = []
-    # It returns None if the releases are not known, or cannot be tried.
+    # It returns None if the releases are not known, or cannot be tried. Without a bad version, it gives all newer ones.
     list_releases: Callable[[Difference], Releases | None] = lambda _: None
     # Other names under which a difference may appear in a log, such as a package's modules.
     aliases: Mapping[Key, Sequence[str]] = {}
     # The real environment of each end that has one, where `good` or `bad` is only rebuilt from it.
     real: Mapping[End, State] = {}
+    # Returns the differences that a run's opened files belong to.
+    find_used: Callable[[Sequence[str]], set[Key]] = lambda _: set()
+    # Differences that other ones explain, such as a variable that names a folder. They are blamed last.
+    vague: frozenset[Key] = frozenset()
+    # Where the ends are two machines, or share little: returns whether a state can be set up.
+    can_try: Callable[[State], bool] | None = None
+    # Whether to search by undoing differences on the bad side, before applying them to the good side.
+    starts_from_bad: bool = False
 
 
 class Culprit(Struct, frozen=True):
@@ -56,10 +68,11 @@ class Cause(Struct, frozen=True):
     """The smallest set of changes that breaks the good side."""
 
     changes: list[Culprit]
-    # What the changes take along to the bad side, and what undoing them takes back to the good side.
+    # What the changes take along to the bad side.
     needs: list[Key]
-    undone_with: list[Key]
-    # The good side with only this cause, and how it fails.
+    # The values that undo it on the bad side, with those of what must move too.
+    undo: Edits
+    # The good side with only this cause, and its failure. With `on_good`, the bad side with only this cause.
     state: State
     failure: Classification
     # Whether that is how the bad side fails, once the causes before this one are undone.
@@ -68,6 +81,14 @@ class Cause(Struct, frozen=True):
     fixes_bad: bool | None = None
     # How many runs it rests on, if they are too few to rule out chance.
     few_runs: int | None = None
+    # For a cause that was found on the bad side: the good side with only this cause, and whether that fails.
+    on_good: State | None = None
+    breaks_good: bool = True
+
+    @property
+    def undone_with(self) -> list[Key]:
+        """Return what undoing the changes takes along."""
+        return [key for key in self.undo if key not in self.keys]
 
     @property
     def keys(self) -> list[Key]:

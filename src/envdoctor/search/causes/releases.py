@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from envdoctor.evidence.model import Classification
 from envdoctor.search.boundary import find_boundary
-from envdoctor.search.causes.model import Culprit
+from envdoctor.search.causes.model import Culprit, Problem
 from envdoctor.search.oracle import Answer, Oracle
-from envdoctor.state import Difference, State
+from envdoctor.state import Difference, Key, State
 from envdoctor.util.versions import sort_key, sort_values
 
 # How many of the releases just before the bad one are tried, by kind.
@@ -23,6 +23,27 @@ class ReleaseRange(Struct, frozen=True):
     state: State
     versions: list[str]
     yanked: list[str] = []
+
+
+def list_span(problem: Problem, difference: Difference, state: State) -> ReleaseRange | None:
+    """Return all releases from the good version to the bad one, or None if they are not known."""
+    has_releases = difference.kind in ("python", "pip", "conda") and difference.good and difference.bad
+    found = problem.list_releases(difference) if has_releases else None
+    return ReleaseRange(state, [str(difference.good), *found[0], str(difference.bad)], found[1]) if found else None
+
+
+def find_fitting_release(problem: Problem, key: Key, state: State, oracle: Oracle) -> str | None:
+    """Return the first later release of a package with which a state loses its failure, if it then passes."""
+    newer, _ = problem.list_releases(Difference(*key, state[key], None)) or ([], [])
+    versions, failure = [state[key], *newer], oracle.measure(state).classification
+
+    def is_too_old(index: int) -> bool | None:
+        answer = oracle.ask(state.edit({key: versions[index]}), failure)
+        return None if answer is Answer.UNKNOWN else answer is Answer.SAME_FAILURE
+
+    _, first = find_boundary(0, len(versions), is_too_old)
+    is_fit = first < len(versions) and oracle.measure(state.edit({key: versions[first]})).passed
+    return versions[first] if is_fit else None
 
 
 def find_own_span(

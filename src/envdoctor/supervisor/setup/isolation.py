@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .. import libc, machine
+from ..protocol import Request
+from .overlays import Overlays, bind
 
 _NEW_MOUNTS, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _PRIVATE_RECURSIVELY = 0x40000 | 0x4000
-_DETACH, _BIND = 2, 0x1000
+_DETACH = 2
 _NO_SETUID_OR_DEVICES = 0x2 | 0x4
 # Importing the socket module would slow the start of every container.
 _INTERNET, _DATAGRAMS = 2, 2
@@ -21,8 +23,9 @@ _SET_INTERFACE_FLAGS, _UP = 0x8914, 1
 
 
 @contextmanager
-def isolate(scratch: str, *, offline: bool, protect: list[str], shm: str | None) -> Iterator[list[str]]:
+def isolate(request: Request, scratch: str) -> Iterator[list[str]]:
     """Isolate this process. Yield the kinds of isolation ("offline", "protect") that are not available here."""
+    offline, protect, shm = request.get("offline"), request.get("protect"), request.get("shm")
     missing = []
     upper = os.path.join(scratch, "changes")
     if (offline or protect or shm) and libc.LINUX and os.geteuid():
@@ -33,7 +36,7 @@ def isolate(scratch: str, *, offline: bool, protect: list[str], shm: str | None)
         _try_action(lambda: _point_hostname_at_loopback(scratch))
     if shm:
         _try_action(lambda: _mount_shm(shm))  # a failure shows when the size is read back
-    if protect and not _try_action(lambda: _mount_overlays(protect, upper)):
+    if protect and not _try_action(lambda: _mount_overlays(request, upper)):
         missing.append("protect")
     try:
         yield missing
@@ -99,7 +102,7 @@ def _point_hostname_at_loopback(scratch: str) -> None:
     libc.write(path, "\n".join([*others, f"127.0.1.1 {names}", ""]))
     os.chmod(path, 0o644)
     _enter_mount_namespace()
-    libc.call("mount", os.fsencode(path), b"/etc/hosts", None, _BIND, None)
+    bind(path, "/etc/hosts")
 
 
 def _enter_mount_namespace() -> None:
@@ -107,17 +110,14 @@ def _enter_mount_namespace() -> None:
     libc.call("mount", None, b"/", None, _PRIVATE_RECURSIVELY, None)
 
 
-def _mount_overlays(folders: list[str], upper: str) -> None:
-    """Mount an overlay on each folder. Writes go to a tmpfs at `upper`."""
+def _mount_overlays(request: Request, changes: str) -> None:
+    """Mount an overlay on each folder that is to be protected."""
     _enter_mount_namespace()
-    os.mkdir(upper)
-    libc.call("mount", b"tmpfs", os.fsencode(upper), b"tmpfs", 0, None)
-    for number, folder in enumerate(folders):
-        layers = {"lowerdir": folder, "upperdir": f"{upper}/{number}", "workdir": f"{upper}/{number}.work"}
-        os.mkdir(layers["upperdir"])
-        os.mkdir(layers["workdir"])
-        escapes = str.maketrans({"\\": "\\\\", ",": "\\,", ":": "\\:"})
-        options = [f"{name}={path.translate(escapes)}" for name, path in layers.items()]
-        if os.geteuid():
-            options.append("userxattr")
-        libc.call("mount", b"overlay", os.fsencode(folder), b"overlay", 0, os.fsencode(",".join(options)))
+    os.mkdir(changes)
+    if not request.get("writes_to_disk"):
+        libc.call("mount", b"tmpfs", os.fsencode(changes), b"tmpfs", 0, None)
+    overlays = Overlays(changes, request.get("layer", ""), request["scratch"] if "layer" in request else "")
+    for folder in request["protect"]:
+        overlays.cover(folder)
+    for alias, folder in request.get("aliases", {}).items():
+        bind(folder, alias)

@@ -83,7 +83,7 @@ def execute(settings: dict[str, str], scratch: str | None = None) -> None:
     if "LC_CTYPE=" not in libc.read("/proc/self/environ"):
         env.pop("LC_CTYPE", None)
     shm = settings.get("shm") if scratch else None
-    with isolation.isolate("", offline=False, protect=[], shm=shm):
+    with isolation.isolate({"shm": shm}, ""):
         reply = check_settings({"machine": settings}, scratch or os.getcwd(), env)
         if "refusal" in reply:
             sys.exit(reply["refusal"])

@@ -1,4 +1,4 @@
-"""Detect the crash of any process of a repro, even if its parent hides it. System calls are not traced."""
+"""Detect the crash of any process of a repro, even if its parent hides it."""
 
 import ctypes
 import os
@@ -9,12 +9,15 @@ from typing import Any
 
 from .. import libc
 from .cpu_time import CpuTimes
+from .opened import read_path
 
 CRASH_SIGNALS = {getattr(signal, f"SIG{name}") for name in ("SEGV", "ABRT", "BUS", "ILL", "FPE", "TRAP", "SYS")}
 _JOB_CONTROL = {signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _CONTINUE, _GET_EVENT_MESSAGE, _SEIZE, _LISTEN = 7, 0x4201, 0x4206, 0x4208
 _FOLLOW_FORKS_AND_THREADS, _STOP_AT_EXIT, _DIE_WITH_TRACER = 0x2 | 0x4 | 0x8, 0x40, 0x100000
-_EVENT_EXIT, _EVENT_STOP = 6, 128
+_STOP_FOR_SECCOMP = 0x80
+_EVENT_EXIT, _EVENT_SECCOMP, _EVENT_STOP = 6, 7, 128
+_MAX_OPENED = 100_000
 _MAX_CRASHES = 1000
 _MAX_STACKS_PER_PROGRAM = 5
 _COMM_LENGTH = 15
@@ -36,15 +39,18 @@ class Tracer:
         self.seconds_reading = 0.0
         # The threads that a signal such as SIGSTOP has stopped. /proc shows them as stopped by the tracer.
         self.suspended: set[int] = set()
+        # For a process that has the filter of `opened`.
+        self.opened: dict[str, None] = {}
         self._libraries = libraries
         self._dying: dict[int, int] = {}
 
-    def attach(self, pid: int) -> bool:
+    def attach(self, pid: int, *, list_opened: bool = False) -> bool:
         """Start tracing a process. Return False if ptrace is not available."""
         if not libc.LINUX:
             return False
+        options = _FOLLOW_FORKS_AND_THREADS | _STOP_AT_EXIT | _DIE_WITH_TRACER | _STOP_FOR_SECCOMP * list_opened
         try:
-            libc.call("ptrace", _SEIZE, pid, 0, _FOLLOW_FORKS_AND_THREADS | _STOP_AT_EXIT | _DIE_WITH_TRACER)
+            libc.call("ptrace", _SEIZE, pid, 0, options)
         except OSError:
             return False
         return True
@@ -56,6 +62,8 @@ class Tracer:
             started = time.monotonic()
             self._on_fatal_signal(thread, number)
             self.seconds_reading += time.monotonic() - started
+        if event == _EVENT_SECCOMP and len(self.opened) < _MAX_OPENED and (path := read_path(thread)):
+            self.opened[path] = None
         if event == _EVENT_EXIT:
             self.cpu_times.add_ending_thread(thread)
             self.ptrace_user = self.ptrace_user or _identify_ptrace_user(thread)

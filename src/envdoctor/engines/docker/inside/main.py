@@ -17,6 +17,10 @@ def run_job(arguments_file: str) -> None:
         from .scan import Scanner
 
         answer = Scanner(arguments["python_path"]).scan()
+    elif arguments["job"] == "pack":
+        from .pack import pack_paths
+
+        answer = pack_paths(arguments["paths"], arguments["archive"])
     elif arguments["job"] == "save":
         from .lay import copy_path
 

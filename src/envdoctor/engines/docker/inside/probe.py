@@ -32,5 +32,7 @@ def describe_image() -> dict[str, Any]:
         "machine": machine.read_settings(),
         "python": version,
         "python_path": [os.path.realpath(folder) for folder in path],
+        "interpreter": program if version else None,
+        "prefix": prefix and os.path.realpath(prefix),
         "records": installed.read_records(path, prefix),
     }

@@ -1,8 +1,5 @@
 """List every file of an image, with its content's digest and the package that accounts for it."""
 
-# Paths stay strings here, because there is one for every file of an image.
-# ruff: noqa: PTH115, PTH118, PTH123
-
 import hashlib
 import os
 import re

@@ -39,7 +39,7 @@ class Mixer:
 
     def read_python(self, state: State) -> str:
         """Return the version of Python to install."""
-        version = state.get(PYTHON, DEFAULT_PYTHON)
+        version = state.get(PYTHON, DEFAULT_PYTHON).partition(" ")[0]  # its build may follow
         return self.substitutes.get(version, version)
 
     def replace_value(self, key: Key, value: str | None, ends: tuple[End, ...] = ENDS) -> None:
@@ -78,7 +78,7 @@ class Mixer:
     def list_plans(self, state: State) -> Iterator[InstallPlan]:
         """Yield what to install: exactly the state, and then looser plans in case conda cannot solve that."""
         python, pip = self.read_python(state), state.select("pip")
-        pins = {name: self._find_pin(name, version) for name, version in pip.items()}
+        pins = {name: self.find_pin(name, version) for name, version in pip.items()}
         wheels_only = {
             name for name, pin in pins.items() if isinstance(pin, PrivatePin) or pin == f"{name}=={pip[name]}"
         }
@@ -125,7 +125,8 @@ class Mixer:
         usable = [side for side in holders if name not in side.unavailable]
         return max(usable, key=lambda side: name in side.urls or name in side.indexes, default=None)
 
-    def _find_pin(self, name: str, version: str) -> Installable:
+    def find_pin(self, name: str, version: str) -> Installable:
+        """Return where to install one version of a pip package from."""
         side = self._find_holder(name, version)
         if side and name in side.urls:
             return self._local.get(side.urls[name], f"{name} @ {side.urls[name]}")

@@ -1,0 +1,1 @@
+"""Trials in a real environment: the user's own, or an image, with a few edits."""
