@@ -7,7 +7,7 @@ from msgspec import Struct
 
 
 class Key(NamedTuple):
-    """One thing that can differ. `kind` is one of `KINDS`, or axis, base or fix."""
+    """One thing that can differ. `kind` is one of `KINDS`, or else axis, base or a part of a fix."""
 
     kind: str
     name: str

@@ -16,8 +16,9 @@ from envdoctor.util.versions import minor_version
 
 # What a difference has in place of a secret, and of a second one that differs from it.
 HIDDEN, HIDDEN_OTHER = "(hidden)", "(hidden, another value)"
-# A state with these is the bad side after a fix: its whole line, and the part of that which lasts only in one shell.
-FIX_LINE, FIX_SETTINGS = Key("fix", "line"), Key("fix", "settings")
+# A state with this is the bad side after a fix.
+FIX_LINE = Key("fix", "line")
+_FIX_SETTINGS = Key("fix", "settings")
 
 
 class Side(Struct):
@@ -141,6 +142,8 @@ class Fix(Struct, frozen=True):
     commands: list[str] = []
     settings: list[str] = []
     advice: list[str] = []
+    # The folders in which the commands move or copy files. A trial must protect them.
+    folders: list[str] = []
 
     def __add__(self, other: "Fix") -> "Fix":
         return Fix(*(list(dict.fromkeys(own + more)) for own, more in zip(astuple(self), astuple(other), strict=True)))
@@ -154,6 +157,11 @@ class Fix(Struct, frozen=True):
     def text(self) -> str:
         """Return the advice, and then the line."""
         return "; then ".join(filter(None, [*self.advice, self.line]))
+
+    def apply_to(self, state: State) -> State:
+        """Return the state that stands for another after this fix."""
+        folders = {Key("fix folder", folder): "changed" for folder in self.folders}
+        return state.edit({FIX_LINE: self.line, _FIX_SETTINGS: " && ".join(self.settings) or None, **folders})
 
 
 class Toolbox(Struct, frozen=True):
@@ -175,5 +183,5 @@ def apply_fix(recipe: Recipe, state: State) -> Recipe:
     """Return a recipe that first runs the state's fix, if it has one."""
     if FIX_LINE not in state:
         return recipe
-    run = f"{state[FIX_SETTINGS]}\n{recipe.run}" if FIX_SETTINGS in state else recipe.run
+    run = f"{state[_FIX_SETTINGS]}\n{recipe.run}" if _FIX_SETTINGS in state else recipe.run
     return replace(recipe, build=state[FIX_LINE], run=run)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from envdoctor.diagnose.fix.write import Way, list_ways, write_fix
-from envdoctor.diagnose.model import FIX_LINE, FIX_SETTINGS, Side, Toolbox
+from envdoctor.diagnose.model import Side, Toolbox
 from envdoctor.outcome import Outcome
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.causes.model import Cause
@@ -41,7 +41,7 @@ def prove_fix(
             return TriedFix(
                 way, fix.line, problem=f"It was not run: the installer might not ask the index of {private}."
             )
-        state = start.edit({FIX_LINE: fix.line, FIX_SETTINGS: " && ".join(fix.settings) or None})
+        state = fix.apply_to(start)
         run = oracle.measure(state)
         if run.passed:
             return TriedFix(way, fix.line, state)

@@ -1,6 +1,7 @@
 """A real environment: where its Python and its packages are, and the variables that a shell has in it."""
 
 import os
+import re
 import shlex
 import tempfile
 from pathlib import Path
@@ -14,6 +15,7 @@ from envdoctor.trials.in_place.view import is_inside
 from envdoctor.util.versions import minor_version
 
 ACTIVATION_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_SHLVL", "CONDA_PROMPT_MODIFIER")
+_USER_SITE = re.compile(r"/\.local/|/Library/Python/")
 
 
 class Environment(Struct, eq=False):
@@ -72,12 +74,13 @@ class Environment(Struct, eq=False):
         """Return the folders that make it up, and that its Python would also use if they were moved together."""
         if not self.prefix:
             return []
-        home = self.list_folders("HOME")
         named = [*self.list_folders("PYTHONPATH"), *self.list_folders("LD_LIBRARY_PATH"), self.shims]
-        sites = [folder for folder in self.package_folders if not self.is_isolated or is_inside(folder, home)]
-        if self.is_isolated and not self.is_conda:
-            sites = [folder for folder in sites if "/.local/" in folder or "/Library/Python/" in folder]
-        folders = [self.prefix if self.is_isolated else self.bin, *sites, *named]
+        # A venv finds the packages of the Python that it was made with by their real path.
+        is_venv = self.is_isolated and not self.is_conda
+        sites = [folder for folder in self.package_folders if not is_venv or _USER_SITE.search(folder)]
+        # A distribution's pip installs in /usr/local.
+        own = [self.bin, "/usr/local"] if self.prefix == "/usr" else [self.prefix]
+        folders = [*own, *sites, *named]
         return [folder for folder in dict.fromkeys(folders) if folder and os.path.isdir(folder)]
 
 

@@ -102,7 +102,7 @@ def list_thing_remedies(
         copy = [f"mkdir -p {_quote(folder)}"] * (not os.path.isdir(folder)) + [
             f"cp -R {_quote(source)} {_quote(target)}"
         ]
-        return [(_move_aside([place]) if place else Fix()) + Fix(copy)]
+        return [(_move_aside([place]) if place else Fix()) + Fix(copy, folders=[folder])]
     variable = "PATH" if kind == "program" else "LD_LIBRARY_PATH"
     prepend = Fix(settings=[f'export {variable}={shlex.quote(os.path.dirname(source))}"${{{variable}:+:${variable}}}"'])
     own = (find_owner(os.path.realpath(place)) or "") if place else ""
@@ -163,7 +163,7 @@ def _move_aside(paths: list[str]) -> Fix:
     for path in paths:
         free = next(name for number in count() if not os.path.lexists(name := f"{path}.off{number or ''}"))
         commands.append(f"mv {_quote(path)} {_quote(free)}")
-    return Fix(commands)
+    return Fix(commands, folders=list(map(os.path.dirname, paths)))
 
 
 def _quote(path: str) -> str:

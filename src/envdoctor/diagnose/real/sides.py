@@ -18,6 +18,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.privacy.variables import register_variables
 from envdoctor.search.causes.model import End
 from envdoctor.search.runs import Run
+from envdoctor.trials.in_place.view import is_inside
 from envdoctor.util.text import join_limited
 
 
@@ -80,11 +81,17 @@ class RealSides:
 
     def _list_projects(self) -> list[str]:
         """Return the editable projects, and the folders that the user's added variables name."""
-        folders = [folder for side in self.sides.values() for folder in side.editable.values()]
+        editable = [
+            folder for side in self.sides.values() for folder in side.editable.values() if os.path.isdir(folder)
+        ]
+        folders: list[str] = []
         for side in self.sides.values():
-            named = [(side.env or {})[name] for name in side.added_env if not name.endswith("PATH")]
-            folders += [os.path.abspath(value) for value in named if "/" in value]
-        return [folder for folder in folders if folder.startswith("/") and os.path.isdir(folder)]
+            values = [(side.env or {})[name] for name in side.added_env if name != "HOME" and not side.image]
+            folders += [os.path.realpath(each) for value in values for each in value.split(":") if "/" in each]
+        own = [folder for each in self.environments.values() for folder in each.list_own_folders()]
+        taken = ["/usr", "/bin", "/sbin", "/lib", "/etc", "/dev", "/proc", "/sys", "/run", *own]
+        named = [folder for folder in folders if os.path.isdir(folder) and not is_inside(folder, taken)]
+        return [*editable, *(folder for folder in named if not is_inside(str(self.scratch), [folder]))]
 
     def _open_image(self, end: End, side: Side, resolvers: Resolvers, held: ExitStack, folder: Path) -> None:
         from envdoctor.engines.docker.image_runner import ImageRunner

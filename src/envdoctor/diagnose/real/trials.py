@@ -161,6 +161,8 @@ class RealTrials:
         plan = self._planner.plan(state, base)
         if self._has_stranger and not base.environment.root and not self._is_own_fix(state):
             plan.files |= hide_logins(base.environment)
+        # A folder with an edit is protected, or else the trial is refused.
+        plan.files |= {f"{folder}/.envdoctor-fix": None for folder in state.select("fix folder")}
         return base, plan
 
     def _add_conda_requirements(self, state: State, base: Base) -> State:
@@ -217,6 +219,8 @@ class RealTrials:
             tools = tempfile.mkdtemp(dir=self._real.scratch)
             os.symlink(find_uv_bin(), f"{tools}/uv")
             variables["PATH"] = f"{variables.get('PATH', os.defpath)}:{tools}"
+            if self._real.host and not self._real.host.runner.has_overlays:
+                variables |= {name: f"{tools}/{name}" for name in ("UV_CACHE_DIR", "PIP_CACHE_DIR", "CONDA_PKGS_DIRS")}
         return replace(recipe, env=variables, build=f"{{ {recipe.build}; }} || exit\n{_write_guards(base)}")
 
     def _apply_settings(self, state: State, machine: dict[str, str]) -> None:

@@ -1,0 +1,241 @@
+"""A trial is the user's own environment and folder, with overlays and without, and nothing of the user's changes."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.diagnose.pair import BROKEN, GO, PLACES, WORKS, Pair, list_blamed
+from tests.e2e.test_package_sources import BACKEND
+from tests.faults.runs import RESTRICTED
+from tests.support.command import wait_until
+from tests.support.outputs import git_init
+
+LIB = [("pip", "lib")]
+ON_LINUX = sys.platform == "linux"
+
+
+@pytest.fixture
+def pair(tmp_path, index):
+    (tmp_path / "all").mkdir()
+    return Pair(tmp_path / "all", index)
+
+
+@pytest.fixture(params=PLACES if ON_LINUX else ["overlays"])
+def anyhow(pair, request):
+    pair.through = PLACES[request.param]
+    return pair
+
+
+@pytest.fixture(params=["overlays", "no namespaces"] if ON_LINUX else ["overlays"])
+def both_ways(pair, request):
+    pair.through = PLACES[request.param]
+    return pair
+
+
+def test_the_command_has_all_that_is_around_it_and_what_it_writes_is_discarded(anyhow):
+    anyhow.break_lib()
+    git_init(anyhow.project)
+    anyhow.user.write("../data/a.csv", "1")
+    (anyhow.home / ".myapp.cfg").write_text("1")
+    (anyhow.home / ".myapp").mkdir()
+    (anyhow.project / "link").symlink_to(anyhow.project.parent / "data/a.csv")
+    anyhow.user.write("data.db", "old\n")
+    command = f"""git rev-parse --git-dir; cat ../data/*.csv link ~/.myapp.cfg; [ "$MINE" = yes ]
+    site=$(python -c 'import site; print(site.getsitepackages()[0])')
+    for file in ~/.myapp/cache "$PWD/cache" "$site/cache"; do [ ! -e "$file" ]; touch "$file"; done
+    [ $(wc -l < data.db) = 1 ]; echo new >> data.db; rm "$site/other.py" ~/.myapp.cfg; {GO}"""
+    done = anyhow.diagnose(command, MINE="yes")
+    assert list_blamed(done) == LIB
+    assert ("allows no overlays" in done.err) == (anyhow.through is RESTRICTED or not ON_LINUX)
+    anyhow.check_fix(done, GO)
+
+
+def test_a_path_into_the_projects_environment_leads_to_the_trials(both_ways):
+    both_ways.break_lib()
+    both_ways.user.write("Makefile", f"all:\n\t.venv/bin/{GO}\n")
+    assert list_blamed(both_ways.diagnose("make")) == LIB
+
+
+def test_uv_run_uses_the_trial_and_the_fix_changes_the_lock(both_ways):
+    both_ways.break_lib()
+    both_ways.user.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib"]\n')
+    variables = {"UV_DEFAULT_INDEX": both_ways.index.url, "UV_CACHE_DIR": both_ways.folder.parent / "uv"}
+    subprocess.run(["uv", "lock", "-q"], cwd=both_ways.project, env=both_ways.user.variables(variables), check=True)
+    done = both_ways.diagnose(f"uv run {GO}", **variables)
+    assert (list_blamed(done), done.json["fix"]) == (LIB, "uv add 'lib<2.0'")
+    both_ways.check_fix(done, f"uv run {GO}", **variables)
+
+
+def test_an_editable_project_and_an_installer_change_nothing(both_ways):
+    both_ways.break_lib()
+    both_ways.user.write("pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]\n')
+    both_ways.user.write("b.py", BACKEND)
+    both_ways.user.write("acme.py", "import pathlib; pathlib.Path(__file__).with_name('data.db').write_text('new')")
+    both_ways.user.write("data.db", "old")
+    for venv in (both_ways.good, both_ways.bad):
+        install = ["uv", "pip", "install", "-q", "--no-cache", "--python", venv, "-e", both_ways.project]
+        subprocess.run(install, env=both_ways.user.variables({}), check=True)
+    command = f"uv pip uninstall --python {both_ways.good}/bin/python other; cd /; python -c 'import acme'; {GO}"
+    assert list_blamed(both_ways.diagnose(command)) == LIB
+
+
+def test_kill_9_changes_nothing(both_ways, tmp_path_factory):
+    both_ways.break_lib()
+    outside, before = tmp_path_factory.mktemp("outside"), both_ways.read_files()
+    edited = "python -c 'import lib, other; exit(lib.version == other.version)'"
+    script = (
+        f"touch made ~/made; if {edited}; then echo $$ > {outside}/new; mv {outside}/new {outside}/pid; sleep 99; fi"
+    )
+    process = both_ways.start(f"{script}; {GO}", "--jobs", "1", TMPDIR=tmp_path_factory.mktemp("scratch"))
+    wait_until((outside / "pid").exists, 100)
+    process.kill()
+    process.communicate(timeout=60)
+    wait_until(lambda: not Path("/proc", (outside / "pid").read_text().strip()).exists(), 30)
+    assert both_ways.read_files() == before
+
+
+def test_a_package_that_wrote_over_another(both_ways):
+    both_ways.index.publish("lib", "1.0", WORKS)
+    for venv in (both_ways.good, both_ways.bad):
+        both_ways.install(venv, "lib", "1.0", WORKS)
+    both_ways.install(both_ways.bad, "rival", "1.0", **{"lib.py": "import rival"})
+    done = both_ways.diagnose(GO)
+    assert list_blamed(done) == [("pip", "rival")]
+    assert "1 file overwritten by rival (lib.py)" in done.err
+    both_ways.check_fix(done, GO)
+
+
+def test_a_damaged_install_is_not_blamed_on_its_release(both_ways):
+    for venv, version in ((both_ways.good, "1.0"), (both_ways.bad, "2.0")):
+        both_ways.index.publish("lib", version, WORKS)
+        both_ways.install(venv, "lib", version, WORKS)
+    (both_ways.find_site(both_ways.bad) / "lib.py").unlink()
+    done = both_ways.diagnose(GO)
+    assert list_blamed(done) == [("install", "lib")]
+    both_ways.check_fix(done, GO)
+
+
+@pytest.mark.parametrize("kind", ["install", "file"])
+def test_what_pythonpath_hides_is_named_even_if_envdoctor_needs_it_too(both_ways, kind):
+    for venv in (both_ways.good, both_ways.bad):
+        both_ways.install(venv, "jinja2", "3.0", WORKS)
+    extra = both_ways.folder / "extra"
+    both_ways.install(extra, "jinja2", "1.0", "raise ImportError('too old')")
+    (extra / "msgspec.py").write_text("raise ImportError('not this one')")
+    if kind == "file":
+        (extra / "jinja2-1.0.dist-info/METADATA").unlink()
+    variables = {"PYTHONPATH": extra, "PATH": f"{both_ways.bad}/bin:/usr/bin:/bin"}
+    done = both_ways.diagnose("python -c 'import jinja2'", bad="here", **variables)
+    assert list_blamed(done) == [(kind, "jinja2" if kind == "install" else f"{extra}/jinja2.py")]
+    both_ways.check_fix(done, "python -c 'import jinja2'", **variables)
+
+
+@pytest.mark.skipif(not ON_LINUX, reason="it needs Linux's loader")
+def test_a_library_on_a_path_that_would_break_envdoctor(both_ways):
+    folder = both_ways.folder / "libs"
+    folder.mkdir()
+    for name in ("libz.so.1", "libffi.so.8", "libssl.so.3"):
+        subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", folder / name], check=True)
+    command = "echo hello | git hash-object --stdin"
+    both_ways.through = [*both_ways.through, "env", f"LD_LIBRARY_PATH={folder}"]
+    done = both_ways.diagnose(
+        f"git init -q new; cd new; {command} -w", bad="here", PATH=f"{both_ways.bad}/bin:/usr/bin:/bin"
+    )
+    assert list_blamed(done) == [("library", "libz.so.1")]
+    assert (done.json["fix"], done.json["fix_tested"]) == ("unset LD_LIBRARY_PATH", True)
+
+
+@pytest.mark.parametrize("variable", ["HOME", "MODELS"])
+def test_a_file_in_a_folder_that_a_variable_names(both_ways, variable):
+    options = []
+    for end in ("good", "bad"):
+        folder = both_ways.folder / f"{end}-files"
+        (folder / "deep").mkdir(parents=True)
+        for name in ("deep/model", "unused"):
+            (folder / name).write_text(end)
+        options += [f"--{end}-env", f"{variable}={folder}"]
+    command = f'grep good "${variable}/deep/model"'
+    done = both_ways.diagnose(command, *options)
+    assert list_blamed(done) == [("file", f"{folder}/deep/model")]
+    both_ways.check_fix(done, command, **{variable: folder})
+    assert (folder / "deep/model.off").read_text() == "bad"
+
+
+def test_a_program_that_another_on_the_path_hides(both_ways):
+    folder = both_ways.folder / "tools"
+    folder.mkdir()
+    (folder / "sort").write_text("#!/bin/sh\nexit 3\n")
+    (folder / "sort").chmod(0o755)
+    done = both_ways.diagnose("sort /dev/null", "--bad-env", f"PATH={folder}:/usr/bin:/bin")
+    assert (list_blamed(done), done.json["fix_tested"]) == ([("program", "sort")], True)
+
+
+@pytest.mark.skipif(not ON_LINUX, reason="it needs a network namespace")
+def test_private_packages_with_no_network_and_an_empty_cache(pair, tmp_path):
+    pair.break_lib()
+    pair.through = ["unshare", "--user", "--map-current-user", "--net"]
+    done = pair.diagnose(GO, ENVDOCTOR_CACHE=tmp_path / "cache", UV_HTTP_RETRIES=0)
+    assert list_blamed(done) == LIB
+    assert (done.json["fix_tested"], done.json["fix"].endswith("lib==1.0")) == (False, True)
+    assert done.json["causes"][0]["changes"][0]["first_bad"] is None
+
+
+@pytest.mark.parametrize("command", ["tox --version", "/usr/bin/python3 -c 'import json'"])
+def test_a_command_that_goes_around_the_trial_is_not_called_the_same(both_ways, command):
+    both_ways.break_lib()
+    done = both_ways.diagnose(command)
+    assert (done.json["verdict"], "does not use the" in done.err) == ("inconclusive", True)
+
+
+@pytest.mark.skipif(not Path("/usr/bin/python3").exists(), reason="it needs a system's Python")
+def test_python_is_not_blamed_for_a_command_that_names_another(user, index):
+    system = Path("/usr/bin/python3").resolve().name
+    other = "3.11" if system == "python3.12" else "3.12"
+    index.publish("lib", "1.0")
+    user.write("same.txt", "lib==1.0")
+    sides = ["--good", "same.txt", "--bad", "same.txt", "--good-python", system[6:], "--bad-python", other]
+    done = user(
+        "diagnose", *sides, "--engine", "local", "--json", "--", system, "-c", "import lib", PIP_INDEX_URL=index.url
+    )
+    assert (done.json["verdict"], done.json["causes"]) == ("inconclusive", [])
+    assert f"it starts Python {system[6:]}" in done.err
+
+
+def test_a_strangers_packages_get_no_secret(both_ways):
+    both_ways.install(both_ways.bad, "lib", "2.0", BROKEN)
+    looks = "import os; assert 'API_TOKEN' not in os.environ and not os.path.exists(os.path.expanduser('~/.aws/key'))"
+    both_ways.index.publish("lib", "1.0", f"{looks}\n{WORKS}")
+    (both_ways.home / ".aws").mkdir()
+    (both_ways.home / ".aws/key").write_text("secret")
+    both_ways.user.write("theirs.json", json.dumps({"envdoctor_snapshot": 1, "pip": {"lib": "1.0"}}))
+    assert list_blamed(both_ways.diagnose(GO, good="theirs.json", API_TOKEN="hunter2hunter2")) == LIB
+
+
+@pytest.mark.skipif(not ON_LINUX, reason="it needs overlays")
+def test_a_folder_that_is_too_large_to_copy_and_has_a_mount_in_it(pair):
+    pair.break_lib()
+    with (pair.project / "data.bin").open("wb") as file:
+        file.truncate(300 << 20)
+    (pair.project / "disk").mkdir()
+    mount = 'mount -t tmpfs tmpfs disk && echo 1 > disk/file && "$@" && [ "$(ls disk)" = file ]'
+    pair.through = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    process = pair.start(f"cat disk/file; [ -s data.bin ]; [ ! -e disk/new ]; touch disk/new new; {GO}")
+    out, err = process.communicate(timeout=200)
+    assert (process.returncode, json.loads(out)["verdict"], os.path.exists(pair.project / "new")) == (
+        0,
+        "found",
+        False,
+    ), err
+
+
+@pytest.mark.skipif(not ON_LINUX, reason="it needs seccomp")
+def test_without_overlays_a_write_by_a_fixed_path_is_noticed(pair):
+    pair.break_lib()
+    pair.through = RESTRICTED
+    pair.user.write("repro.py", f"open({str(pair.project / 'cache')!r}, 'w')")
+    out, err = pair.start("python repro.py").communicate(timeout=200)
+    assert (json.loads(out)["verdict"], "perhaps through a trial" in err) == ("inconclusive", True)
