@@ -3,11 +3,11 @@
 import hashlib
 import io
 import json
-import os
 import shlex
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 from uv import find_uv_bin
 
@@ -34,7 +34,7 @@ class Pair:
         for venv in (self.good, self.bad):
             subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, venv], check=True)
         variables = {"HOME": self.home, "PIP_INDEX_URL": index.url, "PYTHONDONTWRITEBYTECODE": None}
-        self.user = User(self.project, variables | {"PATH": f"{os.path.dirname(find_uv_bin())}:/usr/bin:/bin"})
+        self.user = User(self.project, variables | {"PATH": f"{Path(find_uv_bin()).parent}:/usr/bin:/bin"})
 
     def install(self, target, name, version, code="", requires=(), **files):
         """Unpack a wheel in an environment or a folder, over whatever is there."""

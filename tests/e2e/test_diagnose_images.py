@@ -1,4 +1,5 @@
 from contextlib import closing
+from pathlib import Path
 
 from tests.diagnose.images.pairs import Images, list_changes
 
@@ -14,6 +15,15 @@ def test_a_file_and_a_secret_variable_are_found_between_two_images(docker_user, 
     assert not (docker_user.folder / "made-here").exists()
     for path in (docker_user.folder / ".envdoctor").rglob("*"):
         assert path.is_dir() or b"hunter2" not in path.read_bytes()
+
+
+def test_an_images_program_and_data_file_are_tried_here(docker_user, docker_client):
+    script = "printf '#!/bin/sh\\ncat /opt/greeting/text' > /usr/bin/greet && chmod +x /usr/bin/greet"
+    with closing(Images(docker_client, docker_user)) as images:
+        good = images.build(f"RUN {script} && mkdir /opt/greeting && echo hello > /opt/greeting/text")
+        answer = images.diagnose(good, "here", "greet")
+    assert list_changes(answer) == [[("file", "/opt/greeting/text")], [("program", "greet")]]
+    assert (answer["fix"], answer["fix_tested"], Path("/opt/greeting").exists()) == (None, False, False)
 
 
 def test_an_image_that_does_not_exist_is_bad_usage(docker_user):

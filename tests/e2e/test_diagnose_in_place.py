@@ -1,7 +1,6 @@
 """A trial is the user's own environment and folder, with overlays and without, and nothing of the user's changes."""
 
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -225,11 +224,8 @@ def test_a_folder_that_is_too_large_to_copy_and_has_a_mount_in_it(pair):
     pair.through = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
     process = pair.start(f"cat disk/file; [ -s data.bin ]; [ ! -e disk/new ]; touch disk/new new; {GO}")
     out, err = process.communicate(timeout=200)
-    assert (process.returncode, json.loads(out)["verdict"], os.path.exists(pair.project / "new")) == (
-        0,
-        "found",
-        False,
-    ), err
+    assert (process.returncode, json.loads(out)["verdict"]) == (0, "found"), err
+    assert not (pair.project / "new").exists()
 
 
 @pytest.mark.skipif(not ON_LINUX, reason="it needs seccomp")

@@ -21,4 +21,4 @@ if __name__ == "__main__":
     prctl = ctypes.CDLL(None).prctl
     assert not prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_long, (1, 0, 0, 0)))
     assert not prctl(_SET_SECCOMP, ctypes.c_long(_FILTER), struct.pack("HP", len(program), ctypes.addressof(code)))
-    os.execv(sys.argv[1], sys.argv[1:])
+    os.execvp(sys.argv[1], sys.argv[1:])

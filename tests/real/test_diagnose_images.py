@@ -1,13 +1,19 @@
 """`diagnose` with real Debian and PyPI packages in images."""
 
+import ctypes.util
+import json
 import shutil
+import subprocess
 from contextlib import closing
 
 import pytest
+from uv import find_uv_bin
 
 from envdoctor.diagnose.sides.uv import run_uv_pip
 from envdoctor.settings import Settings, shipped
 from tests.diagnose.images.pairs import Images, list_changes
+from tests.diagnose.pair import PLACES
+from tests.e2e.test_diagnose import make_venv
 
 pytestmark = pytest.mark.slow
 
@@ -44,6 +50,58 @@ def test_the_model_that_crashes_tesseract(images, docker_user):
     answer = images.diagnose(good, bad, "make", "training")
     assert list_changes(answer) == [[("file", model)]]
     assert "NetworkIO::Transpose" in answer["causes"][0]["summary"]
+
+
+@pytest.mark.skipif(not shutil.which("lstmtraining"), reason="this machine has no tesseract")
+@pytest.mark.parametrize("place", PLACES)
+def test_fine_tuning_works_in_an_image_and_fails_here_because_of_the_model(images, docker_user, place):
+    shutil.copy(shipped("matrices") / "tesseract/Makefile", docker_user.folder)
+    model = "/usr/share/tesseract-ocr/5/tessdata/eng.traineddata"
+    train = "make from-scratch && lstmtraining --stop_training --continue_from checkpoint_checkpoint"
+    train += f" --traineddata {model} --model_output new && mv new {model}"
+    good = images.build(f"{APT} tesseract-ocr fonts-dejavu-core make jq\nCOPY Makefile /m/\nRUN cd /m && {train}")
+    # A model that is trained from scratch reads no text, so the lines are made with Debian's.
+    subprocess.run(["make", "lines.txt"], cwd=docker_user.folder, check=True, timeout=200)
+    words = ("diagnose", "--good", good, "--bad", "here", "--json", "--", "make", "training", f"START_MODEL={model}")
+    out, err = docker_user.start(*words, through=PLACES[place], OMP_THREAD_LIMIT=1).communicate(timeout=900)
+    assert list_changes(json.loads(out)) == [[("file", model)]], err
+    # Without overlays, the host's model can only be tried in the image.
+    [cause] = json.loads(out)["causes"]
+    assert (cause["breaks_good"], cause["fixes_bad"]) == (True, None if place == "no namespaces" else True)
+
+
+@pytest.mark.skipif(bool(ctypes.util.find_library("zbar")), reason="this machine has libzbar")
+@pytest.mark.parametrize("place", PLACES)
+def test_a_library_that_only_the_image_has(images, docker_user, place):
+    good = images.build(f"{APT} python3 libzbar0\n{add_pip_packages(docker_user, 'site', '3.11', 'pyzbar==0.1.9')}")
+    command = "python3 -c 'from pyzbar import pyzbar; pyzbar.decode((bytes(64), 8, 8))'"
+    words = ("diagnose", "--good", good, "--bad", "here", "--json", "--", command)
+    process = docker_user.start(*words, through=PLACES[place], PYTHONPATH=docker_user.folder / "site")
+    out, err = process.communicate(timeout=900)
+    assert list_changes(json.loads(out)) == [[("library", "libzbar.so.0")]], err
+    [cause] = json.loads(out)["causes"]
+    assert (json.loads(out)["fix"], cause["fix"], cause["fixes_bad"]) == (None, "sudo apt-get install libzbar0", True)
+
+
+@pytest.mark.skipif(bool(shutil.which("gawk")), reason="this machine has gawk")
+@pytest.mark.parametrize("base", ["debian:bookworm-slim", BULLSEYE])
+def test_an_awk_that_is_gawk_only_in_the_image(images, base):
+    good = images.build(f"{APT} gawk", base)
+    answer = images.diagnose(good, "here", """echo ab | awk '{print gensub(/a/, "b", 1)}' | sort""")
+    assert list_changes(answer) == [[("program", "awk")]]
+    assert answer["causes"][0]["fix"] == "sudo apt-get install gawk"
+
+
+def test_an_images_packages_against_a_venv_and_a_listing(images, docker_user):
+    pins = ["flask==2.2.2", "jinja2==3.1.2", "itsdangerous==2.1.2", "markupsafe==2.1.5", "click==8.1.3"]
+    old = add_pip_packages(docker_user, "old", "3.11", *pins, "werkzeug==2.3.4")
+    image = images.build(f"{APT} python3\n{old}")
+    venv = make_venv(docker_user, None)
+    subprocess.run([find_uv_bin(), "pip", "install", "-q", "--python", venv, *pins, "werkzeug==3.0.3"], check=True)
+    docker_user.write("bad.txt", "\n".join([*pins, "werkzeug==3.0.3"]))
+    for bad in (".venv", "bad.txt"):
+        [cause] = images.diagnose(image, bad, "python3", "-c", "import flask")["causes"]
+        assert [(change["name"], change["first_bad"]) for change in cause["changes"]] == [("werkzeug", "3.0.0")]
 
 
 def test_an_absent_apt_package_and_a_deleted_library(images):

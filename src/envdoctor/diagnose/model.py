@@ -1,6 +1,6 @@
 """The two sides of a diagnosis, and the interface of the trials that mix them."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Executor
 from typing import Literal, Protocol
 
@@ -106,8 +106,8 @@ class Trials(Protocol):
     def run(self, state: State) -> Run:
         """Run the command once, and discard what it writes. Raise SetupError if it cannot be started."""
 
-    def find_tools(self) -> "Toolbox":
-        """Return what a fix can use on the bad side."""
+    def find_tools(self, keys: Collection[Key]) -> "Toolbox":
+        """Return what a fix of these differences can use on the bad side."""
 
 
 def compare_sides(good: Side, bad: Side) -> list[Difference]:
@@ -175,8 +175,8 @@ class Toolbox(Struct, frozen=True):
     has_needed_project: bool = False
     # For a pip package that is not in the environment's own folder: the options that reach it.
     options: dict[str, str] = {}
-    # Returns the ways to undo a difference that is not a version or a setting.
-    find_remedies: Callable[[Key], list[Fix]] = lambda _: []
+    # The ways to undo a difference that is not a version or a setting.
+    remedies: dict[Key, list[Fix]] = {}
 
 
 def apply_fix(recipe: Recipe, state: State) -> Recipe:

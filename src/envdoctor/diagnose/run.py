@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from envdoctor.diagnose import folder, measuring
 from envdoctor.diagnose.diagnosis import REAL, Diagnosis
-from envdoctor.diagnose.fix.prove import prove_fix
+from envdoctor.diagnose.fix.prove import TriedFix, prove_fix
 from envdoctor.diagnose.model import Trials, compare_sides
 from envdoctor.diagnose.question import Question, read_question
 from envdoctor.diagnose.secrets import register_secrets, reveal_causes
@@ -96,9 +96,7 @@ def investigate(
             diagnosis.conclusion = _check_trials_were_used(diagnosis, conclusion, setup, journal)
             reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
             if diagnosis.conclusion.causes and proves_fix:
-                start, causes = diagnosis.ends["bad"], conclusion.causes
-                prove = partial(prove_fix, causes, start, trials.find_tools(), oracle, diagnosis.good, diagnosis.bad)
-                diagnosis.fix = oracle.solve(prove)
+                diagnosis.fix = _try_fix(diagnosis, trials, oracle)
     except TooFlaky as error:
         diagnosis.conclusion = Conclusion("inconclusive", f"No pass can be told from luck, since {error}.")
     except SetupError as error:
@@ -185,6 +183,13 @@ def _check_trials_were_used(diagnosis: Diagnosis, conclusion: Conclusion, setup:
                 "inconclusive", f"{reason}\nWrite it with `python`, or with a program of the environment."
             )
     return conclusion
+
+
+def _try_fix(diagnosis: Diagnosis, trials: Trials, oracle: Oracle) -> TriedFix:
+    causes = diagnosis.conclusion.causes
+    toolbox = trials.find_tools({key for cause in causes for key in cause.undo})
+    sides = diagnosis.good, diagnosis.bad
+    return oracle.solve(lambda: prove_fix(causes, diagnosis.ends["bad"], toolbox, oracle, *sides))
 
 
 def _run_state(diagnosis: Diagnosis, trials: Trials, setup: Setup, stop: threading.Event | None, state: State) -> Run:

@@ -63,7 +63,7 @@ def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
         }
         fix += _write_package_commands(kind, pins, way, good, bad)
     for key, value in values.items():
-        if remedies := way.toolbox.find_remedies(key):
+        if remedies := way.toolbox.remedies.get(key):
             is_replaced = key.kind == "install" and key not in changes and Key("pip", key.name) in values
             fix += Fix() if is_replaced else remedies[min(way.level, len(remedies) - 1)]
         elif key.kind not in PACKAGE_SYNTAX:

@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -90,7 +90,7 @@ class ImageTrials:
         self._has_run.add(start)
         return run_once(run_steps, apply_fix(self._recipe, state), list_opened=is_first).run
 
-    def find_tools(self) -> Toolbox:
+    def find_tools(self, keys: Collection[Key]) -> Toolbox:
         """A fix runs in a container of the bad image."""
         return Toolbox()
 

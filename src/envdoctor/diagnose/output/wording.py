@@ -56,6 +56,11 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
         notes.append(
             "The command ran in a copy of this folder, without .git, the folders above it or your home folder."
         )
+    if verdict != "found" and (diagnosis.is_rebuilt or diagnosis.good.is_strangers or diagnosis.bad.is_strangers):
+        notes.append(
+            "A listing or a snapshot could be someone else's, so trials do not get your secret variables or your "
+            "files with logins. If the command needs a variable, add it with --good-env and --bad-env."
+        )
     if diagnosis.is_rebuilt and diagnosis.conclusion.doubts_rebuild:
         notes.append(
             "A rebuilt side has conda-forge's Python and the packages as they were published. It does not have "
@@ -102,6 +107,9 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
     if dependents and not (diagnosis.fix.state or diagnosis.fix.way.level):
         details.append(f"The fix does not change {_join_names(dependents)}, which may then need another release too.")
+    if cause.fixes_bad and not diagnosis.fix.line and cause.keys[0].kind in ("library", "program", "file"):
+        copied = [key for key, value in cause.undo.items() if value]
+        details += [f"In place of the fix, a trial had the good side's {_join_names(copied)}."] if copied else []
     if cause.few_runs:
         details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
     this = "this change" if len(changes) == 1 else "these changes"

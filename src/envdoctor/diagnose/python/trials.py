@@ -1,7 +1,7 @@
 """`Trials` that rebuild each state from its Python, packages, variables and machine settings."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
@@ -86,7 +86,7 @@ class PythonTrials:
         series = minor_version(self._mixer.read_python(state))
         return replace(run, bypass=find_bypass(recipe.run, run.opened, series, None)) if is_first else run
 
-    def find_tools(self) -> Toolbox:
+    def find_tools(self, keys: Collection[Key]) -> Toolbox:
         """A rebuilt side has uv, and no other installer."""
         return Toolbox((CommandWords("uv pip install", "uv pip uninstall", "=="),))
 

@@ -19,7 +19,7 @@ from envdoctor.search.causes.model import End
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import UNKNOWN
 from envdoctor.supervisor.tracing.owners import find_owner
-from envdoctor.trials.in_place.view import is_inside
+from envdoctor.trials.in_place.view import is_inside, list_parents
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import CommandWords
 
@@ -89,7 +89,7 @@ def list_thing_remedies(
         return _hide(str(place), bad)
     owner = owners.get(source) if good.root else find_owner(os.path.realpath(source))
     package = owner.split()[0] if owner and owner.endswith("(apt)") else None
-    if good.root or bad.root:
+    if good.root or bad.root or (kind == "file" and _is_systems(thing.places["bad"] or f"{bad.site}/")):
         if package and (kind != "file" or not place):
             version = f" ({good.label} has {str(owner).split()[1]})" * bool(place and kind == "library")
             return [Fix(advice=[f"{'sudo ' * (not bad.root)}apt-get install {package}{version}"])]
@@ -109,7 +109,7 @@ def list_thing_remedies(
     if own.endswith("(conda)") and toolbox.conda:
         update = toolbox.conda.install.replace(" install ", " update ", 1)
         return [Fix([f"{update} {own.split()[0]}"]), Fix(settings=[f"export LD_PRELOAD={shlex.quote(source)}"])]
-    if place and os.path.dirname(place) in bad.list_folders(variable) and not place.startswith(("/usr/", "/bin/")):
+    if place and os.path.dirname(place) in bad.list_folders(variable) and not _is_systems(place):
         return [*_leave_out_folder(os.path.dirname(place), bad), _move_aside([place]), prepend]
     return [prepend]
 
@@ -137,7 +137,7 @@ def _find_conda(environment: Environment) -> CommandWords | None:
 
 
 def _hide(place: str, environment: Environment) -> list[Fix]:
-    if environment.root or not os.access(os.path.dirname(place), os.W_OK):
+    if environment.root or _is_systems(place):
         return [Fix(advice=[f"Move {place} away"])]
     return [_move_aside([place]), *_leave_out_folder(os.path.dirname(place), environment)]
 
@@ -164,6 +164,13 @@ def _move_aside(paths: list[str]) -> Fix:
         free = next(name for number in count() if not os.path.lexists(name := f"{path}.off{number or ''}"))
         commands.append(f"mv {_quote(path)} {_quote(free)}")
     return Fix(commands, folders=list(map(os.path.dirname, paths)))
+
+
+def _is_systems(path: str) -> bool:
+    """Return whether changing a file needs root, or is for the machine's owner to decide."""
+    folder = next(filter(os.path.isdir, list_parents(path)), "/")
+    is_shared = is_inside(path, ["/usr", "/etc", "/bin", "/lib"]) and "-packages/" not in path
+    return is_shared or not os.access(folder, os.W_OK)
 
 
 def _quote(path: str) -> str:

@@ -5,10 +5,9 @@ import shlex
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from functools import partial
 from itertools import product
 
 from msgspec.structs import replace
@@ -73,7 +72,6 @@ class RealTrials:
         if len(self._bases) < 2 and mixer.ends["good"].get(PYTHON) != mixer.ends["bad"].get(PYTHON):
             listed = [state[PYTHON] for end, state in mixer.ends.items() if end not in self._bases]
             choose_pythons(mixer, listed, self._resolvers, self.notes)
-        self._note_secrets()
         self._leave_out_unprovable_damage()
         copies = {end: self._collect_packages(end, executor) for end in ENDS}
         if mixer.ends["good"].select("machine") != mixer.ends["bad"].select("machine"):
@@ -110,13 +108,13 @@ class RealTrials:
             recipe = self._prepare_fix(apply_fix(recipe, state), base)
         return self._real.machines[base.end].run(base.environment, plan, recipe, is_first=is_first)
 
-    def find_tools(self) -> Toolbox:
+    def find_tools(self, keys: Collection[Key]) -> Toolbox:
         """Return the bad side's installers, and the ways to undo each difference that is no version."""
         if "bad" not in self._bases:
             return remedies.describe_plain_tools(self._real.shell)
         environment, ends = self._bases["bad"].environment, self._ends
         toolbox = remedies.find_tools(environment, ends.contents["bad"])
-        return replace(toolbox, find_remedies=partial(self._list_remedies, toolbox))
+        return replace(toolbox, remedies={key: self._list_remedies(toolbox, key) for key in keys})
 
     def _list_remedies(self, toolbox: Toolbox, key: Key) -> list[Fix]:
         ends, environments = self._ends, self._real.environments
@@ -227,13 +225,6 @@ class RealTrials:
         for end, base in self._bases.items():
             recipe = Recipe("true", env=base.environment.variables, machine=machine, trace=False, network=True)
             self._real.machines[end].run(base.environment, Plan(), recipe)
-
-    def _note_secrets(self) -> None:
-        if self._has_stranger and self._real.host:
-            self.notes.append(
-                "A side is a file that could be someone else's, so trials do not get your secret variables or the "
-                "usual files with logins. If the command needs a variable, add it with --good-env and --bad-env."
-            )
 
     def _leave_out_unprovable_damage(self) -> None:
         """A damaged package can be told from its version only if a whole copy of that version can be had."""

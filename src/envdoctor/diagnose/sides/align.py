@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.origins import keep_sources, locate_packages, share_projects
 from envdoctor.privacy.urls import remove_credentials
+from envdoctor.util.text import join_limited
 from envdoctor.util.versions import sort_key
 
 # The machine settings `locale` and `timezone` stand for these.
@@ -43,14 +44,10 @@ def _take_side(reading: Reading, other: Reading) -> Side:
 
 def _align_variables(good: Side, bad: Side, good_hidden: list[str], bad_hidden: list[str]) -> None:
     hidden = sorted({*good_hidden, *bad_hidden})
-    if hidden:
-        names = ", ".join(hidden[:_MAX_NAMES]) + (" and others" if len(hidden) > _MAX_NAMES else "")
-        bad.notes.append(
-            f"Variables that could hold secrets are not compared, and trials do not get them: {names}. "
-            "If the command needs one, add it with --good-env and --bad-env, or with snapshot --variable."
-        )
     if good.env is None or bad.env is None:
         return
+    if hidden:
+        bad.notes.append(f"Variables that could hold secrets are not compared: {join_limited(hidden, _MAX_NAMES)}.")
     for name in (*hidden, *(_SETTING_VARIABLES if good.machine and bad.machine else ())):
         good.env.pop(name, None)
         bad.env.pop(name, None)

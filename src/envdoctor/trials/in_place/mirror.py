@@ -41,7 +41,7 @@ def choose_copied(limits: Mapping[str, tuple[int, int]], skipped: str) -> tuple[
             files -= len(entries)
             queue += [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
             for entry in (entry for entry in entries if entry.is_file(follow_symlinks=False)):
-                if entry.stat().st_size > size:
+                if entry.stat().st_size > size / 4:  # small files are likelier to be written to
                     left.append(entry.path)
                 else:
                     size -= entry.stat().st_size

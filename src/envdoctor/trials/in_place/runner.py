@@ -20,7 +20,7 @@ from envdoctor.trials.in_place.view import FileEdits, View, is_inside, link_or_c
 from envdoctor.util.text import join_limited
 
 # How many files and bytes a mirror copies.
-_PROJECT_LIMITS, _HOME_LIMITS = (50_000, 500 << 20), (2_000, 50 << 20)
+_PROJECT_LIMITS, _HOME_LIMITS = (25_000, 500 << 20), (2_000, 100 << 20)
 
 
 class InPlaceRunner:
