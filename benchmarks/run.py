@@ -9,6 +9,7 @@ from timing import Row
 
 BENCHMARKS = [
     "diagnose_peer",
+    "diagnose_in_place",
     "local_peers",
     "docker_peers",
     "expand",

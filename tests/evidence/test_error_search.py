@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.evidence.logs.error_search import summarize_build_log
+from envdoctor.evidence.lines import split_lines
+from envdoctor.evidence.logs.error_search import find_run_error, summarize_build_log
 from tests.evidence.programs import classify_cpp, classify_python, classify_script, run_script
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -97,3 +98,8 @@ def test_undefined_behaviour():
     source = "int main(int n, char **) { int big = 2147483647; return big + n; }"
     found = classify_cpp(source, "-fsanitize=undefined -fno-sanitize-recover=all")
     assert "runtime error: signed integer overflow" in found.summary
+
+
+def test_a_notebook_is_summed_up_by_its_cells_error():
+    error = find_run_error(split_lines((SAMPLES / "jupyter-execute.txt").read_text()))
+    assert error.text == "AttributeError: module 'json' has no attribute 'nothing'"

@@ -15,6 +15,7 @@ _MAX_BANNER_LINES = 4
 
 _FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
+_IPYTHON_HEADING = re.compile(r"(\w+) +Traceback \(most recent call last\)")
 _GROUP_MARGIN = re.compile(r"^ +\| ")
 _INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
 PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
@@ -147,9 +148,20 @@ def parse_tracebacks(lines: Sequence[str]) -> Iterator[Traceback]:
                 exception = _EXCEPTION.fullmatch(line)
                 if exception:
                     traceback = Traceback(exception[1], exception[2] or "", frames[::-1], start, index + 1)
-                    yield _read_message_below(traceback, lines) if exception[2] == "" else traceback
+                    yield _read_message_below(traceback, lines) if exception[2] == "" else _read_cell(traceback, lines)
             frames = []
             ignored = line.startswith("Exception ignored") or (ignored and line.startswith("Traceback"))
+
+
+def _read_cell(traceback: Traceback, lines: Sequence[str]) -> Traceback:
+    """Return a notebook's traceback with the exception of the cell that failed, which IPython has printed below it."""
+    kind = None
+    for index in range(traceback.end, len(lines)) if traceback.kind.endswith("CellExecutionError") else ():
+        if heading := _IPYTHON_HEADING.fullmatch(lines[index]):
+            kind = heading[1]
+        elif (exception := _EXCEPTION.fullmatch(lines[index])) and exception[1] == kind:
+            traceback = structs.replace(traceback, kind=kind, message=exception[2] or "", end=index + 1)
+    return traceback
 
 
 def _read_message_below(traceback: Traceback, lines: Sequence[str]) -> Traceback:
