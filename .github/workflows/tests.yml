@@ -25,3 +25,15 @@ jobs:
       - name: Allow the user namespaces in which the local engine isolates a repro
         run: sudo sysctl --ignore --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
+
+  # macOS has no overlays, so these tests run their trials in a mirror.
+  macos:
+    runs-on: macos-15
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with: {persist-credentials: false}
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+      - run: scripts/test -e tests -- tests/e2e/test_diagnose_in_place.py
