@@ -1,4 +1,4 @@
-"""`envdoctor diagnose`: find and prove why a command passes on one side and fails on the other."""
+"""`envdoctor diagnose`: find and prove why a command fails, with a side on which it passes or without."""
 
 import argparse
 import os
@@ -19,18 +19,19 @@ a SIDE is one of:
   image:NAME                a Docker image
   2023-06-01                (--good only) the bad side's packages as they were on that date
 
-example:
+examples:
+  envdoctor diagnose -- python app.py
   envdoctor diagnose --good colleague-freeze.txt --bad .venv -- pytest -x
 
-exit codes: 0 found, 1 both sides behave alike, 2 bad usage, 3 not reproduced or inconclusive, 130 interrupted"""
+exit codes: 0 found, 1 it passes or both sides are alike, 2 bad usage, 3 not found or inconclusive, 130 interrupted"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    parser.usage = "%(prog)s --good SIDE --bad SIDE [options] -- COMMAND …"
+    parser.usage = "%(prog)s [--good SIDE] [--bad SIDE] [options] -- COMMAND …"
     parser.epilog = _EPILOG
-    for end, verb in (("good", "passes"), ("bad", "fails")):
-        side = parser.add_argument(f"--{end}", metavar="SIDE", required=True, help=f"where the command {verb}")
+    for end, verb in (("good", "passes (default: search for that)"), ("bad", "fails (default: here)")):
+        side = parser.add_argument(f"--{end}", metavar="SIDE", help=f"where the command {verb}")
         enable_path_completion(side)
         parser.add_argument(f"--{end}-python", metavar="V", help=f"the {end} side's Python, for a listing or a date")
         parser.add_argument(
@@ -47,6 +48,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=scalar_type("duration"),
         default=600,
         help="the time limit for one run of the command (default: 10m)",
+    )
+    parser.add_argument(
+        "--budget",
+        metavar="TIME",
+        type=scalar_type("duration"),
+        default=600,
+        help="with no --good: start no new trial of the search after this long (default: 10m)",
+    )
+    parser.add_argument(
+        "--known",
+        metavar="SOURCE",
+        action="append",
+        default=[],
+        help="with no --good: first try the fixes of a matrix's results, from a file, a folder or a URL",
     )
     parser.add_argument(
         "--measure",
@@ -87,7 +102,7 @@ def run(args: argparse.Namespace) -> int:
         raise EnvdoctorError("--tolerance needs --measure.")
     question = Question(
         good=args.good,
-        bad=args.bad,
+        bad="here" if args.bad is None else args.bad,
         command=_join_command(args.after_dashes),
         good_python=args.good_python,
         bad_python=args.bad_python,
@@ -95,6 +110,8 @@ def run(args: argparse.Namespace) -> int:
         bad_env=dict(args.bad_env),
         timeout=args.timeout,
         measure=MeasureSpec(args.measure, args.tolerance) if args.measure else None,
+        budget=args.budget,
+        known=tuple(args.known),
     )
     out = Path(args.out or DEFAULT_OUT)
     report = ReportFolder(out)
@@ -117,7 +134,7 @@ def run(args: argparse.Namespace) -> int:
 def _join_command(words: list[str]) -> str:
     """Return the command as a line for the shell. One word, such as "make && make test", already is one."""
     if not "".join(words).strip():
-        raise EnvdoctorError("Give the command after --, as in: envdoctor diagnose --good A --bad B -- pytest -x")
+        raise EnvdoctorError("Give the command after --, as in: envdoctor diagnose -- pytest -x")
     if len(words) == 1 and not os.path.exists(words[0]):  # noqa: PTH110 (Path.exists raises for a long text)
         return words[0]
     return shlex.join(words)

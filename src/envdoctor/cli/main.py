@@ -16,7 +16,7 @@ log = logging.getLogger("envdoctor")
 # Each command's module has add_arguments(parser) and run(args), and imports the heavy things inside run.
 _GROUPS = {"matrix": "Run, inspect and write matrices.", "report": "Rebuild or merge reports."}
 _COMMANDS = {
-    "diagnose": ("diagnose", "Find and prove why a command works in one environment and fails in another."),
+    "diagnose": ("diagnose", "Find and prove why a command fails in an environment, and give a fix that was run."),
     "matrix run": ("run", "Run the repro in every cell, and write the report."),
     "matrix expand": ("expand", "List the cells and their environments, and run nothing."),
     "matrix init": ("init", "Write a starter matrix for a repro or a project."),
@@ -37,7 +37,8 @@ _COMMANDS = {
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _EXAMPLES = """\
 examples:
-  envdoctor diagnose --good freeze.txt --bad .venv -- pytest    find why it fails in .venv
+  envdoctor diagnose -- python app.py                           find why it fails here, and a fix
+  envdoctor diagnose --good freeze.txt --bad .venv -- pytest    compare with a list that works
   envdoctor matrix init repro.py                                write a matrix for a script that crashes
   envdoctor matrix run jinja2-markupsafe.yaml                   run a shipped matrix, and write reports/
   envdoctor check reports                                       see if this machine is affected

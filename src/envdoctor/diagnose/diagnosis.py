@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from envdoctor.diagnose.fix.prove import TriedFix
 from envdoctor.diagnose.fix.write import Way, write_fix
-from envdoctor.diagnose.model import FIX_LINE, Side
+from envdoctor.diagnose.model import FIX_LINE, Fix, Side
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.privacy.redaction import redact
@@ -18,7 +18,14 @@ from envdoctor.state import BASE, Difference, Key, State
 from envdoctor.util.text import join_limited, pluralize
 from envdoctor.util.versions import minor_version
 
-EXIT_CODES: dict[Verdict, int] = {"found": 0, "same": 1, "unreproducible": 3, "inconclusive": 3}
+EXIT_CODES: dict[Verdict, int] = {
+    "found": 0,
+    "same": 1,
+    "unreproducible": 3,
+    "inconclusive": 3,
+    "passes": 1,
+    "not-found": 3,
+}
 # The states that stand for the user's own environments.
 REAL: dict[End, State] = {end: State({BASE: f"real {end}"}) for end in ENDS}
 _MAX_NAMES = 3
@@ -66,6 +73,17 @@ class Diagnosis(Struct):
     # Whether trials are built from those, and do not start from a real environment.
     is_rebuilt: bool = False
     fix: TriedFix = TriedFix()
+    # With no good side: a sentence for each change of a cause, the fixes that inspections have given, suspects that
+    # cannot be tried, and a sentence on another fix.
+    sentences: dict[Key, str] = {}
+    remedies: dict[Key, list[Fix]] = {}
+    leads: list[str] = []
+    alternative: str = ""
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether there is no good side."""
+        return self.good.source == "search"
 
     @property
     def by_key(self) -> dict[Key, Difference]:
@@ -111,7 +129,7 @@ class Diagnosis(Struct):
         texts = [describe_step(CulpritChange(each.kind, each.name, each.good, each.bad)) for each in single]
         if many:
             texts.append(f"{pluralize(len(many), 'Debian package')} differ, such as {join_limited(many, 3)}")
-        return [Lead(redact(text)) for text in texts]
+        return [Lead(redact(text)) for text in dict.fromkeys([*texts, *self.leads])]
 
     def export_cause(self, cause: Cause) -> ProvedCause:
         """Return a cause as it is printed and stored, without credentials."""
@@ -156,9 +174,9 @@ def _export_change(change: Culprit) -> CulpritChange:
 def _describe_value(key: Key, value: str | None) -> str:
     name = f"{key.name} ({key.kind})" if key.kind in ("apt", "conda") else key.name
     if key.kind == "install":
-        return f"{name} installed as on the other side"
+        return f"{name} installed differently"
     if value is None:
         return f"no {name}"
     if key.kind in ("file", "library", "program") or (key.kind == "env" and not may_show(key.name, value)):
-        return f"the other side's {name}"
+        return f"another {name}" if value != "hidden" else f"no {name}"
     return f"{name}={value}" if key.kind in ("env", "machine") else f"{name} {value}"

@@ -29,7 +29,8 @@ class Side(Struct):
 
     # As the user typed it.
     label: str
-    source: Literal["environment", "here", "listing", "snapshot", "image", "date"]
+    # "search" stands in for a good side that was not given.
+    source: Literal["environment", "here", "listing", "snapshot", "image", "date", "search"]
     # As exact as it is known: "3.12" or "3.12.4".
     python: str | None = None
     # `pip` leaves out what conda or apt installed, and `conda` leaves out Python itself.

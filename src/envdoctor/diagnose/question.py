@@ -4,9 +4,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.diagnose.model import Side
-from envdoctor.diagnose.sides.read import read_sides
+from envdoctor.diagnose.real.variables import read_shell
+from envdoctor.diagnose.sides.read import read_one_side, read_sides
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import MeasureSpec
+from envdoctor.privacy.variables import split_variables
 from envdoctor.settings import Settings
 from envdoctor.util.text import escape_bytes, is_utf8
 
@@ -14,7 +16,7 @@ from envdoctor.util.text import escape_bytes, is_utf8
 class Question(Struct, frozen=True):
     """What the user asked. `command` is a line for the shell."""
 
-    good: str
+    good: str | None
     bad: str
     command: str
     good_python: str | None = None
@@ -23,11 +25,18 @@ class Question(Struct, frozen=True):
     bad_env: dict[str, str] = {}
     timeout: float = 600
     measure: MeasureSpec | None = None
+    # With no good side: the seconds for the search, and published results whose fixes it tries first.
+    budget: float = 600
+    known: tuple[str, ...] = ()
 
 
 def read_question(question: Question, settings: Settings) -> tuple[Side, Side]:
     """Return the good and the bad side, or refuse the question."""
     _check_is_text(question)
+    if question.good is None:
+        return _read_alone(question, settings)
+    if question.known:
+        raise EnvdoctorError("--known is for a search with no good side. Leave out --good.")
     good, bad = read_sides(
         question.good,
         question.bad,
@@ -44,6 +53,18 @@ def read_question(question: Question, settings: Settings) -> tuple[Side, Side]:
         replace(good, env=good_env | question.good_env, added_env=list(question.good_env)),
         replace(bad, env=bad_env | question.bad_env, added_env=list(question.bad_env)),
     )
+
+
+def _read_alone(question: Question, settings: Settings) -> tuple[Side, Side]:
+    """Return a good side that only says where packages come from, and the bad side with all its plain variables."""
+    if question.good_env or question.good_python or question.measure:
+        raise EnvdoctorError("--good-env, --good-python and --measure need a good side. Add --good.")
+    bad = read_one_side(question.bad, question.bad_python, settings)
+    if not bad.is_real:
+        raise EnvdoctorError(f"{bad.label} cannot be inspected. With no --good, --bad is an environment or an image.")
+    variables = split_variables(read_shell())[0] if bad.env is None else bad.env
+    bad = replace(bad, env=variables | question.bad_env, added_env=list(question.bad_env))
+    return Side("none", "search", urls=bad.urls, indexes=bad.indexes, unavailable=bad.unavailable), bad
 
 
 def _check_is_text(question: Question) -> None:

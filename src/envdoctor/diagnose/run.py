@@ -38,6 +38,8 @@ from envdoctor.util.text import join_limited, pluralize
 
 log = logging.getLogger(__name__)
 
+# The search with no good side. Its trials are prepared.
+SearchAlone = Callable[[Diagnosis, Trials, Oracle], Conclusion]
 _COUNTING = threading.Lock()
 
 
@@ -64,8 +66,19 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
         key = content_hash(os.fsencode(Path.cwd()), good, bad, recipe, options.engine, folder.take_fingerprint())
         with open_journal_file(options.settings.cache, key) as path:
             open_ = partial(open_trials, diagnosis, options, resolvers, scratch)
-            investigate(diagnosis, open_, options, journal_path=path, measure=question.measure)
+            search = _choose_search(question, resolvers)
+            investigate(diagnosis, open_, options, journal_path=path, measure=question.measure, alone=search)
     return diagnosis
+
+
+def _choose_search(question: Question, resolvers: Resolvers) -> SearchAlone | None:
+    if question.good is not None:
+        return None
+    from envdoctor.check.sources import load_results
+    from envdoctor.diagnose.alone.conclude import search_alone
+
+    known = [results for source in question.known for results in load_results(source)]
+    return partial(search_alone, resolvers=resolvers, known=known, budget=question.budget)
 
 
 def investigate(
@@ -77,6 +90,7 @@ def investigate(
     measure: MeasureSpec | None = None,
     stop: threading.Event | None = None,
     proves_fix: bool = True,
+    alone: SearchAlone | None = None,
 ) -> None:
     """Fill in a diagnosis. With `measure`, a changed value is a failure. Once `stop` is set, no trial is started."""
     diagnosis.suspects = diagnosis.untried = compare_sides(diagnosis.good, diagnosis.bad)
@@ -92,7 +106,12 @@ def investigate(
             journal = Journal(judge.run if judge else run, diagnosis.describe_state, executor, journal_path)
             oracle = Oracle(journal, options.repeat or diagnosis.recipe.repeat or 1)
             stack.callback(_collect, diagnosis, trials, journal, oracle)
-            conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
+            if alone:
+                journal.level = logging.DEBUG
+                diagnosis.ends = {"bad": trials.prepare(executor, {}).bad}
+                conclusion = alone(diagnosis, trials, oracle)
+            else:
+                conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
             diagnosis.conclusion = _check_trials_were_used(diagnosis, conclusion, setup, journal)
             reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
             if diagnosis.conclusion.causes and proves_fix:
@@ -188,6 +207,7 @@ def _check_trials_were_used(diagnosis: Diagnosis, conclusion: Conclusion, setup:
 def _try_fix(diagnosis: Diagnosis, trials: Trials, oracle: Oracle) -> TriedFix:
     causes = diagnosis.conclusion.causes
     toolbox = trials.find_tools({key for cause in causes for key in cause.undo})
+    toolbox = replace(toolbox, remedies=toolbox.remedies | diagnosis.remedies)
     sides = diagnosis.good, diagnosis.bad
     return oracle.solve(lambda: prove_fix(causes, diagnosis.ends["bad"], toolbox, oracle, *sides))
 

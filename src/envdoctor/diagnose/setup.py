@@ -55,7 +55,7 @@ def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers,
         setup.real = {end: partial(real.run, end) for end in real.environments}
         setup.clean_good_shell, setup.inspect = real.clean_good_shell, real.inspect
         if _can_edit(*((good, bad) if good.is_real else (bad, good)), options.engine):
-            if "date" in (good.source, bad.source):
+            if good.source in ("date", "search"):
                 setup.real = {}
             return RealTrials(real, resolvers)
     diagnosis.is_rebuilt = True
@@ -64,7 +64,7 @@ def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers,
 
 def _can_edit(real: Side, other: Side, engine: str) -> bool:
     """Return whether edits to a real side can make the other."""
-    if other.is_real:
+    if other.is_real or other.source == "search":
         return True
     if real.image:
         return bool(real.python) and real.has_series_of(other) and not other.conda

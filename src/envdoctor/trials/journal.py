@@ -57,6 +57,8 @@ class Journal:
         self.trials: list[tuple[State, Run]] = []
         # Set before the running trials are killed, so that they are not recorded as failures.
         self.stopped = False
+        # The level at which each trial is logged.
+        self.level = logging.INFO
         self._run = run
         self._describe = describe
         self._executor = executor
@@ -97,7 +99,7 @@ class Journal:
         with self._lock:
             self.trials.append((state, run))
             summary = f": {one_line(details.summary)[:100]}" if details.summary else ""
-            log.info("[%d] %s  %s%s", len(self.trials), self._describe(state), details.outcome, summary)
+            log.log(self.level, "[%d] %s  %s%s", len(self.trials), self._describe(state), details.outcome, summary)
             if self._path and details.outcome.measured:
                 entry = _Entry(name, replace(run, classification=details, log=redact(run.log)))
                 with self._path.open("ab") as file:

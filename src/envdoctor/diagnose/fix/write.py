@@ -61,6 +61,8 @@ def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
             for key, value in values.items()
             if key.kind == kind
         }
+        if kind == "pip" and way.level == 0 and not way.uses_lock:
+            pins |= {name: name for cause in causes for name in cause.dependents}
         fix += _write_package_commands(kind, pins, way, good, bad)
     for key, value in values.items():
         if remedies := way.toolbox.remedies.get(key):

@@ -13,7 +13,8 @@ def format_issue(diagnosis: Diagnosis) -> str:
     """Return the causes, their proofs and logs, and the environment in which the command passes."""
     causes = describe_causes(diagnosis)
     title = "; ".join(step for cause in causes for step, _ in cause.changes)
-    blocks = [f"# The command fails with {code(title)}" if causes else f"# {write_headline(diagnosis)}"]
+    heading = code(title) if diagnosis.is_alone else f"The command fails with {code(title)}"
+    blocks = [f"# {heading if causes else write_headline(diagnosis)}"]
     blocks.append(fence(diagnosis.recipe.run, "sh"))
     if diagnosis.conclusion.reason:
         blocks.append(fence(diagnosis.conclusion.reason))
@@ -28,7 +29,10 @@ def format_issue(diagnosis: Diagnosis) -> str:
     if diagnosis.fix.line:
         blocks += ["## Workaround", fence(diagnosis.fix.line, "sh"), escape(describe_fix(diagnosis)[0])]
     good = diagnosis.described[0] if diagnosis.described else diagnosis.good
-    blocks += ["<details><summary>The good environment</summary>", fence(_list_contents(good)), "</details>"]
+    name = "The good environment"
+    if diagnosis.is_alone:
+        name, good = "The environment", diagnosis.bad
+    blocks += [f"<details><summary>{name}</summary>", fence(_list_contents(good)), "</details>"]
     blocks += [f"Note: {escape(note)}" for note in list_notes(diagnosis)]
     blocks.append(f"Measured with `envdoctor diagnose`: {write_headline(diagnosis)}.")
     return redact("\n\n".join(blocks)) + "\n"

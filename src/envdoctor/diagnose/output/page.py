@@ -7,7 +7,13 @@ from msgspec import Struct
 from envdoctor.diagnose.diagnosis import Diagnosis
 from envdoctor.diagnose.output.issue import format_issue
 from envdoctor.diagnose.output.matrix_file import format_matrix
-from envdoctor.diagnose.output.wording import describe_causes, describe_fix, list_notes, write_headline
+from envdoctor.diagnose.output.wording import (
+    describe_causes,
+    describe_failure,
+    describe_fix,
+    list_notes,
+    write_headline,
+)
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.report.site.templating import render
@@ -33,6 +39,7 @@ def format_report(diagnosis: Diagnosis, out: Path) -> dict[str, str]:
         headline=write_headline(diagnosis),
         causes=list(zip(diagnosis.conclusion.causes, describe_causes(diagnosis), strict=True)),
         fix=describe_fix(diagnosis),
+        failure=describe_failure(diagnosis) if diagnosis.is_alone else "",
         notes=list_notes(diagnosis),
         rows=_list_rows(diagnosis),
         role_tones=_ROLES,

@@ -13,10 +13,16 @@ from envdoctor.search.causes.model import Cause
 from envdoctor.search.chance import describe_few_runs
 from envdoctor.state import Difference, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
-from envdoctor.util.text import join_limited, pluralize
+from envdoctor.util.text import join_limited, one_line, pluralize
 
 _MAX_NAMES = 10
-_VERDICTS = {"same": "no cause", "unreproducible": "not reproduced", "inconclusive": "inconclusive"}
+_VERDICTS = {
+    "same": "no cause",
+    "unreproducible": "not reproduced",
+    "inconclusive": "inconclusive",
+    "passes": "it passes",
+    "not-found": "no cause found",
+}
 
 
 class CauseText(Struct, frozen=True):
@@ -34,7 +40,16 @@ def write_headline(diagnosis: Diagnosis) -> str:
     """Return a line such as "22 differences, 1 cause (9 runs)"."""
     summary = diagnosis.summarize()
     result = _VERDICTS.get(summary.verdict) or pluralize(len(summary.causes), "cause")
-    return f"{pluralize(summary.differences, 'difference')}, {result} ({pluralize(summary.runs, 'run')})"
+    text = f"{result} ({pluralize(summary.runs, 'run')})"
+    return text.capitalize() if diagnosis.is_alone else f"{pluralize(summary.differences, 'difference')}, {text}"
+
+
+def describe_failure(diagnosis: Diagnosis) -> str:
+    """Return a line on how the command fails, for a diagnosis with no good side."""
+    runs = [diagnosis.trials[number][1] for number in diagnosis.list_trials(diagnosis.ends.get("bad"))]
+    errors = [run.classification.summary for run in runs if run.failed]
+    place = "here" if diagnosis.bad.source == "here" else f"in {diagnosis.bad.label}"
+    return redact(f"{one_line(diagnosis.recipe.run)} fails {place}: {errors[0]}") if errors else ""
 
 
 def list_notes(diagnosis: Diagnosis) -> list[str]:
@@ -42,7 +57,7 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
     notes = list(diagnosis.notes)
     verdict = diagnosis.conclusion.verdict
     leads = [lead.text for lead in diagnosis.list_leads()]
-    if leads:
+    if leads and not diagnosis.is_alone:
         notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")
     if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
         notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
@@ -97,8 +112,15 @@ def _join_names(keys: Iterable[Key]) -> str:
 def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     exported = diagnosis.export_cause(cause)
     changes = [(describe_step(change), describe_releases(change)) for change in exported.changes]
+    if diagnosis.is_alone:
+        changes = [(redact(diagnosis.sentences[cause.keys[0]]), changes[0][1])]
+    fix = "" if diagnosis.fix.line else exported.fix or ""
+    return CauseText(changes, exported.summary, _list_details(diagnosis, cause), _list_proofs(diagnosis, cause), fix)
+
+
+def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
     details = []
-    if len(changes) > 1:
+    if len(cause.changes) > 1:
         details.append("This failure needs these changes together.")
     installs = [key for key in cause.needs if key.kind == "install"]
     details += [f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs]
@@ -108,14 +130,21 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
     if dependents and not (diagnosis.fix.state or diagnosis.fix.way.level):
         details.append(f"The fix does not change {_join_names(dependents)}, which may then need another release too.")
     if cause.fixes_bad and not diagnosis.fix.line and cause.keys[0].kind in ("library", "program", "file"):
-        copied = [key for key, value in cause.undo.items() if value]
-        details += [f"In place of the fix, a trial had the good side's {_join_names(copied)}."] if copied else []
+        source = "a copy of" if diagnosis.is_alone else "the good side's"
+        copied = [key for key, value in cause.undo.items() if value not in (None, "hidden")]
+        details += [f"In place of the fix, a trial had {source} {_join_names(copied)}."] if copied else []
     if cause.few_runs:
         details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
-    this = "this change" if len(changes) == 1 else "these changes"
+    return details
+
+
+def _list_proofs(diagnosis: Diagnosis, cause: Cause) -> list[tuple[str, bool]]:
+    if diagnosis.is_alone:
+        return [("Without this change, the command fails.", True), ("With every change, it passes.", True)]
+    this = "this change" if len(cause.changes) == 1 else "these changes"
     causes = diagnosis.conclusion.causes
     how = "in the same way" if cause.fails_alike and cause is causes[0] else "with this error"
-    undone = "only this" if len(changes) == 1 else "only these"
+    undone = "only this" if len(cause.changes) == 1 else "only these"
     if len(causes) > 1:
         undone = "this and the other cause" if len(causes) == 2 else "this and the other causes"
     along = f" (along with {_join_names(cause.undone_with)})" if cause.undone_with else ""
@@ -128,4 +157,4 @@ def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
         proofs.append((f"Bad with {undone} undone{along} passes.", True))
     else:
         proofs.append((f"Bad with {undone} undone{along} could not be tried.", False))
-    return CauseText(changes, exported.summary, details, proofs, "" if diagnosis.fix.line else exported.fix or "")
+    return proofs

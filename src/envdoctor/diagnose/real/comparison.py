@@ -12,6 +12,9 @@ from envdoctor.state import Key, State
 from envdoctor.util.fs import content_hash
 from envdoctor.util.versions import sort_key
 
+# As the value of an `install`: the package as an index has it, whatever is on the disk.
+PUBLISHED = "as published"
+
 
 def describe_packages(side: Side, other: Side, contents: Contents, *, is_other_real: bool) -> Side:
     """Return a real side with the packages that are on its disk, as far as the other side can show them too."""
@@ -56,6 +59,8 @@ class PackageComparison:
         holders = [end for end in self._contents if self._versions[end].get(key) == state[key]]
         holders = [end for end in holders if key in self._contents[end].packages]
         label = state.get(Key("install", key.name))
+        if label == PUBLISHED:
+            return []
         wanted = label if any(labels[end] == label for end in holders) else None
         return [self._contents[end].packages[key] for end in holders if labels[end] == wanted]
 

@@ -53,6 +53,11 @@ class Downloads:
             raise found
         return found
 
+    def solve(self, key: Key, version: str, environment: Environment) -> dict[str, str]:
+        """Return versions of the conda packages that one release needs."""
+        solved = self._resolvers.conda.solve(host_target(), [f"{key.name} =={version} *"], python=environment.minor)
+        return {package.name: package.version for package in solved}
+
     def _fetch_pip(self, name: str, version: str, environment: Environment, folder: str) -> Installed:
         self._refuse_unavailable("pip", name, version)
         if not environment.python:

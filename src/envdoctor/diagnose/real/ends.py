@@ -108,7 +108,7 @@ def _shares_conda(real: RealSides) -> bool:
     """Return whether conda packages can be moved between the sides. Many are built for one series of Python."""
     good, bad = (real.sides[end] for end in ENDS)
     has_image = any(side.image for side in (good, bad))
-    return bool(good.conda and bad.conda) and good.has_series_of(bad) and not has_image
+    return bool((good.conda or good.source == "search") and bad.conda) and good.has_series_of(bad) and not has_image
 
 
 def _name_build(environment: Environment) -> str:

@@ -41,6 +41,8 @@ class Planner:
 
     def __init__(self, ends: Ends, downloads: Downloads, scratch: Path) -> None:
         self._things, self._packages, self._mixer = ends.things, ends.packages, ends.mixer
+        # Things that a search has come up with, each with its source, by their key and value in a state.
+        self.proposed: dict[tuple[Key, str], tuple[Thing, str | None]] = {}
         self._downloads = downloads
         self._scratch = scratch
         self._list_moves = cache(self._compute_moves)
@@ -63,6 +65,8 @@ class Planner:
         for key, (thing, sources) in self._things.items():
             wanted: End = "good" if state.get(key) == self._mixer.ends["good"].get(key) else "bad"
             self._place_thing(plan, thing, sources[wanted], state, base, wanted)
+        for thing, source in filter(None, map(self.proposed.get, state.items())):
+            self._place_thing(plan, thing, source, state, base, "good")
         for installed, folder in added:
             plan.files |= self._list_moves(installed, folder, base.environment)
         for name, variables in _VARIABLES.items():
@@ -148,5 +152,6 @@ class Planner:
         if other and wanted == base.end and other != own and not base.environment.root and is_inside(other, named):
             places.append(other)
         for place in places:
+            place = place.rstrip("/")
             plan.files[place] = None
             plan.files |= {place + path[len(source) :]: path for path in list_tree(source)} if source else {}

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from copy import copy
 from itertools import product
 
 from msgspec.structs import replace
@@ -17,17 +18,18 @@ from envdoctor.diagnose.model import FIX_LINE, Fix, Side, Toolbox, apply_fix
 from envdoctor.diagnose.packages import list_needs
 from envdoctor.diagnose.python.ends import choose_pythons, leave_out_settings
 from envdoctor.diagnose.real import remedies
-from envdoctor.diagnose.real.contents import Installed, read_contents
+from envdoctor.diagnose.real.contents import Contents, Installed, read_contents
 from envdoctor.diagnose.real.downloads import Downloads
 from envdoctor.diagnose.real.ends import Ends
-from envdoctor.diagnose.real.environment import open_environment
+from envdoctor.diagnose.real.environment import Environment, open_environment
+from envdoctor.diagnose.real.files import Thing
 from envdoctor.diagnose.real.machines import Plan
 from envdoctor.diagnose.real.plan import Base, Planner
 from envdoctor.diagnose.real.sides import RealSides, point_uv_at
 from envdoctor.diagnose.real.variables import hide_logins, list_secrets, list_vague
 from envdoctor.diagnose.releases import ReleaseFinder
 from envdoctor.engines.build import Resolvers
-from envdoctor.errors import SetupError, Unavailable, Uninstallable
+from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.ecosystem import Package
 from envdoctor.packages.pip.settings import read_indexes
@@ -45,7 +47,9 @@ class RealTrials:
         self.notes: list[str] = []
         self.is_exact = True
         self.covered = ("pip", "conda", "env") if len(real.environments) == 2 else ()
+        self.scratch = real.scratch
         self._real = real
+        self._records_all = False
         self._resolvers = resolvers
         self._empty: dict[str, Base] = {}
         self._lock = threading.Lock()
@@ -55,13 +59,13 @@ class RealTrials:
     @property
     def described(self) -> tuple[Side, Side]:
         """Return the versions, variables and settings of both ends."""
-        return self._mixer.describe_end("good"), self._mixer.describe_end("bad")
+        return self.mixer.describe_end("good"), self.mixer.describe_end("bad")
 
     def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Read the real sides, fetch what another has besides, and find which differences must move together."""
         real = self._real
         self._ends = Ends(real, opened)
-        mixer = self._mixer = self._ends.mixer
+        mixer = self.mixer = self._ends.mixer
         self._bases = {
             end: Base(each, self._ends.contents[end], end, real.machines[end].spare)
             for end, each in real.environments.items()
@@ -98,7 +102,8 @@ class RealTrials:
 
     def run(self, state: State) -> Run:
         """Run the command once. The first run of an end also records which files it opens."""
-        is_first = len(self._bases) < 2 and state in self._mixer.ends.values() and state not in self._has_run
+        is_watched = self._records_all or (len(self._bases) < 2 and state in self.mixer.ends.values())
+        is_first = is_watched and state not in self._has_run and FIX_LINE not in state
         self._has_run.add(state)
         base, plan = self._plan(state)
         recipe = replace(
@@ -107,6 +112,35 @@ class RealTrials:
         if FIX_LINE in state:
             recipe = self._prepare_fix(apply_fix(recipe, state), base)
         return self._real.machines[base.end].run(base.environment, plan, recipe, is_first=is_first)
+
+    def start_alone(self) -> tuple[Environment, Contents]:
+        """Return the bad side, for a search that has no other. Each state's first run then records what it opens."""
+        self._records_all = True
+        return self._bases["bad"].environment, self._bases["bad"].contents
+
+    def add_thing(self, thing: Thing, value: str, source: str | None) -> None:
+        """Make a state in which a thing has this value get it from `source`, or lack it."""
+        self._planner.proposed[thing.key, value] = thing, source
+
+    def list_packages(self, state: State) -> dict[Key, Installed]:
+        """Return the packages of a state that can be run."""
+        base = self._find_base(state)
+        return {key: self._planner.find_copy(key, state, base) for key in state if key.kind in ("pip", "conda")}
+
+    def complete(self, state: State) -> State:
+        """Return a state with the dependencies that its releases need, if no side has them. Raise SetupError."""
+        base = self._find_base(state)
+
+        def read_requirements(state: State, name: str) -> list[str]:
+            return self._planner.find_copy(Key("pip", name), state, base).package.requires
+
+        return self._add_conda_requirements(self._releases.add_requirements(state, read_requirements), base)
+
+    def describe_with(self, good: State) -> tuple[Side, Side]:
+        """Return both sides as `described` does, with a good one that a search has found."""
+        mixer = copy(self.mixer)
+        mixer.ends = {**mixer.ends, "good": good}
+        return mixer.describe_end("good"), mixer.describe_end("bad")
 
     def find_tools(self, keys: Collection[Key]) -> Toolbox:
         """Return the bad side's installers, and the ways to undo each difference that is no version."""
@@ -121,11 +155,11 @@ class RealTrials:
         if key.kind == "install":
             bad = self._real.sides["bad"]
             return remedies.list_install_remedies(key.name, ends.contents, environments["bad"], toolbox, bad)
-        thing = ends.things.get(key)
+        thing = self._planner.proposed.get((key, "hidden")) or ends.things.get(key)
         return remedies.list_thing_remedies(thing[0], environments, ends.owners, toolbox) if thing else []
 
     def _find_base(self, state: State) -> Base:
-        python, ends = state.get(PYTHON), self._mixer.ends
+        python, ends = state.get(PYTHON), self.mixer.ends
         allowed = [base for end, base in self._bases.items() if ends[end].get(BASE) == state.get(BASE)]
         for base in allowed:
             if ends[base.end].get(PYTHON) == python:
@@ -133,7 +167,7 @@ class RealTrials:
         base = allowed[-1]
         if base.environment.root:
             raise Unavailable(f"{base.environment.label} cannot be given another Python")
-        version = self._mixer.read_python(state)
+        version = self.mixer.read_python(state)
         with self._lock:
             if version not in self._empty:
                 self._empty[version] = self._make_empty(version, base)
@@ -145,18 +179,13 @@ class RealTrials:
         prefix = built.variables.get("VIRTUAL_ENV") or built.variables["CONDA_PREFIX"]
         side = Side(f"Python {python}", "environment", interpreter=f"{prefix}/bin/python")
         environment = open_environment(side, like.environment.variables, self._real.scratch)
-        unlisted = [each for key, each in like.contents.packages.items() if key not in self._mixer.ends[like.end]]
+        unlisted = [each for key, each in like.contents.packages.items() if key not in self.mixer.ends[like.end]]
         projects = [each for each in unlisted if each.key.kind == "pip" and each.runs_on(environment.python)]
         return Base(environment, read_contents(environment, with_conda=False), like.end, like.spare, projects)
 
     def _plan(self, state: State) -> tuple[Base, Plan]:
         base = self._find_base(state)
-
-        def read_requirements(state: State, name: str) -> list[str]:
-            return self._planner.find_copy(Key("pip", name), state, base).package.requires
-
-        state = self._add_conda_requirements(self._releases.add_requirements(state, read_requirements), base)
-        plan = self._planner.plan(state, base)
+        plan = self._planner.plan(self.complete(state), base)
         if self._has_stranger and not base.environment.root and not self._is_own_fix(state):
             plan.files |= hide_logins(base.environment)
         # A folder with an edit is protected, or else the trial is refused.
@@ -164,7 +193,7 @@ class RealTrials:
         return base, plan
 
     def _add_conda_requirements(self, state: State, base: Base) -> State:
-        """Give a conda release in between the dependencies that it needs, if a side has them."""
+        """Give a conda release in between the dependencies that it needs. Prefer a side's version."""
 
         def list_unmet(key: Key, among: State) -> set[str]:
             packages = {name: Package(version) for name, version in among.select("conda").items()}
@@ -173,12 +202,14 @@ class RealTrials:
             )
             return {name for name in unmet if not name.startswith(("__", "python", "cpython"))}
 
-        for key in [key for key in state if key.kind == "conda" and self._mixer.is_between(key, state[key])]:
+        for key in [key for key in state if key.kind == "conda" and self.mixer.is_between(key, state[key])]:
             for name in list_unmet(key, state):
-                fitting = [end for end in self._mixer.ends.values() if name not in list_unmet(key, end)]
-                if not fitting:
-                    raise Uninstallable(f"{key.name} {state[key]} needs a release of {name} that no side has")
-                state = state.edit({Key("conda", name): fitting[0][Key("conda", name)]})
+                fitting = [end for end in self.mixer.ends.values() if name not in list_unmet(key, end)]
+                needed = Key("conda", name)
+                version = (
+                    fitting[0][needed] if fitting else self._downloads.solve(key, state[key], base.environment)[name]
+                )
+                state = state.edit({needed: version})
         return state
 
     def _can_try(self, state: State) -> bool:
@@ -198,8 +229,8 @@ class RealTrials:
         if self._has_stranger and not environment.root and not self._is_own_fix(state):
             given = [name for side in self._real.sides.values() for name in side.added_env]
             variables = {name: variables[name] for name in variables.keys() - list_secrets(variables, given)}
-        own = self._mixer.ends[base.end] if environment.root or len(self._bases) == 2 else State.of(env=variables)
-        for key in {key for end in self._mixer.ends.values() for key in end if key.kind == "env"}:
+        own = self.mixer.ends[base.end] if environment.root or len(self._bases) == 2 else State.of(env=variables)
+        for key in {key for each in (state, *self.mixer.ends.values()) for key in each if key.kind == "env"}:
             if key not in state:
                 variables.pop(key.name, None)
             elif state[key] != own.get(key) or key.name not in variables:
@@ -230,24 +261,24 @@ class RealTrials:
         """A damaged package can be told from its version only if a whole copy of that version can be had."""
         for end, key in list(self._ends.packages.list_damaged()):
             install = Key("install", key.name)
-            if key in self._mixer.ends[OTHER[end]] and OTHER[end] in self._bases and self._has_same_version(key):
+            if key in self.mixer.ends[OTHER[end]] and OTHER[end] in self._bases and self._has_same_version(key):
                 continue
             try:
-                self._downloads.fetch(key, self._mixer.ends[end][key], self._bases[end].environment)
+                self._downloads.fetch(key, self.mixer.ends[end][key], self._bases[end].environment)
             except SetupError as error:
                 label = self._ends.packages.labels[end].pop(key.name)
-                self._mixer.replace_value(install, None, (end,))
+                self.mixer.replace_value(install, None, (end,))
                 self.notes.append(
                     f"{key.name} in {self._real.sides[end].label} is not as it was installed ({label}). "
                     f"A whole copy could not be tried: {error.summary}"
                 )
 
     def _has_same_version(self, key: Key) -> bool:
-        return self._mixer.ends["good"].get(key) == self._mixer.ends["bad"].get(key)
+        return self.mixer.ends["good"].get(key) == self.mixer.ends["bad"].get(key)
 
     def _collect_packages(self, end: End, executor: Executor) -> dict[Key, Installed]:
         """Return the packages of an end. One that cannot be had is left out, or replaced by the other side's."""
-        state = self._mixer.ends[end]
+        state = self.mixer.ends[end]
         base = self._find_base(state)
         keys = [key for key in state if key.kind in ("pip", "conda")]
         futures = {key: executor.submit(self._planner.find_copy, key, state, base) for key in keys}
@@ -256,9 +287,9 @@ class RealTrials:
             try:
                 copies[key] = future.result()
             except SetupError as error:
-                other = self._mixer.ends[OTHER[end]].get(key)
+                other = self.mixer.ends[OTHER[end]].get(key)
                 substitute = other if other != state[key] else None
-                self._mixer.replace_value(key, substitute, (end,))
+                self.mixer.replace_value(key, substitute, (end,))
                 self.is_exact = False
                 instead = "the other side's is used" if substitute else "it is left out"
                 missing[instead, error.summary].append(f"{key.name} {state[key]}")
@@ -268,14 +299,14 @@ class RealTrials:
 
     def _list_links(self, copies: Mapping[End, dict[Key, Installed]], executor: Executor) -> Iterator[Link]:
         """Yield the links that the metadata gives, and those to a Python for which a package cannot be had."""
-        states = self._mixer.ends
+        states = self.mixer.ends
         differing = states["good"].list_edits(states["bad"])
         for end, kind in product(ENDS, ("pip", "conda")):
             own, other = (
                 {key.name: each.package for key, each in copies[side].items() if key.kind == kind}
                 for side in (end, OTHER[end])
             )
-            for names in list_needs(kind, own, other, self._mixer.read_python(states[end])):
+            for names in list_needs(kind, own, other, self.mixer.read_python(states[end])):
                 package, dependency = (Key(kind, name) for name in names)
                 if package in differing and dependency in differing:
                     yield Link(end, package, dependency)

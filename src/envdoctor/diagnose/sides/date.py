@@ -101,12 +101,18 @@ def _list_uploads(indexes: Indexes, name: str, python: str) -> dict[str, datetim
     uploads: dict[str, datetime] = {}
     for index in indexes.remote:
         for file in list_files(indexes, index, name):
-            if file.version and file.upload_time and not file.is_yanked and _supports(file.requires_python, python):
+            if (
+                file.version
+                and file.upload_time
+                and not file.is_yanked
+                and supports_python(file.requires_python, python)
+            ):
                 uploads[file.version] = min(file.upload_time, uploads.get(file.version, file.upload_time))
     return uploads
 
 
-def _supports(requires_python: str | None, python: str) -> bool:
+def supports_python(requires_python: str | None, python: str) -> bool:
+    """Return whether a release's Requires-Python allows a series of Python."""
     try:
         return f"{python}.99" in SpecifierSet(requires_python or "")
     except InvalidSpecifier:

@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from shutil import which
 
+from msgspec.structs import replace
+
 from envdoctor.diagnose.model import Reading, Side
 from envdoctor.diagnose.sides.align import align_sides
 from envdoctor.diagnose.sides.environment import read_environment, read_here, read_image
@@ -34,14 +36,19 @@ def read_sides(
     if _is_date(good):
         from envdoctor.diagnose.sides.date import read_date
 
-        source = _open_side(bad, settings)
-        reading = _finish(bad, source, _find_python(bad, source, bad_python, "bad") or good_python)
-        _, side = align_sides(reading, reading)
+        side = read_one_side(bad, bad_python, settings, good_python)
         return read_date(good, side, good_python, settings), side
     first, second = _open_side(good, settings), _open_side(bad, settings)
     good_python = _find_python(good, first, good_python, "good")
     bad_python = _find_python(bad, second, bad_python, "bad")
     return align_sides(_finish(good, first, good_python or bad_python), _finish(bad, second, bad_python or good_python))
+
+
+def read_one_side(label: str, python: str | None, settings: Settings, default_python: str | None = None) -> Side:
+    """Read a bad side that no other is compared with."""
+    source = _open_side(label, settings)
+    reading = _finish(label, source, _find_python(label, source, python, "bad") or default_python)
+    return align_sides(replace(reading, hidden=[]), replace(reading, hidden=[]))[1]
 
 
 def _is_date(label: str) -> bool:

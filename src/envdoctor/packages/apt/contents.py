@@ -29,11 +29,17 @@ class LibraryIndex:
 
     def find_packages(self, library: str, system: str, codename: str, architecture: str) -> list[str]:
         """Return the packages that have the library, or none if the index cannot be read."""
-        url = _locate_index(system, codename, architecture)
+        return list(self._get_libraries(_locate_index(system, codename, architecture)).get(library, []))
+
+    def list_versions(self, library: str, system: str, codename: str, architecture: str) -> list[str]:
+        """Return the names under which the loader knows a library, such as libz.so.1 for libz.so."""
+        names = self._get_libraries(_locate_index(system, codename, architecture))
+        return sorted((name for name in names if name.startswith(f"{library}.")), key=len)
+
+    def _get_libraries(self, url: str) -> dict[str, list[str]]:
         with suppress(Unavailable):
-            libraries = self._resolutions.get_or_compute(("libraries", url), dict, lambda: self._read(url))
-            return list(libraries.get(library, []))
-        return []
+            return self._resolutions.get_or_compute(("libraries", url), dict, lambda: self._read(url))
+        return {}
 
     def _read(self, url: str) -> dict[str, list[str]]:
         import urllib3

@@ -11,7 +11,7 @@ from envdoctor.state import Difference, Edits, Key, State
 End = Literal["good", "bad"]
 ENDS: tuple[End, End] = ("good", "bad")
 OTHER: dict[End, End] = {"good": "bad", "bad": "good"}
-Verdict = Literal["found", "same", "unreproducible", "inconclusive"]
+Verdict = Literal["found", "same", "unreproducible", "inconclusive", "passes", "not-found"]
 # The releases between two versions, starting at the good one, and then the yanked ones.
 Releases = tuple[list[str], list[str]]
 
@@ -84,6 +84,8 @@ class Cause(Struct, frozen=True):
     # For a cause that was found on the bad side: the good side with only this cause, and whether that fails.
     on_good: State | None = None
     breaks_good: bool = True
+    # The pip packages that require what the fix replaces, and that the installer may move for it.
+    dependents: list[str] = []
 
     @property
     def undone_with(self) -> list[Key]:

@@ -54,7 +54,7 @@ def find_own_span(
     The span's state has the bad Python, and `without` has the good one.
     """
     versions = span.versions
-    weights = _weigh_releases(versions)
+    weights = weigh_releases(versions)
     last = len(versions) - 1
 
     def ask(state: State, index: int) -> Answer:
@@ -75,7 +75,7 @@ def find_own_span(
 def bisect_releases(difference: Difference, span: ReleaseRange, failure: Classification, oracle: Oracle) -> Culprit:
     """Bisect one change of a cause. The span's state has its other changes."""
     versions, last = span.versions, len(span.versions) - 1
-    weights = _weigh_releases(versions, is_python=difference.kind == "python")
+    weights = weigh_releases(versions, is_python=difference.kind == "python")
     answers = {0: Answer.PASSES, last: Answer.SAME_FAILURE}
 
     def get_state(index: int) -> State:
@@ -111,7 +111,7 @@ def bisect_releases(difference: Difference, span: ReleaseRange, failure: Classif
     return Culprit(difference, versions[low], versions[high], versions[low + 1 : high], yanked, error_changes)
 
 
-def _weigh_releases(versions: Sequence[str], *, is_python: bool = False) -> list[float]:
+def weigh_releases(versions: Sequence[str], *, is_python: bool = False) -> list[float]:
     """Return how likely each step between neighbouring releases is to break something. A major release is likeliest."""
     weights = []
     for first, second in pairwise(versions):

@@ -1,0 +1,1 @@
+"""The inspections. To add one, write a module with `inspect(scene)`, and put it in a list in `registry.py`."""
