@@ -137,13 +137,14 @@ class Diagnosis(Struct):
         changes = [replace(change, difference=hide_values(change.difference, needed=True)) for change in changes]
         # The tools of a side that is not here are not known.
         way = self.fix.way if self.bad.is_real and not self.is_rebuilt else Way(level=min(self.fix.way.level, 2))
+        fix = write_fix([replace(cause, changes=changes)], way, self.good, self.bad)
         return ProvedCause(
             changes=[_export_change(change) for change in changes],
             needs=[key.name for key in cause.needs],
             breaks_good=cause.breaks_good,
             fixes_bad=cause.fixes_bad,
             summary=redact(cause.failure.summary),
-            fix=redact(write_fix([replace(cause, changes=changes)], way, self.good, self.bad).text),
+            fix=None if self.fix.has_failed else redact(fix.text),
             few_runs=cause.few_runs or UNSET,
         )
 

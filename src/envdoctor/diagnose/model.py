@@ -151,8 +151,8 @@ class Fix(Struct, frozen=True):
 
     @property
     def line(self) -> str:
-        """Return the commands and the settings as one line for the shell."""
-        return " && ".join([*self.commands, *self.settings])
+        """Return the settings and the commands as one line for the shell."""
+        return " && ".join([*self.settings, *self.commands])
 
     @property
     def text(self) -> str:
@@ -170,12 +170,14 @@ class Toolbox(Struct, frozen=True):
 
     pip: tuple[CommandWords, ...] = (PIP.commands,)
     conda: CommandWords | None = CONDA.commands
-    # The command that adds a requirement to the project and its lock file, if that owns the environment.
-    lock: str | None = None
+    # The commands that change the project and its lock file, if that owns the environment.
+    lock: CommandWords | None = None
     # Whether an installed package requires the user's project, which an installer could then take from an index.
     has_needed_project: bool = False
     # For a pip package that is not in the environment's own folder: the options that reach it.
     options: dict[str, str] = {}
+    # For a Python package that conda has installed: its name there.
+    conda_names: dict[str, str] = {}
     # The ways to undo a difference that is not a version or a setting.
     remedies: dict[Key, list[Fix]] = {}
 

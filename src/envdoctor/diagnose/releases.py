@@ -24,6 +24,8 @@ class ReleaseFinder:
     """Asks each package's own index. What cannot be listed is said in `notes`."""
 
     def __init__(self, mixer: Mixer, resolvers: Resolvers, notes: list[str]) -> None:
+        # Set by a search that knows which releases have a wheel. They are oldest first.
+        self.list_usable: Callable[[Key], list[str]] | None = None
         self._mixer = mixer
         self._resolvers = resolvers
         self._notes = notes
@@ -67,10 +69,14 @@ class ReleaseFinder:
         if not self._mixer.has_releases(key.name):
             raise Uninstallable(f"it requires {key.name}{specifier}, and the sides have {key.name} from no index")
         sources = find_release_sources(self._spec, self._resolvers, self._mixer.find_index(key.name))
-        releases = list_versions(Discovery("pip", key.name), sources, self._resolvers.resolutions)
+        if self.list_usable:
+            releases = self.list_usable(key)
+        else:
+            releases = list_versions(Discovery("pip", key.name), sources, self._resolvers.resolutions)
         # The oldest version above a lower limit is from the time of the release, and so brings no later bug.
         has_lower_limit = any(part.operator in (">", ">=", "~=", "==") for part in specifier)
-        for version in releases if has_lower_limit else reversed(releases):
+        # With no good side, take what an installer would.
+        for version in releases if has_lower_limit and not self.list_usable else reversed(releases):
             if is_satisfied(specifier, version):
                 return version
         raise Uninstallable(f"it requires {key.name}{specifier}, which no index has")

@@ -52,8 +52,9 @@ def find_interpreter(location: str | None, variables: Mapping[str, str] = os.env
     log_command([program, "-B", "-c", "<a script that prints its version and path>"])
     advice = "Something may block its start, such as a .pth file, sitecustomize or a network drive."
     try:
-        # A library path that keeps this Python from starting may be the very thing that is being diagnosed.
-        for env in (variables, drop_loader_variables(variables)):
+        # A variable that keeps this Python from starting may be the very thing that is being diagnosed.
+        fewer = {name: value for name, value in drop_loader_variables(variables).items() if name != "PYTHONHOME"}
+        for env in (variables, fewer):
             process = run_program([program, "-B", "-c", _DESCRIBE_SCRIPT], _TIMEOUT_SECONDS, advice, env=env)
             if not process.returncode:
                 break

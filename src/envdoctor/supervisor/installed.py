@@ -86,6 +86,22 @@ def read_pip_packages(python_path: Iterable[str]) -> dict[str, PipRecord]:
     return packages
 
 
+def make_record(name: str, version: str, path: str) -> PipRecord:
+    """Return the record of a package from an index that requires nothing."""
+    return PipRecord(
+        name=name,
+        version=version,
+        path=path,
+        manager="pip",
+        requires=[],
+        source=None,
+        editable=False,
+        built_from_source=os.path.exists(f"{path}/uv_build.json"),
+        modules=[],
+        shares={},
+    )
+
+
 def list_files(record: PipRecord) -> dict[str, str]:
     """Return the files that a package installed, relative to its site folder, each with its SHA-256 or with ""."""
     rows = csv.reader(_read(f"{record['path']}/RECORD").splitlines())
@@ -145,18 +161,10 @@ def _read_pip_record(path: str) -> PipRecord | None:
     manager = "conda" if _read(f"{path}/INSTALLER").strip() == "conda" else "pip"
     # conda's packages name the folder that they were built in, on another machine.
     source, editable = _read_source(path) if manager == "pip" else (None, False)
-    return PipRecord(
-        name=re.sub(r"[-_.]+", "-", headers["name"][0]).lower(),
-        version=headers["version"][0],
-        path=path,
-        manager="apt" if path.startswith("/usr/lib/python3/dist-packages/") else manager,
-        requires=requires,
-        source=source,
-        editable=editable,
-        built_from_source=os.path.exists(f"{path}/uv_build.json"),
-        modules=[],
-        shares={},
-    )
+    record = make_record(re.sub(r"[-_.]+", "-", headers["name"][0]).lower(), headers["version"][0], path)
+    record["manager"] = "apt" if path.startswith("/usr/lib/python3/dist-packages/") else manager
+    record["requires"], record["source"], record["editable"] = requires, source, editable
+    return record
 
 
 def _read_source(path: str) -> tuple[str | None, bool]:

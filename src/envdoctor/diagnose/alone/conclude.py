@@ -43,6 +43,7 @@ def search_alone(
     assert isinstance(trials, RealTrials)
     environment, contents = trials.start_alone()
     catalog = Catalog(trials.mixer, environment.python, resolvers, diagnosis.notes)
+    trials.releases.list_usable = lambda key: [each.version for each in catalog.list_usable(key)]
     case = Case(diagnosis.recipe.run, environment, contents, trials, catalog, resolvers, known, diagnosis.leads)
     conclusion = oracle.solve(lambda: _confirm_failure(bad, oracle))
     deadline = time.monotonic() + budget

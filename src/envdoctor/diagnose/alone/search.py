@@ -133,6 +133,7 @@ class Search:
         edit = self._find_last_needed(edits, pool, test)
         if not test(_add(edits, [edit])):
             return None
+        test = self.passes if self.passes(_add(edits, [edit])) else test
         return self._move_nearer(_add(edits, [edit]), edit.key, self.get_state(edits).get(edit.key), test)
 
     def _find_last_needed(self, edits: Edits, pool: list[Edit], test: Test) -> Edit:
@@ -157,8 +158,17 @@ class Search:
         ends = sorted(sort_key(versions[index], "version") or 0 for index in (low, high))
         skipped = [each for each in unusable if ends[0] < (sort_key(each, "version") or 0) < ends[1]]
         difference = Difference(*key, versions[low], self._bad.get(key))
-        self.boundaries[key] = Culprit(difference, versions[low], versions[high], [*versions[low + 1 : high], *skipped])
+        untested = [*versions[low + 1 : high], *skipped]
+        changes = self._find_error_change([_add(edits, [Edit(key, each)]) for each in versions[high:]], key)
+        self.boundaries[key] = Culprit(difference, versions[low], versions[high], untested, error_changes=changes)
         return _add(edits, [Edit(key, versions[low])])
+
+    def _find_error_change(self, failing: list[Edits], key: Key) -> tuple[str, str] | None:
+        """Return two releases between which the error becomes the last one's, by the runs that have been made."""
+        runs = [(str(edits[key].value), self._oracle.runs[self.get_state(edits)]) for edits in failing]
+        known = [(version, made[0]) for version, made in runs if made and made[0].failed]
+        others = [number for number, (_, run) in enumerate(known) if not self._is_same(run, known[-1][1])]
+        return (known[others[-1]][0], known[others[-1] + 1][0]) if others[:1] == [0] else None
 
     def _make_test(self, failure: Run) -> Test:
         """Return a test for edits with which the command passes, or gets past a failure."""
@@ -181,12 +191,19 @@ class Search:
         """Return whether the dependencies that a state takes along are within what the project declares."""
         try:
             along = state.list_edits(self._case.trials.complete(state))
-        except SetupError:
+        except SetupError as error:
+            log.debug("That cannot be installed: %s", error.summary)
             return False
-        for key, value in along.items():
-            if state.get(key) != self._bad.get(key) or not self._case.catalog.allows(key, value):
-                return False
-        return True
+        # An upgrade of something else would be another fix than the one that is being tried.
+        only_goes_back = not any(map(self._is_upgrade, self._bad.list_edits(state).items()))
+        if only_goes_back and any(key in self._bad and self._is_upgrade((key, value)) for key, value in along.items()):
+            return False
+        return all(self._case.catalog.allows(key, value) for key, value in along.items())
+
+    def _is_upgrade(self, edit: tuple[Key, str | None]) -> bool:
+        key, value = edit
+        old, new = (sort_key(version or "", "version") for version in (self._bad.get(key), value))
+        return key.kind in ("pip", "conda", "python") and new is not None and (old is None or new > old)
 
     def _announce(self, suspect: Suspect) -> None:
         self.tried.append(suspect.text)

@@ -6,8 +6,10 @@ from datetime import datetime, timedelta
 
 from envdoctor.diagnose.alone.catalog import Release
 from envdoctor.diagnose.alone.model import Edit, Scene, Suspect
+from envdoctor.packages.pip.ecosystem import is_satisfied
 from envdoctor.state import PYTHON, Key
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.versions import sort_key
 
 _MAX_SUSPECTED = 3
@@ -25,7 +27,7 @@ def propose_likely(scene: Scene) -> Iterator[Suspect]:
     days = {key: day for key in suspected[: 2 * _MAX_SUSPECTED] if (day := catalog.find_day(key, scene.state[key]))}
     # The oldest is the likeliest to have been left behind by the others.
     for anchor in sorted(days, key=days.__getitem__)[:_MAX_SUSPECTED]:
-        needed = [key for key in _list_dependencies(scene, anchor) if key in scene.used]
+        needed = _list_dependencies(scene, anchor)
         edits = _go_back(scene, [key for key in dict.fromkeys([*suspected, *needed]) if key != anchor], days[anchor])
         if any(edit.key in (*scene.named, *needed) for edit in edits):
             yield Suspect(f"the releases from the time of {anchor.name} {scene.state[anchor]}", edits)
@@ -43,8 +45,7 @@ def propose_general(scene: Scene) -> Iterator[Suspect]:
     for count in _DAYS_BACK if days else ():
         day = max(days) - timedelta(days=count)
         yield Suspect(f"the releases of {day.date()}", _go_back(scene, keys, day))
-    newest = [Edit(key, newer[-1].version) for key in keys if key.kind == "pip" and (newer := _split(scene, key)[1])]
-    yield Suspect("the newest releases", newest)
+    yield Suspect("the newest releases", list(_go_forward(scene, keys)))
     if scene.environment.minor and not scene.environment.root and _may_be_pythons(scene):
         own = int(scene.environment.minor.split(".")[1])
         # The neighbours first, and then the far ends.
@@ -68,10 +69,11 @@ def _list_started(scene: Scene) -> list[Key]:
 
 def _list_dependencies(scene: Scene, key: Key) -> list[Key]:
     """Return the installed packages that one needs, directly or not, the direct ones first."""
-    found = [key]
+    found, used = [key], {each.name for each in scene.used}
     by_name = {each.name: each for each in scene.packages}
     for each in found:
-        names = (canonical_name(line) for line in scene.packages[each].package.requires)
+        lines = scene.packages[each].package.requires
+        names = (canonical_name(line) for line in lines if "extra" not in line or canonical_name(line) in used)
         found += [by_name[name] for name in dict.fromkeys(names) if name in by_name and by_name[name] not in found]
     return found[1:]
 
@@ -96,6 +98,17 @@ def _go_back(scene: Scene, keys: Sequence[Key], day: datetime) -> list[Edit]:
             of_then = [each for each in older if each.day and each.day <= day]
             edits.append(Edit(key, (of_then[-1] if of_then else older[0]).version))
     return edits
+
+
+def _go_forward(scene: Scene, keys: Sequence[Key]) -> Iterator[Edit]:
+    """Yield the newest release of each pip package that the packages which stay as they are allow."""
+    newer = {key: _split(scene, key)[1] for key in keys if key.kind == "pip"}
+    lines = [line for key, each in scene.packages.items() if not newer.get(key) for line in each.package.requires]
+    requirements = parse_requirements(lines, python_markers(scene.environment.python))
+    for key, releases in newer.items():
+        limits = [each.specifier for each in requirements if canonical_name(each.name) == key.name]
+        allowed = [each for each in releases if all(is_satisfied(limit, each.version) for limit in limits)]
+        yield from (Edit(key, each.version) for each in allowed[-1:])
 
 
 def _choose_probes(scene: Scene, key: Key) -> list[str]:

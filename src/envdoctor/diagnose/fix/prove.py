@@ -26,6 +26,8 @@ class TriedFix(Struct, frozen=True):
     # The trial in which it worked.
     state: State | None = None
     problem: str = ""
+    # Whether every way to write it was run, and failed.
+    has_failed: bool = False
 
 
 def prove_fix(
@@ -54,7 +56,7 @@ def prove_fix(
             failed = (
                 failed or f"This was tried as a fix, and ends in an error: {fix.line}: {run.classification.summary}"
             )
-    return TriedFix(Way(toolbox), problem=failed or "")
+    return TriedFix(Way(toolbox), problem=failed or "", has_failed=True)
 
 
 def _find_unnamed_index(causes: Sequence[Cause], good: Side, bad: Side) -> str | None:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from envdoctor.diagnose.model import HIDDEN, HIDDEN_OTHER, Fix, Side, Toolbox
 from envdoctor.diagnose.secrets import hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.causes.model import Cause, Culprit
-from envdoctor.state import Difference, Key
+from envdoctor.state import Difference, Edits, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX, CommandWords
 from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import sort_key
@@ -54,23 +54,36 @@ def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
         along = [key for key in cause.undone_with if way.level or key.kind not in PACKAGE_SYNTAX]
         keys = [*(change.difference.key for change in chosen), *(key for key in along if key.kind != "library")]
         values |= {key: cause.undo.get(key) for key in keys}
-    fix = Fix()
-    for kind in PACKAGE_SYNTAX:
-        pins = {
-            key.name: value and _write_pin(key, value, changes.get(key) if way.level == 0 else None, good)
-            for key, value in values.items()
-            if key.kind == kind
-        }
-        if kind == "pip" and way.level == 0 and not way.uses_lock:
-            pins |= {name: name for cause in causes for name in cause.dependents}
-        fix += _write_package_commands(kind, pins, way, good, bad)
+    others = [
+        _undo_other(key, values, changes.get(key), way, good, bad) for key in values if key.kind not in PACKAGE_SYNTAX
+    ]
+    pins = _list_pins(values, changes, way, good)
+    if way.level == 0 and not way.uses_lock:
+        pins["pip"] |= {name: name for cause in causes for name in cause.dependents}
+    packages = [_write_package_commands(kind, pins[kind], way, good, bad) for kind in PACKAGE_SYNTAX]
+    # What is in the way is moved first, and a package is installed again once its rival is gone.
+    return sum([*(fix for fix in others if fix.folders), *packages, *others], Fix())
+
+
+def _list_pins(values: Edits, changes: Mapping[Key, Culprit], way: Way, good: Side) -> dict[str, dict[str, str | None]]:
+    """Return the requirements by installer and by name. None removes a package."""
+    pins: dict[str, dict[str, str | None]] = {kind: {} for kind in PACKAGE_SYNTAX}
     for key, value in values.items():
-        if remedies := way.toolbox.remedies.get(key):
-            is_replaced = key.kind == "install" and key not in changes and Key("pip", key.name) in values
-            fix += Fix() if is_replaced else remedies[min(way.level, len(remedies) - 1)]
-        elif key.kind not in PACKAGE_SYNTAX:
-            fix += _undo_setting(key, value, changes.get(key), good, bad)
-    return fix
+        change = changes.get(key) if way.level == 0 else None
+        # conda may lack the release, and then pip has to do.
+        if key.kind == "pip" and key.name in way.toolbox.conda_names and way.level < 2:
+            key = Key("conda", way.toolbox.conda_names[key.name])
+        if key.kind in pins:
+            pins[key.kind][key.name] = value and _write_pin(key, value, change, good)
+    return pins
+
+
+def _undo_other(key: Key, values: Edits, change: Culprit | None, way: Way, good: Side, bad: Side) -> Fix:
+    remedies = way.toolbox.remedies.get(key)
+    if not remedies:
+        return _undo_setting(key, values[key], change, good, bad)
+    is_replaced = key.kind == "install" and not change and Key("pip", key.name) in values
+    return Fix() if is_replaced else remedies[min(way.level, len(remedies) - 1)]
 
 
 def _write_package_commands(kind: str, pins: dict[str, str | None], way: Way, good: Side, bad: Side) -> Fix:
@@ -93,8 +106,8 @@ def _choose_words(kind: str, way: Way) -> CommandWords:
     toolbox = way.toolbox
     words = toolbox.pip[max(way.level - 2, 0)] if kind == "pip" else toolbox.conda if kind == "conda" else None
     words = words or PACKAGE_SYNTAX[kind].commands
-    if kind == "pip" and way.uses_lock:
-        return CommandWords(str(toolbox.lock), words.remove, words.operator)
+    if kind == "pip" and way.uses_lock and toolbox.lock:
+        return toolbox.lock
     is_alone = (way.level > 1 and kind != "apt") or (kind == "pip" and toolbox.has_needed_project)
     return CommandWords(words.install + " --no-deps" * is_alone, words.remove, words.operator)
 
@@ -102,6 +115,8 @@ def _choose_words(kind: str, way: Way) -> CommandWords:
 def _write_pin(key: Key, version: str, change: Culprit | None, good: Side) -> str:
     """Return a requirement. For a change with known releases, it allows all before the first bad one."""
     syntax = PACKAGE_SYNTAX[key.kind]
+    if key.kind == "pip" and key.name in good.editable:
+        return f"--editable={good.editable[key.name]}"
     if key.name in good.urls and version == (good.pip or {}).get(key.name):
         return f"{key.name} @ {good.urls[key.name]}"
     if not (change and change.last_good and change.first_bad):

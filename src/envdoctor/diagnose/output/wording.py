@@ -56,6 +56,9 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
     """Return what limits the answer."""
     notes = list(diagnosis.notes)
     verdict = diagnosis.conclusion.verdict
+    changes_packages = any(key.kind == "pip" for cause in diagnosis.conclusion.causes for key in cause.keys)
+    if diagnosis.fix.line and changes_packages and diagnosis.fix.way.toolbox.lock and not diagnosis.fix.way.uses_lock:
+        notes.append("The fix does not change uv.lock, so the next `uv sync` or `uv run` may undo it.")
     leads = [lead.text for lead in diagnosis.list_leads()]
     if leads and not diagnosis.is_alone:
         notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")

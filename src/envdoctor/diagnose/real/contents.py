@@ -1,10 +1,11 @@
 """Read what an environment has on its disk: each package's files, whether they are whole, and what no package owns."""
 
 import csv
+import glob
 import os
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,12 +18,22 @@ from envdoctor.diagnose.real.environment import Environment
 from envdoctor.packages.ecosystem import Package
 from envdoctor.packages.pip.ecosystem import is_satisfied
 from envdoctor.state import Key
-from envdoctor.supervisor.installed import UNKNOWN, PipRecord, has_content, read_conda_records, read_pip_packages
+from envdoctor.supervisor.installed import (
+    UNKNOWN,
+    PipRecord,
+    has_content,
+    make_record,
+    read_conda_records,
+    read_pip_packages,
+)
 from envdoctor.util.fs import content_hash, file_sha256
+from envdoctor.util.package_names import canonical_name
 from envdoctor.util.text import join_limited, pluralize
 
 _MODULE = re.compile(r"([A-Za-z_]\w*)(?:\.py|\.[\w.-]*so)?")
 _BYTECODE = re.compile(r"__pycache__/([^/.]+)\.[^/]*pyc$")
+_SCRIPT_START = re.compile(r"""#!(?:/bin/sh\n'''exec' ['"]?(/[^\n]*)/python|(/[^\n]*)/python[\d.]*\s)""")
+_NOT_EXECUTABLE, _OF_ANOTHER_PYTHON = "not executable", "written for another Python"
 _COMPILED_FOR = re.compile(r"\.cpython-(\d)(\d+)[\w-]*\.so$")
 
 
@@ -38,11 +49,15 @@ class Installed(Struct, eq=False):
     modules: list[str] = []
     # The Pythons that it runs on, as a specifier.
     pythons: str = ""
-    # The files that are not as it installed them, each with "missing" or a digest of what is there.
+    # The files that are not as it installed them, each with its fault or a digest of what is there.
     damaged: dict[str, str] = {}
     # It tells two builds of one version apart.
     build: str = ""
     record: PipRecord | None = None
+    # For a Python package that conda installed: its name there.
+    conda_name: str = ""
+    # The entries of its folder that it shares with other packages, such as a namespace.
+    shared: set[str] = set()
     # For a copy that is found before another: what it hides.
     hides: str = ""
 
@@ -67,8 +82,9 @@ class Contents(Struct):
         names = defaultdict(list)
         for path, digest in sorted(installed.damaged.items()):
             rivals = [each.key.name for each in self.owners.get(path, ()) if path not in each.damaged]
-            how = "missing" if digest == "missing" else f"overwritten by {rivals[0]}" if rivals else "edited"
-            names[how].append(os.path.relpath(path, installed.folder))
+            how = f"overwritten by {rivals[0]}" if rivals else "edited"
+            how = digest if digest in ("missing", _NOT_EXECUTABLE, _OF_ANOTHER_PYTHON) else how
+            names[how].append(os.path.relpath(path, installed.folder).removeprefix("../../../"))
         return "; ".join(
             f"{pluralize(len(each), 'file')} {how} ({join_limited(each, 3)})" for how, each in names.items()
         )
@@ -79,7 +95,7 @@ def read_contents(environment: Environment, *, with_conda: bool) -> Contents:
     contents, root = Contents(), environment.root
     records = read_conda_records(f"{root}{environment.prefix}")
     conda = [read_conda_package(record, str(environment.prefix), root) for record in records]
-    from_conda = {path for installed in conda for path in installed.files}
+    from_conda = {path: installed.key.name for installed in conda for path in installed.files}
     copies = _read_copies(environment, from_conda)
     for key, (first, *rest) in copies.items():
         first.hides = f"{key.name} {rest[0].package.version}" if rest else _find_hidden_module(first, environment)
@@ -92,7 +108,7 @@ def read_contents(environment: Environment, *, with_conda: bool) -> Contents:
     for installed in (*contents.packages.values(), *contents.shadows.values()):
         for path in installed.files:
             contents.owners.setdefault(path, []).append(installed)
-    owned = from_conda.union(*(installed.files for found in copies.values() for installed in found))
+    owned = set(from_conda).union(*(installed.files for found in copies.values() for installed in found))
     for folder in reversed(environment.package_folders):
         contents.loose |= {name: f"{folder}/{name}" for name in _list_loose(folder, root, owned)}
     return contents
@@ -114,7 +130,17 @@ def read_conda_package(record: dict[str, Any], prefix: str, root: str = "") -> I
 
 def read_pip_folder(folder: str, root: str = "") -> list[Installed]:
     """Return the packages that are installed in a folder."""
-    return [_read_pip_package(record, folder, root) for record in read_pip_packages([root + folder]).values()]
+    records = read_pip_packages([root + folder])
+    # A record that has lost its metadata still says what was installed.
+    for path in sorted(glob.glob(f"{glob.escape(root + folder)}/*-*.dist-info")):
+        name, _, version = os.path.basename(path).removesuffix(".dist-info").partition("-")
+        if name[0].isalnum():  # pip leaves ~name behind when it is interrupted
+            records.setdefault(canonical_name(name), make_record(canonical_name(name), version, path))
+    packages = [_read_pip_package(record, folder, root) for record in records.values()]
+    owners = Counter(module for installed in packages for module in installed.modules)
+    for installed in packages:
+        installed.shared = {module for module in installed.modules if owners[module] > 1}
+    return packages
 
 
 def list_tree(path: str, root: str = "") -> list[str]:
@@ -133,7 +159,7 @@ def _read_pip_package(record: PipRecord, folder: str, root: str) -> Installed:
     if rows:
         _check_files(installed, rows, files, os.stat(f"{record['path']}/RECORD").st_mtime_ns)
     elif not record["editable"]:
-        for name in _read(f"{record['path']}/top_level.txt").split():
+        for name in _read(f"{record['path']}/top_level.txt").split() or [record["name"].replace("-", "_")]:
             files |= dict.fromkeys([*list_tree(f"{folder}/{name}", root), *list_tree(f"{folder}/{name}.py", root)])
     for parent in {path.rpartition("/")[0] for path in files if path.endswith(".py")}:
         with suppress(OSError):
@@ -147,6 +173,8 @@ def _read_pip_package(record: PipRecord, folder: str, root: str) -> Installed:
     installed.pythons = f"=={compiled[1]}.{compiled[2]}.*" if compiled else required[1] if required else ""
     if record["version"] == UNKNOWN:
         installed.damaged[info] = "two records"
+    if info.endswith(".dist-info") and not os.path.exists(f"{record['path']}/METADATA"):
+        installed.damaged[f"{info}/METADATA"] = "missing"
     return installed
 
 
@@ -157,6 +185,8 @@ def _check_files(installed: Installed, rows: list[list[str]], files: dict[str, N
         path = os.path.normpath(f"{installed.folder}/{name}") if ".." in name else f"{installed.folder}/{name}"
         is_own = bool(digest) and not re.search(r"^\.\./|^bin/|-info/|\.pyc$", name)
         published += [(name, digest)] * is_own
+        if name.startswith("../../../bin/") and not installed.root and (fault := _check_script(path)):
+            installed.damaged[path] = fault
         try:
             status = os.stat(installed.root + path)
         except OSError:
@@ -170,16 +200,29 @@ def _check_files(installed: Installed, rows: list[list[str]], files: dict[str, N
     installed.build = content_hash(sorted(published))[:8]
 
 
+def _check_script(path: str) -> str:
+    """Return what keeps a package's command from starting its environment's Python, or ""."""
+    folder = os.path.dirname(path)
+    if not (os.path.exists(f"{folder}/../pyvenv.cfg") or os.path.exists(f"{folder}/../conda-meta")):
+        return ""
+    if not os.access(path, os.R_OK | os.X_OK):
+        return _NOT_EXECUTABLE if os.path.exists(path) else "missing"
+    with open(path, "rb") as file:
+        start = _SCRIPT_START.match(os.fsdecode(file.read(1000)))
+    return _OF_ANOTHER_PYTHON if start and os.path.realpath(start[1] or start[2]) != os.path.realpath(folder) else ""
+
+
 def _list_metadata(installed: Installed) -> list[str]:
     return [path for path in installed.files if path.endswith(("-info/METADATA", "-info/PKG-INFO", ".egg-info"))]
 
 
-def _read_copies(environment: Environment, from_conda: set[str]) -> dict[Key, list[Installed]]:
+def _read_copies(environment: Environment, from_conda: dict[str, str]) -> dict[Key, list[Installed]]:
     """Return every copy of each Python package, in the order in which Python finds them."""
     copies: dict[Key, list[Installed]] = defaultdict(list)
     for folder in environment.package_folders:
         for installed in read_pip_folder(folder, environment.root):
-            if installed.record and not from_conda.isdisjoint(_list_metadata(installed)):
+            installed.conda_name = next(filter(None, map(from_conda.get, _list_metadata(installed))), "")
+            if installed.record and installed.conda_name:
                 installed.record["manager"], installed.damaged = "conda", {}
             copies[installed.key].append(installed)
     return copies
@@ -218,7 +261,9 @@ def _is_importable(path: str) -> bool:
     if name.endswith((".pth", ".egg-link", ".dist-info")):
         return True
     if os.path.isdir(path):
-        return name.isidentifier() and any(each.endswith((".py", ".so")) for each in os.listdir(path))
+        # Python imports even an empty folder.
+        has_modules = any(each.endswith((".py", ".so")) for each in os.listdir(path))
+        return name.isidentifier() and (has_modules or os.path.dirname(path).endswith("-packages"))
     return "." in name and bool(_MODULE.fullmatch(name))
 
 

@@ -130,7 +130,9 @@ class FileComparison:
         if _OF_THE_MACHINE.fullmatch(path) or _FIXED.fullmatch(os.path.basename(path)):
             return False
         real = path if environment.root else os.path.realpath(os.path.dirname(path))
-        return "-packages/" not in path and not is_inside(real, environment.path)
+        # An image has a copy of the current folder, elsewhere.
+        same = [os.getcwd()] if any(each.root for each in self._environments.values()) and not environment.root else []
+        return "-packages/" not in path and not is_inside(real, [*environment.path, *same])
 
     def _classify(self, end: End, path: str) -> Key:
         folder, name = os.path.split(path)

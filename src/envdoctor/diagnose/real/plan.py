@@ -106,7 +106,8 @@ class Planner:
         for path in installed.files:
             source = installed.root + path
             if path.rpartition("/")[0] in (f"{prefix}/bin", f"{installed.folder}/bin"):
-                moves[f"{environment.bin}/{os.path.basename(path)}"] = self._adapt_script(source, environment)
+                script = source if path in installed.damaged else self._adapt_script(source, environment)
+                moves[f"{environment.bin}/{os.path.basename(path)}"] = script
             elif path.startswith(f"{installed.folder}/"):
                 moves[folder + path[len(installed.folder) :]] = source
             elif path.startswith(f"{prefix}/"):
@@ -155,3 +156,5 @@ class Planner:
             place = place.rstrip("/")
             plan.files[place] = None
             plan.files |= {place + path[len(source) :]: path for path in list_tree(source)} if source else {}
+            if source and os.path.isdir(source) and not list_tree(source):
+                plan.files[f"{place}/.empty"] = __file__  # an edit is a file, and any will do

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from envdoctor.diagnose.model import Fix, Side, Toolbox
+from envdoctor.diagnose.model import Fix, Toolbox
 from envdoctor.diagnose.real.contents import Contents, Installed
 from envdoctor.diagnose.real.environment import Environment
 from envdoctor.diagnose.real.files import Thing
@@ -42,10 +42,13 @@ def find_tools(environment: Environment, contents: Contents) -> Toolbox:
     added = environment.list_folders("PYTHONPATH")
     options = {name: f"--target {_quote(folder)}" for name, folder in elsewhere.items() if folder in added}
     ways = (uv, *[pip] * has_pip) if is_uv_first or options else (pip, uv)
-    lock = f"{uv.install.partition(' pip ')[0]} add" if has_lock else None
+    program = uv.install.partition(" pip ")[0]
+    lock = CommandWords(f"{program} add", f"{program} remove", "==") if has_lock else None
+    conda = _find_conda(environment)
+    conda_names = {key.name: each.conda_name for key, each in contents.packages.items() if each.conda_name and conda}
     required = {canonical_name(line) for record in records for line in record["requires"] if "extra ==" not in line}
     has_needed_project = any(record["editable"] and record["name"] in required for record in records)
-    return Toolbox(ways, _find_conda(environment), lock, has_needed_project, options)
+    return Toolbox(ways, conda, lock, has_needed_project, options, conda_names)
 
 
 def describe_plain_tools(variables: Mapping[str, str]) -> Toolbox:
@@ -54,7 +57,7 @@ def describe_plain_tools(variables: Mapping[str, str]) -> Toolbox:
 
 
 def list_install_remedies(
-    name: str, contents: Mapping[End, Contents], environment: Environment, toolbox: Toolbox, bad: Side
+    name: str, contents: Mapping[End, Contents], environment: Environment, toolbox: Toolbox
 ) -> list[Fix]:
     """Return the ways to undo a difference in how a package is installed."""
     if shadow := contents["bad"].shadows.get(name):
@@ -63,19 +66,23 @@ def list_install_remedies(
     installed = contents["bad"].packages.get(Key("pip", name)) or contents["bad"].packages.get(Key("conda", name))
     copy = hiding or installed
     advice = Fix(advice=[f"Install {name} as the good side has it"])
+    good = contents["good"].packages.get(Key("pip", name)) if "good" in contents else None
+    if good and good.record and good.record["editable"]:
+        return [Fix([f"{toolbox.pip[0].install} --no-deps -e {_quote(str(good.record['source']))}"]), advice]
     if not copy or copy.package.version == UNKNOWN or (copy.record and copy.record["editable"]):
         return [advice]
-    if copy.key.kind == "conda":
-        pin = shlex.quote(f"{name}={copy.package.version}")
+    if copy.key.kind == "conda" or (copy.conda_name and toolbox.conda):
+        pin = shlex.quote(f"{copy.conda_name or name}={copy.package.version}")
         return [Fix([f"{toolbox.conda.install} --force-reinstall {pin}"]), advice] if toolbox.conda else [advice]
-    pin = shlex.quote(f"{name} @ {bad.urls[name]}" if name in bad.urls else f"{name}=={copy.package.version}")
+    source = copy.record and copy.record["source"]
+    pin = shlex.quote(
+        f"{name}=={copy.package.version}" if not source else source if source[0] == "/" else f"{name} @ {source}"
+    )
     options = " ".join(filter(None, ["--force-reinstall --no-deps", toolbox.options.get(name)]))
-    # An installer's cache may have the same faulty build.
-    commands = [
-        f"{toolbox.pip[0].install} {options} {pin}",
-        f"{toolbox.pip[-1].install} {options} --no-cache-dir {pin}",
-    ]
-    return [*(Fix([command]) for command in commands), advice]
+    reinstall = Fix([f"{toolbox.pip[0].install} {options} {pin}"])
+    # An installer cannot remove a package that has lost its records, and its cache may have the same faulty build.
+    afresh = _move_aside(_list_top_level(copy)) + Fix([f"{toolbox.pip[-1].install} {options} --no-cache-dir {pin}"])
+    return [reinstall, advice] if hiding or environment.root else [reinstall, afresh]
 
 
 def list_thing_remedies(
@@ -154,7 +161,7 @@ def _leave_out_folder(folder: str, environment: Environment) -> list[Fix]:
 
 def _list_top_level(installed: Installed) -> list[str]:
     inside = (path[len(installed.folder) + 1 :] for path in installed.files if path.startswith(f"{installed.folder}/"))
-    names = {name.partition("/")[0] for name in inside} - {"__pycache__", "bin"}
+    names = {name.partition("/")[0] for name in inside} - {"__pycache__", "bin", *installed.shared}
     return [f"{installed.folder}/{name}" for name in sorted(names)]
 
 

@@ -70,7 +70,7 @@ class RealTrials:
             end: Base(each, self._ends.contents[end], end, real.machines[end].spare)
             for end, each in real.environments.items()
         }
-        self._releases = ReleaseFinder(mixer, self._resolvers, self.notes)
+        self.releases = ReleaseFinder(mixer, self._resolvers, self.notes)
         self._downloads = Downloads(mixer, self._resolvers, real.scratch, real.image_platform)
         self._planner = Planner(self._ends, self._downloads, real.scratch)
         if len(self._bases) < 2 and mixer.ends["good"].get(PYTHON) != mixer.ends["bad"].get(PYTHON):
@@ -92,7 +92,7 @@ class RealTrials:
             good,
             bad,
             links,
-            self._releases.list_between,
+            self.releases.list_between,
             aliases,
             find_used=self._find_used,
             vague=list_vague(mixer.ends),
@@ -134,7 +134,7 @@ class RealTrials:
         def read_requirements(state: State, name: str) -> list[str]:
             return self._planner.find_copy(Key("pip", name), state, base).package.requires
 
-        return self._add_conda_requirements(self._releases.add_requirements(state, read_requirements), base)
+        return self._add_conda_requirements(self.releases.add_requirements(state, read_requirements), base)
 
     def describe_with(self, good: State) -> tuple[Side, Side]:
         """Return both sides as `described` does, with a good one that a search has found."""
@@ -153,8 +153,7 @@ class RealTrials:
     def _list_remedies(self, toolbox: Toolbox, key: Key) -> list[Fix]:
         ends, environments = self._ends, self._real.environments
         if key.kind == "install":
-            bad = self._real.sides["bad"]
-            return remedies.list_install_remedies(key.name, ends.contents, environments["bad"], toolbox, bad)
+            return remedies.list_install_remedies(key.name, ends.contents, environments["bad"], toolbox)
         thing = self._planner.proposed.get((key, "hidden")) or ends.things.get(key)
         return remedies.list_thing_remedies(thing[0], environments, ends.owners, toolbox) if thing else []
 

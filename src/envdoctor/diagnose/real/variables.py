@@ -13,7 +13,7 @@ from envdoctor.state import Key, State
 from envdoctor.trials.in_place.view import FileEdits, is_inside
 from envdoctor.util.text import is_utf8
 
-_SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH")
+_SEARCH_PATHS = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH")
 _LOGIN_FILES = (
     ".ssh .gnupg .aws .azure .kube .docker .netrc .pgpass .pypirc .npmrc .git-credentials .config/gh .config/gcloud "
     ".cache/huggingface/token"

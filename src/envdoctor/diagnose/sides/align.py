@@ -22,7 +22,8 @@ def align_sides(good_reading: Reading, bad_reading: Reading) -> tuple[Side, Side
     if good.image and bad.image:
         return good, bad  # their files are compared
     _align_variables(good, bad, good_reading.hidden, bad_reading.hidden)
-    share_projects(good, bad)
+    if not (good.is_real and bad.is_real):
+        share_projects(good, bad)
     keep_sources(good, good_reading, bad, bad_reading)
     keep_sources(bad, bad_reading, good, good_reading)
     if good.pip is not None and bad.pip is not None:

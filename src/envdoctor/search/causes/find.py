@@ -110,8 +110,13 @@ class _Search:
         self._causes.append(self._undo_least(self._find_releases(cause)))
 
     def _undo_least(self, cause: Cause) -> Cause:
-        """Undo a cause with the nearest releases that work, and no other package, since that could hide a cause."""
-        nearest = {key: value for key, value in cause.undo.items() if key.kind not in ("pip", "conda", "python")}
+        """Undo a cause with the nearest releases that work, and move no other package: that could hide a cause."""
+        is_missing = any(key not in self._problem.bad for key in cause.keys)
+        nearest = {
+            key: value
+            for key, value in cause.undo.items()
+            if key.kind not in ("pip", "conda", "python") or (is_missing and key not in self._problem.bad)
+        }
         nearest |= {change.difference.key: change.last_good or change.difference.good for change in cause.changes}
         # Only a run shows whether a version can do without the packages that its metadata asks for.
         if any(key.kind == "conda" for key in cause.undone_with) or nearest == cause.undo:
@@ -277,6 +282,13 @@ class _Search:
             span = self._spans.pop(key, None) or list_span(self._problem, change.difference, cause.state)
             if span:
                 change = bisect_releases(change.difference, span, cause.failure, self._oracle)
+            # With its companions even the good version may fail, and then no release was seen to work.
+            if (
+                span
+                and change.error_changes
+                and not self._oracle.measure(span.state.edit({key: change.last_good})).passed
+            ):
+                change, span = Culprit(change.difference), None
             changes.append(change)
             if span and change.last_good != change.difference.good:
                 passing.append(span.state.edit({key: change.last_good}))

@@ -42,7 +42,8 @@ def weigh_differences(problem: Problem, failure: Run, oracle: Oracle) -> dict[Ke
             weight = _NOT_USED if key.kind in kinds_with_use else 1.0
         if key.kind != "python" and _is_major_step(difference):
             weight *= 3
-        weights[key] = weight
+        # A copy that hides a package is loaded whatever that package's version is.
+        weights[key] = weight * 4 if key.kind == "install" else weight
     return weights
 
 

@@ -100,8 +100,8 @@ class Mirror:
         elif not (is_linked or path in self._above or path in self._copied or os.path.islink(real)):
             os.symlink(real, target)
         elif os.path.islink(real) or not os.path.isdir(real):
-            self._place_file(real, path, is_copied=not is_linked)
-            if not is_linked or _REWRITTEN.search(path):
+            self._place_file(real, path, is_copied=not is_linked or path.endswith("/pyvenv.cfg"))
+            if not is_linked or path.endswith("/pyvenv.cfg") or _REWRITTEN.search(path):
                 self._stamps[path] = self._read_stamp(path)
         else:
             os.mkdir(target)

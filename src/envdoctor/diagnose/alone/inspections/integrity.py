@@ -1,6 +1,8 @@
 """Suspect packages whose files are not as they were installed, and what an old version has left behind."""
 
+import glob
 import os
+import re
 from collections.abc import Iterator
 
 from envdoctor.diagnose.alone.model import Edit, Scene, Suspect
@@ -41,10 +43,14 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
 
 
 def _hide_leftovers(scene: Scene) -> Iterator[Edit]:
+    if re.search(r"marshal data|bad magic number", scene.message):
+        cached = [path for path in scene.run.opened if path.endswith(".pyc") and os.path.isfile(path)]
+        yield from (scene.hide("file", path, f"The bytecode in {path} is damaged") for path in cached[-1:])
     for name, path in scene.contents.loose.items():
         was_used = not scene.run.opened or any(each.startswith(path.removesuffix(".py")) for each in scene.run.opened)
         # An editable project's own .pth file is no leftover.
-        is_leftover = "/" in name or name.endswith((".dist-info", ".pth", "customize.py"))
+        is_named_folder = name in scene.message and not glob.glob(f"{glob.escape(path)}/*.py") and os.path.isdir(path)
+        is_leftover = is_named_folder or "/" in name or name.endswith((".dist-info", ".pth", "customize.py"))
         if is_leftover and name != "easy-install.pth" and (was_used or not name.endswith(".so")):
             yield scene.hide("file", path, f"{path} belongs to no installed package")
 
