@@ -15,9 +15,9 @@ from unittest import mock
 from timing import ENVDOCTOR, Row, race, seconds
 from uv import find_uv_bin
 
-from envdoctor.diagnose.real.sides import RealSides
-from envdoctor.diagnose.real.trials import RealTrials
-from envdoctor.diagnose.sides.read import read_sides
+from envdoctor.doctor.real.sides import RealSides
+from envdoctor.doctor.real.trials import RealTrials
+from envdoctor.doctor.sides.read import read_sides
 from envdoctor.engines.build import Resolvers
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.settings import Settings

@@ -1,19 +1,60 @@
 """Run a repro across a matrix of environments, and name the combination that breaks it.
 
-The three functions here are the Python API. They import late, so that the command starts quickly.
+The functions here are the Python API. They import late, so that the command starts quickly.
 """
 
-from os import PathLike
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.outcome import Outcome
 
 if TYPE_CHECKING:
+    from envdoctor.doctor.diagnosis import Summary
     from envdoctor.matrix.model import Matrix
     from envdoctor.results.model import Results
 
-__all__ = ["EnvdoctorError", "Outcome", "load", "read_results", "run"]
+__all__ = ["EnvdoctorError", "Outcome", "diagnose", "load", "read_results", "run"]
+
+
+def diagnose(
+    command: str | Sequence[str],
+    *,
+    good: str | PathLike[str] | None = None,
+    bad: str | PathLike[str] = "here",
+    good_env: Mapping[str, str] | None = None,
+    bad_env: Mapping[str, str] | None = None,
+    known: Sequence[str | PathLike[str]] = (),
+    timeout: float = 600,
+    budget: float = 600,
+    good_python: str | None = None,
+    bad_python: str | None = None,
+    **options: Any,
+) -> "Summary":
+    """Find why a command fails in the current folder, and return what `envdoctor diagnose --json` prints.
+
+    The command is a line for the shell, or its words. Times are in seconds. No report is written.
+    """
+    import shlex
+
+    from envdoctor.doctor import run
+    from envdoctor.doctor.question import Question
+    from envdoctor.runner.options import RunOptions
+
+    question = Question(
+        good=None if good is None else fspath(good),
+        bad=fspath(bad),
+        command=command if isinstance(command, str) else shlex.join(command),
+        good_python=good_python,
+        bad_python=bad_python,
+        good_env=dict(good_env or {}),
+        bad_env=dict(bad_env or {}),
+        timeout=timeout,
+        budget=budget,
+        known=tuple(map(fspath, known)),
+    )
+    return run.diagnose(question, RunOptions(**options)).summarize()
 
 
 def load(file: str | PathLike[str]) -> "Matrix":

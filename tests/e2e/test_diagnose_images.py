@@ -1,7 +1,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from tests.diagnose.images.pairs import Images, list_changes
+from tests.doctor.images.pairs import Images, list_changes
 
 
 def test_a_file_and_a_secret_variable_are_found_between_two_images(docker_user, docker_client):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.diagnose.pair import BROKEN, GO, PLACES, WORKS, Pair, list_blamed
+from tests.doctor.pair import BROKEN, GO, PLACES, WORKS, Pair, list_blamed
 from tests.e2e.test_package_sources import BACKEND
 from tests.faults.runs import RESTRICTED
 from tests.support.command import wait_until

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from envdoctor.diagnose.sides.environment import read_environment
+from envdoctor.doctor.sides.environment import read_environment
 from envdoctor.engines import inventory
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.matrix.recipe import EnvironmentSpec

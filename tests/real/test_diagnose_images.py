@@ -9,10 +9,10 @@ from contextlib import closing
 import pytest
 from uv import find_uv_bin
 
-from envdoctor.diagnose.sides.uv import run_uv_pip
+from envdoctor.doctor.sides.uv import run_uv_pip
 from envdoctor.settings import Settings, shipped
-from tests.diagnose.images.pairs import Images, list_changes
-from tests.diagnose.pair import PLACES
+from tests.doctor.images.pairs import Images, list_changes
+from tests.doctor.pair import PLACES
 from tests.e2e.test_diagnose import make_venv
 
 pytestmark = pytest.mark.slow

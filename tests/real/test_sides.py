@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.diagnose.sides.read import read_sides
+from envdoctor.doctor.sides.read import read_sides
 from envdoctor.settings import Settings
 
 pytestmark = pytest.mark.slow

@@ -218,7 +218,7 @@ def test_an_empty_feed_has_a_date_and_each_site_has_its_own_id(nights):
 
 def test_a_cause_that_a_shard_proved_is_shown_after_the_merge_and_a_rerun(nights, monkeypatch):
     cause = ProvedCause([CulpritChange("pip", "dep", "1", "2")])
-    monkeypatch.setattr("envdoctor.diagnose.regressions._diagnose", lambda *_: [cause])
+    monkeypatch.setattr("envdoctor.doctor.regressions._diagnose", lambda *_: [cause])
     nights.builds("1", floating={"dep": "1"})
     shutil.copytree(nights.site, "part")
     nights.builds("2:crash", "--shard", "1/1", "--diagnose", "--keep", "1", floating={"dep": "2"}, out="part")

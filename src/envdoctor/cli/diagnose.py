@@ -90,12 +90,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     """Diagnose, print the answer, and write the report."""
     from envdoctor.cli.outputs import print_json
-    from envdoctor.diagnose.diagnosis import EXIT_CODES
-    from envdoctor.diagnose.output.folder import DEFAULT_OUT, ReportFolder
-    from envdoctor.diagnose.output.page import format_report
-    from envdoctor.diagnose.output.terminal import print_diagnosis, print_suspects
-    from envdoctor.diagnose.question import Question
-    from envdoctor.diagnose.run import DiagnosisInterrupted, diagnose
+    from envdoctor.doctor.diagnosis import EXIT_CODES
+    from envdoctor.doctor.output.folder import DEFAULT_OUT, ReportFolder
+    from envdoctor.doctor.output.page import format_report
+    from envdoctor.doctor.output.terminal import print_diagnosis, print_suspects
+    from envdoctor.doctor.question import Question
+    from envdoctor.doctor.run import DiagnosisInterrupted, diagnose
     from envdoctor.matrix.recipe import MeasureSpec
 
     if args.tolerance and not args.measure:

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     check_extra_formats(args)
     explain = None
     if args.diagnose:
-        from envdoctor.diagnose.regressions import add_causes
+        from envdoctor.doctor.regressions import add_causes
 
         explain = partial(add_causes, make_run_options(args))
     finished: list[Results] = []

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     import msgspec
 
     from envdoctor.cli.outputs import read_existing, write_output
-    from envdoctor.diagnose.sides.snapshot import Snapshot, take_snapshot
+    from envdoctor.doctor.sides.snapshot import Snapshot, take_snapshot
     from envdoctor.util.text import pluralize
 
     existing = read_existing(args.out) if args.out else b""

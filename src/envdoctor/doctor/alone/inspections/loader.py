@@ -1,0 +1,73 @@
+"""Suspect a shared library that is missing, or a copy of one that the loader finds first."""
+
+import glob
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from envdoctor.doctor.alone.model import Scene, Suspect
+from envdoctor.doctor.model import Fix
+from envdoctor.doctor.real.files import Thing
+from envdoctor.errors import SetupError
+from envdoctor.evidence.missing_libraries import find_missing_library
+from envdoctor.packages.apt.unpack import unpack_library
+from envdoctor.state import Key
+
+_LIBRARY = re.compile(r"/[^\s:'\"()]*/lib[\w+.-]*\.so[.\d]*")
+
+
+def inspect(scene: Scene) -> Iterator[Suspect]:
+    """Supply a missing library from this machine or from its distribution, and hide the copies on LD_LIBRARY_PATH."""
+    if scene.environment.root:
+        return
+    for name in _list_missing(scene):
+        yield from _supply(scene, name)
+    folders = scene.environment.list_folders("LD_LIBRARY_PATH")
+    paths = [*_LIBRARY.findall(scene.log), *filter(_LIBRARY.fullmatch, scene.run.opened)]
+    paths = [os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)) for path in paths]
+    copies = [path for path in dict.fromkeys(paths) if os.path.dirname(path) in folders and os.path.isfile(path)]
+    edits = [scene.hide("library", path, f"{path} is loaded in place of a copy that works") for path in copies]
+    yield Suspect("without the libraries of LD_LIBRARY_PATH", edits)
+
+
+def _list_missing(scene: Scene) -> list[str]:
+    """Return the library that the loader missed, or those that the failing code asks ctypes for."""
+    if missing := find_missing_library(scene.log):
+        return [missing]
+    names = []
+    for file in re.findall(r'File "([^"]+)"', scene.log)[-2:]:
+        with suppress(OSError):
+            names += re.findall(r"""find_library\(['"]([\w.+-]+)['"]\)""", Path(file).read_text(errors="replace"))
+    loaded = {os.path.basename(path).partition(".so")[0] for path in scene.run.opened if os.path.isfile(path)}
+    return [f"lib{name}.so" for name in dict.fromkeys(names) if f"lib{name}" not in loaded][:2]
+
+
+def _supply(scene: Scene, name: str) -> Iterator[Suspect]:
+    environment = scene.environment
+    places = [
+        f"{environment.prefix}/lib",
+        f"{environment.site}/*/lib",
+        f"{environment.site}/*/*/lib",
+        "/opt/*/lib*",
+        "/usr/local/*/lib*",
+    ]
+    for path in [path for place in places for path in sorted(glob.glob(f"{place}/{glob.escape(name)}"))][:2]:
+        setting = (
+            f'export LD_LIBRARY_PATH={shlex.quote(os.path.dirname(path))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
+        )
+        thing = Thing(Key("library", name), {"good": path, "bad": None}, ("lib", name))
+        sentence = f"The loader does not find {path}"
+        yield Suspect(path, [scene.supply(thing, os.path.realpath(path), sentence, Fix(settings=[setting]))])
+    try:
+        package, folder = unpack_library(name, scene.case.trials.scratch, scene.case.resolvers.resolutions)
+    except SetupError as error:
+        scene.case.leads.append(f"The library {name} may be missing, and could not be tried: {error.summary}")
+        return
+    thing = Thing(Key("library", name), {"good": package, "bad": None}, ("lib", ""))
+    advice = Fix(advice=[f"sudo apt-get install {package}"])
+    yield Suspect(
+        f"the libraries of {package}", [scene.supply(thing, folder, f"The library {name} is missing", advice)]
+    )

@@ -1,0 +1,40 @@
+"""The order in which suspects are tried."""
+
+from collections.abc import Iterator
+
+from envdoctor.doctor.alone import versions
+from envdoctor.doctor.alone.inspections import (
+    dotfiles,
+    integrity,
+    interpreter,
+    known,
+    limits,
+    loader,
+    machine,
+    plugins,
+    requirements,
+    shadowing,
+    variables,
+)
+from envdoctor.doctor.alone.model import Inspection, Scene, Suspect
+
+# These propose only what the failure points at.
+_POINTED: list[Inspection] = [
+    known.inspect,
+    machine.inspect,
+    shadowing.inspect,
+    integrity.inspect,
+    interpreter.inspect,
+    limits.inspect,
+    loader.inspect,
+    requirements.inspect,
+    versions.propose_likely,
+]
+# These propose whatever the run used.
+_GENERAL: list[Inspection] = [variables.inspect, dotfiles.inspect, plugins.inspect, versions.propose_general]
+
+
+def propose(scene: Scene, looks_everywhere: bool) -> Iterator[Suspect]:
+    """Yield the suspects of a scene, the likeliest first."""
+    for inspect in [*_POINTED, *_GENERAL] if looks_everywhere else _POINTED:
+        yield from inspect(scene)

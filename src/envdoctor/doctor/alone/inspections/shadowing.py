@@ -1,0 +1,69 @@
+"""Suspect a script, a folder on PYTHONPATH or the user site that hides a package, or a module of Python's own."""
+
+import glob
+import os
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from envdoctor.doctor.alone.model import Edit, Scene, Suspect
+from envdoctor.doctor.real.contents import Installed
+from envdoctor.state import Key
+from envdoctor.util.project_name import read_project_name
+
+
+def inspect(scene: Scene) -> Iterator[Suspect]:
+    """Hide each one that the run used. The command's own files, and the project's own package, stay."""
+    for name, shadow in scene.contents.shadows.items():
+        label = scene.state.get(Key("install", name))
+        if label and (not scene.run.opened or not set(shadow.files).isdisjoint(scene.run.opened)):
+            yield Suspect(
+                f"{name} without its copy in {shadow.folder}", [Edit(Key("install", name), None, f"{name} {label}")]
+            )
+    providers = {module: each for each in scene.packages.values() for module in each.modules}
+    for path in [] if scene.environment.root else _list_modules(scene):
+        module = os.path.basename(path).partition(".")[0]
+        installed = providers.get(module)
+        if (
+            (installed or module in sys.stdlib_module_names)
+            and _was_used(scene, path)
+            and not _is_own(scene, path, installed)
+        ):
+            hidden = f"{installed.key.name} {installed.package.version}" if installed else f"Python's own {module}"
+            shown = os.path.relpath(path) if path.startswith(f"{os.getcwd()}/") else path
+            yield Suspect(f"without {shown}", [scene.hide("file", path, f"{shown} hides {hidden}")])
+
+
+def _list_modules(scene: Scene) -> list[str]:
+    """Return the modules that no package owns: beside the command's scripts, and in the folders of packages."""
+    scripts = [os.path.dirname(word) for word in re.findall(r"[\w./-]+\.py\b", scene.case.command)]
+    paths = list(scene.contents.loose.values())
+    for folder in dict.fromkeys(map(os.path.realpath, [".", *scripts])):
+        paths += sorted(glob.glob(f"{glob.escape(folder)}/*.py"))
+        paths += map(os.path.dirname, sorted(glob.glob(f"{glob.escape(folder)}/*/__init__.py")))
+    return [path for path in dict.fromkeys(paths) if os.path.dirname(path) != scene.environment.site]
+
+
+def _was_used(scene: Scene, path: str) -> bool:
+    folder, name = os.path.split(path)
+    starts = (path, f"{folder}/__pycache__/{name.partition('.')[0]}.")
+    return not scene.run.opened or any(each.startswith(starts) for each in scene.run.opened)
+
+
+def _is_own(scene: Scene, path: str, installed: Installed | None) -> bool:
+    """Return whether the command names a file, or whether it is the source that the installed package comes from."""
+    name = os.path.basename(path)
+    if re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", scene.case.command) and name.endswith(".py"):
+        return True
+    if installed is None:
+        return os.path.isdir(path) and path.startswith(f"{os.getcwd()}/") and name in ("test", "tests")
+    if installed.key.name in (read_project_name(Path.cwd()), read_project_name(Path(path).parent)):
+        return True
+    own, theirs = _read_lines(path), _read_lines(f"{installed.folder}/{name}")
+    return path.startswith(f"{os.getcwd()}/") and len(own & theirs) > len(own) / 2
+
+
+def _read_lines(path: str) -> set[bytes]:
+    files = [path] if os.path.isfile(path) else glob.glob(f"{glob.escape(path)}/*.py")
+    return {line for file in files for line in Path(file).read_bytes().splitlines() if line.strip()}

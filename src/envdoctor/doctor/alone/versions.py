@@ -1,0 +1,131 @@
+"""Propose other releases. The best guide is time: a package worked with the releases of its own day."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from envdoctor.doctor.alone.catalog import Release
+from envdoctor.doctor.alone.model import Edit, Scene, Suspect
+from envdoctor.packages.pip.ecosystem import is_satisfied
+from envdoctor.state import PYTHON, Key
+from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import parse_requirements, python_markers
+from envdoctor.util.versions import sort_key
+
+_MAX_SUSPECTED = 3
+_DAYS_BACK = (120, 400, 900, 1800)
+_PYTHONS = range(8, 15)
+# An error that a change in the language or its standard library gives.
+_OF_PYTHON = re.compile(r"SyntaxError|ImportError|ModuleNotFoundError|AttributeError: (?:module|type object)|TypeError")
+
+
+def propose_likely(scene: Scene) -> Iterator[Suspect]:
+    """Yield other releases of the packages that the failure names or went through, and of what those depend on."""
+    catalog = scene.case.catalog
+    suspected = list(dict.fromkeys([*scene.named, *scene.in_stack, *_list_started(scene)]))
+    catalog.prefetch(suspected)
+    days = {key: day for key in suspected[: 2 * _MAX_SUSPECTED] if (day := catalog.find_day(key, scene.state[key]))}
+    # The oldest is the likeliest to have been left behind by the others.
+    for anchor in sorted(days, key=days.__getitem__)[:_MAX_SUSPECTED]:
+        needed = _list_dependencies(scene, anchor)
+        edits = _go_back(scene, [key for key in dict.fromkeys([*suspected, *needed]) if key != anchor], days[anchor])
+        if any(edit.key in (*scene.named, *needed) for edit in edits):
+            yield Suspect(f"the releases from the time of {anchor.name} {scene.state[anchor]}", edits)
+    for key in suspected[:_MAX_SUSPECTED]:
+        for version in _choose_probes(scene, key):
+            yield Suspect(f"{key.name} {version}", [Edit(key, version)])
+
+
+def propose_general(scene: Scene) -> Iterator[Suspect]:
+    """Yield other releases of everything that the run used, and other Pythons."""
+    catalog = scene.case.catalog
+    keys = sorted(scene.used, key=lambda key: key not in (*scene.named, *scene.in_stack))
+    catalog.prefetch(keys)
+    days = [day for key in keys if (day := catalog.find_day(key, scene.state[key]))]
+    for count in _DAYS_BACK if days else ():
+        day = max(days) - timedelta(days=count)
+        yield Suspect(f"the releases of {day.date()}", _go_back(scene, keys, day))
+    yield Suspect("the newest releases", list(_go_forward(scene, keys)))
+    if scene.environment.minor and not scene.environment.root and _may_be_pythons(scene):
+        own = int(scene.environment.minor.split(".")[1])
+        # The neighbours first, and then the far ends.
+        for minor in dict.fromkeys(each for each in (own - 1, own + 1, own - 3, own + 3) if each in _PYTHONS):
+            yield Suspect(f"Python 3.{minor}", [Edit(PYTHON, f"3.{minor}")])
+
+
+def _may_be_pythons(scene: Scene) -> bool:
+    return bool(_OF_PYTHON.search(scene.message) or scene.run.classification.signal or scene.in_stack)
+
+
+def _list_started(scene: Scene) -> list[Key]:
+    """Return the packages whose programs or modules the command names."""
+    words = set(re.findall(r"[\w.-]+", scene.case.command))
+    programs = {f"{scene.environment.bin}/{word}" for word in words}
+    owners = [each.key for path in sorted(programs) for each in scene.contents.owners.get(path, ())]
+    owners += [key for key, installed in scene.packages.items() if not words.isdisjoint(installed.modules)]
+    # The test runner is in every run, and is seldom the cause.
+    return [key for key in owners if key in scene.packages and (key.name != "pytest" or key in scene.in_stack)]
+
+
+def _list_dependencies(scene: Scene, key: Key) -> list[Key]:
+    """Return the installed packages that one needs, directly or not, the direct ones first."""
+    found, used = [key], {each.name for each in scene.used}
+    by_name = {each.name: each for each in scene.packages}
+    for each in found:
+        lines = scene.packages[each].package.requires
+        names = (canonical_name(line) for line in lines if "extra" not in line or canonical_name(line) in used)
+        found += [by_name[name] for name in dict.fromkeys(names) if name in by_name and by_name[name] not in found]
+    return found[1:]
+
+
+def _split(scene: Scene, key: Key) -> tuple[list[Release], list[Release]]:
+    """Return the releases before a package's own, and those after it."""
+    own = sort_key(scene.state[key], "version")
+    if own is None:
+        return [], []
+    releases = [(sort_key(each.version, "version") or own, each) for each in scene.case.catalog.list_usable(key)]
+    return [each for order, each in releases if order < own], [each for order, each in releases if order > own]
+
+
+def _go_back(scene: Scene, keys: Sequence[Key], day: datetime) -> list[Edit]:
+    """Return edits that take packages back to a day, or as near to it as this Python has wheels for."""
+    catalog = scene.case.catalog
+    catalog.prefetch(keys)
+    edits = []
+    for key in keys:
+        older, own = _split(scene, key)[0], catalog.find_day(key, scene.state[key])
+        if older and own and own > day:
+            of_then = [each for each in older if each.day and each.day <= day]
+            edits.append(Edit(key, (of_then[-1] if of_then else older[0]).version))
+    return edits
+
+
+def _go_forward(scene: Scene, keys: Sequence[Key]) -> Iterator[Edit]:
+    """Yield the newest release of each pip package that the packages which stay as they are allow."""
+    newer = {key: _split(scene, key)[1] for key in keys if key.kind == "pip"}
+    lines = [line for key, each in scene.packages.items() if not newer.get(key) for line in each.package.requires]
+    requirements = parse_requirements(lines, python_markers(scene.environment.python))
+    for key, releases in newer.items():
+        limits = [each.specifier for each in requirements if canonical_name(each.name) == key.name]
+        allowed = [each for each in releases if all(is_satisfied(limit, each.version) for limit in limits)]
+        yield from (Edit(key, each.version) for each in allowed[-1:])
+
+
+def _choose_probes(scene: Scene, key: Key) -> list[str]:
+    """Return a few releases of one package, far enough apart for one of them to be past whatever changed."""
+    older, newer = _split(scene, key)
+    own = _name_series(scene.state[key])
+    last_of_series = {_name_series(each.version): each.version for each in older}
+    series = [version for name, version in last_of_series.items() if name != own][::-1]
+    within = [each.version for each in older if _name_series(each.version) == own]
+    back = [*series[:1], *within[len(within) // 2 :][:1], *series[2:3], *series[6:7], *within[:1] * (not series)]
+    forth = [each.version for each in (*newer[-1:], *newer[len(newer) // 2 :][:1])]
+    # A package that is many releases behind is likelier to be too old.
+    is_behind = bool(newer) and _name_series(newer[-1].version) != own
+    return list(dict.fromkeys([*forth[:1], *back, *forth] if is_behind else [*back, *forth]))
+
+
+def _name_series(version: str) -> tuple[int, ...]:
+    """Return the part of a version that changes when a release may break things: 2 of 2.3, and 0.4 of 0.4.1."""
+    key = sort_key(version, "version")
+    return tuple(key.release[: 1 if key.major else 2]) if key else ()

@@ -1,0 +1,152 @@
+"""Write the commands that undo causes on the bad side."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from envdoctor.doctor.model import HIDDEN, HIDDEN_OTHER, Fix, Side, Toolbox
+from envdoctor.doctor.secrets import hide_values
+from envdoctor.privacy.redaction import redact
+from envdoctor.search.causes.model import Cause, Culprit
+from envdoctor.state import Difference, Edits, Key
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX, CommandWords
+from envdoctor.util.sizes import parse_size
+from envdoctor.util.versions import sort_key
+
+_MACHINE_COMMANDS = {
+    "umask": "umask {}",
+    "open_files": "ulimit -n {}",
+    "locale": "export LC_ALL={}",
+    "timezone": "export TZ={}",
+}
+_DOCKER_OPTIONS = {"user": "--user {}", "shm": "--shm-size {}"}
+
+
+class Way(Struct, frozen=True):
+    """One way to write a fix. Each `level` is stricter: ranges, then the versions that were tried, then only those."""
+
+    toolbox: Toolbox = Toolbox()
+    level: int = 0
+    uses_lock: bool = False
+
+
+def list_ways(toolbox: Toolbox) -> Iterator[Way]:
+    """Yield the ways, the one that leaves most to the installer first."""
+    if toolbox.lock:
+        yield Way(toolbox, uses_lock=True)
+    for level in range(2 + len(toolbox.pip)):
+        yield Way(toolbox, level)
+
+
+def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
+    """Return the steps that undo the causes."""
+    values: dict[Key, str | None] = {}
+    changes: dict[Key, Culprit] = {}
+    for cause in causes:
+        chosen = cause.changes
+        if way.level == 0 and len(chosen) > 1:
+            # It takes all of them to break it, so one is enough to fix it.
+            chosen = [min(chosen, key=lambda each: (each.difference.key not in changes, each.difference.kind != "pip"))]
+        changes |= {change.difference.key: change for change in chosen}
+        # Companions are left to the installer, which cannot change what is no package.
+        along = [key for key in cause.undone_with if way.level or key.kind not in PACKAGE_SYNTAX]
+        keys = [*(change.difference.key for change in chosen), *(key for key in along if key.kind != "library")]
+        values |= {key: cause.undo.get(key) for key in keys}
+    others = [
+        _undo_other(key, values, changes.get(key), way, good, bad) for key in values if key.kind not in PACKAGE_SYNTAX
+    ]
+    pins = _list_pins(values, changes, way, good)
+    if way.level == 0 and not way.uses_lock:
+        pins["pip"] |= {name: name for cause in causes for name in cause.dependents}
+    packages = [_write_package_commands(kind, pins[kind], way, good, bad) for kind in PACKAGE_SYNTAX]
+    # What is in the way is moved first, and a package is installed again once its rival is gone.
+    return sum([*(fix for fix in others if fix.folders), *packages, *others], Fix())
+
+
+def _list_pins(values: Edits, changes: Mapping[Key, Culprit], way: Way, good: Side) -> dict[str, dict[str, str | None]]:
+    """Return the requirements by installer and by name. None removes a package."""
+    pins: dict[str, dict[str, str | None]] = {kind: {} for kind in PACKAGE_SYNTAX}
+    for key, value in values.items():
+        change = changes.get(key) if way.level == 0 else None
+        # conda may lack the release, and then pip has to do.
+        if key.kind == "pip" and key.name in way.toolbox.conda_names and way.level < 2:
+            key = Key("conda", way.toolbox.conda_names[key.name])
+        if key.kind in pins:
+            pins[key.kind][key.name] = value and _write_pin(key, value, change, good)
+    return pins
+
+
+def _undo_other(key: Key, values: Edits, change: Culprit | None, way: Way, good: Side, bad: Side) -> Fix:
+    remedies = way.toolbox.remedies.get(key)
+    if not remedies:
+        return _undo_setting(key, values[key], change, good, bad)
+    is_replaced = key.kind == "install" and not change and Key("pip", key.name) in values
+    return Fix() if is_replaced else remedies[min(way.level, len(remedies) - 1)]
+
+
+def _write_package_commands(kind: str, pins: dict[str, str | None], way: Way, good: Side, bad: Side) -> Fix:
+    words = _choose_words(kind, way)
+    arguments = defaultdict(list)
+    for name, pin in sorted(pins.items(), key=lambda item: item[1] is not None):
+        options = [way.toolbox.options.get(name, "") if kind == "pip" else ""]
+        if pin and kind == "pip":
+            index = good.indexes.get(name)
+            options += [f"--index-url {shlex.quote(index)}"] if index and redact(index) == index else []
+        command = words.install if pin else words.remove
+        arguments[" ".join(filter(None, [command, *options]))].append(pin or name)
+    commands = [f"{command} {shlex.join(names)}" for command, names in arguments.items()]
+    if kind == "apt":
+        return Fix(advice=[command.removeprefix("sudo ") if bad.image else command for command in commands])
+    return Fix(advice=commands) if kind == "conda" and not way.toolbox.conda else Fix(commands)
+
+
+def _choose_words(kind: str, way: Way) -> CommandWords:
+    toolbox = way.toolbox
+    words = toolbox.pip[max(way.level - 2, 0)] if kind == "pip" else toolbox.conda if kind == "conda" else None
+    words = words or PACKAGE_SYNTAX[kind].commands
+    if kind == "pip" and way.uses_lock and toolbox.lock:
+        return toolbox.lock
+    is_alone = (way.level > 1 and kind != "apt") or (kind == "pip" and toolbox.has_needed_project)
+    return CommandWords(words.install + " --no-deps" * is_alone, words.remove, words.operator)
+
+
+def _write_pin(key: Key, version: str, change: Culprit | None, good: Side) -> str:
+    """Return a requirement. For a change with known releases, it allows all before the first bad one."""
+    syntax = PACKAGE_SYNTAX[key.kind]
+    if key.kind == "pip" and key.name in good.editable:
+        return f"--editable={good.editable[key.name]}"
+    if key.name in good.urls and version == (good.pip or {}).get(key.name):
+        return f"{key.name} @ {good.urls[key.name]}"
+    if not (change and change.last_good and change.first_bad):
+        return syntax.write_pin(key.name, version)
+    last, first = sort_key(change.last_good, "version"), sort_key(change.first_bad, "version")
+    if last is None or first is None or first < last:
+        return syntax.write_pin(key.name, str(change.difference.good))
+    # With a range, an installer that has several indexes could choose a stranger's release of a private package.
+    is_exact = change.untested or key.name in good.indexes
+    return syntax.write_pin(key.name, change.last_good if is_exact else f"<{change.first_bad}")
+
+
+def _undo_setting(key: Key, value: str | None, change: Culprit | None, good: Side, bad: Side) -> Fix:
+    kind, name = key
+    if kind == "python":
+        return Fix(advice=[f"Use Python {(change and change.last_good) or value}"])
+    if kind == "env" and value is None:
+        return Fix(settings=[f"unset {shlex.quote(name)}"])
+    if kind == "env":
+        shown = hide_values(Difference(*key, value, None), needed=True).good
+        if shown in (HIDDEN, HIDDEN_OTHER) or redact(str(value)) != value:
+            return Fix(advice=[f"Give {name} the value that it has on the good side"])
+        return Fix(settings=[f"export {shlex.quote(name)}={shlex.quote(str(value))}"])
+    if kind != "machine":
+        return Fix(advice=[f"Remove {name}" if value is None else f"Copy {name} from {good.label}"])
+    if name == "stack" and value:
+        size = parse_size(value)
+        return Fix(settings=[f"ulimit -s {size >> 10 if size else 'unlimited'}"])
+    if value and name in _MACHINE_COMMANDS:
+        return Fix(settings=[_MACHINE_COMMANDS[name].format(shlex.quote(value))])
+    if bad.image and name in _DOCKER_OPTIONS:
+        return Fix(advice=[f"Run the container with {_DOCKER_OPTIONS[name].format(value)}"])
+    return Fix(advice=[f"Set {name} to {value}"])

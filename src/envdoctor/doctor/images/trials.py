@@ -1,0 +1,178 @@
+"""Trials between two images. Each is a container of one image, with some of the other's files laid in."""
+
+import tempfile
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+
+from envdoctor.doctor.images.compare import ImageComparison
+from envdoctor.doctor.images.contents import ImageContents
+from envdoctor.doctor.images.plan import Planner, Wheel
+from envdoctor.doctor.model import Side, Toolbox, apply_fix
+from envdoctor.doctor.packages import find_release_sources
+from envdoctor.doctor.secrets import hide_values
+from envdoctor.doctor.sides.uv import run_uv_pip
+from envdoctor.engines.build import SYSTEM_PATH, Resolvers
+from envdoctor.engines.docker.image_runner import INPUTS, Image, ImageRunner
+from envdoctor.errors import EnvdoctorError, Unavailable
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.discovery import list_between
+from envdoctor.packages.pip.origins import find_own_index
+from envdoctor.packages.pip.settings import read_indexes
+from envdoctor.privacy.variables import is_plain_name, register_variables
+from envdoctor.search.causes.model import ENDS, OTHER, End, Problem, Releases
+from envdoctor.search.runs import Run
+from envdoctor.settings import Settings
+from envdoctor.state import BASE, KINDS, Difference, Key, State
+from envdoctor.trials.run_once import run_once
+from envdoctor.util.scratch import scratch_folder
+
+_USER = Key("machine", "user")
+
+
+class ImageTrials:
+    """Implements `Trials` for two images. Each state has one of them as its base."""
+
+    is_exact = True
+    described = None
+    covered = KINDS
+
+    def __init__(self, good: Side, bad: Side, recipe: Recipe, settings: Settings, folder: Path) -> None:
+        self._recipe = recipe
+        self._settings = settings
+        self._folder = folder
+        self._sides: dict[End, Side] = {"good": good, "bad": bad}
+        self._runner = ImageRunner(settings)
+        self._held = ExitStack()
+        self._wheels = self._held.enter_context(scratch_folder(Path(tempfile.gettempdir()), "envdoctor-"))
+        self._wheel_folders: dict[Wheel, Path] = {}
+        self._wheel_lock = threading.Lock()
+        try:
+            self._read_images()
+        except BaseException:
+            self.close()
+            raise
+        self._variables = {end: _list_variables(self._images[end], self._sides[end]) for end in ENDS}
+        self.notes: list[str] = []
+        self._has_run: set[End] = set()
+        differences = self._comparison.differences | self._compare_settings()
+        self._ends: dict[End, State] = {
+            "good": State({BASE: "good"} | {key: difference.good for key, difference in differences.items()}),
+            "bad": State({BASE: "bad"} | {key: difference.bad for key, difference in differences.items()}),
+        }
+
+    def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
+        """Return the packages, files, variables and user in which the images differ."""
+        good, bad = self._ends["good"], self._ends["bad"]
+        return Problem(good, bad, self._comparison.list_links(), self._list_releases, find_used=self._find_used)
+
+    def run(self, state: State) -> Run:
+        """Run the command once, in a new container."""
+        start: End = "good" if state[BASE] == "good" else "bad"
+        edits, image = self._ends[start].list_edits(state), self._images[start]
+        user = self._images[OTHER[start] if _USER in edits else start].probe.user
+        # A state has a secret only in its hidden form, so the value comes from the other image.
+        edited = {key.name for key in edits if key.kind == "env"}
+        variables = {name: value for name, value in self._variables[start].items() if name not in edited}
+        variables |= {name: value for name, value in self._variables[OTHER[start]].items() if name in edited}
+        changes, wheels = self._planner.plan(start, edits)
+        inputs = {}
+        for number, wheel in enumerate(wheels):
+            inputs[f"{INPUTS}/wheels/{number}"] = self._fetch_wheel(wheel)
+            changes.wheels[f"{INPUTS}/wheels/{number}"] = wheel.site
+        run_steps = partial(
+            self._runner.attempt, image, self._folder, variables=variables, user=user, changes=changes, inputs=inputs
+        )
+        is_first = not edits and start not in self._has_run
+        self._has_run.add(start)
+        return run_once(run_steps, apply_fix(self._recipe, state), list_opened=is_first).run
+
+    def find_tools(self, keys: Collection[Key]) -> Toolbox:
+        """A fix runs in a container of the bad image."""
+        return Toolbox()
+
+    def close(self) -> None:
+        """Remove the containers, the stored files and the wheels."""
+        self._runner.close()
+        self._held.close()
+
+    def _find_used(self, opened: Sequence[str]) -> set[Key]:
+        # A program asks for /lib/libz.so.1, and the package has /usr/lib/libz.so.1 too, as a link.
+        paths = {*opened, *(f"/usr{path}" for path in opened)}
+        return {key for key, own in self._comparison.paths.items() if not paths.isdisjoint(own)}
+
+    def _read_images(self) -> None:
+        self._images = {end: self._runner.open_image(str(side.image)) for end, side in self._sides.items()}
+        if self._images["good"].base.machine != self._images["bad"].base.machine:
+            raise EnvdoctorError("The two images are for different processors, so their files cannot be mixed.")
+
+        def scan(end: End) -> ImageContents:
+            image = self._images[end]
+            return self._runner.run_job(
+                image.base, {"job": "scan", "python_path": image.probe.python_path}, ImageContents
+            )
+
+        def save(end: End) -> None:
+            job = {"job": "save", "copy": self._planner.list_stored_files(end)}
+            self._runner.run_job(self._images[end].base, job, bool)
+
+        # It is not waited for after an error, so that Ctrl-C removes the containers at once.
+        pool = ThreadPoolExecutor(len(ENDS))
+        contents = dict(zip(ENDS, pool.map(scan, ENDS), strict=True))
+        self._comparison = ImageComparison(contents, {end: image.probe for end, image in self._images.items()})
+        self._planner = Planner(self._comparison)
+        self._runner.create_store(self._images["good"].base)
+        list(pool.map(save, ENDS))
+        pool.shutdown()
+
+    def _compare_settings(self) -> dict[Key, Difference]:
+        differences = {}
+        before, after = self._variables["good"], self._variables["bad"]
+        for name in sorted(before.keys() | after.keys()):
+            good, bad = before.get(name), after.get(name)
+            if good == bad or not is_plain_name(name):
+                continue
+            differences[Key("env", name)] = hide_values(Difference("env", name, good, bad), needed=True)
+        users = [str(self._images[end].probe.user.uid) for end in ENDS]
+        if users[0] != users[1]:
+            differences[_USER] = Difference(_USER.kind, _USER.name, *users)
+        return differences
+
+    def _list_releases(self, difference: Difference) -> Releases | None:
+        """Only the releases of a pip package can be laid into an image."""
+        # A name with a space is a package of another Python than the image's first.
+        if difference.kind != "pip" or " " in difference.name:
+            return None
+        if all(difference.name in side.urls | side.editable for side in self._sides.values()):
+            return None  # an index's package of this name may be another one
+        resolvers = Resolvers.create(self._settings)
+        with suppress(Unavailable):
+            if not any(
+                find_own_index(read_indexes(), difference.name, str(v)) for v in (difference.good, difference.bad)
+            ):
+                sources = find_release_sources(self._recipe.environment, resolvers)
+                return list_between(difference, sources, resolvers.resolutions)
+        return None
+
+    def _fetch_wheel(self, wheel: Wheel) -> Path:
+        """Unpack a wheel for an image on this machine, once. Nothing is built, since that would be for this machine."""
+        with self._wheel_lock:
+            if wheel not in self._wheel_folders:
+                folder = tempfile.mkdtemp(dir=self._wheels)
+                platform = min(found.base.wheel_platform for found in self._images.values())
+                options = ["--target", folder, "--no-deps", "--only-binary=:all:", "--python-platform", platform]
+                requirements = [f"{wheel.name}=={wheel.version}"]
+                run_uv_pip(
+                    ["install", "-r", "-", "--link-mode=copy", *options], requirements, wheel.python, self._settings
+                )
+                self._wheel_folders[wheel] = Path(folder)
+            return self._wheel_folders[wheel]
+
+
+def _list_variables(image: Image, side: Side) -> dict[str, str]:
+    """Return an image's variables with those that the user added. Secret ones are hidden in logs from now on."""
+    register_variables(image.variables, needed=True)
+    return {"PATH": SYSTEM_PATH} | image.variables | (side.env or {})

@@ -1,0 +1,163 @@
+"""The sentences of a diagnosis, which the terminal, the page and the issue share."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from envdoctor.doctor.diagnosis import Diagnosis
+from envdoctor.doctor.secrets import hide_values
+from envdoctor.privacy.redaction import redact
+from envdoctor.report.views.causes import describe_releases, describe_step
+from envdoctor.results.model import CulpritChange
+from envdoctor.search.causes.model import Cause
+from envdoctor.search.chance import describe_few_runs
+from envdoctor.state import Difference, Key
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
+from envdoctor.util.text import join_limited, one_line, pluralize
+
+_MAX_NAMES = 10
+_VERDICTS = {
+    "same": "no cause",
+    "unreproducible": "not reproduced",
+    "inconclusive": "inconclusive",
+    "passes": "it passes",
+    "not-found": "no cause found",
+}
+
+
+class CauseText(Struct, frozen=True):
+    """One cause in words. `changes` has each change and its releases; `proofs` each claim and whether it was shown."""
+
+    changes: list[tuple[str, str]]
+    error: str
+    details: list[str]
+    proofs: list[tuple[str, bool]]
+    # Empty if there is one fix for all causes.
+    fix: str
+
+
+def write_headline(diagnosis: Diagnosis) -> str:
+    """Return a line such as "22 differences, 1 cause (9 runs)"."""
+    summary = diagnosis.summarize()
+    result = _VERDICTS.get(summary.verdict) or pluralize(len(summary.causes), "cause")
+    text = f"{result} ({pluralize(summary.runs, 'run')})"
+    return text.capitalize() if diagnosis.is_alone else f"{pluralize(summary.differences, 'difference')}, {text}"
+
+
+def describe_failure(diagnosis: Diagnosis) -> str:
+    """Return a line on how the command fails, for a diagnosis with no good side."""
+    runs = [diagnosis.trials[number][1] for number in diagnosis.list_trials(diagnosis.ends.get("bad"))]
+    errors = [run.classification.summary for run in runs if run.failed]
+    place = "here" if diagnosis.bad.source == "here" else f"in {diagnosis.bad.label}"
+    return redact(f"{one_line(diagnosis.recipe.run)} fails {place}: {errors[0]}") if errors else ""
+
+
+def list_notes(diagnosis: Diagnosis) -> list[str]:
+    """Return what limits the answer."""
+    notes = list(diagnosis.notes)
+    verdict = diagnosis.conclusion.verdict
+    changes_packages = any(key.kind == "pip" for cause in diagnosis.conclusion.causes for key in cause.keys)
+    if diagnosis.fix.line and changes_packages and diagnosis.fix.way.toolbox.lock and not diagnosis.fix.way.uses_lock:
+        notes.append("The fix does not change uv.lock, so the next `uv sync` or `uv run` may undo it.")
+    leads = [lead.text for lead in diagnosis.list_leads()]
+    if leads and not diagnosis.is_alone:
+        notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")
+    if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
+        notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
+    if (
+        verdict != "found"
+        and diagnosis.is_rebuilt
+        and any("command not found" in run.log for _, run in diagnosis.trials)
+    ):
+        notes.append("A program was not found. The command has the side's programs and the system's, not your PATH.")
+    if verdict == "same" and (diagnosis.is_rebuilt or diagnosis.good.image or diagnosis.bad.image):
+        notes.append(
+            "The command ran in a copy of this folder, without .git, the folders above it or your home folder."
+        )
+    if verdict != "found" and (diagnosis.is_rebuilt or diagnosis.good.is_strangers or diagnosis.bad.is_strangers):
+        notes.append(
+            "A listing or a snapshot could be someone else's, so trials do not get your secret variables or your "
+            "files with logins. If the command needs a variable, add it with --good-env and --bad-env."
+        )
+    if diagnosis.is_rebuilt and diagnosis.conclusion.doubts_rebuild:
+        notes.append(
+            "A rebuilt side has conda-forge's Python and the packages as they were published. It does not have "
+            "edits to installed files, files outside this folder, or another machine's system libraries."
+        )
+    return [redact(note) for note in dict.fromkeys(notes)]
+
+
+def describe_causes(diagnosis: Diagnosis) -> list[CauseText]:
+    """Return each cause in words."""
+    return [_describe_cause(diagnosis, cause) for cause in diagnosis.conclusion.causes]
+
+
+def describe_fix(diagnosis: Diagnosis) -> tuple[str, bool]:
+    """Return what is known about the one fix for all causes, and whether it worked."""
+    if not diagnosis.fix.state:
+        return redact(diagnosis.fix.problem), False
+    is_own = diagnosis.bad.is_real and not diagnosis.is_rebuilt
+    place = "a container of the image" if diagnosis.bad.image else "your environment"
+    place = place if is_own else "a trial of the bad side"
+    return f"With this fix, the command passes in {place}. Nothing has been changed yet.", True
+
+
+def describe_difference(difference: Difference, *, is_cause: bool = False) -> str:
+    """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
+    shown = hide_values(difference, needed=is_cause)
+    return describe_step(CulpritChange(shown.kind, shown.name, shown.good, shown.bad))
+
+
+def _join_names(keys: Iterable[Key]) -> str:
+    return join_limited([key.name for key in keys], _MAX_NAMES)
+
+
+def _describe_cause(diagnosis: Diagnosis, cause: Cause) -> CauseText:
+    exported = diagnosis.export_cause(cause)
+    changes = [(describe_step(change), describe_releases(change)) for change in exported.changes]
+    if diagnosis.is_alone:
+        changes = [(redact(diagnosis.sentences[cause.keys[0]]), changes[0][1])]
+    fix = "" if diagnosis.fix.line else exported.fix or ""
+    return CauseText(changes, exported.summary, _list_details(diagnosis, cause), _list_proofs(diagnosis, cause), fix)
+
+
+def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
+    details = []
+    if len(cause.changes) > 1:
+        details.append("This failure needs these changes together.")
+    installs = [key for key in cause.needs if key.kind == "install"]
+    details += [f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs]
+    if others := [key for key in cause.needs if key not in installs]:
+        details.append(f"It takes along {_join_names(others)}.")
+    dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
+    if dependents and not (diagnosis.fix.state or diagnosis.fix.way.level):
+        details.append(f"The fix does not change {_join_names(dependents)}, which may then need another release too.")
+    if cause.fixes_bad and not diagnosis.fix.line and cause.keys[0].kind in ("library", "program", "file"):
+        source = "a copy of" if diagnosis.is_alone else "the good side's"
+        copied = [key for key, value in cause.undo.items() if value not in (None, "hidden")]
+        details += [f"In place of the fix, a trial had {source} {_join_names(copied)}."] if copied else []
+    if cause.few_runs:
+        details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
+    return details
+
+
+def _list_proofs(diagnosis: Diagnosis, cause: Cause) -> list[tuple[str, bool]]:
+    if diagnosis.is_alone:
+        return [("Without this change, the command fails.", True), ("With every change, it passes.", True)]
+    this = "this change" if len(cause.changes) == 1 else "these changes"
+    causes = diagnosis.conclusion.causes
+    how = "in the same way" if cause.fails_alike and cause is causes[0] else "with this error"
+    undone = "only this" if len(cause.changes) == 1 else "only these"
+    if len(causes) > 1:
+        undone = "this and the other cause" if len(causes) == 2 else "this and the other causes"
+    along = f" (along with {_join_names(cause.undone_with)})" if cause.undone_with else ""
+    if cause.on_good:
+        how = "in the same way" if cause.fails_alike else "too, with another error"
+    proofs = [(f"Good with only {this} fails {how}.", True)]
+    if not cause.breaks_good:
+        proofs = [(f"Good with only {this} was not seen to fail, so more of the bad side may play a part.", False)]
+    if cause.fixes_bad:
+        proofs.append((f"Bad with {undone} undone{along} passes.", True))
+    else:
+        proofs.append((f"Bad with {undone} undone{along} could not be tried.", False))
+    return proofs

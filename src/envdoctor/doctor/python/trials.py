@@ -1,0 +1,159 @@
+"""`Trials` that rebuild each state from its Python, packages, variables and machine settings."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from envdoctor.doctor.bypass import find_bypass
+from envdoctor.doctor.mixer import Mixer
+from envdoctor.doctor.model import FIX_LINE, Side, Toolbox, apply_fix
+from envdoctor.doctor.packages import list_needs
+from envdoctor.doctor.python import ends
+from envdoctor.doctor.releases import ReleaseFinder
+from envdoctor.engines.build import Resolvers
+from envdoctor.engines.protocol import AttemptResult
+from envdoctor.errors import SetupError, Unavailable, Uninstallable
+from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
+from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.ecosystem import Package, Packages
+from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
+from envdoctor.search.runs import Run
+from envdoctor.state import PYTHON, Key, State
+from envdoctor.supervisor.protocol import Step
+from envdoctor.trials.environments import Environments, InstallPlan
+from envdoctor.trials.run_once import run_once
+from envdoctor.util.package_syntax import CommandWords
+from envdoctor.util.versions import minor_version
+
+T = TypeVar("T")
+_STEP_SECONDS = 120
+
+
+class PythonTrials:
+    """Implements `Trials` where no real environment can be edited."""
+
+    covered = ()
+
+    def __init__(self, mixer: Mixer, environments: Environments, resolvers: Resolvers) -> None:
+        self.notes: list[str] = []
+        self.is_exact = True
+        self._mixer = mixer
+        self._environments = environments
+        self._resolvers = resolvers
+        self._releases = ReleaseFinder(mixer, resolvers, self.notes)
+        recipe = mixer.make_recipe(State({}))
+        self._spec, self._build = recipe.environment, recipe.build
+        # The top-level modules of each pip package.
+        self._modules: dict[Key, list[str]] = {}
+        self._completed: dict[State, State] = {}
+
+    @property
+    def described(self) -> tuple[Side, Side]:
+        """Return the sides without what could not be rebuilt."""
+        return self._mixer.describe_end("good"), self._mixer.describe_end("bad")
+
+    def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
+        """Install both ends, without what cannot be rebuilt, and find which packages must move together."""
+        mixer, whole = self._mixer, dict(self._mixer.ends)
+        ends.choose_pythons(mixer, (end.get(PYTHON, "") for end in whole.values()), self._resolvers, self.notes)
+        ends.leave_out_unavailable(mixer, self.notes)
+        records = ends.install_ends(mixer, self._read_packages, executor, self.notes)
+        ends.leave_out_settings(mixer, self._apply_settings, self.notes)
+        self.is_exact = mixer.ends == whole
+        pip: dict[End, dict[str, Package]] = {end: {} for end in ENDS}
+        for end in ENDS:
+            for name, record in records[end].items():
+                pip[end][name] = Package(record["version"], record["requires"])
+                self._modules.setdefault(Key("pip", name), []).extend(record["modules"])
+                if record["built_from_source"]:
+                    mixer.built_from_source.add(name)
+        links = executor.submit(lambda: list(self._list_links(pip))).result()
+        good, bad = mixer.ends["good"], mixer.ends["bad"]
+        return Problem(good, bad, links, self._releases.list_between, self._modules, find_used=self._find_used)
+
+    def run(self, state: State) -> Run:
+        """Run the command once. The first run of an end also finds out which packages it imports."""
+        recipe = replace(apply_fix(self._mixer.make_recipe(state), state), build=self._build)
+        is_first = state not in self._completed and state in self._mixer.ends.values()
+        if state not in self._completed:
+            self._completed[state] = self._releases.add_requirements(state, self._read_requirements)
+        run = run_once(partial(self._attempt, self._completed[state], recipe), recipe, list_opened=is_first).run
+        series = minor_version(self._mixer.read_python(state))
+        return replace(run, bypass=find_bypass(recipe.run, run.opened, series, None)) if is_first else run
+
+    def find_tools(self, keys: Collection[Key]) -> Toolbox:
+        """A rebuilt side has uv, and no other installer."""
+        return Toolbox((CommandWords("uv pip install", "uv pip uninstall", "=="),))
+
+    def _use_plan(self, state: State, use: Callable[[InstallPlan], T]) -> T:
+        *stricter, loosest = self._mixer.list_plans(state)
+        for plan in stricter:
+            with suppress(Uninstallable):
+                return use(plan)
+        return use(loosest)
+
+    def _attempt(self, state: State, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        fix = state.get(FIX_LINE, "")
+        if "conda " in fix:
+            raise Unavailable("a rebuilt side has no conda program")
+        return self._use_plan(state, lambda plan: self._environments.attempt(replace(plan, fix=fix), recipe, steps))
+
+    def _read_packages(self, state: State) -> ends.PipRecords:
+        recipe = Recipe("", self._spec, trace=False)
+        return self._use_plan(state, lambda plan: self._environments.read_packages(plan, recipe))
+
+    def _apply_settings(self, state: State, machine: dict[str, str]) -> AttemptResult:
+        recipe = Recipe("", self._spec, trace=False, machine=machine)
+        return self._attempt(state, recipe, [Step(script="true", timeout=_STEP_SECONDS)])
+
+    def _list_links(self, pip: dict[End, dict[str, Package]]) -> Iterator[Link]:
+        """Yield the links that the metadata of both ends gives, and those to a Python for which a wheel is missing."""
+        states = self._mixer.ends
+        differing = states["good"].list_edits(states["bad"])
+        kinds: dict[str, dict[End, Packages]] = {"pip": {**pip}}
+        if any(key.kind == "conda" for key in differing):
+            kinds["conda"] = {end: self._solve_conda(states[end]) for end in ENDS}
+        for end in ENDS:
+            for kind, packages in kinds.items():
+                for names in list_needs(
+                    kind, packages[end], packages[OTHER[end]], self._mixer.read_python(states[end])
+                ):
+                    package, dependency = (Key(kind, name) for name in names)
+                    if package in differing and dependency in differing:
+                        yield Link(end, package, dependency)
+            if PYTHON in differing:
+                yield from (Link(end, key, PYTHON) for key in self._list_tied_to_python(end))
+
+    def _solve_conda(self, state: State) -> Packages:
+        """Return a state's conda packages without their builds, since the solver can choose other ones."""
+        *_, plan = self._mixer.list_plans(state)
+        solved = self._resolvers.solve_conda(EnvironmentSpec(python=plan.python, conda=plan.conda), host_target())
+        return {package.name: Package(package.version, list(package.depends)) for package in solved}
+
+    def _list_tied_to_python(self, end: End) -> Iterator[Key]:
+        """Yield the packages of one end that cannot be installed with the other end's Python."""
+        own, other = self._mixer.ends[end], self._mixer.ends[OTHER[end]]
+        state = own.edit({PYTHON: other[PYTHON]})
+        while True:
+            try:
+                self._read_packages(state)
+                return
+            except SetupError as error:
+                key = ends.find_named(error, state.list_edits(other))
+            if key is None:
+                return
+            yield key
+            state = state.edit({key: other.get(key)})
+
+    def _find_used(self, opened: Sequence[str]) -> set[Key]:
+        imported = set(re.findall(r"-packages/(?:__pycache__/)?(\w+)", "\n".join(opened)))
+        return {key for key, names in self._modules.items() if not imported.isdisjoint(names)}
+
+    def _read_requirements(self, state: State, name: str) -> list[str]:
+        record = self._read_packages(state).get(name)
+        return record["requires"] if record else []

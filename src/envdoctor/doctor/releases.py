@@ -1,0 +1,82 @@
+"""List the releases between two sides, and give one of them the dependencies that it requires."""
+
+from collections.abc import Callable
+
+from packaging.specifiers import SpecifierSet
+
+from envdoctor.doctor.mixer import Mixer
+from envdoctor.doctor.packages import find_release_sources
+from envdoctor.engines.build import Resolvers
+from envdoctor.errors import SetupError, Uninstallable
+from envdoctor.matrix.model import Discovery
+from envdoctor.packages.discovery import list_between, list_versions
+from envdoctor.packages.pip.ecosystem import is_satisfied
+from envdoctor.search.causes.model import Releases
+from envdoctor.state import Difference, Key, State
+from envdoctor.util.package_names import canonical_name
+from envdoctor.util.requirements import linux_markers, parse_requirements
+
+# How many levels of dependencies may follow a release in between.
+_MAX_DEPTH = 5
+
+
+class ReleaseFinder:
+    """Asks each package's own index. What cannot be listed is said in `notes`."""
+
+    def __init__(self, mixer: Mixer, resolvers: Resolvers, notes: list[str]) -> None:
+        # Set by a search that knows which releases have a wheel. They are oldest first.
+        self.list_usable: Callable[[Key], list[str]] | None = None
+        self._mixer = mixer
+        self._resolvers = resolvers
+        self._notes = notes
+        self._spec = mixer.make_recipe(State({})).environment
+
+    def list_between(self, difference: Difference) -> Releases | None:
+        """Return the releases between a difference's versions, or None if they are not known."""
+        sources = find_release_sources(self._spec, self._resolvers, self._mixer.find_index(difference.name))
+        # A folder of wheels has only some of a package's releases.
+        is_partial = self._mixer.find_index(difference.name) and not sources.pip_indexes.default
+        if difference.kind == "pip" and (is_partial or not self._mixer.has_releases(difference.name)):
+            reasons = [side.unavailable.get(difference.name) for side in self._mixer.sides.values()]
+            self._notes += [f"Other releases of {difference.name} were not tried: {why}." for why in reasons if why]
+            return None
+        try:
+            return list_between(difference, sources, self._resolvers.resolutions)
+        except SetupError as error:
+            self._notes.append(f"The releases of {difference.name} could not be listed: {error.summary}")
+            return None
+
+    def add_requirements(self, state: State, read_requirements: Callable[[State, str], list[str]]) -> State:
+        """Change each dependency that a release in between does not accept. Prefer a version that a side has."""
+        mixer = self._mixer
+        moved = [name for name, version in state.select("pip").items() if mixer.is_between(Key("pip", name), version)]
+        # A project is installed whatever version is required of it.
+        provided = {*state.select("conda"), *(name for side in mixer.sides.values() for name in side.editable)}
+        for _ in range(_MAX_DEPTH):
+            lines = [line for name in moved for line in read_requirements(state, name)]
+            changes: dict[Key, str] = {}
+            for requirement in parse_requirements(lines, linux_markers(mixer.read_python(state))):
+                key = Key("pip", canonical_name(requirement.name))
+                if key.name not in provided and not is_satisfied(requirement.specifier, state.get(key)):
+                    changes[key] = self._choose_version(key, requirement.specifier)
+            state, moved = state.edit(changes), [key.name for key in changes]
+        return state
+
+    def _choose_version(self, key: Key, specifier: SpecifierSet) -> str:
+        for state in self._mixer.ends.values():
+            if is_satisfied(specifier, state.get(key)):
+                return state[key]
+        if not self._mixer.has_releases(key.name):
+            raise Uninstallable(f"it requires {key.name}{specifier}, and the sides have {key.name} from no index")
+        sources = find_release_sources(self._spec, self._resolvers, self._mixer.find_index(key.name))
+        if self.list_usable:
+            releases = self.list_usable(key)
+        else:
+            releases = list_versions(Discovery("pip", key.name), sources, self._resolvers.resolutions)
+        # The oldest version above a lower limit is from the time of the release, and so brings no later bug.
+        has_lower_limit = any(part.operator in (">", ">=", "~=", "==") for part in specifier)
+        # With no good side, take what an installer would.
+        for version in releases if has_lower_limit and not self.list_usable else reversed(releases):
+            if is_satisfied(specifier, version):
+                return version
+        raise Uninstallable(f"it requires {key.name}{specifier}, which no index has")
