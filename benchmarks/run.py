@@ -10,6 +10,7 @@ from timing import Row
 BENCHMARKS = [
     "diagnose_peer",
     "diagnose_in_place",
+    "diagnose_alone",
     "local_peers",
     "docker_peers",
     "expand",

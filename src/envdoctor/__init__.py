@@ -52,7 +52,7 @@ def diagnose(
         bad_env=dict(bad_env or {}),
         timeout=timeout,
         budget=budget,
-        known=tuple(map(fspath, known)),
+        known=tuple(fspath(source) for source in known),
     )
     return run.diagnose(question, RunOptions(**options)).summarize()
 

@@ -52,7 +52,8 @@ class Pair:
             self.install(venv, "other", version)
 
     def start(self, command, *options, good=None, bad=".venv", **variables):
-        sides = ("--good", good or self.good, "--bad", bad, "--json", "--out", self.folder.parent / "out")
+        good = good or self.good
+        sides = (*(("--good", good) if good else ()), "--bad", bad, "--json", "--out", self.folder.parent / "out")
         return self.user.start("diagnose", *sides, *options, "--", command, through=self.through, **variables)
 
     def diagnose(self, command, *options, **keywords):

@@ -48,7 +48,9 @@ def tidy_edits(files: FileEdits, root: str = "") -> FileEdits:
     # An image's files are only partly here, so only a package's folder can be known to be empty.
     parents = {parent for path in gone for parent in list_parents(path) if not root or "-packages/" in parent}
     for folder in sorted(parents - filled, key=len, reverse=True):
-        if all(name == "__pycache__" or f"{folder}/{name}" in gone for name in os.listdir(root + folder)):
+        if not folder.endswith("-packages") and all(
+            name == "__pycache__" or f"{folder}/{name}" in gone for name in os.listdir(root + folder)
+        ):
             gone.add(folder)
     outermost = [path for path in gone if gone.isdisjoint(list_parents(path))]
     return dict.fromkeys(outermost) | {path: source for path, source in files.items() if source}
