@@ -71,7 +71,7 @@ def test_a_fix_stays_within_what_the_project_declares_if_it_can(here, declared, 
     assert done.json["causes"][0]["changes"][0]["good"] == version
     assert ("within the project's requirements" in done.err) == is_outside
     # A ValueError does not show that the two do not fit.
-    assert "too old" not in done.err and "may only tolerate a mistake" in done.err
+    assert "is too" not in done.err and ("may only tolerate a mistake" in done.err) == (version == "1.0")
 
 
 def test_a_mistake_of_the_users_gets_no_cause(here):

@@ -90,7 +90,7 @@ def test_a_machine_setting_between_two_snapshots(anywhere):
 def test_the_readmes_diagnosis(user):
     shutil.copytree(PAIRS / "flask-drift", user.folder, dirs_exist_ok=True)
     readme = (PAIRS.parents[2] / "README.md").read_text()
-    command, *shown = readme.split("```console\n$ envdoctor ")[1].split("```")[0].splitlines()
+    command, *shown = readme.split("```console\n$ envdoctor ")[2].split("```")[0].splitlines()
     name, *words = command.split()
     printed = user(name, "--engine", "local", *words).out.splitlines()
     assert [line for line in shown if line not in printed] == []

@@ -142,8 +142,10 @@ class _Conclude:
             return f"{name} is not installed"
         others = [key for key in (*scene.in_stack, *scene.named) if key != difference.key]
         if not (good and bad and _MISMATCH.search(scene.message)):
-            self._notes.append(f"{name} {difference.good} may only tolerate a mistake in the code that uses it.")
-            return f"The command fails with {name} {difference.bad}, and passes with {difference.good}"
+            if good and bad and good < bad and not scene.run.classification.signal:
+                self._notes.append(f"{name} {difference.good} may only tolerate a mistake in the code that uses it.")
+            works = "" if difference.key in self._search.boundaries else f", and passes with {difference.good}"
+            return f"The command fails with {name} {difference.bad}{works}"
         frames = scene.run.classification.python_frames
         script = frames[-1].rpartition("(")[2].partition(":")[0] if frames else "<"
         whom = f"{others[0].name} {scene.state[others[0]]}" if others else "the command" if "<" in script else script

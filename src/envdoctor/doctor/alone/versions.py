@@ -23,7 +23,9 @@ def propose_likely(scene: Scene) -> Iterator[Suspect]:
     """Yield other releases of the packages that the failure names or went through, and of what those depend on."""
     catalog = scene.case.catalog
     suspected = list(dict.fromkeys([*scene.named, *scene.in_stack, *_list_started(scene)]))
-    catalog.prefetch(suspected)
+    # A crash may have no stack that names a package.
+    suspected = suspected or (scene.used[::-1] if scene.run.classification.signal else [])
+    catalog.prefetch(suspected[: 2 * _MAX_SUSPECTED])
     days = {key: day for key in suspected[: 2 * _MAX_SUSPECTED] if (day := catalog.find_day(key, scene.state[key]))}
     # The oldest is the likeliest to have been left behind by the others.
     for anchor in sorted(days, key=days.__getitem__)[:_MAX_SUSPECTED]:

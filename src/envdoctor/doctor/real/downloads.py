@@ -10,6 +10,7 @@ from pathlib import Path
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.real.contents import Installed, read_conda_package, read_pip_folder
 from envdoctor.doctor.real.environment import Environment
+from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.sides.uv import run_uv_pip
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
@@ -22,15 +23,16 @@ from envdoctor.trials.environments import PrivatePin
 class Downloads:
     """Fetches each release once, from the source that the sides have it from. It is thread-safe."""
 
-    def __init__(self, mixer: Mixer, resolvers: Resolvers, scratch: Path, image_platform: str) -> None:
+    def __init__(self, mixer: Mixer, resolvers: Resolvers, real: RealSides) -> None:
         self._mixer = mixer
         self._resolvers = resolvers
-        self._scratch = scratch
-        self._image_platform = image_platform
+        self._scratch, self._image_platform = real.scratch, real.image_platform
+        # Without overlays, a trial could write into uv's cache through a link.
+        self._link_mode = "hardlink" if real.host and real.host.runner.has_overlays else "copy"
         self._fetched: dict[object, Installed | SetupError] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
         # Once an index is out of reach, each further try would only wait for it again.
-        self.outages: dict[str, Unavailable] = {}
+        self._outages: dict[str, Unavailable] = {}
 
     def fetch(self, key: Key, version: str, environment: Environment) -> Installed:
         """Return a release as it was published, for an environment. Raise SetupError if it cannot be had."""
@@ -40,14 +42,14 @@ class Downloads:
             if name not in self._fetched:
                 folder = os.path.realpath(tempfile.mkdtemp(dir=self._scratch))
                 try:
-                    if source in self.outages:
-                        raise self.outages[source]
+                    if source in self._outages:
+                        raise self._outages[source]
                     fetch = self._fetch_pip if key.kind == "pip" else self._fetch_conda
                     self._fetched[name] = fetch(key.name, version, environment, folder)
                 except SetupError as error:
                     self._fetched[name] = error
                     if isinstance(error, Unavailable):
-                        self.outages[source] = error
+                        self._outages[source] = error
         found = self._fetched[name]
         if isinstance(found, SetupError):
             raise found
@@ -67,7 +69,7 @@ class Downloads:
         project = requirement.partition(" @ ")[2]
         if os.path.isdir(project):  # building it would write into it
             requirement = shutil.copytree(project, f"{folder}.source", symlinks=True)
-        options = ["--target", folder, "--no-deps", "--link-mode=copy"]
+        options = ["--target", folder, "--no-deps", f"--link-mode={self._link_mode}"]
         # A build can take an hour and then fail, and one for an image would be for this machine.
         holders = [side for side in self._mixer.sides.values() if (side.pip or {}).get(name) == version]
         if environment.root or not (

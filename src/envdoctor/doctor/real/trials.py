@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from copy import copy
 from itertools import product
@@ -38,6 +38,8 @@ from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.search.runs import Run
 from envdoctor.state import BASE, PYTHON, Key, State
 from envdoctor.util.text import join_limited
+
+_DOWNLOADS_AT_ONCE = 4
 
 
 class RealTrials:
@@ -71,7 +73,7 @@ class RealTrials:
             for end, each in real.environments.items()
         }
         self.releases = ReleaseFinder(mixer, self._resolvers, self.notes)
-        self._downloads = Downloads(mixer, self._resolvers, real.scratch, real.image_platform)
+        self._downloads = Downloads(mixer, self._resolvers, real)
         self._planner = Planner(self._ends, self._downloads, real.scratch)
         if len(self._bases) < 2 and mixer.ends["good"].get(PYTHON) != mixer.ends["bad"].get(PYTHON):
             listed = [state[PYTHON] for end, state in mixer.ends.items() if end not in self._bases]
@@ -134,6 +136,12 @@ class RealTrials:
         def read_requirements(state: State, name: str) -> list[str]:
             return self._planner.find_copy(Key("pip", name), state, base).package.requires
 
+        own = base.contents.packages
+        others = [
+            key for key in state if key.kind == "pip" and (key not in own or own[key].package.version != state[key])
+        ]
+        with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
+            list(pool.map(lambda key: self._planner.find_copy(key, state, base), others))
         return self._add_conda_requirements(self.releases.add_requirements(state, read_requirements), base)
 
     def describe_with(self, good: State) -> tuple[Side, Side]:
