@@ -84,6 +84,7 @@ class _Conclude:
                     [f"{key.name} {edit.value or 'removed'}" for key, edit in self._search.passing.items()], 10
                 )
                 self._case.leads.append(f"It passed with these, which were not narrowed down: {names}")
+                return Conclusion("inconclusive", "It is not known which edits are needed.", notes=self._notes)
             return replace(self._give_up(), verdict="inconclusive")
 
     def _give_up(self) -> Conclusion:
@@ -141,6 +142,7 @@ class _Conclude:
         if difference.bad is None:
             return f"{name} is not installed"
         others = [key for key in (*scene.in_stack, *scene.named) if key != difference.key]
+        others.sort(key=lambda key: scene.state[key] != self._bad.get(key))  # the user does not have a moved one
         if not (good and bad and _MISMATCH.search(scene.message)):
             if good and bad and good < bad and not scene.run.classification.signal:
                 self._notes.append(f"{name} {difference.good} may only tolerate a mistake in the code that uses it.")

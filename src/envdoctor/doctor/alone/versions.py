@@ -1,6 +1,7 @@
 """Propose other releases. The best guide is time: a package worked with the releases of its own day."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
@@ -16,7 +17,8 @@ _MAX_SUSPECTED = 3
 _DAYS_BACK = (120, 400, 900, 1800)
 _PYTHONS = range(8, 15)
 # An error that a change in the language or its standard library gives.
-_OF_PYTHON = re.compile(r"SyntaxError|ImportError|ModuleNotFoundError|AttributeError: (?:module|type object)|TypeError")
+_OF_PYTHON = re.compile(r"SyntaxError|not subscriptable|operand type\(s\) for \||mutable default")
+_STANDARD_MODULES = {*sys.stdlib_module_names, "imp", "distutils", "cgi", "asyncore", "imghdr", "pipes", "tomllib"}
 
 
 def propose_likely(scene: Scene) -> Iterator[Suspect]:
@@ -56,7 +58,13 @@ def propose_general(scene: Scene) -> Iterator[Suspect]:
 
 
 def _may_be_pythons(scene: Scene) -> bool:
-    return bool(_OF_PYTHON.search(scene.message) or scene.run.classification.signal or scene.in_stack)
+    """Another Python needs every compiled package again, so it is tried only for a crash or an error that fits."""
+    details = scene.run.classification
+    modules = re.findall(r"(?:module|named|from|object) '(\w+)", scene.message)
+    is_importing = any(frame.startswith("<module> (") and "/" in frame for frame in details.python_frames[:3])
+    return bool(
+        details.signal or is_importing or _OF_PYTHON.search(scene.message) or _STANDARD_MODULES.intersection(modules)
+    )
 
 
 def _list_started(scene: Scene) -> list[Key]:
