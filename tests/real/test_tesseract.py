@@ -1,7 +1,10 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
+from envdoctor.settings import shipped
 from tests.check.cases import PASTES
 from tests.real.matrix_runs import run_variant
 from tests.real.tesseract_source import VERSION, create_repository_without_check
@@ -61,3 +64,16 @@ def test_a_report_that_names_the_good_model_is_not_told_to_use_it(tesseract):
     said = " ".join(answer["text"])
     assert "Same stack, different configuration" in said
     assert "Start from the tessdata_best" not in said
+
+
+@needs_models
+@pytest.mark.skipif(not shutil.which("lstmtraining"), reason="this machine has no tesseract")
+def test_with_the_report_as_known_debians_model_ends_at_tessdata_best(docker_user):
+    assert docker_user("matrix", "run", "tesseract.yaml", "--only", "tesseract=5.3.0").code == 0
+    shutil.copy(shipped("matrices") / "tesseract/Makefile", docker_user.folder)
+    [model] = Path("/usr/share/tesseract-ocr").glob("*/tessdata/eng.traineddata")
+    command = ("make", "training", f"START_MODEL={model}")
+    done = docker_user("diagnose", "--known", "reports", "--json", "--", *command, OMP_THREAD_LIMIT=1)
+    [cause] = done.json["causes"]
+    assert [(change["kind"], change["name"]) for change in cause["changes"]] == [("file", str(model))]
+    assert "tessdata_best" in cause["fix"], done.err

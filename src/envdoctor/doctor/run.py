@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from envdoctor.doctor import folder, measuring
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
+from envdoctor.doctor.doubts import withdraw_if_bypassed
 from envdoctor.doctor.fix.prove import TriedFix, prove_fix
 from envdoctor.doctor.model import Trials, compare_sides
 from envdoctor.doctor.question import Question, read_question
@@ -34,7 +35,7 @@ from envdoctor.state import Difference, Key, State, list_differences
 from envdoctor.trials.journal import Journal, open_journal_file
 from envdoctor.util.fs import content_hash
 from envdoctor.util.scratch import scratch_folder
-from envdoctor.util.text import join_limited, pluralize
+from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,9 @@ def investigate(
                 conclusion = alone(diagnosis, trials, oracle)
             else:
                 conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
-            diagnosis.conclusion = _check_trials_were_used(diagnosis, conclusion, setup, journal)
+            notes, changed = setup.inspect()
+            diagnosis.notes += notes
+            diagnosis.conclusion = withdraw_if_bypassed(diagnosis, conclusion, changed, journal)
             reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
             if diagnosis.conclusion.causes and proves_fix:
                 diagnosis.fix = _try_fix(diagnosis, trials, oracle)
@@ -180,28 +183,6 @@ def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor, opened: M
     ]
     log.info("%s to try.", pluralize(len(tried), "difference"))
     return problem
-
-
-def _check_trials_were_used(diagnosis: Diagnosis, conclusion: Conclusion, setup: Setup, journal: Journal) -> Conclusion:
-    """Withdraw an answer that would be false if the command went around the trials."""
-    notes, changed = setup.inspect()
-    diagnosis.notes += notes
-    if changed:
-        names = join_limited(changed, 3)
-        diagnosis.notes.append(f"These changed during the diagnosis, perhaps through a trial: {names}.")
-    if changed and conclusion.verdict != "found":
-        return Conclusion("inconclusive", f"Trials may have seen each other's files.\n{conclusion.reason}")
-    differs = {difference.kind for difference in (*diagnosis.differences, *diagnosis.untried)}
-    blamed = {key.kind for cause in conclusion.causes for key in cause.keys}
-    is_in_doubt = "python" in blamed or (not blamed and differs & {"python", "pip", "conda"})
-    for state, run in journal.trials if is_in_doubt else ():
-        if run.bypass:
-            end = diagnosis.describe_state(state).partition(",")[0]
-            reason = f"The command does not use the {end} side's environment, so nothing can be told: {run.bypass}."
-            return Conclusion(
-                "inconclusive", f"{reason}\nWrite it with `python`, or with a program of the environment."
-            )
-    return conclusion
 
 
 def _try_fix(diagnosis: Diagnosis, trials: Trials, oracle: Oracle) -> TriedFix:

@@ -41,10 +41,11 @@ def search_alone(
     """Return what makes the command fail in the bad side, whose trials are prepared."""
     bad = diagnosis.ends["bad"]
     assert isinstance(trials, RealTrials)
-    environment, contents = trials.start_alone()
-    catalog = Catalog(trials.mixer, environment.python, resolvers, diagnosis.notes)
-    trials.releases.list_usable = lambda key: [each.version for each in catalog.list_usable(key)]
-    case = Case(diagnosis.recipe.run, environment, contents, trials, catalog, resolvers, known, diagnosis.leads)
+    trials.records_all, states = True, trials.states
+    environment, contents = states.bases["bad"].environment, states.bases["bad"].contents
+    catalog = Catalog(states.mixer, environment.python, resolvers, diagnosis.notes)
+    states.releases.list_usable = lambda key: [each.version for each in catalog.list_usable(key)]
+    case = Case(diagnosis.recipe.run, environment, contents, states, catalog, resolvers, known, diagnosis.leads)
     conclusion = oracle.solve(lambda: _confirm_failure(bad, oracle))
     deadline = time.monotonic() + budget
     return conclusion or oracle.solve(lambda: _Conclude(diagnosis, case, oracle, deadline, budget).run())
@@ -105,7 +106,7 @@ class _Conclude:
     def _conclude(self, edits: Edits) -> Conclusion:
         final = self._search.get_state(edits)
         few_runs = self._oracle.confirm(self._bad, [final])
-        complete = self._case.trials.complete(final)
+        complete = self._case.states.complete(final)
         causes = [replace(self._make_cause(edits, key), few_runs=few_runs) for key in edits]
         along = final.list_edits(complete)
         causes[-1] = replace(causes[-1], needs=list(along), undo={**causes[-1].undo, **along})
@@ -113,7 +114,7 @@ class _Conclude:
         diagnosis = self._diagnosis
         diagnosis.differences = [change.difference for cause in causes for change in cause.changes]
         diagnosis.differences += [Difference(*key, value, self._bad.get(key)) for key, value in along.items()]
-        diagnosis.described = self._case.trials.describe_with(complete)
+        diagnosis.described = self._case.states.describe_with(complete)
         diagnosis.remedies = {key: edit.remedies for key, edit in edits.items() if edit.remedies}
         outside = [key.name for key, edit in edits.items() if not self._is_declared_to_fit(key, edit.value)]
         if outside:
@@ -168,7 +169,7 @@ class _Conclude:
         markers, catalog = python_markers(self._case.environment.python), self._case.catalog
         return [
             key.name
-            for key, installed in self._case.trials.list_packages(state).items()
+            for key, installed in self._case.states.list_packages(state).items()
             if key.kind == "pip" and key.name not in changed
             if any(map(is_broken, parse_requirements(installed.package.requires, markers)))
             if len(catalog.list_usable(key)) > 1 and not catalog.declared.get(key.name)

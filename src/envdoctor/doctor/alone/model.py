@@ -12,7 +12,7 @@ from envdoctor.doctor.model import Fix
 from envdoctor.doctor.real.contents import Contents, Installed
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.doctor.real.files import Thing
-from envdoctor.doctor.real.trials import RealTrials
+from envdoctor.doctor.real.states import States
 from envdoctor.engines.build import Resolvers
 from envdoctor.results.model import Results
 from envdoctor.search.runs import Run
@@ -46,7 +46,7 @@ class Case(Struct):
     command: str
     environment: Environment
     contents: Contents
-    trials: RealTrials
+    states: States
     catalog: Catalog
     resolvers: Resolvers
     known: list[Results]
@@ -97,18 +97,18 @@ class Scene:
     @cached_property
     def packages(self) -> dict[Key, Installed]:
         """Return the packages of this state, without the user's projects."""
-        return self.case.trials.list_packages(self.state)
+        return self.case.states.list_packages(self.state)
 
     def hide(self, kind: str, path: str, sentence: str) -> Edit:
         """Return an edit that hides a file, a folder or a library."""
         key = Key(kind, path if kind == "file" else os.path.basename(path))
-        self.case.trials.add_thing(Thing(key, {"good": None, "bad": path}), "hidden", None)
+        self.case.states.add_thing(Thing(key, {"good": None, "bad": path}), "hidden", None)
         return Edit(key, "hidden", sentence, (None, path))
 
     def supply(self, thing: Thing, source: str, sentence: str, remedy: Fix) -> Edit:
         """Return an edit that gives the command a file, a library or a program."""
         value = f"from {thing.places['good']}"
-        self.case.trials.add_thing(thing, value, source)
+        self.case.states.add_thing(thing, value, source)
         return Edit(thing.key, value, sentence, (thing.places["good"], thing.places["bad"]), [remedy])
 
     @cached_property

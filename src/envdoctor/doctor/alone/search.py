@@ -190,7 +190,7 @@ class Search:
     def _is_allowed(self, state: State) -> bool:
         """Return whether the dependencies that a state takes along are within what the project declares."""
         try:
-            along = state.list_edits(self._case.trials.complete(state))
+            along = state.list_edits(self._case.states.complete(state))
         except SetupError as error:
             log.debug("That cannot be installed: %s", error.summary)
             return False

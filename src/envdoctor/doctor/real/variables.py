@@ -78,6 +78,10 @@ def describe_variables(
         return {
             end: {name: value for name, value in environments[end].variables.items() if name in names} for end in ENDS
         }
+    if len(environments) == 2:
+        own = {end: split_variables(each.variables)[0] for end, each in environments.items()}
+        given = {end: {name: (side.env or {})[name] for name in side.added_env} for end, side in sides.items()}
+        return {end: side.env if side.source != "environment" else own[end] | given[end] for end, side in sides.items()}
     # What is added to one side stays as the shell has it on the other.
     kept = {name: shell[name] for name in added if name in shell}
     return {end: side.env if side.env is None or side.image else kept | side.env for end, side in sides.items()}

@@ -34,7 +34,7 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
 
 
 def _redirect(scene: Scene, name: str, line: str, sentence: str, remedy: Fix) -> Suspect:
-    script = Path(tempfile.mkdtemp(dir=scene.case.trials.scratch), name)
+    script = Path(tempfile.mkdtemp(dir=scene.case.states.scratch), name)
     script.write_text(f'#!/bin/sh\nexec {line} "$@"\n', encoding="utf-8")
     script.chmod(0o755)
     thing = Thing(Key("program", name), {"good": line, "bad": None}, ("bin", name))

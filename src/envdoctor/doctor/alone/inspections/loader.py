@@ -62,7 +62,7 @@ def _supply(scene: Scene, name: str) -> Iterator[Suspect]:
         sentence = f"The loader does not find {path}"
         yield Suspect(path, [scene.supply(thing, os.path.realpath(path), sentence, Fix(settings=[setting]))])
     try:
-        package, folder = unpack_library(name, scene.case.trials.scratch, scene.case.resolvers.resolutions)
+        package, folder = unpack_library(name, scene.case.states.scratch, scene.case.resolvers.resolutions)
     except SetupError as error:
         scene.case.leads.append(f"The library {name} may be missing, and could not be tried: {error.summary}")
         return

@@ -1,0 +1,44 @@
+"""Set up the trial in which a fix runs in a real environment."""
+
+import os
+import shlex
+import tempfile
+
+from msgspec.structs import replace
+from uv import find_uv_bin
+
+from envdoctor.doctor.real.plan import Base
+from envdoctor.doctor.real.sides import RealSides
+from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.pip.settings import read_indexes
+
+
+def prepare_fix(recipe: Recipe, base: Base, real: RealSides) -> Recipe:
+    """Let `uv run` sync as it does for the user, and fail a fix that replaces Python or the user's project."""
+    variables = {name: value for name, value in recipe.env.items() if name != "UV_NO_SYNC"}
+    if not base.environment.root:
+        # uv must not ask the default index for what the user gets from another.
+        variables = read_indexes().variables() | variables
+        tools = tempfile.mkdtemp(dir=real.scratch)
+        os.symlink(find_uv_bin(), f"{tools}/uv")
+        variables["PATH"] = f"{variables.get('PATH', os.defpath)}:{tools}"
+        if real.host and not real.host.runner.has_overlays:
+            variables |= {name: f"{tools}/{name}" for name in ("UV_CACHE_DIR", "PIP_CACHE_DIR", "CONDA_PKGS_DIRS")}
+    return replace(recipe, env=variables, build=f"{{ {recipe.build}; }} || exit\n{_write_guards(base)}")
+
+
+def _write_guards(base: Base) -> str:
+    """Return a script that fails if an editable project, or conda's series of Python, is no longer there."""
+    environment = base.environment
+    tests = {}
+    for installed in base.contents.packages.values():
+        if installed.record and installed.record["editable"]:
+            name = os.path.basename(installed.record["path"]).partition("-")[0]
+            tests[installed.key.name] = (
+                f"grep -qs editable {shlex.quote(f'{installed.folder}/{name}')}-*/direct_url.json"
+            )
+    if environment.is_conda and environment.minor and not environment.root:
+        tests["Python"] = f"ls {shlex.quote(f'{environment.prefix}/conda-meta/python-{environment.minor}')}.*"
+    return "\n".join(
+        f"{test} || {{ echo error: it replaces {shlex.quote(name)} >&2; exit 1; }}" for name, test in tests.items()
+    )
