@@ -9,6 +9,8 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from envdoctor.doctor.alone.model import Case, Edit, Scene, Suspect
 from envdoctor.doctor.alone.progress import count_tests, does_same_work, is_further
 from envdoctor.errors import SetupError
@@ -62,7 +64,13 @@ class Search:
             if self.passes(_without(edits, key)):
                 edits = _without(edits, key)
         for key in [key for key in edits if key not in self.boundaries]:
-            edits = self._move_nearer(edits, key, self._bad.get(key), self.passes)
+            # A package that is added should be as new as it can be.
+            usable = self._case.catalog.list_usable(key) if key.kind == "pip" and key not in self._bad else []
+            newest = usable[-1].version if usable else None
+            if newest and self.passes(_add(edits, [replace(edits[key], value=newest)])):
+                edits = _add(edits, [replace(edits[key], value=newest)])
+            else:
+                edits = self._move_nearer(edits, key, self._bad.get(key, newest), self.passes)
         return edits
 
     def get_state(self, edits: Edits) -> State:
@@ -133,6 +141,8 @@ class Search:
         edit = self._find_last_needed(edits, pool, test)
         if not test(_add(edits, [edit])):
             return None
+        if edit.key not in self._bad:
+            return _add(edits, [edit])
         test = self.passes if self.passes(_add(edits, [edit])) else test
         return self._move_nearer(_add(edits, [edit]), edit.key, self.get_state(edits).get(edit.key), test)
 
