@@ -1,6 +1,6 @@
 """List the releases between two sides, and give one of them the dependencies that it requires."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from packaging.specifiers import SpecifierSet
 
@@ -60,6 +60,15 @@ class ReleaseFinder:
                 if key.name not in provided and not is_satisfied(requirement.specifier, state.get(key)):
                     changes[key] = self._choose_version(key, requirement.specifier)
             state, moved = state.edit(changes), [key.name for key in changes]
+        return state
+
+    def add_backports(self, state: State, lines: Iterable[str]) -> State:
+        """Add what some requirements need only on the state's Python, such as tomli before 3.11."""
+        conditional = [line for line in lines if "python_" in line.partition(";")[2]]
+        for requirement in parse_requirements(conditional, linux_markers(self._mixer.read_python(state))):
+            key = Key("pip", canonical_name(requirement.name))
+            if key not in state:
+                state = state.edit({key: self._choose_version(key, requirement.specifier)})
         return state
 
     def _choose_version(self, key: Key, specifier: SpecifierSet) -> str:

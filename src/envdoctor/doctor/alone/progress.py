@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container
 
 from envdoctor.outcome import Outcome
+from envdoctor.search.causes.hints import lacks_dependency
 from envdoctor.search.runs import Run
 from envdoctor.util.text import strip_control_codes
 
@@ -61,8 +62,16 @@ def is_further(before: Run, after: Run, changed_modules: Container[str]) -> bool
             is_comparable = (
                 first.group(1, 2) == second.group(1, 2) and re.split(r"[/.]", first[2])[0] not in changed_modules
             )
-            return not is_comparable or int(second[3]) > int(first[3])
-    return True
+            if is_comparable:
+                return int(second[3]) > int(first[3])
+            break
+    # An edit that leaves a module missing has broken something, unless such an error was the start.
+    return "No module named" not in after.classification.summary or lacks_dependency(before) or is_importing(before)
+
+
+def is_importing(run: Run) -> bool:
+    """Return whether a run failed while it imported a package."""
+    return any(frame.startswith("<module> (") and "/" in frame for frame in run.classification.python_frames)
 
 
 def _skips_failed(before: Run, after: Run) -> bool:

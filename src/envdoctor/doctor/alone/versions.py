@@ -3,13 +3,17 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 from envdoctor.doctor.alone.catalog import Release
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
+from envdoctor.doctor.alone.progress import is_importing
+from envdoctor.errors import SetupError
 from envdoctor.packages.pip.ecosystem import is_satisfied
 from envdoctor.state import PYTHON, Key
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.programs import run_program
 from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.versions import sort_key
 
@@ -28,6 +32,10 @@ def propose_likely(scene: Scene) -> Iterator[Suspect]:
     # A crash may have no stack that names a package.
     suspected = suspected or (scene.used[::-1] if scene.run.classification.signal else [])
     catalog.prefetch(suspected[: 2 * _MAX_SUSPECTED])
+    if project_day := _find_project_day():
+        keys = list(dict.fromkeys([*suspected, *scene.used]))
+        edits = _go_back(scene, keys, project_day) if suspected else []
+        yield Suspect(f"the releases from the project's last commit, on {project_day.date()}", edits)
     days = {key: day for key in suspected[: 2 * _MAX_SUSPECTED] if (day := catalog.find_day(key, scene.state[key]))}
     # The oldest is the likeliest to have been left behind by the others.
     for anchor in sorted(days, key=days.__getitem__)[:_MAX_SUSPECTED]:
@@ -53,18 +61,24 @@ def propose_general(scene: Scene) -> Iterator[Suspect]:
     if scene.environment.minor and not scene.environment.root and _may_be_pythons(scene):
         own = int(scene.environment.minor.split(".")[1])
         # The neighbours first, and then the far ends.
-        for minor in dict.fromkeys(each for each in (own - 1, own + 1, own - 3, own + 3) if each in _PYTHONS):
+        minors = [each for each in (own - 1, own + 1, own - 3, own + 3) if each in _PYTHONS]
+        # Newer syntax needs a newer Python.
+        for minor in [_PYTHONS[-1]] if "SyntaxError" in scene.message and not scene.in_stack else minors:
             yield Suspect(f"Python 3.{minor}", [Edit(PYTHON, f"3.{minor}")])
+
+
+def _find_project_day() -> datetime | None:
+    with suppress(OSError, ValueError, SetupError):
+        return datetime.fromisoformat(run_program(["git", "log", "-1", "--format=%cI"], 10, "").stdout.strip())
+    return None
 
 
 def _may_be_pythons(scene: Scene) -> bool:
     """Another Python needs every compiled package again, so it is tried only for a crash or an error that fits."""
     details = scene.run.classification
     modules = re.findall(r"(?:module|named|from|object) '(\w+)", scene.message)
-    is_importing = any(frame.startswith("<module> (") and "/" in frame for frame in details.python_frames[:3])
-    return bool(
-        details.signal or is_importing or _OF_PYTHON.search(scene.message) or _STANDARD_MODULES.intersection(modules)
-    )
+    is_likely = _OF_PYTHON.search(scene.message) or _STANDARD_MODULES.intersection(modules)
+    return bool(details.signal or is_importing(scene.run) or is_likely)
 
 
 def _list_started(scene: Scene) -> list[Key]:
@@ -128,7 +142,13 @@ def _choose_probes(scene: Scene, key: Key) -> list[str]:
     last_of_series = {_name_series(each.version): each.version for each in older}
     series = [version for name, version in last_of_series.items() if name != own][::-1]
     within = [each.version for each in older if _name_series(each.version) == own]
-    back = [*series[:1], *within[len(within) // 2 :][:1], *series[2:3], *series[6:7], *within[:1] * (not series)]
+    back = [
+        *series[:1],
+        *within[len(within) // 2 :][:1],
+        *series[2:3],
+        *series[6:7],
+        *within[len(within) // 5 :][:1] * (not series),
+    ]
     forth = [each.version for each in (*newer[-1:], *newer[len(newer) // 2 :][:1])]
     # A package that is many releases behind is likelier to be too old.
     is_behind = bool(newer) and _name_series(newer[-1].version) != own

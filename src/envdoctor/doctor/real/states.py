@@ -83,6 +83,9 @@ class States:
         ]
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             list(pool.map(lambda key: self.planner.find_copy(key, state, base), others))
+        if all(end.get(PYTHON) != state.get(PYTHON) for end in self.mixer.ends.values()):
+            lines = [line for name in state.select("pip") for line in read_requirements(state, name)]
+            state = self.releases.add_backports(state, lines)
         return self._add_conda_requirements(self.releases.add_requirements(state, read_requirements), base)
 
     def _make_empty(self, python: str, like: Base) -> Base:
