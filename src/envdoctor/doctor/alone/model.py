@@ -57,7 +57,8 @@ class Case(Struct):
 class Scene:
     """One failure of the command, in the environment with the edits that have helped so far."""
 
-    def __init__(self, case: Case, state: State, run: Run) -> None:
+    def __init__(self, case: Case, state: State, run: Run, *, is_start: bool = False) -> None:
+        self._is_start = is_start
         self.case, self.state, self.run = case, state, run
         self.environment, self.contents = case.environment, case.contents
         self.message = run.classification.summary
@@ -99,6 +100,22 @@ class Scene:
         """Return the packages of this state, without the user's projects."""
         return self.case.states.list_packages(self.state)
 
+    def rank(self, key: Key) -> tuple[int, bool, bool]:
+        """Return a key by which the packages that are likeliest to cause this failure come first."""
+        likely = [*self.named, *self.in_stack]
+        modules = self.packages[key].modules if key in self.packages else []
+        is_in_log = any(re.search(rf"\b{re.escape(module)}\b", self.log) for module in modules)
+        return (
+            likely.index(key) if key in likely else len(likely),
+            not is_in_log,
+            key.name not in self.case.catalog.declared,
+        )
+
+    def add_lead(self, text: str) -> None:
+        """Name a suspect that cannot be tried. A later failure may come from an edit, so it gives none."""
+        if self._is_start:
+            self.case.leads.append(text)
+
     def hide(self, kind: str, path: str, sentence: str) -> Edit:
         """Return an edit that hides a file, a folder or a library."""
         key = Key(kind, path if kind == "file" else os.path.basename(path))
@@ -126,5 +143,5 @@ class Scene:
         return [key for key in keys if any(file.endswith(f"/{path}") for file in self.packages[key].files)]
 
 
-# It yields suspects, and may add to the case's `leads`. It runs nothing itself.
+# It yields suspects, and may add leads. It runs nothing itself.
 Inspection = Callable[[Scene], Iterator[Suspect]]

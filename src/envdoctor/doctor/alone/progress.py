@@ -51,7 +51,9 @@ def is_further(before: Run, after: Run, changed_modules: Container[str]) -> bool
         return False
     old, new = count_tests(before), count_tests(after)
     if old and old["passed"] + old["failed"]:
-        return bool(new) and does_same_work(before, after) and (new or Counter())["passed"] >= old["passed"]
+        tests = [run.classification.error and run.classification.error.test for run in (before, after)]
+        gain = (new or Counter())["passed"] - old["passed"]
+        return does_same_work(before, after) and (gain > 0 or (gain == 0 and tests[0] == tests[1]))
     if old and new is None:
         return False
     stacks = (reversed(run.classification.python_frames) for run in (before, after))

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping
 from msgspec.structs import replace
 
 from envdoctor.doctor.alone.model import Case, Edit, Scene, Suspect
-from envdoctor.doctor.alone.progress import count_tests, does_same_work, is_further
+from envdoctor.doctor.alone.progress import does_same_work, is_further
 from envdoctor.errors import SetupError
 from envdoctor.search.boundary import find_boundary
 from envdoctor.search.causes.model import Culprit
@@ -96,7 +96,7 @@ class Search:
 
     def _solve(self, edits: Edits, *, is_stalled: bool) -> Edits | None:
         failure = self._oracle.measure(self.get_state(edits))
-        scene = Scene(self._case, self.get_state(edits), failure)
+        scene = Scene(self._case, self.get_state(edits), failure, is_start=not edits)
         for suspect in self._propose(scene, not is_stalled):
             # A package that was moved stays where that helped. One that was added may need a later release.
             pool = [edit for edit in suspect.edits if edit.key not in edits or edit.key not in self._bad]
@@ -130,8 +130,7 @@ class Search:
             if failure is None or len(pool) == 1:
                 return self._narrow(edits, pool, self.passes) or goal
             scene = Scene(self._case, self.get_state(edits), failure)
-            likely = [*scene.named, *scene.in_stack]
-            pool.sort(key=lambda edit: likely.index(edit.key) if edit.key in likely else len(likely))
+            pool.sort(key=lambda edit: scene.rank(edit.key))
             helps = self._make_test(failure)
             edits = self._narrow(edits, pool, helps) or _add(edits, [self._find_last_needed(edits, pool, helps)])
         return edits
@@ -147,7 +146,8 @@ class Search:
         return self._move_nearer(_add(edits, [edit]), edit.key, self.get_state(edits).get(edit.key), test)
 
     def _find_last_needed(self, edits: Edits, pool: list[Edit], test: Test) -> Edit:
-        weights = [float(len(pool)), *[1.0] * (len(pool) - 1)]
+        # The likeliest are first, and the first is as likely as all the others.
+        weights = [1 / ((number + 1) * (number + 2)) for number in range(len(pool))]
         _, count = find_boundary(0, len(pool), lambda count: not test(_add(edits, pool[:count])), weights)
         return pool[count - 1]
 
@@ -194,8 +194,7 @@ class Search:
         return helps
 
     def _is_same(self, one: Run, other: Run) -> bool:
-        is_alike = self._oracle.is_same_failure(one.classification, other.classification)
-        return is_alike and count_tests(one) == count_tests(other)
+        return self._oracle.is_same_failure(one.classification, other.classification)
 
     def _is_allowed(self, state: State) -> bool:
         """Return whether the dependencies that a state takes along are within what the project declares."""

@@ -41,7 +41,7 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
                 yield Suspect(text, edits)
             yield from (Suspect(text, [edit]) for edit in files if edit)
             if not (edits or any(files)):
-                scene.case.leads.append(f"It was not possible to try {text}")
+                scene.add_lead(f"It was not possible to try {text}")
 
 
 def _list_edits(scene: Scene, failing: CellResult, passing: CellResult) -> Iterator[Edit]:

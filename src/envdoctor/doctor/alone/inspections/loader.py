@@ -64,7 +64,7 @@ def _supply(scene: Scene, name: str) -> Iterator[Suspect]:
     try:
         package, folder = unpack_library(name, scene.case.states.scratch, scene.case.resolvers.resolutions)
     except SetupError as error:
-        scene.case.leads.append(f"The library {name} may be missing, and could not be tried: {error.summary}")
+        scene.add_lead(f"The library {name} may be missing, and could not be tried: {error.summary}")
         return
     thing = Thing(Key("library", name), {"good": package, "bad": None}, ("lib", ""))
     advice = Fix(advice=[f"sudo apt-get install {package}"])

@@ -21,5 +21,5 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
     text = f"{scene.message}\n{scene.run.log[-2000:]}"
     for pattern, lead in _LEADS.items():
         if sign := re.search(pattern, text):
-            scene.case.leads.append(lead.format(*sign.groups()))
+            scene.add_lead(lead.format(*sign.groups()))
     yield from ()

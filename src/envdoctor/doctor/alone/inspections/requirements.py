@@ -48,7 +48,7 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
         for version in _choose_versions(scene, key):
             yield Suspect(f"{key.name} {version}", [Edit(key, version, f"{key.name} is not installed")])
     elif module and not key and "." not in module and module not in sys.stdlib_module_names:
-        scene.case.leads.append(f"No installed package has the module {module}, and nothing here names one that does")
+        scene.add_lead(f"No installed package has the module {module}, and nothing here names one that does")
     yield Suspect("the versions that are required", list(_meet_requirements(scene)))
     # A package that was added for its time may be too old for this Python.
     for added in (each for each in scene.in_stack if each not in scene.contents.packages):
