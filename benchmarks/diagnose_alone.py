@@ -10,7 +10,7 @@ import tempfile
 from datetime import date, timedelta
 from pathlib import Path
 
-from timing import ENVDOCTOR, JOBS, Row, race, seconds
+from timing import ENVDOCTOR, Row, race, seconds
 
 BROKEN = Path(__file__).parents[1] / "tests/real/broken"
 # The day on which the cases were installed, and how far back each try by hand goes.
@@ -56,7 +56,7 @@ class _Case:
         self.by_hand = 0
 
     def diagnose(self) -> None:
-        done = self._run(f'{ENVDOCTOR} diagnose --json --jobs {JOBS} --out ../out -- "$COMMAND"')
+        done = self._run(f'{ENVDOCTOR} diagnose --json --out ../out -- "$COMMAND"')
         self.answer = json.loads(done.stdout)
 
     def count_fixed(self) -> int:

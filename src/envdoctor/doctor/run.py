@@ -108,7 +108,8 @@ def investigate(
             oracle = Oracle(journal, options.repeat or diagnosis.recipe.repeat or 1)
             stack.callback(_collect, diagnosis, trials, journal, oracle)
             if alone:
-                journal.level = logging.DEBUG
+                # Only the last repeats could run together, and a suite that needs a port may then hang.
+                journal.level, journal.one_by_one = logging.DEBUG, not options.jobs
                 diagnosis.ends = {"bad": trials.prepare(executor, {}).bad}
                 conclusion = alone(diagnosis, trials, oracle)
             else:

@@ -37,8 +37,8 @@ class Interpreter(msgspec.Struct, frozen=True):
     prefix: str
     path: list[str]
     standard_modules: frozenset[str]
-    executable: str | None = None
     program: str = ""
+    executable: str | None = None
 
 
 def find_interpreter(location: str | None, variables: Mapping[str, str] = os.environ) -> Interpreter | None:

@@ -64,17 +64,17 @@ class Journal:
         self._executor = executor
         self._path = path
         self._lock = threading.Lock()
-        self._one_by_one = False
+        self.one_by_one = False
         self._stored: dict[str, list[Run]] = defaultdict(list)
         self._load()
 
     def __call__(self, states: Sequence[State]) -> list[tuple[State, Run]]:
         """Run the states at the same time. Those that then find their port taken are run again, one by one."""
-        if self._one_by_one or len(states) == 1:
+        if self.one_by_one or len(states) == 1:
             return [(state, self._executor.submit(self._run_one, state, alone=True).result()) for state in states]
         runs = list(zip(states, self._executor.map(self._run_one, states), strict=True))
         clashed = [state for state, run in runs if _is_clash(run)]
-        self._one_by_one = bool(clashed)
+        self.one_by_one = bool(clashed)
         return [(state, run) for state, run in runs if not _is_clash(run)] + (self(clashed) if clashed else [])
 
     def _run_one(self, state: State, *, alone: bool = False) -> Run:
