@@ -1,6 +1,7 @@
 """Confirm the failure, search, and turn the edits that work into causes."""
 
 import re
+import sys
 import time
 from contextlib import suppress
 from functools import partial
@@ -142,17 +143,24 @@ class _Conclude:
         good, bad = sort_key(difference.good or "", "version"), sort_key(difference.bad or "", "version")
         if difference.bad is None:
             return f"{name} is not installed"
-        others = [key for key in (*scene.in_stack, *scene.named) if key != difference.key]
-        others.sort(key=lambda key: scene.state[key] != self._bad.get(key))  # the user does not have a moved one
         if not (good and bad and _MISMATCH.search(scene.message)):
             if good and bad and good < bad and not scene.run.classification.signal:
                 self._notes.append(f"{name} {difference.good} may only tolerate a mistake in the code that uses it.")
             works = "" if difference.key in self._search.boundaries else f", and passes with {difference.good}"
             return f"The command fails with {name} {difference.bad}{works}"
-        frames = scene.run.classification.python_frames
-        script = frames[-1].rpartition("(")[2].partition(":")[0] if frames else "<"
-        whom = f"{others[0].name} {scene.state[others[0]]}" if others else "the command" if "<" in script else script
+        whom = self._find_user(scene, difference.key)
         return f"{name} {difference.bad} is too {'new' if good < bad else 'old'} for {whom}"
+
+    def _find_user(self, scene: Scene, key: Key) -> str:
+        """Return the package or the file that called into a package as it failed. A moved one is not the user's."""
+        for frame in scene.run.classification.python_frames:
+            path = frame.rpartition("(")[2].partition(":")[0]
+            owners = scene.find_owners(path)
+            if owners and key not in owners and scene.state[owners[0]] == self._bad.get(owners[0]):
+                return f"{owners[0].name} {scene.state[owners[0]]}"
+            if not owners and re.split(r"[/.]", path)[0] not in sys.stdlib_module_names and not path.startswith("<fro"):
+                return "the command" if path.startswith("<") else path
+        return next((f"{each.name} {scene.state[each]}" for each in scene.named if each != key), "the command")
 
     def _is_declared_to_fit(self, key: Key, version: str | None) -> bool:
         declared = self._case.catalog.declared.get(key.name) if key.kind in ("pip", "conda") else None

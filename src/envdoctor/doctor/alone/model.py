@@ -71,7 +71,7 @@ class Scene:
     def in_stack(self) -> list[Key]:
         """Return the packages that the failure went through, the innermost first."""
         paths = [*re.findall(r"-packages/([^\s\":]+)", self.log)[::-1], *self.run.classification.python_frames]
-        keys = [key for path in paths for key in self._find_owners(path.rpartition("(")[2].partition(":")[0])]
+        keys = [key for path in paths for key in self.find_owners(path.rpartition("(")[2].partition(":")[0])]
         return list(dict.fromkeys(keys))
 
     @cached_property
@@ -136,7 +136,8 @@ class Scene:
                 owners.setdefault(module.lower(), []).append(key)
         return owners
 
-    def _find_owners(self, path: str) -> list[Key]:
+    def find_owners(self, path: str) -> list[Key]:
+        """Return the packages that have a file, by its path below site-packages."""
         keys = self._by_module.get(path.partition("/")[0].partition(".")[0].lower(), [])
         if len(keys) < 2:
             return keys
