@@ -102,7 +102,7 @@ def _list_dependencies(scene: Scene, key: Key) -> list[Key]:
     return found[1:]
 
 
-def _split(scene: Scene, key: Key) -> tuple[list[Release], list[Release]]:
+def split_releases(scene: Scene, key: Key) -> tuple[list[Release], list[Release]]:
     """Return the releases before a package's own, and those after it."""
     own = sort_key(scene.state[key], "version")
     if own is None:
@@ -117,7 +117,7 @@ def _go_back(scene: Scene, keys: Sequence[Key], day: datetime) -> list[Edit]:
     catalog.prefetch(keys)
     edits = []
     for key in keys:
-        older, own = _split(scene, key)[0], catalog.find_day(key, scene.state[key])
+        older, own = split_releases(scene, key)[0], catalog.find_day(key, scene.state[key])
         if older and own and own > day:
             of_then = [each for each in older if each.day and each.day <= day]
             edits.append(Edit(key, (of_then[-1] if of_then else older[0]).version))
@@ -126,7 +126,7 @@ def _go_back(scene: Scene, keys: Sequence[Key], day: datetime) -> list[Edit]:
 
 def _go_forward(scene: Scene, keys: Sequence[Key]) -> Iterator[Edit]:
     """Yield the newest release of each pip package that the packages which stay as they are allow."""
-    newer = {key: _split(scene, key)[1] for key in keys if key.kind == "pip"}
+    newer = {key: split_releases(scene, key)[1] for key in keys if key.kind == "pip"}
     lines = [line for key, each in scene.packages.items() if not newer.get(key) for line in each.package.requires]
     requirements = parse_requirements(lines, python_markers(scene.environment.python))
     for key, releases in newer.items():
@@ -137,7 +137,7 @@ def _go_forward(scene: Scene, keys: Sequence[Key]) -> Iterator[Edit]:
 
 def _choose_probes(scene: Scene, key: Key) -> list[str]:
     """Return a few releases of one package, far enough apart for one of them to be past whatever changed."""
-    older, newer = _split(scene, key)
+    older, newer = split_releases(scene, key)
     own = _name_series(scene.state[key])
     last_of_series = {_name_series(each.version): each.version for each in older}
     series = [version for name, version in last_of_series.items() if name != own][::-1]

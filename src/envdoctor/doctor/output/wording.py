@@ -136,7 +136,8 @@ def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
         source = "a copy of" if diagnosis.is_alone else "the good side's"
         copied = [key for key, value in cause.undo.items() if value not in (None, "hidden")]
         details += [f"In place of the fix, a trial had {source} {_join_names(copied)}."] if copied else []
-    if cause.few_runs:
+    # With no good side, all causes rest on the same runs.
+    if cause.few_runs and (not diagnosis.is_alone or cause is diagnosis.conclusion.causes[-1]):
         details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
     return details
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from packaging.specifiers import SpecifierSet
 
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
+from envdoctor.doctor.alone.versions import split_releases
 from envdoctor.packages.pip.ecosystem import is_satisfied
 from envdoctor.state import Key
 from envdoctor.util.package_names import canonical_name
@@ -52,10 +53,9 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
     yield Suspect("the versions that are required", list(_meet_requirements(scene)))
     # A package that was added for its time may be too old for this Python.
     for added in (each for each in scene.in_stack if each not in scene.contents.packages):
-        later = scene.case.catalog.list_between(
-            added, scene.state[added], scene.case.catalog.list_usable(added)[-1].version
-        )[0]
-        for version in dict.fromkeys([later[len(later) // 2], later[len(later) * 3 // 4], later[-1]]):
+        _, later = split_releases(scene, added)
+        spread = [later[len(later) // 2], later[len(later) * 3 // 4], later[-1]] if later else []
+        for version in dict.fromkeys(each.version for each in spread):
             yield Suspect(f"{added.name} {version}", [Edit(added, version)])
 
 
