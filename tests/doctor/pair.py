@@ -34,6 +34,7 @@ class Pair:
         for venv in (self.good, self.bad):
             subprocess.run([find_uv_bin(), "venv", "-q", "--python", sys.executable, venv], check=True)
         variables = {"HOME": self.home, "PIP_INDEX_URL": index.url, "PYTHONDONTWRITEBYTECODE": None}
+        variables["VIRTUAL_ENV"] = None
         self.user = User(self.project, variables | {"PATH": f"{Path(find_uv_bin()).parent}:/usr/bin:/bin"})
 
     def install(self, target, name, version, code="", requires=(), **files):

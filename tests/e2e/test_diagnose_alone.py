@@ -49,7 +49,7 @@ def publish_aged_app(here):
     publish(here, "other", {"1.0": "", "2.0": ""})
 
 
-@pytest.mark.parametrize("place", ["overlays", "no namespaces"])
+@pytest.mark.parametrize("place", ["overlays", pytest.param("no namespaces", marks=pytest.mark.slow)])
 def test_a_chain_of_failures_ends_at_the_nearest_releases(here, place):
     here.through = PLACES[place]
     publish_aged_app(here)

@@ -1,6 +1,8 @@
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.doctor.images.pairs import Images, list_changes
 
 
@@ -17,6 +19,7 @@ def test_a_file_and_a_secret_variable_are_found_between_two_images(docker_user, 
         assert path.is_dir() or b"hunter2" not in path.read_bytes()
 
 
+@pytest.mark.slow
 def test_an_images_program_and_data_file_are_tried_here(docker_user, docker_client):
     script = "printf '#!/bin/sh\\ncat /opt/greeting/text' > /usr/bin/greet && chmod +x /usr/bin/greet"
     with closing(Images(docker_client, docker_user)) as images:

@@ -1,6 +1,7 @@
 """A trial is the user's own environment and folder, with overlays and without, and nothing of the user's changes."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +36,13 @@ def both_ways(pair, request):
     return pair
 
 
+@pytest.fixture(params=["overlays", *[pytest.param("no namespaces", marks=pytest.mark.slow)] * ON_LINUX])
+def either_way(pair, request):
+    """For what the two ways do with the same code. The second is in the slow tier."""
+    pair.through = PLACES[request.param]
+    return pair
+
+
 def test_the_command_has_all_that_is_around_it_and_what_it_writes_is_discarded(anyhow):
     anyhow.break_lib()
     git_init(anyhow.project)
@@ -59,14 +67,14 @@ def test_a_path_into_the_projects_environment_leads_to_the_trials(both_ways):
     assert list_blamed(both_ways.diagnose("make")) == LIB
 
 
-def test_uv_run_uses_the_trial_and_the_fix_changes_the_lock(both_ways):
-    both_ways.break_lib()
-    both_ways.user.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib"]\n')
-    variables = {"UV_DEFAULT_INDEX": both_ways.index.url, "UV_CACHE_DIR": both_ways.folder.parent / "uv"}
-    subprocess.run(["uv", "lock", "-q"], cwd=both_ways.project, env=both_ways.user.variables(variables), check=True)
-    done = both_ways.diagnose(f"uv run {GO}", **variables)
+def test_uv_run_uses_the_trial_and_the_fix_changes_the_lock(either_way):
+    either_way.break_lib()
+    either_way.user.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\ndependencies = ["lib"]\n')
+    variables = {"UV_DEFAULT_INDEX": either_way.index.url, "UV_CACHE_DIR": either_way.folder.parent / "uv"}
+    subprocess.run(["uv", "lock", "-q"], cwd=either_way.project, env=either_way.user.variables(variables), check=True)
+    done = either_way.diagnose(f"uv run {GO}", **variables)
     assert (list_blamed(done), done.json["fix"]) == (LIB, "uv add 'lib<2.0'")
-    both_ways.check_fix(done, f"uv run {GO}", **variables)
+    either_way.check_fix(done, f"uv run {GO}", **variables)
 
 
 def test_an_editable_project_and_an_installer_change_nothing(both_ways):
@@ -97,40 +105,40 @@ def test_kill_9_changes_nothing(both_ways, tmp_path_factory):
     assert both_ways.read_files() == before
 
 
-def test_a_package_that_wrote_over_another(both_ways):
-    both_ways.index.publish("lib", "1.0", WORKS)
-    for venv in (both_ways.good, both_ways.bad):
-        both_ways.install(venv, "lib", "1.0", WORKS)
-    both_ways.install(both_ways.bad, "rival", "1.0", **{"lib.py": "import rival"})
-    done = both_ways.diagnose(GO)
+def test_a_package_that_wrote_over_another(either_way):
+    either_way.index.publish("lib", "1.0", WORKS)
+    for venv in (either_way.good, either_way.bad):
+        either_way.install(venv, "lib", "1.0", WORKS)
+    either_way.install(either_way.bad, "rival", "1.0", **{"lib.py": "import rival"})
+    done = either_way.diagnose(GO)
     assert list_blamed(done) == [("pip", "rival")]
     assert "1 file overwritten by rival (lib.py)" in done.err
-    both_ways.check_fix(done, GO)
+    either_way.check_fix(done, GO)
 
 
-def test_a_damaged_install_is_not_blamed_on_its_release(both_ways):
-    for venv, version in ((both_ways.good, "1.0"), (both_ways.bad, "2.0")):
-        both_ways.index.publish("lib", version, WORKS)
-        both_ways.install(venv, "lib", version, WORKS)
-    (both_ways.find_site(both_ways.bad) / "lib.py").unlink()
-    done = both_ways.diagnose(GO)
+def test_a_damaged_install_is_not_blamed_on_its_release(either_way):
+    for venv, version in ((either_way.good, "1.0"), (either_way.bad, "2.0")):
+        either_way.index.publish("lib", version, WORKS)
+        either_way.install(venv, "lib", version, WORKS)
+    (either_way.find_site(either_way.bad) / "lib.py").unlink()
+    done = either_way.diagnose(GO)
     assert list_blamed(done) == [("install", "lib")]
-    both_ways.check_fix(done, GO)
+    either_way.check_fix(done, GO)
 
 
 @pytest.mark.parametrize("kind", ["install", "file"])
-def test_what_pythonpath_hides_is_named_even_if_envdoctor_needs_it_too(both_ways, kind):
-    for venv in (both_ways.good, both_ways.bad):
-        both_ways.install(venv, "jinja2", "3.0", WORKS)
-    extra = both_ways.folder / "extra"
-    both_ways.install(extra, "jinja2", "1.0", "raise ImportError('too old')")
+def test_what_pythonpath_hides_is_named_even_if_envdoctor_needs_it_too(either_way, kind):
+    for venv in (either_way.good, either_way.bad):
+        either_way.install(venv, "jinja2", "3.0", WORKS)
+    extra = either_way.folder / "extra"
+    either_way.install(extra, "jinja2", "1.0", "raise ImportError('too old')")
     (extra / "msgspec.py").write_text("raise ImportError('not this one')")
     if kind == "file":
-        (extra / "jinja2-1.0.dist-info/METADATA").unlink()
-    variables = {"PYTHONPATH": extra, "PATH": f"{both_ways.bad}/bin:/usr/bin:/bin"}
-    done = both_ways.diagnose("python -c 'import jinja2'", bad="here", **variables)
+        shutil.rmtree(extra / "jinja2-1.0.dist-info")
+    variables = {"PYTHONPATH": extra, "PATH": f"{either_way.bad}/bin:/usr/bin:/bin"}
+    done = either_way.diagnose("python -c 'import jinja2'", bad="here", **variables)
     assert list_blamed(done) == [(kind, "jinja2" if kind == "install" else f"{extra}/jinja2.py")]
-    both_ways.check_fix(done, "python -c 'import jinja2'", **variables)
+    either_way.check_fix(done, "python -c 'import jinja2'", **variables)
 
 
 @pytest.mark.skipif(not ON_LINUX, reason="it needs Linux's loader")
@@ -149,18 +157,18 @@ def test_a_library_on_a_path_that_would_break_envdoctor(both_ways):
 
 
 @pytest.mark.parametrize("variable", ["HOME", "MODELS"])
-def test_a_file_in_a_folder_that_a_variable_names(both_ways, variable):
+def test_a_file_in_a_folder_that_a_variable_names(either_way, variable):
     options = []
     for end in ("good", "bad"):
-        folder = both_ways.folder / f"{end}-files"
+        folder = either_way.folder / f"{end}-files"
         (folder / "deep").mkdir(parents=True)
         for name in ("deep/model", "unused"):
             (folder / name).write_text(end)
         options += [f"--{end}-env", f"{variable}={folder}"]
     command = f'grep good "${variable}/deep/model"'
-    done = both_ways.diagnose(command, *options)
+    done = either_way.diagnose(command, *options)
     assert list_blamed(done) == [("file", f"{folder}/deep/model")]
-    both_ways.check_fix(done, command, **{variable: folder})
+    either_way.check_fix(done, command, **{variable: folder})
     assert (folder / "deep/model.off").read_text() == "bad"
 
 
@@ -190,6 +198,7 @@ def test_a_command_that_goes_around_the_trial_is_not_called_the_same(both_ways, 
     assert (done.json["verdict"], "does not use the" in done.err) == ("inconclusive", True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/usr/bin/python3").exists(), reason="it needs a system's Python")
 def test_python_is_not_blamed_for_a_command_that_names_another(user, index):
     system = Path("/usr/bin/python3").resolve().name
@@ -204,14 +213,14 @@ def test_python_is_not_blamed_for_a_command_that_names_another(user, index):
     assert f"it starts Python {system[6:]}" in done.err
 
 
-def test_a_strangers_packages_get_no_secret(both_ways):
-    both_ways.install(both_ways.bad, "lib", "2.0", BROKEN)
+def test_a_strangers_packages_get_no_secret(either_way):
+    either_way.install(either_way.bad, "lib", "2.0", BROKEN)
     looks = "import os; assert 'API_TOKEN' not in os.environ and not os.path.exists(os.path.expanduser('~/.aws/key'))"
-    both_ways.index.publish("lib", "1.0", f"{looks}\n{WORKS}")
-    (both_ways.home / ".aws").mkdir()
-    (both_ways.home / ".aws/key").write_text("secret")
-    both_ways.user.write("theirs.json", json.dumps({"envdoctor_snapshot": 1, "pip": {"lib": "1.0"}}))
-    assert list_blamed(both_ways.diagnose(GO, good="theirs.json", API_TOKEN="hunter2hunter2")) == LIB
+    either_way.index.publish("lib", "1.0", f"{looks}\n{WORKS}")
+    (either_way.home / ".aws").mkdir()
+    (either_way.home / ".aws/key").write_text("secret")
+    either_way.user.write("theirs.json", json.dumps({"envdoctor_snapshot": 1, "pip": {"lib": "1.0"}}))
+    assert list_blamed(either_way.diagnose(GO, good="theirs.json", API_TOKEN="hunter2hunter2")) == LIB
 
 
 @pytest.mark.skipif(not ON_LINUX, reason="it needs overlays")
@@ -235,3 +244,21 @@ def test_without_overlays_a_write_by_a_fixed_path_is_noticed(pair):
     pair.user.write("repro.py", f"open({str(pair.project / 'cache')!r}, 'w')")
     out, err = pair.start("python repro.py").communicate(timeout=200)
     assert (json.loads(out)["verdict"], "perhaps through a trial" in err) == ("inconclusive", True)
+
+
+def test_a_command_that_starts_another_python_is_a_damaged_install(pair):
+    pair.index.publish("lib", "1.0", WORKS)
+    for venv in (pair.good, pair.bad):
+        pair.install(venv, "lib", "1.0", WORKS)
+        with (pair.find_site(venv) / "lib-1.0.dist-info/RECORD").open("a") as record:
+            record.write("../../../bin/tool,,\n")
+        (venv / "bin/tool").write_text(f"#!{venv if venv is pair.good else '/gone'}/bin/python\nimport lib\n")
+        (venv / "bin/tool").chmod(0o755)
+    done = pair.diagnose("tool")
+    assert (list_blamed(done), "written for another Python (bin/tool)" in done.err) == ([("install", "lib")], True)
+
+
+def test_an_empty_folder_that_python_imports(pair):
+    (pair.find_site(pair.bad) / "fast").mkdir()
+    done = pair.diagnose("! python -c 'import fast' || false")
+    assert (list_blamed(done), done.json["fix_tested"]) == ([("file", f"{pair.find_site(pair.bad)}/fast")], True)

@@ -24,13 +24,15 @@ def test_the_tutorial(user):
             command, *shown = text.splitlines()
             done = user(*shlex.split(command)[2:])
             codes.append(done.code)
-            assert [line for line in shown if line not in done.out] == [], done.out + done.err
+            assert [line for line in shown if line.rpartition("…")[2] not in done.out] == [], done.out + done.err
+        elif language == "sh":
+            subprocess.run(text.replace("python3", sys.executable), shell=True, cwd=user.folder, check=True)
         elif language == "text":
             user.write(listings.pop(0), text)
         else:
             with (user.folder / {"python": "repro.py", "yaml": "remainder.yaml"}[language]).open("a") as file:
                 file.write(text)
-    assert codes == [0, 1, 0, 0, 0, 1]
+    assert codes == [0, 0, 1, 0, 0, 0, 1]
 
 
 def test_the_readmes_matrix(user):

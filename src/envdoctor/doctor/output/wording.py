@@ -125,8 +125,10 @@ def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
     details = []
     if len(cause.changes) > 1:
         details.append("This failure needs these changes together.")
-    installs = [key for key in cause.needs if key.kind == "install"]
-    details += [f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs]
+    installs = [key for key in dict.fromkeys([*cause.needs, *cause.undone_with]) if key.kind == "install"]
+    details += [
+        f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs if key in diagnosis.by_key
+    ]
     if others := [key for key in cause.needs if key not in installs]:
         details.append(f"It takes along {_join_names(others)}.")
     dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
