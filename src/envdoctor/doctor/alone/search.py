@@ -60,9 +60,9 @@ class Search:
         edits = self._solve({}, is_stalled=False)
         if edits is None:
             return None
-        for key in list(edits):
-            if self.passes(_without(edits, key)):
-                edits = _without(edits, key)
+        # Once one is dropped, another that was needed only for its sake can go too.
+        while needless := next((key for key in edits if self.passes(_without(edits, key))), None):
+            edits = _without(edits, needless)
         for key in [key for key in edits if key not in self.boundaries]:
             # A package that is added should be as new as it can be.
             usable = self._case.catalog.list_usable(key) if key.kind == "pip" and key not in self._bad else []
