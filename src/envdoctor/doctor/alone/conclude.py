@@ -13,6 +13,7 @@ from envdoctor.doctor.alone.catalog import Catalog
 from envdoctor.doctor.alone.inspections.registry import propose
 from envdoctor.doctor.alone.model import Case, Edit, Scene
 from envdoctor.doctor.alone.search import Edits, OutOfTime, Search
+from envdoctor.doctor.alone.versions import split_releases
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.model import Trials
 from envdoctor.doctor.real.trials import RealTrials
@@ -189,7 +190,6 @@ class _Conclude:
         self._case.catalog.ignores_declared = True
         others = [key for key in (*scene.in_stack, *scene.named) if key not in self._diagnosis.by_key]
         for key in others[:1] if cause.changes[0].first_bad else ():
-            newest = "".join(each.version for each in self._case.catalog.list_usable(key)[-1:])
-            is_newer = (sort_key(newest, "version") or 0) != 0 and newest != self._bad[key]
-            if is_newer and self._search.passes({key: Edit(key, newest)}):
+            newest = "".join(each.version for each in split_releases(scene, key)[1][-1:])
+            if newest and self._search.passes({key: Edit(key, newest)}):
                 self._diagnosis.alternative = f"Or upgrade {key.name} to {newest}: the command passed with that too."

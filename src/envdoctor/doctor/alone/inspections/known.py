@@ -48,12 +48,9 @@ def _list_edits(scene: Scene, failing: CellResult, passing: CellResult) -> Itera
     for kind in ("pip", "conda"):
         before, after = getattr(failing.lock, kind), getattr(passing.lock, kind)
         for name, version in sorted(after.items() - before.items()):
-            if any(
-                each.version == version
-                for each in scene.case.catalog.list_usable(Key(kind, name))
-                if Key(kind, name) in scene.state
-            ):
-                yield Edit(Key(kind, name), version)
+            key = Key(kind, name)
+            if key in scene.state and any(each.version == version for each in scene.case.catalog.list_usable(key)):
+                yield Edit(key, version)
     pythons = [minor_version(cell.lock.conda.get("python", "")) for cell in (failing, passing)]
     if pythons[0] != pythons[1] and re.fullmatch(r"3\.\d+", pythons[1]):
         yield Edit(PYTHON, pythons[1])
