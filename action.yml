@@ -3,8 +3,8 @@ description: Run matrices, keep their history on a branch, and publish the repor
 
 inputs:
   matrices:
-    description: Matrix files or globs, parted by white space.
-    default: matrices/*.yaml
+    description: Matrix files or globs, parted by white space. By default, those of matrix.yaml and matrices/*.yaml that exist.
+    default: ""
   options:
     description: Options for `envdoctor matrix run`, parted by white space.
     default: --strict --diagnose --keep 365
@@ -46,6 +46,10 @@ runs:
       continue-on-error: true
       run: |
         [ "$OWN" = success ] || SITE_URL=
+        if [ -z "$MATRICES" ]; then
+          if [ -f matrix.yaml ]; then MATRICES=matrix.yaml; fi
+          if compgen -G 'matrices/*.yaml' >/dev/null; then MATRICES+=' matrices/*.yaml'; fi
+        fi
         # shellcheck disable=SC2086
         envdoctor matrix run $MATRICES $OPTIONS --out "$RUNNER_TEMP/envdoctor-site" \
           --markdown "$GITHUB_STEP_SUMMARY" ${SITE_URL:+--site-url "$SITE_URL"}

@@ -113,7 +113,7 @@ def test_the_documented_ten_lines_publish_and_keep_a_failing_run(github):
     assert len(DOCUMENTED_WORKFLOW.splitlines()) <= 10
     results = []
     for command in ("exit 0", "exit 1"):
-        github.commit({"matrices/m.yaml": f"run: {command}\n"})
+        github.commit({"matrix.yaml": f"run: {command}\n"})  # where `matrix init .` writes it
         [[job]] = github.play(DOCUMENTED_WORKFLOW).values()
         results.append(job.result)
     assert results == ["success", "failure"], job.log
@@ -123,7 +123,7 @@ def test_the_documented_ten_lines_publish_and_keep_a_failing_run(github):
 
 
 def test_the_action_replaces_another_pages_site_only_when_told(github):
-    github.commit({"matrices/m.yaml": "run: 'true'\n"})
+    github.commit({"matrices/m.yaml": "run: 'true'\n", "matrix.yaml": "name: own\nrun: 'true'\n"})
     github.pages.mkdir()
     (github.pages / "index.html").write_text("Our manual")
     [[job]] = github.play(DOCUMENTED_WORKFLOW).values()
@@ -132,7 +132,7 @@ def test_the_action_replaces_another_pages_site_only_when_told(github):
     assert "m/results.json" in git(github.origin, "ls-tree", "-r", "envdoctor-site")
 
     [[job]] = github.play(DOCUMENTED_WORKFLOW + "        with: {publish: replace}\n").values()
-    assert (job.result, stored(github, "m")["name"]) == ("success", "m")
+    assert (job.result, stored(github, "m")["name"], stored(github, "own")["name"]) == ("success", "m", "own")
 
 
 @pytest.mark.parametrize("name", ["guide.html", "404.html"])
