@@ -54,7 +54,8 @@ def test_a_python_that_the_project_rules_out_is_expected_in_its_first_matrix(use
     matrix = user.folder / "matrix.yaml"
     matrix.write_text(matrix.read_text().replace("python: [3.12]", "python: [3.11]"))
     done = user("matrix", "run", "--engine", "local", "--json")
-    assert (done.code, set(done.outcomes.values())) == (0, {"uninstallable"})
+    assert {(cell["outcome"], cell["expected"]) for cell in done.cells.values()} == {("uninstallable", True)}
+    assert done.code == 3, "nothing ran"
 
 
 def test_lowest_reaches_the_dependencies_of_dependencies(user, index, pkg):

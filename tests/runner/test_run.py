@@ -164,3 +164,10 @@ def test_results_from_another_platform_are_not_kept(run):
 def test_exit_codes(run, script, code, strict_code):
     cells = run(THREE + "expect: [{when: {n: 3}, outcome: crash}]", FakeEngine(script)).cells
     assert (exit_code(cells, strict=False), exit_code(cells, strict=True)) == (code, strict_code)
+
+
+@pytest.mark.parametrize(("other", "code"), [(None, 0), (Uninstallable("no"), 3), (OUTAGE, 3)])
+def test_a_run_in_which_nothing_ran_does_not_succeed(run, no_site, other, code):
+    engine = FakeEngine(build_errors={"lib a": Uninstallable("no")} | ({"lib b": other} if other else {}))
+    cells = run(TWO_ENVIRONMENTS + "expect: [{outcome: [pass, uninstallable]}]", engine).cells
+    assert (exit_code(cells, strict=False), exit_code(cells, strict=False, is_shard=True)) == (code, 0)

@@ -57,11 +57,11 @@ def run(args: argparse.Namespace) -> int:
             _print_results(results, args)
             planned_ids = {cell.id for cell in plan.cells}
             planned_cells = [cell for cell in results.cells if cell.id in planned_ids]
-            code = max(code, exit_code(planned_cells, strict=args.strict))
+            code = max(code, exit_code(planned_cells, strict=args.strict, is_shard=bool(args.shard)))
     except Interrupted as interruption:
         finished.append(interruption.results)
         pending = len(interruption.results.pending)
-        rest = f"runs the other {pending}" if pending else "confirms the findings"
+        rest = f"runs the other {pending}" if pending else "confirms the findings, and goes on with any search"
         log.info("The finished cells are stored. --resume %s.", rest)
         raise
     finally:

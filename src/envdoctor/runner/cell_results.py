@@ -83,8 +83,11 @@ def apply_expectation(
     return replace(cell, tests=tests, expectation=index, expected=expected, caveats=caveats)
 
 
-def exit_code(cells: Sequence[CellResult], *, strict: bool) -> int:
-    """Return 0 if all is as expected, 1 if a cell is unexpected, or 3 if the run could not measure."""
+def exit_code(cells: Sequence[CellResult], *, strict: bool, is_shard: bool = False) -> int:
+    """Return 0 if all is as expected, 1 if a cell is unexpected, or 3 if the run could not measure.
+
+    A shard may get only cells that are known not to install. Whether anything ran is then decided by the merge.
+    """
     outcomes = {cell.latest_outcome for cell in cells}
     if Outcome.ERROR in outcomes or outcomes == {Outcome.UNAVAILABLE}:
         return 3
@@ -92,4 +95,6 @@ def exit_code(cells: Sequence[CellResult], *, strict: bool) -> int:
         return 3
     if any(cell.latest_outcome.measured and not cell.expected for cell in cells):
         return 1
+    if outcomes and outcomes <= {Outcome.UNINSTALLABLE, Outcome.UNAVAILABLE} and not is_shard:
+        return 3
     return 0

@@ -3,10 +3,12 @@
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 
@@ -26,7 +28,7 @@ from envdoctor.search.chance import describe_few_runs
 from envdoctor.search.floors import search_floors
 from envdoctor.search.oracle import TooFlaky
 from envdoctor.state import State
-from envdoctor.util.fs import content_hash
+from envdoctor.util.fs import atomic_write, content_hash
 from envdoctor.util.package_names import canonical_name
 
 log = logging.getLogger(__name__)
@@ -34,55 +36,72 @@ log = logging.getLogger(__name__)
 _Measure = Callable[[str, Recipe, int | None], CellResult]
 # All searches of a run share this time.
 _MAX_SECONDS = 1800
+_UNFINISHED = "The search for the lowest releases that work was not finished"
+_BEFORE_FLOORS = " — "
 
 
-def add_floors(
-    results: Results, due: list[Cell], executor: Executor, resolvers: Resolvers, stop: threading.Event
-) -> Results:
-    """Return the results with `floors` on one of the `due` cells of each failure, where a search finds some."""
+def add_floors(results: Results, wanted: list[Cell], trials: "Trials", resolvers: Resolvers) -> Results:
+    """Return the results with `floors` on one of the `wanted` cells of each failure, where a search finds some."""
     cells = {cell.id: cell for cell in results.cells}
-    known = {content_hash(cell.recipe): cells[cell.id] for cell in due if cell.id in cells and not cells[cell.id].lapse}
-    measure = partial(_measure, executor, stop, time.monotonic() + _MAX_SECONDS)
-    explained = set()
-    for cell in due:
+    measured = {cell.id: cell for cell in results.cells if not cell.lapse}
+    known = {content_hash(cell.recipe): measured[cell.id] for cell in wanted if cell.id in measured}
+    explained = {_name_failure(result) for result in known.values() if result.floors}
+    for cell in wanted:
         result = known.get(content_hash(cell.recipe))
         if not result or cell.recipe.environment.resolution == HIGHEST or result.flaky:
             continue
-        failure = (result.outcome, result.signature or result.summary)
-        if failure in explained or not (result.outcome.failure or result.outcome is Outcome.UNINSTALLABLE):
+        is_broken = result.outcome.failure or result.outcome is Outcome.UNINSTALLABLE
+        if not is_broken or _name_failure(result) in explained:
             continue
+        caveats = [caveat for caveat in result.caveats if not caveat.startswith(_UNFINISHED)]
         try:
-            floors, few_runs = _search(cell, known, measure, resolvers)
+            floors, few_runs = _search(cell, known, trials.measure, resolvers)
         except (SetupError, TooFlaky) as error:
-            caveat = f"The search for the lowest releases that work was not finished: {error}."
-            log.warning("%s", caveat)
-            cells[result.id] = replace(result, caveats=[*result.caveats, caveat])
-            continue
+            floors, few_runs = [], None
+            caveats.append(f"{_UNFINISHED}: {error}.")
+            log.warning("%s", caveats[-1])
         if floors:
-            explained.add(failure)
-            caveats = [f"The search for its floors {describe_few_runs(few_runs)}."] if few_runs else []
-            result = replace(result, floors=floors, caveats=result.caveats + caveats)
-            if result.outcome is Outcome.UNINSTALLABLE:  # it has no finding to say so
-                result = replace(result, summary=" ".join([result.summary, "—", *describe_floors(result)]))
-            cells[result.id] = result
+            explained.add(_name_failure(result))
+            caveats += [f"The search for its floors {describe_few_runs(few_runs)}."] if few_runs else []
+        result = replace(result, floors=floors, caveats=caveats)
+        if floors and result.outcome is Outcome.UNINSTALLABLE:  # it has no finding to say so
+            result = replace(result, summary=f"{result.summary}{_BEFORE_FLOORS}{' '.join(describe_floors(result))}")
+        cells[result.id] = result
     return replace(results, cells=list(cells.values()))
 
 
-def _measure(
-    executor: Executor, stop: threading.Event, deadline: float, name: str, recipe: Recipe, repeat: int | None
-) -> CellResult:
-    """Measure a recipe that is no cell of the matrix. Raise Unavailable if that gives no result."""
-    for measured in executor.measure(
-        [Task(Cell(name, {}, recipe, content_hash(recipe.environment)), [], repeat)], stop
-    ):
-        if time.monotonic() > deadline:
-            break
-        if measured and not measured.result.outcome.measured:
-            raise Unavailable(measured.result.summary)
-        if measured:
-            log.info("Looking for the lowest releases that work: %s  %s", name, measured.result.outcome)
-            return measured.result
-    raise Unavailable("it was interrupted" if stop.is_set() else "its time was used up")
+def _name_failure(result: CellResult) -> tuple[Outcome, str]:
+    return result.outcome, result.signature or result.summary.partition(_BEFORE_FLOORS)[0]
+
+
+class Trials:
+    """Measures recipes that are no cells of the matrix, and records them so that `--resume` need not repeat them."""
+
+    def __init__(self, executor: Executor, stop: threading.Event, journal: Path) -> None:
+        self._executor = executor
+        self._stop = stop
+        self._journal = journal
+        self._deadline = time.monotonic() + _MAX_SECONDS
+        self._asked: Counter[str] = Counter()
+
+    def measure(self, name: str, recipe: Recipe, repeat: int | None) -> CellResult:
+        """Return a new result of the recipe. Raise Unavailable if there is none."""
+        key = content_hash(recipe, repeat)
+        self._asked[key] += 1
+        record = self._journal / f"{key}-{self._asked[key]}.json"
+        with suppress(FileNotFoundError, ValueError):
+            return msgspec.json.decode(record.read_bytes(), type=CellResult)
+        task = Task(Cell(name, {}, recipe, content_hash(recipe.environment)), [], repeat)
+        for measured in self._executor.measure([task], self._stop):
+            if time.monotonic() > self._deadline:
+                break
+            if measured and not measured.result.outcome.measured:
+                raise Unavailable(measured.result.summary)
+            if measured:
+                atomic_write(record, msgspec.json.encode(measured.result))
+                log.info("Looking for the lowest releases that work: %s  %s", name, measured.result.outcome)
+                return measured.result
+        raise Unavailable("it was interrupted" if self._stop.is_set() else "its time was used up")
 
 
 def _search(

@@ -1,5 +1,6 @@
 """The stages of `matrix run`: load, plan, execute, confirm, analyze, store, report."""
 
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from envdoctor.runner.plan import Plan
 from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.schedule import make_schedule
 from envdoctor.runner.storing.full_disk import explain_full_disk
+from envdoctor.util.fs import content_hash, remove
 
 
 class Interrupted(KeyboardInterrupt):
@@ -46,6 +48,9 @@ def run_plan(
     resolvers = Resolvers.create(options.settings)
     with open_store(site, plan.matrix.name) as store, explain_full_disk(site):
         earlier = recover_results(store)
+        journal = resolvers.settings.cache / "journals" / content_hash("floors", os.fsencode(store.folder.resolve()))
+        if not options.resume:
+            remove(journal)
         with open_executor(options, resolvers, listener, engine) as executor, _stop_on_signals() as stop:
             # It is slow to import, and the cells need not wait for that.
             threading.Thread(target=import_module, args=["envdoctor.report.site.write"]).start()
@@ -54,10 +59,13 @@ def run_plan(
             execution.measure_due_cells()
             confirm(execution)
             results = execution.collect_results()
-            if any(cell.recipe.environment.resolution != HIGHEST for cell in schedule.due) and not stop.is_set():
-                from envdoctor.runner.floors import add_floors  # slow to import
+            # A run may have been interrupted in the search for a cell that is not due again.
+            wanted = plan.cells if options.resume else schedule.due
+            if any(cell.recipe.environment.resolution != HIGHEST for cell in wanted) and not stop.is_set():
+                from envdoctor.runner.floors import Trials, add_floors  # slow to import
 
-                results = add_floors(results, schedule.due, executor, resolvers, stop)
+                resolvers.files.add_own(plan.matrix.path.parent, [f for c in wanted for f in c.recipe.local_files])
+                results = add_floors(results, wanted, Trials(executor, stop, journal), resolvers)
             partial = options.resume or options.rerun_failed or bool(options.only)
             results = analyze_run(results, earlier, store.folder, partial=partial)
             if explain and not stop.is_set():
