@@ -8,14 +8,14 @@ from typing import Any, TextIO
 import msgspec
 
 from envdoctor.check.run import MatrixCheck, get_overall_answer
-from envdoctor.util.terminal import has_colour, style_text, write_lines
+from envdoctor.util.terminal import Styler, make_styler, write_lines
 from envdoctor.util.text import one_line, strip_control_codes
 
 _HEADINGS = {
-    "ok": ("✓ ok", "32"),
-    "broken": ("✕ broken", "31"),
-    "depends": ("? depends", "33"),
-    "unknown": ("? unknown", "33"),
+    "ok": ("✓ ok", "bold green"),
+    "broken": ("✕ broken", "bold red"),
+    "depends": ("? depends", "bold yellow"),
+    "unknown": ("? unknown", "bold yellow"),
 }
 
 
@@ -39,12 +39,12 @@ def _strip_all_control_codes(data: Any) -> Any:
 
 def print_checks(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
     """Print the answer for each matrix that is relevant to the user, and the names of the others."""
-    colour = has_colour(stream)
+    style = make_styler(stream)
     blocks = []
     others = []
     for check in checks:
         if check.is_relevant or len(checks) == 1:
-            blocks.append("\n".join(_format_check(check, colour)))
+            blocks.append("\n".join(_format_check(check, style)))
         else:
             others.append(one_line(check.results.name))
     if others:
@@ -52,19 +52,15 @@ def print_checks(checks: Sequence[MatrixCheck], stream: TextIO) -> None:
     write_lines(["\n\n".join(blocks)], stream)
 
 
-def _format_check(check: MatrixCheck, colour: bool) -> Iterator[str]:
+def _format_check(check: MatrixCheck, style: Styler) -> Iterator[str]:
     """Yield the lines to print for one matrix."""
-
-    def bold(text: str, code: str = "1") -> str:
-        return style_text(text, f"1;{code}", coloured=colour)
-
     results, answer = check.results, check.answer
     title = f"{results.name}: {results.title}" if results.title else results.name
-    yield f"{bold(title)} (measured {results.started[:10]})"
+    yield f"{style(title, 'bold')} (measured {results.started[:10]})"
     values = [one_line(f"{axis} {value}") for axis, value in answer.values.items()]
     yield "Read: " + (", ".join(values) or "no axis")
     yield ""
-    yield f"{bold(*_HEADINGS[answer.verdict])}: {one_line(answer.text[0])}"
+    yield f"{style(*_HEADINGS[answer.verdict])}: {one_line(answer.text[0])}"
     for sentence in answer.text[1:]:
         yield f"  {one_line(sentence)}"
     if answer.diagnose:
@@ -78,7 +74,7 @@ def _format_check(check: MatrixCheck, colour: bool) -> Iterator[str]:
     if options and answer.verdict in ("depends", "unknown"):
         yield "  Name what you have with " + " ".join(options)
     for position, fix in enumerate(answer.fixes):
-        label = f"{bold('Or:')} " if position else f"\n{bold('Fix:')}"
+        label = f"{style('Or:', 'bold')} " if position else f"\n{style('Fix:', 'bold')}"
         yield f"{label} {one_line(fix.text)}"
         if fix.command:
             yield f"     {strip_control_codes(fix.command)}"

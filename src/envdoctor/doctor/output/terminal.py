@@ -1,7 +1,5 @@
 """Print a diagnosis."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import TextIO
 
 from envdoctor.doctor.diagnosis import Diagnosis
@@ -16,18 +14,17 @@ from envdoctor.doctor.output.wording import (
 )
 from envdoctor.privacy.redaction import redact
 from envdoctor.state import Difference
-from envdoctor.util.terminal import has_colour, style_text, write_lines
+from envdoctor.util.terminal import Styler, make_styler, write_lines
 from envdoctor.util.text import one_line, pluralize, strip_control_codes
 
-_BOLD, _RED, _GREEN, _DIM = "1", "31", "32", "2"
 _MAX_SUSPECTS = 30
 
 
 def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
     """Print the verdict, each cause with its proof, and the fix."""
-    style = partial(style_text, coloured=has_colour(stream))
+    style = make_styler(stream)
     failure = describe_failure(diagnosis) if diagnosis.is_alone else ""
-    lines = ["", *[one_line(failure), ""] * bool(failure), style(write_headline(diagnosis), _BOLD)]
+    lines = ["", *[one_line(failure), ""] * bool(failure), style(write_headline(diagnosis), "bold")]
     if diagnosis.conclusion.reason:
         first, *rest = redact(diagnosis.conclusion.reason).splitlines()
         lines += ["", one_line(first), *(f"    {one_line(line)}" for line in rest)]
@@ -36,22 +33,22 @@ def print_diagnosis(diagnosis: Diagnosis, stream: TextIO) -> None:
         lines += [f"    Fix (not run): {strip_control_codes(cause.fix)}"] if cause.fix else []
     claim, worked = describe_fix(diagnosis)
     if diagnosis.fix.line:
-        lines += ["", f"{style('Fix:', _BOLD)} {strip_control_codes(diagnosis.fix.line)}"]
+        lines += ["", f"{style('Fix:', 'bold')} {strip_control_codes(diagnosis.fix.line)}"]
     if claim:
-        lines.append(f"{style('✓', _GREEN) if worked else '?'} {one_line(claim)}")
+        lines.append(f"{style('✓', 'green') if worked else '?'} {one_line(claim)}")
     lines += [diagnosis.alternative] * bool(diagnosis.alternative)
     lines += [f"Lead, not proved: {one_line(lead.text)}." for lead in diagnosis.list_leads() if diagnosis.is_alone]
     notes = list_notes(diagnosis)
     if notes:
-        lines += ["", *(style(f"Note: {note}", _DIM) for note in notes)]
+        lines += ["", *(style(f"Note: {note}", "dim") for note in notes)]
     write_lines(lines, stream)
 
 
-def _list_cause_lines(cause: CauseText, style: Callable[[str, str], str]) -> list[str]:
-    lines = ["", *(f"{style(f'{step}.', _BOLD)} {one_line(releases)}".rstrip() for step, releases in cause.changes)]
-    lines.append(f"    {style(cause.error, _RED)}")
+def _list_cause_lines(cause: CauseText, style: Styler) -> list[str]:
+    lines = ["", *(f"{style(f'{step}.', 'bold')} {one_line(releases)}".rstrip() for step, releases in cause.changes)]
+    lines.append(f"    {style(cause.error, 'red')}")
     lines += [f"    {one_line(detail)}" for detail in cause.details]
-    return lines + [f"    {style('✓', _GREEN) if shown else '?'} {one_line(claim)}" for claim, shown in cause.proofs]
+    return lines + [f"    {style('✓', 'green') if shown else '?'} {one_line(claim)}" for claim, shown in cause.proofs]
 
 
 def _list_brief_lines(cause: CauseText) -> list[str]:

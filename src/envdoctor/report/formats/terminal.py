@@ -2,10 +2,9 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import TextIO
 
-from envdoctor.report.formats.terminal_grid import Styler, format_grid
+from envdoctor.report.formats.terminal_grid import TONE_STYLES, format_grid
 from envdoctor.report.views.events import build_latest_events
 from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
 from envdoctor.report.views.layout import build_layout
@@ -14,23 +13,19 @@ from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import describe_configuration, matrix_title, web_link
 from envdoctor.results.model import Results
-from envdoctor.util import terminal
+from envdoctor.util.terminal import Styler, make_styler, write_lines
 from envdoctor.util.text import join_limited, one_line, pluralize
 
 _MAX_GRID_LINES = 120
 _MAX_GRID_CELLS = 1000
 _MAX_ITEMS = 12
-_STYLES = {
-    "bold": "1", "dim": "2", "pass": "32", "crash": "1;31", "fail": "31", "uninstallable": "35", "unknown": "33",
-    "outdated": "2", "hole": "2", "excluded": "2", "regressed": "1;31", "fixed": "1;32",
-}  # fmt: skip
+_EVENT_STYLES = {"regressed": "bold red", "fixed": "bold green"}
 
 
 def print_results(results: Results, stream: TextIO) -> None:
     """Print the grid, findings, changes and status. Colour and symbols are used if the stream supports them."""
     width = shutil.get_terminal_size().columns if stream.isatty() else 160
-    style = partial(terminal.style_text, coloured=terminal.has_colour(stream))
-    terminal.write_lines(_format_results(results, width, lambda text, name: style(text, _STYLES.get(name))), stream)
+    write_lines(_format_results(results, width, make_styler(stream)), stream)
 
 
 def _format_results(results: Results, width: int, style_text: Styler) -> Iterator[str]:
@@ -44,17 +39,17 @@ def _format_results(results: Results, width: int, style_text: Styler) -> Iterato
         yield from _format_details(*measurement.caveats)
     notices = build_notices(results)
     for notice in notices[:_MAX_ITEMS]:
-        heading = style_text(f"{notice.mark.glyph} {notice.heading}:", notice.mark.tone)
+        heading = style_text(f"{notice.mark.glyph} {notice.heading}:", TONE_STYLES[notice.mark.tone])
         yield f"{heading} {one_line(join_limited(notice.configurations, 3, '; '))}"
         yield from _format_details(notice.reason)
     yield from _format_omitted(notices, "reason")
     yield from _format_changes(results, style_text)
     status = compute_status(results)
     for warning in status.warnings:
-        yield style_text(warning, "unknown")
+        yield style_text(warning, "yellow")
     facts = [f"{number:,} {mark.word}" for mark, number in status.tally] if len(status.tally) > 1 else []
     facts += status.facts
-    yield style_text(status.text, status.tone) + (f" ({', '.join(facts)})" if facts else "")
+    yield style_text(status.text, TONE_STYLES[status.tone]) + (f" ({', '.join(facts)})" if facts else "")
 
 
 def _format_grid_with_legend(results: Results, width: int, style_text: Styler) -> Iterator[str]:
@@ -80,7 +75,7 @@ def _format_grid_with_legend(results: Results, width: int, style_text: Styler) -
 def _format_finding(view: FindingView, style_text: Styler) -> Iterator[str]:
     finding, mark = view.finding, view.mark
     counts = style_text(f"({view.cell_counts})", "dim")
-    yield f"{style_text(mark.glyph, mark.tone)} {style_text(finding.text, 'bold')} {counts}"
+    yield f"{style_text(mark.glyph, TONE_STYLES[mark.tone])} {style_text(finding.text, 'bold')} {counts}"
     details = [finding.summary, view.tests, finding.note, finding.fix and f"Fix: {finding.fix}"]
     for fix in view.fixes:
         packages = f"; with it: {join_limited(fix.packages, 6)}" if fix.packages else ""
@@ -91,7 +86,7 @@ def _format_finding(view: FindingView, style_text: Styler) -> Iterator[str]:
 def _format_changes(results: Results, style_text: Styler) -> Iterator[str]:
     events = build_latest_events(results)
     for event in events[:_MAX_ITEMS]:
-        heading = style_text(f"{event.heading}:", event.kind)
+        heading = style_text(f"{event.heading}:", _EVENT_STYLES.get(event.kind, ""))
         yield f"{heading} {one_line(join_limited(event.configurations, 3, '; '))}"
         yield from _format_details(
             event.summary,

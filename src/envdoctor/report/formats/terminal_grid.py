@@ -1,19 +1,21 @@
 """Format the grid as lines of text."""
 
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from envdoctor.report.views.layout import Layout, Slot
 from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.measurements import list_cell_facts
 from envdoctor.report.views.wording import describe_configuration
+from envdoctor.util.terminal import Styler
 from envdoctor.util.text import one_line
 
 # Text, and the style to give it.
 StyledText = tuple[str, str]
-Styler = Callable[[str, str], str]
 Table = list[list[StyledText]]
 
+TONE_STYLES = {"pass": "green", "crash": "bold red", "fail": "red", "uninstallable": "magenta", "unknown": "yellow"}
+TONE_STYLES |= dict.fromkeys(("outdated", "hole", "excluded"), "dim")
 _INDENT = "  "
 _GAP = 3
 
@@ -55,7 +57,7 @@ def _heading(text: str) -> StyledText:
 
 
 def _styled_slot(slot: Slot) -> StyledText:
-    return _format_slot(slot), slot.mark.tone
+    return _format_slot(slot), TONE_STYLES[slot.mark.tone]
 
 
 def _display_width(text: str) -> int:
