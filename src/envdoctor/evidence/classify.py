@@ -11,7 +11,13 @@ from envdoctor.evidence.first_release import READERS_V1
 from envdoctor.evidence.hangs import classify_hang
 from envdoctor.evidence.hints import add_hint, find_hint
 from envdoctor.evidence.lines import format_summary, split_lines
-from envdoctor.evidence.logs.error_search import find_build_error, find_last_message, find_run_error
+from envdoctor.evidence.logs.error_search import (
+    find_build_error,
+    find_last_message,
+    find_run_error,
+    search_build_log,
+    search_streams,
+)
 from envdoctor.evidence.missing_libraries import find_library_hint
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
@@ -58,7 +64,7 @@ def classify_output(step: StepResult) -> Classification:
     """Classify a repro that exited with an error, from what it printed."""
     # The order in which stdout and stderr mix is random, so stderr alone is searched first.
     streams = split_lines(step.stderr), split_lines(step.output)
-    return _classify_failure(Outcome.FAIL, step, find_run_error(*streams), find_run_error(*streams, readers=READERS_V1))
+    return _classify_failure(Outcome.FAIL, step, find_run_error(*streams), search_streams(streams, READERS_V1))
 
 
 def classify_build(step: StepResult, recipe: Recipe) -> Classification:
@@ -77,7 +83,7 @@ def classify_build(step: StepResult, recipe: Recipe) -> Classification:
         return Classification(Outcome.BUILD_FAILED, summary, make_signature("build", "timeout"), error=ErrorParts())
     lines = split_lines(step.output)
     error = find_build_error(lines)
-    error_v1 = find_build_error(lines, READERS_V1)
+    error_v1 = search_build_log(lines, READERS_V1)
     is_compiler_error = error is not None and error.identity[:1] == ("compiler",)
     crash = find_first_crash(step, lines, recipe.ignore_crashes)
     if crash and not is_compiler_error:
@@ -97,7 +103,7 @@ def classify_setup_error(error: SetupError) -> Classification:
         return Classification(error.outcome, summary)
     lines = split_lines(error.log)
     signatures = []
-    for logged in (find_build_error(lines), find_build_error(lines, READERS_V1)):
+    for logged in (find_build_error(lines), search_build_log(lines, READERS_V1)):
         identity = logged.identity if logged else normalize_message(summary)
         signatures.append(make_signature(error.outcome, *identity))
     return Classification(

@@ -5,6 +5,7 @@ import re
 from msgspec import Struct, structs
 
 from envdoctor.evidence.lines import format_summary
+from envdoctor.evidence.signatures import normalize_message
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import ErrorParts, StackFrame, ThreadStack
 from envdoctor.results.model import CellResult
@@ -156,6 +157,11 @@ class ErrorMatch(Struct, frozen=True):
     exceptions: list[str] = []
     # None if `text` is just the program's own words.
     parts: ErrorParts | None = None
+
+    @classmethod
+    def of_message(cls, text: str) -> "ErrorMatch":
+        """Return an error that its words identify."""
+        return cls(text, (normalize_message(text),))
 
     def store_parts(self) -> ErrorParts:
         """Return the parts, with a message that is no longer than a summary."""

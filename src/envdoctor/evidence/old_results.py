@@ -31,6 +31,11 @@ _SUMMARIES = [
     r"(?P<type>[\w.]+) at (?P<place>\S+:\d+).*",
     r"(?P<message>.*?)(?: in \S+ \(\S+\.go:\d+\)| at \S+\.[cm]?[jt]s:\d+)?",
 ]
+# Summaries that later releases got wrong too: an installer's own remark, or a test's name cut at a space.
+_MISREAD = re.compile(
+    r"error: subprocess-exited-with-error|hint: "
+    r"|ERROR: (?:Failed (?:building wheel|to build)|ResolutionImpossible|Ignored)|\S+::\S+\[[^] ]* failed(?::|$)"
+)
 
 
 def read_error(failure: CellResult | Classification | FailedTest) -> ErrorParts:
@@ -45,35 +50,33 @@ def read_error(failure: CellResult | Classification | FailedTest) -> ErrorParts:
 
 def update_signatures(results: Results, path: Path) -> Results:
     """Return the results with today's signatures. `path` is their site, their folder, or a file in that folder."""
-    if not any(map(is_from_first_release, results.cells)):
+    if not any(map(_may_be_misread, results.cells)):
         return results
     folders = (path, path / results.name, path.parent, path.parent.parent)
     store = Store(next((folder for folder in folders if (folder / "logs").is_dir()), path))
     cells = []
     for cell in results.cells:
-        cells.append(update_signature(cell, read_worst_output(cell, store)) if is_from_first_release(cell) else cell)
+        cells.append(_update_signature(cell, read_worst_output(cell, store)) if _may_be_misread(cell) else cell)
     return replace(results, cells=cells)
 
 
-def is_from_first_release(cell: CellResult) -> bool:
-    """Return whether a cell has an error that was read by the first release's rules."""
-    return cell.outcome is Outcome.FAIL and cell.signature_v1 is None
+def _may_be_misread(cell: CellResult) -> bool:
+    """Return whether a cell has an error that today's rules may read differently."""
+    return cell.outcome is Outcome.FAIL and (cell.signature_v1 is None or bool(_MISREAD.match(cell.summary)))
 
 
-def update_signature(cell: CellResult, log: str) -> CellResult:
-    """Return a cell that the first release stored, with its log read by today's rules.
+def _update_signature(cell: CellResult, log: str) -> CellResult:
+    """Return a cell that an earlier release stored, with its log read by today's rules.
 
-    A log mixes stdout and stderr, so it is used only if the old rules find in it what they found then.
+    A log mixes stdout and stderr, so it is used only if the first release's rules find in it what they found then.
     """
-    if not is_from_first_release(cell):
-        return cell
     code = next((attempt.exit for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
     read = _classify_log(code or 1, log)
-    if not log or read.signature_v1 != cell.signature:
+    if not log or read.signature_v1 != (cell.signature_v1 or cell.signature):
         return cell
     if read.signature == cell.signature:
-        return structs.replace(cell, signature_v1=cell.signature)
-    return structs.replace(cell, **structs.asdict(read))
+        return replace(cell, signature_v1=read.signature_v1)
+    return replace(cell, **structs.asdict(read))
 
 
 @lru_cache(maxsize=32)  # a history holds the same log many times

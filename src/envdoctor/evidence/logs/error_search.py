@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from envdoctor.evidence.lines import format_summary, split_lines
+from envdoctor.evidence.logs.installers import INSTALLER_REMARK, find_failed_build, find_pip_refusal
 from envdoctor.evidence.logs.java import find_java_exception
 from envdoctor.evidence.logs.node import find_node_error
 from envdoctor.evidence.logs.panics import find_go_panic, find_rust_panic
@@ -46,6 +47,10 @@ _FAREWELL = re.compile(
     r"(?i)\b(?:clean(?:ing|ed)? ?up|shut(?:ting)? ?down|clos(?:ing|ed)|stopp(?:ing|ed)|atexit|(?:good)?bye|done"
     r"|finished|continuing|retrying|falling back|leaked)\b|^(?:see|please|try|for more)\b"
 )
+_BUILD_NOISE = re.compile(
+    r" |(?:running|creating|copying|writing|reading|adding|building) |\[std|--- std|\S+: \w*Warning: |.* this error\b"
+)
+_BUILD_ERROR = re.compile(r"(?:\S+: )?(?:error|Error|ERROR): ")
 _TEST_TOTALS = re.compile(r"FAIL|(?i:\bfail(?:ures|ed|ing)?(?::| \d)|\d fail|test failed)")
 
 Reader = Callable[[Sequence[str]], ErrorMatch | None]
@@ -58,37 +63,37 @@ def summarize_build_log(log: str) -> str:
     return format_summary(error.text if error else find_last_message(lines))
 
 
-def find_build_error(lines: Sequence[str], readers: Sequence[Reader] = ()) -> ErrorMatch | None:
+def find_build_error(lines: Sequence[str]) -> ErrorMatch | None:
     """Return the error that stopped a build or an install."""
-    error = find_compiler_error(lines) or find_resolver_conflict(lines)
-    # An installer always adds an error of its own after a build's traceback.
-    readers = readers or (
-        find_sanitizer_report,
-        find_pytest_error,
-        _find_exception,
-        find_runtime_error,
-        find_plain_error,
-    )
-    return error or find_run_error(_remove_indent(lines), readers=readers)
+    readers = (find_sanitizer_report, find_pytest_error, _find_exception, find_runtime_error, find_plain_error)
+    return _find_install_error(lines) or search_build_log(lines, readers)
 
 
-def find_run_error(*streams: Sequence[str], readers: Sequence[Reader] = ()) -> ErrorMatch | None:
+def find_run_error(*streams: Sequence[str]) -> ErrorMatch | None:
     """Return the most specific kind of error, from the first stream that has one."""
-    readers = readers or (
+    readers = (
         find_sanitizer_report,
         find_pytest_error,
+        _find_install_error,
         # Python writes out stdout's buffer as it exits, so what follows a traceback there may be older than it.
         lambda lines: _find_later_error(lines, is_stderr=lines is streams[0] or not streams[0]),
         _find_exception,
         find_runtime_error,
         find_plain_error,
     )
-    for find in readers:
-        for lines in streams:
-            error = find(lines)
-            if error:
-                return error
-    return None
+    return search_streams(streams, readers)
+
+
+def search_build_log(lines: Sequence[str], readers: Sequence[Reader]) -> ErrorMatch | None:
+    """Return the error of a compiler or a resolver, or else what the readers find."""
+    return (
+        find_compiler_error(lines) or find_resolver_conflict(lines) or search_streams([_remove_indent(lines)], readers)
+    )
+
+
+def search_streams(streams: Sequence[Sequence[str]], readers: Sequence[Reader]) -> ErrorMatch | None:
+    """Return the error from the first reader that finds one, in any of the streams."""
+    return next(filter(None, (find(lines) for find in readers for lines in streams)), None)
 
 
 def find_last_message(lines: Sequence[str]) -> str:
@@ -115,6 +120,35 @@ def find_runtime_error(lines: Sequence[str]) -> ErrorMatch | None:
         return None
     later = [line for line in lines[end:] if not (_CONSEQUENCE.search(line) or _TEST_TOTALS.search(line))]
     return _find_error_line(later) or error
+
+
+def _find_install_error(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return why pip or uv failed or, if the command went on and failed again, that error."""
+    if build := find_failed_build(lines):
+        error, later = _find_package_error(build[0]), lines[build[1] :]
+    elif refusal := find_pip_refusal(lines):
+        error, later = refusal[0], lines[refusal[1] :]
+    else:
+        return None
+    if any(not traceback.is_subprocess_error for traceback in parse_tracebacks(later)):
+        return _find_exception(later)
+    messages = [line for line in later if not (INSTALLER_REMARK.match(line) or _CONSEQUENCE.search(line))]
+    return _find_error_line(messages) or error
+
+
+def _find_package_error(output: Sequence[str]) -> ErrorMatch | None:
+    """Return the error in the output of a package's build, which may have run pip for its own requirements."""
+    if inner := find_failed_build(output):
+        output = inner[0]
+    refusal = find_pip_refusal(output)
+    if error := (refusal and refusal[0]) or find_compiler_error(output) or _find_exception(output):
+        return error
+    messages = [line for line in output if not (_NOISE.match(line) or _BUILD_NOISE.match(line))]
+    # Advice follows the message, and has words such as "cannot" too.
+    for line in messages:
+        if _BUILD_ERROR.match(line) and not _CONSEQUENCE.search(line):
+            return ErrorMatch.of_message(line)
+    return _find_error_line(messages) or (ErrorMatch.of_message(messages[0]) if messages else None)
 
 
 def _find_exception(lines: Sequence[str]) -> ErrorMatch | None:
@@ -183,7 +217,7 @@ def _find_error_line(lines: Sequence[str]) -> ErrorMatch | None:
     if text.endswith(":"):
         # "panicked at main.rs:2:5:" has its reason on the next line.
         text = " ".join(messages[first : first + 2])
-    return ErrorMatch(text, (normalize_message(text),))
+    return ErrorMatch.of_message(text)
 
 
 def _get_recent_messages(lines: Sequence[str]) -> list[str]:
