@@ -17,6 +17,7 @@ from envdoctor.packages import git
 from envdoctor.packages.conda.installer import CondaInstaller
 from envdoctor.packages.ecosystem import ReleaseSources
 from envdoctor.packages.git import list_commits
+from envdoctor.packages.pip.index import check_has_packages
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.packages.resolution_cache import ResolutionCache
@@ -24,6 +25,7 @@ from envdoctor.privacy.redaction import redact, register_url
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.state import Difference
+from envdoctor.util.package_names import canonical_name
 from envdoctor.util.versions import parse_version, sort_key, sort_values
 
 log = logging.getLogger(__name__)
@@ -105,10 +107,9 @@ def list_versions(
     wanted: Discovery, sources: ReleaseSources, cache: ResolutionCache, stored: list[str] | None = None
 ) -> list[str]:
     """Ask the index. In an outage, use the `stored` list, or else the last one in the cache."""
-    ecosystem = ECOSYSTEMS[wanted.kind]
     key = ("releases", wanted.kind, wanted.package, sources.pip_indexes.urls_without_credentials)
     try:
-        releases = cache.get_or_compute(key, dict[str, bool], lambda: ecosystem.list_releases(wanted.package, sources))
+        releases = cache.get_or_compute(key, dict[str, bool], lambda: _list_releases(wanted, sources, stored))
     except Unavailable as outage:
         versions = stored or select_versions(cache.last(key, dict[str, bool]) or {}, wanted)
         if not versions:
@@ -118,6 +119,16 @@ def list_versions(
         log.warning("Cannot discover versions of %s, so the last list is used: %s", wanted.package, outage)
         return versions
     return select_versions(releases, wanted)
+
+
+def _list_releases(wanted: Discovery, sources: ReleaseSources, stored: list[str] | None) -> dict[str, bool]:
+    """List the releases. If the newest stored one is gone, an index that shows no package at all is down."""
+    releases = ECOSYSTEMS[wanted.kind].list_releases(wanted.package, sources)
+    newest = sort_values([*releases, *(stored or ())], "version")[-1:]
+    if wanted.kind == "pip" and not releases.keys() >= set(newest):
+        for index in sources.pip_indexes.remote:
+            check_has_packages(sources.pip_indexes, index, [canonical_name(wanted.package)])
+    return releases
 
 
 def _find_commits(

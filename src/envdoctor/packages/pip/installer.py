@@ -226,6 +226,10 @@ class PipInstaller:
                 named = [item for item in named if item not in unbuildable]
             else:
                 raise error
+        if len(self.indexes.remote) > 1:
+            from envdoctor.packages.pip.refusals import confirm_choice  # slow to import
+
+            confirm_choice(self.indexes, self._spec, planned)
         pins, local_names = [], []
         for pin in planned:
             if any(str(package.file.digest) in pin for package in local):

@@ -6,14 +6,15 @@ import os
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pypi_simple import DistributionPackage
 
 from envdoctor.errors import Unavailable
+from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.network import fetch
 from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files
-from envdoctor.packages.pip.settings import Indexes
+from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.pip.uv_output import find_missing_projects, find_unreadable_releases
 from envdoctor.privacy.redaction import redact
 from envdoctor.util.package_names import canonical_name
@@ -39,6 +40,21 @@ def confirm_refusal(indexes: Indexes, requirements: Iterable[str], output: str) 
             if not url.startswith("file:"):
                 check_find_links(indexes, url)
     _check_unreadable_releases(indexes, output)
+
+
+def confirm_choice(indexes: Indexes, spec: EnvironmentSpec, pins: Sequence[str]) -> None:
+    """Raise Unavailable if uv chose versions while an index that the recipe names showed no package at all.
+
+    To uv, an index that answers 404 to everything just lacks the package, so it takes another index's older release.
+    The machine's own indexes are not asked: a private one may rightly have none of these packages, and list no others.
+    """
+    if set(pins) <= set(spec.pip.named):
+        return
+    of_machine = set(read_indexes().remote) - set(map(indexes.find, spec.pip_index))
+    projects = dict.fromkeys(canonical_name(item) for item in (*spec.pip.named, *pins) if "://" not in item)
+    for index in indexes.remote:
+        if index not in of_machine:
+            check_has_packages(indexes, index, projects)
 
 
 def check_pip_saw_releases(indexes: Indexes, output: str) -> None:
