@@ -1,11 +1,12 @@
 """Pick the error that the first release picked, where today's choice differs. It gives a cell's `signature_v1`."""
 
+import re
 from collections.abc import Sequence
 
 from msgspec import structs
 
 from envdoctor.evidence.logs.error_search import find_plain_error
-from envdoctor.evidence.logs.pytest_reports import FAILED_TEST, describe_failed_test
+from envdoctor.evidence.logs.pytest_reports import describe_failed_test
 from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
 from envdoctor.evidence.logs.tracebacks import parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch
@@ -13,7 +14,7 @@ from envdoctor.evidence.model import ErrorMatch
 
 def _find_failed_test(lines: Sequence[str]) -> ErrorMatch | None:
     for line in lines:
-        failed = FAILED_TEST.match(line)
+        failed = re.match(r"FAILED (\S+::\S+)", line)
         if failed:
             reason = next((other[1:].strip() for other in lines if other.startswith("E  ")), "")
             return describe_failed_test(failed[1], reason)

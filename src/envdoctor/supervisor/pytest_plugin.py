@@ -5,6 +5,7 @@ It must not change the run: it prints nothing, raises nothing, and removes its f
 """
 
 import os
+import re
 import sys
 from contextlib import suppress
 from json import dumps
@@ -13,6 +14,7 @@ from typing import Any
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _MAX_MESSAGE = 2000
+_GROUP = "+ Exception Group Traceback"
 
 
 def pytest_addoption() -> None:
@@ -74,4 +76,8 @@ class _Recorder:
 
 def _read_message(failure: Any) -> str:
     crash = getattr(failure, "reprcrash", None)
+    last = re.split(r"\n(?:During handling of the above|The above exception was)", str(failure))[-1]
+    if _GROUP in last and "\nE  " not in last:
+        # The exceptions in a group are only in its traceback. Its frames are left out.
+        return re.sub(r"\n *\|  .*", "", last[last.index(_GROUP) :])[:_MAX_MESSAGE]
     return str(crash.message)[:_MAX_MESSAGE] if crash else str(failure)[-_MAX_MESSAGE:]

@@ -3,14 +3,14 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from xml.etree import ElementTree
 
 from msgspec import Struct
 
 from envdoctor.evidence.lines import format_summary, split_lines
-from envdoctor.evidence.logs.pytest_reports import describe_failed_test
+from envdoctor.evidence.logs.pytest_reports import GROUP, describe_failed_test, find_reason, list_failures
 from envdoctor.evidence.signatures import make_signature
 from envdoctor.outcome import Outcome
 from envdoctor.results.suites import FAILED, PASSED, SKIPPED, FailedTest, SuiteResult
@@ -21,8 +21,6 @@ _ASSERTION = re.compile(r"(?i)assert|expect|comparisonfailure|^Failed: |^\[XPASS
 _EXCEPTION = re.compile(r"[A-Za-z_][\w.$]*(?:Error|Exception|Warning)\b|[A-Za-z_][\w.]*[a-z]: ")
 _FIXTURE_ERROR = re.compile(r'^failed on (?:setup|teardown) with "|"$')
 _PRINTED_COUNTS = re.compile(r"(?:=+ )?(\d+ [a-z]+(?:, \d+ [a-z ]+)*) in \d+\.\d+(?:s| seconds)\b")
-_PRINTED_FAILURE = re.compile(r"(?:FAILED|ERROR) (\S+\.py(?:::[^\[ ]+(?:\[.*?\])?)?)(?: - .*)?$")
-_PRINTED_SECTION = re.compile(r"_+ (?:ERROR (?:collecting|at \w+ of) )?([^_ ].*?) _+$")
 
 
 class Suite(Struct):
@@ -64,17 +62,11 @@ def _describe_failure(name: str, reason: str) -> FailedTest:
 
 
 def _find_reason(text: str) -> str:
-    """Return the line of a failure's report that names the error. pytest marks these lines with an E."""
+    """Return the line of a failure's report or message that names the error."""
     lines = split_lines(text)
-    marked: list[str] = []
-    for line in lines:
-        if line.startswith("E  "):
-            marked.append(line[1:].strip())
-        elif line.startswith(("During handling of the above", "The above exception was")):
-            marked = []
-    if marked and marked[0].startswith('File "'):
-        marked = marked[-1:]  # a syntax error shows its place first
-    return next(iter(marked or lines), "").strip()
+    # A message may quote a traceback, which is not the test's own.
+    is_report = text.startswith(GROUP) or any(line.startswith("E  ") for line in lines)
+    return (is_report and find_reason(lines)) or next(iter(lines), "").strip()
 
 
 def read_junit(content: bytes, suite: Suite) -> None:
@@ -96,7 +88,8 @@ def read_junit(content: bytes, suite: Suite) -> None:
             seen[name] += 1
             name += f" ({seen[name]})" if seen[name] > 1 else ""
         problems = [*case.iterfind("{*}failure"), *case.iterfind("{*}error")]
-        if problems:
+        # Node reports the error of a test that is marked as todo or skipped, and does not count it.
+        if problems and not any(mark.get("type") in ("todo", "skipped") for mark in case.iterfind("{*}skipped")):
             suite.add(name, FAILED, _read_junit_reason(problems[0], is_pytest))
             suite.complete &= problems[0].get("message") != "collection failure"
         elif case.find("{*}skipped") is not None or case.get("status") in ("notrun", "disabled"):
@@ -109,6 +102,8 @@ def _read_junit_reason(problem: ElementTree.Element, is_pytest: bool) -> str:
     message, kind = problem.get("message", ""), problem.get("type", "")
     if not message or message == "collection failure":
         return _find_reason(problem.text or "")
+    if is_pytest and GROUP in (problem.text or ""):
+        return find_reason(split_lines(problem.text or ""))
     if is_pytest:
         return _find_reason(_FIXTURE_ERROR.sub("", message) if message.startswith("failed on") else message)
     reason = _find_reason(message)
@@ -161,30 +156,15 @@ def read_pytest_output(output: str) -> Suite | None:
     if len(totals) != 1:
         return None
     printed = Counter({word.removesuffix("s"): int(number) for number, word in re.findall(r"(\d+) (\w+)", totals[0])})
-    reports = _split_reports(lines)
     suite = Suite(complete=not any(line.startswith("!!!") for line in lines))
-    named = [match[1] for match in map(_PRINTED_FAILURE.match, lines) if match]
-    for name in named:
-        waiting = reports.get(name.partition("::")[2].replace("::", ".") or name) or [[]]
-        marked = [line for line in waiting.pop(0) if line.startswith(("E  ", "During handling", "The above"))]
-        suite.add(name, FAILED, _find_reason("\n".join(marked)))
+    failures = list_failures(lines)
+    for failure in failures:
+        suite.add(failure.name, FAILED, failure.reason)
+    # pytest counts a unittest test as passed, although one of its subtests failed.
+    only_in_subtests = suite.reasons.keys() - {failure.name for failure in failures if failure.kind != "SUBFAILED"}
     suite.counts = {
-        PASSED: printed["passed"] + printed["xpassed"],
+        PASSED: max(printed["passed"] + printed["xpassed"] - len(only_in_subtests), 0),
         FAILED: len(suite.reasons),
         SKIPPED: printed["skipped"] + printed["xfailed"],
     }
-    return suite if len(named) == printed["failed"] + printed["error"] and any(suite.counts.values()) else None
-
-
-def _split_reports(lines: Sequence[str]) -> dict[str, list[list[str]]]:
-    """Return the lines of each failure's report, by its heading. Tests in different files can have one heading."""
-    reports: dict[str, list[list[str]]] = {}
-    current: list[str] = []
-    for line in lines:
-        heading = _PRINTED_SECTION.match(line)
-        if heading or line.startswith(("===", "---")):
-            current = []
-        if heading:
-            reports.setdefault(heading[1], []).append(current)
-        current.append(line)
-    return reports
+    return suite if len(failures) == printed["failed"] + printed["error"] and any(suite.counts.values()) else None
