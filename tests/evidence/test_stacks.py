@@ -65,6 +65,19 @@ def test_a_crash_has_its_lines_and_inlined_functions():
 
 
 @needs_stacks
+def test_an_instruction_of_several_lines_has_the_one_that_gdb_shows():
+    source = """int *volatile q;
+    static int get(int *p) {
+      return *p;
+    }
+    int main(void) {
+      __builtin_printf("%d", get(q) + 1);
+    }"""
+    found = classify_script("cc -g -O2 p.c -o p; ./p", {"p.c": source})
+    assert (found.stack[0].line, found.stack[0].source) == (3, "return *p;")
+
+
+@needs_stacks
 @needs("dpkg-query")
 def test_a_stripped_library_has_its_package():
     # By its path, since a Python from conda has a libz of its own.

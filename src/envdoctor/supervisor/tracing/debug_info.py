@@ -1,8 +1,9 @@
 """Read the file, the line and the inlined functions at an address from DWARF debug information."""
 
 import os
+from bisect import bisect_right
 from collections.abc import Iterator
-from ctypes import CDLL, Array, byref, c_int, c_uint64, c_void_p
+from ctypes import CDLL, Array, byref, c_bool, c_int, c_size_t, c_uint64, c_void_p
 
 from .libdw import Entry
 
@@ -19,11 +20,11 @@ def find_places(dw: CDLL, module: int, address: int) -> list[Place]:
     if not row:
         return [(None, None, None)]
     folder = dw.dwfl_line_comp_dir(row) or b""
-    number = c_int()
-    file = dw.dwfl_lineinfo(row, None, byref(number), None, None, None)
-    line = number.value
     bias, files = c_uint64(), c_void_p()
     unit = dw.dwfl_module_addrdie(module, address, byref(bias))
+    file, line, start = _read_row(dw, row)
+    if unit and (statement := _find_statement(dw, unit, start)):
+        file, line, _ = _read_row(dw, statement)
     places: list[Place] = []
     if unit and dw.dwarf_getsrcfiles(unit, byref(files), None) == 0:
         for call in reversed(list(_find_inlined_calls(dw, Entry.from_address(unit), address - bias.value))):
@@ -32,6 +33,32 @@ def find_places(dw: CDLL, module: int, address: int) -> list[Place]:
             file = dw.dwarf_filesrc(files, _read_number(dw, call, _CALL_FILE), None, None)
             line = _read_number(dw, call, _CALL_LINE)
     return [*places, (None, _join_path(folder, file), line or None)]
+
+
+def _read_row(dw: CDLL, row: int) -> tuple[bytes | None, int, int]:
+    """Return the file, the line and the address of a row of the line table."""
+    address, line = c_uint64(), c_int()
+    return dw.dwfl_lineinfo(row, byref(address), byref(line), None, None, None), line.value, address.value
+
+
+def _find_statement(dw: CDLL, unit: int, address: int) -> int | None:
+    """Return the last row at an address that begins a statement.
+
+    Optimized code has several rows for one instruction. gdb shows this one, where libdw gives the last of all.
+    """
+    count, is_statement, is_end = c_size_t(), c_bool(), c_bool()
+    dw.dwfl_getsrclines(unit, byref(count))
+    after = bisect_right(range(count.value), address, key=lambda n: _read_row(dw, dw.dwfl_onesrcline(unit, n))[2])
+    for index in reversed(range(after)):
+        row: int = dw.dwfl_onesrcline(unit, index)
+        flags = dw.dwfl_dwarf_line(row, byref(c_uint64()))
+        dw.dwarf_linebeginstatement(flags, byref(is_statement))
+        dw.dwarf_lineendsequence(flags, byref(is_end))
+        if is_end or _read_row(dw, row)[2] != address:
+            break
+        if is_statement:
+            return row
+    return None
 
 
 def _find_inlined_calls(dw: CDLL, parent: Array[c_void_p], address: int) -> Iterator[Array[c_void_p]]:
