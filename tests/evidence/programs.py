@@ -18,7 +18,7 @@ LIBRARIES = next((str(path.parent) for path in Path("/usr/lib").glob("*/libdw.so
 needs_stacks = pytest.mark.skipif(LIBRARIES is None, reason="libdw is not installed")
 
 
-def run_script(script, files=None, *, trace=True, timeout=60, pattern=None):
+def run_script(script, files=None, *, trace=True, timeout=60, pattern=None, before=""):
     with tempfile.TemporaryDirectory() as folder:
         for name, text in (files or {}).items():
             Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def run_script(script, files=None, *, trace=True, timeout=60, pattern=None):
             "cwd": folder,
             "libraries": LIBRARIES,
         }
-        command = [sys.executable, "-c", "from envdoctor.supervisor.main import serve; serve(once=True)"]
+        command = [sys.executable, "-c", f"{before}\nfrom envdoctor.supervisor.main import serve; serve(once=True)"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as supervisor:
             print(json.dumps(request), file=supervisor.stdin, flush=True)
             return msgspec.convert(json.loads(supervisor.stdout.readline())["steps"][0], StepResult)

@@ -2,7 +2,7 @@ import pytest
 
 from envdoctor.errors import BuildFailed, Unavailable, Uninstallable
 from envdoctor.evidence.classify import classify_build, classify_run, classify_setup_error, combine_attempts
-from envdoctor.evidence.model import Classification, StepResult
+from envdoctor.evidence.model import Classification, Crash, Frame, StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from tests.evidence.programs import classify_script, run_script
@@ -33,6 +33,50 @@ def test_a_program_that_is_meant_to_die(trace):
     assert (
         classify_script("python crash.py || exit 2", FILES, trace=trace, ignore_crashes=("python",)).outcome == "fail"
     )
+
+
+@pytest.mark.parametrize(
+    ("report", "signal", "program"),
+    [
+        ("/bin/bash: line 1: 81234 Abort trap: 6           ./lamp --on", "SIGABRT", "lamp"),
+        ("my run.sh: line 3:  4242 Segmentation fault: 11  (core dumped) A=1 python a.py", "SIGSEGV", "python"),
+        ("run.sh: line 3:  4242 Trace/BPT trap: 5       ./lamp", "SIGTRAP", "lamp"),
+        ("make: *** [test] Bus error: 10", "SIGBUS", None),
+    ],
+)
+def test_the_crashes_that_a_mac_reports(report, signal, program):
+    found = classify_run(StepResult(1, output=report), Recipe("x"))
+    assert (found.outcome, found.signal, found.process) == ("crash", signal, program)
+
+
+@pytest.mark.parametrize(
+    ("program", "said", "place"),
+    [
+        ("qemu-x86_64", "", "<module> (repro.py:1)"),
+        ("qemu-x86_64", "qemu-x86_64: QEMU internal SIGILL {code=ILLOPN}", "qemu_event_wait"),
+        ("qemu-img", "", "qemu_event_wait"),
+    ],
+)
+def test_an_emulators_stack_counts_only_for_its_own_crash(program, said, place):
+    # qemu does not always say that it passes a signal on.
+    output = f'{said}\nCurrent thread 0x40 (most recent call first):\n  File "repro.py", line 1 in <module>'
+    crash = Crash("SIGILL", program, [Frame("qemu_event_wait", f"/usr/bin/{program}")])
+    found = classify_run(StepResult(132, output=output, traced=True, deaths=[crash]), Recipe("x"))
+    assert found.summary == f"{program} died of SIGILL in {place}"
+
+
+@pytest.mark.parametrize(
+    ("source", "programs"),
+    [
+        ("threading.Thread(target=ctypes.string_at, args=(0,)).start()", ["python"]),
+        ("signal.signal(11, lambda *_: None); signal.raise_signal(11)", []),
+    ],
+)
+def test_a_kernel_that_does_not_show_signal_handlers(source, programs):
+    """gVisor has no SigCgt in /proc/PID/status."""
+    patch = "from envdoctor.supervisor import libc; read = libc.read; libc.read = lambda p: read(p).replace('Sig', '')"
+    step = run_script(f"python -S -c 'import ctypes, signal, threading; {source}'", before=patch)
+    assert [crash.program for crash in step.deaths] == programs
 
 
 def test_a_timeout_outranks_a_crash_and_mentions_it():

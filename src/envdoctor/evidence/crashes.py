@@ -33,9 +33,14 @@ SIGNALS = {
     "Floating point exception": "SIGFPE",
     "Trace/breakpoint trap": "SIGTRAP",
     "Bad system call": "SIGSYS",
+    # The words of macOS and musl, where they differ.
+    "Abort trap": "SIGABRT",
+    "Trace/BPT trap": "SIGTRAP",
+    "Arithmetic exception": "SIGFPE",
 }
-_DESCRIPTION = rf"(?P<description>{'|'.join(SIGNALS)}) *(?:\(core dumped\))?"
-_BASH_REPORT = re.compile(rf"(?:\S+: line \d+:)? +\d+ {_DESCRIPTION}[ |]*(?:\w+=\S* +)*(?P<program>\S*)")
+# macOS adds the signal's number.
+_DESCRIPTION = rf"(?P<description>{'|'.join(SIGNALS)})(?:: \d+)? *(?:\(core dumped\))?"
+_BASH_REPORT = re.compile(rf"(?:\S.*?: line \d+:)? +\d+ {_DESCRIPTION}[ |]*(?:\w+=\S* +)*(?P<program>\S*)")
 _MAKE_REPORT = re.compile(rf"g?make(?:\[\d+\])?: (?:\*\*\* )?\[.*\] {_DESCRIPTION}(?P<program>)")
 # The kernel keeps this much of a program's name.
 _MAX_PROGRAM_NAME_LENGTH = 15
@@ -43,6 +48,8 @@ _MAX_PROGRAM_NAME_LENGTH = 15
 _ASSERTION = re.compile(r":\d+: (.+): (Assertion [`'].*' failed)")
 _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.+)'")
 _LIBC_ERROR = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\(\): |double free|corrupted |\*\*\* .* detected")
+_QEMU_USER = re.compile(r"qemu-(?:x86_64|i386|aarch64|arm|ppc|s390x|riscv|mips|loongarch|sparc|m68k|sh4|alpha|hppa)")
+_QEMU_FAILURE = re.compile(r"QEMU internal SIG|^qemu[\w-]*: \S+:\d+: .*Assertion|^ERROR:.*/(?:tcg|linux-user)/")
 
 
 def find_first_crash(step: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> Crash | None:
@@ -84,8 +91,7 @@ def classify_crash(crash: Crash, lines: Sequence[str], step: StepResult) -> Clas
 def _is_in_emulated_program(crash: Crash, lines: Sequence[str]) -> bool:
     """Return whether qemu-user passed on the signal of the program that it ran. Its own stack says nothing then."""
     names = [crash.program or "", *(get_file_name(frame.library) for frame in crash.frames)]
-    is_qemu = any(name.startswith("qemu-") for name in names)
-    return is_qemu and any(line.startswith("qemu: uncaught target signal") for line in lines)
+    return any(map(_QEMU_USER.match, names)) and not any(map(_QEMU_FAILURE.search, lines))
 
 
 def _find_panic(crash: Crash, lines: Sequence[str]) -> ErrorMatch | None:

@@ -43,6 +43,8 @@ class Tracer:
         self.opened: dict[str, None] = {}
         self._libraries = libraries
         self._dying: dict[int, int] = {}
+        # Where /proc does not show a process's handlers, as on gVisor: how many crash signals it got, and the last.
+        self._signalled: dict[int, tuple[int, dict[str, Any]]] = {}
 
     def attach(self, pid: int, *, list_opened: bool = False) -> bool:
         """Start tracing a process. Return False if ptrace is not available."""
@@ -80,10 +82,15 @@ class Tracer:
 
         Without tracing, or when seccomp kills it, this is the only sign of a crash.
         """
+        last = self._signalled.pop(pid, (0, None))[1]
         if number == signal.SIGKILL:
             self.saw_sigkill = True
         if number in CRASH_SIGNALS:
             name = signal.Signals(number).name
+            if last and last["signal"] == name and len(self.crashes) < _MAX_CRASHES:
+                # Its threads were killed first.
+                self.crashes = [crash for crash in self.crashes if "program" in crash or crash["signal"] != name]
+                self.crashes.append(last)
             if not any(crash["signal"] == name for crash in self.crashes):
                 self.crashes.append(_describe_signal(number))
         self._dying.pop(pid, None)
@@ -93,10 +100,17 @@ class Tracer:
         status = libc.read_fields(f"/proc/{thread}/status")
         if not status:
             return
-        handled_or_ignored = int(status["SigCgt"], 16) | int(status["SigIgn"], 16)
+        process = int(status.get("Tgid", thread))
+        if "SigCgt" not in status:
+            # It counts only if the process dies of it. A Java virtual machine handles thousands.
+            count = self._signalled.get(process, (0,))[0]
+            frames = self._read_stack(thread) if count < _MAX_STACKS_PER_PROGRAM else []
+            crash = _describe_signal(number) | {"program": read_program_name(process), "frames": frames}
+            self._signalled[process] = count + 1, crash
+            return
+        handled_or_ignored = int(status["SigCgt"], 16) | int(status.get("SigIgn", "0"), 16)
         if handled_or_ignored & (1 << (number - 1)):
             return
-        process = int(status["Tgid"])
         if process in self._dying:
             return
         self._dying[process] = number
