@@ -71,6 +71,8 @@ class Resolvers(Struct, frozen=True):
         # uv needs no pip, but a setup command may call it, and must not find the pip of another Python.
         if spec.python and (spec.setup or spec.dockerfile):
             requirements.append("pip")
+        if any(package.history for package in spec.pip.local):
+            requirements.append("git")
         return self.conda.solve(target, requirements, python=spec.python, as_of=spec.as_of)
 
 

@@ -20,7 +20,7 @@ _KEY = "[0-9a-f]" * len(content_hash())
 _BUILT = {
     "environment": [f"environments/{_KEY}", f"environments/{_KEY}-watched"],
     "copy of a local file": [f"inputs/{_KEY}"],
-    "interrupted diagnosis": [f"journals/{_KEY}"],
+    "record of trials": [f"journals/{_KEY}"],
     "unfinished work": [
         f"{folder}/{PARTIAL_PREFIX}*"
         for folder in (".", "environments", "inputs", "packages/git", "packages/downloads")

@@ -3,7 +3,8 @@
 import re
 import shlex
 
-from envdoctor.matrix.recipe import EnvironmentSpec
+from envdoctor.matrix.git_history import VERSION_VARIABLES
+from envdoctor.matrix.recipe import EnvironmentSpec, LocalPackage
 from envdoctor.packages.pip.settings import is_pypi, read_indexes
 from envdoctor.privacy.redaction import is_public
 from envdoctor.results.model import Lock
@@ -35,22 +36,34 @@ def format_pip_script(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> st
         late += [f"--no-deps {_quote_pin(pin)}" for pin in built]
         unresolved = [item for item in spec.pip.named if canonical_name(item) in lock.pip.keys() - pinned]
         late += [f'"${{locked[@]}}" {_quote_pin(_make_public(item, lock, notes))}' for item in unresolved]
-    for package in spec.pip.local:
-        late.append(f'"${{locked[@]}}" {shlex.quote(f"./packages/{package.name}{package.extras}")}')
 
     lines = [" \\\n  ".join([f"{install} --no-deps", *map(_quote_pin, pins)])] if pins else []
     if has_private_index or any(not is_pypi(url) for url in read_indexes().remote):
         notes.append("A private or local package index is left out, so run.sh stops unless you set UV_INDEX.")
         lines.insert(0, _ASK_FOR_INDEX)
-    if any("locked" in arguments for arguments in late):
-        versions = shlex.join(f"{name}=={version}" for name, version in lock.pip.items() if version != "0")
+    if spec.pip.local or any("locked" in arguments for arguments in late):
+        unlocked = {name for name, version in lock.pip.items() if version == "0"}
+        unlocked |= {str(package.project) for package in spec.pip.local if package.history}
+        versions = shlex.join(f"{name}=={version}" for name, version in lock.pip.items() if name not in unlocked)
         lines += ["constraints=$(mktemp)", f"printf '%s\\n' {versions} > \"$constraints\""]
         lines.append("locked=(--no-deps)" if "--no-deps" in spec.pip.options else 'locked=(-c "$constraints")')
     if "0" in lock.pip.values():
         lines.append("export SETUPTOOLS_SCM_PRETEND_VERSION=0  # the copy of the project has no .git")
     isolation = "" if spec.pip_isolation else " --no-build-isolation"
     lines += [f"{install}{isolation} {arguments}" for arguments in late]
+    for package in spec.pip.local:
+        path = shlex.quote(f"./packages/{package.name}{package.extras}")
+        lines.append(f'{_state_version(package, lock, notes)}{install}{isolation} "${{locked[@]}}" {path}')
     return "\n".join(lines)
+
+
+def _state_version(package: LocalPackage, lock: Lock, notes: list[str]) -> str:
+    """Return the variables that tell a build the version which it would ask git for. No history is exported."""
+    if not package.history:
+        return ""
+    notes.append(f"packages/{package.name} has no git history, so its build may lack data files or its version.")
+    version = shlex.quote(lock.pip.get(str(package.project), "0"))
+    return "".join(f"{name}={version} " for name in VERSION_VARIABLES)
 
 
 def _list_options(spec: EnvironmentSpec, lock: Lock) -> tuple[list[str], bool]:

@@ -55,7 +55,7 @@ def export_cell(results: Results, cell: CellResult, log: str | None, resolvers: 
     if not can_export(cell):
         raise EnvdoctorError(f'Cell "{cell.id}" has no environment to export. It is {cell.outcome}: {cell.summary}')
     read_indexes(())  # so that `redact` knows this machine's indexes
-    recipe = restore_files(cell, recipe, results, resolvers.files)
+    recipe = restore_files(cell, recipe, results, resolvers.files, with_history=False)
     docker = _needs_docker(recipe, cell.lock)
     notes = list_differences(results, cell, recipe, docker=docker)
 

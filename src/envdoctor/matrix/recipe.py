@@ -31,6 +31,8 @@ class FileRef(Record, frozen=True):
     submodules: bool = True
     # One of PUBLISH, for a local path.
     publish: str | None = None
+    # It stands for the git history of the folder at `path`, and not for its files.
+    is_history: bool = False
 
     @property
     def content_id(self) -> str | None:
@@ -46,6 +48,8 @@ class LocalPackage(Record, frozen=True):
     extras: str = ""
     # The name that a project declares.
     project: str | None = None
+    # For a project whose build asks git.
+    history: FileRef | None = None
 
 
 class Requirements(Record, frozen=True):
@@ -137,5 +141,5 @@ class Recipe(Record, frozen=True):
     def local_files(self) -> list[FileRef]:
         """The files and folders on this machine that the recipe uses."""
         files = [*self.files.values(), *self.environment.sources.values()]
-        files += [package.file for package in self.environment.pip.local]
-        return [file for file in files if file.digest]
+        packages = [file for package in self.environment.pip.local for file in (package.file, package.history) if file]
+        return [file for file in (*files, *packages) if file.digest]

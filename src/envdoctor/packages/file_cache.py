@@ -43,9 +43,8 @@ class FileCache:
     def add_local(self, folder: Path, files: Iterable[FileRef]) -> None:
         """Copy local files into the cache. Their paths are relative to `folder`."""
         for file in set(files):
-            self._get_or_create(
-                self._local_path(file), functools.partial(_copy_and_verify, folder / str(file.path), file=file)
-            )
+            copy = _copy_history if file.is_history else _copy_and_verify
+            self._get_or_create(self._local_path(file), functools.partial(copy, folder / str(file.path), file=file))
 
     def add_own(self, folder: Path, files: Iterable[FileRef]) -> None:
         """Copy the user's files into the cache, and record what a folder's copy cannot show: what git ignores in it."""
@@ -200,5 +199,16 @@ def _copy_and_verify(source: Path, target: Path, file: FileRef) -> None:
         else:
             shutil.copy2(path, copy)
             copy.chmod(0o755 if os.access(path, os.X_OK) else 0o644)
+    _verify(target, file)
+
+
+def _copy_history(project: Path, target: Path, file: FileRef) -> None:
+    from envdoctor.matrix.git_history import write_history
+
+    write_history(project, target)
+    _verify(target, file)
+
+
+def _verify(target: Path, file: FileRef) -> None:
     if hash_path(target) != file.digest:
         raise SetupError(f'"{file.path}" changed while it was being read. Run again.')

@@ -50,24 +50,25 @@ def _list_kept(folder: Path) -> set[Path] | None:
     if not shutil.which("git"):
         return None
     # Exit code 1: it is in a repository, and is not ignored as a whole.
-    if _run_git(folder, "check-ignore", "--quiet", ".").returncode == 1:
-        listing = _run_git(folder, *_LIST_KEPT)
+    if run_git(folder, "check-ignore", "--quiet", ".").returncode == 1:
+        listing = run_git(folder, *_LIST_KEPT)
     else:
         # The user named this folder, so only its own .gitignore files count.
         with tempfile.TemporaryDirectory(prefix="envdoctor-git-") as empty:
-            _run_git(folder, "init", "--quiet", "--bare", "--template=", empty)
-            listing = _run_git(folder, f"--git-dir={empty}", "--work-tree=.", *_LIST_KEPT)
+            run_git(folder, "init", "--quiet", "--bare", "--template=", empty)
+            listing = run_git(folder, f"--git-dir={empty}", "--work-tree=.", *_LIST_KEPT)
     if listing.returncode:
         return None
     return {folder / os.fsdecode(name) for name in listing.stdout.split(b"\0") if name}
 
 
-def _run_git(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
+def run_git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+    """Run git in a folder of the user's."""
     # A hook's variables would point git at another repository.
     unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
     env = {name: value for name, value in os.environ.items() if name not in unwanted}
     command = ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", *arguments]
     try:
-        return subprocess.run(command, cwd=folder, env=env, input=b"", capture_output=True, timeout=_SECONDS)
+        return subprocess.run(command, cwd=folder, env=env, input=stdin, capture_output=True, timeout=_SECONDS)
     except subprocess.TimeoutExpired:
-        return subprocess.CompletedProcess(command, -1, b"")
+        return subprocess.CompletedProcess(command, -1, b"", b"it timed out")

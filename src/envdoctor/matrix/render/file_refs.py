@@ -22,6 +22,7 @@ class FileResolver:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._cache: dict[str, FileRef] = {}
+        self._histories: dict[str, FileRef | None] = {}
 
     def resolve_path(self, path: str) -> FileRef:
         """Return a reference to a local file or folder, with the hash of its content."""
@@ -31,6 +32,18 @@ class FileResolver:
             except OSError as error:
                 raise ValueError(f'cannot read "{path}": {error.strerror}.') from None
         return self._cache[path]
+
+    def resolve_history(self, path: str) -> FileRef | None:
+        """Return a reference to the git history of a project, if its build asks git."""
+        if path not in self._histories:
+            from envdoctor.matrix.git_history import hash_history  # slow to import, and seldom needed
+
+            try:
+                digest = hash_history(self.find(path))
+            except OSError as error:
+                raise ValueError(f'cannot read the git history of "{path}": {error.strerror}.') from None
+            self._histories[path] = FileRef(path, digest, is_history=True) if digest else None
+        return self._histories[path]
 
     def find(self, path: str) -> Path:
         """Return the full path of a file or folder. Raise ValueError, with advice, if it does not exist."""

@@ -96,9 +96,10 @@ def _read_options(line: str, resolver: FileResolver, folder: Path) -> Iterator[s
 
 
 def _read_local_package(path: Path, extras: str, resolver: FileResolver) -> Requirements:
-    file = resolver.resolve_path(os.path.normpath(path))
+    place = os.path.normpath(path)
+    file, history = resolver.resolve_path(place), resolver.resolve_history(place)
     project = read_project_name(resolver.folder / path)
-    return Requirements(local=(LocalPackage(resolver.base_name(os.path.normpath(path)), file, extras, project),))
+    return Requirements(local=(LocalPackage(resolver.base_name(place), file, extras, project, history),))
 
 
 def _check_requirement(line: str) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 import msgspec
@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, FileRef, LocalPackage
+from envdoctor.matrix.git_history import write_restore_script
+from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, LocalPackage
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, name_index, read_indexes
 from envdoctor.packages.pip.uv_output import (
@@ -105,10 +106,10 @@ class PipInstaller:
             pins.sort(key=self._position_in_recipe)
         commands = {}
         for title, script in self._pin_scripts(pins, layered).items():
-            commands[title] = self._make_command(script, resolution, {})
+            commands[title] = self._make_command(script, resolution)
         if resolution.late or self._spec.pip.local:
             script = self._late_script(pins, resolution)
-            commands["local packages"] = self._make_command(script, resolution, self._local_files(self._spec.pip.local))
+            commands["local packages"] = self._make_command(script, resolution, self._spec.pip.local)
         return commands
 
     def standalone_command(self) -> InstallCommand:
@@ -133,7 +134,7 @@ class PipInstaller:
         if tools:
             commands.append([*(word for word in words if not word.startswith("--resolution=")), *tools])
         script = " && ".join(shlex.join(command) + _list_option("-c", self._constraints) for command in commands)
-        return self._make_command(script, PipResolution(), self._local_files(spec.pip.local))
+        return self._make_command(script, PipResolution(), spec.pip.local)
 
     @cached_property
     def _install(self) -> str:
@@ -174,7 +175,7 @@ class PipInstaller:
             install += " --no-build-isolation"
         lines = []
         if resolution.local_unresolved:
-            # The copy of a project has no .git to read its version from.
+            # A project that is in no checkout has no git history to read its version from.
             lines.append("export SETUPTOOLS_SCM_PRETEND_VERSION=0")
         local = self._spec.pip.local
         for requirement in (*resolution.late, *map(_local_path, local)):
@@ -257,7 +258,7 @@ class PipInstaller:
         if "--prefer-binary" in self._spec.pip.options:
             script = f'{script} --only-binary :all: > "$TMPDIR/wheels" 2>&1 && cat "$TMPDIR/wheels" || {script}'
         script = f"exec 2>&1\n{script}"  # with two pipes, uv's text could land in the middle of its JSON
-        result = run(self._make_command(script, PipResolution(), self._local_files(tuple(local))))
+        result = run(self._make_command(script, PipResolution(), local))
         if not result.exit and find_unreadable_releases(result.output):
             self._confirm_refusal(result.output)
             if not refresh:
@@ -279,10 +280,16 @@ class PipInstaller:
                 pin = pin.replace(remove_credentials(address), address)
         return pin
 
-    def _local_files(self, packages: tuple[LocalPackage, ...]) -> dict[str, FileRef]:
-        return {f"{package.file.digest}/{package.name}": package.file for package in packages}
-
-    def _make_command(self, script: str, resolution: PipResolution, files: dict[str, FileRef]) -> InstallCommand:
+    def _make_command(
+        self, script: str, resolution: PipResolution, local: Sequence[LocalPackage] = ()
+    ) -> InstallCommand:
+        files = {}
+        for package in local:
+            place = _place(package)
+            files[place] = package.file
+            if package.history:
+                files[f"{place}.history"] = package.history
+                script = write_restore_script(place, f"{place}.history") + script
         names = {*map(canonical_name, (*resolution.pins, *resolution.late)), *resolution.local_names}
         context = self._toolchain + ("" if self._spec.pip_isolation else " ".join(resolution.pins))
         tables = (
@@ -367,8 +374,13 @@ def _may_be_stale(output: str) -> bool:
     return bool(find_missing_projects(output) or find_unreadable_releases(output))
 
 
+def _place(package: LocalPackage) -> str:
+    """Return where a package is copied. uv caches a build by its path, so the path changes with the content."""
+    return f"{package.file.digest}{package.history.digest if package.history else ''}/{package.name}"
+
+
 def _local_path(package: LocalPackage) -> str:
-    return f"./{package.file.digest}/{package.name}{package.extras}"
+    return f"./{_place(package)}{package.extras}"
 
 
 def _list_option(option: str, lines: list[str]) -> str:

@@ -164,7 +164,9 @@ class _Embedder:
         return digest in self.files
 
 
-def restore_files(cell: CellResult, recipe: Recipe, results: Results, cache: FileCache) -> Recipe:
+def restore_files(
+    cell: CellResult, recipe: Recipe, results: Results, cache: FileCache, *, with_history: bool = True
+) -> Recipe:
     """Put a recipe's local files in the cache, from the results or from a folder that still has them.
 
     In the returned recipe, a project that is not here is replaced by the files that the cell read in it.
@@ -173,7 +175,8 @@ def restore_files(cell: CellResult, recipe: Recipe, results: Results, cache: Fil
         packages = (package.name for package in recipe.environment.pip.local)
         for name in (*recipe.files, *recipe.environment.sources, *packages, *(cell.read_files or ())):
             scalars.relative_path(name)
-        missing = [file for file in recipe.local_files if not _restore(file, results, cache)]
+        needed = [file for file in recipe.local_files if with_history or not file.is_history]
+        missing = [file for file in needed if not _restore(file, results, cache)]
         parts = {
             name: _assemble(cell, name, results, cache)
             for name in recipe.watched_folders
@@ -200,7 +203,7 @@ def _restore(file: FileRef, results: Results, cache: FileCache) -> bool:
             if ".." in Path(str(file.path)).parts and not (folder / matrix.name).is_file():
                 continue
             with suppress(OSError, SetupError):
-                if hash_path(folder / str(file.path)) == file.digest:
+                if file.is_history or hash_path(folder / str(file.path)) == file.digest:
                     cache.add_own(folder, [file])
                     return True
         if file.digest not in results.files:
