@@ -2,8 +2,6 @@
 
 import ast
 import configparser
-import email
-import re
 import tomllib
 import warnings
 from contextlib import suppress
@@ -16,6 +14,8 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
 
+_FIELDS = {"requires-python", "classifiers", "dependencies", "optional-dependencies"}
+
 
 class Project(Struct):
     """A project's declarations. Extras and groups have canonical names."""
@@ -25,48 +25,38 @@ class Project(Struct):
     classifiers: list[str] = []
     dependencies: list[str] = []
     extras: dict[str, list[str]] = {}
+    # Lists of requirements that no installed package has: dependency groups, and their like in uv, Poetry and PDM.
     groups: dict[str, list[str]] = {}
+    # The groups that `uv sync` installs.
+    default_groups: list[str] = []
+    # Only the build backend knows the metadata for sure. The fields have what is written out in setuptools' files.
+    is_computed: bool = False
 
 
 def read_metadata(folder: Path) -> Project:
-    """Return each field from the first file that has it. A source archive's PKG-INFO has what the build computed."""
-    readers = {
-        "pyproject.toml": _read_pyproject,
-        "setup.cfg": _read_setup_cfg,
-        "setup.py": _read_setup_py,
-        "PKG-INFO": _read_pkg_info,
-    }
+    """Return each field from the first file that has it."""
+    readers = {"pyproject.toml": _read_pyproject, "setup.cfg": _read_setup_cfg, "setup.py": _read_setup_py}
     if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
         raise EnvdoctorError(
             f'"{folder}" has no pyproject.toml or setup.py. Name a project\'s folder, or a repro file.'
         )
-    merged = Project()
-    requirements_file = None
+    parts = []
     for name, read in readers.items():
-        if not (folder / name).is_file():
-            continue
         try:
-            text = decode_text((folder / name).read_bytes())
-            found = read(text)
+            parts += [read(decode_text((folder / name).read_bytes()))] if (folder / name).is_file() else []
         except (ValueError, TypeError, AttributeError, LookupError, configparser.Error, ExceptionGroup) as error:
             raise EnvdoctorError(f"Cannot read {folder / name}: {error}") from None
-        for field in Project.__struct_fields__:
-            setattr(merged, field, getattr(merged, field) or getattr(found, field))
-        if name != "PKG-INFO" and re.search(r"""["' ]requirements\.txt""", text):
-            requirements_file = folder / "requirements.txt"
-    if not merged.dependencies and requirements_file and requirements_file.is_file():
-        merged.dependencies = _as_list(decode_text(requirements_file.read_bytes()))
+    merged, *others = parts
+    is_static = bool(merged.name) and not merged.is_computed
+    for part in others:
+        merged.groups = part.groups | merged.groups
+        for field in () if is_static else Project.__struct_fields__:
+            setattr(merged, field, getattr(merged, field) or getattr(part, field))
     return merged
 
 
-def _build_metadata(
-    name: Any, python: Any, classifiers: Any, dependencies: Any, extras: Any, groups: dict[str, Any]
-) -> Project:
-    def read_table(table: dict[str, Any]) -> dict[str, list[str]]:
-        return {canonical_name(key): _as_list(items) for key, items in table.items() if items}
-
-    lists = _as_list(classifiers), _as_list(dependencies)
-    return Project(str(name or ""), str(python or ""), *lists, read_table(extras or {}), read_table(groups))
+def _as_table(table: dict[str, Any]) -> dict[str, list[str]]:
+    return {canonical_name(key): _as_list(items) for key, items in table.items() if items}
 
 
 def _as_list(value: Any) -> list[str]:
@@ -79,19 +69,68 @@ def _read_pyproject(text: str) -> Project:
     from packaging.dependency_groups import resolve_dependency_groups
 
     document = tomllib.loads(text)
-    project, tables = document.get("project", {}), document.get("dependency-groups", {})
-    poetry = document.get("tool", {}).get("poetry", {})
-    # Poetry has its own syntax for versions, so only the names are taken from it.
-    groups = {name: list(group.get("dependencies", ())) for name, group in poetry.get("group", {}).items()}
-    groups.setdefault("dev", list(poetry.get("dev-dependencies", ())))
-    groups |= {name: list(resolve_dependency_groups(tables, name)) for name in tables}
-    python = poetry.get("dependencies", {}).get("python", "").replace("^", ">=")
-    return _build_metadata(
-        project.get("name") or poetry.get("name"),
-        project.get("requires-python") or (python if python.startswith(">") else ""),
-        project.get("classifiers") or poetry.get("classifiers"),
-        project.get("dependencies") or list(poetry.get("dependencies", ())),
-        project.get("optional-dependencies"),
+    project, tables, tools = (document.get(key, {}) for key in ("project", "dependency-groups", "tool"))
+    poetry = _read_poetry(tools["poetry"]) if "poetry" in tools else Project()
+    uv = tools.get("uv", {})
+    groups: dict[str, list[str]] = {}
+    for table in (
+        {name: resolve_dependency_groups(tables, name) for name in tables},
+        {"dev": uv.get("dev-dependencies")},
+        tools.get("pdm", {}).get("dev-dependencies", {}),
+        poetry.groups,
+    ):
+        for name, lines in _as_table(table).items():
+            groups.setdefault(name, []).extend(line.replace("file:///${PROJECT_ROOT}", "file:.") for line in lines)
+    defaults = uv.get("default-groups", ["dev"])
+    is_dynamic = not _FIELDS.isdisjoint(project.get("dynamic", ())) if project else "build-system" in document
+    return Project(
+        str(project.get("name") or poetry.name),
+        str(project.get("requires-python") or poetry.requires_python),
+        _as_list(project.get("classifiers")) or poetry.classifiers,
+        _as_list(project.get("dependencies")) or poetry.dependencies,
+        _as_table(project.get("optional-dependencies", {})) or poetry.extras,
+        groups,
+        list(groups if defaults == "all" else defaults),
+        is_dynamic and "poetry" not in tools,
+    )
+
+
+def _read_poetry(poetry: dict[str, Any]) -> Project:
+    """Have poetry-core turn Poetry's constraints into standard ones."""
+    from poetry.core.constraints.version import parse_constraint
+    from poetry.core.factory import Factory
+    from poetry.core.version.helpers import format_python_constraint
+
+    def convert(table: dict[str, Any]) -> list[str]:
+        lines = []
+        for name, value in table.items():
+            for choice in value if isinstance(value, list) else [value]:
+                # A path or a URL is left to `read_sources`.
+                keys = {"version": "*"} | (choice if isinstance(choice, dict) else {"version": choice})
+                keys = {key: keys[key] for key in keys.keys() & {"version", "extras", "python", "platform", "markers"}}
+                lines.append(Factory.create_dependency(name, keys).to_pep_508())
+        return lines
+
+    main = dict(poetry.get("dependencies", {}))
+    python = main.pop("python", "*")
+    optional = {name: value for name, value in main.items() if isinstance(value, dict) and value.get("optional")}
+    extras = {
+        extra: convert({name: main[name] for name in main if canonical_name(name) in map(canonical_name, names)})
+        for extra, names in poetry.get("extras", {}).items()
+    }
+    tables = poetry.get("group", {})
+    own = {name: convert(group.get("dependencies", {})) for name, group in tables.items()}
+    own["dev"] = own.get("dev", []) + convert(poetry.get("dev-dependencies", {}))
+    groups = {
+        name: [line for each in (name, *tables.get(name, {}).get("include-groups", ())) for line in own.get(each, ())]
+        for name in own
+    }
+    return Project(
+        poetry.get("name", ""),
+        "" if python == "*" else format_python_constraint(parse_constraint(python)),
+        _as_list(poetry.get("classifiers")),
+        convert({name: value for name, value in main.items() if name not in optional}),
+        _as_table(extras),
         groups,
     )
 
@@ -104,7 +143,7 @@ def _read_setup_cfg(text: str) -> Project:
         keys |= {key.replace("-", "_"): value for key, value in parser[section].items() if "file:" not in value}
     if "options.extras_require" in parser:
         keys["extras_require"] = dict(parser["options.extras_require"])
-    return _from_setuptools(keys)
+    return _from_setuptools(keys) if keys else Project()
 
 
 def _read_setup_py(text: str) -> Project:
@@ -123,17 +162,11 @@ def _read_setup_py(text: str) -> Project:
 
 
 def _from_setuptools(keys: dict[str, Any]) -> Project:
-    return _build_metadata(
-        keys.get("name"),
-        keys.get("python_requires"),
-        keys.get("classifiers"),
-        keys.get("install_requires"),
-        keys.get("extras_require"),
-        {"test": keys.get("tests_require")},
+    return Project(
+        name=str(keys.get("name") or ""),
+        requires_python=str(keys.get("python_requires") or ""),
+        dependencies=_as_list(keys.get("install_requires")),
+        extras=_as_table(keys.get("extras_require") or {}),
+        groups=_as_table({"test": keys.get("tests_require")}),  # no backend reports it
+        is_computed=True,
     )
-
-
-def _read_pkg_info(text: str) -> Project:
-    headers = email.message_from_string(text)
-    required = [line for line in headers.get_all("Requires-Dist", ()) if "extra ==" not in line]
-    return _build_metadata(headers["Name"], headers["Requires-Python"], headers.get_all("Classifier"), required, {}, {})

@@ -1,29 +1,38 @@
 """Work out what a project's tests need, and how they run."""
 
+import glob
+import os
 import re
 import shlex
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
+from poetry.core.constraints.version import VersionRange, parse_constraint
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
 from envdoctor.packages.pip.settings import is_pypi
+from envdoctor.starter.project.hatch import HatchEnvironment
 from envdoctor.starter.project.metadata import Project
 from envdoctor.starter.project.sources import Sources, read_sources
 from envdoctor.starter.project.tox import Tox
 from envdoctor.util.package_names import canonical_name
 
-_TEST_NAMES = ("test", "tests", "testing")
+_TEST_NAMES = ("test", "tests", "testing", "hatch-test")
 _DEVELOPMENT_NAMES = ("dev", "develop", "development")
 _REQUIREMENTS_FILES = ("requirements/{}.txt", "requirements[-_]{}.txt", "{}[-_]requirements.txt", "{}/requirements.txt")
 # A cell has no network or pip, and a coverage threshold says nothing about compatibility.
 _LEFT_OUT = re.compile(r"(\S*python\S* (-\w )*-\w*m )?(\S*/)?(coverage (?!run)|codecov|coveralls|(uv )?pip3? )")
+# A cell is installed already, so these tools have nothing to do in it.
+_SYNC = re.compile(r"(poetry|pdm|uv) (install|sync|lock|export)\b")
+_RUN = re.compile(r"(poetry|pdm|uv) run (.*? )??(?=(python[\d.]*|py\.?test|coverage)( |$))")
+Hatch = dict[str, list[HatchEnvironment]]
 
 
 class SuiteCommand(Struct, frozen=True):
@@ -40,29 +49,35 @@ class SuiteCommand(Struct, frozen=True):
 def read_tox_suite(folder: Path, metadata: Project, tox: Tox, minor: int) -> SuiteCommand | None:
     """Return the suite of tox's environment for Python 3.`minor`, or None if that has no commands."""
     environment = tox.read_environment(minor)
+    given = [*environment.commands_pre, *environment.commands]
     commands, left_out = [], []
-    for command in (*environment.commands_pre, *environment.commands):
-        words = [word for word in shlex.split(command) if not word.startswith("--basetemp=")]
+    for command in given:
+        words = [word for word in shlex.split(_RUN.sub("", command)) if not word.startswith("--basetemp=")]
         if words[0] == "-" and re.search(r"\b(pytest|unittest)\b", command):
             del words[0]  # tox may ignore the tests' exit code, but a cell must not
-        if not _LEFT_OUT.match(f"{' '.join(words).lstrip('- ')} "):
+        text = f"{' '.join(words).lstrip('- ')} "
+        if not (_LEFT_OUT.match(text) or _SYNC.match(text)):
             commands.append(words)
-        elif "install" in words:
+        elif "install" in words and not _SYNC.match(text):
             left_out.append(" ".join(words[words.index("install") :]))
     if not commands:
         return None
+    groups = [*environment.dependency_groups, *(() if environment.no_default_groups else metadata.default_groups)]
+    lines = [*environment.deps, *_expand(metadata, environment.only_groups or groups, environment.extras)]
+    source = "tox"
+    is_managed = any(_SYNC.search(command) or _RUN.search(command) for command in given)
+    if is_managed or not (lines or "unittest" in " ".join(given)):  # another tool, or a plugin, installs them
+        own, source = _find_requirements(folder, metadata, {}, minor)
+        lines += own
     # tox's virtual environments have setuptools before Python 3.12.
-    lines = [*environment.deps, 'setuptools; python_version < "3.12"']
-    for group in environment.dependency_groups:
-        lines += metadata.groups.get(canonical_name(group), ())
-    lines += [f"{metadata.name or '.'}[{extra}]" for extra in environment.extras]
-    suite = _build_suite(folder, metadata, lines, tox.write_script(environment, commands), "tox")
+    lines.append('setuptools; python_version < "3.12"')
+    suite = _build_suite(folder, metadata, lines, tox.write_script(environment, commands), source)
     suite.left_out.extend(left_out)
     return suite
 
 
-def guess_suite(folder: Path, metadata: Project) -> SuiteCommand:
-    """Return a suite that runs pytest, with the first list of test requirements that the project has."""
+def guess_suite(folder: Path, metadata: Project, hatch: Hatch, minor: int) -> SuiteCommand:
+    """Return a suite that runs pytest, with the test requirements that the project has for Python 3.`minor`."""
     names = [path.relative_to(folder).as_posix() for path in walk_files(folder) if path.suffix == ".py"]
     if any(re.search(r"(^|/)(test_[^/]*|[^/]*_test)\.py$", name) for name in names):
         files = []
@@ -70,17 +85,49 @@ def guess_suite(folder: Path, metadata: Project) -> SuiteCommand:
         files = [name for name in names if re.search(r"(^|/)tests?\.py$|^tests?/(?!__init__|conftest)[^/]*$", name)]
         if not files:
             raise EnvdoctorError(f"Found no tests in {folder}. A source archive may leave them out; try a checkout.")
-    script = [shlex.join(["pytest", *files])]
-    for name in (*_TEST_NAMES, *_DEVELOPMENT_NAMES):
-        if name in metadata.groups:
-            return _build_suite(folder, metadata, metadata.groups[name], script, f'the "{name}" requirements')
-        if name in metadata.extras:
-            return _build_suite(folder, metadata, metadata.extras[name], script, f'the "{name}" extra')
-        for pattern in _REQUIREMENTS_FILES:
-            for path in folder.glob(pattern.format(name)):
-                file = path.relative_to(folder).as_posix()
-                return _build_suite(folder, metadata, [f"-r {file}"], script, file)
-    return _build_suite(folder, metadata, [], script, "a guess, since the project lists none")
+    lines, source = _find_requirements(folder, metadata, hatch, minor)
+    return _build_suite(folder, metadata, lines, [shlex.join(["pytest", *files])], source)
+
+
+def _expand(metadata: Project, groups: Iterable[str], extras: Iterable[str]) -> list[str]:
+    """Return the requirements that some of the project's groups and extras stand for."""
+    lines = [line for group in groups for line in metadata.groups.get(canonical_name(group), ())]
+    return lines + [f"{metadata.name or '.'}[{extra}]" for extra in extras]
+
+
+def _find_requirements(folder: Path, metadata: Project, hatch: Hatch, minor: int) -> tuple[list[str], str]:
+    """Return the first list that is named for tests or development, and the first with pytest. Say where they are."""
+    usual = (*_TEST_NAMES, *_DEVELOPMENT_NAMES, *hatch.keys() & {"default"})
+    names = dict.fromkeys([*usual, *metadata.groups, *metadata.extras, *hatch])
+    lists = [(name, *found) for name in names for found in _list_named(name, folder, metadata, hatch, minor)]
+    named = [(source, lines) for name, source, lines in lists if name in usual and lines]
+    with_pytest = [(source, lines) for _, source, lines in lists if _has_pytest(lines, folder, metadata)]
+    chosen = dict(named[:1] + with_pytest[:1])
+    return list(chain(*chosen.values())), " and ".join(chosen) or "a guess, since the project lists none"
+
+
+def _list_named(
+    name: str, folder: Path, metadata: Project, hatch: Hatch, minor: int
+) -> Iterator[tuple[str, list[str]]]:
+    """Yield each list of requirements that has this name, after a phrase that says where it is."""
+    if name in metadata.groups:
+        yield f'the "{name}" requirements', metadata.groups[name]
+    if name in metadata.extras:
+        yield f'the "{name}" extra', metadata.extras[name]
+    if name in hatch:
+        same_python = (each for each in hatch[name] if each.python.replace(".", "") == f"3{minor}")
+        found = next(same_python, hatch[name][-1])
+        lines = found.requirements + _expand(metadata, found.dependency_groups, found.features)
+        yield f'hatch\'s "{name}" environment', lines
+    for pattern in _REQUIREMENTS_FILES:
+        for path in folder.glob(pattern.format(glob.escape(name))):
+            file = path.relative_to(folder).as_posix()
+            yield file, [f"-r {file}"]
+
+
+def _has_pytest(lines: list[str], folder: Path, metadata: Project) -> bool:
+    """Return whether pytest or a plugin is in these lines, or in the files and extras that they name."""
+    return any(tool.startswith("pytest") for tool in _build_suite(folder, metadata, lines, [], "").tools)
 
 
 def _build_suite(folder: Path, metadata: Project, lines: list[str], script: list[str], source: str) -> SuiteCommand:
@@ -139,10 +186,8 @@ def _choose_tools(listed: list[str], metadata: Project, extras: list[str]) -> li
             with_extra = re.match(r"[\w.-]+ ?\[.*?\]", line)
             if with_extra:
                 tools.append(with_extra[0] + re.sub(r"^[\w.-]+ ?(\[.*?\])?", "", dependencies[name]))
-        elif dependencies or name.startswith(("pytest", "coverage")):
+        else:
             tools.append(_remove_floor(line))
-        else:  # it may be a dependency that only the build knows of
-            tools.append(line if ">" in line.partition(";")[0] else _remove_floor(line))
     return list(dict.fromkeys(tools))
 
 
@@ -155,10 +200,11 @@ def _read_line(line: str, folder: Path, metadata: Project) -> tuple[list[str], s
         is_own = canonical_name(requirement) == canonical_name(metadata.name)
         (own if is_own else requirements).append(requirement)
     for package in found.local:
-        if package.file.path == ".":
+        path = os.path.relpath(folder / str(package.file.path), folder)
+        if path == ".":
             own.append(package.extras)
         else:
-            requirements.append(f"./{package.file.path}{package.extras}")
+            requirements.append(f"./{path}{package.extras}")
     extras = ",".join(re.findall(r"\[(.*?)\]", " ".join(own)))
     return requirements, {canonical_name(extra) for extra in extras.split(",") if extra.strip()}
 
@@ -177,6 +223,9 @@ def _remove_floor(line: str) -> str:
         if clause.operator == "==" and "*" not in clause.version:
             if canonical_name(line).startswith("pytest"):
                 clauses.append(f"<={clause.version.partition('+')[0]}")
+        elif clause.operator in ("~=", "=="):
+            series = parse_constraint(str(clause))
+            clauses += [f"<{series.max.stable}"] if isinstance(series, VersionRange) and series.max else []
         elif not clause.operator.startswith(">"):
             clauses.append(str(clause))
     requirement.specifier = SpecifierSet(",".join(clauses))

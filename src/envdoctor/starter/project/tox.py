@@ -1,6 +1,5 @@
 """Ask tox for a project's test environments. Only tox knows its factors, substitutions and file formats."""
 
-import os
 import re
 import shlex
 import sys
@@ -10,47 +9,41 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from envdoctor.errors import EnvdoctorError, Unavailable
+from envdoctor.starter.project.backend import SITE_PACKAGES
+from envdoctor.starter.project.tools import Tool, ToolError
 from envdoctor.util.fs import decode_text
-from envdoctor.util.programs import run_program
-from envdoctor.util.text import one_line
 
 _CONFIG_FILES = {"tox.ini": "", "tox.toml": "", "setup.cfg": "[tox:tox]", "pyproject.toml": "[tool.tox"}
-# Only the settings are wanted, so no plugin has to be installed. Each kind of file has its own prefixes.
-_OVERRIDES = [
-    *(f"{core}requires=tox" for core in ("tox.", "tox:tox.", "")),
-    *(f"{base}.runner=virtualenv" for base in ("testenv", "tool.tox.env_run_base", "env_run_base")),
-]
+# Only the settings are wanted, so no plugin but tox-uv has to be installed. Each kind of file has its own prefixes.
+_NO_PLUGINS = [f"{core}requires=tox" for core in ("tox.", "tox:tox.", "")]
+_PLAIN_RUNNER = [f"{base}.runner=virtualenv" for base in ("testenv", "tool.tox.env_run_base", "env_run_base")]
 _PYTHON_FACTOR = re.compile(r"(?<![^-])(?:py3\.?|3\.)(\d+)(?![^-])")
 _OTHER_JOBS = re.compile(r"lint|flake|mypy|pyright|typ(e|ing)|\bdocs?\b|style|format|ruff|black|isort|pep8|bench")
 _OWN_VARIABLES = re.compile(r"TOX_.*|PIP_.*|VIRTUAL_ENV|PYTHONHASHSEED|PYTHONIOENCODING")
-_SITE_PACKAGES = """"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')\""""
 _BIN_FOLDER = '"$(dirname "$(command -v python)")"'
-_TIMEOUT_SECONDS = 120
-
-
-class ToxError(EnvdoctorError):
-    """tox could not read the configuration."""
 
 
 class ToxEnvironment(Struct, frozen=True):
     """The settings of one environment. Its paths are those of this machine."""
 
-    deps: list[str]
     extras: list[str]
     dependency_groups: list[str]
     set_env: dict[str, str]
     change_dir: str
     commands_pre: list[str]
     commands: list[str]
+    # tox-uv's lock runner installs what `uv sync` does. It has no `deps`, and only it has the last two.
+    deps: list[str] = []
+    only_groups: list[str] = []
+    no_default_groups: bool = True
 
 
-def has_tox_config(folder: Path) -> bool:
-    """Return whether a project configures tox."""
+def read_tox_config(folder: Path) -> str | None:
+    """Return the text of the file in which a project configures tox, if it does."""
     for name, marker in _CONFIG_FILES.items():
-        if (folder / name).is_file() and marker in decode_text((folder / name).read_bytes()):
-            return True
-    return False
+        if (folder / name).is_file() and marker in (text := decode_text((folder / name).read_bytes())):
+            return text
+    return None
 
 
 class Tox:
@@ -59,6 +52,9 @@ class Tox:
     def __init__(self, folder: Path, scratch: Path) -> None:
         self._folder = folder
         self._scratch = scratch
+        needs_uv = "uv-venv" in (read_tox_config(folder) or "")
+        self._tool = Tool("tox", ["tox>=4.71,<5", *(["tox-uv-bare"] if needs_uv else [])], folder, scratch)
+        self._overrides = _NO_PLUGINS if needs_uv else _NO_PLUGINS + _PLAIN_RUNNER
         # The default environments of each CPython 3, by minor version, the plainest first.
         self.names: dict[int, list[str]] = {}
         for name in sorted(self._run("list", "-d", "--no-desc").split(), key=lambda name: name.count("-")):
@@ -79,7 +75,7 @@ class Tox:
         try:
             return msgspec.convert(settings, ToxEnvironment)
         except msgspec.ValidationError:
-            raise ToxError(f"it could not work out {' and '.join(unknown) or 'the settings'} of {name}") from None
+            raise ToolError(f"it could not work out {' and '.join(unknown) or 'the settings'} of {name}") from None
 
     def write_script(self, environment: ToxEnvironment, commands: list[list[str]]) -> list[str]:
         """Return shell lines that set the environment's variables and run the commands, from the project's folder."""
@@ -104,7 +100,7 @@ class Tox:
         """Quote a word for the shell, with this machine's paths replaced by those of a cell."""
         scratch = re.escape(str(self._scratch))
         places = {
-            rf"{scratch}/[^/]+/lib\w*/[^/]+/site-packages": _SITE_PACKAGES,
+            rf"{scratch}/[^/]+/lib\w*/[^/]+/site-packages": SITE_PACKAGES,
             rf"{scratch}/[^/]+/bin\b": _BIN_FOLDER,
             rf"{scratch}(?:/[^/:\s]+(?:/tmp\b|/log\b)?)?": '"$tmp"',
             re.escape(str(self._folder)): '"$root"',
@@ -122,19 +118,11 @@ class Tox:
         try:
             return dict(msgspec.json.decode(output[output.index("{") :])["env"][name])
         except (ValueError, KeyError):
-            raise ToxError(one_line(output)[-300:]) from None
+            raise ToolError(f"it did not print the settings of {name}") from None
 
     def _run(self, command: str, *arguments: str) -> str:
         options = ["--no-provision", "--colored=no", f"--workdir={self._scratch}"]
-        options += [f"--override={override}" for override in _OVERRIDES]
-        # With the user's variables, {env:TOKEN} would put a secret into the matrix.
-        env = {"PATH": os.defpath, "HOME": str(self._scratch), "TOX_DISCOVER": sys.executable}
-        words = [sys.executable, "-I", "-B", "-m", "tox", command, *options, *arguments]
-        try:
-            done = run_program(words, _TIMEOUT_SECONDS, "", name="it", cwd=self._folder, env=env)
-        except Unavailable as error:
-            raise ToxError(error.summary.strip()) from None
+        options += [f"--override={override}" for override in self._overrides]
         # A setting that cannot be worked out gives an exit code too, and is reported in the JSON.
-        if done.returncode and '"env"' not in done.stdout:
-            raise ToxError(one_line(done.stdout + done.stderr)[-300:])
-        return done.stdout
+        variables = {"TOX_DISCOVER": sys.executable}
+        return self._tool.run(command, *options, *arguments, variables=variables, despite_error='"env"')
