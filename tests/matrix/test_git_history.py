@@ -54,6 +54,12 @@ def test_the_copy_is_the_same_checkout(checkout, tmp_path, change, project):
     assert not any(b"hunter22" in path.read_bytes() for path in (tmp_path / "history").iterdir())
 
 
+def test_a_partial_clone_is_not_completed(checkout, tmp_path):
+    shell(checkout, "echo b > 'a lib/b'; git add .; git commit -qm three; git config uploadpack.allowFilter true")
+    shell(tmp_path, "git clone -q --filter=blob:none --sparse file://$PWD/repo clone; rm -rf repo")
+    assert hash_history(tmp_path / "clone")
+
+
 def test_the_digest_changes_only_with_what_a_build_can_see(checkout, tmp_path):
     digest = hash_history(checkout)
     shell(tmp_path, "git clone -q repo clone; git -C clone gc -q; touch clone/pyproject.toml")

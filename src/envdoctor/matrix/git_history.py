@@ -76,12 +76,14 @@ def write_history(project: Path, target: Path) -> None:
     tracked = ask("ls-files", "-z", "--stage", "--full-name", ":/")
     entries = re.findall(rb"(\d+) (\w+) \d\t([^\0]+)\0", tracked)
     changed = set(ask("diff", "-z", "--name-only", "--no-relative", "--ignore-submodules=untracked").split(b"\0"))
+    # A partial clone lacks some files, which are listed with a "?".
+    tree = ask("rev-list", "--objects", "--no-object-names", "--missing=print", "HEAD^{tree}", "--").split()
     objects = {
         *ask("rev-list", "HEAD", "--").split(),
-        *ask("rev-list", "--objects", "--no-object-names", "HEAD^{tree}", "--").split(),
+        *tree,
         *refs.split()[::2],
         *(blob for mode, blob, _ in entries if mode != b"160000"),  # a submodule's commit is not in this repository
-    }
+    } - {each for name in tree if name.startswith(b"?") for each in (name, name[1:])}
     files = {
         "HEAD": b"%s\n" % (head if branch == b"HEAD" else b"ref: " + branch),
         "packed-refs": refs,
