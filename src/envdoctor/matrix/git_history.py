@@ -83,7 +83,8 @@ def write_history(project: Path, target: Path) -> None:
         *tree,
         *refs.split()[::2],
         *(blob for mode, blob, _ in entries if mode != b"160000"),  # a submodule's commit is not in this repository
-    } - {each for name in tree if name.startswith(b"?") for each in (name, name[1:])}
+    }
+    objects -= {each for name in tree if name.startswith(b"?") for each in (name, name[1:])}
     files = {
         "HEAD": b"%s\n" % (head if branch == b"HEAD" else b"ref: " + branch),
         "packed-refs": refs,
