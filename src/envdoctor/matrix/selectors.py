@@ -3,7 +3,7 @@
 import contextlib
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Mapping, Sequence
 from itertools import islice
 from typing import Any
 from urllib.parse import unquote
@@ -21,7 +21,7 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 _CLAUSE = re.compile(rf"\s*({'|'.join(_COMPARISONS)})(.*)")
 
 
-def matches(selector: Selector, values: Values) -> bool:
+def matches(selector: Mapping[str, Container[str | None]], values: Values) -> bool:
     """Return whether a cell with these values is selected."""
     return all(values.get(axis) in selected for axis, selected in selector.items())
 

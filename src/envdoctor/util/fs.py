@@ -7,9 +7,11 @@ import re
 import shutil
 import tempfile
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
+T = TypeVar("T")
 PARTIAL_PREFIX = ".partial-"
 
 
@@ -32,6 +34,14 @@ def file_sha256(path: Path) -> str:
 def decode_text(data: bytes) -> str:
     """Decode a text file: as UTF-8, or as its byte order mark says."""
     return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def read_json(path: Path, kind: type[T]) -> T | None:
+    """Return what a file holds, or None if it is missing or damaged."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, ValueError, RecursionError):
+        return None
 
 
 def atomic_write(path: Path, content: str | bytes, *, durable: bool = False) -> None:
