@@ -281,3 +281,33 @@ def test_a_month_of_a_flaky_nightly_has_no_regression_and_no_fix(nights, monkeyp
             kinds.update(change["kind"] for change in done.json["changes"])
         wrong += bool(kinds & {"regressed", "fixed"})
     assert wrong <= len(seeds) // 50
+
+
+def test_a_condition_does_not_reach_back_to_builds_that_have_left_the_grid(nights):
+    for builds in ("1", "1 2", "1 2 3:fail", "2 3:fail 4:fail", "3:fail 4:fail 5"):
+        done = nights.builds(builds)
+    assert all("Fails when lib is 2.0.dev3 or 2.0.dev4" in text for text in (done.out, nights.text()))
+
+
+@pytest.mark.parametrize("version", ["2.0.dev{}", "2.0.0.dev{0}+g{0}ab3c4d", "2.0-nightly{}"])
+def test_an_error_that_names_its_build_is_one_entry(nights, version):
+    def run(number, error):
+        text = f"RuntimeError: lib {version.format(number)} {error}\n"
+        outcome = StepResult(1, output=text, stderr=text, traced=True) if error else "pass"
+        nights.run(ONE_BUILD, lambda *_: outcome, found={"lib": {"0": [f"2.0.dev{number}"]}})
+
+    for number, error in enumerate(["", "is broken", "is broken", "is broken", "has no kernels"]):
+        run(number, error)
+    assert nights.feed() == ["regressed", "changed"] and "no kernels" in nights.feed("content")[1]
+
+
+def test_a_flaky_cell_that_fails_every_attempt_says_that_it_is_waiting(nights):
+    for attempts in ("pass", ["fail", "pass"], "pass"):
+        nights.run(ONE, {"x": attempts})
+    assert "waiting" not in nights.text().lower()
+    for runs in (1, 2):
+        page, index, badge, terminal, markdown = nights.everywhere(nights.run(ONE, {"x": "fail"}))
+        assert all("1 flaky and waiting" in text for text in (page, index, badge, terminal, markdown))
+        assert all(f"after 3 runs in a row, and has had {runs}" in text for text in (page, terminal, markdown))
+    nights.run(ONE, {"x": "fail"})
+    assert nights.feed() == ["regressed"] and "waiting" not in nights.text().lower()

@@ -72,3 +72,23 @@ def test_the_index_starts_with_tonights_regression_and_gives_its_fix(nights):
     assert re.findall(r'href="(\w)/index.html"', index) == ["z", "c", "b", "a"]
     assert re.findall(r'<li class="card( regressed)?"', index) == [" regressed", "", "", ""]
     assert "Fix: Change n to 3" in index and "Fix: Use 2." in index
+
+
+def test_the_index_puts_a_recent_break_before_an_old_one_and_an_abandoned_matrix(nights):
+    nights.run(FOUR + "name: a", {"1": "fail"})
+    nights.run(FOUR + "name: b", days=30)
+    nights.run(FOUR + "name: b", {"1": "fail"})
+    nights.run(FOUR + "name: z", days=8)
+    nights.run(FOUR + "name: z", {"1": "crash"})
+    for name, outcome in (("z", "crash"), ("b", "fail")):
+        nights.run(FOUR + f"name: {name}", {"1": outcome}, days=0.5)
+    assert re.findall(r'href="(\w)/index.html"', (nights.site / "index.html").read_text()) == ["z", "b", "a"]
+
+
+def test_a_matrix_that_never_got_a_result_has_a_date_and_turns_stale(nights):
+    done = nights.run(FOUR, lambda *_: "503")
+    assert all("last tried" in text and "Stale" not in done.out for text in nights.everywhere(done)[:2])
+    nights.run(FOUR + "name: other", days=10)
+    assert re.search(
+        r'id="stale" data-stale-since="[^"]*"><strong>Stale: the last run', (nights.site / "m/index.html").read_text()
+    )

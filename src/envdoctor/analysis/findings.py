@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from envdoctor.analysis.conditions import Condition
 from envdoctor.analysis.cover import ConditionFinder
 from envdoctor.analysis.failures import FailureGroup
-from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
+from envdoctor.analysis.grid import Grid, Value, cell_indexes, cell_set
+from envdoctor.analysis.grid_size import find_grid_axes, split_cells
 from envdoctor.analysis.rivals import find_untested_axes
 from envdoctor.analysis.sentences import (
     describe_finding,
@@ -21,6 +22,7 @@ from envdoctor.analysis.suites import ReadLog, SuiteIndex
 from envdoctor.evidence.comparison import has_no_stack
 from envdoctor.evidence.expect import names_test
 from envdoctor.matrix.model import Expectation
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.model import CellResult, Finding, Results
 from envdoctor.search.chance import describe_few_runs
@@ -31,7 +33,7 @@ def compute_findings(
 ) -> tuple[list[Finding], int]:
     """Return the findings, the worst outcome first, and the set of cells whose own failure has a condition."""
     finder = ConditionFinder(grid)
-    builder = _FindingBuilder(grid, results.expectations, SuiteIndex(grid, read_log))
+    builder = _FindingBuilder(grid, results, SuiteIndex(grid, read_log))
     findings = []
     explained = 0
     for group in groups:
@@ -51,9 +53,13 @@ def compute_findings(
 class _FindingBuilder:
     """Builds the findings of one grid."""
 
-    def __init__(self, grid: Grid, expectations: Sequence[Expectation], suites: SuiteIndex) -> None:
+    def __init__(self, grid: Grid, results: Results, suites: SuiteIndex) -> None:
         self._grid = grid
-        self._expectations = expectations
+        self._expectations = results.expectations
+        self._axes = find_grid_axes(results)
+        _, included = split_cells(results)
+        self._included = {cell.id for cell in included}
+        self._included_untested = [cell for cell in included if not cell.evidence]
         self._suites = suites
         self._keys = [set(cell.failure_keys) for cell in grid.cells]
 
@@ -75,9 +81,7 @@ class _FindingBuilder:
         grid = self._grid
         indexes = sorted(cell_indexes(condition.cells))
         clauses = condition.list_clauses(grid)
-        when = condition.name_values(grid)
-        combinations = math.prod(len(when[axis.name]) if axis.name in when else axis.size for axis in grid.axes)
-        untested = combinations - len({grid.points[index] for index in indexes if None not in grid.points[index]})
+        untested = self._count_untested({axis.name: set(values) for axis, values in clauses}, indexes)
         if group.rates and not clauses:
             text = describe_flaky_everywhere(group.outcome, list(group.rates.values()), is_whole_grid=not untested)
         else:
@@ -93,7 +97,7 @@ class _FindingBuilder:
         finding = Finding(
             outcome=group.outcome,
             signature=group.signature,
-            when=when,
+            when=condition.name_values(grid),
             text=text,
             cells=len(indexes),
             untested=untested,
@@ -109,6 +113,14 @@ class _FindingBuilder:
             finding = replace(finding, fixes=fixes, not_run=self._suites.count_not_run(set(finding.tests)))
         advice = {"note": expectation.note, "fix": expectation.fix, "link": expectation.link}
         return replace(finding, recognize=list(expectation.recognize), **advice)
+
+    def _count_untested(self, allowed: dict[str, set[Value]], tested: Sequence[int]) -> int:
+        """Count the cells that meet a condition and have no result. An included value is not combined with others."""
+        axes: dict[str, Sequence[Value]] = {axis: [None] for axis in allowed}
+        axes.update(self._axes)
+        size = math.prod(len(allowed.get(axis, set(values)).intersection(values)) for axis, values in axes.items())
+        in_grid = size - sum(self._grid.cells[index].id not in self._included for index in tested)
+        return max(in_grid, 0) + sum(matches(allowed, cell.values) for cell in self._included_untested)
 
     def _describe_by_tests(
         self, finding: Finding, example: CellResult, expectation: Expectation

@@ -33,7 +33,6 @@ class GridAxis:
         self.cells_with = {value: cell_set(indexes) for value, indexes in indexes_by_value.items()}
         self.listed_position = {value: index for index, value in enumerate(indexes_by_value)}
         values = [value for value in indexes_by_value if value is not None]
-        self.size = len(values)
         self.ordered = values if info.order == "history" else _sort_strictly(values, info.order)
         self.position: dict[Value, int] = {value: index for index, value in enumerate(self.ordered)}
 

@@ -1,14 +1,14 @@
 """Describe conditions, outcomes and lower bounds in words."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from msgspec.structs import replace
 
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult, Finding
+from envdoctor.results.model import CellResult, Finding, ValueInfo
 from envdoctor.search.chance import FailureRate, are_rates_different
 from envdoctor.util.text import shorten_commits
 
@@ -94,7 +94,9 @@ def _describe_values(axis: GridAxis, values: Sequence[Value]) -> list[str]:
 def _describe_range(axis: GridAxis, positions: Sequence[int], open_ended: bool) -> list[str]:
     low, high = axis.ordered[positions[0]], axis.ordered[positions[-1]]
     from_first, to_last = positions[0] == 0, positions[-1] == len(axis.ordered) - 1
-    if len(positions) > 1 and from_first and not to_last:
+    # A discovered list may have lost its older values, and they may have passed.
+    is_discovered = axis.info.values.get(low, ValueInfo()).group is not None
+    if len(positions) > 1 and from_first and not to_last and not is_discovered:
         return [f"≤ {high}"]
     if len(positions) > 1 and to_last and not from_first and open_ended:
         return [f"≥ {low}"]
@@ -133,7 +135,7 @@ def add_floor_notes(findings: Sequence[Finding], cells: Sequence[CellResult]) ->
     searched = [cell for cell in cells if cell.floors and cell.evidence]
     noted = []
     for finding in findings:
-        cell = next(filter(partial(_is_covered, finding), searched), None)
+        cell = next((cell for cell in searched if _is_covered(finding, cell)), None)
         if cell:
             note, fix = describe_floors(cell)
             finding = replace(finding, note=f"{finding.note or ''} {note}".strip(), fix=finding.fix or fix)
@@ -142,5 +144,4 @@ def add_floor_notes(findings: Sequence[Finding], cells: Sequence[CellResult]) ->
 
 
 def _is_covered(finding: Finding, cell: CellResult) -> bool:
-    is_same_failure = (finding.outcome, finding.signature) in cell.failure_keys
-    return is_same_failure and all(cell.values.get(axis) in values for axis, values in finding.when.items())
+    return (finding.outcome, finding.signature) in cell.failure_keys and matches(finding.when, cell.values)

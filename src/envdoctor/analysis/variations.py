@@ -22,13 +22,13 @@ def compute_variations(results: Results) -> list[Variation]:
         found = {cell.id: Sample.of_cell(cell, name) for cell in results.cells if cell.evidence}
         grid = Grid(replace(results, cells=[cell for cell in results.cells if found.get(cell.id)]))
         samples = [sample for sample in found.values() if sample]
-        groups = _group_alike(samples)
+        groups = group_alike(samples)
         if len(groups) > 1:
             variations.append(_build_variation(name, grid, samples, groups, sampled=results.sampled))
     return variations
 
 
-def _group_alike(samples: Sequence[Sample]) -> list[list[int]]:
+def group_alike(samples: Sequence[Sample]) -> list[list[int]]:
     """Return the indexes of the samples in groups that differ from each other, in the order of the grid."""
     compare_text = all(sample.is_steady and not sample.tolerance for sample in samples)
     by_text: dict[str, list[int]] = {}

@@ -1,11 +1,15 @@
 """Decide whether a cell's new result is a change, given all its earlier results."""
 
+import re
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.analysis.sentences import VERBS
 from envdoctor.evidence.cells import diff_locks
 from envdoctor.evidence.comparison import is_same_failure
+from envdoctor.evidence.old_results import read_error
+from envdoctor.evidence.signatures import normalize_message
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Change, ChangeKind, Lock, Results
 from envdoctor.search.chance import count_missing_runs, describe_few_runs
@@ -14,6 +18,7 @@ from envdoctor.search.chance import count_missing_runs, describe_few_runs
 RUNS_TO_CONFIRM = 3
 RUNS_TO_FORGET_FLAKY = 20
 _MAX_FLAKY_FAILURES = 5
+_VERSION = re.compile(r"\d+\.\d+(?:[.+-]?[a-zA-Z]*\.?\d\w*)*")
 
 
 class CellHistory(Struct, frozen=True, omit_defaults=True):
@@ -61,7 +66,26 @@ def is_same_measurement(first: CellResult, second: CellResult) -> bool:
 
 def is_same_result(before: CellResult, after: CellResult) -> bool:
     """Return whether both pass, or both fail in the same way and as reliably."""
-    return before.flaky == after.flaky and is_same_failure(before, after)
+    return before.flaky == after.flaky and _is_same_bug(before, after)
+
+
+def _is_same_bug(before: CellResult, after: CellResult) -> bool:
+    """Return whether the failure is the same, or its message differs only in the version that it names."""
+    if is_same_failure(before, after):
+        return True
+    if (before.outcome, before.signal, before.frames[:1]) != (after.outcome, after.signal, after.frames[:1]):
+        return False
+    old, new = read_error(before), read_error(after)
+    # A signature ignores numbers, but not the "dev7" or "g1a2b3c" of a version.
+    differ = normalize_message(old.message) != normalize_message(new.message)
+    old_words, new_words = (normalize_message(_VERSION.sub("0", error.message)) for error in (old, new))
+    return differ and (old.type, old.test, old_words) == (new.type, new.test, new_words)
+
+
+def count_doubtful_runs(history: CellHistory) -> int:
+    """Return in how many runs a cell that has been flaky has had a result that is not yet reported as a change."""
+    is_waiting = history.flaky and not history.latest.flaky and _classify(history.baseline, history.latest)
+    return history.streak if is_waiting else 0
 
 
 def add_result(history: CellHistory, cell: CellResult) -> tuple[CellHistory, Change | None]:
@@ -104,7 +128,7 @@ def _add_flaky_result(history: CellHistory, cell: CellResult) -> tuple[CellHisto
         return history, None
     flaky = [*history.flaky, history.latest][-_MAX_FLAKY_FAILURES:]
     change = _build_change("flaky", history.baseline, cell)
-    if history.may_withdraw and is_same_failure(history.baseline, cell):
+    if history.may_withdraw and _is_same_bug(history.baseline, cell):
         caveat = "Its earlier failure had too few attempts to show this, so it may have been flaky all along."
         change = replace(change, caveats=[caveat], withdraws=True)
     return replace(history, flaky=flaky), change
@@ -149,7 +173,7 @@ def _may_be_chance(history: CellHistory, cell: CellResult) -> bool:
 
 
 def _is_known_flaky(history: CellHistory, cell: CellResult) -> bool:
-    return any(is_same_failure(known, cell) for known in history.flaky)
+    return any(_is_same_bug(known, cell) for known in history.flaky)
 
 
 def _is_other_build(before: CellResult, after: CellResult) -> bool:

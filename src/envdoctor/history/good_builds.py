@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from envdoctor.history.grid_size import count_combinations
+from envdoctor.analysis.grid_size import count_combinations, drop_included_values
 from envdoctor.history.predecessors import find_new_builds, find_other_packages
 from envdoctor.history.stored_runs import GoodBuild, StoredCell, StoredRun
 from envdoctor.outcome import Outcome
@@ -13,13 +12,6 @@ from envdoctor.util.versions import sort_values
 
 _Cell = StoredCell | CellResult
 _Run = StoredRun | Results
-
-
-class NewestGood(NamedTuple):
-    """The name of a group of discovered versions, and its newest good build, if one is known."""
-
-    name: str
-    build: GoodBuild | None
 
 
 class GoodBuildTracker:
@@ -42,16 +34,14 @@ class GoodBuildTracker:
         """Return the newest good build of each group that has one."""
         return list(self._builds.values())
 
-
-def list_newest_good(tracker: GoodBuildTracker, results: Results) -> list[NewestGood]:
-    """Return a name and the newest good build for each group in the results."""
-    builds = {(build.axis, build.group): build for build in tracker.list_builds()}
-    found = []
-    for axis, group in _list_groups(results):
-        # A group that the matrix does not name has its position as its name.
-        name = axis if group == axis or group.isdecimal() else f"{axis} ({group})"
-        found.append(NewestGood(name, builds.get((axis, group))))
-    return found
+    def name_builds(self, results: Results) -> list[tuple[str, GoodBuild | None]]:
+        """Return the name of each group in the results, with its newest good build if one is known."""
+        found = []
+        for axis, group in _list_groups(results):
+            # A group that the matrix does not name has its position as its name.
+            name = axis if group == axis or group.isdecimal() else f"{axis} ({group})"
+            found.append((name, self._builds.get((axis, group))))
+        return found
 
 
 def _list_groups(run: _Run) -> dict[tuple[str, str], list[str]]:
@@ -71,7 +61,7 @@ def _judge_build(run: _Run, axis: str, group: str, value: str) -> GoodBuild | No
         return None
     if any(cell.outdated or not cell.outcome.measured for cell in cells):
         return None
-    if len(cells) < count_combinations(run, {axis: value}):
+    if len(cells) < count_combinations(drop_included_values(run.axes, run.axis_info) | {axis: [value]}, run.excluded):
         return None
     apart_from = []
     for cell in filter(_fails_unexpectedly, cells):

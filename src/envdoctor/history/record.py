@@ -12,7 +12,7 @@ from envdoctor.analysis.analyze import analyze
 from envdoctor.errors import EnvdoctorError
 from envdoctor.evidence.cells import sort_cells
 from envdoctor.evidence.old_results import update_signatures
-from envdoctor.history.cell_history import history_key, is_same_measurement
+from envdoctor.history.cell_history import count_doubtful_runs, history_key, is_same_measurement
 from envdoctor.history.changes import MatrixHistory, compare
 from envdoctor.history.good_builds import GoodBuildTracker
 from envdoctor.history.stored_runs import HISTORY_FILE, RunSummary
@@ -20,7 +20,7 @@ from envdoctor.results.document import encode, find_run_files, read_results
 from envdoctor.results.model import CellResult, Change, Results
 from envdoctor.results.store import Store, read_last_run
 from envdoctor.util import clock
-from envdoctor.util.fs import atomic_write
+from envdoctor.util.fs import atomic_write, read_json
 
 # Longer than from a night's run to the working day after it, and shorter than from one night to the next.
 _MAX_DELAY = timedelta(hours=20)
@@ -51,14 +51,17 @@ def analyze_run(results: Results, earlier: Results | None, folder: Path, *, part
     else:
         summary, latest = _add_runs(summary, latest), []
     atomic_write(folder / HISTORY_FILE, msgspec.json.encode(summary))
-    changes = compare(summary.matrix, [*(run for _, run in latest), results]).changes
+    comparison = compare(summary.matrix, [*(run for _, run in latest), results])
+    doubtful = {key: count_doubtful_runs(history) for key, history in comparison.history.cells.items()}
+    cells = [replace(cell, doubtful_runs=doubtful.get(history_key(cell.id), 0)) for cell in results.cells]
     known = [*results.changes, *(earlier.changes if results.continues else ())]
-    return replace(results, changes=_keep_causes(changes, known))
+    return replace(results, cells=cells, changes=_keep_causes(comparison.changes, known))
 
 
 def read_last_good(folder: Path, results: Results) -> dict[str, CellResult]:
     """Return the passing result that each regressed cell was compared with, by id. Call it after `analyze_run`."""
-    baselines = compare(_read_summary(folder).matrix, [results]).baselines
+    summary = read_json(folder / HISTORY_FILE, _Summary) or _Summary()
+    baselines = compare(summary.matrix, [results]).baselines
     regressed = {change.cell for change in results.changes if change.kind == "regressed"}
     return {name: cell for name, cell in baselines.items() if name in regressed and not cell.outcome.failure}
 
@@ -93,20 +96,13 @@ def _is_soon_after(first: Results, results: Results) -> bool:
 
 def _summarize_runs(folder: Path, earlier: Results) -> tuple[_Summary, list[tuple[str, Results]]]:
     """Return the summary of the stored runs, and apart from it the latest run with those that complete it."""
-    summary = _read_summary(folder)
+    summary = read_json(folder / HISTORY_FILE, _Summary) or _Summary()
     latest: list[tuple[str, Results]] = []
     for name, run in _read_runs_after(summary.last_run, folder, earlier):
         if latest and not run.continues:
             summary, latest = _add_runs(summary, latest), []
         latest.append((name, update_signatures(run, folder)))
     return summary, latest
-
-
-def _read_summary(folder: Path) -> _Summary:
-    try:
-        return msgspec.json.decode((folder / HISTORY_FILE).read_bytes(), type=_Summary)
-    except (OSError, ValueError, RecursionError):
-        return _Summary()
 
 
 def _read_runs_after(name: str, folder: Path, earlier: Results) -> Iterator[tuple[str, Results]]:

@@ -62,14 +62,6 @@ class RunSummary(Struct, frozen=True):
     good_builds: list[GoodBuild] = []
 
 
-def read_run_summary(folder: Path) -> RunSummary:
-    """Return the stored summary, or an empty one if it is missing or damaged."""
-    try:
-        return msgspec.json.decode((folder / HISTORY_FILE).read_bytes(), type=RunSummary)
-    except (OSError, ValueError, RecursionError):
-        return RunSummary()
-
-
 def read_stored_runs(folder: Path) -> Iterator[tuple[str, StoredRun]]:
     """Yield each run's name and content, oldest first. A run that cannot be read is skipped with a warning."""
     for path in find_run_files(folder):

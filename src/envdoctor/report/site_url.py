@@ -7,6 +7,7 @@ import msgspec
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.report.views.wording import web_link
+from envdoctor.util.fs import read_json
 from envdoctor.util.own_files import write_own
 
 # Not a hidden file, since some ways of publishing leave those out.
@@ -27,21 +28,15 @@ def save_site_url(root: Path, url: str) -> None:
 
 def read_site_url(root: Path) -> str | None:
     """Return the stored URL, which ends in a slash, or None."""
-    return web_link(_read_settings(root).url)
+    settings = read_json(root / _SETTINGS_FILE, _SiteSettings)
+    return web_link(settings.url) if settings else None
 
 
 def get_or_create_site_id(root: Path) -> str:
     """Return what tells this site from all others: its URL, or else a random id that is stored on first use."""
-    settings = _read_settings(root)
+    settings = read_json(root / _SETTINGS_FILE, _SiteSettings) or _SiteSettings()
     site_id = web_link(settings.url) or settings.id
     if not site_id:
         site_id = str(uuid.uuid4())
         write_own(root / _SETTINGS_FILE, msgspec.json.encode(_SiteSettings(id=site_id)))
     return site_id
-
-
-def _read_settings(root: Path) -> _SiteSettings:
-    try:
-        return msgspec.json.decode((root / _SETTINGS_FILE).read_bytes(), type=_SiteSettings)
-    except (OSError, ValueError):
-        return _SiteSettings()

@@ -157,6 +157,8 @@ class CellResult(Struct, frozen=True):
     unconfirmed: bool = False
     # It failed in every attempt, but its failure was repeated too few times to rule out chance.
     may_be_flaky: bool = False
+    # It has been flaky, and has now had another result in this many runs in a row: too few to count as a change.
+    doubtful_runs: int = 0
     # It had failed, and passed under --rerun-failed with nothing changed.
     passed_on_rerun: bool = False
     # --pairwise added it to its sample, to test a condition.

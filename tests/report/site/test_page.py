@@ -136,13 +136,15 @@ def test_without_javascript_findings_and_grid_read_and_a_cell_leads_to_its_log(p
 
 
 def test_a_page_turns_stale_without_being_written_again(publish, visit, site):
-    for folder in (publish(tesseract()), site):
+    for folder in (publish(all_passing(tesseract(), at=days_ago(0))), site):
         page = visit(folder)
+        expect(page.locator(".status")).to_have_css("color", "rgb(20, 102, 58)")
         expect(page.locator("[data-stale-since]")).to_be_hidden()
         page.clock.set_fixed_time(days_ago(-3.1))
         page.reload()
         expect(page.locator("[data-stale-since]")).to_be_visible()
         expect(page.locator("time").first).to_have_text("3 days ago")
+        expect(page.locator(".status")).to_have_css("color", "rgb(88, 94, 104)")
 
 
 def test_history_shows_the_regression_the_fix_and_the_newest_good_nightly(publish, visit):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.report import scenes
 from tests.report.samples import every_state, four_axes, full_of_markup, night, tesseract
 
 # Each visible text's contrast with the nearest background behind it, by WCAG's formula.
@@ -47,3 +48,28 @@ def test_nothing_is_wider_than_a_phone(publish, visit, site):
 def test_the_grid_is_transposed_to_fit_a_phone(publish, visit):
     page = visit(publish(tesseract()), viewport={"width": 390, "height": 800})
     expect(page.locator("#panels thead th[scope=col]")).to_have_text(["model", "4.1.1", "5.3.0", "5.5.0"])
+
+
+# The texts of the elements that stick out of their card, or overlap another.
+CLASHES = """(elements) => elements.filter((element) => {
+    const [box, card] = [element, element.closest(".card")].map((each) => each.getBoundingClientRect());
+    const overlaps = (other) => Math.min(box.right, other.right) - Math.max(box.left, other.left) > 1
+        && Math.min(box.bottom, other.bottom) - Math.max(box.top, other.top) > 1;
+    return box.right > card.right
+        || elements.some((other) => other !== element && overlaps(other.getBoundingClientRect()));
+}).map((element) => element.textContent)"""
+
+
+@pytest.mark.parametrize(
+    ("scene", "parts"),
+    [
+        (scenes.run_sample, "#listed tbody th div, #listed .chip"),
+        (scenes.run_suite, ".reach, #tests th, #tests td"),
+        (scenes.run_with_measurements, ".plot text"),
+    ],
+)
+def test_on_a_phone_nothing_hides_another_part_or_leaves_its_card(nights, visit, site, scene, parts):
+    scene(nights)
+    page = visit(nights.site.rename(site) / "m", viewport={"width": 390, "height": 800})
+    assert page.locator(parts).count() > 20 and page.locator(parts).evaluate_all(CLASHES) == []
+    assert all(head.bounding_box()["height"] < 200 for head in page.locator("#tests thead").all())

@@ -9,6 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from playwright.sync_api import expect
 
+from tests.report import scenes
 from tests.report.samples import CRASH, matrix, tesseract
 
 PHONE = {"viewport": {"width": 390, "height": 800}}
@@ -134,12 +135,19 @@ def test_findings_that_share_cells_say_so(publish, visit):
     expect(page.locator("#findings")).to_contain_text("1 also counted above")
 
 
-def test_an_included_cell_adds_no_empty_slots(nights, visit, site):
-    nights.run("axes: {a: [1, 2, 3], b: [1, 2], c: [1, 2]}\ninclude: [{a: 9, b: 9, c: 9}]\nrun: x", out=site)
-    page = visit(site / "m")
-    for _ in range(2):
-        expect(page.locator("#grid td .chip")).to_have_count(13)
-        page.locator("#swap").click()
+def test_an_included_cell_adds_no_empty_slots_and_is_filtered(nights, visit, site):
+    scenes.run_with_include(nights)
+    page = visit(nights.site.rename(site) / "m", "rows=a&columns=d")
+    for value, chips, listed in (("all", 25, 1), ("1", 12, 0), ("9", 1, 1)):
+        page.locator("#only-2").select_option(value)
+        expect(page.locator("#grid td .chip:visible")).to_have_count(chips)
+        expect(page.locator("#listed .chip:visible")).to_have_count(listed)
+
+
+def test_rearranged_tables_count_as_the_verdict_does(nights, visit, site):
+    scenes.run_with_uninstallable(nights)
+    page = visit(nights.site.rename(site) / "m", "rows=a&columns=b&only.d=z")
+    expect(page.locator(".count")).to_have_text(["3 of 9 failing", "3 of 9 failing", "9 cannot be installed"])
 
 
 @pytest.mark.parametrize("published", [False, True])

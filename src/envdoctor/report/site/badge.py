@@ -10,9 +10,7 @@ _PADDING = 12
 
 def render_badge(status: MatrixStatus) -> str:
     """Return the SVG. It shows the oldest result's date, because an image cannot mark itself as stale later."""
-    texts = [("envdoctor", "#2b303a"), (status.short_text, _COLOURS[status.tone])]
-    if status.oldest:
-        texts.append((status.oldest[:10], "#565d68"))
+    texts = [("envdoctor", "#2b303a"), (status.short_text, _COLOURS[status.tone]), (status.oldest[:10], "#565d68")]
     parts, left = [], 0
     for text, colour in texts:
         width = round(len(text) * _PIXELS_PER_LETTER) + _PADDING

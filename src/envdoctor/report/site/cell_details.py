@@ -16,10 +16,11 @@ from envdoctor.report.views.commands import (
     format_replay_arguments,
     list_missing_files,
 )
+from envdoctor.report.views.differences import take_turns
 from envdoctor.report.views.history import History, Span
 from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
-from envdoctor.report.views.suites import describe_counts
+from envdoctor.report.views.suites import describe_counts, strip_parameters
 from envdoctor.report.views.wording import describe_fix, describe_package_changes, web_link
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.results.suites import SuiteResult
@@ -83,7 +84,7 @@ def _read_texts(folder: Path, cells: Sequence[CellResult]) -> dict[str, str | No
 def _describe_tests(tests: SuiteResult, logs: LogLinks) -> dict[str, object]:
     failures = [
         test.summary if test.outcome is Outcome.FAIL and test.name in test.summary else f"{test.name}: {test.summary}"
-        for test in tests.failures[:_MAX_FAILED_TESTS]
+        for test in take_turns(tests.failures, lambda test: strip_parameters(test.name))[:_MAX_FAILED_TESTS]
     ]
     shown = {"failures": list(map(strip_control_codes, failures)), "more": len(tests.failures) - len(failures)}
     return {"counts": describe_counts(tests), "list": logs.link(tests.log), **shown}
@@ -112,6 +113,7 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         "lapse": cell.lapse and replace(cell.lapse, log=logs.link(cell.lapse.log)),
         "unconfirmed": cell.unconfirmed,
         "caveats": cell.caveats,
+        "doubtfulRuns": cell.doubtful_runs,
         "fixes": [
             {
                 "cell": fix.cell,
@@ -122,7 +124,7 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         ],
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
-        **describe_stacks(cell.stack, cell.python_stack, cell.threads, cell.exceptions),
+        **describe_stacks(cell),
         "tests": cell.tests and _describe_tests(cell.tests, logs),
         "measurements": [
             (name, value, [each.measurements.get(name, "not measured") for each in cell.attempts])

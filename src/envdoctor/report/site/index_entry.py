@@ -12,7 +12,7 @@ from envdoctor.report.views.status import MatrixStatus, is_stale
 from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE, find_run_files
 from envdoctor.results.model import Results, Timestamp
-from envdoctor.util.fs import atomic_write, content_hash
+from envdoctor.util.fs import atomic_write, content_hash, read_json
 
 _ENTRY_FILE = "data/digest.json"
 _MAX_FINDINGS = 2
@@ -31,6 +31,16 @@ class IndexEntry(Struct, frozen=True):
     findings: list[tuple[str, str | None]]
     more_findings: int
     entries: list[FeedEntry]
+
+    @property
+    def urgency(self) -> tuple[object, ...]:
+        """Return a sort key that is greater for a matrix that needs attention sooner."""
+        status = self.verdict
+        is_current = not is_stale(status.newest)
+        last_break = next((entry.at for entry in self.entries if entry.kind in ("regressed", "changed")), "")
+        is_news = is_current and status.regressed > 0
+        trouble = (is_current, status.tone == "crash", last_break) if status.unexpected else ()
+        return is_news, trouble, status.has_gaps, status.tone == "unknown", status.broken > 0
 
 
 def results_fingerprint(folder: Path) -> str:
@@ -67,9 +77,7 @@ def _describe_fix(view: FindingView) -> str | None:
 
 def read_index_entry(folder: Path) -> IndexEntry | None:
     """Return the stored index entry, or None if it is missing, damaged or out of date."""
-    try:
-        entry = msgspec.json.decode((folder / _ENTRY_FILE).read_bytes(), type=IndexEntry)
-        has_turned_stale = entry.verdict.tone == "pass" and is_stale(entry.verdict.oldest)
-        return entry if entry.made_from == results_fingerprint(folder) and not has_turned_stale else None
-    except (OSError, ValueError):
-        return None
+    entry = read_json(folder / _ENTRY_FILE, IndexEntry)
+    if entry and entry.made_from == results_fingerprint(folder):
+        return entry if entry.verdict.stale == is_stale(entry.verdict.oldest) else None
+    return None

@@ -10,12 +10,13 @@ from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, bui
 from envdoctor.report.site.log_links import LogLinks
 from envdoctor.report.site.templating import render
 from envdoctor.report.views import marks
+from envdoctor.report.views.counts import Counts
 from envdoctor.report.views.events import build_latest_events
 from envdoctor.report.views.findings import FindingView, build_notices
 from envdoctor.report.views.history import History
 from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.logs import find_main_log
-from envdoctor.report.views.measurements import build_measurement_views, list_cell_facts
+from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.status import MatrixStatus
 from envdoctor.report.views.suites import build_suite_table
 from envdoctor.report.views.wording import matrix_title
@@ -52,9 +53,10 @@ def write_page(
         suite=suite,
         measurements=build_measurement_views(results),
         chip=chips.chip,
+        count=lambda slots: Counts(slot.cell for slot in slots if slot.cell).describe_table(),
         cell_link=lambda cell_id: f"#cell={quote(cell_id, safe='')}",
         cell_ids={cell.id for cell in results.cells},
-        legend=marks.explain_marks(slot.mark for slot in layout.slots()),
+        legend=marks.explain_marks(slot.mark for slot in layout.slots),
         flags=marks.used_flags(results.cells),
         data=_build_script_data(results, layout) | {"chunks": chunks, "doctor": check_chunk, "tests": tests_chunk},
     )
@@ -80,7 +82,7 @@ class _ChipRenderer:
 
     def chip(self, slot: Slot) -> Markup:
         """Return the HTML for one slot."""
-        mark, cell = slot
+        mark, cell, facts = slot
         text = f"{mark.glyph} {escape(strip_control_codes(mark.word))}"
         if cell is None:
             return Markup(f'<span class="chip {mark.tone}">{text}</span>')
@@ -88,7 +90,7 @@ class _ChipRenderer:
             text += f' <b title="finding {letter}">{letter}</b>'
         for flag in marks.cell_flags(cell):
             text += f' <i role="img" aria-label="{flag.name}">{flag.glyph}</i>'
-        for fact in list_cell_facts(cell):
+        for fact in facts:
             text += f" <small>{escape(strip_control_codes(fact))}</small>"
         # Without JavaScript a cell leads to its log.
         target = escape(self._logs.link(find_main_log(cell)) or RESULTS_FILE)
@@ -98,13 +100,9 @@ class _ChipRenderer:
 def _build_script_data(results: Results, layout: Layout) -> dict[str, object]:
     """Return the data that the page's scripts read. `places` has each cell's position on each varying axis."""
     titles = {axis: info.title for axis, info in results.axis_info.items() if info.title}
-    positions = {}
-    for axis, values in layout.varying.items():
-        positions[axis] = {value: position for position, value in enumerate(values)}
-    places = {}
-    for slot in layout.panel_slots():
-        if slot.cell:
-            places[slot.cell.id] = [positions[axis][slot.cell.values[axis]] for axis in positions]
+    positions = {axis: {value: at for at, value in enumerate(values)} for axis, values in layout.varying.items()}
+    in_panels = [slot.cell for panel in layout.panels for slot in panel.slots if slot.cell]
+    places = {cell.id: [positions[axis][cell.values[axis]] for axis in positions] for cell in in_panels}
     return {
         "ids": [cell.id for cell in results.cells],
         "failing": [position for position, cell in enumerate(results.cells) if marks.is_failing(cell)],
@@ -114,6 +112,7 @@ def _build_script_data(results: Results, layout: Layout) -> dict[str, object]:
         "rows": layout.row_axis,
         "columns": layout.column_axis,
         "places": [places.get(cell.id) for cell in results.cells],
+        "listed": [list(values.items()) for values, _ in layout.listed] if layout.panels else [],
         "order": list(results.axes),
         "values": list(results.axes.values()),
         "fixed": list(layout.fixed.items()),

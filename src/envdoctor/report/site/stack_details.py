@@ -3,21 +3,17 @@
 from collections.abc import Sequence
 
 from envdoctor.results.failures import StackFrame, ThreadStack
+from envdoctor.results.model import CellResult
 from envdoctor.util.text import strip_control_codes
 
 
-def describe_stacks(
-    stack: Sequence[StackFrame],
-    python_stack: Sequence[StackFrame],
-    threads: Sequence[ThreadStack],
-    exceptions: Sequence[str],
-) -> dict[str, object]:
+def describe_stacks(cell: CellResult) -> dict[str, object]:
     """Return the fields of a cell's details that hold stacks."""
     return {
-        "stack": _describe_stack(stack),
-        "pythonStack": _describe_stack(python_stack),
-        "threads": [_describe_thread(thread) for thread in threads],
-        "exceptions": [strip_control_codes(text) for text in exceptions],
+        "stack": _describe_stack(cell.stack),
+        "pythonStack": _describe_stack(cell.python_stack),
+        "threads": [_describe_thread(thread) for thread in cell.threads],
+        "exceptions": [strip_control_codes(text) for text in cell.exceptions],
     }
 
 

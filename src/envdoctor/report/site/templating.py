@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from envdoctor import check
 from envdoctor.report.views import wording
-from envdoctor.report.views.status import STALE_AFTER_DAYS, is_stale
+from envdoctor.report.views.status import STALE_AFTER_DAYS
 from envdoctor.settings import Settings
 from envdoctor.util.text import pluralize, strip_control_codes
 
@@ -78,7 +78,6 @@ def _environment() -> Environment:
         auto_reload=False,
     )
     environment.globals.update(static=_inline_static, check_scripts=_check_scripts, STALE_AFTER_DAYS=STALE_AFTER_DAYS)
-    environment.tests["stale"] = is_stale
     environment.filters.update(
         configuration=wording.describe_configuration,
         pluralize=pluralize,

@@ -53,12 +53,10 @@ def _write(root: Path, site_url: str | None, only: str | None) -> list[str]:
             log.warning("%s Its page is left as it was.", str(error).rstrip(".") + ".")
             unreadable[folder.name] = str(error)
     write_listing(root)
-    entries = []
-    for matrix in matrices:
-        entries += matrix.entries
+    entries = [entry for matrix in matrices for entry in matrix.entries]
     last_run = max((matrix.last_run for matrix in matrices), default=clock.format_timestamp(clock.now()))
     write_own(root / "feed.xml", render_feed(entries, get_or_create_site_id(root), read_site_url(root), last_run))
-    matrices.sort(key=lambda matrix: matrix.verdict.urgency, reverse=True)
+    matrices.sort(key=lambda matrix: matrix.urgency, reverse=True)
     write_own(root / PAGE_FILE, render("index.html", matrices=matrices, unreadable=list(unreadable)))
     return list(unreadable.values())
 

@@ -14,14 +14,6 @@ from envdoctor.results.model import Change, ChangeKind, Results
 from envdoctor.util.text import pluralize
 
 IMPORTANT_KINDS: tuple[ChangeKind, ...] = ("regressed", "fixed", "changed")
-_HEADINGS: dict[ChangeKind, str] = {
-    "regressed": "Regressed",
-    "fixed": "Fixed",
-    "changed": "Changed",
-    "new": "New",
-    "retired": "Retired",
-    "flaky": "Flaky",
-}
 
 
 class Event(Struct, frozen=True):
@@ -43,7 +35,7 @@ class Event(Struct, frozen=True):
     @property
     def heading(self) -> str:
         """Return the kind of change as a heading."""
-        return _HEADINGS[self.kind]
+        return self.kind.capitalize()
 
     @property
     def subject(self) -> str:
@@ -51,10 +43,7 @@ class Event(Struct, frozen=True):
         first = self.changes[0].values
         if len(self.changes) == 1:
             return describe_configuration(first)
-        shared = {}
-        for axis, value in first.items():
-            if all(change.values.get(axis) == value for change in self.changes):
-                shared[axis] = value
+        shared = {axis: first[axis] for axis in first if len({c.values.get(axis) for c in self.changes}) == 1}
         count = pluralize(len(self.changes), "configuration")
         return f"{count} with {describe_configuration(shared)}" if shared else count
 
@@ -71,11 +60,8 @@ class Event(Struct, frozen=True):
     @property
     def culprits(self) -> list[str]:
         """Return the names of the packages in the proved causes."""
-        names = []
-        for change in self.changes:
-            for cause in change.causes:
-                names += [culprit.name for culprit in cause.changes]
-        return list(dict.fromkeys(names))
+        causes = [cause for change in self.changes for cause in change.causes]
+        return list(dict.fromkeys(culprit.name for cause in causes for culprit in cause.changes))
 
     @property
     def configurations(self) -> list[str]:
@@ -96,14 +82,11 @@ def group_changes(changes: Sequence[Change], signatures: Mapping[str, str | None
     fixed_again = find_fixed_regressions(changes)
     events = []
     for (kind, cause), group in groups.items():
-        packages = []
-        for change in group:
-            packages += describe_package_changes(change.packages)
+        packages = list(dict.fromkeys(text for change in group for text in describe_package_changes(change.packages)))
         builds, caveats = [], list(dict.fromkeys(caveat for change in group for caveat in change.caveats))
         if kind in IMPORTANT_KINDS:
             builds, caveats = describe_builds(kind, group), list_build_caveats(group)
         is_over = all(change.cell in fixed_again for change in group)
-        packages = list(dict.fromkeys(packages))
         events.append(Event(kind, cause, _summary(group[0]), group, packages, builds, caveats, is_over))
     return sorted(events, key=lambda event: get_args(ChangeKind).index(event.kind))
 

@@ -7,11 +7,15 @@ from string import ascii_uppercase
 from msgspec import Struct
 from msgspec.structs import replace
 
+from envdoctor.history.cell_history import RUNS_TO_CONFIRM
 from envdoctor.matrix.model import Values, cell_id
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
+from envdoctor.report.views.differences import take_turns
 from envdoctor.report.views.fix_packages import list_fix_packages
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
-from envdoctor.report.views.wording import describe_configuration, describe_fix
+from envdoctor.report.views.suites import strip_parameters
+from envdoctor.report.views.wording import describe_fix
 from envdoctor.results.model import CellResult, Finding, Fix, Results
 from envdoctor.util.text import join_limited, pluralize
 
@@ -35,18 +39,13 @@ class FixView(Struct, frozen=True):
     @property
     def coverage(self) -> str:
         """Say how many of the cells pass with this fix."""
+        fixed, total = self.fixed_cells, self.total_cells
+        count = f" for {fixed:,} of these {total:,}" if fixed < total else ""
         if self.remaining:
-            count = f" for {self.fixed_cells:,} of these {self.total_cells:,}"
-            return f"fixes this{count if self.fixed_cells < self.total_cells else ''}, {self.remaining}"
-        if self.rest_not_sampled:
-            return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}; the rest were not tried"
-        if self.fixed_cells < self.total_cells:
-            return f"passes for {self.fixed_cells:,} of these {self.total_cells:,}"
-        if self.total_cells == 1:
-            return "passes"
-        if self.total_cells == 2:
-            return "passes for both"
-        return f"passes for all {self.total_cells:,}"
+            return f"fixes this{count}, {self.remaining}"
+        if count:
+            return f"passes{count}" + ("; the rest were not tried" if self.rest_not_sampled else "")
+        return {1: "passes", 2: "passes for both"}.get(total, f"passes for all {total:,}")
 
 
 class FindingView(Struct, frozen=True):
@@ -67,7 +66,7 @@ class FindingView(Struct, frozen=True):
     @property
     def tests(self) -> str | None:
         """Name the finding's tests, unless its summary already names the only one."""
-        tests = self.finding.tests
+        tests = take_turns(self.finding.tests, strip_parameters)
         if not tests or (len(tests) == 1 and tests[0] in self.finding.summary):
             return None
         if self.finding.outcome is not Outcome.FAIL:
@@ -98,14 +97,9 @@ class Notice(Struct, frozen=True):
     mark: Mark
     cells: list[CellResult]
 
-    @property
-    def configurations(self) -> list[str]:
-        """Return a description of each cell."""
-        return [describe_configuration(cell.values) for cell in self.cells]
-
 
 def build_finding_views(results: Results) -> list[FindingView]:
-    """Return a view of each finding, in the same order."""
+    """Return a view of each finding. A test whose cases fail in many ways comes back only after the other tests."""
     failing = defaultdict(list)
     for cell in results.cells:
         for key in cell.failure_keys if cell.evidence else ():
@@ -113,11 +107,10 @@ def build_finding_views(results: Results) -> list[FindingView]:
     measured = {cell.id: cell for cell in results.cells if cell.outcome.measured and not cell.outdated}
     views = []
     counted: set[str] = set()
-    for letter, finding in zip(ascii_uppercase, results.findings, strict=False):
+    findings = take_turns(results.findings, lambda each: strip_parameters(each.tests[0]) if each.tests else id(each))
+    for letter, finding in zip(ascii_uppercase, findings, strict=False):
         when = {axis: set(values) for axis, values in finding.when.items()}
-        cells = failing[finding.outcome, finding.signature]
-        for axis, values in when.items():
-            cells = [cell for cell in cells if cell.values.get(axis) in values]
+        cells = [cell for cell in failing[finding.outcome, finding.signature] if matches(when, cell.values)]
         if finding.unconfirmed and not finding.tests:
             cells = [cell for cell in cells if not cell.fixes]
         ids = {cell.id for cell in cells}
@@ -128,7 +121,7 @@ def build_finding_views(results: Results) -> list[FindingView]:
                 fixes = [replace(fix, text=f"{fix.text}, where these tests were not seen to pass") for fix in fixes]
         views.append(FindingView(finding, letter, cells, fixes, len(ids & counted)))
         counted |= ids
-    for finding in results.findings[len(views) :]:
+    for finding in findings[len(views) :]:
         fixes = [replace(fix, packages=[]) for fix in _build_test_fix_views(finding, measured, results)]
         views.append(FindingView(finding, "", [], fixes))
     return views
@@ -203,13 +196,19 @@ def _find_outcome_after(
 
 
 def build_notices(results: Results) -> list[Notice]:
-    """Group the cells that could not be installed, have no result, or passed unexpectedly."""
+    """Group the cells that could not be installed, have no result, passed unexpectedly, or are not yet a change."""
     groups = defaultdict(list)
     for cell in results.cells:
         if cell.outdated:
             continue
         if cell.lapse:
             groups["Not measured again", cell.lapse.summary, cell.lapse.outcome].append(cell)
+        if cell.doubtful_runs:
+            reason = (
+                f"It has been flaky, so this result may be chance. It counts as a change after {RUNS_TO_CONFIRM} "
+                f"runs in a row, and has had {cell.doubtful_runs}."
+            )
+            groups["Waiting for more runs", reason, cell.outcome].append(cell)
         if cell.outcome is Outcome.UNINSTALLABLE:
             groups["Cannot be installed", cell.summary, cell.outcome].append(cell)
         elif not cell.outcome.measured:

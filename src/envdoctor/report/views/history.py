@@ -6,11 +6,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.history.cell_history import history_key
-from envdoctor.history.good_builds import GoodBuildTracker, NewestGood, list_newest_good
-from envdoctor.history.stored_runs import StoredCell, StoredRun, read_run_summary, read_stored_runs
+from envdoctor.history.good_builds import GoodBuildTracker
+from envdoctor.history.stored_runs import HISTORY_FILE, GoodBuild, RunSummary, StoredCell, StoredRun, read_stored_runs
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.events import IMPORTANT_KINDS, Event, group_changes
 from envdoctor.results.model import CellResult, Results, Timestamp
+from envdoctor.util.fs import read_json
 
 _MAX_EVENTS = 100
 _MAX_SPANS = 60
@@ -43,14 +44,14 @@ class History(Struct, frozen=True):
     runs: int
     events: list[DatedEvent]
     spans: dict[str, list[Span]]
-    good_builds: list[NewestGood]
+    good_builds: list[tuple[str, GoodBuild | None]]
 
 
 def read_history(folder: Path, results: Results) -> History:
     """Build the history from the runs in `folder` and the latest results."""
     spans: dict[str, list[Span]] = {cell.id: [] for cell in results.cells}
     spans_by_key = {history_key(name): cell_spans for name, cell_spans in spans.items()}
-    summary = read_run_summary(folder)
+    summary = read_json(folder / HISTORY_FILE, RunSummary) or RunSummary()
     nightlies = GoodBuildTracker(summary.good_builds)
     events: list[DatedEvent] = []
     latest: list[DatedEvent] = []
@@ -70,7 +71,7 @@ def read_history(folder: Path, results: Results) -> History:
     nightlies.add(results)
     for result in results.cells:
         _add_measurement(spans[result.id], result, set())
-    return History(runs, events, spans, list_newest_good(nightlies, results))
+    return History(runs, events, spans, nightlies.name_builds(results))
 
 
 def _add_events(events: list[DatedEvent], name: str, run: StoredRun, previous: list[DatedEvent]) -> list[DatedEvent]:

@@ -1,14 +1,17 @@
 """Arrange the cells in tables (panels), or in a list if the tables would be mostly empty."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import shorten
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from envdoctor.history.grid_size import find_grid_axes
+from envdoctor.analysis.grid_size import find_grid_axes, split_cells
 from envdoctor.matrix.model import Values, cell_id
+from envdoctor.matrix.selectors import matches
 from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark, is_failing
+from envdoctor.report.views.measurements import CellFacts
+from envdoctor.report.views.wording import describe_configuration
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import shorten_commits
 
@@ -23,6 +26,7 @@ class Slot(NamedTuple):
 
     mark: Mark
     cell: CellResult | None = None
+    facts: Sequence[str] = ()
 
 
 class Panel(Struct, frozen=True):
@@ -32,11 +36,18 @@ class Panel(Struct, frozen=True):
     rows: list[tuple[str, list[Slot]]]
 
     @property
-    def count(self) -> str:
-        """Say how many of the table's results are failures. grid.js has the same sentence."""
-        cells = [slot.cell for _, slots in self.rows for slot in slots if slot.cell]
-        tested = sum(cell.outcome.measured and not cell.outdated for cell in cells)
-        return f"{sum(map(is_failing, cells))} of {tested} failing" if tested else "no results"
+    def slots(self) -> list[Slot]:
+        """Return the slots of all rows."""
+        return [slot for _, row in self.rows for slot in row]
+
+
+class TextTable(NamedTuple):
+    """A panel or the list, for the terminal and Markdown. A panel has `axes`: those of its rows and its columns."""
+
+    caption: str
+    axes: tuple[str, str] | None
+    head: list[str]
+    rows: list[list[str | Slot]]
 
 
 class Layout(Struct, frozen=True):
@@ -60,17 +71,28 @@ class Layout(Struct, frozen=True):
         """Return the axes that appear in the list."""
         return list(dict.fromkeys(axis for values, _ in self.listed for axis in values))
 
-    def panel_slots(self) -> Iterator[Slot]:
-        """Yield every slot of the panels."""
-        for panel in self.panels:
-            for _, row in panel.rows:
-                yield from row
+    @property
+    def slots(self) -> list[Slot]:
+        """Return every slot of the panels and of the list."""
+        return [slot for panel in self.panels for slot in panel.slots] + [slot for _, slot in self.listed]
 
-    def slots(self) -> Iterator[Slot]:
-        """Yield every slot of the panels and of the list."""
-        yield from self.panel_slots()
-        for _, slot in self.listed:
-            yield slot
+    def list_tables(self) -> Iterator[TextTable]:
+        """Yield each panel, and then the list."""
+        for panel in self.panels:
+            row_axis, column_axis = self.row_axis or "", self.column_axis or ""
+            yield TextTable(
+                describe_configuration(panel.values) if panel.values else "",
+                (row_axis, column_axis),
+                [self.label(column_axis, value) for value in self.varying[column_axis]],
+                [[self.label(row_axis, value), *slots] for value, slots in panel.rows],
+            )
+        if self.listed:
+            axes = self.listed_axes
+            rows: list[list[str | Slot]] = []
+            for values, slot in self.listed:
+                labels = [self.label(axis, values.get(axis, "")) for axis in axes]
+                rows.append([*labels, slot])
+            yield TextTable("", None, axes, rows)
 
 
 class _CellLookup:
@@ -78,32 +100,26 @@ class _CellLookup:
 
     def __init__(self, results: Results) -> None:
         self.axes = find_grid_axes(results)
-        self.pending = set(results.pending)
-        self.excluded = [{axis: set(values) for axis, values in entry.items()} for entry in results.excluded]
-        self.placed: dict[tuple[str, ...], CellResult] = {}
-        self.outside_grid: list[CellResult] = []
-        known = {axis: set(values) for axis, values in self.axes.items()}
-        for cell in results.cells:
-            # A cell that `include` made has its extra keys in its id.
-            fits = cell.id.count("=") == len(known) and all(cell.values.get(axis) in known[axis] for axis in known)
-            if fits and self._key(cell.values) not in self.placed:
-                self.placed[self._key(cell.values)] = cell
-            else:
-                self.outside_grid.append(cell)
+        self._pending = set(results.pending)
+        self._excluded = [{axis: set(values) for axis, values in entry.items()} for entry in results.excluded]
+        self._facts = CellFacts(results)
+        inside, self.outside_grid = split_cells(results)
+        self.placed = {self._key(cell.values): cell for cell in inside}
 
     def _key(self, values: Values) -> tuple[str, ...]:
         return tuple([values[axis] for axis in self.axes])
 
+    def cell_slot(self, cell: CellResult) -> Slot:
+        """Return the slot that shows a cell."""
+        return Slot(cell_mark(cell), cell, self._facts.describe(cell))
+
     def slot(self, values: Values) -> Slot:
         """Return the slot for a combination: its cell, or the reason that it has none."""
         if cell := self.placed.get(self._key(values)):
-            return Slot(cell_mark(cell), cell)
-        if self.pending and cell_id({axis: values[axis] for axis in self.axes}) in self.pending:
+            return self.cell_slot(cell)
+        if self._pending and cell_id({axis: values[axis] for axis in self.axes}) in self._pending:
             return Slot(PENDING)
-        for entry in self.excluded:
-            if all(values.get(axis) in excluded for axis, excluded in entry.items()):
-                return Slot(EXCLUDED)
-        return Slot(NOT_MEASURED)
+        return Slot(EXCLUDED if any(matches(entry, values) for entry in self._excluded) else NOT_MEASURED)
 
 
 def build_layout(results: Results) -> Layout:
@@ -111,7 +127,7 @@ def build_layout(results: Results) -> Layout:
     lookup = _CellLookup(results)
     varying = {axis: values for axis, values in lookup.axes.items() if len(values) > 1}
     fixed = {axis: values[0] for axis, values in lookup.axes.items() if len(values) == 1}
-    outside_grid = [(cell.values, _cell_slot(cell)) for cell in lookup.outside_grid]
+    outside_grid = [(cell.values, lookup.cell_slot(cell)) for cell in lookup.outside_grid]
     if len(varying) >= 2 and lookup.placed:
         row_axis, column_axis = _choose_rows_and_columns(results, varying)
         others = [axis for axis in varying if axis not in (row_axis, column_axis)]
@@ -124,15 +140,13 @@ def build_layout(results: Results) -> Layout:
             panels = [_build_panel(lookup, fixed, values, row_axis, column_axis) for values in panel_values]
             return Layout(fixed, varying, row_axis, column_axis, panels, outside_grid, _label_commits(results))
 
-    listed = []
     if len(varying) == 1 and all(lookup.axes.values()):
         # With one axis, values without a result are listed too.
         [axis] = varying
-        for value in varying[axis]:
-            listed.append(({axis: value}, lookup.slot({**fixed, axis: value})))
+        listed = [({axis: value}, lookup.slot({**fixed, axis: value})) for value in varying[axis]]
     else:
-        for cell in lookup.placed.values():
-            listed.append(({axis: cell.values[axis] for axis in varying}, _cell_slot(cell)))
+        cells = sorted(lookup.placed.values(), key=lambda cell: not is_failing(cell))
+        listed = [({axis: cell.values[axis] for axis in varying}, lookup.cell_slot(cell)) for cell in cells]
     return Layout(fixed, varying, None, None, [], listed + outside_grid, _label_commits(results))
 
 
@@ -143,10 +157,6 @@ def _label_commits(results: Results) -> dict[tuple[str | None, str], str]:
             for commit, value in info.values.items():
                 labels[axis, commit] = shorten(f"{shorten_commits(commit)} {value.title or ''}", 60, placeholder="…")
     return labels
-
-
-def _cell_slot(cell: CellResult) -> Slot:
-    return Slot(cell_mark(cell), cell)
 
 
 def _choose_rows_and_columns(results: Results, varying: dict[str, list[str]]) -> tuple[str, str]:
@@ -163,14 +173,9 @@ def _choose_rows_and_columns(results: Results, varying: dict[str, list[str]]) ->
 
 def _list_panel_values(lookup: _CellLookup, axes: list[str]) -> list[Values]:
     """Return each combination of values on `axes` that has a cell, in the order of the matrix."""
-    positions = {}
-    for axis in axes:
-        positions[axis] = {value: position for position, value in enumerate(lookup.axes[axis])}
-    panels = {}
-    for cell in lookup.placed.values():
-        order = tuple(positions[axis][cell.values[axis]] for axis in axes)
-        panels[order] = {axis: cell.values[axis] for axis in axes}
-    return [panels[order] for order in sorted(panels)]
+    positions = {axis: {value: position for position, value in enumerate(lookup.axes[axis])} for axis in axes}
+    orders = {tuple(positions[axis][cell.values[axis]] for axis in axes): cell for cell in lookup.placed.values()}
+    return [{axis: orders[order].values[axis] for axis in axes} for order in sorted(orders)]
 
 
 def _build_panel(lookup: _CellLookup, fixed: Values, values: Values, row_axis: str, column_axis: str) -> Panel:

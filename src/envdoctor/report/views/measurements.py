@@ -6,20 +6,27 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from envdoctor.analysis.grid import Grid, GridAxis
+from envdoctor.analysis.variations import group_alike
 from envdoctor.evidence.samples import Sample
 from envdoctor.matrix.model import LATEST
+from envdoctor.report.views.differences import shorten_apart, take_turns
 from envdoctor.report.views.suites import describe_counts
 from envdoctor.report.views.wording import describe_configuration
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import pluralize
 
 _MAX_VALUE_LENGTH = 28
+_MAX_LABEL_LENGTH = 10
+_NOT_MEASURED = "not measured"
 _MAX_IN_GRID = 3
 _MAX_LINES = 6
 _MAX_LABELS = 6
 _MAX_PLOTS = 12
 # A range of more than this factor is drawn on a logarithmic scale.
 _LOG_FACTOR = 1000
+
+# The cells of one line, by their position on the axis.
+_Line = dict[int, tuple[CellResult, Sample]]
 
 
 class PlotPoint(Struct, frozen=True):
@@ -56,33 +63,46 @@ class MeasurementView(Struct, frozen=True):
     plot: Plot | None
 
 
-def list_cell_facts(cell: CellResult) -> list[str]:
-    """Return the short phrases that follow a cell's outcome in a grid: its test counts, and its measurements."""
-    if not cell.outcome.measured or cell.outdated:
-        return []
-    facts = [describe_counts(cell.tests)] if cell.tests else []
-    names = list(cell.recipe.measure) if cell.recipe and cell.evidence else []
-    for name in names[:_MAX_IN_GRID]:
-        sample = Sample.of_cell(cell, name)
-        value = cell.measurements.get(name, "not measured")
-        if len(value) > _MAX_VALUE_LENGTH:
-            value = f"{value[: _MAX_VALUE_LENGTH - 1]}…"
-        facts.append(f"{name} {value}" + (" (not steady)" if sample and not sample.is_steady else ""))
-    return facts
+class CellFacts:
+    """Gives the short phrases that follow a cell's outcome in a grid: its test counts, and its measurements."""
+
+    def __init__(self, results: Results) -> None:
+        self._labels = {}
+        for name in _list_names(results):
+            values = {cell.measurements.get(name, _NOT_MEASURED) for cell in results.cells}
+            self._labels[name] = shorten_apart(values, _MAX_VALUE_LENGTH)
+
+    def describe(self, cell: CellResult) -> list[str]:
+        """Return the phrases for one cell."""
+        if not cell.evidence:
+            return []
+        facts = [describe_counts(cell.tests)] if cell.tests else []
+        for name in [name for name in self._labels if cell.recipe and name in cell.recipe.measure][:_MAX_IN_GRID]:
+            sample = Sample.of_cell(cell, name)
+            value = self._labels[name][cell.measurements.get(name, _NOT_MEASURED)]
+            facts.append(f"{name} {value}" + (" (not steady)" if sample and not sample.is_steady else ""))
+        return facts
+
+
+def _list_names(results: Results) -> list[str]:
+    """Return the names of the measurements: those with a variation, then others that differ, then the constants."""
+    cells = [cell for cell in results.cells if cell.evidence]
+    names = dict.fromkeys(name for cell in cells if cell.recipe for name in cell.recipe.measure)
+    varying = {variation.name for variation in results.variations}
+    return sorted(names, key=lambda name: (name not in varying, len({c.measurements.get(name) for c in cells}) == 1))
 
 
 def build_measurement_views(results: Results) -> list[MeasurementView]:
     """Return a view of each measurement that the matrix asks for."""
-    cells = [cell for cell in results.cells if cell.evidence]
-    names = dict.fromkeys(name for cell in cells if cell.recipe for name in cell.recipe.measure)
+    names = _list_names(results)
     if not names:
         return []
     grid = Grid(results)
     variations = {variation.name: variation for variation in results.variations}
     views: list[MeasurementView] = []
     for name in names:
-        asked = [(cell, Sample.of_cell(cell, name)) for cell in cells if cell.recipe and name in cell.recipe.measure]
-        measured = [(cell, sample) for cell, sample in asked if sample]
+        asked = [cell for cell in grid.cells if cell.recipe and name in cell.recipe.measure]
+        measured = [(cell, sample) for cell in asked if (sample := Sample.of_cell(cell, name))]
         samples = [sample for _, sample in measured]
         caveats = []
         if samples and len(samples) < len(asked):
@@ -111,10 +131,22 @@ def _describe_without_variation(name: str, samples: Sequence[Sample]) -> str:
     return f"{name}{span} shows no clear difference beyond its tolerance"
 
 
+def _choose_lines(lines: dict[str, _Line]) -> list[str]:
+    """Return the labels of the lines to draw: one of each shape before a second, and those that change first."""
+    points = [(label, position, sample) for label, line in lines.items() for position, (_, sample) in line.items()]
+    shapes: dict[str, set[tuple[int, int]]] = {label: set() for label in lines}
+    for level, group in enumerate(group_alike([sample for _, _, sample in points])):
+        for label, position, _ in (points[index] for index in group):
+            shapes[label].add((position, level))
+    flat = {label for label, shape in shapes.items() if len({level for _, level in shape}) < 2}
+    chosen = take_turns(sorted(lines, key=flat.__contains__), lambda label: frozenset(shapes[label]))
+    return sorted(chosen[:_MAX_LINES], key=flat.__contains__)
+
+
 def _build_plot(axis: GridAxis, measured: Sequence[tuple[CellResult, Sample]]) -> Plot | None:
     values = axis.ordered + [LATEST] * (LATEST in axis.listed_position)
     positions: dict[str | None, int] = {value: position for position, value in enumerate(values)}
-    series: dict[str, dict[int, tuple[CellResult, Sample]]] = {}
+    series: dict[str, _Line] = {}
     for cell, sample in measured:
         if sample.numbers and cell.values.get(axis.name) in positions:
             others = {name: value for name, value in cell.values.items() if name != axis.name}
@@ -122,7 +154,7 @@ def _build_plot(axis: GridAxis, measured: Sequence[tuple[CellResult, Sample]]) -
             series.setdefault(label, {})[positions[cell.values[axis.name]]] = (cell, sample)
     if not any(len(points) > 1 for points in series.values()):
         return None
-    shown = dict(list(series.items())[:_MAX_LINES])
+    shown = {label: series[label] for label in _choose_lines(series)}
     texts = sorted((text for points in shown.values() for _, one in points.values() for text in one.texts), key=float)
     lowest, highest = float(texts[0]), float(texts[-1])
     is_logarithmic = lowest > 0 and highest > _LOG_FACTOR * lowest
@@ -144,6 +176,7 @@ def _build_plot(axis: GridAxis, measured: Sequence[tuple[CellResult, Sample]]) -
             point = PlotPoint(cell.id, text, x, heights[0], heights[1], heights[2], position - 1 in points)
             lines.setdefault(label, []).append(point)
     step = math.ceil(len(values) / _MAX_LABELS)
-    x_labels = [(position / (len(values) - 1), values[position]) for position in range(0, len(values), step)]
+    labels = shorten_apart(values, _MAX_LABEL_LENGTH)
+    x_labels = [(position / (len(values) - 1), labels[values[position]]) for position in range(0, len(values), step)]
     y_labels = {scale(bottom): "0" if from_zero else texts[0], scale(highest): texts[-1]}
     return Plot(axis.name, lines, len(series) - len(shown), x_labels, list(y_labels.items()), is_logarithmic)

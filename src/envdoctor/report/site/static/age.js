@@ -18,6 +18,9 @@ function showAges() {
   const limit = document.documentElement.dataset.staleAfterDays * DAY;
   for (const notice of document.querySelectorAll("[data-stale-since]")) {
     notice.hidden = Date.now() - Date.parse(notice.dataset.staleSince) < limit;
+    // Only recent results earn green.
+    if (notice.hidden) continue;
+    for (const green of notice.closest("li, header").querySelectorAll(".status.pass")) green.classList.replace("pass", "unknown");
   }
 }
 

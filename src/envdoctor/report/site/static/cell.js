@@ -29,6 +29,7 @@ function overview(cell) {
     else notices.push(`Unexpected: the matrix expects ${cell.expected}.`);
   }
   if (flags.includes("flaky")) notices.push("Flaky: its attempts had different results, and the worst is shown.");
+  if (cell.doubtfulRuns) notices.push(`It has been flaky, so ${plural(cell.doubtfulRuns, "run")} with this result may be chance. No change is reported yet.`);
   if (cell.unconfirmed) notices.push("It passed, but too few times to rule out a flaky failure that other configurations have.");
   return section("",
     paragraph(cell.summary, "lead"),

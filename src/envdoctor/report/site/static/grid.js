@@ -4,24 +4,31 @@ const pending = new Set(data.pending);
 const failing = new Set(data.failing.map((position) => chips[position]));
 const MAX_SLOTS = 200_000;
 
+// The values that an axis can be filtered by: those of the grid, and then those that only `include` adds.
+for (const axis of data.axes) {
+  const included = data.listed.flat().filter(([name]) => name === axis.name).map(([, value]) => value);
+  axis.choices = [...new Set([...axis.values, ...included])];
+}
+
 // Return the indexes of the row and column axes, and for each axis the value to show (-1 for all).
 function readView(chosen) {
   const firstValid = (names, taken) => names.map(findAxis).find((index) => index >= 0 && index !== taken);
   const rows = firstValid([chosen.get("rows"), data.rows]);
   const columns = firstValid([chosen.get("columns"), data.columns, data.rows], rows);
-  const only = data.axes.map(({ name, values }, index) =>
-    index === rows || index === columns ? -1 : values.indexOf(chosen.get(`only.${name}`)),
+  const only = data.axes.map(({ name, choices }, index) =>
+    index === rows || index === columns ? -1 : choices.indexOf(chosen.get(`only.${name}`)),
   );
   return { rows, columns, only, failuresOnly: isFailuresOnly(chosen) };
 }
 
 const isFailuresOnly = (chosen) => chosen.has("failures") && failing.size > 0;
 
-// Say how many of a table's results are failures. layout.py has the same sentence.
+// Count a table's cells by their marks. counts.py has the same words.
 function makeCount(cells) {
-  const tested = cells.filter((chip) => !chip.matches(".unknown, .outdated")).length;
-  const text = tested ? `${cells.filter((chip) => failing.has(chip)).length} of ${tested} failing` : "no results";
-  return make("p", { className: "count quiet" }, text);
+  const count = (marks) => cells.filter((chip) => chip.matches(marks)).length;
+  const [broken, tested, uninstallable] = [".crash, .fail", ".crash, .fail, .pass", ".uninstallable"].map(count);
+  const parts = [tested && `${broken} of ${tested} failing`, uninstallable && `${uninstallable} cannot be installed`];
+  return make("p", { className: "count quiet" }, parts.filter(Boolean).join(", ") || "no results");
 }
 
 // Return the label for a combination without a result. `place` holds a value index for each axis.
@@ -38,7 +45,7 @@ function makePanel(view, others, group) {
   const caption = described(others.map((index) => [data.axes[index].name, data.axes[index].values[group.place[index]]]));
   const table = view.failuresOnly ? makeFailureList(view, group) : makeTable(view, group);
   if (caption) table.prepend(make("caption", {}, caption));
-  return make("div", { className: "panel" }, table, caption && makeCount([...group.cells.values()]));
+  return make("div", { className: "panel" }, table, (caption || data.listed.length) && makeCount([...group.cells.values()]));
 }
 
 // A row for each failure, so that none is beyond the edge of a narrow screen.
@@ -78,7 +85,7 @@ function drawPanels(view) {
   shown.sort((a, b) => others.reduce((order, index) => order || a.place[index] - b.place[index], 0));
   const slots = shown.length * data.axes[view.rows].values.length * data.axes[view.columns].values.length;
   let panels;
-  if (slots === 0) panels = make("p", { className: "quiet" }, groups.size ? "No failures here." : "Nothing was measured here.");
+  if (slots === 0) panels = make("p", { className: "quiet" }, groups.size ? "No failures in the grid here." : "The grid has no results here.");
   else if (slots > MAX_SLOTS && !view.failuresOnly) panels = make("p", { className: "quiet" }, "This view is too large. Choose a value for another axis.");
   else panels = shown.map((group) => makePanel(view, others, group));
   byId("panels").replaceWith(make("div", { id: "panels" }, panels));
@@ -95,7 +102,7 @@ function drawControls({ rows, columns, only }) {
   const titles = data.axes.map((axis) => axis.title);
   const filter = (axis, index) =>
     index !== rows && index !== columns &&
-    menu(`only-${index}`, axis.title, ["all", ...axis.values.map(labelOf)], only[index] + 1, (picked) => choose({ [`only.${axis.name}`]: axis.values[picked - 1] ?? null }));
+    menu(`only-${index}`, axis.title, ["all", ...axis.choices.map(labelOf)], only[index] + 1, (picked) => choose({ [`only.${axis.name}`]: axis.choices[picked - 1] ?? null }));
   const controls = [
     data.axes.length > 2 && menu("rows", "Rows", titles, rows, (index) => arrange(index, index === columns ? rows : columns)),
     data.axes.length > 2 && menu("columns", "Columns", titles, columns, (index) => arrange(index === rows ? columns : rows, index)),
@@ -153,10 +160,16 @@ follow((chosen) => {
   const failuresOnly = isFailuresOnly(chosen);
   byId("failures").checked = failuresOnly;
   const listed = byId("listed");
-  if (!listed || listed.classList.contains("filtered") === failuresOnly) return;
-  listed.classList.toggle("filtered", failuresOnly);
-  for (const row of listed.querySelectorAll("tbody tr")) row.hidden = failuresOnly && !failing.has(row.querySelector(".chip"));
-  listed.hidden = !listChips(listed).length && failuresOnly;
+  if (!listed) return;
+  const only = data.rows === null ? [] : readView(chosen).only;
+  const isChosen = (pairs) => only.every((value, index) => value < 0 || new Map(pairs).get(data.axes[index].name) === data.axes[index].choices[value]);
+  const rows = [...listed.querySelectorAll("tbody tr")];
+  const chosenRows = new Set(rows.filter((_, index) => isChosen(data.listed[index])));
+  const isHidden = (row) => !chosenRows.has(row) || (failuresOnly && !failing.has(row.querySelector(".chip")));
+  listed.querySelector(".count")?.replaceWith(makeCount([...chosenRows].map((row) => row.querySelector(".chip"))));
+  if (rows.every((row) => row.hidden === isHidden(row))) return;
+  for (const row of rows) row.hidden = isHidden(row);
+  listed.hidden = rows.every((row) => row.hidden);
   resetTabStops();
 });
 

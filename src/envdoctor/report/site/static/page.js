@@ -5,13 +5,6 @@ const positionOf = new Map(data.ids.map((id, position) => [id, position]));
 const chips = [];
 for (const chip of document.querySelectorAll("[data-cell]")) chips[chip.dataset.cell] = chip;
 
-// Create an element. Strings become text nodes, never HTML, and empty children are skipped.
-function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  for (const child of children.flat(Infinity)) if (child) element.append(child);
-  return element;
-}
-
 const chipOf = ([tone, glyph, word]) => make("span", { className: `chip ${tone}` }, `${glyph} ${word}`);
 const labels = new Map(data.labels);
 const labelOf = (value) => labels.get(value) ?? value;
@@ -62,24 +55,6 @@ function load(source) {
     loading.set(source, promise);
   }
   return loading.get(source);
-}
-
-// Return a shell command with a Copy button.
-function command(text) {
-  const code = make("code", {}, text);
-  const button = make("button", { type: "button" }, "Copy");
-  button.onclick = async () => {
-    try {
-      await navigator.clipboard.writeText(text);
-      button.textContent = "Copied";
-    } catch {
-      // Pages served over plain http have no clipboard.
-      getSelection().selectAllChildren(code);
-      button.textContent = "Selected";
-    }
-    setTimeout(() => (button.textContent = "Copy"), 2000);
-  };
-  return make("div", { className: "command" }, code, button);
 }
 
 const packageList = (texts) => make("ul", { className: "packages" }, texts.map((text) => make("li", {}, text)));
