@@ -1,6 +1,6 @@
 """Add findings and fixes to results."""
 
-from msgspec import structs
+from msgspec.structs import replace
 
 from envdoctor.analysis.failures import group_failures
 from envdoctor.analysis.findings import compute_findings
@@ -24,10 +24,9 @@ def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
         # The nearest pass in a sample also differs on axes that were never tested.
         tested = {axis for finding in findings for axis in finding.when}
         fixes = {name: [fix for fix in found if fix.change.keys() <= tested] for name, found in fixes.items()}
-        for index, finding in enumerate(findings):
-            findings[index] = structs.replace(
-                finding, fixes=[fix for fix in finding.fixes if fix.change.keys() <= tested]
-            )
+        findings = [
+            replace(each, fixes=[fix for fix in each.fixes if fix.change.keys() <= tested]) for each in findings
+        ]
     unconfirmed = {grid.cells[index].id for group in groups for index in group.find_unconfirmed()}
     unchecked = {grid.cells[index].id for group in groups if group.missing_checks for index in group.indexes}
     in_grid = {cell.id: cell for cell in grid.cells}
@@ -35,10 +34,10 @@ def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
     for stored in results.cells:
         cell = in_grid[stored.id] if stored.evidence else stored
         is_unconfirmed = cell.outcome is Outcome.PASS and cell.id in unconfirmed
-        cell = structs.replace(cell, unconfirmed=is_unconfirmed, may_be_flaky=cell.id in unchecked)
-        cells.append(structs.replace(cell, fixes=fixes.get(cell.id, [])))
+        cell = replace(cell, unconfirmed=is_unconfirmed, may_be_flaky=cell.id in unchecked)
+        cells.append(replace(cell, fixes=fixes.get(cell.id, [])))
     findings = add_floor_notes(findings, cells)
-    return structs.replace(results, cells=cells, findings=findings, variations=compute_variations(results))
+    return replace(results, cells=cells, findings=findings, variations=compute_variations(results))
 
 
 def build_grid(results: Results) -> Grid:
@@ -47,5 +46,5 @@ def build_grid(results: Results) -> Grid:
     inferred = infer_signatures(grid)
     if not inferred:
         return grid
-    cells = [structs.replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
-    return Grid(structs.replace(results, cells=cells))
+    cells = [replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
+    return Grid(replace(results, cells=cells))

@@ -33,6 +33,11 @@ class Condition(Struct, frozen=True):
         """Return the allowed values by the name of their axis, as results store them."""
         return {axis.name: [value for value in values if value is not None] for axis, values in self.list_clauses(grid)}
 
+    def match_without(self, grid: Grid, dropped: int) -> int:
+        """Return the set of cells that would match if one axis did not matter."""
+        rest = (grid.axes[axis].cells_with_any(values) for axis, values in self.values.items() if axis != dropped)
+        return grid.intersect(rest)
+
     def complexity(self) -> tuple[int, int, list[int]]:
         """Return a sort key: fewer axes first, then fewer values, then earlier axes."""
         return len(self.values), sum(map(len, self.values.values())), sorted(self.values)
@@ -58,14 +63,14 @@ class Failure:
 
     def find_conditions(self, seed: int) -> Iterator[Condition]:
         """Yield several conditions that match the cell with index `seed`."""
-        for axes in self._find_minimal_axis_sets(self._match_seed(seed)):
+        for axes in self._find_minimal_axis_sets(self.grid.match_values(seed)):
             # Widening one axis can prevent widening another, so each axis is tried first once.
             for first in range(max(len(axes), 1)):
                 yield self._widen(seed, axes[first:] + axes[:first])
 
     def find_any_condition(self, seed: int) -> Condition:
         """Return one condition that matches the cell with index `seed`. This is fast, but it may not be simplest."""
-        return self._widen(seed, self._drop_unneeded_axes(self._match_seed(seed)))
+        return self._widen(seed, self._drop_unneeded_axes(self.grid.match_values(seed)))
 
     def fill_gaps(self, condition: Condition) -> Condition:
         """Add the unmeasured versions between two matched ones, so that they read as one range."""
@@ -77,23 +82,13 @@ class Failure:
                 if high == low + 1:
                     continue
                 cells_in_gap = axis.cells_before[high] ^ axis.cells_before[low + 1]
-                for other, allowed in values.items():
-                    if other != index:
-                        cells_in_gap &= self.grid.axes[other].cells_with_any(allowed)
-                if not cells_in_gap:
+                if not cells_in_gap & Condition(values, 0).match_without(self.grid, index):
                     values[index] = [*values[index], *axis.ordered[low + 1 : high]]
         return Condition(values, condition.cells)
 
-    def _match_seed(self, seed: int) -> list[int]:
-        """Return, for each axis, the set of cells that have the seed's value."""
-        return [axis.cells_with[value] for axis, value in zip(self.grid.axes, self.grid.points[seed], strict=True)]
-
     def _intersect(self, matches: Sequence[int], axes: Iterable[int]) -> int:
         """Return the cells that match on all of `axes`. `matches[i]` is the set of cells that match on axis i."""
-        cells = self.grid.all_cells
-        for index in axes:
-            cells &= matches[index]
-        return cells
+        return self.grid.intersect(map(matches.__getitem__, axes))
 
     def _excludes_other_cells(self, matches: Sequence[int], axes: Iterable[int]) -> bool:
         return not self._intersect(matches, axes) & self.other_cells
@@ -114,15 +109,14 @@ class Failure:
         """Start with all axes, and drop each one that is not needed to exclude the other cells."""
         axes = list(range(len(matches)))
         for index in reversed(range(len(matches))):
-            fewer = axes.copy()
-            fewer.remove(index)
+            fewer = [axis for axis in axes if axis != index]
             if self._excludes_other_cells(matches, fewer):
                 axes = fewer
         return axes
 
     def _widen(self, seed: int, axes: Sequence[int]) -> Condition:
         """Start with the seed's values on `axes`, and add each value that matches more of this failure only."""
-        matches = self._match_seed(seed)
+        matches = self.grid.match_values(seed)
         values = {index: [self.grid.points[seed][index]] for index in axes}
         # Two passes: if cells are missing, a value may match a failing cell only after another axis is widened.
         for index in [*axes, *axes[:-1]]:

@@ -3,11 +3,11 @@
 Finding the smallest cover is NP-hard, so the candidates come from a sample of cells, and the work is limited.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain, combinations, islice
 
 from envdoctor.analysis.conditions import Condition, Failure
-from envdoctor.analysis.grid import Grid
+from envdoctor.analysis.grid import Grid, unite
 
 _SAMPLE_SIZE = 24
 _MAX_COMBINATIONS = 20_000
@@ -95,16 +95,9 @@ def _improve_cover(greedy: list[Condition], candidates: Sequence[Condition], cel
     covers = chain.from_iterable(combinations(largest, size) for size in sizes)
     best = greedy
     for cover in islice(covers, _MAX_COMBINATIONS):
-        if _matched_cells(cover) == cells and _cover_size(cover) < _cover_size(best):
+        if unite(condition.cells for condition in cover) == cells and _cover_size(cover) < _cover_size(best):
             best = list(cover)
     return best
-
-
-def _matched_cells(cover: Iterable[Condition]) -> int:
-    cells = 0
-    for condition in cover:
-        cells |= condition.cells
-    return cells
 
 
 def _cover_size(cover: Sequence[Condition]) -> tuple[int, int]:

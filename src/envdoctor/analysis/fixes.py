@@ -35,7 +35,7 @@ def compute_fixes(grid: Grid, failing: int) -> dict[str, list[Fix]]:
 def find_nearest_passes(grid: Grid, index: int, passing: int | None = None) -> list[int]:
     """Return the indexes of the passing cells nearest to a cell, the nearest first. `passing` says which count."""
     point = grid.points[index]
-    candidates = _find_fewest_axes_changed(grid, point, grid.passing if passing is None else passing)
+    candidates = grid.find_nearest(index, grid.passing if passing is None else passing)
     for axis, value in zip(grid.axes, point, strict=True):
         if candidates.bit_count() > _MAX_CANDIDATES:
             candidates = _keep_nearest_on_axis(axis, value, candidates)
@@ -48,22 +48,6 @@ def find_nearest_passes(grid: Grid, index: int, passing: int | None = None) -> l
     for _, other, direction in sorted(ranked):
         nearest_by_direction.setdefault(direction, other)
     return list(nearest_by_direction.values())[: 2 * MAX_FIXES]
-
-
-def _find_fewest_axes_changed(grid: Grid, point: Point, passing: int) -> int:
-    """Return the set of passing cells that differ from `point` on the fewest axes."""
-    same_value = [axis.cells_with[value] for axis, value in zip(grid.axes, point, strict=True)]
-    # In round n, `current[i]` is the set of passing cells that differ on at most n of the first i axes.
-    previous = [0] * len(same_value)
-    for _ in range(len(same_value) + 1):
-        current = [passing]
-        for index, same in enumerate(same_value):
-            # A cell either has the same value on this axis, or had one difference fewer before it.
-            current.append((current[index] & same) | previous[index])
-        if current[-1]:
-            return current[-1]
-        previous = current
-    return 0
 
 
 def _keep_nearest_on_axis(axis: GridAxis, value: Value, candidates: int) -> int:

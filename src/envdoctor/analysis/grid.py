@@ -6,8 +6,9 @@ A set of cells is an integer: bit i is set if `Grid.cells[i]` is in the set. So 
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, reduce
+from itertools import accumulate, pairwise
+from operator import and_, or_
 
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, CellResult, Results
@@ -38,18 +39,12 @@ class GridAxis:
 
     def cells_with_any(self, values: Iterable[Value]) -> int:
         """Return the set of cells that have one of the values."""
-        cells = 0
-        for value in values:
-            cells |= self.cells_with[value]
-        return cells
+        return unite(self.cells_with[value] for value in values)
 
     @cached_property
     def cells_before(self) -> list[int]:
         """Return, for each position and for one past the last, the set of cells with a lower value."""
-        sets = [0]
-        for value in self.ordered:
-            sets.append(sets[-1] | self.cells_with[value])
-        return sets
+        return list(accumulate((self.cells_with[value] for value in self.ordered), or_, initial=0))
 
 
 class Grid:
@@ -66,13 +61,38 @@ class Grid:
         names = [axis.name for axis in self.axes]
         self.points = [tuple(map(cell.values.get, names)) for cell in self.cells]
 
+    def match_values(self, index: int) -> list[int]:
+        """Return, for each axis, the set of cells that have this cell's value."""
+        return [axis.cells_with[value] for axis, value in zip(self.axes, self.points[index], strict=True)]
+
+    def find_nearest(self, index: int, among: int) -> int:
+        """Return the set of those cells in `among` that differ from a cell on the fewest axes."""
+        same_value = self.match_values(index)
+        # In round n, `current[i]` is the set of cells that differ on at most n of the first i axes.
+        previous = [0] * len(same_value)
+        for _ in range(len(same_value) + 1):
+            current = [among]
+            for axis, same in enumerate(same_value):
+                # A cell either has the same value on this axis, or had one difference fewer before it.
+                current.append((current[axis] & same) | previous[axis])
+            if current[-1]:
+                return current[-1]
+            previous = current
+        return 0
+
+    def intersect(self, sets: Iterable[int]) -> int:
+        """Return the cells that are in all of the sets."""
+        return reduce(and_, sets, self.all_cells)
+
 
 def cell_set(indexes: Sequence[int]) -> int:
     """Return the set of the cells with these indexes."""
-    cells = 0
-    for index in indexes:
-        cells |= 1 << index
-    return cells
+    return unite(1 << index for index in indexes)
+
+
+def unite(sets: Iterable[int]) -> int:
+    """Return the cells that are in any of the sets."""
+    return reduce(or_, sets, 0)
 
 
 def cell_indexes(cells: int) -> Iterator[int]:

@@ -48,8 +48,9 @@ def _merge_inlined(grid: Grid, indexes: Sequence[int]) -> Signatures:
     for group in groups:
         candidates = _find_candidates(grid, grid.cells[group[0]], groups)
         several = len({signatures[other] for other in candidates}) > 1
+        among = cell_set(candidates)
         for index in group:
-            nearest = _find_nearest(grid, index, candidates) if several else candidates[:1]
+            nearest = cell_indexes(grid.find_nearest(index, among)) if several else candidates[:1]
             found = {signatures[other] for other in nearest}
             if len(found) == 1:
                 signatures[index] = found.pop()
@@ -72,15 +73,6 @@ def _find_candidates(grid: Grid, shallow: CellResult, groups: Sequence[list[int]
         if cell.frames[:1] == shallow.frames[:1] and any(is_same_build(deep, cell) for deep in deeper):
             candidates += group
     return candidates
-
-
-def _find_nearest(grid: Grid, index: int, others: Iterable[int]) -> list[int]:
-    """Return those of `others` that differ from the cell on the fewest axes."""
-    by_distance = defaultdict(list)
-    for other in others:
-        distance = sum(a != b for a, b in zip(grid.points[index], grid.points[other], strict=True))
-        by_distance[distance].append(other)
-    return by_distance[min(by_distance)]
 
 
 def _place_without_stack(
@@ -106,10 +98,7 @@ def _find_gaps(grid: Grid, cover: Sequence[Condition], without_stack: int, with_
     gaps = 0
     for condition in cover:
         for dropped in condition.values:
-            cells = grid.all_cells
-            for axis, values in condition.values.items():
-                if axis != dropped:
-                    cells &= grid.axes[axis].cells_with_any(values)
+            cells = condition.match_without(grid, dropped)
             if not cells & ~(with_stack | without_stack):
                 gaps |= cells & without_stack
     return list(cell_indexes(gaps))
@@ -123,9 +112,7 @@ def _have_same_cause(finder: ConditionFinder, without_stack: list[int], with_sta
         return False
     if _list_axes(together) < _list_axes(apart):
         return True
-    clauses = []
-    for condition in apart + together:
-        clauses.append({(axis, frozenset(values)) for axis, values in condition.values.items()})
+    clauses = [{(axis, frozenset(values)) for axis, values in each.values.items()} for each in apart + together]
     return bool(set.intersection(*clauses))
 
 

@@ -17,11 +17,8 @@ def find_untested_axes(grid: Grid, condition: Condition, failing: int) -> list[i
 def _has_neighbour(grid: Grid, condition: Condition, axis: int, outside: int) -> bool:
     """Return whether a cell in `outside` differs from one of the condition's cells on this axis alone."""
     for index in cell_indexes(condition.cells):
-        neighbours = outside
-        for other, value in enumerate(grid.points[index]):
-            if other != axis:
-                neighbours &= grid.axes[other].cells_with[value]
-        if neighbours:
+        same = grid.match_values(index)
+        if grid.intersect([outside, *same[:axis], *same[axis + 1 :]]):
             return True
     return False
 

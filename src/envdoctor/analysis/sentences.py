@@ -8,7 +8,7 @@ from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult, Finding, ValueInfo
+from envdoctor.results.model import CellResult, Finding
 from envdoctor.search.chance import FailureRate, are_rates_different
 from envdoctor.util.text import shorten_commits
 
@@ -95,7 +95,7 @@ def _describe_range(axis: GridAxis, positions: Sequence[int], open_ended: bool) 
     low, high = axis.ordered[positions[0]], axis.ordered[positions[-1]]
     from_first, to_last = positions[0] == 0, positions[-1] == len(axis.ordered) - 1
     # A discovered list may have lost its older values, and they may have passed.
-    is_discovered = axis.info.values.get(low, ValueInfo()).group is not None
+    is_discovered = any(info.group is not None for info in axis.info.values.values())
     if len(positions) > 1 and from_first and not to_last and not is_discovered:
         return [f"≤ {high}"]
     if len(positions) > 1 and to_last and not from_first and open_ended:

@@ -47,9 +47,8 @@ class SuiteIndex:
             for targets in (passing & grid.passing, passing):
                 for other in find_nearest_passes(grid, start, targets):
                     fix = build_fix(grid, start, other)
-                    if str(fix.change) in fixes or not fix.change:
-                        continue
-                    fixes[str(fix.change)] = self._try_fix(fix, start, tests)
+                    if fix.change and str(fix.change) not in fixes:
+                        fixes[str(fix.change)] = self._try_fix(fix, start, tests)
         ranked = sorted(fixes.values(), key=lambda fix: (len(fix.change), -fix.cells, fix.other_failures))
         return [fix for fix in ranked if fix.cells][:MAX_FIXES]
 

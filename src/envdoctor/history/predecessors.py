@@ -40,9 +40,7 @@ class Builds:
                 key = sort_key(value, info.order)
                 if key is not None:
                     self.discovered[axis, value] = (group, key)
-        self._current: set[tuple[str, str]] = set()
-        for axis, values in results.axes.items():
-            self._current.update((axis, value) for value in values)
+        self._current = {(axis, value) for axis, values in results.axes.items() for value in values}
         # The highest sort key in each (axis, group) of the current matrix.
         self._newest: dict[tuple[str, str], Any] = {}
         for axis, value in self._current & self.discovered.keys():
@@ -114,9 +112,7 @@ class Predecessors:
     def __init__(self, builds: Builds, cells: Iterable[CellResult]) -> None:
         self._builds = builds
         self._cells = list(cells)
-        self._measured_before: set[tuple[str, str]] = set()
-        for cell in self._cells:
-            self._measured_before.update(cell.values.items())
+        self._measured_before = {pair for cell in self._cells for pair in cell.values.items()}
         self._series: dict[tuple[str, ...], dict[object, _Series]] = {}
 
     def add(self, cell: CellResult) -> None:
@@ -169,19 +165,13 @@ def find_new_builds(change: Change) -> dict[str, tuple[str, str]]:
     if not change.before_cell:
         return {}
     first = _parse_cell_id(change.first_cell) if change.first_cell else change.values
-    step = {}
-    for axis, old in _parse_cell_id(change.before_cell).items():
-        if first.get(axis, old) != old:
-            step[axis] = (old, first[axis])
-    return step
+    before = _parse_cell_id(change.before_cell)
+    return {axis: (old, first[axis]) for axis, old in before.items() if first.get(axis, old) != old}
 
 
 def _parse_cell_id(cell_id: str) -> dict[str, str]:
-    values = {}
-    for part in cell_id.split(","):
-        axis, _, value = part.partition("=")
-        values[unquote(axis)] = unquote(value)
-    return values
+    parts = (part.partition("=") for part in cell_id.split(","))
+    return {unquote(axis): unquote(value) for axis, _, value in parts}
 
 
 def inherit_results(earlier: Results, results: Results) -> list[CellResult]:

@@ -74,11 +74,8 @@ class _ChipRenderer:
     def __init__(self, results: Results, findings: list[FindingView], logs: LogLinks) -> None:
         self._logs = logs
         self._positions = {cell.id: position for position, cell in enumerate(results.cells)}
-        self._letters: dict[str, str] = {}
-        if len(findings) > 1:
-            for view in findings:
-                for cell in view.cells:
-                    self._letters.setdefault(cell.id, view.letter)
+        # A cell gets the letter of its first finding.
+        self._letters = {cell.id: view.letter for view in reversed(findings) for cell in view.cells if findings[1:]}
 
     def chip(self, slot: Slot) -> Markup:
         """Return the HTML for one slot."""

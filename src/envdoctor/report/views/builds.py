@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from envdoctor.history.predecessors import find_new_builds, find_other_packages
 from envdoctor.report.views.wording import describe_package_changes
-from envdoctor.results.model import Change, ChangeKind, PackageChanges
+from envdoctor.results.model import Change, ChangeKind
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import extends_version, sort_values
 
@@ -39,19 +39,15 @@ def describe_builds(kind: ChangeKind, changes: Sequence[Change]) -> list[tuple[s
 
 
 def list_build_caveats(changes: Sequence[Change]) -> list[str]:
-    """Return sentences on what was not measured, and on what else changed with the builds."""
-    caveats = []
-    others: PackageChanges = {}
-    is_diagnosed = any(change.causes for change in changes)
-    for change in changes:
-        caveats += change.caveats
-        if not is_diagnosed:
-            others |= find_other_packages(change)
-    for step in _list_steps(changes):
+    """Return sentences on what was not measured, and on what else changed, unless a cause is proved."""
+    caveats = [caveat for change in changes for caveat in change.caveats]
+    open_changes = [] if any(change.causes for change in changes) else changes
+    others = {name: pair for change in open_changes for name, pair in find_other_packages(change).items()}
+    for step in _list_steps(open_changes):
         for name, (old, new) in step.items():
-            if _may_have_versions_between(old, new) and not is_diagnosed:
+            if _may_have_versions_between(old, new):
                 caveats.append(f"Not measured for this comparison: any {name} between {old} and {new}.")
-        if len(step) > 1 and not is_diagnosed:
+        if len(step) > 1:
             caveats.append(f"{' and '.join(step)} changed together, so either may be the cause.")
     if others:
         packages = join_limited(describe_package_changes(others), 3)

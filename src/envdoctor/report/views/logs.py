@@ -11,10 +11,7 @@ from envdoctor.util.text import strip_control_codes
 def find_main_log(cell: CellResult) -> str | None:
     """Return the log of an attempt that has the cell's outcome, or else the first log."""
     logged = [attempt for attempt in cell.attempts if attempt.log]
-    for attempt in logged:
-        if attempt.outcome is cell.outcome:
-            return attempt.log
-    return logged[0].log if logged else None
+    return min(logged, key=lambda attempt: attempt.outcome is not cell.outcome).log if logged else None
 
 
 def read_log(folder: Path, log: str) -> bytes | None:

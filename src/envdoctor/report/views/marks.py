@@ -98,19 +98,10 @@ def is_failing(cell: CellResult) -> bool:
 
 def cell_flags(cell: CellResult) -> list[Flag]:
     """Return the flags that apply to a cell."""
-    flags = []
-    if is_unexpected(cell):
-        flags.append(UNEXPECTED)
-    if cell.flaky:
-        flags.append(FLAKY)
-    if cell.lapse:
-        flags.append(EARLIER)
-    return flags
+    applies = {UNEXPECTED: is_unexpected(cell), FLAKY: cell.flaky, EARLIER: cell.lapse}
+    return [flag for flag in applies if applies[flag]]
 
 
 def used_flags(cells: Iterable[CellResult]) -> list[Flag]:
     """Return each flag that any of the cells has, for a legend."""
-    flags = []
-    for cell in cells:
-        flags += cell_flags(cell)
-    return list(dict.fromkeys(flags))
+    return list(dict.fromkeys(flag for cell in cells for flag in cell_flags(cell)))

@@ -163,18 +163,14 @@ def _list_caveats(results: Results) -> list[str]:
     """Return a sentence for each kind of result that does not come from the latest run."""
     inconclusive = sum(cell.lapse is not None for cell in results.cells)
     outdated = sum(cell.outdated for cell in results.cells)
-    kept = [
-        cell.measured
-        for cell in results.cells
-        if cell.measured < results.started and cell.outcome.measured and not (cell.lapse or cell.outdated)
-    ]
+    counted = [cell for cell in results.cells if cell.outcome.measured and not (cell.lapse or cell.outdated)]
+    kept = [cell.measured for cell in counted if cell.measured < results.started]
     caveats = []
     if kept:
         caveats.append(f"Kept from earlier runs: {pluralize(len(kept), 'result')}, the oldest from {min(kept)[:10]}.")
     if inconclusive:
-        caveats.append(
-            f"The latest run gave no result for {pluralize(inconclusive, 'configuration')}, so an earlier one is shown."
-        )
+        cells = pluralize(inconclusive, "configuration")
+        caveats.append(f"The latest run gave no result for {cells}, so an earlier one is shown.")
     if outdated:
         caveats.append(f"Not counted: {pluralize(outdated, 'result')} from a recipe that has since changed.")
     engines = sorted({engine_name(cell.engine) for cell in results.cells if cell.engine})
