@@ -164,3 +164,23 @@ def test_the_matrix_between_two_images_has_the_causes_as_axes(images, docker_use
     guard = docker_user("matrix", "run", ".envdoctor/diagnosis/matrix.yaml", "--json")
     assert guard.code == 0, guard.err
     assert sorted(guard.outcomes.values()) == ["fail"] * 5 + ["pass"] * 3
+
+
+def test_a_library_that_the_loader_is_not_told_of(images):
+    base = images.build(f"{APT} jq && mkdir /opt/lib && mv /usr/lib/*/libonig.so.5* /opt/lib && ldconfig")
+    listed = "RUN echo /opt/lib > /etc/ld.so.conf.d/opt.conf"
+    good = images.build(f"{listed} && ldconfig && cp /usr/lib/*/libz.so.1 /opt/lib/libother.so.1", base)
+    assert list_changes(images.diagnose(good, base, "jq", "-n", "1")) == [[("file", "/etc/ld.so.conf.d/opt.conf")]]
+    without_ldconfig = images.build(listed, base)
+    assert list_changes(images.diagnose(good, without_ldconfig, "jq", "-n", "1")) == [[("file", "/etc/ld.so.cache")]]
+
+
+def test_a_python_that_was_built_again_beside_a_cache_and_rpm_packages(images, docker_user):
+    # As in the official images, no package owns it.
+    move = "cp /usr/bin/python3.11 /usr/local/bin/python && cp -rL /usr/lib/python3.11 /usr/local/lib"
+    good = images.build(f"{APT} python3 && {move} && mkdir -p /opt/conda /var/lib/rpm && touch /var/lib/rpm/Packages")
+    rebuild = "echo >> /usr/local/bin/python && rm /usr/local/lib/python3.11/lib-dynload/_bz2*"
+    bad = images.build(f"RUN {rebuild} && mkdir -p /opt/conda/pkgs/a && touch /opt/conda/pkgs/a/b", good)
+    done = docker_user("diagnose", "--good", good, "--bad", bad, "--json", "--", "python", "-c", "import bz2")
+    assert (list_changes(done.json), done.json["differences"]) == ([[("python", "python")]], 1)
+    assert (docker_user.folder / ".envdoctor/diagnosis/index.html").read_text().count("The RPM packages of") >= 2

@@ -1,3 +1,8 @@
+import sys
+
+from msgspec.structs import replace
+
+from envdoctor import supervisor
 from envdoctor.doctor.images.compare import ImageComparison
 from envdoctor.doctor.images.contents import ImageContents
 from envdoctor.doctor.images.plan import Planner, Wheel
@@ -90,3 +95,45 @@ def test_a_package_is_linked_only_to_what_the_other_image_lacks():
         Link("bad", Key("apt", "a"), Key("apt", "mailer")),
         *(Link("bad", Key(kind, "a"), Key(kind, "new")) for kind in ("apt", "pip", "conda")),
     }
+
+
+def test_a_python_that_was_built_again_is_one_difference():
+    def build(library, module):
+        files = {"/usr/local/lib/libpython3.12.so.1.0": library, "/usr/local/lib/python3.12/site-packages/a.py": module}
+        return image(files | {"/usr/local/lib/python3.12/lib-dynload/_ssl.so": module}, python="3.12")
+
+    comparison = compare(build("1", "1"), build("2", "2"))
+    assert list(comparison.differences) == [PYTHON, Key("file", "/usr/local/lib/python3.12/site-packages/a.py")]
+    assert comparison.differences[PYTHON].bad == "3.12 (build 2)"
+    assert len(Planner(comparison).plan("good", {PYTHON: "3.12 (build 2)"})[0].copy) == 2
+    assert PYTHON not in compare(build("1", "1"), build("1", "2")).differences
+
+
+def test_rpm_packages_are_said_to_be_unknown():
+    comparison = compare(*(image({"/usr/lib/sysimage/rpm/rpmdb.sqlite": n, "/usr/bin/a": n}) for n in "12"))
+    assert (comparison.list_unread_managers("bad"), list(comparison.differences)) == (
+        ["RPM"],
+        [Key("file", "/usr/bin/a")],
+    )
+    assert compare(image({"/var/lib/rpm": FOLDER}), image({})).list_unread_managers("good") == []
+
+
+def test_a_folder_of_libraries_takes_effect_through_ldconfig():
+    listed, cache = Key("file", "/etc/ld.so.conf.d/a.conf"), Key("file", "/etc/ld.so.cache")
+    (good, probe), (bad, _) = image({listed.name: "1", cache.name: "1"}), image({cache.name: "2"})
+    good = replace(good, cached_libraries={"/a/liba.so"}, stale_libraries={"/a/libunused.so"}), probe
+    comparison = compare(good, (bad, probe))
+    assert list(comparison.differences) == [listed]
+    assert Planner(comparison).plan("good", {listed: None})[0].ldconfig
+    stale = compare(good, (replace(bad, stale_libraries={"/a/liba.so"}), probe))
+    assert list(stale.differences) == [cache, listed]
+    assert not Planner(stale).plan("good", {listed: None})[0].ldconfig
+
+
+def test_the_cache_of_conda_is_not_scanned(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "supervisor", supervisor)  # its name in a container
+    from envdoctor.engines.docker.inside.scan import _walk
+
+    for folder in ("miniforge3/conda-meta", "miniforge3/pkgs/a", "home/.conda/pkgs/a", "app/pkgs"):
+        (tmp_path / folder).mkdir(parents=True)
+    assert [path for path, _ in _walk(str(tmp_path)) if "/pkgs" in path] == [f"{tmp_path}/app/pkgs"]

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import product
 from posixpath import dirname
 
@@ -14,9 +15,20 @@ from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import minor_version
 
 _LIBRARY_CACHE = "/etc/ld.so.cache"
+# What ldconfig makes that cache from.
+_CACHED = re.compile(r"/lib[^/]*\.so(?:\.[\d.]+)?$|^/etc/ld\.so\.conf(?:$|\.d/)")
+# The databases of the package managers that are not read.
+_OTHER_MANAGERS = {
+    "RPM": re.compile(r"/(?:var/lib|usr/lib/sysimage)/rpm/"),
+    "apk": re.compile(r"(?:/usr)?/lib/apk/db/"),
+    "pacman": re.compile(r"/var/lib/pacman/"),
+}
 _BYTECODE = re.compile(r"/__pycache__/([^/.]+)\.[^/]*pyc$")
 _DEBIAN_PYTHON = re.compile(r"apt (?:lib)?python3(?:\.\d+)?(?:-minimal|-stdlib|-venv|-dev)?")
-_PYTHON_FILES = r"/(?:bin/(?:python|pydoc|idle|2to3)|lib/(?:libpython|pkgconfig/python)|include/python|pyvenv\.cfg)"
+_PYTHON_FILES = (
+    r"/(?:bin/(?:python|pydoc|idle|2to3)|lib(?:64)?/(?:libpython|pkgconfig/python)|include/python|pyvenv\.cfg)"
+)
+_INTERPRETER = re.compile(r"/(?:bin/python[\d.]*[dmt]*|libpython[^/]*\.so[\d.]*)$")
 
 
 class ImageComparison:
@@ -31,15 +43,22 @@ class ImageComparison:
         # Each minor version has its own site-packages, so then pip packages cannot be swapped file by file.
         self.sites_differ = self._python_differs and minor_version(str(good)) != minor_version(str(bad))
         self._python_files = re.compile("|".join(map(_write_python_pattern, probes.values())))
+        before, after = (self.contents[end].files for end in ENDS)
+        self.changed_paths = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
         self.differences: dict[Key, Difference] = {}
         if self._python_differs:
             self.differences[PYTHON] = Difference("python", "python", good, bad)
+        elif good and bad:
+            self._compare_python_builds(good)
         self._compare_packages()
-        before, after = (self.contents[end].files for end in ENDS)
-        self.changed_paths = {path for path in before.keys() | after.keys() if before.get(path) != after.get(path)}
         self.paths: dict[Key, list[str]] = defaultdict(list)
-        self.rebuilds_library_cache = any(map(is_library, self.changed_paths))
+        self.rebuilds_library_cache = self._can_rebuild_library_cache()
         self._assign_paths()
+
+    def list_unread_managers(self, end: End) -> list[str]:
+        """Return the package managers of an image whose packages are not known."""
+        files = self.contents[end].files
+        return [name for name, database in _OTHER_MANAGERS.items() if any(map(database.match, files))]
 
     def find_key(self, end: End, package: str) -> Key:
         """Return the key that a package of one image goes by. Those that make up its Python are one key."""
@@ -67,6 +86,24 @@ class ImageComparison:
         differing = self.differences.keys()
         return [link for link in dict.fromkeys(links) if len({link.package, link.dependency} & differing) == 2]
 
+    def _can_rebuild_library_cache(self) -> bool:
+        """Return whether the loader's cache differs only because other files do, so that trials can run ldconfig."""
+        good, bad = self.contents["good"], self.contents["bad"]
+        if _LIBRARY_CACHE in good.files and _LIBRARY_CACHE not in self.changed_paths:
+            return False
+        # Where somebody forgot to run ldconfig, a trial that ran it would hide the fault.
+        forgotten = (good.cached_libraries ^ bad.cached_libraries) & (good.stale_libraries | bad.stale_libraries)
+        return not forgotten and affects_library_cache(self.changed_paths)
+
+    def _compare_python_builds(self, version: str) -> None:
+        """Add a difference if no package installed Python, and it was built again at the same version."""
+        for path in sorted(filter(_INTERPRETER.search, self.changed_paths)):
+            digests = [re.match(r"file (\w{1,8})", self.contents[end].files.get(path, "")) for end in ENDS]
+            builds = [f"{version} (build {digest[1]})" for digest in digests if digest]
+            is_owned = any(path in found.owners or path in found.altered for found in self.contents.values())
+            if len(set(builds)) == 2 and self._python_files.match(path) and not is_owned:
+                self.differences[PYTHON] = Difference("python", "python", *builds)
+
     def _compare_packages(self) -> None:
         before, after = (self.contents[end].packages for end in ENDS)
         for name in sorted(before.keys() | after.keys()):
@@ -85,6 +122,8 @@ class ImageComparison:
             if path in parents and not (good and bad):
                 continue  # a folder comes and goes with its content
             if path == _LIBRARY_CACHE and self.rebuilds_library_cache:
+                continue
+            if any(database.match(path) for database in _OTHER_MANAGERS.values()):
                 continue
             # Bytecode follows its source.
             source = _BYTECODE.sub(r"/\1.py", path)
@@ -120,23 +159,23 @@ class ImageComparison:
     def _goes_with_python(self, path: str, owner: Key | None) -> bool:
         if self.sites_differ and owner and owner.kind == "pip":
             return True
-        if not self._python_differs or owner in self.differences:
+        if PYTHON not in self.differences or owner in self.differences:
             return False
         if "-packages/" in path:
             return self.sites_differ and bool(re.search(r"/python\d\.\d+/", path))
         return owner is None and bool(self._python_files.match(path))
 
 
-def is_library(path: str) -> bool:
-    """Return whether a path is named as a shared library is."""
-    return bool(re.search(r"/lib[^/]*\.so(?:\.[\d.]+)?$", path))
+def affects_library_cache(paths: Iterable[str]) -> bool:
+    """Return whether one of the paths is a shared library, or lists folders of them."""
+    return any(map(_CACHED.search, paths))
 
 
 def _write_python_pattern(probe: ImageFacts) -> str:
     """Return a pattern for the files of a Python that no package manager installed, as in the official images."""
     patterns = []
     for folder in probe.python_path:
-        library = re.match(r"(.*)/lib/python\d\.\d+", folder)
+        library = re.match(r"(.*)/lib(?:64)?/python\d\.\d+", folder)
         if library:
             patterns += [re.escape(library[0]), re.escape(library[1]) + _PYTHON_FILES]
     return "|".join(patterns) or "$"

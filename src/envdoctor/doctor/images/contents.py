@@ -2,7 +2,7 @@
 
 import re
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from envdoctor.packages.ecosystem import Package
 
@@ -20,6 +20,9 @@ class ImageContents(Struct, frozen=True):
     packages: dict[str, Package]
     # Path in `files` → where it really is, for those that `merge_usr` has moved.
     moved: dict[str, str] = {}
+    # The libraries in /etc/ld.so.cache, and those that ldconfig would add to it or take out.
+    cached_libraries: set[str] = set()
+    stale_libraries: set[str] = set()
 
     @property
     def has_merged_usr(self) -> bool:
@@ -53,7 +56,7 @@ def merge_usr(contents: ImageContents) -> ImageContents:
             if path in owners:
                 owners[merged] = owners[path]
     altered = {f"/usr{path}" if _MERGED_FOLDERS.match(path) else path for path in contents.altered}
-    return ImageContents(files, owners, altered, contents.packages, moved)
+    return structs.replace(contents, files=files, owners=owners, altered=altered, moved=moved)
 
 
 def find_unmerged_path(path: str) -> str | None:

@@ -3,7 +3,7 @@
 from posixpath import dirname
 from typing import NamedTuple
 
-from envdoctor.doctor.images.compare import ImageComparison, is_library
+from envdoctor.doctor.images.compare import ImageComparison, affects_library_cache
 from envdoctor.doctor.images.contents import find_unmerged_path
 from envdoctor.engines.docker.image_runner import STORE, FileChanges
 from envdoctor.errors import Unavailable
@@ -63,7 +63,7 @@ class Planner:
             while (folder in own.files) != (folder in other.files):
                 paths.add(folder)
                 folder = dirname(folder)
-        changes = FileChanges(ldconfig=comparison.rebuilds_library_cache and any(map(is_library, paths)))
+        changes = FileChanges(ldconfig=comparison.rebuilds_library_cache and affects_library_cache(paths))
         for path in sorted(paths):
             if path in own.moved and not own.is_folder(path):
                 changes.remove.append(own.moved[path])

@@ -56,7 +56,11 @@ class ImageTrials:
             self.close()
             raise
         self._variables = {end: _list_variables(self._images[end], self._sides[end]) for end in ENDS}
-        self.notes: list[str] = []
+        self.notes = [
+            f"The {manager} packages of {side.label} are not known, so their files are tried one by one."
+            for end, side in self._sides.items()
+            for manager in self._comparison.list_unread_managers(end)
+        ]
         self._has_run: set[End] = set()
         differences = self._comparison.differences | self._compare_settings()
         self._ends: dict[End, State] = {

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import stat
+import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -18,11 +19,13 @@ else:  # in a container the supervisor is a top-level package
 # What the engine mounts, and the logs and bookkeeping of package managers.
 _SKIPPED = re.compile(
     r"/(proc|sys|dev|\.envdoctor[\w-]*|\.dockerenv|run/\.containerenv|etc/(hostname|hosts|resolv\.conf|mtab))"
-    r"|/var/(log/(apt|dpkg\.log|alternatives\.log)|lib/(apt|dpkg)|cache/(apt|debconf|ldconfig))"
-    r"|.*/\.cache/(pip|uv)"
+    r"|/var/(log/(apt|(dpkg|alternatives|dnf[\w.]*|hawkey|yum)\.log)|lib/(apt|dpkg|dnf|yum))"
+    r"|/var/cache/(apt|debconf|ldconfig|dnf|libdnf5|yum|zypp)"
+    r"|.*/(\.cache/(pip|uv|rattler|conda)|\.?(conda|mamba|micromamba)/pkgs|conda-meta/history)"
 )
 _DPKG = Path("/var/lib/dpkg")
 _ALTERNATIVES = "/etc/alternatives/"
+_FRESH_CACHE = "/.envdoctor-ld.so.cache"
 
 _resolve_folder = cache(os.path.realpath)
 
@@ -54,7 +57,8 @@ class Scanner:
                 owner = self._owners.get(os.path.realpath(path))
                 if owner:
                     self._owners.setdefault(path, owner)
-        return {"files": self._files, "owners": self._owners, "altered": [*self._altered], "packages": self._packages}
+        found = {"files": self._files, "owners": self._owners, "altered": [*self._altered], "packages": self._packages}
+        return found | _read_library_cache()
 
     def _claim(self, owner: str, listed: str, *, md5: str | None = None, sha256: str | None = None) -> None:
         """Record that a package installed a path, if the path still has the content that the package gave it."""
@@ -119,6 +123,9 @@ def _walk(folder: str) -> Iterator[tuple[str, str]]:
         # JSON cannot hold a name that is not UTF-8.
         if _SKIPPED.fullmatch(entry.path) or not entry.name.isprintable():
             continue
+        # conda's cache, whatever its prefix is called.
+        if entry.name == "pkgs" and os.path.isdir(os.path.join(folder, "conda-meta")):
+            continue
         status = entry.stat(follow_symlinks=False)
         access = f"mode {stat.S_IMODE(status.st_mode):o}, owner {status.st_uid}:{status.st_gid}"
         if entry.is_symlink():
@@ -128,6 +135,20 @@ def _walk(folder: str) -> Iterator[tuple[str, str]]:
             yield from _walk(entry.path)
         elif entry.is_file():
             yield entry.path, f"file {_hash_file(entry.path)[:16]}, {status.st_size} bytes, {access}"
+
+
+def _read_library_cache() -> dict[str, list[str]]:
+    """Return the libraries in the loader's cache, and those that ldconfig would add to it or take out."""
+
+    def run(*options: str) -> set[str]:
+        output = subprocess.run(["/sbin/ldconfig", *options], capture_output=True, check=True).stdout
+        return set(re.findall(r" => (.*)", output.decode(errors="replace")))
+
+    with suppress(OSError, subprocess.SubprocessError):
+        run("-X", "-C", _FRESH_CACHE)
+        cached = run("-p")
+        return {"cached_libraries": [*cached], "stale_libraries": [*cached ^ run("-p", "-C", _FRESH_CACHE)]}
+    return {}
 
 
 def _hash_file(path: str) -> str:
