@@ -133,7 +133,7 @@ def _find_install_error(lines: Sequence[str]) -> ErrorMatch | None:
     if any(not traceback.is_subprocess_error for traceback in parse_tracebacks(later)):
         return _find_exception(later)
     messages = [line for line in later if not (INSTALLER_REMARK.match(line) or _CONSEQUENCE.search(line))]
-    return _find_error_line(messages) or error
+    return find_runtime_error(later) or _find_error_line(messages) or error
 
 
 def _find_package_error(output: Sequence[str]) -> ErrorMatch | None:
