@@ -89,7 +89,8 @@ def test_python_failures(source, summary):
 
 def test_a_failed_test_is_named():
     found = classify_script(
-        "echo could not load a plugin >&2; python -m pytest -q", {"test_a.py": "def test_lamp():\n  assert 1 == 2"}
+        "echo could not load a plugin >&2; PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q",
+        {"test_a.py": "def test_lamp():\n  assert 1 == 2"},
     )
     assert found.summary == "test_a.py::test_lamp failed: assert 1 == 2"
 

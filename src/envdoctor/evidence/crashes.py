@@ -62,9 +62,7 @@ def list_crashes(step: StepResult, lines: Sequence[str], ignored: Sequence[str])
     crashes = step.deaths
     if not step.traced:
         crashes = [*_parse_reported_crashes(lines), *step.deaths]
-    ignored_names = set(ignored)
-    for name in ignored:
-        ignored_names.add(name[:_MAX_PROGRAM_NAME_LENGTH])
+    ignored_names = {*ignored, *(name[:_MAX_PROGRAM_NAME_LENGTH] for name in ignored)}
     return [crash for crash in crashes if get_file_name(crash.program or "") not in ignored_names]
 
 

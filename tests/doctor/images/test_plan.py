@@ -1,12 +1,10 @@
-import sys
-
 from msgspec.structs import replace
 
-from envdoctor import supervisor
 from envdoctor.doctor.images.compare import ImageComparison
 from envdoctor.doctor.images.contents import ImageContents
 from envdoctor.doctor.images.plan import Planner, Wheel
 from envdoctor.engines.docker.image_runner import ImageFacts, User
+from envdoctor.engines.docker.inside.scan import _walk
 from envdoctor.packages.ecosystem import Package
 from envdoctor.search.causes.model import Link
 from envdoctor.state import PYTHON, Key
@@ -130,10 +128,7 @@ def test_a_folder_of_libraries_takes_effect_through_ldconfig():
     assert not Planner(stale).plan("good", {listed: None})[0].ldconfig
 
 
-def test_the_cache_of_conda_is_not_scanned(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "supervisor", supervisor)  # its name in a container
-    from envdoctor.engines.docker.inside.scan import _walk
-
+def test_the_cache_of_conda_is_not_scanned(tmp_path):
     for folder in ("miniforge3/conda-meta", "miniforge3/pkgs/a", "home/.conda/pkgs/a", "app/pkgs"):
         (tmp_path / folder).mkdir(parents=True)
     assert [path for path, _ in _walk(str(tmp_path)) if "/pkgs" in path] == [f"{tmp_path}/app/pkgs"]

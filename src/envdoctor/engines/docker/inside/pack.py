@@ -4,12 +4,9 @@ import os
 import tarfile
 from collections.abc import Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from envdoctor.supervisor.tracing import owners
-else:  # in a container the supervisor is a top-level package
-    from supervisor.tracing import owners
+from envdoctor.supervisor.tracing import owners
 
 
 def pack_paths(paths: list[str], target: str) -> dict[str, Any]:

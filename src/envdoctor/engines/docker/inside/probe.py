@@ -5,12 +5,9 @@ import os
 import shutil
 import subprocess
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from envdoctor.supervisor import installed, machine
-else:  # in a container the supervisor is a top-level package
-    from supervisor import installed, machine
+from envdoctor.supervisor import installed, machine
 
 # It runs on any Python from 2.7 on.
 _DESCRIBE = (

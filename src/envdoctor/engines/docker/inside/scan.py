@@ -8,13 +8,9 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from envdoctor.supervisor import installed
-else:  # in a container the supervisor is a top-level package
-    from supervisor import installed
+from envdoctor.supervisor import installed, libc
 
 # What the engine mounts, and the logs and bookkeeping of package managers.
 _SKIPPED = re.compile(
@@ -23,7 +19,7 @@ _SKIPPED = re.compile(
     r"|/var/cache/(apt|debconf|ldconfig|dnf|libdnf5|yum|zypp)"
     r"|.*/(\.cache/(pip|uv|rattler|conda)|\.?(conda|mamba|micromamba)/pkgs|conda-meta/history)"
 )
-_DPKG = Path("/var/lib/dpkg")
+_DPKG = "/var/lib/dpkg"
 _ALTERNATIVES = "/etc/alternatives/"
 _FRESH_CACHE = "/.envdoctor-ld.so.cache"
 
@@ -47,7 +43,7 @@ class Scanner:
         self._add_apt_packages()
         for path in self._files:
             if path.endswith("/conda-meta"):
-                self._add_conda_packages(Path(path).parent)
+                self._add_conda_packages(os.path.dirname(path))
         sites = {os.path.split(path)[0] for path in self._files if path.endswith(".dist-info")}
         for site in sorted(sites, key=lambda site: ([*self._python_path, site].index(site), site)):
             for record in installed.read_pip_packages([site]).values():
@@ -77,7 +73,7 @@ class Scanner:
             self._altered.add(path)
 
     def _add_apt_packages(self) -> None:
-        for paragraph in _read(_DPKG / "status").split("\n\n"):
+        for paragraph in libc.read(f"{_DPKG}/status").split("\n\n"):
             fields = dict(re.findall(r"^([\w-]+): ?(.*(?:\n .*)*)", paragraph, re.MULTILINE))
             if not fields.get("Status", "").endswith(" installed"):
                 continue
@@ -89,16 +85,16 @@ class Scanner:
             }
             digests = dict(re.findall(r"^ (/.*) ([0-9a-f]{32})", fields.get("Conffiles", ""), re.MULTILINE))
             for stem in (name, f"{name}:{fields.get('Architecture')}"):
-                for line in _read(_DPKG / "info" / f"{stem}.md5sums").splitlines():
+                for line in libc.read(f"{_DPKG}/info/{stem}.md5sums").splitlines():
                     digests["/" + line[34:]] = line[:32]
-                for path in _read(_DPKG / "info" / f"{stem}.list").splitlines():
+                for path in libc.read(f"{_DPKG}/info/{stem}.list").splitlines():
                     # Slim images are built without the documentation that their packages list.
                     if os.path.lexists(path) or not re.match(r"/usr/share/(doc|man|info|locale|lintian)", path):
                         self._claim(f"apt {name}", path, md5=digests.get(path))
 
-    def _add_conda_packages(self, prefix: Path) -> None:
+    def _add_conda_packages(self, prefix: str) -> None:
         in_use = any(folder.startswith(f"{prefix}/lib/") for folder in self._python_path)
-        for record in installed.read_conda_records(str(prefix)):
+        for record in installed.read_conda_records(prefix):
             owner = f"conda {record['name']}"
             if self._python_path and not in_use:
                 owner += f" in {prefix}"
@@ -154,9 +150,3 @@ def _read_library_cache() -> dict[str, list[str]]:
 def _hash_file(path: str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "md5").hexdigest()
-
-
-def _read(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text(errors="replace")
-    return ""
