@@ -150,7 +150,7 @@ def test_rearranged_tables_count_as_the_verdict_does(nights, visit, site):
     expect(page.locator(".count")).to_have_text(["3 of 9 failing", "3 of 9 failing", "9 cannot be installed"])
 
 
-@pytest.mark.parametrize("published", [False, True])
+@pytest.mark.parametrize("published", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_the_command_works_in_any_folder_and_overwrites_nothing(user, visit, site, tmp_path, published):
     user.write("far/m.yaml", "axes: {n: [1, 2]}\nfiles: [repro.sh]\nrun: sh repro.sh {{ n }}\n")
     user.write("far/repro.sh", '[ "$1" = 1 ] || kill -SEGV $$')
