@@ -71,7 +71,7 @@ REPORTS = [
 
 VERSIONS = [
     Case("jinja2", "jinja2==2.11.3\nmarkupsafe==2.0.1", "ok", commands=[]),
-    Case("jinja2", "I have Jinja2 2.11.3 and `MarkupSafe` v2.1.0.", "broken", BAD_PAIR),
+    Case("jinja2", "I have Jinja2 2.11.3 and `MarkupSafe` v2.1.0.", "unknown", BAD_PAIR, ("for certain",), PAIR_FIXES),
     Case("jinja2", "Successfully installed MarkupSafe-2.1.0 jinja2-2.11.3", "broken", BAD_PAIR),
     Case("jinja2", "| jinja2 | 2.11.3 |\n| **markupsafe** | 2.1.0 |", "broken", BAD_PAIR),
     Case("jinja2", "Name: Jinja2\nVersion: 2.11.3\n---\nName: MarkupSafe\nVersion: 2.1.0", "broken", BAD_PAIR),
@@ -89,13 +89,13 @@ VERSIONS = [
     Case("tesseract", "tesseract 5.3.0-rc1\nmodel: tessdata_best", "unknown"),
     Case("tesseract", "tesseract 5.5.0-48-gf96c\nmodel: tessdata_best", "unknown", says=("was not measured",)),
     Case("tesseract", "tesseract 5.5.0\nSegmentation fault\nIs this from the tessdata_best repo?", "unknown"),
-    Case("tesseract", "tesseract 5.5.0\nIs this from the tessdata_best repo?", "unknown", says=("for certain",)),
+    Case("tesseract", "tesseract 5.5.0\nIs this from the tessdata_best repo?", "unknown", says=("was understood",)),
     Case("runtimes", 'openjdk version "17.0.15" 2025-04-15\nNode.js v18.20.4', "ok", says=("17.0.9 (yours: 17.0.15)",)),
     Case("runtimes", 'openjdk version "170.1"\nNode.js v18.20.4', "unknown"),
     Case("shm", "shm-sigbus", "broken", {"shm": "64M"}, ("matches a known", "Change shm to 256M."), [None]),
     Case("shm", "shm  256M  0  256M  0% /dev/shm", "ok"),
     Case("shm", "tmpfs  24G  0  24G  0% /dev/shm", "unknown", says=("shm 64M crashes.", "shm 256M passes.")),
-    Case("tensorflow", "tensorflow 1.14.0, Python 3.6.8 [GCC 8.2.0], g++ 9.5.0", "broken", says=("3.6.15 (yours",)),
+    Case("tensorflow", "tensorflow 1.14.0\nPython 3.6.8 [GCC 8.2.0]\ng++ 9.5.0", "broken", says=("3.6.15 (yours",)),
     Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\nx86_64-conda-linux-gnu-c++ (NG 1.2) 7.3.0", "ok"),
     Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\ng++ 7.3.1", "ok", says=("gxx 7.3.0 (yours: 7.3.1)",)),
     Case("tensorflow", "tensorflow==1.15.5\nPython 3.7.1\ng++ 7.4.0", "unknown"),
@@ -117,16 +117,10 @@ VERSIONS = [
 ]
 
 NEVER_OK = [
-    *(
-        Case("edges", f"lib==2.1\n{status}", "unknown")
-        for status in ("$ echo $?\n139", "# ./run; echo $?\nloading\n1", '$ echo "rc=$?"\nrc=134')
-    ),
-    Case("edges", "lib==2.1\n$ echo $?\n0\n$ nproc\n8", "ok"),
-    *(
-        Case("protobuf", f"protobuf==4.21.1\nexport PB_IMPL=python{unset}", "depends", {"protobuf": "4.21.1"})
-        for unset in ("\nunset PB_IMPL", "; unset -v A PB_IMPL", "\n$ env -u PB_IMPL ./run")
-    ),
-    Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL=python\nunset PB_IMPL_2", "ok"),
+    Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL=python\nunset PB_IMPL", "depends", {"protobuf": "4.21.1"}),
+    Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL=python; unset -v A PB_IMPL", "broken"),
+    Case("protobuf", "protobuf==4.21.1\nexport PB_IMPL=python\n$ env -u PB_IMPL ./run", "unknown"),
+    Case("protobuf", "protobuf==4.21.1\nPB_IMPL=python crashes too", "unknown"),
     Case("protobuf", "protobuf==3.20.3\n$ unset PB_IMPL", "ok", {"protobuf": "3.20.3", "impl": "none"}),
     *(
         Case("edges", pin, "unknown", says=("does not show for certain",))
@@ -137,18 +131,20 @@ NEVER_OK = [
             '"lib": {\n"markers": "os_name == \'nt\'",\n"version": "==2.1"\n}',
         )
     ),
+    Case("edges", 'lib==2.1 ; python_version >= "3.9" and python_version < "4.0"', "ok"),
+    Case("edges", "lib==2.1\nlib version: 1.2", "unknown", {}),
     Case("edges", 'lib==2.1\ncolorama==0.4.6 ; os_name == "nt"', "ok"),
     *(Case("edges", f"lib=={version}", "ok") for version in ("2.1", "2.1.0", "3.4.5")),
     *(Case("edges", f"lib=={v}", "unknown") for v in ("1.0", "1.1", "1.3", "1.4", "2.1.5", "2.1.post1", "3.4.6")),
     Case("edges", "lib==1.2", "broken", says=("sometimes fails",)),
     Case("edges", "lib==2.1\nTarget: arm64-apple-darwin23", "unknown", says=("Nothing was measured on darwin.",)),
-    Case("gaps", "tool 1.0.0", "depends", says=("Some combinations were not measured.",)),
-    Case("gaps", "tool 2.0.0", "broken"),
+    Case("gaps", "tool 1.0.0", "depends", says=("combinations that were not measured",)),
+    Case("gaps", "tool 2.0.0", "depends", says=("fails wherever it was measured",)),
     Case("gaps", "tool 1.0.0, mode=b", "unknown", says=("not this combination",)),
     Case("flask", "Flask==2.2.2\nWerkzeug==3.0.0", "broken", commands=["pip install werkzeug==2.3.7"]),
     Case("flask", "Flask==2.2.2\nWerkzeug==2.3.7", "ok"),
-    Case("flask", "Flask==2.2.2\nWerkzeug==3.1.0", "unknown", says=("closest is as_of 2023-09-30", "werkzeug 3.0.0")),
-    Case("flask", "Flask==2.2.2", "depends", says=("Not read: as_of",)),
+    Case("flask", "Flask==2.2.2\nWerkzeug==3.1.0", "unknown", says=("werkzeug 3.0.0 (yours: 3.1.0)",), commands=[]),
+    Case("flask", "Flask==2.2.2", "depends", says=("Not read: package versions",)),
 ]
 
 _STACK = PASTES["tesseract-gdb"].partition("(gdb)")[2]

@@ -37,11 +37,11 @@ def crash(*frames, **fields):
     return failure(f"It died of SIGSEGV in {frames[0]}", outcome=Outcome.CRASH, frames=list(frames), **fields)
 
 
-def jinja2():
+def jinja2(python="3.9.23"):
     axes = {"jinja2": ["2.10.3", "2.11.3", "3.0.3"], "markupsafe": ["1.1.1", "2.0.1", "2.1.0", "2.1.5"]}
 
     def cell(jinja2, markupsafe):
-        lock = Lock(conda={"python": "3.9.23"}, pip={"jinja2": jinja2, "markupsafe": markupsafe})
+        lock = Lock(conda={"python": python}, pip={"jinja2": jinja2, "markupsafe": markupsafe})
         if (jinja2, markupsafe) == ("3.0.3", "1.1.1"):
             return {"outcome": Outcome.UNINSTALLABLE}
         return failure(SOFT_UNICODE, lock=lock) if jinja2 < "3" and markupsafe >= "2.1" else {"lock": lock}

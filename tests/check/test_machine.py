@@ -1,5 +1,7 @@
 import os
+import platform
 import pty
+import shlex
 import subprocess
 import sys
 import venv
@@ -15,7 +17,10 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, Lock
 from tests.check.cases import BAD_PAIR, MEASURED, PAIR_FIXES
-from tests.check.matrices import MATRICES, failure, made_up, of
+from tests.check.matrices import MATRICES, failure, jinja2, made_up, of
+
+# As if it was measured with this Python.
+MATRICES = {**MATRICES, "jinja2": jinja2(platform.python_version())}
 
 
 @pytest.fixture
@@ -43,7 +48,19 @@ def test_a_broken_environment_gets_the_cause_and_the_fix_command(site, check, en
     assert "Read: jinja2 2.11.3, markupsafe 2.1.0" in output
     assert "soft_unicode" in output
     assert f"'{python}' -m pip install markupsafe==2.0.1" in output
-    assert "measured with python 3.9.23 (yours: 3." in output
+
+
+def test_another_python_is_unknown_and_keeps_the_fix(site, check, environment):
+    code, answer = check(
+        site(jinja2("3.6.15")), "--python", environment("Jinja2==2.11.3", "MarkupSafe==2.1.0"), "--json"
+    )
+    assert (code, answer["verdict"], len(answer["fixes"])) == (3, "unknown", 2)
+    assert "python 3.6.15 (yours: 3." in answer["text"][0]
+
+
+def test_a_matched_error_has_the_heading_that_the_page_gives_it(site, check):
+    paste = MEASURED.with_name("pastes") / "jinja2-traceback.txt"
+    assert "✕ known failure: The error matches" in check(site(MATRICES["jinja2"]), "--paste", paste)[1]
 
 
 def test_the_default_is_the_python_on_path_even_with_a_json_py_in_the_working_folder(
@@ -65,6 +82,7 @@ def test_the_default_is_the_python_on_path_even_with_a_json_py_in_the_working_fo
         ("edges", ["lib==2.1.5"], "unknown", {"lib": "2.1.5"}),
         ("bob", ["bob.learn.em==2.1.4"], "depends", {"bob": "2.1.4"}),
         ("flask", ["Flask==2.2.2", "Werkzeug==3.0.0"], "broken", {}),
+        ("flask", ["Werkzeug==3.0.0"], "unknown", {}),
         ("flask", [], "unknown", {}),
     ],
 )
@@ -142,7 +160,7 @@ def test_a_site_answers_for_the_matrices_that_concern_the_user(site, check, envi
         (["--python", "/no/such/python"], "Cannot run /no/such/python"),
         (["--python", "/bin/true"], "did not answer as a Python"),
         (["--paste", "no such file"], "Cannot read no such file"),
-        (["--paste", "/dev/zero"], "over 1,000,000 characters"),
+        (["--paste", "/dev/zero"], "over 10,000,000 characters"),
     ],
 )
 def test_bad_usage_is_explained(site, check, arguments, message):
@@ -208,10 +226,8 @@ def test_another_major_version_of_a_dependency_is_unknown_and_diagnose_is_offere
     assert (code, answer["verdict"]) == (3, "unknown")
     assert "werkzeug 2.3.4 (yours: 3.0.3)" in answer["text"][0]
     assert "click 8.1.3 (yours: 8.1.7)" in " ".join(answer["text"])
-    # The shell runs the command with a stand-in that prints what envdoctor would get.
-    script = 'envdoctor() { cat "$3"; echo "$5"; }; ' + answer["diagnose"]
-    given = subprocess.check_output(["bash", "-c", script], text=True).splitlines()
-    assert {"flask==2.2.2", "werkzeug==2.3.4", str(root)} <= set(given)
+    source = str(MEASURED / "flask-one-date")
+    assert shlex.split(answer["diagnose"])[:6] == ["envdoctor", "diagnose", "--known", source, "--bad", str(root)]
 
 
 def test_set_values_are_not_about_the_python_on_path(site, check, environment, monkeypatch):

@@ -58,7 +58,7 @@ def test_a_hostile_pattern_is_skipped_and_the_rest_is_read(pattern, answers):
     hostile = replace(results, findings=[replace(finding, recognize=[pattern]) for finding in results.findings])
     [answer] = answers(hostile, ["a" * 80 + "!\n" + PASTES["pip-freeze"]])
     assert answer["verdict"] == "broken"
-    assert answer["text"][-1] == "1 of the matrix's patterns could not be run on this text."
+    assert "1 of the matrix's patterns could not be run on this text." in answer["text"]
 
 
 @pytest.mark.parametrize(
@@ -117,13 +117,58 @@ def test_a_lucky_pass_is_neither_ok_nor_a_fix(answers):
         ("Exit 2: tool: bad flag --fast", "tool: bad flag --fast", "tool: bad flag --slow"),
         ("a.cc:3:5: error: 'nan' is not declared", "b.cc:9:1: error: 'nan' is not declared", "'inf' is not declared"),
         ("AssertionError at repro.py:7: assert ok", 'File "/a/repro.py", line 7\nAssertionError', "AssertionError"),
-        ("t.py::test_a failed: assert 1 == 2", "FAILED tests/t.py::test_a - assert", "FAILED tests/t.py::test_ab"),
+        ("t.py::test_a failed: assert 1 == 2", "FAILED tests/t.py::test_a - ass...", "FAILED tests/t.py::test_ab"),
+        ("t.py::test_a failed: assert 1 == 2", "t.py::test_a FAILED", "FAILED test_docs.py::test_a"),
+        ("a/t.py::test_a failed: assert ok", "FAILED t.py::test_a", "FAILED b/t.py::test_a"),
+        ("t.py::test_a failed: assert ok", "FAILED t.py::test_a - assert ok", "FAILED t.py::test_a - KeyError: 'ok'"),
+        ("t.py::test_a failed: assert ok", "E   assert ok\nFAILED t.py::test_a", "E   assert no\nFAILED t.py::test_a"),
+        ("TypeError: f() got 2 values for 'x'", "TypeError: A.f() got 3 values for 'x'", "f() got 2 values for 'y'"),
+        ("OSError: cannot map /a/b into memory", "OSError: cannot map /c d into memory", "OSError: cannot map /a/b"),
         ("IndexError: no item", 'File "C:\\a\\repro.py", line 7\nIndexError: no item', "IndexError: no item"),
     ],
 )
 def test_each_kind_of_summary_is_recognized_and_a_similar_error_is_not(summary, same, other, answers):
     results = made_up("m", {"lib": ["1.0"]}, lambda _: failure(summary, python_frames=["run (repro.py:7)"]))
     assert [answer["matched"] for answer in answers(results, [same, other])] == [True, False]
+
+
+def _gdb(signal, function, library):
+    return f"Program received signal {signal}.\n#0  0x00007f12 in {function} () from /env/{library}\n"
+
+
+def test_a_frame_with_no_name_is_compared_by_its_library(answers):
+    named = crash("spin", signal="SIGSEGV", symbols=[("libtop-1a2b3c4d.so.5", 90)])
+    unnamed = crash("[libtop.so.5]", signal="SIGSEGV")
+    texts = [
+        _gdb("SIGSEGV", "??", "libtop.so.6"),
+        _gdb("SIGSEGV", "??", "libother.so"),
+        _gdb("SIGBUS", "??", "libtop.so"),
+    ]
+    texts.append("Signal: 11 (SEGV)\n#0  0x00007f12 n/a (libtop.so.6 + 0x1f2)")
+    for cell, matches in ((named, False), (unnamed, True)):
+        same, *others, dumped = answers(made_up("m", {"lib": ["1.0"]}, lambda _, cell=cell: cell), texts)
+        assert same["matched"] == dumped["matched"] == matches
+        assert matches or "is in the library of the known failure" in " ".join(same["text"])
+        assert all(other["text"][0].startswith("Your crash is not the known one") for other in others)
+
+
+@pytest.mark.parametrize(
+    ("signal", "reports"),
+    [
+        ("SIGABRT", ["Abort trap: 6", "zsh: abort      python x.py", "Aborted (core dumped)"]),
+        ("SIGSEGV", ["Segmentation fault: 11", "zsh: segmentation fault  python", "status=11/SEGV", "Exit Code: 139"]),
+        ("SIGBUS", ["Bus error: 10"]),
+        ("SIGILL", ["Illegal instruction: 4", "zsh: illegal hardware instruction  python"]),
+        ("SIGTRAP", ["Trace/BPT trap: 5"]),
+    ],
+)
+def test_a_shells_report_is_a_crash_with_its_signal(signal, reports, answers):
+    def ask(known):
+        results = made_up("m", {"lib": ["1.0"]}, lambda _: crash("spin", signal=known))
+        return [answer["text"][0] for answer in answers(results, reports)]
+
+    assert all(text.startswith("This resembles the known failure") for text in ask(signal))
+    assert all(text.startswith(f'Your crash is not the known one: "{signal}"') for text in ask("SIGFPE"))
 
 
 def test_an_abort_is_recognized_by_the_message_of_its_exception(answers):

@@ -44,6 +44,8 @@ def test_the_page_checks_values_chosen_from_its_selects(page):
     script = "async data => decide(data, await readPaste(data, '', new Map([['lib', 'latest']])))"
     answer = page.evaluate(script, build_page_data(MATRICES["edges"]))
     assert (answer["verdict"], answer["cell"]) == ("ok", "lib=latest")
+    answer = page.evaluate(script.replace("'latest'", "'unset'"), build_page_data(MATRICES["edges"]))
+    assert (answer["verdict"], answer["values"]) == ("ok", {"lib": "none"})
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ _HEADINGS = {
     "broken": ("✕ broken", "bold red"),
     "depends": ("? depends", "bold yellow"),
     "unknown": ("? unknown", "bold yellow"),
+    "matched": ("✕ known failure", "bold red"),
 }
 
 
@@ -60,7 +61,8 @@ def _format_check(check: MatrixCheck, style: Styler) -> Iterator[str]:
     values = [one_line(f"{axis} {value}") for axis, value in answer.values.items()]
     yield "Read: " + (", ".join(values) or "no axis")
     yield ""
-    yield f"{style(*_HEADINGS[answer.verdict])}: {one_line(answer.text[0])}"
+    heading = _HEADINGS["matched" if answer.matched else answer.verdict]
+    yield f"{style(*heading)}: {one_line(answer.text[0])}"
     for sentence in answer.text[1:]:
         yield f"  {one_line(sentence)}"
     if answer.diagnose:

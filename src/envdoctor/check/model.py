@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envdoctor.check.data.model import NOT_INSTALLED, FixCommand, ShownFinding
+from envdoctor.check.data.model import NOT_INSTALLED, FixCommand
+from envdoctor.results.model import Finding
 
 Verdict = Literal["ok", "broken", "depends", "unknown"]
 # The text that was read for each axis, by the axis's position.
@@ -17,17 +18,21 @@ class UserConfig(Struct, frozen=True):
     values: dict[str, str] = {}
     # Versions by `Component.key`. What is missing here is unknown, which differs from NOT_INSTALLED.
     installed: dict[str, str] = {}
-    # The axes whose value was only mentioned in prose, or for which the text also mentions another.
-    mentioned: list[str] = []
+    # Whether the user only chose values, so that nothing is asked about their other packages.
+    is_chosen: bool = False
+    # The axes whose value comes from a sentence, or from a pin that may not apply.
+    guessed: list[str] = []
     # The values of each axis for which the text gives several.
     rivals: dict[str, list[str]] = {}
     # The indexes of the findings that the pasted text matches, best first, and of those that it may be.
     symptoms: list[int] = []
     resembles: list[int] = []
-    # What went wrong according to the text: a "stack", "crash" or "error" that was printed, or else a "problem".
-    trace: str | None = None
-    # Whether the text shows enough of that to say that it is none of the findings.
-    is_distinct: bool = False
+    # What the text shows of a failure: a "stack", a "crash" or an "error".
+    trace: str = "error"
+    # The failure that was read, if it is known to be none of the findings.
+    other_failure: str = ""
+    # The first line that is neither a part of a listing nor a value.
+    unread: str = ""
     # "linux/amd64", or only "darwin".
     platform: str | None = None
     notes: list[str] = []
@@ -53,12 +58,13 @@ class CheckAnswer(Struct, frozen=True, kw_only=True):
     verdict: Verdict = "unknown"
     values: dict[str, str] = {}
     cell: str | None = None
-    finding: ShownFinding | None = None
+    finding: Finding | None = None
     fixes: list[FixCommand] = []
     neighbours: list[Neighbour] = []
     text: list[str]
     # Whether the pasted error or stack is that of `finding`.
     matched: bool = False
-    # The passing cell from whose lock the user's packages differ, and the command that finds which of them matters.
+    # The passing cell from whose lock the user's packages differ.
     differs_from: str | None = None
+    # The command that proves what this answer leaves open.
     diagnose: str | None = None

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from envdoctor.check.data.axes import build_axes
 from envdoctor.check.data.build import build_check_data
-from envdoctor.check.data.fixes import SAFE_WORD
 from envdoctor.check.data.model import NOT_INSTALLED, CheckData
 from envdoctor.check.model import CheckAnswer, UserConfig
 from envdoctor.check.readers.machine import MachineReader
@@ -18,8 +17,8 @@ from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.verdict.decide import decide
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.model import NONE
-from envdoctor.results.model import AxisInfo, CellResult, Results
-from envdoctor.util.package_names import canonical_name
+from envdoctor.privacy.urls import clean_urls
+from envdoctor.results.model import AxisInfo, Results
 
 _MOST_URGENT_FIRST = ("broken", "depends", "unknown", "ok")
 
@@ -49,6 +48,13 @@ def check_matrices(
     return sorted(checks, key=_urgency_key)
 
 
+def name_source(check: MatrixCheck, source: str, python: str | None) -> MatrixCheck:
+    """Put the results that were read, and the environment that was checked, in the answer's `diagnose` command."""
+    arguments = shlex.join([clean_urls(source), *(["--bad", python] if python else [])])
+    diagnose = check.answer.diagnose and check.answer.diagnose.replace("SOURCE", arguments)
+    return replace(check, answer=replace(check.answer, diagnose=diagnose))
+
+
 def get_overall_answer(checks: Sequence[MatrixCheck]) -> CheckAnswer:
     """Return the most urgent answer. If there are several matrices, only the relevant ones count."""
     if checks[0].is_relevant or len(checks) == 1:
@@ -59,32 +65,16 @@ def get_overall_answer(checks: Sequence[MatrixCheck]) -> CheckAnswer:
 def _check_matrix(
     results: Results, reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
 ) -> MatrixCheck:
-    settings = _spell_settings(results, settings)
+    settings = {axis: value for axis, value in settings.items() if axis in results.axes}
     if isinstance(reader, PasteReader):
         data = build_check_data(results)
         config = reader.read(data, settings)
-        environment = "here"
     else:
         data, config = _read_machine(results, reader, settings)
         config = _add_probe_values(results, data, config, prober)
-        environment = reader.python or "here"
     answer = decide(data, config)
-    for cell in results.cells:
-        if cell.id == answer.differs_from:
-            answer = replace(answer, diagnose=_write_diagnose_command(cell, environment))
-    has_symptoms = bool(config.symptoms)
-    has_setting = any(axis in results.axes for axis in settings)
-    is_relevant = has_symptoms or has_setting or _uses_tested_software(results, data, config, answer)
-    return MatrixCheck(results, answer, is_relevant, has_symptoms)
-
-
-def _spell_settings(results: Results, settings: Mapping[str, str]) -> dict[str, str]:
-    """Return the --set values, with "unset" as `none`. Findings use that word for a variable."""
-    spelled = {}
-    for axis, value in settings.items():
-        if axis in results.axes:
-            spelled[axis] = NONE if value == "unset" and value not in results.axes[axis] else value
-    return spelled
+    is_relevant = bool(config.symptoms or settings) or _uses_tested_software(data, config, answer)
+    return MatrixCheck(results, answer, is_relevant, bool(config.symptoms))
 
 
 def _read_machine(results: Results, reader: MachineReader, settings: dict[str, str]) -> tuple[CheckData, UserConfig]:
@@ -95,17 +85,9 @@ def _read_machine(results: Results, reader: MachineReader, settings: dict[str, s
     )
     data = build_check_data(results) if is_elsewhere else build_check_data(results, reader.get_fix_commands())
     config = reader.read(data)
-    return data, replace(config, values=config.values | settings, installed={} if is_elsewhere else config.installed)
-
-
-def _write_diagnose_command(cell: CellResult, environment: str) -> str:
-    """Return the command that compares a passing cell's pip packages with the user's environment."""
-    pins = []
-    for name, version in cell.lock.pip.items():
-        if SAFE_WORD.fullmatch(name) and SAFE_WORD.fullmatch(version):
-            pins.append(f"{name}=={version}")
-    good = f"<(printf '%s\\n' {' '.join(pins)})"
-    return f"envdoctor diagnose --good {good} --bad {shlex.quote(environment)} -- YOUR_COMMAND"
+    if is_elsewhere:
+        config = replace(config, installed={}, is_chosen=True)
+    return data, replace(config, values=config.values | settings)
 
 
 def _add_probe_values(results: Results, data: CheckData, config: UserConfig, prober: Prober) -> UserConfig:
@@ -131,30 +113,16 @@ def _add_probe_values(results: Results, data: CheckData, config: UserConfig, pro
     return replace(config, values=values, notes=notes)
 
 
-def _uses_tested_software(results: Results, data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:
+def _uses_tested_software(data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:
     """Return whether the user has the software that the matrix is about."""
-    values = []
-    for axis in data.axes:
-        # Every machine has a Python and settings.
-        if not any(package.kind in ("python", "machine") for package in axis.packages):
-            values.append(config.values.get(axis.name))
-    if NOT_INSTALLED in values:
-        return False
-    if any(value not in (None, NONE) for value in values):
-        return True
-    for axis in data.axes:
-        if any(package.kind not in ("python", "env", "machine") for package in axis.packages):
-            return False
-    # Only the interpreter, the date, a variable or a setting varies, so the matrix is about its pinned packages.
-    has_pins = False
-    for cell in results.cells:
-        named = cell.recipe.environment.pip.named if cell.recipe else ()
-        keys = [f"pip:{canonical_name(line)}" for line in named if canonical_name(line) in cell.lock.pip]
-        if keys:
-            has_pins = True
-            if all(config.has(key) for key in keys):
-                return True
-    return not has_pins and answer.cell is not None
+    # Every machine has a Python and settings.
+    axes = [axis for axis in data.axes if not any(package.kind in ("python", "machine") for package in axis.packages)]
+    values = {answer.values.get(axis.name, NONE) for axis in axes} - {NONE}
+    if values or any(package.kind != "env" for axis in axes for package in axis.packages):
+        return bool(values) and NOT_INSTALLED not in values
+    # Only the interpreter, the date, a variable or a setting varies, so the matrix is about the packages that it names.
+    named = [pin.package.key for pin in data.pins if pin.named]
+    return all(map(config.has, named)) if named else answer.cell is not None
 
 
 def _urgency_key(matrix: MatrixCheck) -> tuple[bool, bool, bool, int]:

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     from envdoctor.check.readers.machine import MachineReader
     from envdoctor.check.readers.paste import PasteReader
     from envdoctor.check.readers.probes import Prober
-    from envdoctor.check.run import check_matrices, get_overall_answer
+    from envdoctor.check.run import check_matrices, get_overall_answer, name_source
     from envdoctor.check.sources import load_results
     from envdoctor.util.text import strip_control_codes
 
@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
     except EnvdoctorError as error:
         # A message may quote text from the results or from a server.
         raise EnvdoctorError(strip_control_codes(str(error))) from None
+    checks = [name_source(check, args.source, args.python) for check in checks]
     if args.json:
         display.print_json(checks, sys.stdout)
     else:

@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from envdoctor.results.document import read_results
+from tests.check.cases import MEASURED, PASTES
 from tests.report.samples import jinja, tesseract
 
 
@@ -57,6 +59,15 @@ def test_a_crash_is_not_ok_whatever_is_picked(publish, visit):
     page = visit(publish(jinja()), "my.jinja2=3.0.3&my.markupsafe=2.1.0")
     page.locator("#paste").fill("Segmentation fault (core dumped)")
     expect(verdict(page, "unknown")).to_contain_text("not the known one")
+    expect(page.locator("#answer .command")).to_contain_text(f"diagnose --known '{page.url.partition('#')[0]}' --")
+
+
+def test_a_date_is_asked_for_in_plain_words_and_a_match_is_a_known_failure(publish, visit):
+    page = visit(publish(read_results(MEASURED / "openai-httpx-transitive")))
+    page.locator("#paste").fill(PASTES["openai-httpx-transitive"].splitlines()[-1])
+    expect(verdict(page, "depends")).to_contain_text("Known failure")
+    expect(page.locator("#check .choices")).to_contain_text("packages installed on")
+    expect(page.locator("#answer")).to_contain_text("To give your openai and package versions, paste")
 
 
 def test_another_version_can_be_typed_and_lives_in_the_url(publish, visit):

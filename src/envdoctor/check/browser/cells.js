@@ -6,10 +6,10 @@ const nameAxes = (data, positions) => joinWords(data, [...positions].map((positi
 
 function filterByValues(data, cells, given) {
   for (const [position, text] of given) {
-    const spellings = [text, rewrite(data.syntax.spellingRules, text)];
+    const spellings = [text, rewrite(data.syntax.SPELLING_RULES, text)];
     let longest;
     for (const { name, extends_at: separators } of data.axes[position].values) {
-      const isBuild = isExtension(text, name, separators) && !text.slice(name.length).match(data.syntax.notABuild);
+      const isBuild = isExtension(text, name, separators) && !text.slice(name.length).match(data.syntax.NOT_A_BUILD);
       if ((isBuild || spellings.includes(name)) && !(longest?.length >= name.length)) longest = name;
     }
     cells = cells.filter((cell) => cell.values[position] === longest || spellings.includes(cell.held?.[position]));
@@ -19,11 +19,6 @@ function filterByValues(data, cells, given) {
 
 function selectMeasuredValues(data, cells, given) {
   return new Map([...given].filter((entry) => filterByValues(data, cells, [entry]).length));
-}
-
-function hasGaps(data, cell, unread) {
-  const fits = (value, position) => unread.includes(position) || value === cell.values[position];
-  return unread.length > 0 && data.gaps.some((gap) => gap.every(fits));
 }
 
 function findFixes(data, cells, candidates) {
@@ -37,10 +32,10 @@ function findFixes(data, cells, candidates) {
   const applyFix = ({ change }, cell) =>
     data.axes.map(({ name }, position) => (Object.hasOwn(change, name) ? change[name] : cell.values[position]));
   return [...proposals.values()]
-    .slice(0, data.syntax.limits.tried)
+    .slice(0, data.syntax.LIMITS.tried)
     .filter((fix) => candidates.every((cell) => passing.has(JSON.stringify(applyFix(fix, cell)))))
     .sort((a, b) => Object.keys(a.change).length - Object.keys(b.change).length)
-    .slice(0, data.syntax.limits.fixes);
+    .slice(0, data.syntax.LIMITS.fixes);
 }
 
 function describeBehaviour(data, cells, unread, preferred) {
@@ -48,7 +43,7 @@ function describeBehaviour(data, cells, unread, preferred) {
   const passing = cells.filter((cell) => !isFailing(cell));
   const isConfirmed = !passing.some((cell) => cell.unconfirmed);
   if (!failing.length) return say(data, isConfirmed ? "passes" : "unconfirmed");
-  const verbs = data.syntax.verbs.filter(([outcome]) => failing.some((cell) => cell.outcome === outcome));
+  const verbs = data.syntax.VERBS_WORST_FIRST.filter(([outcome]) => failing.some((cell) => cell.outcome === outcome));
   let phrase = joinWords(data, verbs.map(([, verb]) => verb), "or") || "fails";
   if (failing.every((cell) => cell.flaky)) phrase = say(data, "sometimes", { phrase });
   if (!passing.length) return phrase;
@@ -92,7 +87,7 @@ function describeUnmeasured(data, cells, given) {
   for (const [position, value] of given) {
     if (known.has(position)) continue;
     const axis = data.axes[position];
-    text.push(say(data, value === data.syntax.notInstalled ? "not_installed" : "unmeasured", { axis: axis.name, value }));
+    text.push(say(data, value === data.syntax.NOT_INSTALLED ? "not_installed" : "unmeasured", { axis: axis.name, value }));
     const measured = new Set(similar.map((cell) => cell.values[position]));
     const nearest = findNearestValues(data, axis, value, measured);
     for (const name of nearest) {
@@ -103,7 +98,7 @@ function describeUnmeasured(data, cells, given) {
     if (!measured.size || nearest.length) continue;
     const names = axis.values.map(({ name }) => name).filter((name) => measured.has(name));
     text.push(say(data, "measured", { values: joinWords(data, names) }));
-    if (names.length <= data.syntax.limits.described) text.push(...describeValues(data, similar, known, position, names));
+    if (names.length <= data.syntax.LIMITS.described) text.push(...describeValues(data, similar, known, position, names));
   }
   return { neighbours, text: unique(text.filter(Boolean)) };
 }
@@ -112,16 +107,16 @@ function describeNeighbour(data, similar, position, value, known) {
   const cells = similar.filter((cell) => cell.values[position] === value);
   const behaviour = describeBehaviour(data, cells, listUnreadAxes(data, new Map(known).set(position, value)), "when");
   const text = say(data, known.size ? "neighbour_with" : "neighbour", { axes: nameAxes(data, known.keys()), value, behaviour });
-  const finding = data.findings[cells.find((cell) => "finding" in cell)?.finding]?.shown;
+  const finding = data.findings[cells.find((cell) => cell.findings)?.findings[0]]?.shown;
   return { axis: data.axes[position].name, value, text, note: finding?.note || finding?.summary || null };
 }
 
 function makeSortKey(data, version) {
-  return rewrite(data.syntax.sortRules, version.toLowerCase()).replace(/\d+/g, (number) => number.padStart(20, "0"));
+  return rewrite(data.syntax.SORT_RULES, version.toLowerCase()).replace(/\d+/g, (number) => number.padStart(20, "0"));
 }
 
 function findNearestValues(data, axis, text, measured) {
-  if (!text.match(data.syntax.leadingVersion)) return [];
+  if (!text.match(data.syntax.LEADING_VERSION)) return [];
   const values = axis.ordered.filter((value) => measured.has(value));
   const below = values.filter((value) => makeSortKey(data, value) <= makeSortKey(data, text));
   return [...below.slice(-1), ...values.filter((value) => !below.includes(value)).slice(0, 1)];

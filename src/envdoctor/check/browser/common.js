@@ -5,7 +5,9 @@
 
 const unique = (items) => [...new Set(items)];
 const matchAll = (pattern, text, flags = "gm") => [...text.matchAll(new RegExp(pattern, flags))];
-const say = (data, key, values) => data.syntax.sentences[key].replace(/\{(\w+)\}/g, (_, name) => values[name]);
+const has = (pattern, text) => new RegExp(pattern, "m").test(text);
+const quote = (syntax, text) => [...text.slice(0, 2 * syntax.LIMITS.quoted)].slice(0, syntax.LIMITS.quoted).join("");
+const say = (data, key, values) => data.syntax.SENTENCES[key].replace(/\{(\w+)\}/g, (_, name) => values[name]);
 
 function rewrite(rules, text) {
   for (const [pattern, replacement] of rules) text = text.replace(new RegExp(pattern, "gm"), replacement);
@@ -13,7 +15,7 @@ function rewrite(rules, text) {
 }
 
 function joinWords(data, items, conjunction = "and") {
-  const kept = data.syntax.maxNamed - 1;
+  const kept = data.syntax.MAX_NAMED - 1;
   if (items.length > kept + 1) items = [...items.slice(0, kept), say(data, "more", { count: items.length - kept })];
   return items.length > 1 ? `${items.slice(0, -1).join(", ")} ${conjunction} ${items.at(-1)}` : items.join("");
 }

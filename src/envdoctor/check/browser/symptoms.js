@@ -1,7 +1,7 @@
 // The twin of check/readers/symptoms.py and check/pasted/stacks.py.
 function normalizeFunctionName(syntax, name) {
-  for (const rule of syntax.nameRewrites) {
-    for (let round = 0, before; round < syntax.rewriteRounds && name !== before; round++) {
+  for (const rule of syntax.NAME_REWRITES) {
+    for (let round = 0, before; round < syntax.REWRITE_ROUNDS && name !== before; round++) {
       before = name;
       name = rewrite([rule], name);
     }
@@ -10,58 +10,61 @@ function normalizeFunctionName(syntax, name) {
 }
 
 function parseStacks(syntax, text) {
+  const commonFunctions = [...syntax.RUNTIME_FUNCTIONS, syntax.COMMON_FRAME].join("|");
+  const runtimeLibraries = [...syntax.RUNTIME_LIBRARIES, syntax.APPLE_RUNTIME].join("|");
   const stacks = [];
-  for (const match of matchAll(syntax.frameLine, text).slice(0, syntax.maxFrameLines)) {
+  for (const match of matchAll(syntax.FRAME_LINE, text).slice(0, syntax.MAX_FRAME_LINES)) {
     const [number, library, rest] = match.slice(1).filter((group) => group !== undefined);
     if (number === "0" || !stacks.length) stacks.push([]);
-    const file = (rest.match(syntax.fromLibrary)?.[1] ?? library).split("/").at(-1);
-    const name = normalizeFunctionName(syntax, rest.split(new RegExp(syntax.afterName), 1)[0]);
-    if (name.match(syntax.commonFunctions) || file.match(syntax.runtimeLibraries)) continue;
-    stacks.at(-1).push(name.match(syntax.unnamedFrame) ? "" : name);
+    const file = (rest.match(syntax.FROM_LIBRARY)?.[1] ?? library).split("/").at(-1);
+    const name = normalizeFunctionName(syntax, rest.split(new RegExp(syntax.AFTER_NAME), 1)[0]);
+    if (name.match(commonFunctions) || file.match(runtimeLibraries)) continue;
+    if (name.match(syntax.UNNAMED_FRAME)) stacks.at(-1).push(file && `[${rewrite(syntax.LIBRARY_RULES, file)}]`);
+    else stacks.at(-1).push(name.match(syntax.MANGLED_FRAME) ? "" : name);
   }
   return stacks;
 }
 
 function isSameStack(syntax, stack, measured) {
-  const pasted = stack.filter(Boolean);
+  const pasted = unique(stack).filter(Boolean);
   const [site] = measured;
-  if (!pasted.slice(0, syntax.siteDepth).includes(site)) return false;
+  if (!pasted.slice(0, syntax.SITE_DEPTH).includes(site)) return false;
   if (pasted[0] === site && (site.includes("::") || pasted.length === 1 || measured.length === 1)) return true;
-  return unique(pasted.filter((name) => measured.includes(name))).length > 1;
+  return pasted.filter((name) => measured.includes(name)).length > 1;
 }
 
-const findLabel = (labels, text) => labels.find(([pattern]) => new RegExp(pattern, "m").test(text))?.[1] ?? null;
+async function readSymptoms(data, text, search) {
+  const { syntax, findings } = data;
+  const stacks = parseStacks(syntax, text);
+  const site = stacks.find((stack) => stack[0])?.[0] ?? "";
+  const signals = Object.keys(syntax.SIGNALS).filter((name) => has(syntax.SIGNALS[name], text));
+  const exception = matchAll(syntax.EXCEPTION, text).at(-1)?.[1] ?? "";
+  const agrees = ([shown, same]) => !has(shown, text) || has(same, text);
 
-async function readSymptoms({ syntax, findings }, text, search) {
-  const report = rewrite(syntax.descriptionRules, text);
-  const words = rewrite(syntax.wordRules, rewrite(syntax.phraseRules, `\n${report}\n`).toLowerCase());
-  const stacks = parseStacks(syntax, report);
-  const printed = findLabel(syntax.traces, report);
-  const isCrash = (finding) => finding.shown.outcome === "crash";
-  const hasPhrase = (phrase) => words.includes(phrase);
-  const hasOtherStack = (finding) => finding.stacks.length > 0 && stacks.some((stack) => stack[0]);
-
-  function shows(finding) {
-    if (stacks.some((stack) => finding.stacks.some((measured) => isSameStack(syntax, stack, measured)))) return true;
-    return !hasOtherStack(finding) && finding.signs.some((sign) => sign.every(hasPhrase));
+  async function compare({ shown, library, signs, hints, ...finding }) {
+    if (Object.hasOwn(syntax.SIGNALS, shown.signal) && signals.length && !signals.includes(shown.signal)) return "other";
+    if (stacks.some((stack) => finding.stacks.some((measured) => isSameStack(syntax, stack, measured)))) return "same";
+    const isElsewhere = site.startsWith("[") ? library && library !== site : site && finding.stacks.some(([top]) => !top.startsWith("["));
+    if (!isElsewhere && signs.some((sign) => sign.every(agrees))) return "same";
+    if ((await search.findAll(shown.recognize, text)).length) return "recognized";
+    if (isElsewhere) return "other";
+    if (site && site === library) return "library";
+    const isStart = exception && shown.summary.includes(exception.replace(/[. \u2026]+$/, ""));
+    if (isStart || hints.some((hint) => has(hint, text))) return "alike";
+    return finding.can_rule_out && !(stacks.length && shown.outcome === "crash") ? "other" : "unknown";
   }
 
-  function rulesOut(finding) {
-    return isCrash(finding) && stacks.length ? hasOtherStack(finding) : finding.can_rule_out;
-  }
-
-  const [shown, recognized, resembles] = [[], [], []];
-  for (const [index, finding] of findings.entries()) {
-    if (shows(finding)) shown.push(index);
-    else if ((await search.findAll(finding.recognize, text)).length) recognized.push(index);
-    else if (!hasOtherStack(finding) && finding.hints.some(hasPhrase)) resembles.push(index);
-  }
-  const rank = (index) => isCrash(findings[index]) !== ["stack", "crash"].includes(printed);
-  recognized.sort((a, b) => rank(a) - rank(b));
+  const likenesses = [];
+  for (const finding of findings) likenesses.push(await compare(finding));
+  const select = (wanted) => [...likenesses.keys()].filter((index) => likenesses[index] === wanted);
+  const trace = stacks.length ? "stack" : signals.length ? "crash" : "error";
+  const rank = (index) => (findings[index].shown.outcome === "crash") === (trace === "error");
+  const failure = [signals[0], site].filter(Boolean).join(" in ") || exception;
   return {
-    symptoms: [...shown, ...recognized],
-    resembles,
-    trace: printed ?? (new RegExp(syntax.trouble, "im").test(report) ? "problem" : null),
-    isDistinct: printed && findings.length && findings.every(rulesOut) && !resembles.length,
+    symptoms: [...select("same"), ...select("recognized").sort((a, b) => rank(a) - rank(b))],
+    resembles: [...select("library"), ...select("alike")],
+    trace,
+    otherFailure: unique(likenesses).join() === "other" ? quote(syntax, failure) : "",
+    notes: select("library").length ? [say(data, "same_library")] : [],
   };
 }

@@ -3,7 +3,7 @@
 import re
 
 from envdoctor.check.data.model import CheckAxis, CheckValue, Component
-from envdoctor.check.pasted.versions import SHM_SIZE, build_setting_pattern, build_version_patterns
+from envdoctor.check.pasted.versions import SHM_SIZE, WHOLE_LINE, build_setting_pattern, build_version_patterns
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.results.model import AxisInfo, Results, ValueInfo
 from envdoctor.util.versions import sort_values
@@ -18,11 +18,11 @@ _SOURCES = {
 
 def build_axes(results: Results) -> list[CheckAxis]:
     """Return the axes of the results, each with the packages and patterns that read it."""
-    return [_build_axis(results, name) for name in results.axes]
+    return [build_axis(results, name, values) for name, values in results.axes.items()]
 
 
-def _build_axis(results: Results, name: str) -> CheckAxis:
-    value_names = results.axes[name]
+def build_axis(results: Results, name: str, value_names: list[str]) -> CheckAxis:
+    """Return one axis."""
     info = results.axis_info.get(name, AxisInfo())
     values = [_build_value(results, name, value, info) for value in value_names]
     packages = list(dict.fromkeys(value.package for value in values if value.package))
@@ -44,7 +44,10 @@ def _build_axis(results: Results, name: str) -> CheckAxis:
     recognize = list(info.recognize)
     if info.probe and _has_literal_letter(info.probe.match):
         recognize.append(info.probe.match)
-    return CheckAxis(name, values, is_date, ordered, packages, has_versions, recognize, prose, source)
+    stated = [WHOLE_LINE.format(pattern) for pattern in prose]
+    # Nobody knows their `as_of`. It is found from their packages.
+    label = "package versions" if is_date else name
+    return CheckAxis(name, values, is_date, ordered, packages, has_versions, recognize, stated, prose, label, source)
 
 
 def _build_value(results: Results, axis: str, name: str, info: AxisInfo) -> CheckValue:

@@ -6,10 +6,9 @@ Whatever does not depend on the user is worked out here, so that it need not be 
 from collections import defaultdict
 from collections.abc import Mapping
 
-from envdoctor.check.data.axes import build_axes
+from envdoctor.check.data.axes import build_axes, build_axis
 from envdoctor.check.data.findings import convert_finding
 from envdoctor.check.data.fixes import describe_fix
-from envdoctor.check.data.gaps import find_gaps
 from envdoctor.check.data.model import CellSetup, CheckAxis, CheckCell, CheckData, FixCommand, Pin
 from envdoctor.check.data.pins import list_pins
 from envdoctor.check.data.sentences import join_words, say
@@ -38,7 +37,7 @@ def build_check_data(results: Results, commands: Mapping[str, CommandWords] = FI
             convert_finding(finding, failures[finding.outcome, finding.signature]) for finding in results.findings
         ],
         fixes=converter.fixes,
-        gaps=find_gaps(results, usable),
+        python=build_axis(results, "python", ["3"]),
         settings=list(converter.setups),
         pins=list(converter.pins),
         platforms=join_words(list(dict.fromkeys(setup.platform.capitalize() for setup in converter.setups))),
@@ -73,7 +72,6 @@ class _CellConverter:
     def convert(self, cell: CellResult, pins: list[Pin]) -> CheckCell:
         """Return the cell as `check` needs it."""
         versions = [_find_exact_version(cell, axis) for axis in self._axes]
-        findings = self._find_findings(cell)
         notes = [say("cell_value", name=name, value=value) for name, value in cell.measurements.items()]
         return CheckCell(
             id=cell.id,
@@ -83,8 +81,7 @@ class _CellConverter:
             held=versions if any(versions) else [],
             flaky=cell.flaky,
             unconfirmed=cell.unconfirmed,
-            finding=findings[0] if findings else None,
-            other_findings=findings[1:],
+            findings=self._find_findings(cell),
             notes=[self.notes.setdefault(note, len(self.notes)) for note in notes],
             fixes=self._add_fixes(cell),
         )

@@ -3,33 +3,34 @@
 import re
 from collections.abc import Sequence
 
-from envdoctor.check.data.model import CheckFinding, ShownFinding
+from msgspec.structs import replace
+
+from envdoctor.check.data.model import CheckFinding, Fact
 from envdoctor.check.data.sentences import join_words, say
-from envdoctor.check.pasted.stacks import is_significant
-from envdoctor.check.pasted.text import clean_text
-from envdoctor.check.pasted.words import reduce_to_words
-from envdoctor.evidence.model import Classification
+from envdoctor.check.pasted.messages import build_message_pattern, spell
+from envdoctor.check.pasted.stacks import label_library, label_measured_frames
+from envdoctor.check.pasted.text import SIGNALS, clean_text, escape
 from envdoctor.evidence.old_results import read_error
-from envdoctor.evidence.stacks.frames import get_file_name
+from envdoctor.evidence.signatures import SENTENCE_END, normalize_message
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import EXIT, ErrorParts
 from envdoctor.results.model import CellResult, Finding
 
 _MAX_VARIANTS = 20
-# A shorter message must end its sentence, or it would be found in other messages.
+# A shorter message must have its type and end its line, or it would be found in other messages.
 _DISTINCT_WORDS = 4
 
-_PYTHON_FRAME = re.compile(r".* \((.+):(\d+)\)")
+_PYTHON_FRAME = re.compile(r".* \((.+:\d+)\)")
+_TYPED_MESSAGE = re.compile(r"(?:\w+\.)*(\w+(?:Error|Exception|Warning)): +(.*)")
+_INTERRUPTED = r"KeyboardInterrupt|\^C|^Timeout \(|Still running after"
+_KILLED = r"Killed|SIGKILL|[Oo]ut of memory"
 # Unrelated bugs have these messages, so the place must match too.
 _COMMON_MESSAGE = re.compile(r"^(?:Assertion|Index|ZeroDivision|Recursion|FileNotFound|Permission)Error\b|NoneType")
 
 
 def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFinding:
     """Return the finding as `check` needs it. `cells` are those that have its failure."""
-    fields = {name: getattr(finding, name) for name in ShownFinding.__struct_fields__}
-    if not (finding.link or "").startswith(("http://", "https://")):
-        fields["link"] = None
-    fields["tests"] = finding.tests[:_MAX_VARIANTS]
+    link = finding.link if (finding.link or "").startswith(("http://", "https://")) else None
     variants = dict.fromkeys((read_error(cell), cell.summary, tuple(cell.python_frames[:1])) for cell in cells)
     if finding.tests and finding.outcome is Outcome.FAIL:
         tests = [test for cell in cells[:_MAX_VARIANTS] if cell.tests for test in cell.tests.failures]
@@ -37,26 +38,24 @@ def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFindi
             (read_error(test), test.summary, ()) for test in tests if test.signature == finding.signature
         )
         cells = [cell for cell in cells if cell.signature == finding.signature]
-    example = next((error for error, summary, _ in variants if summary == finding.summary), None)
-    example = example or read_error(Classification(finding.outcome, finding.summary))
-    signs = []
-    for variant in list(variants)[:_MAX_VARIANTS]:
-        for sign in _list_signs(finding, *variant):
-            if all(sign) and sign not in signs:
-                signs.append(sign)
+    signs = [sign for variant in list(variants)[:_MAX_VARIANTS] for sign in _list_signs(finding, *variant)]
+    signs = [list(sign) for sign in dict.fromkeys(map(tuple, signs))]
     # Inlining can give the cells of one finding different stacks.
-    stacks = []
-    for frames in list(dict.fromkeys(tuple(cell.frames) for cell in cells))[:_MAX_VARIANTS]:
-        named = [frame for frame in frames if is_significant(frame)]
-        if named and named not in stacks:
-            stacks.append(named)
-    hints = _list_hints(finding, example)
-    # Ctrl-C may find the same hang on another line.
-    has_sure_signs = bool(signs) and finding.outcome is not Outcome.TIMEOUT
-    # A test can fail in a way that its summary does not show.
-    can_rule_out = bool(has_sure_signs or hints) and not example.test
+    distinct_frames = list(dict.fromkeys(tuple(cell.frames) for cell in cells))[:_MAX_VARIANTS]
+    stacks = list(filter(None, map(label_measured_frames, distinct_frames)))
+    libraries = [label_library(cell.symbols[0][0]) for cell in cells if cell.symbols]
+    libraries += [stack[0] for stack in stacks if stack[0].startswith("[")]
+    # A sign's first fact fits this failure, but also fits others.
+    hints = [sign[0][1] for sign in signs] + ([_KILLED] if finding.outcome is Outcome.OOM else [])
     return CheckFinding(
-        ShownFinding(**fields), stacks, signs, hints, can_rule_out, finding.recognize, _describe_own_fix(finding)
+        shown=replace(finding, link=link, tests=finding.tests[:_MAX_VARIANTS]),
+        stacks=stacks,
+        library=libraries[0] if libraries else "",
+        signs=signs,
+        hints=list(dict.fromkeys(hints)),
+        # A test can fail in a way that its summary does not show.
+        can_rule_out=bool(hints) and not any(error.test for error, _, _ in variants),
+        own_fix=_describe_own_fix(finding),
     )
 
 
@@ -69,52 +68,60 @@ def _describe_own_fix(finding: Finding) -> str:
     return ""
 
 
-def _list_signs(finding: Finding, error: ErrorParts, summary: str, python_frames: Sequence[str]) -> list[list[str]]:
-    """Return the sets of phrases that show one cell's failure. A phrase that is not known is empty."""
+def _list_signs(finding: Finding, error: ErrorParts, summary: str, python_frames: Sequence[str]) -> list[list[Fact]]:
+    """Return the ways in which text can show one cell's failure."""
     frame = _PYTHON_FRAME.fullmatch(python_frames[0]) if python_frames else None
-    place = _describe_place(frame[1], frame[2]) if frame else ""
-    message = _reduce_message(error.message)
-    if finding.outcome is Outcome.CRASH:
-        signs = [[message], [reduce_to_words(finding.signal or "crash"), place]]
-        # envdoctor's own summary can be pasted too.
-        return [*signs, [reduce_to_words(summary.partition(": ")[0])]] if f"{finding.signal} in " in summary else signs
+    path, _, line = (frame[1] if frame else error.place).rpartition(":")
+    *folders, file = path.split("/")
+    place = ("", rf'(?<![\w.-]){escape(file)}(?:", line |:){escape(line)}\b' if path else "(?!)")
     if finding.outcome is Outcome.TIMEOUT:
-        return [[reduce_to_words("hang"), place]]
-    if error.test and (not error.message or error.message.startswith(("assert", "AssertionError"))):
-        return [[reduce_to_words(f"FAILED {error.test}")]]
-    if error.type and error.place and not error.message:
-        return [[reduce_to_words(error.type), _describe_place(*error.place.rsplit(":", 1))]]
-    is_one_word = error.type == EXIT and re.fullmatch(r"[^\s\d]+", error.message)
-    if is_one_word and not message and reduce_to_words(error.message).strip():
-        return [[f"\n{reduce_to_words(error.message)}\n"]]
-    if place and (_COMMON_MESSAGE.search(error.message) or not message):
-        return [[message or reduce_to_words(error.message.partition(":")[0]) + "\n", place]]
-    return [[message]]
-
-
-def _list_hints(finding: Finding, error: ErrorParts) -> list[str]:
-    """Return the phrases that fit this failure, but also fit others."""
+        return [[("", _INTERRUPTED), place]]
+    message = _describe_message(error)
+    is_only_a_type = error.type != EXIT and len(normalize_message(error.message)) < 2
+    if message and path and (is_only_a_type or _COMMON_MESSAGE.search(error.message)):
+        message.append(place)
+    elif message and frame and folders:
+        # Other code can raise the same error, so a traceback must go through the same package.
+        message.append((r'File "|\.py:\d+:', rf"\b{spell(folders[-1])}\n?[/\\]"))
+    signs = [message]
     if finding.outcome is Outcome.CRASH:
-        return [reduce_to_words(finding.signal or "crash")]
-    if finding.outcome is Outcome.TIMEOUT:
-        return [reduce_to_words("hang")]
-    if finding.outcome is Outcome.OOM:
-        return [reduce_to_words("Killed"), reduce_to_words("out of memory")]
-    if _COMMON_MESSAGE.search(error.message) and _reduce_message(error.message):
-        return [_reduce_message(error.message)]
-    return []
+        signs.append([("", SIGNALS.get(finding.signal or "", "|".join(SIGNALS.values()))), place])
+        if f"{finding.signal} in " in summary:  # envdoctor's own summary can be pasted too
+            signs.append([("", escape(summary.partition(": ")[0]) + r"(?!\w)")])
+    elif error.test:
+        is_assertion = error.message.startswith(("assert", "AssertionError"))
+        signs = [_describe_test(error), [] if is_assertion else message]
+    return list(filter(None, signs))
 
 
-def _describe_place(path: str, line: str) -> str:
-    return reduce_to_words(f'File "{get_file_name(path)}", line {line}')
+def _describe_message(error: ErrorParts) -> list[Fact]:
+    """Return the facts of the first sentence that says something, or none if the error has no words."""
+    sentences = re.split(rf"\n|{SENTENCE_END.pattern}", re.sub(r"\S*…$", "", clean_text(error.message)))
+    sentence = next((text for text in sentences if len(normalize_message(text)) > 1), sentences[0])
+    count = len(normalize_message(sentence))
+    typed = _TYPED_MESSAGE.fullmatch(sentence)
+    if typed and len(normalize_message(typed[2])) >= _DISTINCT_WORDS:
+        # A log may have the message without its type.
+        words = build_message_pattern(typed[2]) + r"(?![.-]\w)"
+        return [("", words), (rf"\w(?:Error|Exception|Warning):\s+{words}", rf"\b{spell(typed[1])}:\s+{words}")]
+    if not count:
+        return [("", build_message_pattern(error.type))] if error.type not in ("", EXIT) else []
+    end = r"(?![.-]\w)" if count >= _DISTINCT_WORDS or "/" in sentence else r"[^\w\n]*$"
+    return [("", ("^" if count == 1 else "") + build_message_pattern(sentence) + end)]
 
 
-def _reduce_message(message: str) -> str:
-    """Return the words of the first sentence that says something, or "" if there is none."""
-    for sentence in reduce_to_words(clean_text(message)).split("\n"):
-        count = len(sentence.split())
-        if count >= _DISTINCT_WORDS:
-            return sentence
-        if count > 1:
-            return f"{sentence}\n"
-    return ""
+def _describe_test(error: ErrorParts) -> list[Fact]:
+    """Return the facts of a failed test: its name, in any folder that both paths allow, and its error."""
+    path, separator, test = error.test.partition("::")
+    *folders, file = path.split("/")
+    name = r"(?:\S{1,300}/)?"
+    for folder in folders[-5:]:
+        name = f"(?:{name}{escape(folder)}/)?"
+    name = rf"(?<!\S){name}{escape(file + separator + test)}"
+    facts = [("", rf"FAILED {name}(?!\S)|{name} (?:FAILED|failed)")]
+    message = error.message.removeprefix("AssertionError: ").partition("\n")[0]
+    if normalize_message(message):
+        # pytest cuts its summary short, and has the whole error in the lines that start with "E".
+        facts.append((rf"{name} - \w{{3}}", rf"{name} - (?:Ass|{escape(error.message[:3])}|{escape(message[:3])})"))
+        facts.append((rf"{name} - (?!.*\.\.\.$)|^E  ", build_message_pattern(message)))
+    return facts

@@ -5,11 +5,14 @@ from msgspec import Struct
 from envdoctor.analysis.sentences import VERBS
 from envdoctor.matrix.model import AxisTarget
 from envdoctor.outcome import WORST_FIRST, Outcome
+from envdoctor.results.model import Finding
 
 NOT_INSTALLED = "not installed"
+# Two patterns. Text that has the first must have the second. An empty one is in every text.
+Fact = tuple[str, str]
 VERBS_WORST_FIRST = [(outcome, VERBS[outcome][0]) for outcome in WORST_FIRST]
-# How many fixes are tried and shown, and how many values of one axis are compared and described.
-LIMITS = {"tried": 50, "fixes": 5, "compared": 20, "described": 4, "failures": 8}
+# How many fixes are tried and shown, values of one axis are compared and described, and characters are quoted.
+LIMITS = {"tried": 50, "fixes": 5, "compared": 20, "described": 4, "failures": 8, "quoted": 120}
 
 
 class Component(Struct, frozen=True):
@@ -48,10 +51,12 @@ class CheckAxis(Struct, frozen=True):
     packages: list[Component]
     # Whether a version is the only thing worth reading for this axis.
     versions: bool
-    # The matrix's own patterns, and the built-in ones, best first.
+    # The matrix's own patterns. Then the built-in ones, best first: for a whole line, and for a part of a sentence.
     recognize: list[str]
+    stated: list[str]
     prose: list[str]
-    # What to paste to give this axis.
+    # What to ask the user for, and what they can paste to give it.
+    label: str
     source: str
 
     def get_package(self, name: str | None) -> Component | None:
@@ -61,16 +66,20 @@ class CheckAxis(Struct, frozen=True):
                 return value.package
         return None
 
+    def label_version(self, package: Component, version: str) -> str:
+        """Return the version, with the package's name in front if that value belongs to another package."""
+        return version if self.get_package(version) in (None, package) else f"{package.name} {version}"
+
 
 class Pin(Struct, frozen=True):
     """A version in a cell's lock, apart from its axes."""
 
     package: Component
     version: str
-    # A version that starts with `series` is in the same major series. One that starts with `same` does not differ.
+    # A version that starts with this is near enough to count as measured.
     series: str
-    same: str | None
-    # Whether it tells the dates of an `as_of` axis apart.
+    # Whether the recipe names it, or it tells the dates of an `as_of` axis apart. Then only `version` counts.
+    named: bool
     dated: bool
 
 
@@ -92,9 +101,8 @@ class CheckCell(Struct, frozen=True, omit_defaults=True):
     held: list[str | None] = []
     flaky: bool = False
     unconfirmed: bool = False
-    finding: int | None = None
-    # The findings of its other failed tests.
-    other_findings: list[int] = []
+    # It has several if tests fail in several ways.
+    findings: list[int] = []
     fixes: list[int] = []
     # Sentences about its measurements, as indexes into `CheckData.notes`.
     notes: list[int] = []
@@ -108,35 +116,18 @@ class FixCommand(Struct, frozen=True):
     text: str
 
 
-class ShownFinding(Struct, frozen=True):
-    """The fields of a finding that an answer includes."""
-
-    outcome: Outcome
-    signature: str
-    when: dict[str, list[str]]
-    text: str
-    cells: int
-    untested: int
-    summary: str
-    signal: str | None
-    frames: list[str]
-    note: str | None
-    fix: str | None
-    link: str | None
-    tests: list[str]
-
-
 class CheckFinding(Struct, frozen=True):
     """A finding, and the ways in which pasted text can show it."""
 
-    shown: ShownFinding
+    shown: Finding
     stacks: list[list[str]]
-    # Text shows this failure if its words have every phrase of one of the signs. With one of the hints, it may.
-    signs: list[list[str]]
+    # The library of the frame that crashed, in brackets, if that is known.
+    library: str
+    # Text shows this failure if it agrees with each fact of one sign. With one of the hints, it may.
+    signs: list[list[Fact]]
     hints: list[str]
-    # Whether an error or crash that has neither is known to be another failure.
+    # Whether an exception or a crash that has neither is known to be another failure.
     can_rule_out: bool
-    recognize: list[str]
     # For failed tests: a sentence about the change that makes just these tests pass.
     own_fix: str = ""
 
@@ -150,8 +141,8 @@ class CheckData(Struct, frozen=True):
     cells: list[CheckCell]
     findings: list[CheckFinding]
     fixes: list[FixCommand]
-    # The combinations without a result. Each gives the values of the first axes, and covers all values of the rest.
-    gaps: list[list[str]]
+    # How to read the Python of pasted text, where it is not an axis.
+    python: CheckAxis
     settings: list[CellSetup]
     pins: list[Pin]
     # Where the cells ran, as words.
@@ -159,3 +150,8 @@ class CheckData(Struct, frozen=True):
     notes: list[str]
     # A sentence about each measurement that differs between cells.
     variations: list[str]
+
+    def list_components(self) -> list[Component]:
+        """Return every component that is on an axis or pinned, each once."""
+        varied = [package for axis in self.axes for package in axis.packages]
+        return list(dict.fromkeys([*varied, *(pin.package for pin in self.pins)]))

@@ -5,46 +5,18 @@ from typing import Any
 
 import msgspec
 
-from envdoctor.check.data import sentences
+from envdoctor.check.data import model, sentences
 from envdoctor.check.data.build import build_check_data
-from envdoctor.check.data.model import LIMITS, NOT_INSTALLED, VERBS_WORST_FIRST
-from envdoctor.check.pasted import stacks, text, versions, words
+from envdoctor.check.pasted import listings, stacks, text, versions
 from envdoctor.evidence.stacks import frames
-from envdoctor.packages.listings.patterns import PATTERNS
 from envdoctor.results.model import Results
 
+# The scripts get the public constants of these modules, under the same names.
 _SYNTAX = {
-    "sentences": sentences.SENTENCES,
-    "verbs": VERBS_WORST_FIRST,
-    "notInstalled": NOT_INSTALLED,
-    "limits": LIMITS,
-    "maxNamed": sentences.MAX_NAMED,
-    "maxCharacters": text.MAX_CHARACTERS,
-    "cleanupRules": text.CLEANUP_RULES,
-    "descriptionRules": text.DESCRIPTION_RULES,
-    "platforms": text.PLATFORMS,
-    "traces": text.TRACES,
-    "trouble": text.TROUBLE,
-    "phraseRules": words.PHRASE_RULES,
-    "wordRules": words.WORD_RULES,
-    "listings": PATTERNS,
-    "notOwnedRules": versions.NOT_OWNED_RULES,
-    "conditionalRules": versions.CONDITIONAL_RULES,
-    "statement": versions.STATEMENT,
-    "leadingVersion": versions.LEADING_VERSION,
-    "notABuild": versions.NOT_A_BUILD,
-    "spellingRules": versions.SPELLING_RULES,
-    "sortRules": versions.SORT_RULES,
-    "maxFrameLines": stacks.MAX_FRAME_LINES,
-    "siteDepth": stacks.SITE_DEPTH,
-    "frameLine": stacks.FRAME_LINE,
-    "afterName": stacks.AFTER_NAME,
-    "fromLibrary": stacks.FROM_LIBRARY,
-    "unnamedFrame": stacks.UNNAMED_FRAME,
-    "nameRewrites": frames.NAME_REWRITES,
-    "rewriteRounds": frames.REWRITE_ROUNDS,
-    "commonFunctions": "|".join((*frames.RUNTIME_FUNCTIONS, stacks.COMMON_FRAME)),
-    "runtimeLibraries": "|".join((*frames.RUNTIME_LIBRARIES, stacks.APPLE_RUNTIME)),
+    name: value
+    for module in (model, sentences, frames, listings, stacks, text, versions)
+    for name, value in vars(module).items()
+    if re.fullmatch(r"[A-Z][A-Z_]+", name)
 }
 
 # An escape, a set, or something that JavaScript writes in another way.
@@ -64,7 +36,7 @@ def build_page_data(results: Results) -> dict[str, Any]:
         for value in axis.values:
             patterns += value.recognize
     for finding in data.findings:
-        patterns += finding.recognize
+        patterns += finding.shown.recognize
     translations = [(pattern, translate_pattern(pattern)) for pattern in dict.fromkeys(patterns)]
     return {**msgspec.to_builtins(data), "syntax": msgspec.to_builtins(_SYNTAX), "patterns": translations}
 

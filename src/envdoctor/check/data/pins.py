@@ -1,13 +1,13 @@
 """Choose the versions of a cell's lock that a user's are compared with."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache, partial
 
 from envdoctor.check.data.model import CheckAxis, Component, Pin
-from envdoctor.matrix.model import AxisTarget
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.model import CellResult
-from envdoctor.util.package_names import requirement_name
+from envdoctor.util.package_names import canonical_name
 from envdoctor.util.versions import minor_version
 
 # `pip freeze` leaves these out, so they cannot tell one day's resolution from another's.
@@ -20,54 +20,44 @@ def list_pins(axes: Sequence[CheckAxis], cells: Sequence[CellResult]) -> list[li
     """Return the pins of each cell. Packages that an axis varies are left out."""
     varied = {package.key for axis in axes for package in axis.packages}
     dated = _find_dated_packages(cells) if any(axis.is_date for axis in axes) else set()
-    pins: dict[tuple[str, str, str, bool], Pin] = {}
-    by_cell = []
-    for cell in cells:
-        own = []
-        for entry in _read_lock(cell):
-            if entry not in pins:
-                pins[entry] = _make_pin(*entry, dated)
-            if pins[entry].package.key not in varied:
-                own.append(pins[entry])
-        by_cell.append(own)
-    return by_cell
+    make_pin = cache(partial(_make_pin, dated))
+    by_cell = ([make_pin(*entry) for entry in _read_lock(cell)] for cell in cells)
+    return [[pin for pin in pins if pin.package.key not in varied] for pins in by_cell]
 
 
 def _find_dated_packages(cells: Sequence[CellResult]) -> set[str]:
     """Return the pip packages that are not the same in every cell that was installed."""
     locks = [cell.lock.pip for cell in cells if cell.evidence]
-    versions = defaultdict(set)
-    for name in set().union(*locks).difference(_INSTALLERS):
-        for lock in locks:
-            versions[name].add(lock.get(name))
-    return {name for name, found in versions.items() if len(found) > 1}
+    names = set().union(*locks).difference(_INSTALLERS)
+    return {name for name in names if len({lock.get(name) for lock in locks}) > 1}
 
 
-def _read_lock(cell: CellResult) -> Iterator[tuple[str, str, str, bool]]:
-    """Yield each package's kind, name and version, and whether another major version of it forbids a verdict.
+def _read_lock(cell: CellResult) -> Iterator[tuple[str, str, str, bool, bool]]:
+    """Yield each package's kind, name and version, whether its series matters, and whether the recipe names it.
 
-    That is not so for system libraries that came along as dependencies, because they differ on every machine.
+    The series of system libraries does not matter, because they differ on every machine.
     """
-    lock = cell.lock
-    conda = {requirement_name(spec) for spec in cell.recipe.environment.conda} if cell.recipe else set()
-    apt = {spec.partition("=")[0] for spec in cell.recipe.environment.apt} if cell.recipe else set()
+    lock, recipe = cell.lock, cell.recipe or Recipe("")
+    environment = recipe.environment
+    named = set(map(canonical_name, (*environment.pip.named, *environment.conda))).difference(_INSTALLERS)
+    python = lock.conda.get("python") or lock.system_python
+    if python:
+        yield "python", "python", python, True, False
     for name, version in lock.pip.items():
         if name not in ("pip", "wheel"):
-            yield "pip", name, version, True
-    for name, version in lock.conda.items():
-        # If the recipe names no conda package, the others are only what Python itself needs.
-        if name == "python" or (conda and name not in _INSTALLERS and name not in lock.pip):
-            yield "conda", name, version, name in conda or "py" in lock.conda_builds.get(name, "")
-    for name, version in lock.apt.items():
-        if name in apt:
-            yield "apt", name, version, False
-    for name, value in cell.recipe.machine.items() if cell.recipe else ():
-        yield "machine", name, value, False
+            yield "pip", name, version, True, name in named
+    # If the recipe names no conda package, the others are only what Python itself needs.
+    for name, version in lock.conda.items() if environment.conda else ():
+        if name not in ("python", *_INSTALLERS) and name not in lock.pip:
+            yield "conda", name, version, "py" in lock.conda_builds.get(name, ""), canonical_name(name) in named
+    for name in (spec.partition("=")[0] for spec in environment.apt):
+        if name in lock.apt:
+            yield "apt", name, lock.apt[name], False, False
+    for name, value in recipe.machine.items():
+        yield "machine", name, value, False, False
 
 
-def _make_pin(kind: str, name: str, version: str, is_strict: bool, dated: set[str]) -> Pin:
-    package = Component.from_target(AxisTarget(kind, name))  # type: ignore[arg-type]
-    is_python = package.kind == "python"
-    series = _SERIES.match(version) if is_strict or is_python else None
-    same = minor_version(version) + "." if is_python else None
-    return Pin(package, version, f"{series[0]}." if series else "", same, kind == "pip" and name in dated)
+def _make_pin(dated: set[str], kind: str, name: str, version: str, has_series: bool, named: bool) -> Pin:
+    major = _SERIES.match(version) if has_series else None
+    series = f"{minor_version(version)}." if kind == "python" else f"{major[0]}." if major else ""
+    return Pin(Component(kind, name, f"{kind}:{name}"), version, series, named, kind == "pip" and name in dated)

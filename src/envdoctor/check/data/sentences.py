@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 MAX_NAMED = 8
+# The command and the page each put their results in place of SOURCE.
+DIAGNOSE = "envdoctor diagnose --known SOURCE -- YOUR_COMMAND"
 
 SENTENCES = {
     # What a set of cells does.
@@ -16,8 +18,7 @@ SENTENCES = {
     "does_so_far": "This configuration {behaviour} wherever it was measured.",
     "value_does": "{axis} {value} {behaviour}.",
     "as_measured": "As measured: {sentence}",
-    "unread": "Not read: {axes}.",
-    "gaps": "Some combinations were not measured.",
+    "unread": "Not read: {axes}. Nothing is known of combinations that were not measured.",
     # What was not measured.
     "no_cells": "No cell of this matrix has been measured.",
     "nothing_read": "Nothing that this matrix varies was read.",
@@ -28,31 +29,31 @@ SENTENCES = {
     "neighbour": "Its neighbour {value} {behaviour}.",
     "neighbour_with": "With your {axes}, its neighbour {value} {behaviour}.",
     "measured": "Measured: {values}.",
-    "no_date": "These packages are not what any measured date resolved to.",
-    "closest_date": "The closest is {axis} {value}, which {behaviour}; it had {differences}.",
     "other_platform": "Nothing was measured on {platform}. As measured on {platforms}: {sentence}",
     # The rest of a cell's lock.
     "yours": "{name} {version} (yours: {yours})",
     "differences": "It was measured with {differences}.",
-    "other_series": "You have another major version than was measured: {differences}.",
-    "not_compared": "The text does not list {names}, so that was not compared.",
+    "other_versions": "Your versions were not measured. The closest configuration had {differences}.",
+    "unlisted": "It was measured with fixed versions of {names}. Yours are not known.",
+    "not_compared": "It was measured with {names}, which the text does not list.",
     "own_fix": "This one does not fail with {change}, but other tests do.",
     "also_fails": "Another failure in this configuration: {summary}",
     "more_failures": "The report lists its other failures.",
     "cell_value": "In this configuration, {name} was measured as {value}.",
     "variation": "A measurement differs between configurations: {text}.",
-    "diagnose": "If it fails for you, `envdoctor diagnose` finds which difference matters.",
+    "diagnose": "If it fails for you, this tries the known fixes where it fails, and proves the cause:",
     # The pasted text.
     "match": "The {trace} matches a known failure.",
     "match_elsewhere": "Same {trace}, different configuration: it matches a failure that was measured elsewhere.",
-    "no_match": "Your {trace} is not the known one: it matches no known failure.",
-    "resembles": "This may be the known failure, but it cannot be compared: the text has no stack that identifies it.",
-    "not_comparable": "The text shows that something went wrong, and that cannot be compared with what was measured.",
-    "mentioned": "The text does not show for certain which {axes} you have. Paste a listing, or choose the value.",
+    "no_match": 'Your {trace} is not the known one: "{failure}" matches no known failure.',
+    "resembles": "This resembles the known failure, but a part of it differs or cannot be compared.",
+    "same_library": "The crash is in the library of the known failure, but no function's name can be compared.",
+    "not_understood": 'Not all of the text was understood, so it may report another failure: "{line}"',
+    "guessed": "The text does not show for certain which {axes} you have. Paste a listing, or choose the value.",
     "rivals": "The text gives {axis} as {values}, so none was taken from it.",
     "what_to_paste": "To give your {axes}, paste {sources}.",
     "skipped": "{count} of the matrix's patterns could not be run on this text.",
-    "too_long": "The text is over 1,000,000 characters. Paste only the versions and the stack.",
+    "too_long": "The text is over 10,000,000 characters. Paste only the versions and the stack.",
 }
 
 

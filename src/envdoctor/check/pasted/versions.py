@@ -6,6 +6,8 @@ Every pattern is valid in Python and in JavaScript, and limits how often anythin
 import re
 from collections.abc import Sequence
 
+from envdoctor.check.pasted.text import escape
+
 _WORD_START = r"(?<![\w.+/-])"
 _NUMBER = r"\d{1,9}(?:\.\w{1,30}){1,6}(?:[-+~][\w.+~-]{0,60}\w)?"
 _VERSION = rf"v?({_NUMBER})(?!\w|\.[\w*])"
@@ -33,21 +35,10 @@ NOT_OWNED_RULES = (
     # Advice, such as "You might be able to fix this with:" above an `export` command.
     (r"\b(?:[Tt]ry|might|may|can|should|suggest\w*)\b.{0,200}:(?:\n+(?:export |set )?\w{1,99}=[^=].*){1,9}", ""),
     (r"(?<!\S)\S{1,500}\.(?:whl|tar\.gz|tar\.bz2|conda)\b\S*", ""),
-    (r"^(?:Collecting|Found existing installation:|Uninstalling|Successfully uninstalled) .*", ""),
     (r"\b(?:env -u|export -n) ", "unset "),
 )
-# Pins with an environment marker. The text does not say whether it applies to the user.
-CONDITIONAL_RULES = (
-    (r"^[^;=\n]{1,200}==[^;\n]{1,200};[ (]{0,9}(?:python_|sys_|platform_|os_|implementation_|extra\b|['\"]).*", ""),
-    (r'^version = ".{1,99}(?=(?:\n.{1,400}){0,9}\nmarkers? = )', ""),
-    # Pipenv gives nearly every package a marker for the oldest Python that it supports.
-    (r'"markers": "[^"\n]{0,300}(?:platform|os_name|<|==)[^"\n]{0,300}",\s{0,40}"version"', ""),
-)
-_LABEL = rf"[-*| ]{{0,6}}[^\s:=|]{{1,80}}(?: [Vv]ersion)?{_PARENTHESES}"
-_VALUE = r"(?: ?[:=|][ :=|*]{0,9}\S{1,200}| {1,40}[^\s\d]{0,3}\d\S{0,99})"
-_NOT_A_WORD = r"(?:\([^()\n]{0,99}\)|(?![A-Za-z]*[a-z][A-Za-z]*[.,;:?!]?(?: |$))[^\s(]\S{0,99})"
-# A line that states a value and says nothing else: `--version` output, "name: value", or a command with a variable.
-STATEMENT = rf"^{_LABEL}{_VALUE}(?: {{1,40}}{_NOT_A_WORD}){{0,6}}$|{_COMMAND}(?:\w{{1,99}}=[^=\n]|unset ).*"
+# Makes a pattern match only a line that says nothing else, but for a date or the command that a variable is for.
+WHOLE_LINE = r"""^[-*| ]*(?:{})[*'"|. ]*(?:\(?\d+-\d+-\d+\)?|(?<=unset )[\w -]+|(?<= )(?:\S*/|python)[\w./ -]*)?$"""
 LEADING_VERSION = r"^v?(\d(?:[\w.+~:!-]*\w)?)"
 # What follows a value in a version that is not a build of it: a pre-release, or commits after it.
 NOT_A_BUILD = r"^[-.](?:alpha|beta|rc|dev|pre|[ab]\d)|-\d+-g[0-9a-f]{3}"
@@ -72,7 +63,7 @@ def build_version_patterns(names: Sequence[str]) -> list[str]:
         spellings += _PROGRAM_NAMES.get(re.split(r"[-_]", name)[0], [])
     alternatives = []
     for name in spellings:
-        parts = [_escape(part) for part in re.split(r"[-_.]", name)]
+        parts = [escape(part) for part in re.split(r"[-_.]", name)]
         alternatives.append("[-_.]".join(parts))
     either = "|".join(dict.fromkeys(alternatives))
     program = rf"{_WORD_START}(?:\w{{1,20}}-(?:\w{{1,20}}-)?linux-gnu-)?(?:{either})"
@@ -89,14 +80,9 @@ def build_setting_pattern(names: Sequence[str], values: Sequence[str] | None) ->
 
     If `values` is None, any value matches, but only in a shell command that sets it. `unset NAME` gives "unset".
     """
-    either = "|".join(map(_escape, names))
+    either = "|".join(map(escape, names))
     if values is None:
         unset = rf"(?:{_COMMAND}|[;&] ?)(?=unset (?:[\w-]{{1,99}} ){{0,9}}(?:{either})(?![\w=]))"
         return rf"(?:{_COMMAND}(?:{either})=['\"]?|{unset})([^\s'\"]{{0,199}}[^\s'\".,;)])"
-    known = "|".join(map(_escape, sorted(values, key=len, reverse=True))) or "(?!)"
+    known = "|".join(map(escape, sorted(values, key=len, reverse=True))) or "(?!)"
     return rf"{_WORD_START}(?:{either})\*{{0,2}} ?[:=][*'\" ]{{0,4}}({known})(?![\w+-]|\.\w)"
-
-
-def _escape(text: str) -> str:
-    """Escape text for a pattern. Unlike re.escape, this escapes only the characters that have a special meaning."""
-    return re.sub(r"[\\^$.*+?()\[\]{}|]", r"\\\g<0>", text)

@@ -5,7 +5,6 @@ import re
 
 from envdoctor.check.data.model import NOT_INSTALLED, CheckAxis, CheckData, Component
 from envdoctor.check.model import UserConfig
-from envdoctor.check.readers.packages import label_version, list_components
 from envdoctor.matrix.model import NONE
 from envdoctor.packages.interpreter import find_interpreter
 from envdoctor.packages.registry import InstalledPackages
@@ -31,7 +30,7 @@ class MachineReader:
     def read(self, data: CheckData) -> UserConfig:
         """Return this machine's value for each axis where it can be known."""
         installed = {}
-        for package in list_components(data):
+        for package in data.list_components():
             version = self._read_version(package)
             if version is not None:
                 installed[package.key] = version
@@ -87,7 +86,7 @@ def _axis_value(data: CheckData, position: int, installed: dict[str, str]) -> st
         package = present[0]
         if package.kind == "env":
             return _describe_variable(axis, package, installed[package.key])
-        return label_version(axis, package, installed[package.key])
+        return axis.label_version(package, installed[package.key])
     if axis.packages[0].kind == "env":
         return NONE
     for cell in data.cells:
@@ -99,7 +98,7 @@ def _axis_value(data: CheckData, position: int, installed: dict[str, str]) -> st
 
 def _describe_variable(axis: CheckAxis, variable: Component, content: str) -> str:
     """Return the content of a variable as it is shown. What could be a secret is hidden."""
-    if content in ("", NONE):
+    if content in ("", NONE, "unset"):
         return f'"{content}"'
     if any(value.name == content for value in axis.values):
         return content

@@ -8,16 +8,13 @@ from msgspec.structs import replace
 from envdoctor.check.data.model import LIMITS, CheckAxis, CheckData, Component
 from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import UserConfig
-from envdoctor.check.pasted.stacks import FLAGS
-from envdoctor.check.pasted.text import MAX_CHARACTERS, PLATFORMS, clean_text, find_label, rewrite
-from envdoctor.check.pasted.versions import CONDITIONAL_RULES, LEADING_VERSION, NOT_OWNED_RULES, STATEMENT
-from envdoctor.check.readers.packages import label_version, list_components
+from envdoctor.check.pasted.listings import CONDITIONAL_RULES, read_listings
+from envdoctor.check.pasted.text import FLAGS, MAX_CHARACTERS, PLATFORMS, WORDED_LINE, clean_text, rewrite
+from envdoctor.check.pasted.versions import LEADING_VERSION, NOT_OWNED_RULES
 from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.readers.symptoms import SymptomReader
 from envdoctor.check.verdict.cells import is_extension
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.model import NONE
-from envdoctor.packages.listings.read import find_versions
 from envdoctor.util.package_names import canonical_name
 
 
@@ -28,13 +25,14 @@ class PasteReader:
         if len(pasted) > MAX_CHARACTERS:
             raise EnvdoctorError(say("too_long"))
         text = clean_text(pasted)
-        self._listings = find_versions(text)
-        self._prose = rewrite(NOT_OWNED_RULES, text)
+        self._listings, self._rest = read_listings(text)
         certain = rewrite(CONDITIONAL_RULES, text)
-        self._certain_listings = self._listings if certain == text else find_versions(certain)
-        self._statements = "\n".join(re.findall(STATEMENT, rewrite(CONDITIONAL_RULES, self._prose), FLAGS))
-        self._platform = find_label(PLATFORMS, text)
-        self._symptoms = SymptomReader(text)
+        self._certain_listings = self._listings if certain == text else read_listings(certain)[0]
+        self._text = rewrite(NOT_OWNED_RULES, text)
+        self._prose = rewrite(NOT_OWNED_RULES, self._rest)
+        self._is_empty = not re.search(WORDED_LINE, text, FLAGS)
+        self._platform = next((name for pattern, name in PLATFORMS if re.search(pattern, text, FLAGS)), None)
+        self._symptoms = SymptomReader(self._rest)
         self._search = RegexSearch()
 
     def read(self, data: CheckData, chosen: Mapping[str, str]) -> UserConfig:
@@ -43,87 +41,78 @@ class PasteReader:
         If the text gives two values for an axis, neither is used, because a guess could lead to a wrong verdict.
         """
         self._search.skipped.clear()
-        values = dict(chosen)
-        rivals = {}
-        mentioned = []
-        for axis in data.axes:
-            if axis.name in chosen:
-                continue
+        values, rivals, guessed = dict(chosen), {}, []
+        for axis in (axis for axis in data.axes if axis.name not in chosen):
             found, is_certain = self._find_axis_values(axis)
             if len(found) > 1:
                 rivals[axis.name] = found
             elif found:
                 values[axis.name] = found[0]
                 if not is_certain:
-                    mentioned.append(axis.name)
-        installed = {}
-        for package in list_components(data):
-            versions = self._get_listed_versions(package)
-            if len(versions) == 1:
-                installed[package.key] = versions[0]
+                    guessed.append(axis.name)
+        versions = {package.key: self._get_listed_versions(package) for package in data.list_components()}
+        versions["python:python"] = self._find_axis_values(data.python)[0]
+        installed = {key: " or ".join(found) for key, found in versions.items() if found}
         config = self._symptoms.read(data, self._search)
-        notes = []
-        missing = [axis for axis in data.axes if axis.name not in values and not (axis.is_date and installed)]
+        has_packages = any(key.startswith("pip:") for key in installed)
+        missing = [axis for axis in data.axes if axis.name not in values and not (axis.is_date and has_packages)]
         if missing:
-            sources = join_words(_unique(axis.source for axis in missing))
-            notes.append(say("what_to_paste", axes=join_words([axis.name for axis in missing]), sources=sources))
+            axes, sources = [axis.label for axis in missing], _unique(axis.source for axis in missing)
+            config.notes.append(say("what_to_paste", axes=join_words(axes), sources=join_words(sources)))
         if self._search.skipped:
-            notes.append(say("skipped", count=len(self._search.skipped)))
+            config.notes.append(say("skipped", count=len(self._search.skipped)))
         return replace(
             config,
             values=values,
             installed=installed,
-            mentioned=mentioned,
+            is_chosen=self._is_empty,
+            guessed=guessed,
             rivals=rivals,
+            unread=self._find_unread_line(data),
             platform=self._platform,
-            notes=notes,
         )
 
+    def _find_unread_line(self, data: CheckData) -> str:
+        rest = self._rest
+        for axis in (*data.axes, data.python):
+            for pattern in axis.stated:
+                rest = re.sub(pattern, "", rest, flags=FLAGS | re.IGNORECASE)
+        line = re.search(WORDED_LINE, rest, FLAGS)
+        return line[0].strip(" ")[: LIMITS["quoted"]] if line else ""
+
     def _find_axis_values(self, axis: CheckAxis) -> tuple[list[str], bool]:
-        """Return the axis's values, from a listing if there is one, and whether the text leaves no doubt of them."""
-        listed: list[str] = []
-        for package in axis.packages:
-            listed.extend(label_version(axis, package, version) for version in self._get_listed_versions(package))
-        mentions = self._find_mentions(axis, self._prose)
-        found = _unique(listed) or mentions
-        is_listed = listed and any(canonical_name(package.name) in self._certain_listings for package in axis.packages)
-        is_stated = bool(is_listed or self._find_mentions(axis, self._statements))
-        return found, is_stated and len(_unique_values(axis, found + mentions)) == 1
+        """Return the axis's values from the best source that gives any, and whether that source leaves no doubt."""
+        listed = [axis.label_version(one, text) for one in axis.packages for text in self._get_listed_versions(one)]
+        if listed:
+            is_certain = any(canonical_name(package.name) in self._certain_listings for package in axis.packages)
+            return _unique_values(axis, listed + _find_mentions(axis, axis.stated, self._prose)), is_certain
+        found = clean_matches(axis, self._find_all(axis.recognize)) or _find_mentions(axis, axis.stated, self._text)
+        found += self._find_recognized_values(axis)
+        return _unique_values(axis, found or _find_mentions(axis, axis.prose, self._prose)), bool(found)
 
-    def _find_mentions(self, axis: CheckAxis, text: str) -> list[str]:
-        """Return the values that the matrix's own patterns find, or else those that the built-in patterns find."""
-        found = clean_matches(axis, self._find_all(axis.recognize, text)) + self._find_recognized_values(axis, text)
-        for pattern in axis.prose:
-            if not found:
-                found = clean_matches(axis, re.findall(pattern, text, FLAGS | re.IGNORECASE))
-        return _unique_values(axis, found)
-
-    def _find_all(self, patterns: Iterable[str], text: str) -> list[str]:
-        matches = []
-        for pattern in patterns:
-            matches += self._search.find(pattern, text)
-        return matches
+    def _find_all(self, patterns: Iterable[str]) -> list[str]:
+        return [match for pattern in patterns for match in self._search.find(pattern, self._text)]
 
     def _get_listed_versions(self, package: Component) -> list[str]:
         if package.kind in ("env", "machine"):
             return []
         return _unique_versions(self._listings.get(canonical_name(package.name), []))
 
-    def _find_recognized_values(self, axis: CheckAxis, text: str) -> list[str]:
+    def _find_recognized_values(self, axis: CheckAxis) -> list[str]:
         """Return the values whose own `recognize` patterns match.
 
         A pattern for "tessdata" also matches inside "tessdata_best". In that case only the longer match counts.
         """
-        matches = {}
-        all_matches: set[str] = set()
-        for value in axis.values:
-            matches[value.name] = _unique(self._find_all(value.recognize, text))[: LIMITS["compared"]]
-            all_matches.update(matches[value.name])
-        longest = set()
-        for match in all_matches:
-            if not any(match != other and match in other for other in all_matches):
-                longest.add(match)
+        matches = {value.name: _unique(self._find_all(value.recognize))[: LIMITS["compared"]] for value in axis.values}
+        every = set().union(*matches.values())
+        longest = {match for match in every if not any(match != other and match in other for other in every)}
         return [name for name, texts in matches.items() if longest.intersection(texts)]
+
+
+def _find_mentions(axis: CheckAxis, patterns: Iterable[str], text: str) -> list[str]:
+    """Return the values of the first built-in pattern that finds any."""
+    found = (clean_matches(axis, re.findall(pattern, text, FLAGS | re.IGNORECASE)) for pattern in patterns)
+    return next(filter(None, found), [])
 
 
 def clean_matches(axis: CheckAxis, matches: Iterable[str]) -> list[str]:
@@ -135,8 +124,6 @@ def clean_matches(axis: CheckAxis, matches: Iterable[str]) -> list[str]:
     cleaned = []
     for match in matches:
         text = match[:200].strip(" \n")
-        if text == "unset" and text not in names:
-            text = NONE
         if axis.versions and text not in names:
             version = re.search(LEADING_VERSION, text, re.ASCII)
             text = version[1] if version else ""

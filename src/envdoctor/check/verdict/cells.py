@@ -60,16 +60,6 @@ def list_unread_axes(data: CheckData, given: AxisValues) -> list[int]:
     return [position for position in range(len(data.axes)) if position not in given]
 
 
-def has_gaps(data: CheckData, cell: CheckCell, unread: Sequence[int]) -> bool:
-    """Return whether some allowed combination that differs from the cell only on the unread axes has no result."""
-    if not unread:
-        return False
-    for gap in data.gaps:
-        if all(position in unread or value == cell.values[position] for position, value in enumerate(gap)):
-            return True
-    return False
-
-
 def find_fixes(data: CheckData, cells: Sequence[CheckCell], candidates: Sequence[CheckCell]) -> list[FixCommand]:
     """Return the smallest changes that pass, whichever of `candidates` the user really has."""
     passing = {tuple(cell.values) for cell in cells if not (is_failing(cell) or cell.unconfirmed)}

@@ -4,37 +4,34 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.check.data.model import LIMITS, CheckCell, CheckData, ShownFinding
-from envdoctor.check.data.sentences import join_words, say
+from envdoctor.check.data.model import LIMITS, CheckCell, CheckData
+from envdoctor.check.data.sentences import DIAGNOSE, join_words, say
 from envdoctor.check.model import AxisValues, CheckAnswer, UserConfig
-from envdoctor.check.verdict.cells import (
-    filter_by_values,
-    find_fixes,
-    list_unread_axes,
-    select_measured_values,
-)
-from envdoctor.check.verdict.configuration import decide_by_values
+from envdoctor.check.verdict.cells import filter_by_values, find_fixes, list_unread_axes, select_measured_values
+from envdoctor.check.verdict.configuration import add_doubt, decide_by_values, remove_advice
 from envdoctor.check.verdict.describe import describe_values
+from envdoctor.matrix.model import NONE
+from envdoctor.results.model import Finding
 
 
 def decide(data: CheckData, config: UserConfig) -> CheckAnswer:
     """Return the answer of one matrix for the user's configuration."""
     given = {}
     for position, axis in enumerate(data.axes):
-        if config.values.get(axis.name):
-            given[position] = config.values[axis.name]
+        value = config.values.get(axis.name)
+        # Findings use the word "unset" for a variable that is `none`.
+        if value == "unset" and all(known.name != value for known in axis.values):
+            value = NONE
+        if value:
+            given[position] = value
     answer = _decide_verdict(data, config, given)
     first, *rest = answer.text
-    text = [
-        first,
-        *_explain_finding(data, answer.finding),
-        *rest,
-        *_describe_cell(data, answer),
-        *_describe_rivals(data, config, given),
-    ]
-    text += data.variations + config.notes
-    if answer.differs_from:
+    text = [first, *_explain_finding(data, answer.finding), *rest, *_describe_cell(data, answer)]
+    text += _describe_rivals(data, config, given) + data.variations + config.notes
+    is_open = answer.verdict in ("depends", "unknown") or (config.unread and not answer.matched)
+    if data.cells and (is_open or answer.differs_from):
         text.append(say("diagnose"))
+        answer = replace(answer, diagnose=DIAGNOSE)
     values = {data.axes[position].name: value for position, value in given.items()}
     return replace(answer, matrix=data.name, values=values, text=list(dict.fromkeys(text)))
 
@@ -50,20 +47,9 @@ def _decide_verdict(data: CheckData, config: UserConfig, given: AxisValues) -> C
         answer = replace(answer, verdict="unknown", cell=None, text=[first, *answer.text[1:]])
     if config.symptoms:
         return _add_match(data, config, cells, given, answer)
-    if config.trace:
-        return _add_trouble(data, config, answer)
-    if answer.verdict == "ok" and config.mentioned:
-        return _put_first(answer, say("mentioned", axes=join_words(config.mentioned)))
-    return answer
-
-
-def _put_first(answer: CheckAnswer, sentence: str) -> CheckAnswer:
-    """Lead the answer with a sentence that rules out "ok"."""
-    first, *rest = answer.text
-    if answer.verdict != "unknown":
-        first = say("as_measured", sentence=first)
-    verdict = "unknown" if answer.verdict == "ok" else answer.verdict
-    return replace(answer, verdict=verdict, text=[sentence, first, *rest])
+    if answer.verdict in ("ok", "broken") and config.guessed:
+        answer = add_doubt(answer, say("guessed", axes=join_words(config.guessed)))
+    return _add_unread_text(data, config, answer) if config.unread else answer
 
 
 def _add_match(
@@ -73,11 +59,7 @@ def _add_match(
     trace = "stack" if config.trace == "stack" else "error"
     possible = filter_by_values(data, cells, select_measured_values(data, cells, given))
     for index in config.symptoms:
-        failing = [
-            cell
-            for cell in possible
-            if index in (cell.finding, *cell.other_findings) and answer.cell in (None, cell.id)
-        ]
+        failing = [cell for cell in possible if index in cell.findings and answer.cell in (None, cell.id)]
         if not failing:
             continue
         finding = data.findings[index].shown
@@ -85,29 +67,26 @@ def _add_match(
         verdict = "depends" if not given and answer.verdict == "unknown" else answer.verdict
         text = [say("match", trace=trace), *answer.text]
         return replace(answer, verdict=verdict, finding=finding, fixes=fixes, matched=True, text=text)
-    answer = _put_first(answer, say("match_elsewhere", trace=trace))
-    return replace(answer, verdict="unknown", cell=None, finding=_remove_advice(data, config.symptoms[0]), fixes=[])
+    answer = add_doubt(answer, say("match_elsewhere", trace=trace))
+    return replace(answer, cell=None, finding=remove_advice(data.findings[config.symptoms[0]].shown), fixes=[])
 
 
-def _add_trouble(data: CheckData, config: UserConfig, answer: CheckAnswer) -> CheckAnswer:
-    """Say how a crash, hang or error that matches no finding compares with them."""
-    if config.is_distinct:
+def _add_unread_text(data: CheckData, config: UserConfig, answer: CheckAnswer) -> CheckAnswer:
+    """Say what is known of text that is no listing and matches no finding. It may report a failure, so it is not ok."""
+    verdict = "unknown" if answer.verdict == "ok" else answer.verdict
+    if config.other_failure:
+        trace = "error" if config.trace == "error" else "crash"
+        answer = add_doubt(answer, say("no_match", trace=trace, failure=config.other_failure))
         # The finding is about the user's versions, not about their error, so it comes after both.
-        answer = _put_first(answer, say("no_match", trace="error" if config.trace == "error" else "crash"))
-        return replace(answer, text=[" ".join(answer.text[:2]), *answer.text[2:]])
-    sentence = say("resembles" if config.resembles else "not_comparable")
-    if answer.finding:
-        return replace(answer, text=[*answer.text, sentence])
-    finding = _remove_advice(data, config.resembles[0]) if config.resembles else None
-    return replace(_put_first(answer, sentence), finding=finding)
+        return replace(answer, verdict=verdict, text=[" ".join(answer.text[:2]), *answer.text[2:]])
+    sentence = say("resembles") if config.resembles else say("not_understood", line=config.unread)
+    if config.resembles and not answer.finding:
+        finding = remove_advice(data.findings[config.resembles[0]].shown)
+        return replace(add_doubt(answer, sentence), verdict=verdict, finding=finding)
+    return add_doubt(answer, sentence) if answer.verdict == "ok" else replace(answer, text=[*answer.text, sentence])
 
 
-def _remove_advice(data: CheckData, index: int) -> ShownFinding:
-    """Return a finding without its advice, which is for a configuration that this user may not have."""
-    return replace(data.findings[index].shown, note=None, fix=None, link=None)
-
-
-def _explain_finding(data: CheckData, finding: ShownFinding | None) -> list[str]:
+def _explain_finding(data: CheckData, finding: Finding | None) -> list[str]:
     if finding is None:
         return []
     own_fix = next((known.own_fix for known in data.findings if known.shown is finding), "")
@@ -120,7 +99,7 @@ def _describe_cell(data: CheckData, answer: CheckAnswer) -> list[str]:
     cell = next((cell for cell in data.cells if cell.id == answer.cell), None)
     if cell is None:
         return []
-    findings = [data.findings[index].shown for index in (cell.finding, *cell.other_findings) if index is not None]
+    findings = [data.findings[index].shown for index in cell.findings]
     others = [finding for finding in findings if answer.finding and finding is not answer.finding]
     sentences = [say("also_fails", summary=finding.summary) for finding in others[: LIMITS["failures"]]]
     if len(others) > LIMITS["failures"]:

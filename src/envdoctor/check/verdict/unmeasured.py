@@ -46,7 +46,7 @@ def _describe_neighbour(
     behaviour = describe_behaviour(data, cells, list_unread_axes(data, {**known, position: value}), "when")
     axes = join_words([data.axes[other].name for other in known])
     sentence = say("neighbour_with" if known else "neighbour", axes=axes, value=value, behaviour=behaviour)
-    findings = [data.findings[cell.finding].shown for cell in cells if cell.finding is not None]
+    findings = [data.findings[cell.findings[0]].shown for cell in cells if cell.findings]
     note = findings[0].note or findings[0].summary if findings else None
     return Neighbour(data.axes[position].name, value, sentence, note or None)
 

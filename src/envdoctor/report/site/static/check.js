@@ -12,14 +12,16 @@ const VERDICT_STYLES = {
   broken: ["crash", "✕ Broken"],
   depends: ["fail", "It depends"],
   unknown: ["unknown", "? Not known"],
+  matched: ["crash", "✕ Known failure"],
 };
-const KNOWN_FAILURE_STYLE = ["crash", "✕ Known failure"];
+// This page's address, as a shell word.
+const SOURCE = `'${location.href.split(/[?#]/)[0].replaceAll("'", "%27")}'`;
 
 // Text between backticks is code.
 const markCode = (text) => text.split("`").map((part, index) => (index % 2 ? make("code", {}, part) : part));
 
 function renderAnswer(answer) {
-  const [className, heading] = answer.matched ? KNOWN_FAILURE_STYLE : VERDICT_STYLES[answer.verdict];
+  const [className, heading] = VERDICT_STYLES[answer.matched ? "matched" : answer.verdict];
   const [first, ...rest] = answer.text;
   const { finding } = answer;
   const values = Object.entries(answer.values);
@@ -37,6 +39,7 @@ function renderAnswer(answer) {
     paragraph(pasteBox.value.trim() && values.length && `Read: ${described(values)}`, "quiet small"),
     fixes.length && make("div", { className: "remedies" }, fixes),
     rest.map(renderSentence),
+    answer.diagnose && command(answer.diagnose.replace("SOURCE", () => SOURCE)),
     finding?.link && paragraph(make("a", { href: finding.link }, finding.link)),
     cell !== null && paragraph(make("a", { href: cellLink(cell) }, "See the measurement")),
   );
@@ -96,7 +99,7 @@ async function handlePaste() {
   const cleared = {};
   if (getPickedValues().size && pasteBox.value.trim()) {
     const config = await load(data.doctor).then((checkData) => readPaste(checkData, pasteBox.value)).catch(() => null);
-    const isEmpty = config && !config.values.size && !config.symptoms.length && !config.trace;
+    const isEmpty = config && !config.values.size && !config.symptoms.length && !config.otherFailure && !config.resembles.length;
     for (const { axis } of pickers) {
       if (isEmpty || config?.values.has(axis) || config?.rivals.has(axis)) cleared[`my.${axis}`] = null;
     }
