@@ -1,7 +1,16 @@
 name: envdoctor
-description: Run matrices, keep their history on a branch, and publish the report to GitHub Pages.
+description: Run matrices and publish their report to GitHub Pages, or find which update of a lock file broke the tests.
 
 inputs:
+  mode:
+    description: nightly runs matrices. pull-request diagnoses a failed test step, and uses only command and base.
+    default: nightly
+  command:
+    description: The command that failed, as a line for the shell.
+    default: ""
+  base:
+    description: The commit whose lock file works.
+    default: ${{ github.event.pull_request.base.sha }}
   matrices:
     description: Matrix files or globs, parted by white space. By default, those of matrix.yaml and matrices/*.yaml that exist.
     default: ""
@@ -23,19 +32,30 @@ outputs:
 runs:
   using: composite
   steps:
-    - run: pipx install "$GITHUB_ACTION_PATH"
+    - run: |
+        case $MODE in nightly | pull-request) ;; *) echo "::error::The input mode is nightly or pull-request."; exit 1 ;; esac
+        pipx install "$GITHUB_ACTION_PATH"
       shell: bash
-    - run: '"$GITHUB_ACTION_PATH/scripts/nightly-site" restore "$RUNNER_TEMP/envdoctor-site" "$BRANCH"'
+      env:
+        MODE: ${{ inputs.mode }}
+    - if: ${{ inputs.mode == 'pull-request' }}
+      run: '"$GITHUB_ACTION_PATH/scripts/diagnose-pull-request" "$BASE" "$COMMAND"'
+      shell: bash
+      env:
+        BASE: ${{ inputs.base }}
+        COMMAND: ${{ inputs.command }}
+    - if: ${{ inputs.mode == 'nightly' }}
+      run: '"$GITHUB_ACTION_PATH/scripts/nightly-site" restore "$RUNNER_TEMP/envdoctor-site" "$BRANCH"'
       shell: bash
       env:
         BRANCH: ${{ inputs.branch }}
     # Where Pages is not turned on, the run is still kept.
     - id: pages
-      if: ${{ inputs.publish == 'true' || inputs.publish == 'replace' }}
+      if: ${{ inputs.mode == 'nightly' && (inputs.publish == 'true' || inputs.publish == 'replace') }}
       continue-on-error: true
       uses: actions/configure-pages@v6
     - id: own
-      if: ${{ inputs.publish == 'true' || inputs.publish == 'replace' }}
+      if: ${{ inputs.mode == 'nightly' && (inputs.publish == 'true' || inputs.publish == 'replace') }}
       continue-on-error: true
       run: '[ "$PUBLISH" = replace ] || "$GITHUB_ACTION_PATH/scripts/check-pages" "$SITE_URL"'
       shell: bash
@@ -43,6 +63,7 @@ runs:
         PUBLISH: ${{ inputs.publish }}
         SITE_URL: ${{ steps.pages.outputs.base_url }}
     - id: matrices
+      if: ${{ inputs.mode == 'nightly' }}
       continue-on-error: true
       run: |
         [ "$OWN" = success ] || SITE_URL=
@@ -59,7 +80,8 @@ runs:
         OPTIONS: ${{ inputs.options }}
         OWN: ${{ steps.own.outcome }}
         SITE_URL: ${{ steps.pages.outputs.base_url }}
-    - run: '"$GITHUB_ACTION_PATH/scripts/nightly-site" save "$RUNNER_TEMP/envdoctor-site" "$BRANCH"'
+    - if: ${{ inputs.mode == 'nightly' }}
+      run: '"$GITHUB_ACTION_PATH/scripts/nightly-site" save "$RUNNER_TEMP/envdoctor-site" "$BRANCH"'
       shell: bash
       env:
         BRANCH: ${{ inputs.branch }}

@@ -6,13 +6,15 @@ import pytest
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.fix.write import Way, write_fix
 from envdoctor.doctor.model import Side
+from envdoctor.doctor.python.ends import find_named
+from envdoctor.errors import Uninstallable
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.causes import describe_cause, describe_releases
 from envdoctor.results.model import CulpritChange, ProvedCause
 from envdoctor.search.causes.model import Cause, Conclusion, Culprit
-from envdoctor.state import PYTHON, Difference, State
+from envdoctor.state import PYTHON, Difference, Key, State
 
 FAILURE = Classification(Outcome.FAIL)
 
@@ -63,3 +65,8 @@ def test_a_stored_cause_says_which_releases_were_not_tested(untested, yanked, se
     diagnosis = Diagnosis(Side("a", "listing"), Side("b", "listing"), Recipe("true"), Conclusion("found"))
     stored = msgspec.json.encode(diagnosis.export_cause(cause))
     assert describe_cause(msgspec.json.decode(stored, type=ProvedCause)) == f"lib 1.0 → 1.4. {sentence}"
+
+
+def test_only_the_error_says_which_package_cannot_be_installed():
+    error = Uninstallable("myproj does not build: no such file", "Downloaded packaging\n + packaging==21.3\n")
+    assert find_named(error, [Key("pip", "packaging")]) is None

@@ -73,7 +73,7 @@ def test_uv_run_uses_the_trial_and_the_fix_changes_the_lock(either_way):
     variables = {"UV_DEFAULT_INDEX": either_way.index.url, "UV_CACHE_DIR": either_way.folder.parent / "uv"}
     subprocess.run(["uv", "lock", "-q"], cwd=either_way.project, env=either_way.user.variables(variables), check=True)
     done = either_way.diagnose(f"uv run {GO}", **variables)
-    assert (list_blamed(done), done.json["fix"]) == (LIB, "uv add 'lib<2.0'")
+    assert (list_blamed(done), done.json["fix"]) == (LIB, "uv add --group pins 'lib<2.0'")
     either_way.check_fix(done, f"uv run {GO}", **variables)
 
 

@@ -21,6 +21,7 @@ from tests.support.command import COMMAND
 
 ROOT = Path(__file__).parents[2]
 [DOCUMENTED_WORKFLOW] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/nightly.md").read_text())
+[PULL_REQUEST_WORKFLOW] = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/locks.md").read_text())
 _EXPRESSION = re.compile(r"\$\{\{(.*?)\}\}")
 
 
@@ -56,6 +57,8 @@ class GitHub:
     folder: Path
     env: dict = field(default_factory=dict)
     lost: tuple = ()
+    # What the event gives to expressions.
+    event: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.origin, self.author, self.pages = (self.folder / name for name in ("origin.git", "author", "pages"))
@@ -99,7 +102,7 @@ class GitHub:
         return played
 
     def _job(self, description, context, value):
-        job = Job(Path(tempfile.mkdtemp(dir=self.folder)), context)
+        job = Job(Path(tempfile.mkdtemp(dir=self.folder)), context | self.event)
         job.context["runner.temp"] = job.folder
         (job.folder / "work").mkdir()
         if value in self.lost or not self._steps(description["steps"], job):
@@ -161,11 +164,13 @@ class GitHub:
             case [_, "envdoctor"]:
                 action = yaml.safe_load((ROOT / "action.yml").read_text())
                 assert given.keys() <= action["inputs"].keys()
-                inputs = {name: about["default"] for name, about in action["inputs"].items()} | given
+                inputs = {
+                    name: _filled(about["default"], job.context) for name, about in action["inputs"].items()
+                } | given
                 job.context |= {f"inputs.{name}": value for name, value in inputs.items()}
                 return self._steps(action["runs"]["steps"], job)
             case _:
-                raise NotImplementedError(step["uses"])
+                assert step["uses"].startswith("astral-sh/setup-uv@"), step["uses"]
         return True
 
 
@@ -183,5 +188,13 @@ def _wanted(step, context, fine_so_far):
     condition = _EXPRESSION.fullmatch(step["if"])[1].strip()
     if condition == "!cancelled()":
         return True
-    comparisons = [re.fullmatch(r"([\w.-]+) == '(\w+)'", part).groups() for part in condition.split(" || ")]
-    return fine_so_far and any(context.get(name) == value for name, value in comparisons)
+    if condition == "failure()":
+        return not fine_so_far
+    comparison = re.compile(r"([\w.-]+) == '([\w-]+)'")
+    return fine_so_far and all(
+        any(
+            context.get(name) == value
+            for name, value in (comparison.fullmatch(one).groups() for one in part.strip("()").split(" || "))
+        )
+        for part in condition.split(" && ")
+    )

@@ -2,11 +2,12 @@ import subprocess
 
 import yaml
 
-from tests.nightly.github import DOCUMENTED_WORKFLOW, ROOT, git
+from tests.nightly.github import DOCUMENTED_WORKFLOW, PULL_REQUEST_WORKFLOW, ROOT, git
 
 
 def test_the_workflows_and_the_action_pass_actionlint(user):
     user.write("documented.yml", DOCUMENTED_WORKFLOW.replace("OWNER/envdoctor@main", "./"))
+    user.write("pull.yml", PULL_REQUEST_WORKFLOW.replace("OWNER/envdoctor@main", "./"))
     # actionlint checks no composite action's steps, so they are given to it as a job's.
     action = yaml.safe_load((ROOT / "action.yml").read_text())
     inputs = {name: {"type": "string"} for name in action["inputs"]}
@@ -15,17 +16,18 @@ def test_the_workflows_and_the_action_pass_actionlint(user):
     done = user.run(
         f"""
         conda: [actionlint, shellcheck]
-        files: ["{ROOT}/.github", "{ROOT}/action.yml", "{ROOT}/scripts", documented.yml, steps.yml]
+        files: ["{ROOT}/.github", "{ROOT}/action.yml", "{ROOT}/scripts", documented.yml, pull.yml, steps.yml]
         run: |
           mkdir .git
-          mv documented.yml steps.yml .github/workflows
+          mv documented.yml pull.yml steps.yml .github/workflows
           actionlint -verbose
           shellcheck --external-sources --source-path scripts scripts/nightly-site scripts/check-pages
+          shellcheck scripts/diagnose-pull-request
         repeat: 1
         """
     )
     assert done.cell["outcome"] == "pass", user.log(done.cell)
-    assert "0 errors in 4 files" in user.log(done.cell)
+    assert "0 errors in 5 files" in user.log(done.cell)
 
 
 def test_repros_run_with_no_right_to_write():

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.fix.prove import TriedFix
 from envdoctor.doctor.fix.write import Way, write_fix
-from envdoctor.doctor.model import FIX_LINE, Fix, Side
+from envdoctor.doctor.model import FIX_LINE, ONLY_TESTS, WHOLE, Fix, Side
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.privacy.redaction import redact
@@ -72,6 +72,8 @@ class Diagnosis(Struct):
     described: tuple[Side, Side] | None = None
     # Whether trials are built from those, and do not start from a real environment.
     is_rebuilt: bool = False
+    # Whether a package of the bad side, and not the good side's, could not be installed.
+    has_failed_installs: bool = False
     fix: TriedFix = TriedFix()
     # With no good side: a sentence for each change of a cause, the fixes that inspections have given, suspects that
     # cannot be tried, and a sentence on another fix.
@@ -93,7 +95,11 @@ class Diagnosis(Struct):
     def list_trials(self, state: State | None) -> list[int]:
         """Return the positions in `trials` of a state's runs. An end without any has those of its real environment."""
         same = [state, *(REAL[end] for end in self.ends if self.ends[end] == state and not self.is_rebuilt)]
-        return [number for number, (tried, _) in enumerate(self.trials) if tried in same]
+        return [
+            number
+            for number, (tried, _) in enumerate(self.trials)
+            if tried.edit({ONLY_TESTS: None, WHOLE: None}) in same
+        ]
 
     def find_failure(self, state: State) -> Run:
         """Return the first failing run of a cause's state."""
@@ -102,6 +108,7 @@ class Diagnosis(Struct):
 
     def describe_state(self, state: State, limit: int | None = _MAX_NAMES) -> str:
         """Return a phrase such as "good with werkzeug 3.0.3". It starts from the nearer end."""
+        state = state.edit({ONLY_TESTS: None, WHOLE: None})
         for end, real in REAL.items():
             if state == real:
                 return f"{end}, in the real environment"
@@ -136,7 +143,8 @@ class Diagnosis(Struct):
         changes = [_name_python_series(change) for change in cause.changes]
         changes = [replace(change, difference=hide_values(change.difference, needed=True)) for change in changes]
         # The tools of a side that is not here are not known.
-        way = self.fix.way if self.bad.is_real and not self.is_rebuilt else Way(level=min(self.fix.way.level, 2))
+        is_known = self.fix.way.lock or (self.bad.is_real and not self.is_rebuilt)
+        way = self.fix.way if is_known else Way(level=min(self.fix.way.level, 2))
         fix = write_fix([replace(cause, changes=changes)], way, self.good, self.bad)
         return ProvedCause(
             changes=[_export_change(change) for change in changes],

@@ -9,6 +9,7 @@ from envdoctor.matrix.recipe import DEFAULT_PYTHON, LocalPackage, Recipe
 from envdoctor.search.causes.model import ENDS, OTHER, End
 from envdoctor.state import BASE, PYTHON, Key, State
 from envdoctor.trials.environments import Installable, InstallPlan, PrivatePin
+from envdoctor.util.requirements import python_markers
 
 # The solver chooses these to fit the Python.
 _PARTS_OF_PYTHON = ("python_abi", "cpython", "python-gil")
@@ -41,6 +42,10 @@ class Mixer:
         """Return the version of Python to install."""
         version = state.get(PYTHON, DEFAULT_PYTHON).partition(" ")[0]  # its build may follow
         return self.substitutes.get(version, version)
+
+    def read_markers(self, state: State) -> dict[str, str]:
+        """Return the values of the environment markers in a state's trial, as far as they are not this machine's."""
+        return python_markers(self.read_python(state)) | self.sides["bad"].platform
 
     def replace_value(self, key: Key, value: str | None, ends: tuple[End, ...] = ENDS) -> None:
         """Give the ends another value, because the real one cannot be rebuilt."""

@@ -7,10 +7,11 @@ from typing import Literal, Protocol
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
+from envdoctor.doctor.lock_files import LockTool
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.search.causes.model import End, Problem
 from envdoctor.search.runs import Run
-from envdoctor.state import Difference, Key, State, list_differences
+from envdoctor.state import PYTHON, Difference, Key, State, list_differences
 from envdoctor.util.package_syntax import CONDA, PIP, CommandWords
 from envdoctor.util.versions import minor_version
 
@@ -19,6 +20,10 @@ HIDDEN, HIDDEN_OTHER = "(hidden)", "(hidden, another value)"
 # A state with this is the bad side after a fix.
 FIX_LINE = Key("fix", "line")
 _FIX_SETTINGS = Key("fix", "settings")
+# The command that installs from the lock, if the fix changes that.
+FIX_SYNC = Key("fix", "sync")
+# The tests to run, as JSON, in the variable that the pytest plugin reads. A state with the other key runs them all.
+ONLY_TESTS, WHOLE = Key("env", "ENVDOCTOR_ONLY_TESTS"), Key("tests", "whole")
 
 
 class Side(Struct):
@@ -29,8 +34,8 @@ class Side(Struct):
 
     # As the user typed it.
     label: str
-    # "search" stands in for a good side that was not given.
-    source: Literal["environment", "here", "listing", "snapshot", "image", "date", "search"]
+    # "search" stands in for a good side that was not given. "lock" is a real environment with a lock's versions.
+    source: Literal["environment", "here", "listing", "lock", "snapshot", "image", "date", "search"]
     # As exact as it is known: "3.12" or "3.12.4".
     python: str | None = None
     # `pip` leaves out what conda or apt installed, and `conda` leaves out Python itself.
@@ -54,6 +59,14 @@ class Side(Struct):
     image: str | None = None
     # The names among `env` that the user gave on the command line.
     added_env: list[str] = []
+    # The values of the environment markers in which its trials differ from this machine.
+    platform: dict[str, str] = {}
+    # For a listing: it is from the user's repository; it is the lock that the project has now; it may have left out
+    # setuptools, as pip freeze does; a package of it that cannot be installed is its failure.
+    is_own: bool = False
+    is_projects_lock: bool = False
+    hides_installers: bool = False
+    must_install: bool = False
     # Sentences for the user about what could not be read or carried over.
     notes: list[str] = []
 
@@ -66,12 +79,12 @@ class Side(Struct):
     @property
     def is_real(self) -> bool:
         """Whether the command can be run in it as it is."""
-        return self.source in ("environment", "here", "image")
+        return self.source in ("environment", "here", "image", "lock")
 
     @property
     def is_strangers(self) -> bool:
         """Whether it may have come from someone else."""
-        return self.source in ("listing", "snapshot")
+        return self.source in ("listing", "lock", "snapshot") and not self.is_own
 
     def has_series_of(self, other: "Side") -> bool:
         """Return whether the two sides' Pythons, as far as they are known, take the same wheels."""
@@ -82,6 +95,19 @@ class Side(Struct):
         return getattr(self, kind) is not None
 
 
+class FailedInstall(Struct, frozen=True):
+    """A release that cannot be installed for a series of Python, and the failure that this is."""
+
+    key: Key
+    version: str
+    python: str
+    run: Run
+
+    def is_in(self, state: State) -> bool:
+        """Return whether a state has that release and that Python."""
+        return state.get(self.key) == self.version and minor_version(state.get(PYTHON, self.python)) == self.python
+
+
 class Trials(Protocol):
     """Runs the command in states between two sides. It is thread-safe, and never changes a real environment."""
 
@@ -89,6 +115,8 @@ class Trials(Protocol):
     notes: list[str]
     # Whether the two ends have all that the sides describe.
     is_exact: bool
+    # Once they are prepared: the bad side's releases that cannot be installed, where the good side's can.
+    failed_installs: list[FailedInstall]
 
     @property
     def covered(self) -> Collection[str]:
@@ -170,8 +198,8 @@ class Toolbox(Struct, frozen=True):
 
     pip: tuple[CommandWords, ...] = (PIP.commands,)
     conda: CommandWords | None = CONDA.commands
-    # The commands that change the project and its lock file, if that owns the environment.
-    lock: CommandWords | None = None
+    # The lock file that owns the environment.
+    lock: LockTool | None = None
     # Whether an installed package requires the user's project, which an installer could then take from an index.
     has_needed_project: bool = False
     # For a pip package that is not in the environment's own folder: the options that reach it.
@@ -187,4 +215,5 @@ def apply_fix(recipe: Recipe, state: State) -> Recipe:
     if FIX_LINE not in state:
         return recipe
     run = f"{state[_FIX_SETTINGS]}\n{recipe.run}" if _FIX_SETTINGS in state else recipe.run
-    return replace(recipe, build=state[FIX_LINE], run=run)
+    # A fix must outlast the next sync.
+    return replace(recipe, build=" && ".join(filter(None, [state[FIX_LINE], state.get(FIX_SYNC)])), run=run)

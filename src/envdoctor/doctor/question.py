@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.real.variables import read_shell
-from envdoctor.doctor.sides.read import read_one_side, read_sides
+from envdoctor.doctor.sides.read import read_sides
+from envdoctor.engines.choose import EngineName
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import MeasureSpec
 from envdoctor.privacy.variables import split_variables
@@ -30,7 +31,7 @@ class Question(Struct, frozen=True):
     known: tuple[str, ...] = ()
 
 
-def read_question(question: Question, settings: Settings) -> tuple[Side, Side]:
+def read_question(question: Question, settings: Settings, engine: EngineName) -> tuple[Side, Side]:
     """Return the good and the bad side, or refuse the question."""
     _check_is_text(question)
     if question.good is None:
@@ -43,6 +44,8 @@ def read_question(question: Question, settings: Settings) -> tuple[Side, Side]:
         good_python=question.good_python,
         bad_python=question.bad_python,
         settings=settings,
+        engine=engine,
+        command=question.command,
     )
     if not (question.good_env or question.bad_env):
         return good, bad
@@ -59,7 +62,7 @@ def _read_alone(question: Question, settings: Settings) -> tuple[Side, Side]:
     """Return a good side that only says where packages come from, and the bad side with all its plain variables."""
     if question.good_env or question.good_python or question.measure:
         raise EnvdoctorError("--good-env, --good-python and --measure need a good side. Add --good.")
-    bad = read_one_side(question.bad, question.bad_python, settings)
+    _, bad = read_sides(None, question.bad, bad_python=question.bad_python, settings=settings)
     if not bad.is_real:
         raise EnvdoctorError(f"{bad.label} cannot be inspected. With no --good, --bad is an environment or an image.")
     variables = split_variables(read_shell())[0] if bad.env is None else bad.env

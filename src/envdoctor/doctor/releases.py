@@ -14,7 +14,7 @@ from envdoctor.packages.pip.ecosystem import is_satisfied
 from envdoctor.search.causes.model import Releases
 from envdoctor.state import Difference, Key, State
 from envdoctor.util.package_names import canonical_name
-from envdoctor.util.requirements import linux_markers, parse_requirements
+from envdoctor.util.requirements import parse_requirements
 
 # How many levels of dependencies may follow a release in between.
 _MAX_DEPTH = 5
@@ -55,7 +55,7 @@ class ReleaseFinder:
         for _ in range(_MAX_DEPTH):
             lines = [line for name in moved for line in read_requirements(state, name)]
             changes: dict[Key, str] = {}
-            for requirement in parse_requirements(lines, linux_markers(mixer.read_python(state))):
+            for requirement in parse_requirements(lines, mixer.read_markers(state)):
                 key = Key("pip", canonical_name(requirement.name))
                 if key.name not in provided and not is_satisfied(requirement.specifier, state.get(key)):
                     changes[key] = self._choose_version(key, requirement.specifier)
@@ -65,7 +65,7 @@ class ReleaseFinder:
     def add_backports(self, state: State, lines: Iterable[str]) -> State:
         """Add what some requirements need only on the state's Python, such as tomli before 3.11."""
         conditional = [line for line in lines if "python_" in line.partition(";")[2]]
-        for requirement in parse_requirements(conditional, linux_markers(self._mixer.read_python(state))):
+        for requirement in parse_requirements(conditional, self._mixer.read_markers(state)):
             key = Key("pip", canonical_name(requirement.name))
             if key not in state:
                 state = state.edit({key: self._choose_version(key, requirement.specifier)})

@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
@@ -16,8 +16,11 @@ from envdoctor.doctor import folder, measuring
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
 from envdoctor.doctor.doubts import withdraw_if_bypassed
 from envdoctor.doctor.fix.prove import TriedFix, prove_fix
-from envdoctor.doctor.model import Trials, compare_sides
+from envdoctor.doctor.fix.wheels import keep_python
+from envdoctor.doctor.model import WHOLE, Trials, compare_sides
+from envdoctor.doctor.narrowing import Narrowing, Widened
 from envdoctor.doctor.question import Question, read_question
+from envdoctor.doctor.second_try import revise_sides
 from envdoctor.doctor.secrets import register_secrets, reveal_causes
 from envdoctor.doctor.setup import Setup, open_trials
 from envdoctor.engines.build import Resolvers
@@ -54,22 +57,29 @@ class DiagnosisInterrupted(KeyboardInterrupt):
 
 def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     """Answer the question. Ctrl-C raises `DiagnosisInterrupted`, and the same question then goes on from there."""
-    good, bad = read_question(question, options.settings)
-    register_secrets(question.command, [good, bad])
+    sides = read_question(question, options.settings, options.engine)
+    register_secrets(question.command, sides)
+    measure = {measuring.NAME: question.measure} if question.measure else {}
+    diagnosis = Diagnosis(*sides, Recipe(question.command, timeout=question.timeout, network=True, measure=measure))
+    _fill_in(diagnosis, question, options)
+    while revised := revise_sides(diagnosis):
+        diagnosis = Diagnosis(*revised, diagnosis.recipe, runs=diagnosis.runs)
+        _fill_in(diagnosis, question, options)
+    return diagnosis
+
+
+def _fill_in(diagnosis: Diagnosis, question: Question, options: RunOptions) -> None:
     with scratch_folder(Path(tempfile.gettempdir()), "envdoctor-") as scratch:
         # The copies of the user's files stay out of the cache.
         scratch.chmod(0o711)
         resolvers = Resolvers.create(options.settings)
         resolvers = replace(resolvers, files=FileCache(replace(options.settings, cache=scratch), resolvers.resolutions))
-        measure = {measuring.NAME: question.measure} if question.measure else {}
-        recipe = Recipe(question.command, timeout=question.timeout, network=True, measure=measure)
-        diagnosis = Diagnosis(good, bad, recipe)
-        key = content_hash(os.fsencode(Path.cwd()), good, bad, recipe, options.engine, folder.take_fingerprint())
+        asked = diagnosis.good, diagnosis.bad, diagnosis.recipe, options.engine
+        key = content_hash(os.fsencode(Path.cwd()), *asked, folder.take_fingerprint())
         with open_journal_file(options.settings.cache, key) as path:
             open_ = partial(open_trials, diagnosis, options, resolvers, scratch)
             search = _choose_search(question, resolvers)
             investigate(diagnosis, open_, options, journal_path=path, measure=question.measure, alone=search)
-    return diagnosis
 
 
 def _choose_search(question: Question, resolvers: Resolvers) -> SearchAlone | None:
@@ -105,21 +115,26 @@ def investigate(
             run = partial(_run_state, diagnosis, trials, setup, stop)
             judge = measuring.ValueJudge(run, measure) if measure else None
             journal = Journal(judge.run if judge else run, diagnosis.describe_state, executor, journal_path)
-            oracle = Oracle(journal, options.repeat or diagnosis.recipe.repeat or 1)
-            stack.callback(_collect, diagnosis, trials, journal, oracle)
+            narrowing = Narrowing(
+                journal, diagnosis, options.repeat or diagnosis.recipe.repeat or 1, is_off=bool(judge)
+            )
+            oracle = narrowing.oracle
+            stack.callback(_collect, diagnosis, trials, journal, narrowing)
             if alone:
                 # Only the last repeats could run together, and a suite that needs a port may then hang.
                 journal.level, journal.one_by_one = logging.DEBUG, not options.jobs
                 diagnosis.ends = {"bad": trials.prepare(executor, {}).bad}
-                conclusion = alone(diagnosis, trials, oracle)
+                search: Callable[[], Conclusion] = partial(alone, diagnosis, trials, oracle)
             else:
-                conclusion = _search(diagnosis, trials, setup, oracle, executor, judge)
-            notes, changed = setup.inspect()
-            diagnosis.notes += notes
-            diagnosis.conclusion = withdraw_if_bypassed(diagnosis, conclusion, changed, journal)
-            reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
-            if diagnosis.conclusion.causes and proves_fix:
-                diagnosis.fix = _try_fix(diagnosis, trials, oracle)
+                search = _set_up_search(diagnosis, trials, setup, oracle, executor, judge)
+            while True:
+                with suppress(Widened):
+                    _conclude(diagnosis, search(), setup, journal)
+                    if diagnosis.conclusion.causes and proves_fix:
+                        diagnosis.fix = _try_fix(diagnosis, trials, oracle)
+                    if diagnosis.conclusion.undone and not diagnosis.fix.state:
+                        oracle.solve(partial(narrowing.confirm, diagnosis.conclusion.undone))
+                    break
     except TooFlaky as error:
         diagnosis.conclusion = Conclusion("inconclusive", f"No pass can be told from luck, since {error}.")
     except SetupError as error:
@@ -128,14 +143,14 @@ def investigate(
         raise DiagnosisInterrupted(diagnosis.suspects) from None
 
 
-def _search(
+def _set_up_search(
     diagnosis: Diagnosis,
     trials: Trials,
     setup: Setup,
     oracle: Oracle,
     executor: Executor,
     judge: measuring.ValueJudge | None,
-) -> Conclusion:
+) -> Callable[[], Conclusion]:
     """Compare the real environments first, since nothing need be installed if they behave alike."""
     real = {end: REAL[end] for end in setup.real}
     problem = None if len(real) == 2 else _prepare(diagnosis, trials, executor, {})
@@ -144,16 +159,20 @@ def _search(
     if problem is None:
         conclusion = oracle.solve(lambda: _compare_real_ends(oracle, setup))
         if conclusion:
-            return conclusion
+            return lambda: conclusion
         problem = _prepare(diagnosis, trials, executor, {end: oracle.runs[REAL[end]][0].opened for end in ENDS})
         # Without edits, a trial is the real environment.
         for end in ENDS:
             oracle.runs[diagnosis.ends[end]] = oracle.runs.pop(real.pop(end))
+    return partial(_search, diagnosis, trials, replace(problem, real=real), oracle)
 
+
+def _search(diagnosis: Diagnosis, trials: Trials, problem: Problem, oracle: Oracle) -> Conclusion:
     def set_suspects(keys: list[Key]) -> None:
         diagnosis.suspects = list(map(diagnosis.by_key.__getitem__, dict.fromkeys(keys)))
 
-    conclusion = find_causes(replace(problem, real=real), oracle, set_suspects)
+    conclusion = find_causes(problem, oracle, set_suspects)
+    conclusion = oracle.solve(partial(keep_python, conclusion, problem, trials.failed_installs, oracle))
     if conclusion.verdict == "same" and (diagnosis.untried or not trials.is_exact):
         reason = f"The sides could not be rebuilt exactly, and as rebuilt they behave alike.\n{conclusion.reason}"
         return Conclusion("unreproducible", reason, doubts_rebuild=True)
@@ -163,6 +182,13 @@ def _search(
         diagnosis.untried += map(diagnosis.by_key.__getitem__, stuck)
         diagnosis.differences = [each for each in diagnosis.differences if each.key not in stuck]
     return conclusion
+
+
+def _conclude(diagnosis: Diagnosis, conclusion: Conclusion, setup: Setup, journal: Journal) -> None:
+    notes, changed = setup.inspect()
+    diagnosis.notes += notes
+    diagnosis.conclusion, diagnosis.fix = withdraw_if_bypassed(diagnosis, conclusion, changed, journal), TriedFix()
+    reveal_causes(change.difference for cause in conclusion.causes for change in cause.changes)
 
 
 def _compare_real_ends(oracle: Oracle, setup: Setup) -> Conclusion | None:
@@ -178,6 +204,7 @@ def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor, opened: M
     problem = trials.prepare(executor, opened)
     diagnosis.ends, diagnosis.described = {"good": problem.good, "bad": problem.bad}, trials.described
     diagnosis.suspects = diagnosis.differences = list_differences(problem.good, problem.bad)
+    diagnosis.has_failed_installs = bool(trials.failed_installs)
     tried = diagnosis.by_key
     diagnosis.untried = [
         each for each in diagnosis.untried if each.kind not in trials.covered and each.key not in tried
@@ -188,18 +215,22 @@ def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor, opened: M
 
 def _try_fix(diagnosis: Diagnosis, trials: Trials, oracle: Oracle) -> TriedFix:
     causes = diagnosis.conclusion.causes
-    toolbox = trials.find_tools({key for cause in causes for key in cause.undo})
+    toolbox = trials.find_tools({key for cause in causes for key in (*cause.undo, *cause.instead)})
     toolbox = replace(toolbox, remedies=toolbox.remedies | diagnosis.remedies)
-    sides = diagnosis.good, diagnosis.bad
-    return oracle.solve(lambda: prove_fix(causes, diagnosis.ends["bad"], toolbox, oracle, *sides))
+    bad = diagnosis.ends["bad"]
+    start = bad.edit({failed.key: None for failed in trials.failed_installs if failed.is_in(bad)})
+    return oracle.solve(lambda: prove_fix(causes, start, toolbox, oracle, diagnosis.good, diagnosis.bad))
 
 
 def _run_state(diagnosis: Diagnosis, trials: Trials, setup: Setup, stop: threading.Event | None, state: State) -> Run:
     if stop and stop.is_set():
         raise SetupError("the run was stopped")
     run_real = {REAL[end]: run for end, run in setup.real.items()}.get(state)
+    for failed in trials.failed_installs if diagnosis.bad.must_install else ():
+        if failed.is_in(state):  # a build can take long, and this one has been seen to fail
+            return failed.run
     try:
-        run = run_real() if run_real else trials.run(state)
+        run = run_real() if run_real else trials.run(state.edit({WHOLE: None}))
     except SetupError as error:
         return Run.from_error(error)
     with _COUNTING:
@@ -207,12 +238,12 @@ def _run_state(diagnosis: Diagnosis, trials: Trials, setup: Setup, stop: threadi
     return run
 
 
-def _collect(diagnosis: Diagnosis, trials: Trials, journal: Journal, oracle: Oracle) -> None:
+def _collect(diagnosis: Diagnosis, trials: Trials, journal: Journal, narrowing: Narrowing) -> None:
     """Add the trials, and what limits the answer."""
-    journal.stopped = True
+    journal.stopped, oracle = True, narrowing.oracle
     diagnosis.trials, diagnosis.passes_needed = journal.trials, oracle.passes_needed
     causes = diagnosis.conclusion.causes
-    diagnosis.notes += [*trials.notes, *diagnosis.conclusion.notes]
+    diagnosis.notes += [*trials.notes, *diagnosis.conclusion.notes, *narrowing.list_notes()]
     diagnosis.notes += [f"In some trials: {caveat}" for _, run in journal.trials for caveat in run.caveats]
     if oracle.flaky_rate and causes:
         runs = pluralize(oracle.passes_needed, "run")

@@ -55,7 +55,7 @@ def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers,
         setup.real = {end: partial(real.run, end) for end in real.environments}
         setup.clean_good_shell, setup.inspect = real.clean_good_shell, real.inspect
         if _can_edit(*((good, bad) if good.is_real else (bad, good)), options.engine):
-            if good.source in ("date", "search"):
+            if good.source in ("date", "search") or bad.source == "lock":
                 setup.real = {}
             return RealTrials(real, resolvers)
     diagnosis.is_rebuilt = True
@@ -64,7 +64,7 @@ def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers,
 
 def _can_edit(real: Side, other: Side, engine: str) -> bool:
     """Return whether edits to a real side can make the other."""
-    if other.is_real or other.source == "search":
+    if other.is_real or other.source == "search" or real.source == "lock":
         return True
     if real.image:
         return bool(real.python) and real.has_series_of(other) and not other.conda
@@ -75,6 +75,7 @@ def _can_edit(real: Side, other: Side, engine: str) -> bool:
 
 def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers, copy: Path, setup: Setup) -> Trials:
     from envdoctor.doctor.python.trials import PythonTrials
+    from envdoctor.engines.local.engine import LocalEngine
     from envdoctor.trials.environments import WorkspacePool
 
     good, bad = diagnosis.good, diagnosis.bad
@@ -88,10 +89,12 @@ def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolver
         if bad.editable.get(name, path) != path:
             diagnosis.notes.append(f"The sides have {name} in different folders. Trials use {bad.editable[name]}.")
     # An environment of this machine may need this machine's programs and libraries.
-    is_local = options.engine == "auto" and any(side.is_real and not side.image for side in (good, bad))
+    is_local = options.engine == "auto" and any(
+        side.is_own or (side.is_real and not side.image) for side in (good, bad)
+    )
     engine = setup.engines.enter_context(open_engine("local" if is_local else options.engine, resolvers))
     pool = setup.leftovers.enter_context(closing(WorkspacePool(engine, projects, options.workers, _show_progress)))
-    return PythonTrials(Mixer(good, bad, recipe, local), pool, resolvers)
+    return PythonTrials(Mixer(good, bad, recipe, local), pool, resolvers, is_on_host=isinstance(engine, LocalEngine))
 
 
 def _show_progress(text: str) -> None:

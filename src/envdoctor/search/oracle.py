@@ -1,7 +1,7 @@
 """Answer how a state behaves. Every search asks an oracle, which keeps the runs and repeats them against chance."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import TypeVar
 
@@ -38,8 +38,8 @@ class TooFlaky(Exception):
     """The repro fails so rarely that no pass can be believed."""
 
 
-class _StartAgain(Exception):
-    """The repro turned out to vary from run to run, so earlier conclusions must be drawn again."""
+class StartAgain(Exception):
+    """Earlier conclusions must be drawn again, such as when the repro turns out to vary from run to run."""
 
 
 class Oracle:
@@ -62,8 +62,14 @@ class Oracle:
         while True:
             try:
                 return search()
-            except _StartAgain:
+            except StartAgain:
                 continue
+
+    def forget(self, keep: Collection[State]) -> None:
+        """Drop the runs of all other states, since the repro has changed."""
+        for state in self.runs.keys() - set(keep):
+            del self.runs[state]
+        self._spare_seconds = SECONDS_FOR_CHECKS
 
     def get_rate(self, state: State) -> FailureRate:
         """Return how often a state has failed so far."""
@@ -164,7 +170,7 @@ class Oracle:
         if not self._signatures_vary and not all(is_same_failure(failures[0], other) for other in failures):
             self._signatures_vary = is_news = True
         if is_news:
-            raise _StartAgain
+            raise StartAgain
 
     def _measure_rate(self, state: State) -> None:
         """Run a flaky state until its rate says how many passes are needed."""

@@ -28,6 +28,8 @@ class Run(Struct, frozen=True):
     opened: list[str] = []
     # How it went around the environment that it was given, if it did.
     bypass: str = ""
+    # The name and the signature of each test that failed, if pytest's tests were recorded.
+    failed_tests: list[tuple[str, str]] | None = None
 
     @classmethod
     def from_error(cls, error: SetupError) -> "Run":

@@ -1,20 +1,24 @@
 """A pytest plugin that records each test as it starts and ends, so that a crash loses nothing.
 
 It is copied into the attempt and runs in the repro's own Python, so it keeps to the syntax of Python 3.5.
-It must not change the run: it prints nothing, raises nothing, and removes its folder from the search path.
+Unless it is told to run only some tests, it must not change the run: it prints nothing, raises nothing, and
+removes its folder from the search path.
 """
 
 import os
 import re
 import sys
 from contextlib import suppress
-from json import dumps
+from json import dumps, loads
 from os import getpid, write
 from typing import Any
 
 _FOLDER = os.path.dirname(os.path.abspath(__file__))
 _MAX_MESSAGE = 2000
 _GROUP = "+ Exception Group Traceback"
+# A diagnosis may name the only tests to run. A name that is no test's stands for the first few that start with it.
+_ONLY = loads(os.environ.pop("ENVDOCTOR_ONLY_TESTS", "[]"))
+_FEW = 3
 
 
 def pytest_addoption() -> None:
@@ -30,6 +34,8 @@ def pytest_load_initial_conftests(early_config: Any) -> None:
     """Leave sys.path, which pytest has finished searching for plugins, and the list of plugins in the header."""
     with suppress(ValueError):
         sys.path.remove(_FOLDER)
+    if _ONLY:
+        early_config.known_args_namespace.cov_fail_under = 0
     with suppress(AttributeError):
         listed = early_config.pluginmanager._plugin_distinfo
         listed[:] = [entry for entry in listed if entry[0] is not sys.modules.get("_envdoctor_pytest")]
@@ -40,6 +46,27 @@ def pytest_configure(config: Any) -> None:
     if not hasattr(config, "workerinput"):
         with suppress(OSError):
             config.pluginmanager.register(_Recorder())
+    if _ONLY:
+        config.pluginmanager.register(_Selector())
+        # A worker of pytest-xdist would not have this plugin.
+        config.option.numprocesses, config.option.dist, config.option.tx = 0, "no", []
+
+
+class _Selector:
+    """Leaves out the tests that are not named, and does not even import their files."""
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        name = collector.nodeid
+        is_file = name.endswith(".py") and not name.endswith("__init__.py")
+        if is_file and not any(each.startswith(name) or name.startswith(each) for each in _ONLY):
+            collector.collect = list
+
+    def pytest_collection_modifyitems(self, items: Any) -> None:
+        chosen = set()
+        for name in _ONLY:
+            exact = [item for item in items if item.nodeid.split() == name.split()]
+            chosen.update(exact or [item for item in items if item.nodeid.startswith(name.partition("[")[0])][:_FEW])
+        items[:] = [item for item in items if item in chosen]
 
 
 class _Recorder:

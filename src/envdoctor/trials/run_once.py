@@ -64,4 +64,7 @@ def run_once(
         log = f"--- build ---\n{cut_middle(build.output, 8192)}\n--- run ---\n{log}" if build.output else log
         seconds += build.seconds
     suite = read_suite(step, recipe, classify_run(step, recipe))
-    return RunReport(Run(suite.classification, log, seconds, caveats=caveats, opened=step.opened), attempt, step, suite)
+    is_recorded = any(file.content for file in step.files.get("pytest", ()))
+    failed = [(test.name, test.signature) for test in suite.tests.failures] if suite.tests and is_recorded else None
+    run = Run(suite.classification, log, seconds, caveats=caveats, opened=step.opened, failed_tests=failed)
+    return RunReport(run, attempt, step, suite)

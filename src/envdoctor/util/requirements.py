@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from packaging.requirements import Requirement
 
+from envdoctor.util.platforms import host_architecture
 from envdoctor.util.versions import minor_version
 
 
@@ -18,7 +19,8 @@ def python_markers(python: str | None) -> dict[str, str]:
 
 def linux_markers(python: str | None) -> dict[str, str]:
     """Return the values of environment markers for a Python on Linux, whatever this machine is."""
-    return python_markers(python) | {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    system = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    return python_markers(python) | system | {"platform_machine": host_architecture()}
 
 
 def parse_requirements(lines: Iterable[str], markers: dict[str, str]) -> list[Requirement]:

@@ -70,6 +70,11 @@ def sort_values(values: Iterable[str], order: Order) -> list[str]:
     return sorted(keys, key=keys.__getitem__)
 
 
+def is_same_version(one: str, other: str) -> bool:
+    """Return whether two versions are equal, however they are spelled: `1.0` is `1.0.0`."""
+    return one == other or (sort_key(one, "version") or 0) == sort_key(other, "version")
+
+
 def minor_version(version: str) -> str:
     """Return the first two parts of a version: `3.12` for `3.12.4`."""
     return ".".join(version.split(".")[:2])

@@ -4,6 +4,7 @@ import platform
 import sys
 import venv
 
+import packaging.markers
 import pytest
 
 from envdoctor.doctor.model import compare_sides
@@ -121,9 +122,59 @@ def test_a_date_gives_the_packages_and_dependencies_of_that_day(read, index, mon
     assert "private" in good.notes[0]
 
 
+def test_a_date_takes_what_uv_would_and_what_this_python_can_install(read, index, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+    old, new = "2020-01-01T00:00:00Z", "2023-01-01T00:00:00Z"
+    for name, version, day in [("beta", "1b1", old), ("beta", "1b2", new), ("torch", "1", old), ("torch", "2", old)]:
+        index.publish(name, version, uploaded=day)
+    index.publish("pulled", "1", uploaded=old)
+    index.publish("pulled", "2", uploaded=old, yanked=True)
+    index.add("compiled", "compiled-1-cp27-cp27m-win32.whl", b"", uploaded=old)
+    for version in ("2", "3"):
+        index.publish("compiled", version, uploaded=new)
+    good, _ = read("2022-06-01", "beta==1b2\ntorch==2+cpu\npulled==2\ncompiled==3\n")
+    assert good.pip == {"beta": "1b1", "torch": "2+cpu", "pulled": "2", "compiled": "2"}
+    assert "compiled 2" in good.notes[0]
+
+
+def test_a_freeze_of_conda_packages_has_the_versions_of_its_wheels(read):
+    line = "numpy @ file:///home/conda/feedstock_root/build_artifacts/numpy_1/work/dist/numpy-{}-cp311-none-any.whl#sha256=0\n"
+    sides = read(line.format("1.26.4"), line.format("2.0.0"))
+    assert (compare(sides), sides[0].unavailable) == ({"numpy": ("1.26.4", "2.0.0")}, {})
+
+
+def test_two_locks_get_a_python_that_both_allow(read, tmp_path):
+    lock = '[[package]]\nname = "a"\nversion = "1"\ngroups = ["main"]\n[metadata]\npython-versions = "{}"\n'
+    assert [side.python for side in read(lock.format("^3.9"), lock.format(">=3.13"))] == ["3.13", "3.13"]
+    (tmp_path / ".python-version").write_text("3.14\n")
+    assert read(lock.format("^3.9"), lock.format(">=3.13"))[0].python == "3.14"
+
+
+@pytest.mark.parametrize(("engine", "name"), [("docker", "linux"), ("local", "mac")])
+def test_on_a_mac_markers_are_those_of_the_engine(read, monkeypatch, engine, name):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(platform, "machine", lambda: "arm64")
+    mac = packaging.markers.default_environment() | {"sys_platform": "darwin", "platform_machine": "arm64"}
+    monkeypatch.setattr(packaging.markers, "default_environment", mac.copy)
+    listing = "linux==1; sys_platform == 'linux' and platform_machine == 'aarch64'\n"
+    listing += "mac==1; sys_platform == 'darwin' and platform_machine == 'arm64'\n"
+    assert read(listing, listing, engine=engine)[0].pip == {name: "1"}
+
+
+@pytest.mark.integration
+def test_an_environment_file_is_read_as_conda_reads_it(read):
+    text = "channels: [{}]\ndependencies:\n- python=3.11\n- zlib=1.2\n"
+    good, bad = read(text.format("pytorch, conda-forge"), text.format("acme"))
+    assert good.conda["zlib"].startswith("1.2.1") and "libzlib" in good.conda
+    assert "pytorch" in " ".join(good.notes) and "channel acme" in bad.unavailable["zlib"]
+
+
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
+        ("a @ file:///croot/a_1/work\n", "a==1\n", "no version for a.*conda env export"),
+        ("git:HEAD", "a==1\n", "needs a git repository"),
+        ("git:", "a==1\n", "names no revision"),
         ("nowhere", "a==1\n", 'There is no "nowhere". A side is'),
         ("python:3.12", "a==1\n", "For an image, write image:python:3.12"),
         (".", "a==1\n", "not an environment"),

@@ -8,36 +8,25 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from msgspec import Struct
-from packaging import tags
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
 
 from envdoctor.doctor.mixer import Mixer
-from envdoctor.doctor.sides.date import supports_python
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError
+from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.pip.ecosystem import is_satisfied
-from envdoctor.packages.pip.index import list_files
-from envdoctor.packages.pip.settings import Indexes, read_indexes
+from envdoctor.packages.pip.releases import Release, list_dated_releases
+from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.starter.project.metadata import read_metadata
 from envdoctor.starter.project.sources import read_sources
 from envdoctor.state import Key
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers
-from envdoctor.util.versions import sort_key, sort_values
+from envdoctor.util.versions import is_same_version, minor_version, sort_values
 
 _REQUESTS_AT_ONCE = 8
-
-
-class Release(Struct, frozen=True):
-    """`is_usable` means that it is not yanked, and has a wheel for this Python and this machine."""
-
-    version: str
-    day: datetime | None = None
-    is_usable: bool = True
 
 
 class Catalog:
@@ -56,16 +45,16 @@ class Catalog:
     def prefetch(self, keys: Iterable[Key]) -> None:
         """Ask for several packages at once."""
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-            list(pool.map(self._get, keys))
+            list(pool.map(self.list_releases, keys))
 
     def list_usable(self, key: Key) -> list[Release]:
         """Return the stable releases that can be installed and that the project allows, oldest first."""
-        stable = [each for each in self._get(key) if each.is_usable and not _is_prerelease(each.version)]
+        stable = [each for each in self.list_releases(key) if each.is_usable and not each.is_prerelease]
         return [each for each in stable if self.allows(key, each.version)]
 
     def list_between(self, key: Key, first: str, last: str) -> tuple[list[str], list[str]]:
         """Return the releases from one version to another, and those between them that cannot be installed."""
-        releases = {each.version: each for each in self._get(key) if not _is_prerelease(each.version)}
+        releases = {each.version: each for each in self.list_releases(key) if not each.is_prerelease}
         ordered = sort_values({first, last, *releases}, "version")
         start, end = ordered.index(first), ordered.index(last)
         inner = ordered[start + 1 : end] if start < end else ordered[end + 1 : start][::-1]
@@ -74,7 +63,7 @@ class Catalog:
 
     def find_day(self, key: Key, version: str) -> datetime | None:
         """Return when a release came out."""
-        return next((each.day for each in self._get(key) if _is_same(each.version, version)), None)
+        return next((each.day for each in self.list_releases(key) if is_same_version(each.version, version)), None)
 
     def allows(self, key: Key, version: str | None) -> bool:
         """Return whether the project's requirements allow a version, or for None the package's absence."""
@@ -82,7 +71,8 @@ class Catalog:
         self.has_refused |= not fits
         return fits or self.ignores_declared
 
-    def _get(self, key: Key) -> list[Release]:
+    def list_releases(self, key: Key) -> list[Release]:
+        """Return all releases, oldest first."""
         if key not in self._releases:
             try:
                 self._releases[key] = [] if self._is_offline else self._ask(key)
@@ -102,12 +92,14 @@ class Catalog:
         if not installed and (key.name in self._own_sources.packages or self._own_sources.options):
             return []  # the project takes it from somewhere else than the default index
         indexes = read_indexes().only(index) if index else read_indexes()
-        name = ("releases with days", key.name, self._python, indexes.urls_without_credentials)
+        name = ("dated releases", key.name, self._python, indexes.urls_without_credentials)
         releases = self._resolvers.resolutions.get_or_compute(
-            name, list[Release], lambda: _list_pip_releases(indexes, key.name, self._python)
+            name,
+            list[Release],
+            lambda: list_dated_releases(indexes, key.name, minor_version(self._python or DEFAULT_PYTHON)),
         )
         # An index that lacks the installed release may have a stranger's package by that name.
-        is_known = not installed or any(_is_same(each.version, installed.partition("+")[0]) for each in releases)
+        is_known = not installed or any(is_same_version(each.version, installed.partition("+")[0]) for each in releases)
         return releases if is_known else []
 
 
@@ -127,31 +119,3 @@ def read_declared(folder: Path, python: str | None) -> dict[str, SpecifierSet]:
         if not requirement.url:
             declared[canonical_name(requirement.name)] &= requirement.specifier
     return dict(declared)
-
-
-def _list_pip_releases(indexes: Indexes, name: str, python: str | None) -> list[Release]:
-    series = tuple(map(int, (python or "3.12").split(".")[:2]))
-    interpreter = f"cp{series[0]}{series[1]}"
-    accepted = {
-        *tags.cpython_tags(series, [interpreter, f"{interpreter}m"]),
-        *tags.compatible_tags(series, interpreter),
-    }
-    days: dict[str, datetime | None] = {}
-    usable = set()
-    for file in (file for index in indexes.remote for file in list_files(indexes, index, name)):
-        version = str(file.version)
-        days[version] = min(filter(None, [days.get(version), file.upload_time]), default=None)
-        with suppress(ValueError):
-            fits = not accepted.isdisjoint(parse_wheel_filename(file.filename)[3])
-            if fits and not file.is_yanked and supports_python(file.requires_python, f"{series[0]}.{series[1]}"):
-                usable.add(version)
-    return [Release(version, days[version], version in usable) for version in sort_values(days, "version")]
-
-
-def _is_prerelease(version: str) -> bool:
-    key = sort_key(version, "version")
-    return bool(key and key.is_prerelease)
-
-
-def _is_same(one: str, other: str) -> bool:
-    return one == other or (sort_key(one, "version") or 0) == sort_key(other, "version")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from envdoctor.doctor.fix.write import Way, list_ways, write_fix
-from envdoctor.doctor.model import Side, Toolbox
+from envdoctor.doctor.model import FIX_SYNC, Side, Toolbox
 from envdoctor.outcome import Outcome
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.causes.model import Cause
@@ -35,7 +35,7 @@ def prove_fix(
 ) -> TriedFix:
     """Return the first fix with which the command passes, from the state of the bad side."""
     failed = None
-    for way in list_ways(toolbox):
+    for way in list_ways(toolbox, causes):
         fix = write_fix(causes, way, good, bad)
         if fix.advice or redact(fix.line) != fix.line:
             return TriedFix(way, problem=failed or "")
@@ -43,7 +43,7 @@ def prove_fix(
             return TriedFix(
                 way, fix.line, problem=f"It was not run: the installer might not ask the index of {private}."
             )
-        state = fix.apply_to(start)
+        state = fix.apply_to(start).edit({FIX_SYNC: toolbox.lock.sync if way.lock and toolbox.lock else None})
         run = oracle.measure(state)
         if run.passed:
             return TriedFix(way, fix.line, state)

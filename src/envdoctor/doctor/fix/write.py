@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from envdoctor.doctor.lock_files import LockCommands
 from envdoctor.doctor.model import HIDDEN, HIDDEN_OTHER, Fix, Side, Toolbox
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.privacy.redaction import redact
@@ -29,13 +30,22 @@ class Way(Struct, frozen=True):
 
     toolbox: Toolbox = Toolbox()
     level: int = 0
-    uses_lock: bool = False
+    lock: LockCommands | None = None
 
 
-def list_ways(toolbox: Toolbox) -> Iterator[Way]:
+def list_ways(toolbox: Toolbox, causes: Sequence[Cause]) -> Iterator[Way]:
     """Yield the ways, the one that leaves most to the installer first."""
-    if toolbox.lock:
-        yield Way(toolbox, uses_lock=True)
+    changes = [
+        each.difference for cause in causes for each in cause.changes if each.difference.kind in ("pip", "conda")
+    ]
+    if toolbox.lock and toolbox.lock.sync and (changes or any(cause.instead for cause in causes)):
+        lock = toolbox.lock
+        if changes and all(each.name in lock.versions and each.bad not in lock.versions[each.name] for each in changes):
+            yield Way(toolbox, lock=LockCommands(then=lock.sync))
+        # A package that is missing is a requirement of the project, and no mere limit.
+        is_new = any(each.name not in lock.versions for each in changes)
+        for commands in lock.changes[-1:] if is_new else lock.changes:
+            yield from (Way(toolbox, level, commands) for level in (0, 1))
     for level in range(2 + len(toolbox.pip)):
         yield Way(toolbox, level)
 
@@ -45,6 +55,9 @@ def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
     values: dict[Key, str | None] = {}
     changes: dict[Key, Culprit] = {}
     for cause in causes:
+        if cause.instead:
+            values |= cause.instead
+            continue
         chosen = cause.changes
         if way.level == 0 and len(chosen) > 1:
             # It takes all of them to break it, so one is enough to fix it.
@@ -57,25 +70,37 @@ def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
     others = [
         _undo_other(key, values, changes.get(key), way, good, bad) for key in values if key.kind not in PACKAGE_SYNTAX
     ]
-    pins = _list_pins(values, changes, way, good)
-    if way.level == 0 and not way.uses_lock:
+    pins = _list_pins(values, changes, way, good, bad)
+    if way.level == 0 and not way.lock:
         pins["pip"] |= {name: name for cause in causes for name in cause.dependents}
     packages = [_write_package_commands(kind, pins[kind], way, good, bad) for kind in PACKAGE_SYNTAX]
+    packages.append(Fix([way.lock.then] if way.lock and way.lock.then else []))
     # What is in the way is moved first, and a package is installed again once its rival is gone.
     return sum([*(fix for fix in others if fix.folders), *packages, *others], Fix())
 
 
-def _list_pins(values: Edits, changes: Mapping[Key, Culprit], way: Way, good: Side) -> dict[str, dict[str, str | None]]:
+def _list_pins(
+    values: Edits, changes: Mapping[Key, Culprit], way: Way, good: Side, bad: Side
+) -> dict[str, dict[str, str | None]]:
     """Return the requirements by installer and by name. None removes a package."""
     pins: dict[str, dict[str, str | None]] = {kind: {} for kind in PACKAGE_SYNTAX}
     for key, value in values.items():
         change = changes.get(key) if way.level == 0 else None
+        has_range = change and change.last_good and not change.untested
+        if way.lock and value and key.kind == "pip" and not has_range and key.name not in good.indexes:
+            value, change = _loosen(change.last_good or value if change else value, (bad.pip or {}).get(key.name)), None
         # conda may lack the release, and then pip has to do.
         if key.kind == "pip" and key.name in way.toolbox.conda_names and way.level < 2:
             key = Key("conda", way.toolbox.conda_names[key.name])
         if key.kind in pins:
             pins[key.kind][key.name] = value and _write_pin(key, value, change, good)
     return pins
+
+
+def _loosen(version: str, current: str | None) -> str:
+    """Return a limit in place of a version. A lock is also for other Pythons, which may need other releases."""
+    wanted, own = sort_key(version, "version"), sort_key(current or "", "version")
+    return f"<={version}" if wanted and own and wanted < own and "+" not in version else version
 
 
 def _undo_other(key: Key, values: Edits, change: Culprit | None, way: Way, good: Side, bad: Side) -> Fix:
@@ -88,26 +113,36 @@ def _undo_other(key: Key, values: Edits, change: Culprit | None, way: Way, good:
 
 def _write_package_commands(kind: str, pins: dict[str, str | None], way: Way, good: Side, bad: Side) -> Fix:
     words = _choose_words(kind, way)
+    if way.lock and not way.lock.pip and kind != "apt":
+        return Fix()
+    if way.lock and way.level and any(pins.values()):
+        # A lock drops what nothing needs any more.
+        pins = {name: pin for name, pin in pins.items() if pin}
     arguments = defaultdict(list)
     for name, pin in sorted(pins.items(), key=lambda item: item[1] is not None):
         options = [way.toolbox.options.get(name, "") if kind == "pip" else ""]
         if pin and kind == "pip":
             index = good.indexes.get(name)
-            options += [f"--index-url {shlex.quote(index)}"] if index and redact(index) == index else []
+            is_named = index and redact(index) == index and not way.lock  # the project names its own indexes
+            options += [f"--index-url {shlex.quote(str(index))}"] if is_named else []
         command = words.install if pin else words.remove
         arguments[" ".join(filter(None, [command, *options]))].append(pin or name)
     commands = [f"{command} {shlex.join(names)}" for command, names in arguments.items()]
     if kind == "apt":
         return Fix(advice=[command.removeprefix("sudo ") if bad.image else command for command in commands])
-    return Fix(advice=commands) if kind == "conda" and not way.toolbox.conda else Fix(commands)
+    return (
+        Fix(advice=commands)
+        if kind == "conda" and not (way.toolbox.conda or (way.lock and way.lock.conda))
+        else Fix(commands)
+    )
 
 
 def _choose_words(kind: str, way: Way) -> CommandWords:
     toolbox = way.toolbox
     words = toolbox.pip[max(way.level - 2, 0)] if kind == "pip" else toolbox.conda if kind == "conda" else None
     words = words or PACKAGE_SYNTAX[kind].commands
-    if kind == "pip" and way.uses_lock and toolbox.lock:
-        return toolbox.lock
+    if locks := way.lock and {"pip": way.lock.pip, "conda": way.lock.conda}.get(kind):
+        return locks
     is_alone = (way.level > 1 and kind != "apt") or (kind == "pip" and toolbox.has_needed_project)
     return CommandWords(words.install + " --no-deps" * is_alone, words.remove, words.operator)
 

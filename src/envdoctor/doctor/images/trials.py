@@ -11,7 +11,7 @@ from pathlib import Path
 from envdoctor.doctor.images.compare import ImageComparison
 from envdoctor.doctor.images.contents import ImageContents
 from envdoctor.doctor.images.plan import Planner, Wheel
-from envdoctor.doctor.model import Side, Toolbox, apply_fix
+from envdoctor.doctor.model import FailedInstall, Side, Toolbox, apply_fix
 from envdoctor.doctor.packages import find_release_sources
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.doctor.sides.uv import run_uv_pip
@@ -37,6 +37,7 @@ class ImageTrials:
     """Implements `Trials` for two images. Each state has one of them as its base."""
 
     is_exact = True
+    failed_installs: list[FailedInstall] = []
     described = None
     covered = KINDS
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from envdoctor.doctor.diagnosis import Diagnosis
+from envdoctor.doctor.model import FIX_SYNC
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.report.views.causes import describe_releases, describe_step
@@ -56,9 +57,11 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
     """Return what limits the answer."""
     notes = list(diagnosis.notes)
     verdict = diagnosis.conclusion.verdict
-    changes_packages = any(key.kind == "pip" for cause in diagnosis.conclusion.causes for key in cause.keys)
-    if diagnosis.fix.line and changes_packages and diagnosis.fix.way.toolbox.lock and not diagnosis.fix.way.uses_lock:
-        notes.append("The fix does not change uv.lock, so the next `uv sync` or `uv run` may undo it.")
+    changes_packages = any(key.kind in ("pip", "conda") for cause in diagnosis.conclusion.causes for key in cause.keys)
+    lock = diagnosis.fix.way.toolbox.lock
+    if diagnosis.fix.line and changes_packages and lock and not diagnosis.fix.way.lock:
+        why = "no change of it that was tried works" if lock.sync else "its tool is not on PATH"
+        notes.append(f"The next sync may undo the fix, which does not change {lock.file_name}: {why}.")
     leads = [lead.text for lead in diagnosis.list_leads()]
     if leads and not diagnosis.is_alone:
         notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")
@@ -97,8 +100,14 @@ def describe_fix(diagnosis: Diagnosis) -> tuple[str, bool]:
     if not diagnosis.fix.state:
         return redact(diagnosis.fix.problem), False
     is_own = diagnosis.bad.is_real and not diagnosis.is_rebuilt
+    is_own &= diagnosis.bad.source != "lock" or bool(diagnosis.fix.way.lock)
     place = "a container of the image" if diagnosis.bad.image else "your environment"
     place = place if is_own else "a trial of the bad side"
+    place += (
+        f", also after `{diagnosis.fix.state[FIX_SYNC]}`"
+        if diagnosis.fix.way.lock and diagnosis.fix.way.lock.pip
+        else ""
+    )
     return f"With this fix, the command passes in {place}. Nothing has been changed yet.", True
 
 
@@ -125,6 +134,7 @@ def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
     details = []
     if len(cause.changes) > 1:
         details.append("This failure needs these changes together.")
+    details += [f"{key.name} {version} has a wheel, and works." for key, version in cause.instead.items()]
     installs = [key for key in dict.fromkeys([*cause.needs, *cause.undone_with]) if key.kind == "install"]
     details += [
         f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs if key in diagnosis.by_key

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from itertools import product
 
+from envdoctor.doctor.failed_installs import Omissions
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
@@ -50,11 +51,10 @@ def leave_out_unavailable(mixer: Mixer, notes: list[str]) -> None:
 
 
 def install_ends(
-    mixer: Mixer, install: Callable[[State], PipRecords], executor: Executor, notes: list[str]
+    mixer: Mixer, install: Callable[[State], PipRecords], executor: Executor, omissions: Omissions
 ) -> dict[End, PipRecords]:
     """Return the packages of each end. Drop one that cannot be installed, or use the other side's version of it."""
     installed: dict[State, PipRecords] = {}
-    dropped: dict[Key, str] = {}
     while pending := {state: end for end, state in reversed(mixer.ends.items()) if state not in installed}:
         futures = {state: executor.submit(install, state) for state in reversed(pending)}
         errors = {state: future.exception() for state, future in futures.items()}
@@ -66,13 +66,8 @@ def install_ends(
                 end, key = pending[state], find_named(error, state)
                 if key is None:
                     raise type(error)(f"The {end} side cannot be rebuilt: {error.summary}", error.log)
-                other = mixer.ends[OTHER[end]].get(key)
-                substitute = other if other != state[key] else None
-                mixer.replace_value(key, substitute)
-                instead = f"{substitute} is used instead" if substitute else "it is left out"
-                dropped[key] = f"{key.name} {state[key]} cannot be installed, so {instead}: {error.summary}"
+                omissions.leave_out(end, key, error)
                 break  # the other end's error may be about the same package
-    notes += dropped.values()
     return {end: installed[state] for end, state in mixer.ends.items()}
 
 
@@ -95,10 +90,10 @@ def leave_out_settings(mixer: Mixer, apply: Callable[[State, dict[str, str]], ob
 
 
 def find_named(error: SetupError, keys: Iterable[Key]) -> Key | None:
-    """Return the package that an error is about: the first that it names with a version, or else the first at all."""
+    """Return the package that an error is about: the first that it names with a version, or else the first at all.
+
+    Only the error counts. The rest of the log also names what was installed.
+    """
     by_name = {canonical_name(key.name): key for key in keys if key.kind in ("pip", "conda")}
-    pinned = re.findall(r"([\w.-]+) ?(?:==|@)", error.summary)
-    for word in (*pinned, *re.findall(r"\w[\w.-]*", error.summary), *re.findall(r"([\w.-]+) ?(?:==|@)", error.log)):
-        if canonical_name(word) in by_name:
-            return by_name[canonical_name(word)]
-    return None
+    words = (*re.findall(r"([\w.-]+) ?(?:==|@)", error.summary), *re.findall(r"\w[\w.-]*", error.summary))
+    return next(filter(None, (by_name.get(canonical_name(word)) for word in words)), None)

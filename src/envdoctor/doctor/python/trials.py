@@ -1,17 +1,22 @@
 """`Trials` that rebuild each state from its Python, packages, variables and machine settings."""
 
+import os
 import re
+import shlex
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from envdoctor.doctor.bypass import find_bypass
+from envdoctor.doctor.failed_installs import Omissions
+from envdoctor.doctor.lock_files import NO_SYNC, find_lock_file
 from envdoctor.doctor.mixer import Mixer
-from envdoctor.doctor.model import FIX_LINE, Side, Toolbox, apply_fix
+from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, FailedInstall, Side, Toolbox, apply_fix
 from envdoctor.doctor.packages import list_needs
 from envdoctor.doctor.python import ends
 from envdoctor.doctor.releases import ReleaseFinder
@@ -39,9 +44,13 @@ class PythonTrials:
 
     covered = ()
 
-    def __init__(self, mixer: Mixer, environments: Environments, resolvers: Resolvers) -> None:
+    def __init__(
+        self, mixer: Mixer, environments: Environments, resolvers: Resolvers, *, is_on_host: bool = False
+    ) -> None:
+        self._is_on_host = is_on_host
         self.notes: list[str] = []
         self.is_exact = True
+        self.failed_installs: list[FailedInstall] = []
         self._mixer = mixer
         self._environments = environments
         self._resolvers = resolvers
@@ -62,9 +71,9 @@ class PythonTrials:
         mixer, whole = self._mixer, dict(self._mixer.ends)
         ends.choose_pythons(mixer, (end.get(PYTHON, "") for end in whole.values()), self._resolvers, self.notes)
         ends.leave_out_unavailable(mixer, self.notes)
-        records = ends.install_ends(mixer, self._read_packages, executor, self.notes)
+        omissions = Omissions(mixer, self.notes)
+        records = ends.install_ends(mixer, self._read_packages, executor, omissions)
         ends.leave_out_settings(mixer, self._apply_settings, self.notes)
-        self.is_exact = mixer.ends == whole
         pip: dict[End, dict[str, Package]] = {end: {} for end in ENDS}
         for end in ENDS:
             for name, record in records[end].items():
@@ -73,12 +82,15 @@ class PythonTrials:
                 if record["built_from_source"]:
                     mixer.built_from_source.add(name)
         links = executor.submit(lambda: list(self._list_links(pip))).result()
+        self.failed_installs, self.is_exact = omissions.finish(), mixer.ends == whole
         good, bad = mixer.ends["good"], mixer.ends["bad"]
         return Problem(good, bad, links, self._releases.list_between, self._modules, find_used=self._find_used)
 
     def run(self, state: State) -> Run:
         """Run the command once. The first run of an end also finds out which packages it imports."""
         recipe = replace(apply_fix(self._mixer.make_recipe(state), state), build=self._build)
+        if FIX_SYNC in state:
+            recipe = replace(recipe, build=self._write_lock_fix(apply_fix(recipe, state).build))
         is_first = state not in self._completed and state in self._mixer.ends.values()
         if state not in self._completed:
             self._completed[state] = self._releases.add_requirements(state, self._read_requirements)
@@ -87,8 +99,22 @@ class PythonTrials:
         return replace(run, bypass=find_bypass(recipe.run, run.opened, series, None)) if is_first else run
 
     def find_tools(self, keys: Collection[Key]) -> Toolbox:
-        """A rebuilt side has uv, and no other installer."""
-        return Toolbox((CommandWords("uv pip install", "uv pip uninstall", "=="),))
+        """A rebuilt side has uv. If it is the project's lock, the tool of that may be on this machine too."""
+        lock = find_lock_file() if self._mixer.sides["bad"].is_projects_lock else None
+        tool = lock.describe_tool("default", os.environ, [key.name for key in keys]) if lock else None
+        return Toolbox((CommandWords("uv pip install", "uv pip uninstall", "=="),), lock=tool)
+
+    def _write_lock_fix(self, line: str | None) -> str:
+        """Return a script in which a tool of this machine changes the lock in a trial's folder, and its environment."""
+        lock = find_lock_file()
+        if not (self._is_on_host and lock and lock.path.parent == Path.cwd() and lock.tool != "pixi"):
+            raise Unavailable("the tool of the lock needs the project's own environment. Install that first")
+        names = [name for name in os.environ if re.match(r"(?:UV|PIP|POETRY|PDM|PIPENV)_|SSL_|.*_(?i:proxy)$", name)]
+        variables = {name: os.environ[name] for name in names if name not in NO_SYNC}
+        settings = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+        path = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH", ""))}'
+        place = 'UV_PROJECT_ENVIRONMENT="$VIRTUAL_ENV" PDM_PYTHON="$VIRTUAL_ENV/bin/python"'
+        return f"export {settings} {path} {place}\n{line}"
 
     def _use_plan(self, state: State, use: Callable[[InstallPlan], T]) -> T:
         *stricter, loosest = self._mixer.list_plans(state)
@@ -98,7 +124,7 @@ class PythonTrials:
         return use(loosest)
 
     def _attempt(self, state: State, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-        fix = state.get(FIX_LINE, "")
+        fix = "" if FIX_SYNC in state else state.get(FIX_LINE, "")
         if "conda " in fix:
             raise Unavailable("a rebuilt side has no conda program")
         return self._use_plan(state, lambda plan: self._environments.attempt(replace(plan, fix=fix), recipe, steps))

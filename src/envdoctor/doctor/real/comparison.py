@@ -10,7 +10,7 @@ from envdoctor.doctor.real.contents import Contents, Installed
 from envdoctor.search.causes.model import ENDS, End, Link
 from envdoctor.state import Key, State
 from envdoctor.util.fs import content_hash
-from envdoctor.util.versions import sort_key
+from envdoctor.util.versions import is_same_version
 
 # As the value of an `install`: the package as an index has it, whatever is on the disk.
 PUBLISHED = "as published"
@@ -18,6 +18,8 @@ PUBLISHED = "as published"
 
 def describe_packages(side: Side, other: Side, contents: Contents, *, is_other_real: bool) -> Side:
     """Return a real side with the packages that are on its disk, as far as the other side can show them too."""
+    if side.source == "lock":
+        return side
     versions: dict[str, dict[str, str]] = {"pip": {}, "conda": {}}
     for (kind, name), installed in contents.packages.items():
         is_project = installed.record and installed.record["editable"]
@@ -32,11 +34,15 @@ def describe_packages(side: Side, other: Side, contents: Contents, *, is_other_r
 class PackageComparison:
     """A package's version is one difference. How it is installed is another, of the kind `install`."""
 
-    def __init__(self, contents: Mapping[End, Contents], ends: Mapping[End, State]) -> None:
+    def __init__(self, contents: Mapping[End, Contents], ends: Mapping[End, State], *, is_lock: bool) -> None:
+        """`is_lock` means that the bad end has a lock's versions, whatever its environment has."""
+        self._is_lock = is_lock
         self._contents = contents
         self._versions = ends
         # For each end, by name: a phrase on what sets its copy apart from a plain one.
         self.labels: dict[End, dict[str, str]] = {end: {} for end in ENDS}
+        if is_lock:  # two locks say nothing on how a package is installed
+            return
         for key in {key for end in contents for key in contents[end].packages if key in ends[end]}:
             self._label_copies(key)
         for name in {name for end in contents for name in contents[end].shadows}:
@@ -57,6 +63,9 @@ class PackageComparison:
         """Return the real copies that are as a state has a package."""
         labels = {end: self._get_own_label(end, key.name) for end in self._contents}
         holders = [end for end in self._contents if self._versions[end].get(key) == state[key]]
+        if self._is_lock:
+            own = self._contents["bad"].packages.get(key)
+            holders = ["bad"] if own and is_same_version(own.package.version, state[key]) else []
         holders = [end for end in holders if key in self._contents[end].packages]
         label = state.get(Key("install", key.name))
         if label == PUBLISHED:
@@ -88,7 +97,7 @@ class PackageComparison:
     def _label_copies(self, key: Key) -> None:
         copies = {end: found.packages[key] for end, found in self._contents.items() if key in found.packages}
         labels = {end: self._contents[end].describe_damage(copy) for end, copy in copies.items()}
-        if len(copies) == 2 and _is_same_version(copies["good"], copies["bad"]):
+        if len(copies) == 2 and is_same_version(*(each.package.version for each in copies.values())):
             good, bad = copies["good"], copies["bad"]
             # Each Python needs its own build.
             is_other_build = good.build != bad.build and good.build and bad.build and good.pythons == bad.pythons
@@ -101,11 +110,6 @@ class PackageComparison:
         for end, label in labels.items():
             if label:
                 self.labels[end][key.name] = label
-
-
-def _is_same_version(one: Installed, other: Installed) -> bool:
-    versions = one.package.version, other.package.version
-    return versions[0] == versions[1] or (sort_key(versions[0], "version") or 0) == sort_key(versions[1], "version")
 
 
 def _hash_damage(installed: Installed) -> str:

@@ -125,7 +125,9 @@ def read_conda_package(record: dict[str, Any], prefix: str, root: str = "") -> I
     modules += re.findall(r"(?m)/lib/(lib[^/.]+)\.so[.\d]*$", "\n".join(files))
     package = Package(version, record.get("depends", []), build=build)
     damaged = dict.fromkeys(missing, "missing")
-    return Installed(Key("conda", name), package, prefix, [*files], root, [*{*modules}], damaged=damaged, build=build)
+    series = re.search(r"/lib/python(3\.\d+)/site-packages/", "\n".join(files))
+    pythons = f"=={series[1]}.*" if series else ""
+    return Installed(Key("conda", name), package, prefix, [*files], root, [*{*modules}], pythons, damaged, build)
 
 
 def read_pip_folder(folder: str, root: str = "") -> list[Installed]:
@@ -152,14 +154,14 @@ def list_tree(path: str, root: str = "") -> list[str]:
 
 def _read_pip_package(record: PipRecord, folder: str, root: str) -> Installed:
     info = record["path"][len(root) :]
-    rows = [row for row in csv.reader(_read(f"{record['path']}/RECORD").splitlines()) if len(row) == 3]
+    rows = [row for row in csv.reader(read_or_empty(f"{record['path']}/RECORD").splitlines()) if len(row) == 3]
     installed = Installed(Key("pip", record["name"]), Package(record["version"], record["requires"]), folder, [], root)
     installed.record = record
     files = dict.fromkeys(list_tree(info, root))
     if rows:
         _check_files(installed, rows, files, os.stat(f"{record['path']}/RECORD").st_mtime_ns)
     elif not record["editable"]:
-        for name in _read(f"{record['path']}/top_level.txt").split() or [record["name"].replace("-", "_")]:
+        for name in read_or_empty(f"{record['path']}/top_level.txt").split() or [record["name"].replace("-", "_")]:
             files |= dict.fromkeys([*list_tree(f"{folder}/{name}", root), *list_tree(f"{folder}/{name}.py", root)])
     for parent in {path.rpartition("/")[0] for path in files if path.endswith(".py")}:
         with suppress(OSError):
@@ -169,7 +171,9 @@ def _read_pip_package(record: PipRecord, folder: str, root: str) -> Installed:
     tops = {path[len(folder) + 1 :].partition("/")[0] for path in files if path.startswith(f"{folder}/")}
     installed.modules = [match[1] for top in sorted(tops - {"__pycache__", "bin"}) if (match := _MODULE.fullmatch(top))]
     compiled = next(filter(None, (_COMPILED_FOR.search(path) for path in files if path.endswith(".so"))), None)
-    required = re.search(r"(?m)^Requires-Python: *(.*)", _read(f"{record['path']}/METADATA").partition("\n\n")[0])
+    required = re.search(
+        r"(?m)^Requires-Python: *(.*)", read_or_empty(f"{record['path']}/METADATA").partition("\n\n")[0]
+    )
     installed.pythons = f"=={compiled[1]}.{compiled[2]}.*" if compiled else required[1] if required else ""
     if record["version"] == UNKNOWN:
         installed.damaged[info] = "two records"
@@ -268,7 +272,8 @@ def _is_importable(path: str) -> bool:
     return "." in name and bool(_MODULE.fullmatch(name))
 
 
-def _read(path: str) -> str:
+def read_or_empty(path: str) -> str:
+    """Return a file's text, or "" if it cannot be read."""
     with suppress(OSError):
         return Path(path).read_text(encoding="utf-8", errors="replace")
     return ""

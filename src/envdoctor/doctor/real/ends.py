@@ -37,15 +37,16 @@ class Ends:
             end: read_contents(each, with_conda=with_conda) if self.has_packages else Contents()
             for end, each in self._environments.items()
         }
+        is_lock = real.sides["bad"].source == "lock"
         self.mixer = self._make_mixer()
-        self.packages = PackageComparison(self.contents, dict(self.mixer.ends))
+        self.packages = PackageComparison(self.contents, dict(self.mixer.ends), is_lock=is_lock)
         self._add_bases()
         for end in ENDS:
             for name, label in self.packages.labels[end].items():
                 self.mixer.replace_value(Key("install", name), label, (end,))
         if files:
             self._add_things(files)
-        for thing in self._list_hiding_files() if not files and "bad" in self.contents else ():
+        for thing in self._list_hiding_files() if not (files or is_lock) and "bad" in self.contents else ():
             self.things[thing.key] = thing, {"good": None, "bad": f"{self._environments['bad'].root}{thing.key.name}"}
             self.mixer.replace_value(thing.key, "it hides a module", ("bad",))
 
@@ -108,7 +109,8 @@ def _shares_conda(real: RealSides) -> bool:
     """Return whether conda packages can be moved between the sides. Many are built for one series of Python."""
     good, bad = (real.sides[end] for end in ENDS)
     has_image = any(side.image for side in (good, bad))
-    return bool((good.conda or good.source == "search") and bad.conda) and good.has_series_of(bad) and not has_image
+    fits = good.has_series_of(bad) or bad.source == "lock"
+    return bool((good.conda or good.source == "search") and bad.conda) and fits and not has_image
 
 
 def _name_build(environment: Environment) -> str:

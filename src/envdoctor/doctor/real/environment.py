@@ -8,10 +8,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from envdoctor.doctor.lock_files import point_tools_at
 from envdoctor.doctor.model import Side
 from envdoctor.engines.build import ACTIVATE
 from envdoctor.packages.interpreter import find_interpreter
-from envdoctor.trials.in_place.view import is_inside
+from envdoctor.trials.in_place.view import is_inside, resolve_folder
 from envdoctor.util.versions import minor_version
 
 ACTIVATION_VARIABLES = ("VIRTUAL_ENV", "CONDA_PREFIX", "CONDA_DEFAULT_ENV", "CONDA_SHLVL", "CONDA_PROMPT_MODIFIER")
@@ -65,6 +66,10 @@ class Environment(Struct, eq=False):
         added = self.list_folders("PYTHONPATH")
         return [folder for folder in dict.fromkeys(self.path) if folder.endswith("-packages") or folder in added]
 
+    def point_tools_here(self) -> dict[str, str]:
+        """Return the variables with which `uv run` and its like use it as it is, and not the project's own."""
+        return point_tools_at(str(self.prefix)) if self.is_isolated else {}
+
     def list_folders(self, variable: str) -> list[str]:
         """Return the folders that a variable such as PATH lists."""
         folders = [folder for folder in self.variables.get(variable, "").split(":") if folder]
@@ -90,8 +95,7 @@ def open_environment(side: Side, shell: dict[str, str], scratch: Path) -> Enviro
     environment = Environment(side.label, shell | added)
     if side.interpreter and (found := find_interpreter(side.interpreter, environment.variables)):
         environment.python, environment.prefix = found.version, os.path.realpath(found.prefix)
-        folder, name = os.path.split(found.executable or side.interpreter)
-        environment.interpreter = os.path.join(os.path.realpath(folder), name)
+        environment.interpreter = resolve_folder(found.executable or side.interpreter)
         environment.path = list(map(os.path.realpath, found.path))
     elif prefix := shell.get("CONDA_PREFIX") if side.source == "here" else os.path.expanduser(side.label):
         environment.prefix = os.path.realpath(prefix)

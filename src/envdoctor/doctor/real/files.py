@@ -16,7 +16,7 @@ from envdoctor.doctor.real.contents import Contents, list_tree
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link
 from envdoctor.state import Key
-from envdoctor.trials.in_place.view import is_inside
+from envdoctor.trials.in_place.view import is_inside, resolve_folder
 from envdoctor.util.fs import file_sha256
 
 _LIBRARY = re.compile(r"lib[^/]*\.so(?:\.[\d.]+)?")
@@ -162,8 +162,7 @@ class FileComparison:
         return Thing(key, places, ("lib" if kind == "library" else "bin", name))
 
     def _resolve(self, end: End, path: str) -> str:
-        folder, name = os.path.split(path)
-        return path if self._environments[end].root else os.path.join(os.path.realpath(folder), name)
+        return path if self._environments[end].root else resolve_folder(path)
 
     def _find_counterpart(self, end: End, path: str) -> str:
         real = self._resolve(end, path)

@@ -37,6 +37,7 @@ class Plan(Struct):
     optional_files: FileEdits = {}
     # The folders to put first in variables such as PATH.
     prepended: dict[str, str] = {}
+    variables: dict[str, str] = {}
 
 
 class Machine(Protocol):

@@ -43,6 +43,8 @@ class Planner:
         self._things, self._packages, self._mixer = ends.things, ends.packages, ends.mixer
         # Things that a search has come up with, each with its source, by their key and value in a state.
         self.proposed: dict[tuple[Key, str], tuple[Thing, str | None]] = {}
+        # The same for edits that are whole already.
+        self.added: dict[tuple[Key, str], Plan] = {}
         self._downloads = downloads
         self._scratch = scratch
         self._list_moves = cache(self._compute_moves)
@@ -67,6 +69,9 @@ class Planner:
             self._place_thing(plan, thing, sources[wanted], state, base, wanted)
         for thing, source in filter(None, map(self.proposed.get, state.items())):
             self._place_thing(plan, thing, source, state, base, "good")
+        for more in filter(None, map(self.added.get, state.items())):
+            plan.optional_files |= more.optional_files
+            plan.variables |= more.variables
         for installed, folder in added:
             plan.files |= self._list_moves(installed, folder, base.environment)
         for name, variables in _VARIABLES.items():

@@ -7,12 +7,12 @@ import shutil
 from collections import Counter
 from collections.abc import Mapping
 from itertools import count
-from pathlib import Path
 
 from uv import find_uv_bin
 
+from envdoctor.doctor.lock_files import LockTool
 from envdoctor.doctor.model import Fix, Toolbox
-from envdoctor.doctor.real.contents import Contents, Installed
+from envdoctor.doctor.real.contents import Contents, Installed, read_or_empty
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.doctor.real.files import Thing
 from envdoctor.search.causes.model import End
@@ -26,10 +26,10 @@ from envdoctor.util.package_syntax import CommandWords
 _CONDA_TOOLS = {"conda": "CONDA_EXE", "mamba": "MAMBA_EXE", "micromamba": "MAMBA_EXE"}
 
 
-def find_tools(environment: Environment, contents: Contents) -> Toolbox:
+def find_tools(environment: Environment, contents: Contents, lock: LockTool | None) -> Toolbox:
     """Return the installers of an environment. A fix names it by its path, and so works from any shell."""
     records = [each.record for each in contents.packages.values() if each.record]
-    installers = Counter(_read(f"{record['path']}/INSTALLER").strip() for record in records)
+    installers = Counter(read_or_empty(f"{record['path']}/INSTALLER").strip() for record in records)
     python = _quote(str(environment.interpreter))
     pip = CommandWords(f"{python} -m pip install", f"{python} -m pip uninstall -y", "==")
     if environment.root:
@@ -37,15 +37,15 @@ def find_tools(environment: Environment, contents: Contents) -> Toolbox:
     has_pip = any(os.path.isdir(f"{folder}/pip") for folder in environment.package_folders)
     uv = _describe_uv(environment.variables, f" --python {python}")
     is_uv_first = not has_pip or (installers["uv"] > installers["pip"] and uv.install.startswith("uv "))
-    has_lock = os.path.exists("uv.lock") and environment.prefix == os.path.realpath(".venv")
     elsewhere = {key.name: each.folder for key, each in contents.packages.items() if key.kind == "pip"}
     added = environment.list_folders("PYTHONPATH")
     options = {name: f"--target {_quote(folder)}" for name, folder in elsewhere.items() if folder in added}
     ways = (uv, *[pip] * has_pip) if is_uv_first or options else (pip, uv)
-    program = uv.install.partition(" pip ")[0]
-    lock = CommandWords(f"{program} add", f"{program} remove", "==") if has_lock else None
     conda = _find_conda(environment)
-    conda_names = {key.name: each.conda_name for key, each in contents.packages.items() if each.conda_name and conda}
+    has_conda = conda or (lock and any(each.conda for each in lock.changes))
+    conda_names = {
+        key.name: each.conda_name for key, each in contents.packages.items() if each.conda_name and has_conda
+    }
     required = {canonical_name(line) for record in records for line in record["requires"] if "extra ==" not in line}
     has_needed_project = any(record["editable"] and record["name"] in required for record in records)
     return Toolbox(ways, conda, lock, has_needed_project, options, conda_names)
@@ -132,7 +132,7 @@ def _describe_uv(variables: Mapping[str, str], target: str) -> CommandWords:
 def _find_conda(environment: Environment) -> CommandWords | None:
     """Return the commands of the tool that made a prefix, or else of another that is here."""
     made_by = re.findall(
-        r"(?m)^# cmd: \S*?(micromamba|mamba|conda)\b", _read(f"{environment.prefix}/conda-meta/history")
+        r"(?m)^# cmd: \S*?(micromamba|mamba|conda)\b", read_or_empty(f"{environment.prefix}/conda-meta/history")
     )
     for name in (*made_by[-1:], *_CONDA_TOOLS):
         named = environment.variables.get(_CONDA_TOOLS[name], "")
@@ -185,10 +185,6 @@ def _quote(path: str) -> str:
     relative = os.path.relpath(path)
     is_plain = ("/" in relative or relative == ".") and not relative.startswith("-")
     return shlex.quote((relative if is_plain else f"./{relative}") if is_inside(path, [os.getcwd()]) else path)
-
-
-def _read(path: str) -> str:
-    return Path(path).read_text(encoding="utf-8", errors="replace") if os.path.isfile(path) else ""
 
 
 def _keep_existing(path: str | None, environment: Environment) -> str | None:

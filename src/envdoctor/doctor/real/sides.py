@@ -60,7 +60,7 @@ class RealSides:
         is_first = end not in self._has_run
         self._has_run.add(end)
         environment = self.environments[end]
-        recipe = replace(self.recipe, env=environment.variables | point_uv_at(environment))
+        recipe = replace(self.recipe, env=environment.variables | environment.point_tools_here())
         return self.machines[end].run(environment, Plan(), recipe, is_first=is_first)
 
     def clean_good_shell(self) -> bool:
@@ -107,8 +107,3 @@ class RealSides:
         )
         self.machines[end] = Container(runner, image, folder, self.scratch)
         self.image_platform = image.base.wheel_platform
-
-
-def point_uv_at(environment: Environment) -> dict[str, str]:
-    """Return the variables with which `uv run` uses an environment as it is, and not the project's own."""
-    return {"UV_PROJECT_ENVIRONMENT": str(environment.prefix), "UV_NO_SYNC": "1"} if environment.is_isolated else {}

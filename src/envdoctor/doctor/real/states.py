@@ -10,6 +10,7 @@ from envdoctor.doctor.real.downloads import Downloads
 from envdoctor.doctor.real.ends import Ends
 from envdoctor.doctor.real.environment import open_environment
 from envdoctor.doctor.real.files import Thing
+from envdoctor.doctor.real.machines import Plan
 from envdoctor.doctor.real.plan import Base, Planner
 from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.releases import ReleaseFinder
@@ -32,6 +33,11 @@ class States:
             end: Base(each, ends.contents[end], end, real.machines[end].spare)
             for end, each in real.environments.items()
         }
+        # The Python of each base, as a state has it. An environment may not have its lock's yet.
+        self.pythons = {
+            end: base.environment.python if real.sides[end].source == "lock" else self.mixer.ends[end].get(PYTHON)
+            for end, base in self.bases.items()
+        }
         self.releases = ReleaseFinder(self.mixer, resolvers, notes)
         self.downloads = Downloads(self.mixer, resolvers, real)
         self.planner = Planner(ends, self.downloads, real.scratch)
@@ -42,6 +48,10 @@ class States:
     def add_thing(self, thing: Thing, value: str, source: str | None) -> None:
         """Make a state in which a thing has this value get it from `source`, or lack it."""
         self.planner.proposed[thing.key, value] = thing, source
+
+    def add_plan(self, key: Key, value: str, plan: Plan) -> None:
+        """Give a state that has this value the plan's variables and optional files."""
+        self.planner.added[key, value] = plan
 
     def describe_with(self, good: State) -> tuple[Side, Side]:
         """Return both sides with a good one that a search has found."""
@@ -54,7 +64,7 @@ class States:
         python, ends = state.get(PYTHON), self.mixer.ends
         allowed = [base for end, base in self.bases.items() if ends[end].get(BASE) == state.get(BASE)]
         for base in allowed:
-            if ends[base.end].get(PYTHON) == python:
+            if self.pythons[base.end] == python:
                 return base
         base = allowed[-1]
         if base.environment.root:

@@ -1,10 +1,10 @@
 """Get the packages of both ends, and find which differences must move together."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from itertools import product
 
+from envdoctor.doctor.failed_installs import Omissions
 from envdoctor.doctor.packages import list_needs
 from envdoctor.doctor.real.contents import Installed
 from envdoctor.doctor.real.states import States
@@ -12,16 +12,17 @@ from envdoctor.doctor.real.variables import list_vague
 from envdoctor.errors import SetupError
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.state import BASE, PYTHON, Key, State
-from envdoctor.util.text import join_limited
 
 
 class Survey:
     """What cannot be had is taken out of the ends, with a sentence in `notes`."""
 
-    def __init__(self, states: States, can_try: Callable[[State], bool], notes: list[str]) -> None:
-        self.is_exact = True
+    def __init__(
+        self, states: States, can_try: Callable[[State], bool], omissions: Omissions, notes: list[str]
+    ) -> None:
         self._states, self._ends, self._mixer = states, states.ends, states.mixer
         self._can_try = can_try
+        self._omissions = omissions
         self._notes = notes
 
     def describe_problem(self, executor: Executor) -> Problem:
@@ -74,19 +75,12 @@ class Survey:
         base = self._states.find_base(state)
         keys = [key for key in state if key.kind in ("pip", "conda")]
         futures = {key: executor.submit(self._states.planner.find_copy, key, state, base) for key in keys}
-        copies, missing = {}, defaultdict(list)
+        copies = {}
         for key, future in futures.items():
             try:
                 copies[key] = future.result()
             except SetupError as error:
-                other = self._mixer.ends[OTHER[end]].get(key)
-                substitute = other if other != state[key] else None
-                self._mixer.replace_value(key, substitute, (end,))
-                self.is_exact = False
-                instead = "the other side's is used" if substitute else "it is left out"
-                missing[instead, error.summary].append(f"{key.name} {state[key]}")
-        for (instead, reason), names in missing.items():
-            self._notes.append(f"{join_limited(names, 10)} cannot be installed, so {instead}: {reason}")
+                self._omissions.leave_out(end, key, error)
         return copies
 
     def _list_links(self, copies: Mapping[End, dict[Key, Installed]], executor: Executor) -> Iterator[Link]:

@@ -6,14 +6,16 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.model import FIX_LINE, Fix, Side, Toolbox, apply_fix
+from envdoctor.doctor.failed_installs import Omissions
+from envdoctor.doctor.lock_files import LockTool, find_lock_file
+from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, FailedInstall, Fix, Side, Toolbox, apply_fix
 from envdoctor.doctor.python.ends import choose_pythons, leave_out_settings
 from envdoctor.doctor.real import remedies
 from envdoctor.doctor.real.ends import Ends
 from envdoctor.doctor.real.fix_trial import prepare_fix
 from envdoctor.doctor.real.machines import Plan
 from envdoctor.doctor.real.plan import Base
-from envdoctor.doctor.real.sides import RealSides, point_uv_at
+from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.real.states import States
 from envdoctor.doctor.real.survey import Survey
 from envdoctor.doctor.real.variables import hide_logins, list_secrets
@@ -23,6 +25,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.search.causes.model import End, Problem
 from envdoctor.search.runs import Run
 from envdoctor.state import PYTHON, Key, State
+from envdoctor.util.versions import minor_version
 
 
 class RealTrials:
@@ -31,6 +34,7 @@ class RealTrials:
     def __init__(self, real: RealSides, resolvers: Resolvers) -> None:
         self.notes: list[str] = []
         self.is_exact = True
+        self.failed_installs: list[FailedInstall] = []
         self.covered = ("pip", "conda", "env") if len(real.environments) == 2 else ()
         # Whether the first run of every state records the files that it opens.
         self.records_all = False
@@ -48,15 +52,14 @@ class RealTrials:
         """Read the real sides, fetch what another has besides, and find which differences must move together."""
         self.states = States(self._real, Ends(self._real, opened), self._resolvers, self.notes)
         mixer = self.states.mixer
-        if len(self.states.bases) < 2 and mixer.ends["good"].get(PYTHON) != mixer.ends["bad"].get(PYTHON):
-            listed = [state[PYTHON] for end, state in mixer.ends.items() if end not in self.states.bases]
+        if listed := {state.get(PYTHON, "") for state in mixer.ends.values()} - {"", *self.states.pythons.values()}:
             choose_pythons(mixer, listed, self._resolvers, self.notes)
         if mixer.ends["good"].select("machine") != mixer.ends["bad"].select("machine"):
             leave_out_settings(mixer, self._apply_settings, self.notes)
-        survey = Survey(self.states, self._can_try, self.notes)
-        problem = survey.describe_problem(executor)
-        self.is_exact = survey.is_exact
-        return problem
+        omissions = Omissions(mixer, self.notes)
+        problem = Survey(self.states, self._can_try, omissions, self.notes).describe_problem(executor)
+        self.failed_installs, self.is_exact = omissions.finish(), not omissions.has_left_out
+        return replace(problem, good=mixer.ends["good"], bad=mixer.ends["bad"])
 
     def run(self, state: State) -> Run:
         """Run the command once. The first run of an end also records which files it opens."""
@@ -68,7 +71,8 @@ class RealTrials:
             self._real.recipe, env=self._list_variables(state, base, plan), machine=state.select("machine")
         )
         if FIX_LINE in state:
-            recipe = prepare_fix(apply_fix(recipe, state), base, self._real)
+            python = minor_version(self.states.mixer.read_python(state))
+            recipe = prepare_fix(apply_fix(recipe, state), base, self._real, python, changes_lock=FIX_SYNC in state)
         return self._real.machines[base.end].run(base.environment, plan, recipe, is_first=is_first)
 
     def find_tools(self, keys: Collection[Key]) -> Toolbox:
@@ -76,8 +80,16 @@ class RealTrials:
         if "bad" not in self.states.bases:
             return remedies.describe_plain_tools(self._real.shell)
         environment, ends = self.states.bases["bad"].environment, self.states.ends
-        toolbox = remedies.find_tools(environment, ends.contents["bad"])
+        toolbox = remedies.find_tools(environment, ends.contents["bad"], self._find_lock_tool(keys))
         return replace(toolbox, remedies={key: self._list_remedies(toolbox, key) for key in keys})
+
+    def _find_lock_tool(self, keys: Collection[Key]) -> LockTool | None:
+        """Return the tool of the project's lock, if the bad side is what that tool installs."""
+        side, prefix = self._real.sides["bad"], self.states.bases["bad"].environment.prefix
+        lock = None if side.image or (side.source == "lock" and not side.is_projects_lock) else find_lock_file()
+        if not (lock and prefix in lock.list_environments(self._real.shell)):
+            return None
+        return lock.describe_tool(str(prefix), self._real.shell, [key.name for key in keys])
 
     def _list_remedies(self, toolbox: Toolbox, key: Key) -> list[Fix]:
         ends, environments = self.states.ends, self._real.environments
@@ -87,6 +99,10 @@ class RealTrials:
         return remedies.list_thing_remedies(thing[0], environments, ends.owners, toolbox) if thing else []
 
     def _plan(self, state: State) -> tuple[Base, Plan]:
+        if FIX_SYNC in state:  # the tool installs all that the lock has
+            return self.states.bases["bad"], Plan(
+                {f"{each}/.envdoctor-fix": None for each in state.select("fix folder")}
+            )
         base = self.states.find_base(state)
         plan = self.states.planner.plan(self.states.complete(state), base)
         if self._has_stranger and not base.environment.root and not self._is_own_fix(state):
@@ -108,7 +124,7 @@ class RealTrials:
 
     def _list_variables(self, state: State, base: Base, plan: Plan) -> dict[str, str]:
         environment = base.environment
-        variables = environment.variables | point_uv_at(environment)
+        variables = environment.variables | environment.point_tools_here()
         if self._has_stranger and not environment.root and not self._is_own_fix(state):
             given = [name for side in self._real.sides.values() for name in side.added_env]
             variables = {name: variables[name] for name in variables.keys() - list_secrets(variables, given)}
@@ -124,7 +140,7 @@ class RealTrials:
                 variables[key.name] = f"{environment.bin}:{state[key]}" if key.name == "PATH" else state[key]
         for name, folder in plan.prepended.items():
             variables[name] = ":".join(filter(None, [folder, variables.get(name)]))
-        return variables
+        return variables | plan.variables
 
     def _apply_settings(self, state: State, machine: dict[str, str]) -> None:
         for end, base in self.states.bases.items():

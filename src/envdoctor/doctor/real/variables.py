@@ -10,7 +10,7 @@ from envdoctor.privacy.variables import may_show, split_variables
 from envdoctor.privacy.words import is_secret_name
 from envdoctor.search.causes.model import ENDS, End
 from envdoctor.state import Key, State
-from envdoctor.trials.in_place.view import FileEdits, is_inside
+from envdoctor.trials.in_place.view import FileEdits, is_inside, resolve_folder
 from envdoctor.util.text import is_utf8
 
 _SEARCH_PATHS = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH")
@@ -58,11 +58,7 @@ def list_secrets(variables: Mapping[str, str], given: list[str]) -> list[str]:
 def hide_logins(environment: Environment) -> FileEdits:
     """Return edits that hide the usual files with keys and passwords."""
     paths = [f"{home}/{name}" for home in environment.list_folders("HOME") for name in _LOGIN_FILES.split()]
-    return {
-        os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)): None
-        for path in paths
-        if os.path.lexists(path)
-    }
+    return {resolve_folder(path): None for path in paths if os.path.lexists(path)}
 
 
 def describe_variables(

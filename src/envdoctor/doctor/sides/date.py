@@ -6,7 +6,6 @@ from datetime import datetime
 from tempfile import NamedTemporaryFile
 
 from msgspec.structs import replace
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.sides.uv import run_uv_pip
@@ -15,12 +14,13 @@ from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.conda.installer import CondaInstaller
 from envdoctor.packages.conda.target import host_target
 from envdoctor.packages.listings.read import read_listing
-from envdoctor.packages.pip.index import list_files
-from envdoctor.packages.pip.settings import Indexes, read_indexes
+from envdoctor.packages.pip.releases import Release, list_dated_releases
+from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings
 from envdoctor.util.clock import format_timestamp, now
-from envdoctor.util.versions import minor_version, parse_timestamp, sort_key, sort_values
+from envdoctor.util.text import join_limited
+from envdoctor.util.versions import is_same_version, minor_version, parse_timestamp, sort_key
 
 _REQUESTS_AT_ONCE = 8
 
@@ -68,24 +68,26 @@ def _take_conda_back(side: Side, bad: Side, settings: Settings) -> Side:
 
 
 def _take_pip_back(side: Side, current: dict[str, str], moment: datetime, settings: Settings) -> Side:
-    python = _minor_version(side)
-    indexes = read_indexes()
+    python, indexes = _minor_version(side), read_indexes()
     names = [name for name in current if name not in side.urls | side.unavailable]
     own = {name: indexes.only(index) for name, index in side.indexes.items()}
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        uploads = list(pool.map(lambda name: _list_uploads(own.get(name, indexes), name, python), names))
-    versions = {}
-    undated = []
-    for name, times in zip(names, uploads, strict=True):
-        version = _choose_version(times, current[name], moment)
-        if version:
-            versions[name] = version
-        elif not times:
-            undated.append(name)
-    if undated:
+        releases = list(pool.map(lambda name: list_dated_releases(own.get(name, indexes), name, python), names))
+    dated = {name: [each for each in found if each.day] for name, found in zip(names, releases, strict=True)}
+    chosen = {name: each for name in names if (each := _choose_release(dated[name], current[name], moment))}
+    if undated := [name for name in names if not dated[name]]:
         side.notes.append(f"The index has no upload dates for {', '.join(undated)}, so the date does not change them.")
+    late = {name: each for name, each in chosen.items() if each.day and each.day > moment}
+    if late:
+        side.notes.append(
+            f"Some releases of {side.label} have no wheel for Python {python}, so the first later ones "
+            f"that do are used: {join_limited([f'{name} {each.version}' for name, each in late.items()], 8)}. "
+            "--good-python tries an older Python."
+        )
+    versions = {name: each.version for name, each in chosen.items()}
     kept = {name: version for name, version in current.items() if name in undated or name not in names}
-    kept |= {name: version for name, version in versions.items() if name in own}
+    # The resolver would not find a build such as 2.1.0+cpu, or a release from after the date.
+    kept |= {name: version for name, version in versions.items() if name in own or name in late or "+" in version}
     if not side.conda:  # conda's packages may be what pip's need
         public = {name: version for name, version in versions.items() if name not in kept}
         versions = _resolve(public, current, moment, side, {*kept, *own, *side.editable}, settings)
@@ -96,41 +98,29 @@ def _minor_version(side: Side) -> str:
     return minor_version(side.python or DEFAULT_PYTHON)
 
 
-def _list_uploads(indexes: Indexes, name: str, python: str) -> dict[str, datetime]:
-    """Return when each release that supports this Python was first uploaded."""
-    uploads: dict[str, datetime] = {}
-    for index in indexes.remote:
-        for file in list_files(indexes, index, name):
-            if (
-                file.version
-                and file.upload_time
-                and not file.is_yanked
-                and supports_python(file.requires_python, python)
-            ):
-                uploads[file.version] = min(file.upload_time, uploads.get(file.version, file.upload_time))
-    return uploads
+def _choose_release(releases: list[Release], current: str, moment: datetime) -> Release | None:
+    """Return the latest release of that time that is not after the current one, or None if there was none yet.
 
-
-def supports_python(requires_python: str | None, python: str) -> bool:
-    """Return whether a release's Requires-Python allows a series of Python."""
-    try:
-        return f"{python}.99" in SpecifierSet(requires_python or "")
-    except InvalidSpecifier:
-        return True
-
-
-def _choose_version(uploads: dict[str, datetime], current: str, moment: datetime) -> str | None:
-    """Return the latest release of that time that is not after the current one, or None if there was none yet."""
+    As with uv's --exclude-newer, a pre-release counts only if there is no other, and a yanked one only if it is pinned.
+    """
     limit = sort_key(current, "version")
-    existing = sort_values([version for version, time in uploads.items() if time <= moment], "version")
-    stable = []
-    for version in existing:
-        key = sort_key(version, "version")
-        if key == limit:
-            return current
-        if key and limit and key < limit and not key.is_prerelease:
-            stable.append(version)
-    return stable[-1] if stable else None
+    public = current.partition("+")[0]
+    for each in releases:
+        if any(is_same_version(each.version, version) for version in (current, public)) and _is_before(each, moment):
+            return replace(each, version=current)
+    older = [each for each in releases if limit and (sort_key(each.version, "version") or limit) <= limit]
+    older = [each for each in older if each.is_allowed and not each.is_yanked]
+    of_then = [each for each in older if _is_before(each, moment)]
+    of_then = [each for each in of_then if not each.is_prerelease] or of_then
+    if not of_then or of_then[-1].is_usable or not of_then[-1].has_wheels:
+        return of_then[-1] if of_then else None
+    # It is compiled, and older than this Python. A build would take long, and most likely fail.
+    later = older[older.index(of_then[-1]) :]
+    return next((each for each in later if each.is_usable and not each.is_prerelease), of_then[-1])
+
+
+def _is_before(release: Release, moment: datetime) -> bool:
+    return release.day is not None and release.day <= moment
 
 
 def _resolve(

@@ -1,55 +1,85 @@
 """Read a listing or a lock file as a side."""
 
 import re
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from msgspec import Struct
 from msgspec.structs import replace
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.origins import find_other_channels
-from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.recipe import DEFAULT_PYTHON
-from envdoctor.packages.listings.model import ListedPackage, Listing
+from envdoctor.errors import EnvdoctorError, Uninstallable
+from envdoctor.packages.conda.installer import CondaInstaller
+from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.listings.model import ListedPackage, Listing, Target
+from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.packages.listings.read import read_listing
+from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.redaction import register_url
 from envdoctor.privacy.urls import clean_urls
+from envdoctor.settings import Settings
 from envdoctor.starter.project.sources import read_sources
+from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.project_name import read_project_name
-from envdoctor.util.requirements import linux_markers
+from envdoctor.util.text import join_limited
 
+MAX_BYTES = 20 << 20
 _FORMS = "Give the output of pip freeze, pip list or conda env export, a lock file, or a snapshot."
+# Where conda-forge, Anaconda and conda-build build a package. pip freeze shows that in place of its version.
+_CONDA_BUILD = re.compile(r"^file:.*(?:/(?:build_artifacts|conda-bld|croot|bld|ci\w*|tmp/build)/|/work(?:/|$))")
 
 
-def find_listed_python(label: str, text: str) -> str | None:
-    """Return the Python that a listing names, if it does."""
-    listing = _read(label, text, None)
-    for package in listing.packages:
+class ListingFile(Struct, frozen=True):
+    """The text of a listing. What it means can depend on the other side. A pipe has no `path`."""
+
+    label: str
+    text: str
+    path: Path | None = None
+    # It is from the user's own repository.
+    is_own: bool = False
+
+    @property
+    def folder(self) -> Path:
+        """Return where its relative paths start."""
+        return self.path.parent if self.path else Path()
+
+    def is_projects_lock(self) -> bool:
+        """Return whether the project has this very lock now, so that its tool can change it."""
+        lock = find_lock_file()
+        return lock is not None and decode_text(lock.path.read_bytes()) == self.text
+
+    def read(self, target: Target | None = None) -> Listing:
+        """Return its packages for a target, or for all. The project is the one beside it, or in the current folder."""
+        target = target or Target()
+        for folder in (Path(), self.folder):
+            with suppress(OSError, ValueError):
+                target = replace(target, project=tomllib.loads(decode_text((folder / "pyproject.toml").read_bytes())))
+        try:
+            listing = read_listing(self.text, target)
+        except EnvdoctorError as error:
+            raise EnvdoctorError(f"Cannot read {self.label}. {error}") from None
         # conda's package, or the output of `python --version` above a listing.
-        if package.name == "python":
-            return package.version
-    return listing.python
+        python = next((each.version for each in listing.packages if each.name == "python"), listing.python)
+        has_root = listing.tool in ("poetry", "pdm") and _installs_root(listing.tool, target)
+        root = [ListedPackage("pip", "", source=str(Path.cwd()), editable=True)] if has_root else []
+        return replace(listing, packages=[*listing.packages, *root], python=python)
 
 
-def read_listing_side(label: str, text: str, python: str | None, folder: Path) -> Reading:
-    """Read a listing for one Python on Linux. Its relative paths start at `folder`."""
-    listing = _read(label, text, python or DEFAULT_PYTHON)
-    if listing.unpinned:
-        line = clean_urls(listing.unpinned[0])[:200]
-        raise EnvdoctorError(f'{label} does not say which version is installed for "{line}". {_FORMS}')
-    if not listing.packages:
-        raise EnvdoctorError(f"{label} lists no packages. {_FORMS}")
-    side = Side(label, "listing", python)
-    with suppress(InvalidSpecifier):
-        allowed = SpecifierSet(listing.requires_python or "")
-        if python and not any(f"{python}{patch}" in allowed for patch in ("", ".99")):
-            side.notes.append(f"{label} is locked for Python {allowed}, and is tried with {python}.")
+def read_listing_side(file: ListingFile, python: str | None, target: Target, settings: Settings) -> Reading:
+    """Read a listing for one Python and one platform."""
+    label, folder, listing = file.label, file.folder, file.read(target)
+    _check_is_exact(label, listing)
+    side = Side(label, "listing", python, is_own=file.is_own)
+    if python and not allows_python(listing.requires_python, python):
+        side.notes.append(f"{label} is locked for Python {listing.requires_python}, and is tried with {python}.")
     versions: dict[str, dict[str, str]] = {"pip": {}, "conda": {}}
-    for package in listing.packages:
-        source = _locate(package, folder)
+    for package in _solve_series(listing, side, settings):
+        source = None if _is_condas(package) else _locate(package, folder)
         if package.editable and source:
             side.editable[package.name or _name_project(source)] = source
             continue
@@ -68,13 +98,77 @@ def read_listing_side(label: str, text: str, python: str | None, folder: Path) -
     for by_name in (*versions.values(), side.conda_builds):
         by_name.pop("python", None)
     # conda's explicit list leaves out what pip installed.
-    pip = None if "@EXPLICIT" in text else versions["pip"]
-    side = replace(side, pip=pip, conda=versions["conda"] if is_conda else None)
-    channels = {package.name: "".join(package.indexes) for package in listing.packages if package.kind == "conda"}
+    pip = None if "@EXPLICIT" in file.text else versions["pip"]
+    hides_installers = not (listing.tool or listing.hides_sources or is_conda or "pip" in versions["pip"])
+    side = replace(side, pip=pip, conda=versions["conda"] if is_conda else None, hides_installers=hides_installers)
     # PDM's lock leaves its indexes to pyproject.toml.
-    default = read_sources(folder).list_indexes("") if re.search(r"(?m)^lock_version =", text) else ()
-    indexes = _list_indexes(listing, default, folder)
-    return Reading(side, indexes=indexes, channels=find_other_channels(channels), hides_sources=listing.hides_sources)
+    indexes = _list_indexes(listing, read_sources(folder).list_indexes("") if listing.tool == "pdm" else (), folder)
+    return Reading(side, indexes=indexes, channels=_find_channels(listing, side), hides_sources=listing.hides_sources)
+
+
+def _installs_root(tool: str | None, target: Target) -> bool:
+    """Return whether a tool installs the project of this folder, which is not in its lock."""
+    if tool == "pdm":
+        is_package = target.read_setting("tool", "pdm", "distribution") is not False
+    else:
+        is_package = target.read_setting("tool", "poetry", "package-mode") is not False
+    name = read_project_name(Path.cwd())
+    # Poetry goes on without a project whose code it does not find.
+    has_code = name and any(Path(place, name.replace("-", "_")).exists() for place in (".", "src"))
+    return is_package and bool(has_code or (name and target.read_setting("tool", "poetry", "packages")))
+
+
+def _is_condas(package: ListedPackage) -> bool:
+    source = package.source or ""
+    return bool(_CONDA_BUILD.search(source)) and not (package.editable or Path(urlsplit(source).path).exists())
+
+
+def _check_is_exact(label: str, listing: Listing) -> None:
+    if listing.unpinned:
+        line = clean_urls(listing.unpinned[0])[:200]
+        raise EnvdoctorError(f'{label} does not say which version is installed for "{line}". {_FORMS}')
+    if not listing.packages:
+        raise EnvdoctorError(f"{label} lists no packages. {_FORMS}")
+    if hidden := [package.name for package in listing.packages if _is_condas(package) and not package.version]:
+        raise EnvdoctorError(
+            f"{label} has no version for {join_limited(hidden, 3)}, since pip freeze hides those of conda's packages. "
+            "Give the output of conda env export, or of pip list --format=freeze."
+        )
+
+
+def _solve_series(listing: Listing, side: Side, settings: Settings) -> list[ListedPackage]:
+    """Return the packages that conda would install for an environment.yml. A list that it cannot solve is exact."""
+    conda = {each.name: each for each in listing.packages if each.kind == "conda" and each.name != "python"}
+    if not any(each.is_series for each in conda.values()):
+        return listing.packages
+    specs = [
+        f"{name} {each.version}.*" if each.is_series else f"{name} =={each.version}" for name, each in conda.items()
+    ]
+    try:
+        solved = CondaInstaller(settings, ResolutionCache(settings)).solve(host_target(), specs, python=side.python)
+    except Uninstallable:
+        return listing.packages
+    if moved := [
+        f"{each.name} {each.version}"
+        for each in solved
+        if each.name in conda and each.version != conda[each.name].version
+    ]:
+        side.notes.append(
+            f"{side.label} allows several releases. As conda would today, trials use {join_limited(moved, 8)}."
+        )
+    others = [each for each in listing.packages if each.kind != "conda"]
+    return [*(ListedPackage("conda", each.name, each.version) for each in solved), *others]
+
+
+def _find_channels(listing: Listing, side: Side) -> dict[str, str]:
+    """Return the channel of each conda package that is known not to be conda-forge's."""
+    others = list(find_other_channels(dict(zip(listing.channels, listing.channels, strict=True))).values())
+    if others and len(others) < len(listing.channels):
+        side.notes.append(f"{side.label} may have packages from {join_limited(others, 3)}. Trials use conda-forge's.")
+    default = others[0] if others and len(others) == len(listing.channels) else ""
+    return find_other_channels(
+        {each.name: "".join(each.indexes) or default for each in listing.packages if each.kind == "conda"}
+    )
 
 
 def _list_indexes(listing: Listing, default: tuple[str, ...], folder: Path) -> dict[str, tuple[str, ...]]:
@@ -90,13 +184,6 @@ def _list_indexes(listing: Listing, default: tuple[str, ...], folder: Path) -> d
 
 def _name_project(source: str) -> str:
     return read_project_name(Path(source)) or canonical_name(Path(source).name)
-
-
-def _read(label: str, text: str, python: str | None) -> Listing:
-    try:
-        return read_listing(text, linux_markers(python) if python else None)
-    except EnvdoctorError as error:
-        raise EnvdoctorError(f"Cannot read {label}. {error}") from None
 
 
 def _locate(package: ListedPackage, folder: Path) -> str | None:

@@ -1,31 +1,54 @@
 """Read the two sides that the user named. What a side is follows from its name and its content."""
 
+import logging
+import os
 import re
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from shutil import which
 
 from msgspec.structs import replace
 
+from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.align import align_sides
 from envdoctor.doctor.sides.environment import read_environment, read_here, read_image
-from envdoctor.doctor.sides.listing import find_listed_python, read_listing_side
+from envdoctor.doctor.sides.listing import MAX_BYTES, ListingFile, read_listing_side
+from envdoctor.doctor.sides.project import find_project_environment, move_into
+from envdoctor.doctor.sides.revision import read_revision
 from envdoctor.doctor.sides.snapshot import is_snapshot, read_snapshot
-from envdoctor.errors import EnvdoctorError
+from envdoctor.engines.choose import EngineName, connect_to_docker
+from envdoctor.errors import EnvdoctorError, Unavailable
+from envdoctor.matrix.recipe import DEFAULT_PYTHON
+from envdoctor.packages.listings.model import Target
+from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.settings import Settings
 from envdoctor.util.fs import decode_text
+from envdoctor.util.requirements import linux_markers, python_markers
 
-MAX_BYTES = 20 << 20
+log = logging.getLogger(__name__)
+
+# A listing's meaning can depend on the other side, so it is only text at first.
+Source = Reading | ListingFile
 _DATE = re.compile(r"\d{4}-\d\d?-\d\d?(?:T.*)?|\d\d?[./-]\d\d?[./-]\d{2,4}")
 _PYTHON_PROGRAM = re.compile(r"(?:python|pypy)[\d.]*t?")
-_KINDS = "an environment's folder or Python, a listing or lock file, a snapshot, here, image:NAME or a date"
+_KINDS = "an environment's folder or Python, a listing or lock file, a snapshot, here, git:REV, image:NAME or a date"
+_OTHER_PYTHONS = ("3.13", "3.14", "3.11", "3.10", "3.9", "3.8", "3.15", "3.7", "3.6")
 
 
 def read_sides(
-    good: str, bad: str, *, good_python: str | None = None, bad_python: str | None = None, settings: Settings
+    good: str | None,
+    bad: str,
+    *,
+    good_python: str | None = None,
+    bad_python: str | None = None,
+    settings: Settings,
+    engine: EngineName = "auto",
+    command: str = "",
 ) -> tuple[Side, Side]:
-    """Read both sides, so that they differ only in what both of them describe."""
+    """Read both sides, so that they differ only in what both of them describe. No good side is the bad one again."""
     for python in (good_python, bad_python):
         if python and not re.fullmatch(r"\d\.\d+(\.\d+)?", python):
             raise EnvdoctorError(f'"{python}" is not a version of Python. Write one such as 3.12 or 3.12.4.')
@@ -33,34 +56,94 @@ def read_sides(
         raise EnvdoctorError("Only --good can be a date. It is then made from the packages of --bad.")
     if good == bad == "-":
         raise EnvdoctorError("Only one side can be read from standard input.")
-    if _is_date(good):
+    if good is None or _is_date(good):
         from envdoctor.doctor.sides.date import read_date
 
-        side = read_one_side(bad, bad_python, settings, good_python)
-        return read_date(good, side, good_python, settings), side
-    first, second = _open_side(good, settings), _open_side(bad, settings)
-    good_python = _find_python(good, first, good_python, "good")
-    bad_python = _find_python(bad, second, bad_python, "bad")
-    return align_sides(_finish(good, first, good_python or bad_python), _finish(bad, second, bad_python or good_python))
+        source = _open_side(bad, settings)
+        source = replace(source, hidden=[]) if isinstance(source, Reading) else source
+        _, side = _read_pair([source, source], [bad_python, bad_python], None, settings, engine, good_python)
+        return read_date(good, side, good_python, settings) if good else side, side
+    first = _open_side(good, settings)
+    second = _open_working_tree(first, bad, settings, command)
+    files = [each for each in (first, second) if isinstance(each, ListingFile)]
+    environment = find_project_environment(files, command) if len(files) == 2 and engine != "docker" else None
+    return _read_pair([first, second], [good_python, bad_python], environment, settings, engine)
 
 
-def read_one_side(label: str, python: str | None, settings: Settings, default_python: str | None = None) -> Side:
-    """Read a bad side that no other is compared with."""
-    source = _open_side(label, settings)
-    reading = _finish(label, source, _find_python(label, source, python, "bad") or default_python)
-    return align_sides(replace(reading, hidden=[]), replace(reading, hidden=[]))[1]
+def _read_pair(
+    sources: Sequence[Source],
+    given: Sequence[str | None],
+    environment: Reading | None,
+    settings: Settings,
+    engine: EngineName,
+    default_python: str | None = None,
+) -> tuple[Side, Side]:
+    """Read two sides for the Python, the platform and the environment that their trials will have."""
+    real = [each for each in (*sources, environment) if isinstance(each, Reading) and each.side.is_real]
+    platform = linux_markers(None) if _runs_in_docker(real, engine) else {}
+    target = _describe_target(real[0]) if real else Target()
+    outlines = {
+        each: each.read(replace(target, markers=python_markers(DEFAULT_PYTHON) | platform))
+        for each in sources
+        if isinstance(each, ListingFile)
+    }
+    own = [
+        python or outlines[source].python
+        if isinstance(source, ListingFile)
+        else _check_python(source.side, python, end)
+        for source, python, end in zip(sources, given, ("good", "bad"), strict=True)
+    ]
+    ranges = [listing.requires_python for listing in outlines.values()]
+    default = default_python or _choose_python(ranges, environment.side.python if environment else None)
+    pythons = [own[0] or own[1] or default, own[1] or own[0] or default]
+    good, bad = (
+        read_listing_side(
+            source, python, replace(target, markers=python_markers(python or DEFAULT_PYTHON) | platform), settings
+        )
+        if isinstance(source, ListingFile)
+        else source
+        for source, python in zip(sources, pythons, strict=True)
+    )
+    sides = [
+        # From Python 3.12 on, pip freeze shows setuptools.
+        replace(
+            side,
+            platform=platform,
+            hides_installers=side.hides_installers and not (python and allows_python(">=3.12", python)),
+        )
+        for side, python in zip(align_sides(good, bad), own, strict=True)
+    ]
+    is_projects = isinstance(sources[1], ListingFile) and sources[1].is_projects_lock()
+    sides[1] = replace(sides[1], is_projects_lock=is_projects, must_install=bool(environment and is_projects))
+    if environment:
+        log.info("Trials start from the environment %s.", environment.side.label)
+        return move_into(environment.side, *sides)
+    return sides[0], sides[1]
 
 
 def _is_date(label: str) -> bool:
     return bool(_DATE.fullmatch(label)) and not Path(label).exists()
 
 
-def _open_side(label: str, settings: Settings) -> Reading | str:
-    """Read a side. For a listing, return only its text, since its meaning can depend on the other side's Python."""
+def _open_working_tree(good: Source, bad: str, settings: Settings, command: str) -> Source:
+    """Open the bad side. Against a revision, `here` is the project: its lock if that has changed, synced or not."""
+    if not (bad == "here" and isinstance(good, ListingFile) and good.is_own and good.path):
+        return _open_side(bad, settings)
+    path = good.path if good.path.is_file() or not (lock := find_lock_file()) else lock.path
+    now = _open_side(os.path.relpath(path), settings) if path.is_file() else None
+    if isinstance(now, ListingFile) and set(now.read().packages) != set(good.read().packages):
+        return replace(now, is_own=True)
+    environment = find_project_environment([good], command)
+    return environment if environment and environment.side.label != "here" else read_here()
+
+
+def _open_side(label: str, settings: Settings) -> Source:
     if label == "here":
         return read_here()
     if label.startswith("image:"):
         return read_image(label, settings)
+    if label.startswith("git:"):
+        return read_revision(label)
     path = Path(label).expanduser()
     if label and path.is_dir():
         return read_environment(label, str(path))
@@ -70,7 +153,9 @@ def _open_side(label: str, settings: Settings) -> Reading | str:
         advice = f"For an image, write image:{label}." if ":" in label else f"A side is {_KINDS}."
         raise EnvdoctorError(f'There is no "{label}". {advice}')
     text = _read_text(label, path)
-    return read_snapshot(label, text) if is_snapshot(text) else text
+    if is_snapshot(text):
+        return read_snapshot(label, text)
+    return ListingFile(label, text, path if path.is_file() and not label.startswith("/dev/") else None)
 
 
 def _read_text(label: str, path: Path) -> str:
@@ -84,18 +169,36 @@ def _read_text(label: str, path: Path) -> str:
     return decode_text(data)
 
 
-def _find_python(label: str, source: Reading | str, given: str | None, end: str) -> str | None:
-    if isinstance(source, str):
-        return given or find_listed_python(label, source)
-    own = source.side.python
-    if given and not f"{own}.".startswith(f"{given}."):
-        has = f"Python {own}" if own else "no Python"
-        raise EnvdoctorError(f"--{end}-python is for a listing or a date. {label} has {has}.")
-    return own
+def _runs_in_docker(real: Sequence[Reading], engine: EngineName) -> bool:
+    """Return whether listings are installed in a container. That matters only where this machine is no Linux."""
+    if any(each.side.image for each in real) or engine == "docker" or sys.platform == "linux":
+        return True
+    with suppress(Unavailable):
+        if engine == "auto" and not real:
+            connect_to_docker().close()
+            return True
+    return False
 
 
-def _finish(label: str, source: Reading | str, python: str | None) -> Reading:
-    if not isinstance(source, str):
-        return source
-    is_pipe = not Path(label).expanduser().is_file() or label.startswith("/dev/")
-    return read_listing_side(label, source, python, Path() if is_pipe else Path(label).expanduser().parent)
+def _describe_target(reading: Reading) -> Target:
+    side = reading.side
+    installed = reading.conda_as_pip | (side.pip or {}) | dict.fromkeys(side.editable, "")
+    return Target(installed=installed, environment=Path(side.interpreter or "").parent.parent.name)
+
+
+def _check_python(side: Side, given: str | None, end: str) -> str | None:
+    if given and not f"{side.python}.".startswith(f"{given}."):
+        has = f"Python {side.python}" if side.python else "no Python"
+        raise EnvdoctorError(f"--{end}-python is for a listing or a date. {side.label} has {has}.")
+    return side.python
+
+
+def _choose_python(ranges: Sequence[str | None], installed: str | None) -> str | None:
+    """Return a Python for listings that name none: the project's, or one that they allow. None is the default one."""
+    pinned = []
+    with suppress(OSError):
+        pinned = re.findall(r"(?m)^[a-z@-]*(3\.\d+(?:\.\d+)?)", decode_text(Path(".python-version").read_bytes()))
+    for python in (*filter(None, [installed]), *pinned, None, *_OTHER_PYTHONS):
+        if all(allows_python(allowed, python or DEFAULT_PYTHON) for allowed in ranges):
+            return python
+    return installed

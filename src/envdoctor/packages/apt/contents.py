@@ -1,4 +1,4 @@
-"""Find the packages that have a shared library, in the Contents index of a Debian or Ubuntu release."""
+"""Find the packages that have a shared library or a header, in the Contents index of a Debian or Ubuntu release."""
 
 import gzip
 import re
@@ -42,13 +42,29 @@ class LibraryIndex:
         return {}
 
     def _read(self, url: str) -> dict[str, list[str]]:
-        import urllib3
-
         if url not in self._unreadable:
-            with suppress(OSError, EOFError, zlib.error, urllib3.exceptions.HTTPError):
-                return _download_libraries(url)
+            with suppress(Unavailable):
+                return _search_index(url, _LIBRARY)
             self._unreadable.add(url)  # so that a run waits for a dead mirror once, not once per cell
         raise Unavailable("the Contents index cannot be read")
+
+
+def find_header_packages(header: str, system: str, codename: str, architecture: str) -> list[str]:
+    """Return the packages that have a header, those with the shortest path to it first. Raise Unavailable."""
+    pattern = re.compile(
+        rb"\nusr/include/((?:[\w.+-]+/){0,2}%s)[ \t]+([a-z0-9/,.+-]+)(?=\n)" % re.escape(header.encode())
+    )
+    found = _search_index(_locate_index(system, codename, architecture), pattern)
+    paths = sorted(found, key=lambda path: re.sub(r"^\w+-linux-gnu\w*/", "", path).count("/"))
+    return [package for path in paths for package in found[path]]
+
+
+def _search_index(url: str, pattern: re.Pattern[bytes]) -> dict[str, list[str]]:
+    import urllib3
+
+    with suppress(OSError, EOFError, zlib.error, urllib3.exceptions.HTTPError):
+        return _download_matches(url, pattern)
+    raise Unavailable("the Contents index cannot be read")
 
 
 def _locate_index(system: str, codename: str, architecture: str) -> str:
@@ -61,8 +77,8 @@ def _locate_index(system: str, codename: str, architecture: str) -> str:
     return f"{archive}/dists/{folder}/Contents-{architecture}.gz"
 
 
-def _download_libraries(url: str) -> dict[str, list[str]]:
-    """Return the packages of each library. The index is far larger than they are, so it is read as it arrives."""
+def _download_matches(url: str, pattern: re.Pattern[bytes]) -> dict[str, list[str]]:
+    """Return the packages of each file found. The index is far larger than they are, so it is read as it arrives."""
     from requests.utils import should_bypass_proxies
 
     log_operation(f"Requesting: {url}")
@@ -85,7 +101,7 @@ def _download_libraries(url: str) -> dict[str, list[str]]:
             if time.monotonic() > deadline or index.tell() > MAX_UNPACKED_BYTES:
                 raise OSError("the index is too slow or too large")
             text = text[text.rfind(b"\n") :][:_LONGEST_LINE] + block
-            for library, owners in _LIBRARY.findall(text):
+            for library, owners in pattern.findall(text):
                 packages = [owner.rpartition("/")[2] for owner in decode_text(owners).split(",")]
                 libraries.setdefault(decode_text(library), set()).update(packages)
     return {library: sorted(packages) for library, packages in libraries.items()}

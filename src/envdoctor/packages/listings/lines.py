@@ -6,12 +6,14 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
-from envdoctor.packages.listings.model import ListedPackage, Listing, MarkerValues, marker_applies
+from envdoctor.packages.listings.model import ListedPackage, Listing, Target
 from envdoctor.packages.listings.patterns import ALREADY_INSTALLED, CONDA_URL, FLAGS, INSTALL_LOG_ITEM, INSTALL_LOG_LINE
 from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.package_names import canonical_name
 
 _ROW = re.compile(r"(\w[\w.+-]*) +\(?(\d[\w.+!]*)\)?(?: +(.+))?")
+_DESCRIBED_ROW = re.compile(r"(?m)^(\w[\w.-]*) +(\(!\) )?(\d[\w.+!]*)(?: [0-9a-f]{7}\b| [./]\S*)?(?: +(\S.*))? *$")
+_BUILT = re.compile(r"[+~] ([\w.-]+)==(\S+) \(from (\S+)\)")
 _CONDA_COLUMNS = re.compile(r"([\w.+]*\d[\w.+]*|<pip>|\w+(?= ))(?: +(\S+))?")
 _CONDA_PIN = re.compile(r"(?:(\S+)::)?(\w[\w.+-]*)==?(\d[\w.+!]*)(?:=([\w.+]+))?")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]+(.+)")
@@ -24,7 +26,7 @@ _EDITABLE_COMMENT = re.compile(r"# Editable .*\(([\w.-]+)==(\S+)\)")
 _FOLDER = re.compile(r"[/~.]|[A-Za-z]:\\")
 
 
-def read_lines(text: str, values: MarkerValues) -> Listing:
+def read_lines(text: str, target: Target) -> Listing:
     """Read a listing. Lines that are not about a package, such as headers, prompts and warnings, are skipped."""
     installed = re.findall(ALREADY_INSTALLED, text, FLAGS)
     installed += re.findall(INSTALL_LOG_ITEM, "\n".join(re.findall(INSTALL_LOG_LINE, text, FLAGS)), FLAGS)
@@ -36,12 +38,13 @@ def read_lines(text: str, values: MarkerValues) -> Listing:
         return Listing(packages, hides_sources=True)
     listing = Listing([])
     is_conda_list = bool(re.search(r"^#? +Name +Version +Build", text, re.MULTILINE))
+    text = _drop_descriptions(text)
     previous = ""
     options = []
     for whole_line in re.sub(r"\\ *\n", " ", text).splitlines():
         line = re.split(r"(?:^| )(?:#|--hash\b)", whole_line, maxsplit=1)[0].strip()
         row = _read_row(line, is_conda_list)
-        package = _read_editable(line, previous) or row
+        package = _read_editable(line, previous) or _read_built(line) or row
         if package is None and "==" not in line and "=" in line:
             package = row = read_conda_pin(line)
         if package:
@@ -49,7 +52,7 @@ def read_lines(text: str, values: MarkerValues) -> Listing:
         elif line.startswith("-") and not _INCLUDE.match(line):
             options += _INDEX_OPTION.findall(line)
         elif line:
-            _add_requirement(listing, line.removeprefix("+ "), values)
+            _add_requirement(listing, line.removeprefix("+ "), target)
         listing = replace(listing, hides_sources=listing.hides_sources or bool(row))
         previous = whole_line.strip()
     indexes = _list_indexes(options)
@@ -57,6 +60,25 @@ def read_lines(text: str, values: MarkerValues) -> Listing:
         each if each.source or each.kind != "pip" else replace(each, indexes=indexes) for each in listing.packages
     ]
     return replace(listing, packages=packages)
+
+
+def _drop_descriptions(text: str) -> str:
+    """Turn the table of `poetry show` into that of `pip list`. It marks what is not installed with (!)."""
+    rows = list(_DESCRIBED_ROW.finditer(text))
+    # Unlike prose, it has its versions and its descriptions in columns.
+    columns = {(row.start(3) - row.start(), row.start(4) - row.start()) for row in rows if row[4]}
+    if len(columns) != 1 or len(rows) < 2 or not any(re.search(r"[a-z]+ [a-z]+", row[4] or "") for row in rows):
+        return text
+    return "\n".join(f"{row[1]} {row[3]}" for row in rows if not row[2])
+
+
+def _read_built(line: str) -> ListedPackage | None:
+    """Read a line of uv's log for a package from a folder or a URL."""
+    built = _BUILT.fullmatch(line)
+    if not built:
+        return None
+    is_project = built[3].startswith("file:") and not built[3].endswith((".whl", ".tar.gz", ".zip"))
+    return ListedPackage("pip", canonical_name(built[1]), built[2], built[3], editable=is_project)
 
 
 def _list_indexes(options: list[tuple[str, str]]) -> tuple[str, ...]:
@@ -114,19 +136,20 @@ def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
     return make_conda_package(name, version, columns[1], columns[2]) if columns else None
 
 
-def _add_requirement(listing: Listing, line: str, values: MarkerValues) -> None:
+def _add_requirement(listing: Listing, line: str, target: Target) -> None:
     try:
         requirement = Requirement(line)
     except InvalidRequirement:
         if _INCLUDE.match(line) or re.match(r"[\w.-]+ ?[=<>~]=|[\w+]+://|\.{1,2}(?:/|$)", line):
             listing.unpinned.append(line)
         return
-    if not marker_applies(str(requirement.marker or ""), values):
+    if not target.applies(str(requirement.marker or "")):
         return
     name = canonical_name(requirement.name)
     pins = [clause.version for clause in requirement.specifier if clause.operator in ("==", "===")]
     if requirement.url:
-        listing.packages.append(ListedPackage("pip", name, source=requirement.url))
+        wheel = re.search(r"/[^/-]+-(\d[^/-]*)-[^/]+\.whl(?:[#?]|$)", unquote(requirement.url))
+        listing.packages.append(ListedPackage("pip", name, wheel and wheel[1], requirement.url))
     elif len(pins) == 1 and "*" not in pins[0]:
         listing.packages.append(ListedPackage("pip", name, pins[0]))
     else:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.listings import locks
-from envdoctor.packages.listings.lines import make_conda_package, read_conda_pin, read_lines
-from envdoctor.packages.listings.model import ListedPackage, Listing, MarkerValues
+from envdoctor.packages.listings import conda_files, locks
+from envdoctor.packages.listings.lines import make_conda_package, read_lines
+from envdoctor.packages.listings.model import ListedPackage, Listing, Target
 from envdoctor.packages.listings.patterns import match_versions
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.text import one_line, strip_control_codes
@@ -17,14 +17,21 @@ from envdoctor.util.text import one_line, strip_control_codes
 _TOML_LOCK = re.compile(r"^ *\[\[packages?\]\]", re.MULTILINE)
 _JSON_START = re.compile(r'^ *(?:\[\s*\{|\{\s*")', re.MULTILINE)
 _PACKAGE = re.compile(r"\w[\w.+-]* \w[\w.+!-]*", re.ASCII)
+_CONDA_LOCK = re.compile(r"^version: \d+ *$(?s:.*?)^(?:environments|package):", re.MULTILINE)
+_NPM = re.compile(
+    r'"lockfileVersion"|^lockfileVersion:|^# yarn lockfile|^__metadata:|"(?:dev|peer)Dependencies"', re.MULTILINE
+)
+_EVERY_PLATFORM = Target()
 _CONDA_EXPORT = re.compile(r"^dependencies: *(?:\[|#|$)", re.MULTILINE)
 
 
-def read_listing(text: str, values: MarkerValues = None) -> Listing:
+def read_listing(text: str, target: Target = _EVERY_PLATFORM) -> Listing:
     """Return the packages that a listing gives for one Python and platform, or for all of them."""
     text = remove_code_fences(strip_control_codes(text)).replace("\xa0", " ").expandtabs()
+    if _NPM.search(text):
+        raise EnvdoctorError("npm is not supported. Only Python and conda packages can be compared.")
     try:
-        listing = _read_document(text, values) or read_lines(text, values)
+        listing = _read_document(text, target) or read_lines(text, target)
         for package in listing.packages:
             # Only an editable project can lack a name.
             if not (package.editable or _PACKAGE.fullmatch(f"{package.name} {package.version or 0}")):
@@ -54,26 +61,30 @@ def remove_code_fences(text: str) -> str:
     return re.sub(r"^ *```\w*\s*$", "", text, flags=re.MULTILINE)
 
 
-def _read_document(text: str, values: MarkerValues) -> Listing | None:
+def _read_document(text: str, target: Target) -> Listing | None:
     if _TOML_LOCK.search(text):
+        from envdoctor.packages.listings import poetry_lock, uv_lock
+
         lock = tomllib.loads(text)
         if "packages" in lock:
-            return locks.read_pylock(lock, values)
+            return locks.read_pylock(lock, target)
         if "lock_version" in lock.get("metadata", ()):
-            return locks.read_pdm_lock(lock, values)
+            return poetry_lock.read_pdm_lock(lock, target)
         if "metadata" in lock or "python-versions" in lock["package"][0]:
-            return locks.read_poetry_lock(lock, values)
-        return locks.read_uv_lock(lock, values)
+            return poetry_lock.read_poetry_lock(lock, target)
+        return uv_lock.read_uv_lock(text, lock, target)
+    if _CONDA_LOCK.search(text):
+        return conda_files.read_conda_lock(text, target)
     start = _JSON_START.search(text)
     if start:
         # pip prints its warnings before and after the JSON.
         document, _ = json.JSONDecoder().raw_decode(text[start.start() :].lstrip())
         if "_meta" in document:
-            return locks.read_pipfile_lock(document, values)
+            return locks.read_pipfile_lock(document, target)
         rows = document if isinstance(document, list) else document.get("packages", [])  # as micromamba has them
         return Listing([_read_json_row(row) for row in rows], hides_sources=True)
     if _CONDA_EXPORT.search(text):
-        return _read_conda_export(text, values)
+        return conda_files.read_environment_file(text, target)
     return None
 
 
@@ -82,25 +93,3 @@ def _read_json_row(row: dict[str, Any]) -> ListedPackage:
         return make_conda_package(row["name"], str(row["version"]), row["build_string"], row.get("channel"))
     folder = row.get("editable_project_location")
     return ListedPackage("pip", canonical_name(row["name"]), str(row["version"]), folder, editable=bool(folder))
-
-
-def _read_conda_export(text: str, values: MarkerValues) -> Listing:
-    import yaml
-
-    try:
-        dependencies = yaml.load(text, yaml.BaseLoader)["dependencies"]
-    except yaml.YAMLError as error:
-        raise ValueError(str(error)) from None
-    listing = Listing([], hides_sources=True)
-    for item in dependencies:
-        if isinstance(item, dict):
-            pip = read_lines("\n".join(item["pip"]), values)
-            listing.packages.extend(pip.packages)
-            listing.unpinned.extend(pip.unpinned)
-            continue
-        package = read_conda_pin(item)
-        if package:
-            listing.packages.append(package)
-        else:
-            listing.unpinned.append(item)
-    return listing

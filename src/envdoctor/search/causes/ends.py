@@ -1,11 +1,16 @@
 """Confirm that the good side passes and the bad side fails, before any search."""
 
+import shlex
+
 from envdoctor.evidence.model import Classification
 from envdoctor.search.causes.model import Conclusion, End, Problem
 from envdoctor.search.chance import describe_few_runs
 from envdoctor.search.oracle import Oracle
 from envdoctor.search.runs import Run
 from envdoctor.state import State
+from envdoctor.util.text import join_limited
+
+_MAX_DESELECTED = 20
 
 
 def compare_ends(oracle: Oracle, good: State, bad: State) -> Conclusion | None:
@@ -28,7 +33,19 @@ def compare_ends(oracle: Oracle, good: State, bad: State) -> Conclusion | None:
     if good_run.passed:
         return None
     errors = bad_error if good_error == bad_error else f"good: {good_error}\nbad: {bad_error}"
-    return Conclusion("same", f"The command fails on both sides.\n{errors}")
+    return Conclusion("same", f"The command fails on both sides.\n{errors}", notes=_compare_tests(good_run, bad_run))
+
+
+def _compare_tests(good: Run, bad: Run) -> list[str]:
+    """Say how to search for the tests that fail only on the bad side."""
+    both = [name for name, _ in good.failed_tests or ()]
+    more = [name for name, _ in bad.failed_tests or () if name not in both]
+    if not (both and more):
+        return []
+    # A file is enough where many of its tests fail.
+    names = both if len(both) <= _MAX_DESELECTED else dict.fromkeys(name.partition("::")[0] for name in both)
+    options = shlex.join(f"--deselect={name}" if "::" in name else f"--ignore={name}" for name in names)
+    return [f"Some tests fail only on the bad side: {join_limited(more, 3)}. To find out why, give pytest: {options}"]
 
 
 def check_ends(oracle: Oracle, problem: Problem) -> Conclusion | None:

@@ -86,6 +86,8 @@ class Cause(Struct, frozen=True):
     breaks_good: bool = True
     # The pip packages that require what the fix replaces, and that the installer may move for it.
     dependents: list[str] = []
+    # Other releases with which the bad side passes too, and which the fix takes in place of `undo`.
+    instead: Edits = {}
 
     @property
     def undone_with(self) -> list[Key]:

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from envdoctor.trials.in_place.view import FileEdits, View, is_inside, list_parents
+from envdoctor.trials.in_place.view import FileEdits, View, is_inside, list_parents, resolve_folder
 from envdoctor.util.fs import remove
 
 # Files that name their environment or the project by its path, or that installers do write into.
@@ -67,7 +67,7 @@ class Mirror:
 
         def move(match: re.Match[str]) -> str:
             # A path may reach a root through a link, as /tmp does on macOS.
-            real = os.path.join(os.path.realpath(os.path.dirname(match[0])), os.path.basename(match[0]))
+            real = resolve_folder(match[0])
             real = real if is_inside(real, self._roots) else os.path.realpath(real)
             return self._folder + real if is_inside(real, self._roots) else match[0]
 

@@ -28,6 +28,11 @@ def is_inside(path: str, folders: Iterable[str]) -> bool:
     return any(path == folder or path.startswith(f"{folder}/") for folder in folders)
 
 
+def resolve_folder(path: str) -> str:
+    """Return a path with no link among its folders. It may be a link itself."""
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
 def list_parents(path: str) -> Iterator[str]:
     """Yield the folders above a path, the nearest first, without the root."""
     while path := path.rpartition("/")[0]:

@@ -15,6 +15,7 @@ from envdoctor.errors import SetupError
 from envdoctor.evidence.missing_libraries import find_missing_library
 from envdoctor.packages.apt.unpack import unpack_library
 from envdoctor.state import Key
+from envdoctor.trials.in_place.view import resolve_folder
 
 _LIBRARY = re.compile(r"/[^\s:'\"()]*/lib[\w+.-]*\.so[.\d]*")
 
@@ -27,7 +28,7 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
         yield from _supply(scene, name)
     folders = scene.environment.list_folders("LD_LIBRARY_PATH")
     paths = [*_LIBRARY.findall(scene.log), *filter(_LIBRARY.fullmatch, scene.run.opened)]
-    paths = [os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)) for path in paths]
+    paths = list(map(resolve_folder, paths))
     copies = [path for path in dict.fromkeys(paths) if os.path.dirname(path) in folders and os.path.isfile(path)]
     edits = [scene.hide("library", path, f"{path} is loaded in place of a copy that works") for path in copies]
     yield Suspect("without the libraries of LD_LIBRARY_PATH", edits)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from envdoctor.doctor.alone import versions
 from envdoctor.doctor.alone.inspections import (
+    builds,
     dotfiles,
     integrity,
     interpreter,
@@ -22,6 +23,7 @@ from envdoctor.doctor.alone.model import Inspection, Scene, Suspect
 _POINTED: list[Inspection] = [
     known.inspect,
     machine.inspect,
+    builds.inspect,
     shadowing.inspect,
     integrity.inspect,
     interpreter.inspect,

@@ -1,0 +1,83 @@
+"""Deal with a package of a side that cannot be installed: leave it out, or count that as the side's failure."""
+
+import re
+from collections import defaultdict
+
+from envdoctor.doctor.mixer import Mixer
+from envdoctor.doctor.model import FailedInstall
+from envdoctor.errors import SetupError
+from envdoctor.evidence.model import Classification
+from envdoctor.evidence.signatures import make_signature
+from envdoctor.outcome import Outcome
+from envdoctor.search.causes.model import ENDS, OTHER, End
+from envdoctor.search.runs import Run
+from envdoctor.state import Key
+from envdoctor.util.text import join_limited
+from envdoctor.util.versions import minor_version
+
+# The release is there, and does not fit. One that an index lacks may only be out of this machine's reach.
+_DOES_NOT_FIT = re.compile(r"does not build|has no (?:usable )?wheels|(?:depends on|requires) Python", re.IGNORECASE)
+
+
+class Omissions:
+    """The packages that had to be taken out of the ends, so that those can be installed."""
+
+    def __init__(self, mixer: Mixer, notes: list[str]) -> None:
+        self._mixer, self._notes = mixer, notes
+        self._whole = dict(mixer.ends)
+        self._left_out: dict[tuple[End, Key], tuple[str | None, SetupError]] = {}
+
+    @property
+    def has_left_out(self) -> bool:
+        """Whether an end lacks something that its side has."""
+        return bool(self._left_out)
+
+    def leave_out(self, end: End, key: Key, error: SetupError) -> None:
+        """Give an end the other's version of a package. If that is the same one, take it from both."""
+        other = self._mixer.ends[OTHER[end]].get(key)
+        substitute = other if other != self._mixer.ends[end][key] else None
+        self._mixer.replace_value(key, substitute)
+        self._left_out.setdefault((end, key), (substitute, error))
+
+    def finish(self) -> list[FailedInstall]:
+        """Return the bad side's own failed installs. If it `must_install`, put them back. Write a note on the rest."""
+        found = []
+        bad = self._mixer.sides["bad"]
+        python = minor_version(self._mixer.read_python(self._whole["bad"]))
+        for (end, key), (_, error) in self._left_out.items():
+            # What only a freeze has may be for another platform. A lock says which platforms need a package.
+            is_needed = key in self._whole["good"] or bad.is_projects_lock
+            if (
+                end == "bad"
+                and is_needed
+                and ("good", key) not in self._left_out
+                and _DOES_NOT_FIT.search(error.summary)
+            ):
+                found.append(
+                    FailedInstall(
+                        key,
+                        self._whole["bad"][key],
+                        python,
+                        _make_run(key.name, self._whole["bad"][key], python, error),
+                    )
+                )
+        for failed in found if bad.must_install else ():
+            del self._left_out["bad", failed.key]
+            for end in ENDS:
+                self._mixer.replace_value(failed.key, self._whole[end].get(failed.key), (end,))
+        names = defaultdict(list)
+        for (end, key), (substitute, error) in self._left_out.items():
+            instead = f"{substitute} is used instead" if substitute else "it is left out"
+            names[instead, error.summary].append(f"{key.name} {self._whole[end].get(key, '')}".strip())
+        for (instead, reason), group in names.items():
+            self._notes.append(f"{join_limited(group, 10)} cannot be installed, so {instead}: {reason}")
+        return found
+
+
+def _make_run(name: str, version: str, python: str, error: SetupError) -> Run:
+    """Return a failure whose summary ends with the installer's own error."""
+    _, is_built, reason = error.summary.partition("does not build: ")
+    summary = f"{name} {version} has no wheel for Python {python} on this platform, and does not build: {reason}"
+    if not is_built:
+        summary = f"{name} {version} cannot be installed on Python {python}: {error.summary}"
+    return Run(Classification(Outcome.BUILD_FAILED, summary, make_signature("install", name)), error.log or summary)
