@@ -144,7 +144,7 @@ NEVER_OK = [
     Case("flask", "Flask==2.2.2\nWerkzeug==3.0.0", "broken", commands=["pip install werkzeug==2.3.7"]),
     Case("flask", "Flask==2.2.2\nWerkzeug==2.3.7", "ok"),
     Case("flask", "Flask==2.2.2\nWerkzeug==3.1.0", "unknown", says=("werkzeug 3.0.0 (yours: 3.1.0)",), commands=[]),
-    Case("flask", "Flask==2.2.2", "depends", says=("Not read: package versions",)),
+    Case("flask", "Flask==2.2.2", "depends", says=("Not read: full package list",)),
 ]
 
 _STACK = PASTES["tesseract-gdb"].partition("(gdb)")[2]

@@ -15,6 +15,7 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.model import Probe
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
+from envdoctor.results.document import read_results
 from envdoctor.results.model import AxisInfo, Lock
 from tests.check.cases import BAD_PAIR, MEASURED, PAIR_FIXES
 from tests.check.matrices import MATRICES, failure, jinja2, made_up, of
@@ -211,6 +212,12 @@ def test_a_site_about_other_things_gives_no_verdict(site, check, environment):
     root = site(MATRICES["edges"], replace(MATRICES["edges"], name="again"))
     code, answer = check(root, "--python", environment(), "--json")
     assert (code, answer["verdict"], answer["matrix"]) == (3, "unknown", "")
+
+
+def test_a_variable_does_not_make_a_matrix_about_another_package_apply(site, check, environment, monkeypatch):
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    root = site(read_results(MEASURED / "click-ascii-locale"), MATRICES["jinja2"])
+    assert check(root, "--python", environment("jinja2==3.0.3", "markupsafe==2.1.5"))[0] == 0
 
 
 def test_a_dated_matrix_applies_if_its_packages_are_installed(site, check, environment):

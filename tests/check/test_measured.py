@@ -53,7 +53,7 @@ NOT_OK = [
     Case(FLASK, BAD_DAY.replace("flask==2.2.2", ""), "unknown", says=("versions of flask",), commands=[]),
     Case(FLASK, "Werkzeug==3.0.0", "unknown", commands=[]),
     Case(FLASK, f"Python 3.10.4\n{BAD_DAY}", "broken"),
-    Case(FLASK, "six==1.16.0", "unknown", says=("To give your package versions, paste",), never="your as_of"),
+    Case(FLASK, "six==1.16.0", "unknown", says=("To give your full package list, paste",), never="your as_of"),
     Case(
         PANDAS, "After upgrading from pandas 2.3.2 to 3.0.1 pytest dies:\nSegmentation fault (core dumped)", "unknown"
     ),

@@ -51,6 +51,11 @@ def test_a_probe_that_takes_any_number_is_not_used_on_prose(answers):
     assert answers(results, ["It takes 7.3 seconds"])[0]["values"] == {}
 
 
+def test_a_matrixs_own_pattern_comes_before_a_line_with_the_axiss_name(answers):
+    results = made_up("m", {"bob": ["2.1.4"]}, lambda _: {}, {"bob": AxisInfo(recognize=(r"bob\.em==(\S+)",))})
+    assert answers(results, ["bob 4.0.1\nbob.em==2.1.4"])[0]["values"] == {"bob": "2.1.4"}
+
+
 @pytest.mark.parametrize("pattern", [r"(a|aa)+$", r"(a*)*b\1(", r"((a{1,999}){1,999}){1,999}b", r"(?R)"])
 @pytest.mark.integration
 def test_a_hostile_pattern_is_skipped_and_the_rest_is_read(pattern, answers):

@@ -115,13 +115,13 @@ def _add_probe_values(results: Results, data: CheckData, config: UserConfig, pro
 
 def _uses_tested_software(data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:
     """Return whether the user has the software that the matrix is about."""
-    # Every machine has a Python and settings.
-    axes = [axis for axis in data.axes if not any(package.kind in ("python", "machine") for package in axis.packages)]
+    named = [pin.package.key for pin in data.pins if pin.named]
+    # Every machine has a Python and settings. If the recipe names packages, it is about those, and not its system.
+    common = ("python", "machine", "env", "apt") if named else ("python", "machine")
+    axes = [axis for axis in data.axes if not any(package.kind in common for package in axis.packages)]
     values = {answer.values.get(axis.name, NONE) for axis in axes} - {NONE}
     if values or any(package.kind != "env" for axis in axes for package in axis.packages):
         return bool(values) and NOT_INSTALLED not in values
-    # Only the interpreter, the date, a variable or a setting varies, so the matrix is about the packages that it names.
-    named = [pin.package.key for pin in data.pins if pin.named]
     return all(map(config.has, named)) if named else answer.cell is not None
 
 

@@ -67,7 +67,7 @@ def test_a_date_is_asked_for_in_plain_words_and_a_match_is_a_known_failure(publi
     page.locator("#paste").fill(PASTES["openai-httpx-transitive"].splitlines()[-1])
     expect(verdict(page, "depends")).to_contain_text("Known failure")
     expect(page.locator("#check .choices")).to_contain_text("packages installed on")
-    expect(page.locator("#answer")).to_contain_text("To give your openai and package versions, paste")
+    expect(page.locator("#answer")).to_contain_text("To give your openai and full package list, paste")
 
 
 def test_another_version_can_be_typed_and_lives_in_the_url(publish, visit):

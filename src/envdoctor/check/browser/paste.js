@@ -69,7 +69,7 @@ function readListings(syntax, text) {
     }
     text = rewrite([[listing, ""]], text);
   }
-  return [versions, rewrite([[syntax.LISTING_FRAME, ""]], text)];
+  return [versions, rewrite([[syntax.OTHER_LISTING_LINE, ""]], text)];
 }
 
 function labelVersion(axis, component, version) {

@@ -46,7 +46,7 @@ def build_axis(results: Results, name: str, value_names: list[str]) -> CheckAxis
         recognize.append(info.probe.match)
     stated = [WHOLE_LINE.format(pattern) for pattern in prose]
     # Nobody knows their `as_of`. It is found from their packages.
-    label = "package versions" if is_date else name
+    label = "full package list" if is_date else name
     return CheckAxis(name, values, is_date, ordered, packages, has_versions, recognize, stated, prose, label, source)
 
 

@@ -33,15 +33,15 @@ SENTENCES = {
     # The rest of a cell's lock.
     "yours": "{name} {version} (yours: {yours})",
     "differences": "It was measured with {differences}.",
-    "other_versions": "Your versions were not measured. The closest configuration had {differences}.",
-    "unlisted": "It was measured with fixed versions of {names}. Yours are not known.",
+    "other_versions": "Your versions were not measured. What follows is about the closest, which had {differences}.",
+    "unlisted": "The result is for certain versions of {names}, and yours are not known.",
     "not_compared": "It was measured with {names}, which the text does not list.",
     "own_fix": "This one does not fail with {change}, but other tests do.",
     "also_fails": "Another failure in this configuration: {summary}",
     "more_failures": "The report lists its other failures.",
     "cell_value": "In this configuration, {name} was measured as {value}.",
     "variation": "A measurement differs between configurations: {text}.",
-    "diagnose": "If it fails for you, this tries the known fixes where it fails, and proves the cause:",
+    "diagnose": "If it fails for you, run this there. It tries the known fixes, and can prove the cause:",
     # The pasted text.
     "match": "The {trace} matches a known failure.",
     "match_elsewhere": "Same {trace}, different configuration: it matches a failure that was measured elsewhere.",

@@ -68,14 +68,17 @@ LISTINGS = (
     (r"Successfully installed(?: \S+-\d[\w.+!]*)+", rf" {_NAME}-{_PLAIN_VERSION}(?= |$)"),
 )
 # The lines of a listing that give no version.
-_FRAMES = (
+_OTHER_LINES = (
+    # The command that printed it.
     rf"(?:{_PROMPT}|!)?(?:\S*python[\d.]* -m |uv )?(?:(?:pip3?|conda|mamba|micromamba|poetry|apt) "
     r"(?:freeze|list|show|(?:env )?export)|dpkg -l|df -h|cat|\S+ (?:--version|-V))(?: --?\w.*| \| .*| \S*[./]\S*)?",
     rf"{_PROMPT}\S*(?:pip3?|uv pip|conda) (?:install|show) .*",
+    # The comments, options and unpinned requirements of an export.
     r"#(?:   \S+(?: \(.*\))?|    (?:uv|pip-compile)\b.*| via.*| (?:This file|It is not|by the following|packages in env"
     r"|platform:|Editable|\$ conda|created-by|The following packages|To update).*)?|@EXPLICIT",
     r"(?:-e|--\w[\w-]+)[ =]\S+(?: \\)?|(?:- )?[\w.-]+(?:\[[\w,-]+\])?(?: @ \S+| ?[<>~!]=? ?\d[\w.*,<>=!~ ]*)",
     r"(?:name:.*\n)?(?:channels:\n(?:- \S+\n)*)?dependencies:|- pip:|prefix: \S+",
+    # The progress and notices of pip and uv, and the headings of other tools.
     r"(?:Collecting|Downloaded|Attempting uninstall:) \S+(?: \(.*\))*",
     r"(?:Downloading|Using cached|Processing|Uninstalling) (?=.*\d\.\d)\S+(?: \(.*\))*",
     r"(?:Installing collected packages:|Found existing installation:|Successfully uninstalled|Looking in \w+:) .*",
@@ -84,7 +87,7 @@ _FRAMES = (
     r"Desired=Unknown.*\n.*\n.*\n\|\|/ Name .*|Listing\.\.\..*|Filesystem +Size .*",
     r"List of packages in environment: .*|WARNING: apt does not have a stable CLI .*",
 )
-LISTING_FRAME = rf"^(?:{'|'.join(_FRAMES)})$"
+OTHER_LISTING_LINE = rf"^(?:{'|'.join(_OTHER_LINES)})$"
 # Pins with an environment marker. The text does not say whether it applies to the user.
 CONDITIONAL_RULES = (
     (rf"^[^;=\n]{{1,200}}==[^;\n]{{1,200}}(?!{_ANY_PYTHON}){_MARKER}", ""),
@@ -103,4 +106,4 @@ def read_listings(text: str) -> tuple[dict[str, list[str]], str]:
                 name, version = filter(None, match.groups())
                 versions.setdefault(canonical_name(name), []).append(version)
         text = re.sub(listing, "", text, flags=FLAGS)
-    return versions, re.sub(LISTING_FRAME, "", text, flags=FLAGS)
+    return versions, re.sub(OTHER_LISTING_LINE, "", text, flags=FLAGS)
