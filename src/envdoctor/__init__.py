@@ -59,10 +59,10 @@ def diagnose(
 
 def load(file: str | PathLike[str]) -> "Matrix":
     """Read and check a matrix file, found as `envdoctor matrix run` finds it."""
-    from envdoctor.matrix import load, validate
+    from envdoctor.matrix import load
 
     matrix = load.load(file)
-    validate.check_cells(matrix)
+    load.check_cells(matrix)
     return matrix
 
 

@@ -9,8 +9,7 @@ import trustme
 
 from envdoctor.errors import Unavailable
 from envdoctor.packages import network, time_limits
-from envdoctor.packages.conda.installer import CondaInstaller
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings
 from tests.support.company import CompanyServer, stall

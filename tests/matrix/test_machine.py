@@ -2,7 +2,7 @@ import pytest
 
 from envdoctor.matrix.errors import MatrixError
 from envdoctor.matrix.expand.cells import expand
-from envdoctor.matrix.machine import normalize_setting
+from envdoctor.matrix.scalars import normalize_setting
 from envdoctor.util.versions import sort_values
 from tests.matrix.reading import parse_matrix
 

@@ -6,7 +6,6 @@ import re
 
 import msgspec
 
-from envdoctor.matrix.axes import with_versions
 from envdoctor.matrix.errors import MatrixError
 from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.parse import schema, shapes
@@ -38,7 +37,7 @@ def cells_or_none(text, *, pairwise):
     try:
         matrix = parse_matrix(text)
         for axis in matrix.axes.values():
-            matrix = with_axis(matrix, with_versions(axis, {name: ["1", "2"] for name in axis.values}))
+            matrix = with_axis(matrix, axis.with_versions({name: ["1", "2"] for name in axis.values}))
         cells = expand(matrix, pairwise=pairwise)
     except MatrixError as error:
         assert all(re.match(r"m\.yaml:\d+:\d+: \S", line) for line in str(error).split("\n")), text

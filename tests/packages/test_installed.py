@@ -11,8 +11,8 @@ from envdoctor.doctor.sides.environment import read_environment
 from envdoctor.engines import inventory
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.matrix.recipe import EnvironmentSpec
+from envdoctor.packages.ecosystem import InstalledPackages
 from envdoctor.packages.interpreter import Interpreter, find_interpreter
-from envdoctor.packages.registry import InstalledPackages
 from tests.support.index import wheel
 
 

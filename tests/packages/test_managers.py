@@ -3,11 +3,10 @@ import logging
 import pytest
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages.apt.ecosystem import parse_dpkg_query
+from envdoctor.packages.apt.settings import parse_dpkg_query
 from envdoctor.packages.debug_log import log_command, log_operation
-from envdoctor.packages.ecosystem import ReleaseSources
+from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources
 from envdoctor.packages.pip.settings import Indexes
-from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.results.model import Lock
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX, version_order
 from envdoctor.util.versions import sort_values

@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from envdoctor.matrix.local_files import list_file_names
-from envdoctor.privacy.files import find_objection, holds_secret, list_sources
-from envdoctor.privacy.ignored import list_ignored
+from envdoctor.privacy.files import find_objection, holds_secret, list_ignored, list_sources
 from envdoctor.privacy.redaction import register_secret
 from tests.support.outputs import git_init
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.matrix.recipe import EnvironmentSpec
-from envdoctor.packages.ecosystem import Packages, ReleaseSources
+from envdoctor.packages.ecosystem import ECOSYSTEMS, Packages, ReleaseSources
 from envdoctor.packages.pip.installer import read_environment_indexes
-from envdoctor.packages.registry import ECOSYSTEMS
 
 
 def list_needs(kind: str, own: Packages, other: Packages, python: str | None) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError, Uninstallable
 from envdoctor.matrix.model import Discovery
 from envdoctor.packages.discovery import list_between, list_versions
-from envdoctor.packages.pip.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import is_satisfied
 from envdoctor.search.causes.model import Releases
 from envdoctor.state import Difference, Key, State
 from envdoctor.util.package_names import canonical_name

@@ -36,8 +36,8 @@ from envdoctor.search.oracle import Oracle, TooFlaky
 from envdoctor.search.runs import Run
 from envdoctor.state import Difference, Key, State, list_differences
 from envdoctor.trials.journal import Journal, open_journal_file
+from envdoctor.util.file_lock import scratch_folder
 from envdoctor.util.fs import content_hash
-from envdoctor.util.scratch import scratch_folder
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)

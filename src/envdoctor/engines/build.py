@@ -12,8 +12,7 @@ from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.conda.installer import CondaInstaller, CondaPackage
-from envdoctor.packages.conda.target import CondaTarget
+from envdoctor.packages.conda.installer import CondaInstaller, CondaPackage, CondaTarget
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.outages import classify_failure
 from envdoctor.packages.resolution_cache import ResolutionCache

@@ -8,7 +8,7 @@ from envdoctor.engines.build import ACTIVATE
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef
-from envdoctor.packages.apt.ecosystem import parse_dpkg_query
+from envdoctor.packages.apt.settings import parse_dpkg_query
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.pip.installer import PipResolution
 from envdoctor.privacy.urls import clean_urls

@@ -11,7 +11,7 @@ from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import Unavailable
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import host_target
 from envdoctor.util.fs import content_hash
 
 

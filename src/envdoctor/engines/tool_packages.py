@@ -1,8 +1,7 @@
 """The conda-forge packages that envdoctor itself needs beside an environment."""
 
 from envdoctor.engines.build import Resolvers
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import CondaTarget
+from envdoctor.packages.conda.installer import CondaPackage, CondaTarget
 
 # conda-forge builds strace without stack traces, which is why the supervisor traces by itself and unwinds with libdw.
 _STACK_READERS = {"elfutils", "libstdcxx", "libgcc", "libzlib", "zstd", "liblzma", "bzip2"}

@@ -12,7 +12,7 @@ from envdoctor.engines.tool_packages import UV
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, FileRef, Recipe
 from envdoctor.packages.certificates import BUNDLE_VARIABLES
 from envdoctor.packages.conda import compilers
-from envdoctor.packages.conda.target import linux_target
+from envdoctor.packages.conda.installer import linux_target
 from envdoctor.results.model import CellResult, Lock
 from envdoctor.util.package_syntax import APT
 from envdoctor.util.platforms import machine_name

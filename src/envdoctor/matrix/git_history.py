@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from envdoctor.matrix.local_files import hash_path
-from envdoctor.privacy.ignored import run_git
+from envdoctor.privacy.files import run_git
 from envdoctor.util.fs import decode_text
 
 # These tell a build its version where there is no history.

@@ -1,17 +1,18 @@
 """The types that describe a loaded matrix and its cells."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, Positions
-from envdoctor.matrix.machine import SIZE_SETTINGS
 from envdoctor.matrix.recipe import RESOLUTIONS, Recipe, Record
 from envdoctor.outcome import Outcome
-from envdoctor.util.package_syntax import version_order
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX, version_order
 from envdoctor.util.versions import Order
 
 Values = dict[str, str]
@@ -23,6 +24,8 @@ NONE = "none"
 UNSET = "\0unset"
 # In a template, the mapping of all names.
 CELL_VARIABLE = "cell"
+# `name==version` or `name=version`, perhaps with extras.
+_PIN = re.compile(r"(?P<name>[\w.+-]+)(?:\[.*\])? ?==? ?(?P<version>\S+)")
 
 
 class Probe(Record, frozen=True):
@@ -117,18 +120,72 @@ class Axis(Struct, frozen=True):
             return "history"
         if self.name == "as_of":
             return "time"
-        if self.subject and self.subject.kind == "machine" and self.subject.name in SIZE_SETTINGS:
+        if self.subject and self.subject.kind == "machine" and self.subject.name in ("shm", "stack"):
             return "size"
         return version_order(self.subject.kind) if self.subject else "version"
-
-    @property
-    def plain_values(self) -> list[str]:
-        """The values that have no recipe keys written under them."""
-        return [name for name, value in self.values.items() if not value.overlay.keys]
 
     def value(self, name: str) -> AxisValue:
         """Return the value with this name, or a new one: `include` and bisection use values that are not listed."""
         return self.values.get(name) or AxisValue(Overlay({}, ("axes", self.name)), self.subject)
+
+    def with_versions(self, found: Mapping[str, list[str]], titles: Mapping[str, str] | None = None) -> Self:
+        """Return the axis with each `discover` value replaced by the versions that were found for it.
+
+        A version that is also listed in the matrix keeps its listed keys.
+        """
+        values: dict[str, AxisValue] = {}
+        for name, value in self.values.items():
+            if not value.discovery:
+                values[name] = value
+                continue
+            for version in found[name]:
+                if version not in self.values or self.values[version].discovery:
+                    title = (titles or {}).get(version)
+                    values.setdefault(version, replace(value, discovery=None, group=name, title=title))
+        return replace(self, values=values)
+
+    def find_target(self, name: str) -> AxisTarget | None:
+        """Return what a value is the version of: the declared target, or the package that its own keys pin to it."""
+        value = self.value(name)
+        if value.subject:
+            return _canonical_target(value.subject.kind, value.subject.name)
+        for kind in PACKAGE_SYNTAX:
+            for requirement in value.overlay.keys.get(kind, ()):
+                pin = _PIN.fullmatch(requirement)
+                if pin and pin["version"] == name:
+                    return _canonical_target(kind, pin["name"])
+        return None
+
+    def build_overlay(self, name: str) -> Overlay:
+        """Return the recipe keys of a value: those written under it, merged over those that it implies."""
+        value = self.value(name)
+        keys = {} if value.discovery else self._implied_keys(value.subject, name)
+        for key, written in value.overlay.keys.items():
+            match keys.get(key):
+                case list(implied):
+                    keys[key] = written + implied
+                case dict(implied):
+                    keys[key] = implied | written
+                case _:
+                    keys[key] = written
+        return Overlay(keys, value.overlay.place)
+
+    def _implied_keys(self, target: AxisTarget | None, value: str) -> dict[str, Any]:
+        """Return the recipe keys that install or set the target at this value."""
+        if target is None or target.kind == "python":
+            plain_values = [name for name, other in self.values.items() if not other.overlay.keys]
+            return {self.name: value} if sets_recipe_key(self.name, [value, *plain_values]) else {}
+        if target.kind in ("env", "machine"):
+            return {target.kind: {target.name: UNSET if value == NONE else value}}
+        if value == NONE:
+            return {}
+        if value == LATEST:
+            return {target.kind: [target.name]}
+        return {target.kind: [PACKAGE_SYNTAX[target.kind].write_pin(target.name, value)]}
+
+
+def _canonical_target(kind: Any, name: str) -> AxisTarget:
+    return AxisTarget(kind, PACKAGE_SYNTAX[kind].canonical_name(name) if kind in PACKAGE_SYNTAX else name)
 
 
 class Matrix(Struct, frozen=True):

@@ -8,18 +8,16 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from envdoctor.errors import Unavailable
-from envdoctor.matrix.axes import with_versions
 from envdoctor.matrix.expand.cells import with_axis
 from envdoctor.matrix.model import CommitDiscovery, Discovered, Discovery, Matrix, Overlay
 from envdoctor.matrix.render.file_refs import locate_remote
 from envdoctor.matrix.selectors import version_range
 from envdoctor.packages import git
 from envdoctor.packages.conda.installer import CondaInstaller
-from envdoctor.packages.ecosystem import ReleaseSources
+from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources
 from envdoctor.packages.git import list_commits
 from envdoctor.packages.pip.index import check_has_packages
 from envdoctor.packages.pip.settings import Indexes, read_indexes
-from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.redaction import redact, register_url
 from envdoctor.privacy.urls import remove_credentials
@@ -67,7 +65,7 @@ def discover(
                 raise errors.error()
             found[name] = versions
         if found:
-            matrix = with_axis(matrix, with_versions(axis, found, titles))
+            matrix = with_axis(matrix, axis.with_versions(found, titles))
     return matrix
 
 

@@ -53,7 +53,7 @@ class FileCache:
             self._own.add(file)
             source = folder / str(file.path)
             if source.is_dir():
-                from envdoctor.privacy.ignored import list_ignored
+                from envdoctor.privacy.files import list_ignored
 
                 ignored = list_ignored(source, list_file_names(self._local_path(file)))
                 self._resolutions.store(

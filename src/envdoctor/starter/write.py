@@ -10,7 +10,7 @@ from pathlib import Path
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.interpreter import find_interpreter
 from envdoctor.packages.pip.module_providers import InstalledPackage
-from envdoctor.privacy.ignored import list_ignored
+from envdoctor.privacy.files import list_ignored
 from envdoctor.privacy.words import MASK
 from envdoctor.starter.pins import choose_pins
 from envdoctor.starter.script_needs import find_included_files, find_named_files, find_python_needs

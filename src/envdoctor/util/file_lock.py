@@ -3,15 +3,20 @@
 import fcntl
 import logging
 import os
+import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
+
+from envdoctor.util.fs import remove
 
 log = logging.getLogger(__name__)
 
 _QUIET_SECONDS = 30.0
 _held_here: list[Path] = []
+# Written once the folder is locked, so that a folder that is still being created is not taken for an abandoned one.
+_SCRATCH_MARKER = ".envdoctor-scratch"
 
 
 @contextmanager
@@ -59,3 +64,20 @@ def lock_folder(folder: Path, *, wait: bool = True) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def scratch_folder(parent: Path, prefix: str) -> Iterator[Path]:
+    """Create a folder for the length of a `with` block. First remove those with this prefix whose run has ended."""
+    for marker in list(parent.glob(f"{prefix}*/{_SCRATCH_MARKER}")):
+        with suppress(OSError):
+            if marker.parent.lstat().st_uid == os.getuid():
+                with lock_folder(marker.parent, wait=False):
+                    remove(marker.parent)
+    folder = Path(tempfile.mkdtemp(dir=parent, prefix=prefix))
+    with lock_folder(folder):
+        try:
+            (folder / _SCRATCH_MARKER).touch()
+            yield folder
+        finally:
+            remove(folder)

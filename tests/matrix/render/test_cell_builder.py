@@ -2,7 +2,6 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.matrix.axes import find_axis_target, with_versions
 from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.load import load
 from envdoctor.matrix.model import AxisTarget, Discovery
@@ -143,7 +142,7 @@ def test_a_local_project_changes_its_environment_but_its_build_output_does_not()
 def test_discovered_versions_take_the_place_keys_and_name_of_their_value():
     matrix = parse_matrix(NIGHTLY)
     assert matrix.axes["tf"].values["nightly"].discovery == Discovery("pip", "tf-nightly", last=2, prereleases=True)
-    axis = with_versions(matrix.axes["tf"], {"nightly": ["2.dev1", "2.dev2"]})
+    axis = matrix.axes["tf"].with_versions({"nightly": ["2.dev1", "2.dev2"]})
     cells = expand(with_axis(matrix, axis))
     assert [(cell.id, cell.values.get("std"), *cell.recipe.environment.pip.named) for cell in cells] == [
         ("tf=1.15.5,opt=0", None, "tensorflow==1.15.5"),
@@ -152,12 +151,12 @@ def test_discovered_versions_take_the_place_keys_and_name_of_their_value():
         ("tf=2.dev2,opt=2", "17", "tf-nightly==2.dev2"),
     ]
     assert [cell.recipe.environment.python for cell in cells] == ["3.7", "3.7", "3.12", "3.12"]
-    assert [find_axis_target(axis, name).name for name in axis.values] == ["tensorflow", "tf-nightly", "tf-nightly"]
+    assert [axis.find_target(name).name for name in axis.values] == ["tensorflow", "tf-nightly", "tf-nightly"]
 
 
 def test_a_version_that_include_adds_to_a_discovered_axis_is_pinned():
     matrix = parse_matrix("run: x\naxes: {n: {discover: {pip: Some_Name}}}\ninclude: {n: 1.0}")
-    axis = with_versions(matrix.axes["n"], dict.fromkeys(matrix.axes["n"].values, ["2.0"]))  # noqa: RUF024
+    axis = matrix.axes["n"].with_versions(dict.fromkeys(matrix.axes["n"].values, ["2.0"]))  # noqa: RUF024
     pins = [cell.recipe.environment.pip.named for cell in expand(with_axis(matrix, axis))]
     assert pins == [("Some_Name==2.0",), ("Some_Name==1.0",)]
-    assert find_axis_target(axis, "1.0") == AxisTarget("pip", "some-name")
+    assert axis.find_target("1.0") == AxisTarget("pip", "some-name")

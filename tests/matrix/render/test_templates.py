@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envdoctor.matrix.render import jinja
-from envdoctor.matrix.render.templates import Template
+from envdoctor.matrix.render.items import Template
 from tests.matrix.reading import build_recipe, expand_cells, list_errors, write
 
 

@@ -6,8 +6,8 @@ import re
 from envdoctor.check.data.model import NOT_INSTALLED, CheckAxis, CheckData, Component
 from envdoctor.check.model import UserConfig
 from envdoctor.matrix.model import NONE
+from envdoctor.packages.ecosystem import InstalledPackages
 from envdoctor.packages.interpreter import find_interpreter
-from envdoctor.packages.registry import InstalledPackages
 from envdoctor.privacy.variables import may_show
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP, CommandWords

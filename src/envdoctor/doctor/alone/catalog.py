@@ -14,9 +14,9 @@ from envdoctor.doctor.mixer import Mixer
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
-from envdoctor.packages.conda.target import host_target
-from envdoctor.packages.pip.ecosystem import is_satisfied
-from envdoctor.packages.pip.releases import Release, list_dated_releases
+from envdoctor.packages.conda.installer import host_target
+from envdoctor.packages.ecosystem import is_satisfied
+from envdoctor.packages.pip.index import Release, list_dated_releases
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.starter.project.metadata import read_metadata
 from envdoctor.starter.project.sources import read_sources

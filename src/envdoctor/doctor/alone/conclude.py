@@ -18,7 +18,7 @@ from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.model import Trials
 from envdoctor.doctor.real.trials import RealTrials
 from envdoctor.engines.build import Resolvers
-from envdoctor.packages.pip.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import is_satisfied
 from envdoctor.results.model import Results
 from envdoctor.search.causes.model import Cause, Conclusion, Culprit
 from envdoctor.search.chance import describe_few_runs

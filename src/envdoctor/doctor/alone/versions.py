@@ -9,8 +9,8 @@ from datetime import datetime, timedelta
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.alone.progress import is_importing
 from envdoctor.errors import SetupError
-from envdoctor.packages.pip.ecosystem import is_satisfied
-from envdoctor.packages.pip.releases import Release
+from envdoctor.packages.ecosystem import is_satisfied
+from envdoctor.packages.pip.index import Release
 from envdoctor.state import PYTHON, Key
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.programs import run_program

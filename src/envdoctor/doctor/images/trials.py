@@ -28,7 +28,7 @@ from envdoctor.search.runs import Run
 from envdoctor.settings import Settings
 from envdoctor.state import BASE, KINDS, Difference, Key, State
 from envdoctor.trials.run_once import run_once
-from envdoctor.util.scratch import scratch_folder
+from envdoctor.util.file_lock import scratch_folder
 
 _USER = Key("machine", "user")
 

@@ -11,7 +11,7 @@ from envdoctor.doctor.mixer import Mixer
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import host_target
 from envdoctor.search.causes.model import ENDS, OTHER, End
 from envdoctor.state import PYTHON, Key, State
 from envdoctor.supervisor.installed import PipRecord

@@ -24,7 +24,7 @@ from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import host_target
 from envdoctor.packages.ecosystem import Package, Packages
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.search.runs import Run

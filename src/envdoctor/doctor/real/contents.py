@@ -15,8 +15,7 @@ from msgspec import Struct
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.doctor.real.environment import Environment
-from envdoctor.packages.ecosystem import Package
-from envdoctor.packages.pip.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import Package, is_satisfied
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import (
     UNKNOWN,

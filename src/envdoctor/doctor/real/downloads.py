@@ -14,7 +14,7 @@ from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.sides.uv import run_uv_pip
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import host_target
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import read_conda_records
 from envdoctor.trials.environments import PrivatePin

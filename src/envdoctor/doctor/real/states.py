@@ -17,8 +17,7 @@ from envdoctor.doctor.releases import ReleaseFinder
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
-from envdoctor.packages.ecosystem import Package
-from envdoctor.packages.registry import ECOSYSTEMS
+from envdoctor.packages.ecosystem import ECOSYSTEMS, Package
 from envdoctor.state import BASE, PYTHON, Key, State
 
 _DOWNLOADS_AT_ONCE = 4

@@ -11,10 +11,9 @@ from envdoctor.doctor.model import Side
 from envdoctor.doctor.sides.uv import run_uv_pip
 from envdoctor.errors import BuildFailed, EnvdoctorError, Uninstallable
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
-from envdoctor.packages.conda.installer import CondaInstaller
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.listings.read import read_listing
-from envdoctor.packages.pip.releases import Release, list_dated_releases
+from envdoctor.packages.pip.index import Release, list_dated_releases
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings

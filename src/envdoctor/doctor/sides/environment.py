@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.origins import find_other_channels
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.ecosystem import InstallLocation
+from envdoctor.packages.ecosystem import InstalledPackages
 from envdoctor.packages.interpreter import find_interpreter
-from envdoctor.packages.registry import ECOSYSTEMS
 from envdoctor.privacy.redaction import register_url
 from envdoctor.privacy.variables import split_variables
 from envdoctor.settings import Settings
@@ -46,7 +45,7 @@ def read_environment(label: str, location: str | None) -> Reading:
 def read_here(python: str | None = None) -> Reading:
     """Read this machine, with the Python on PATH unless another is given."""
     reading = read_environment(python or "here", python)
-    installed = ECOSYSTEMS["apt"].read_installed(InstallLocation())
+    installed = InstalledPackages(None).read_versions("apt")
     apt = {name: version for name, version in installed.items() if version} if installed else None
     env, hidden = split_variables(os.environ)
     if env.get("LC_CTYPE") == "C.UTF-8":

@@ -13,8 +13,7 @@ from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.origins import find_other_channels
 from envdoctor.errors import EnvdoctorError, Uninstallable
-from envdoctor.packages.conda.installer import CondaInstaller
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.listings.model import ListedPackage, Listing, Target
 from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.packages.listings.read import read_listing
@@ -24,8 +23,7 @@ from envdoctor.privacy.urls import clean_urls
 from envdoctor.settings import Settings
 from envdoctor.starter.project.sources import read_sources
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.project_name import read_project_name
+from envdoctor.util.package_names import canonical_name, read_project_name
 from envdoctor.util.text import join_limited
 
 MAX_BYTES = 20 << 20

@@ -12,7 +12,7 @@ from envdoctor.privacy.redaction import reveal
 from envdoctor.privacy.urls import clean_urls
 from envdoctor.privacy.words import MASK
 from envdoctor.starter.project.sources import read_sources
-from envdoctor.util.project_name import read_project_name
+from envdoctor.util.package_names import read_project_name
 
 _REQUESTS_AT_ONCE = 8
 # conda-forge has the packages of Anaconda's own channels under the same names.

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.environment import read_here
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.machine import SETTINGS
+from envdoctor.matrix.scalars import SETTINGS
 from envdoctor.packages.listings.read import remove_code_fences
 from envdoctor.privacy.redaction import is_public
 from envdoctor.privacy.urls import clean_urls

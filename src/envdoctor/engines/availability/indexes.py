@@ -16,7 +16,7 @@ from envdoctor.engines.availability.model import Status
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable, Uninstallable
 from envdoctor.packages.conda.channel import Channel
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.network import client_variables
 from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files

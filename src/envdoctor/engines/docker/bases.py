@@ -17,7 +17,7 @@ from envdoctor.engines.docker.pull import pull_image, qualify_name, shorten_name
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.machine import read_cpu_flags
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.packages.apt.ecosystem import DPKG_QUERY_SCRIPT, parse_dpkg_query
+from envdoctor.packages.apt.settings import DPKG_QUERY_SCRIPT, parse_dpkg_query
 from envdoctor.packages.debug_log import log_operation
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import content_hash

@@ -19,8 +19,8 @@ from envdoctor.engines.docker.images import commit_container, copy_image
 from envdoctor.evidence.model import StepResult
 from envdoctor.packages.certificates import BUNDLE_VARIABLES
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.pip.folder_index import find_index_folders
 from envdoctor.packages.pip.installer import read_environment_indexes
+from envdoctor.packages.pip.settings import find_index_folders
 from envdoctor.packages.proxies import proxy_variables
 from envdoctor.supervisor.protocol import Request, Step
 

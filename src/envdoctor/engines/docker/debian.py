@@ -13,7 +13,7 @@ from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
-from envdoctor.packages.apt import sources
+from envdoctor.packages.apt.installer import install_or_use_archive, uses_archive
 from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.outages import classify_failure
 from envdoctor.supervisor.protocol import Request
@@ -116,7 +116,7 @@ def bootstrap(
         command = ["mmdebstrap", "--mode=unshare", *_list_options(), f"--arch={architecture}", f"--keyring={keys}"]
 
         def build(rules: str) -> None:
-            expired = ['--aptopt=Acquire::Check-Valid-Until "false"'] if sources.uses_archive(rules) else []
+            expired = ['--aptopt=Acquire::Check-Valid-Until "false"'] if uses_archive(rules) else []
             script = (
                 'chmod 1777 "$TMPDIR"; chmod 711 "$TMPDIR/.."; '
                 f"sed -E {shlex.quote(rules)} <<< {shlex.quote(_write_sources(suite))} | "
@@ -133,7 +133,7 @@ def bootstrap(
                     result.output, Unavailable(f"mmdebstrap {suite}: {summarize_build_log(result.output)}")
                 )
 
-        sources.install_or_use_archive(build)
+        install_or_use_archive(build)
         log_operation(f"Importing image {BASES}:{tag}")
         # Podman ignores a tag that is given apart from the repository.
         output = client.api.import_image_from_file(

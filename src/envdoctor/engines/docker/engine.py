@@ -24,7 +24,7 @@ from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import NoReplyError, Reply
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
-from envdoctor.packages.conda.target import linux_target
+from envdoctor.packages.conda.installer import linux_target
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.util.platforms import machine_name

@@ -14,13 +14,12 @@ from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.apt import installer as apt
 from envdoctor.packages.certificates import find_ca_bundle
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import CondaTarget, linux_target
+from envdoctor.packages.conda.installer import CondaPackage, CondaTarget, linux_target
 from envdoctor.packages.pip.installer import PipInstaller
 from envdoctor.privacy.urls import clean_urls
+from envdoctor.util.file_lock import scratch_folder
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, copy, remove
 from envdoctor.util.platforms import host_architecture, machine_name
-from envdoctor.util.scratch import scratch_folder
 
 _RECORD = ".envdoctor-context"
 

@@ -14,11 +14,9 @@ from envdoctor.engines.protocol import BuiltEnvironment
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.apt import installer as apt
-from envdoctor.packages.apt import sources as apt_sources
-from envdoctor.packages.apt.ecosystem import DPKG_QUERY_SCRIPT
+from envdoctor.packages.apt.settings import DPKG_QUERY_SCRIPT
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import linux_target
+from envdoctor.packages.conda.installer import CondaPackage, linux_target
 from envdoctor.packages.pip.installer import PipInstaller, PipResolution
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import content_hash
@@ -89,7 +87,7 @@ class ImageBuilder(layer_plan.LayerSteps):
             self.add_layer(layer_plan.pip_layer(resolvers, title, command, self._spec.python))
 
     def _add_apt_packages(self, packages: tuple[str, ...]) -> None:
-        apt_sources.install_from_any(lambda mirrors: self._add_apt_from(packages, mirrors))
+        apt.install_from_any(lambda mirrors: self._add_apt_from(packages, mirrors))
 
     def _add_apt_from(self, packages: tuple[str, ...], mirrors: str) -> None:
         key = content_hash(self._base.id, mirrors)

@@ -11,8 +11,7 @@ from envdoctor.engines.docker.dockerfile import CONDA, Files, Layer, render
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, EnvironmentSpec, FileRef
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda import private_libraries
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import CondaTarget
+from envdoctor.packages.conda.installer import CondaPackage, CondaTarget
 from envdoctor.util.fs import PARTIAL_PREFIX
 
 

@@ -13,8 +13,7 @@ from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.protocol import BuiltEnvironment, Progress
 from envdoctor.errors import SetupError
 from envdoctor.packages.certificates import find_ca_bundle
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import linux_target
+from envdoctor.packages.conda.installer import CondaPackage, linux_target
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256, remove
 from envdoctor.util.platforms import machine_name

@@ -19,8 +19,7 @@ from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import CondaTarget
+from envdoctor.packages.conda.installer import CondaPackage, CondaTarget
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.fs import PARTIAL_PREFIX
 

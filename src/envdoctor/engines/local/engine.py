@@ -26,8 +26,7 @@ from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import CondaPackage, host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.protocol import Request, Step

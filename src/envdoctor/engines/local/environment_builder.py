@@ -34,8 +34,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import network
 from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.conda.installer import CondaPackage
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import CondaPackage, host_target
 from envdoctor.packages.pip.installer import PipInstaller, PipResolution, read_environment_indexes
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util import fs

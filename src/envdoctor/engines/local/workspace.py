@@ -11,8 +11,8 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.command import InstallCommand
 from envdoctor.supervisor.protocol import Step
+from envdoctor.util.file_lock import scratch_folder
 from envdoctor.util.fs import PARTIAL_PREFIX, remove
-from envdoctor.util.scratch import scratch_folder
 
 
 class LocalWorkspace:

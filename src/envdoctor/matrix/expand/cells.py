@@ -1,16 +1,16 @@
 """Expand a matrix into its cells, by the rules of a GitHub Actions matrix."""
 
+import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.expand.includes import Includes
 from envdoctor.matrix.expand.product import Product, TooComplexError
-from envdoctor.matrix.model import Axis, Cell, Matrix, Values
+from envdoctor.matrix.model import Axis, Cell, Matrix, Values, cell_id
 from envdoctor.matrix.render.cell_builder import CellBuilder
-from envdoctor.matrix.selectors import Selector, matches, resolve_selectors
+from envdoctor.matrix.selectors import KnownValues, Selector, matches, resolve_selectors
 
 MAX_CELLS = 100_000
 
@@ -68,3 +68,53 @@ def _check_size(cells: int, exact: bool, errors: ErrorCollector, advice: str) ->
         amount = f"at least {cells:,}"
     message = f"this makes {amount} cells, and the limit is {MAX_CELLS:,}. Use {advice}."
     errors.fail(errors.positions.find(("axes",), key=True), message)
+
+
+class Includes:
+    """The `include` entries of a matrix, each of which adds keys to the cells it selects, or else is a new cell.
+
+    `full_product` is the product before --only and --pairwise, so that these options never turn an entry into a new
+    cell.
+    """
+
+    def __init__(self, matrix: Matrix, full_product: Product) -> None:
+        self._has_axes = bool(matrix.axes)
+        self._new_cells: list[Values] = []
+        # By the axes that select, then by their values: each entry's number and the keys that it adds.
+        self._additions: dict[tuple[str, ...], dict[tuple[str, ...], list[tuple[int, Values]]]] = {}
+        groups = KnownValues(matrix).groups
+        for number, entry in enumerate(matrix.include):
+            axes = tuple(name for name in matrix.axes if name in entry)
+            extras = {name: value for name, value in entry.items() if name not in matrix.axes}
+            # The name of a group stands for all its discovered versions.
+            domains = [groups.get((name, entry[name]), [entry[name]]) for name in axes]
+            combinations = list(itertools.product(*domains))
+            selections = [dict(zip(axes, combination, strict=True)) for combination in combinations]
+            if matrix.axes and any(full_product.find_row(selection) for selection in selections):
+                for combination in combinations:
+                    self._additions.setdefault(axes, {}).setdefault(combination, []).append((number, extras))
+            else:
+                self._new_cells += [selection | extras for selection in selections]
+
+    def selections(self) -> Iterator[Values]:
+        """Yield the values by which entries select cells. A pairwise sample must have a cell for each."""
+        for axes, by_values in self._additions.items():
+            for combination in by_values:
+                yield dict(zip(axes, combination, strict=True))
+
+    def apply(self, rows: Iterable[Values]) -> Iterator[tuple[str, Values]]:
+        """Yield the id and values of each cell: the rows with their added keys, then the new cells."""
+        if self._has_axes or not self._new_cells:
+            for row in rows:
+                yield cell_id(row), self._add_keys(row)
+        for values in self._new_cells:
+            yield cell_id(values), values
+
+    def _add_keys(self, row: Values) -> Values:
+        """Return the row with the keys of all entries that select it. A later entry replaces an earlier one's."""
+        additions: list[tuple[int, Values]] = []
+        for axes, by_values in self._additions.items():
+            additions += by_values.get(tuple(row[name] for name in axes), ())
+        for _, extras in sorted(additions):
+            row = row | extras
+        return row

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.machine import SETTINGS
 from envdoctor.matrix.parse.shapes import DEFINITIONS, Either, Fields, Json, ListItem, ListOf, MappingOf, Shape, Text
 from envdoctor.matrix.parse.yaml_tree import Node
+from envdoctor.matrix.scalars import SETTINGS
 from envdoctor.outcome import Outcome
 
 # Recipe keys stay text here: they are templates, and render/items.py converts them after rendering.

@@ -1,19 +1,21 @@
 """Render the templates in one item of a recipe key, and convert the text to its type."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import KeyPath
-from envdoctor.matrix.machine import normalize_setting
 from envdoctor.matrix.model import CELL_VARIABLE, NONE, UNSET, Overlay, Values
 from envdoctor.matrix.recipe import MeasureSpec
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
-from envdoctor.matrix.render.templates import Template
+from envdoctor.matrix.scalars import normalize_setting
 
+_PLAIN_NAME = re.compile(r"(?<!\{)\{\{ *(?!(?:[Tt]rue|[Ff]alse|[Nn]one|self|not|cell)\b)([A-Za-z_]\w*) *\}\}", re.ASCII)
 LISTS = frozenset({"apt", "conda", "pip", "pip_index", "setup", "ignore_crashes", "artifacts", "pass_env"})
 MAPPINGS = frozenset({"files", "sources", "env", "machine", "vars", "measure"})
 # The value of a name that cannot be known: a version yet to be discovered, or a `vars` entry that failed.
@@ -49,6 +51,40 @@ _CONVERSIONS: dict[str, Callable[[str], Any]] = {
     "repeat": scalars.count,
     "trace": scalars.boolean,
 }
+
+
+class Template:
+    """A recipe string. With `fragments` it is a Dockerfile, which may use statements and include files from there.
+
+    One that only inserts names does not use Jinja, which is slow to import and to run.
+    """
+
+    def __init__(self, text: str, fragments: Path | None = None) -> None:
+        self.text = text
+        self._fragments = fragments
+        # Literal text at the even indexes, names at the odd ones.
+        self._pieces = _PLAIN_NAME.split(text)
+        jinja_marker = "{" if fragments else "{{"
+        self._is_plain = not any(jinja_marker in piece for piece in self._pieces[::2])
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The names that the result may depend on."""
+        if self._is_plain:
+            return frozenset(self._pieces[1::2])
+        from envdoctor.matrix.render import jinja
+
+        return jinja.find_names(self.text, self._fragments)
+
+    def render(self, names: Mapping[str, str]) -> str:
+        """Return the text with the values of `names` filled in."""
+        if self._is_plain and names.keys() >= self.names:
+            pieces = self._pieces.copy()
+            pieces[1::2] = map(names.__getitem__, pieces[1::2])
+            return "".join(pieces)
+        from envdoctor.matrix.render import jinja
+
+        return jinja.render(self.text, self._fragments, names)
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from envdoctor.matrix.recipe import LocalPackage, Requirements
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.util.fs import decode_text
-from envdoctor.util.project_name import read_project_name
+from envdoctor.util.package_names import read_project_name
 
 _INCLUDE = re.compile(r"(-r|--requirement|-c|--constraint)[ =]*(.+)")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]*(.+)")

@@ -1,16 +1,18 @@
-"""Read this machine's apt mirrors, proxy and credentials, for the apt inside a base image."""
+"""Read this machine's Debian packages, and its apt mirrors, proxy and credentials for the apt inside a base image."""
 
 import os
 import re
 import shlex
+import shutil
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from envdoctor.packages import proxies
-from envdoctor.packages.apt.ecosystem import read_command_output
+from envdoctor.packages.debug_log import log_command
 from envdoctor.privacy.redaction import register_private_address, register_secret
 from envdoctor.util.fs import decode_text
+from envdoctor.util.programs import run_program
 
 # The official address of each archive, as an extended regex, by the label that it and its mirrors have in Release.
 _ARCHIVES = {
@@ -18,6 +20,28 @@ _ARCHIVES = {
     "Debian-Security": r"https?://(deb|security)\.debian\.org/debian-security",
     "Ubuntu": r"https?://(archive|security)\.ubuntu\.com/ubuntu",
 }
+_DPKG_QUERY = ("dpkg-query", "-W", "-f", r"apt ${db:Status-Abbrev}${Package} ${Version}\n")
+# The same query for a shell in a container, which may have no dpkg.
+DPKG_QUERY_SCRIPT = f"{shlex.join(_DPKG_QUERY)} 2>/dev/null || true"
+
+
+def list_installed() -> dict[str, str]:
+    """Return the version of each of this machine's Debian packages."""
+    return parse_dpkg_query(read_command_output(*_DPKG_QUERY))
+
+
+def parse_dpkg_query(output: str) -> dict[str, str]:
+    """Return the version of each installed package in the output of `DPKG_QUERY_SCRIPT`. Other lines are ignored."""
+    # The status is three characters: the wanted state, the current state, and an error flag.
+    return dict(re.findall(r"^apt \wi.(\S+) (\S+)$", output, re.MULTILINE))
+
+
+def read_command_output(*command: str) -> str:
+    """Run one of Debian's tools and return its output, or "" if this machine does not have it."""
+    if not shutil.which(command[0]):
+        return ""
+    log_command(command)
+    return run_program(command, 60, "Run it yourself to see what it waits for.").stdout
 
 
 def read_mirror_rules() -> str:

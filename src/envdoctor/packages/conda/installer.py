@@ -1,6 +1,9 @@
 """Solve conda-forge packages on this machine for any target, and link them into a folder."""
 
+import os
 import re
+import struct
+import sys
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,21 +13,41 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from envdoctor.errors import Uninstallable
-from envdoctor.packages.conda import bytecode as conda_bytecode
 from envdoctor.packages.conda import compilers as conda_compilers
 from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel
-from envdoctor.packages.conda.target import CondaTarget
 from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.util.package_names import requirement_name
+from envdoctor.util.platforms import host_architecture
 from envdoctor.util.versions import parse_timestamp
 
 if TYPE_CHECKING:
     import rattler
 
 _RECORD_FIELDS = ("name", "version", "build_number", "subdir", "noarch", "size", "python_site_packages_path")
+# After the magic number: flags, and the source's time and size (PEP 552).
+_BYTECODE_HEADER = struct.Struct("<4xIII")
+
+
+class CondaTarget(msgspec.Struct, frozen=True):
+    """A conda platform, such as linux-64. `glibc` is None on other systems than Linux."""
+
+    subdir: str
+    glibc: str | None
+
+
+def linux_target(machine: str, glibc: str) -> CondaTarget:
+    """Return the target for a Linux with this architecture and glibc version."""
+    return CondaTarget("linux-64" if machine == "x86_64" else f"linux-{machine}", glibc)
+
+
+def host_target() -> CondaTarget:
+    """Return the target for this machine."""
+    if sys.platform == "darwin":
+        return CondaTarget("osx-arm64" if host_architecture() == "aarch64" else "osx-64", None)
+    return linux_target(host_architecture(), (os.confstr("CS_GNU_LIBC_VERSION") or "glibc 2.17").split()[-1])
 
 
 class CondaPackage(msgspec.Struct, frozen=True):
@@ -97,7 +120,7 @@ class CondaInstaller:
         Files are hard links into the package cache unless `copy`. The caller runs the post-link scripts.
         """
         self._install([package for package in packages if not package.apart], target, folder, runs_at, copy)
-        conda_bytecode.revalidate(folder)
+        _revalidate_bytecode(folder)
         compilers = [package for package in packages if package.apart]
         if compilers:
             inner = conda_compilers.FOLDER
@@ -213,3 +236,25 @@ def _virtual_packages(target: CondaTarget) -> list[Any]:
         GenericVirtualPackage(PackageName(name), Version(version), BuildString("0"))
         for name, version in versions.items()
     ]
+
+
+def _revalidate_bytecode(prefix: Path) -> None:
+    """Set each source file in a prefix back to the time that its bytecode records, where they differ by rounding.
+
+    Packing rounds a source's time up where Python had rounded it down, so about half the standard library looks stale.
+    Python would compile it again at the first import, but no attempt can keep what it writes.
+    """
+    for library in prefix.glob("lib/python3.*"):
+        if library.is_symlink():
+            continue
+        for compiled in library.rglob("__pycache__/*.pyc"):
+            with suppress(OSError, struct.error):
+                _fix_source_time(compiled, compiled.parents[1] / f"{compiled.name.partition('.')[0]}.py")
+
+
+def _fix_source_time(compiled: Path, source: Path) -> None:
+    with compiled.open("rb", buffering=0) as file:
+        flags, written, size = _BYTECODE_HEADER.unpack(file.read(_BYTECODE_HEADER.size))
+    status = source.stat()
+    if not flags and (int(status.st_mtime), status.st_size) == (written + 1, size):
+        os.utime(source, (status.st_atime, written))

@@ -6,9 +6,10 @@ import netrc
 import os
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 import msgspec
 import platformdirs
@@ -19,7 +20,7 @@ from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.addresses import check_address
 from envdoctor.privacy.redaction import register_private_address, register_url
 from envdoctor.privacy.urls import remove_credentials
-from envdoctor.util.fs import content_hash
+from envdoctor.util.fs import content_hash, decode_text
 
 PYPI = "https://pypi.org/simple"
 
@@ -260,3 +261,21 @@ def _read_toml(file: Path) -> dict[str, Any]:
 
 def _xdg_config_folder() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+
+
+@cache
+def find_index_folders(index: Path) -> tuple[Path, ...]:
+    """Return the index and the folders that its pages link to. A mirror keeps its files beside `simple`."""
+    linked = set()
+    for page in index.glob("*/index.html"):
+        for href in re.findall(r"""href=["']([^"'#]+)""", decode_text(page.read_bytes())):
+            link = urlsplit(urljoin(page.as_uri(), href))
+            if link.scheme == "file":
+                linked.add(Path(unquote(link.path)).parent)
+    outside = sorted(folder for folder in linked if not folder.is_relative_to(index) and folder.is_dir())
+    # Some mirrors give each file a folder of its own, which would be thousands of mounts. So group them.
+    groups: dict[tuple[str, ...], list[Path]] = {}
+    for folder in outside:
+        shared = len(Path(os.path.commonpath([index, folder])).parts)
+        groups.setdefault(folder.parts[: shared + 1], []).append(folder)
+    return (index, *(Path(os.path.commonpath(group)) for group in groups.values()))

@@ -6,7 +6,6 @@ from msgspec import Struct
 
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.axes import find_axis_target
 from envdoctor.matrix.model import LATEST, NONE, AxisTarget, Matrix, Probe
 from envdoctor.results.model import Lock
 from envdoctor.util.regex import find_first
@@ -30,7 +29,7 @@ def collect_labels(matrix: Matrix) -> dict[tuple[str, str], Label]:
     for name, axis in matrix.axes.items():
         included = [entry[name] for entry in matrix.include if name in entry]
         for value in {*axis.values, *included}:
-            target = find_axis_target(axis, value)
+            target = axis.find_target(value)
             if axis.probe:
                 longer = tuple(other for other in axis.values if extends_version(other, value))
                 labels[name, value] = Label(name, value, target, axis.probe, longer)

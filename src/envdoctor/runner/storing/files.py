@@ -16,8 +16,7 @@ from envdoctor.matrix import scalars
 from envdoctor.matrix.local_files import hash_path, list_file_names
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.privacy.files import Selection, find_objection, list_sources, select_files
-from envdoctor.privacy.ignored import list_bad_links
+from envdoctor.privacy.files import Selection, find_objection, list_bad_links, list_sources, select_files
 from envdoctor.results.model import CellResult, Results
 from envdoctor.settings import shipped
 from envdoctor.util.fs import copy

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from envdoctor.matrix.axes import find_axis_target
-from envdoctor.matrix.expand.cells import MAX_CELLS
-from envdoctor.matrix.expand.includes import Includes
+from envdoctor.matrix.expand.cells import MAX_CELLS, Includes
 from envdoctor.matrix.expand.product import Product, TooComplexError
 from envdoctor.matrix.model import Axis, Matrix
 from envdoctor.matrix.selectors import known_values, resolve_selectors
@@ -62,7 +60,7 @@ def _build_axis_info(axis: Axis, values: list[str]) -> AxisInfo:
     for name in values:
         value = axis.value(name)
         value_info[name] = ValueInfo(
-            find_axis_target(axis, name), value.group, value.recognize, name not in axis.values, value.title
+            axis.find_target(name), value.group, value.recognize, name not in axis.values, value.title
         )
     return AxisInfo(axis.title, axis.order, axis.probe, axis.recognize, value_info)
 

@@ -8,7 +8,7 @@ from packaging.specifiers import SpecifierSet
 
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.alone.versions import split_releases
-from envdoctor.packages.pip.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import is_satisfied
 from envdoctor.state import Key
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers

@@ -10,7 +10,7 @@ from pathlib import Path
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.real.contents import Installed
 from envdoctor.state import Key
-from envdoctor.util.project_name import read_project_name
+from envdoctor.util.package_names import read_project_name
 
 
 def inspect(scene: Scene) -> Iterator[Suspect]:
