@@ -1,28 +1,34 @@
-from unittest.mock import Mock
+from unittest.mock import MagicMock
 
 import pytest
-from msgspec.structs import replace
 
-from envdoctor.engines.build_order import BuildSteps, add_steps
-from envdoctor.matrix.recipe import EnvironmentSpec
+from envdoctor.engines.docker.bases import Base
+from envdoctor.engines.docker.image_builder import ImageBuilder
+from envdoctor.matrix.recipe import EnvironmentSpec, Requirements
+
+STEPS = ("_add_apt", "_add_conda", "_add_pip", "_add_sources", "_add_fragment", "_add_layer")
 
 
-def list_steps(spec, conda_packages=(), sources=()):
-    builder = Mock(BuildSteps)
-    add_steps(builder, spec, list(conda_packages), dict(sources))
-    return [name.removeprefix("add_") for name, _, _ in builder.method_calls]
+def list_steps(spec, conda_packages=()):
+    container, steps = MagicMock(), MagicMock()
+    container.context.spec = spec
+    container.resolvers.solve_conda.return_value = list(conda_packages)
+    builder = ImageBuilder(container, Base("id", "x86_64", "2.36", [], {}))
+    for name in STEPS:
+        setattr(builder, name, getattr(steps, name.removeprefix("_add_")))
+    builder.build({})
+    return [name for name, _, _ in steps.method_calls]
 
 
 def test_the_most_widely_shared_steps_come_first():
-    spec = EnvironmentSpec(apt=("gcc",), dockerfile="RUN true", setup=("one", "two"))
-    spec = replace(spec, pip=replace(spec.pip, named=("six",)))
-    assert list_steps(spec, ["python"]) == ["apt", "conda", "pip", "sources", "dockerfile", "setup", "setup"]
+    spec = EnvironmentSpec(apt=("gcc",), pip=Requirements(named=("six",)), dockerfile="RUN true", setup=("a", "b"))
+    assert list_steps(spec, [MagicMock()]) == ["apt", "conda", "pip", "sources", "fragment", "layer", "layer"]
 
 
 def test_an_empty_environment_has_no_steps():
     assert list_steps(EnvironmentSpec()) == []
 
 
-@pytest.mark.parametrize(("keys", "step"), [({"setup": ("true",)}, "setup"), ({"dockerfile": "USER 1"}, "dockerfile")])
+@pytest.mark.parametrize(("keys", "step"), [({"setup": ("true",)}, "layer"), ({"dockerfile": "USER 1"}, "fragment")])
 def test_the_sources_folder_is_created_even_without_sources(keys, step):
     assert list_steps(EnvironmentSpec(**keys)) == ["sources", step]

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from envdoctor.engines.docker.layer_builder import LAYERS
+from envdoctor.engines.docker.containers import LAYERS
 from tests.faults.runs import Run, list_containers
 from tests.support.command import wait_until
 

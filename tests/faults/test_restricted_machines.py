@@ -41,7 +41,7 @@ def test_under_another_tracer(user):
     step = {"script": shlex.join([COMMAND, "matrix", "run", "m.yaml", "--engine=local"]), "timeout": 300, "trace": True}
     request = {"steps": [step], "env": user.variables({}), "scratch": str(user.folder), "cwd": str(user.folder)}
     with closing(SupervisorPool()) as supervisors:
-        [outer], _ = supervisors.send(request)
+        [outer] = supervisors.send(request).steps
     if not outer.traced:
         pytest.skip("this machine allows no ptrace")
     assert_outcomes_and_untraced_caveat(Done(outer.exit, json.dumps(user.results()), outer.output))

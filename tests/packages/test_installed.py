@@ -69,5 +69,5 @@ def test_two_records_of_one_package_give_every_command_one_answer(tmp_path, code
     step = {"script": inventory.script_for(EnvironmentSpec()), "timeout": 30, "list_packages": True}
     with closing(SupervisorPool()) as pool:
         request = {"steps": [step], "env": {"VIRTUAL_ENV": str(tmp_path), "PATH": os.defpath}, "scratch": str(tmp_path)}
-        locked = inventory.read_inventory(pool.send(request)[0][0]).pip["lib"]
+        locked = inventory.read_inventory(pool.send(request).steps[0]).pip["lib"]
     assert checked == locked == read_environment("venv", str(tmp_path)).side.pip["lib"] == version

@@ -54,8 +54,8 @@ def run(args: argparse.Namespace) -> int:
 def _write_contexts(plan: "Plan", args: argparse.Namespace) -> int:
     """Write a Docker build context for each environment, and return the exit code."""
     from envdoctor.engines.build import Resolvers
-    from envdoctor.engines.docker.export import write_context
     from envdoctor.errors import SetupError
+    from envdoctor.export.context import write_context
 
     resolvers = Resolvers.create(make_run_options(args).settings)
     code = 0

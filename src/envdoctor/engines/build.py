@@ -1,13 +1,18 @@
 """The parts of building an environment that are the same on both engines."""
 
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.engines.bytecode import COMPILE
 from envdoctor.engines.protocol import Progress
+from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
@@ -18,7 +23,9 @@ from envdoctor.packages.outages import classify_failure
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.packages.script_failures import PRELUDE, classify_script_failure
 from envdoctor.settings import Settings
+from envdoctor.supervisor.protocol import Step
 from envdoctor.util.clock import format_duration
+from envdoctor.util.fs import PARTIAL_PREFIX
 from envdoctor.util.package_names import canonical_name
 
 _MIN_FREE_BYTES = 1 << 20
@@ -74,6 +81,13 @@ class Resolvers(Struct, frozen=True):
             requirements.append("git")
         return self.conda.solve(target, requirements, python=spec.python, as_of=spec.as_of)
 
+    @contextmanager
+    def link_for_container(self, packages: list[CondaPackage], target: CondaTarget, runs_at: str) -> Iterator[Path]:
+        """Yield a temporary conda prefix, which is to be copied to `runs_at` in a container."""
+        with tempfile.TemporaryDirectory(dir=self.settings.cache, prefix=PARTIAL_PREFIX) as folder:
+            self.conda.link(packages, target, Path(folder), runs_at=runs_at)
+            yield Path(folder)
+
 
 class BuildContext:
     """The state of one environment's build: its spec, the time left, and where to report progress."""
@@ -89,26 +103,33 @@ class BuildContext:
         """Return what is left of setup_timeout. Time spent waiting for another worker's build does not count."""
         return max(self._limit - self._spent, 0.001)
 
-    def record_step(self, result: StepResult) -> StepResult:
+    def make_step(self, script: str, progress: bool) -> Step:
+        """Return the step that runs a script of the build."""
+        return Step(script=script, timeout=self.seconds_left, progress=progress, list_packages=True)
+
+    def show_output(self, line: str) -> None:
+        """Report a line that a step has printed."""
+        self.progress(f"  {line}")
+
+    def record_step(self, reply: Reply) -> StepResult:
         """Count a step's time and return its result. Raise SetupError if it ran out of disk, time or memory."""
+        [result] = reply.steps
         self._spent += result.seconds
         if result.exit and result.free_bytes < _MIN_FREE_BYTES:
             raise classify_failure(
                 result.output, SetupError("the disk filled up while the environment was being built")
             )
         if result.timed_out:
-            raise self._timeout_error(result.output)
+            # It is an outage, since it says nothing about the cell.
+            limit = format_duration(self._limit)
+            raise classify_failure(
+                result.output, Unavailable(f"the environment was not ready within setup_timeout ({limit})")
+            )
         if result.oom_killed:
             raise classify_failure(
                 result.output, SetupError("the machine ran out of memory while building the environment")
             )
         return result
-
-    def _timeout_error(self, output: str) -> SetupError:
-        """Return the error for a slow build. It is an outage, since it says nothing about the cell."""
-        return classify_failure(
-            output, Unavailable(f"the environment was not ready within setup_timeout ({format_duration(self._limit)})")
-        )
 
 
 def conda_versions(spec: EnvironmentSpec, packages: list[CondaPackage]) -> dict[str, str]:
@@ -130,6 +151,11 @@ def shell_command(script: str, title: str, spec: EnvironmentSpec | None = None) 
     # A script's own uv must not keep an index's error page in the shared cache.
     variables = {"UV_NO_CACHE": "1"} if spec else {}
     return InstallCommand(script, partial(classify_script_failure, title, script, spec), {}, variables, PRELUDE)
+
+
+def post_link_command() -> InstallCommand:
+    """Return the command that finishes a conda prefix."""
+    return shell_command(POST_LINK, "a conda package's post-link script")
 
 
 def setup_command(script: str, spec: EnvironmentSpec) -> InstallCommand:

@@ -24,7 +24,7 @@ def to_attempt_result(reply: Reply, caveats: list[str]) -> AttemptResult:
             f"{variable} is {value}, but that {kind} is not installed, so the C library uses {fallback}. "
             f"The machine setting `{setting}` installs one.",
         ]
-    return AttemptResult(reply.steps or [], caveats, reply.machine, reply.read_files)
+    return AttemptResult(reply.steps, caveats, reply.machine, reply.read_files)
 
 
 def compile_locale_script(name: str) -> str:

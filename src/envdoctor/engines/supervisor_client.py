@@ -15,7 +15,7 @@ from envdoctor.supervisor.protocol import Request
 class Reply(msgspec.Struct):
     """One line from the supervisor: a progress message, an error, or the final result."""
 
-    steps: list[StepResult] | None = None
+    steps: list[StepResult] = []
     missing_isolation: list[str] = []
     hit_process_limit: bool = False
     machine: dict[str, str] = {}
@@ -54,11 +54,11 @@ def send_request(
         send(msgspec.json.encode(request) + b"\n")
         for line in lines:
             reply = msgspec.json.decode(line, type=Reply)
-            if reply.error:
+            if reply.error is not None:
                 raise SetupError(redact(reply.error))
             if reply.refusal:
                 raise Unavailable(reply.refusal)
-            if reply.steps is not None:
+            if reply.progress is None:
                 return reply
             if progress and reply.progress:
                 progress(redact(reply.progress))

@@ -1,1 +1,1 @@
-"""`matrix export`: write a stored cell as a folder that runs without envdoctor."""
+"""Write a stored cell, or the environment of a planned one, as a folder that needs no envdoctor."""

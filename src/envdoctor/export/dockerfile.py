@@ -1,37 +1,41 @@
-"""Write a Dockerfile that installs a stored cell's lock from the public package sources."""
+"""Write the Dockerfile of an export or of a build context, for plain `docker build`."""
 
 import json
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 
-from envdoctor.engines.build import ACTIVATE
-from envdoctor.engines.docker.dockerfile import parse_exec_form, parse_instructions, render
-from envdoctor.engines.docker.layer_plan import hides_python_libraries
+from envdoctor.engines.build import ACTIVATE, POST_LINK
+from envdoctor.engines.docker.dockerfile import hides_python_libraries, parse_exec_form, parse_instructions, render
 from envdoctor.engines.machine import compile_locale_script
 from envdoctor.engines.tool_packages import UV
-from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, FileRef, Recipe
+from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
+from envdoctor.packages.apt.installer import install_command
 from envdoctor.packages.certificates import BUNDLE_VARIABLES
 from envdoctor.packages.conda import compilers
 from envdoctor.packages.conda.installer import linux_target
-from envdoctor.results.model import CellResult, Lock
+from envdoctor.results.model import Lock
 from envdoctor.util.package_syntax import APT
-from envdoctor.util.platforms import machine_name
 
 BUILT_IN_LOCALES = ("C", "POSIX", "C.UTF-8")
 
 
 def format_dockerfile(
     recipe: Recipe,
-    cell: CellResult,
-    downloads: dict[str, FileRef],
-    install_variables: list[str],
+    lock: Lock,
+    machine: str,
     *,
     copies_sources: bool,
+    bundled: bool = False,
+    downloads: Mapping[str, FileRef] = {},
+    install_variables: Sequence[str] = (),
 ) -> str:
-    """Return the Dockerfile. `downloads` has files by their path in the image."""
-    spec, lock = recipe.environment, cell.lock
+    """Return the Dockerfile. `downloads` has files by their path in the image.
+
+    With `bundled`, uv and the conda packages come from the build context, and apt packages have no pins.
+    """
+    spec = recipe.environment
     base = spec.base or DEFAULT_BASE
-    machine = machine_name(cell.platform.partition("/")[2] or "amd64")
     outer, inner = _split_conda_pins(lock)
     locale = recipe.machine.get("locale", "C")
     system_python = spec.python == SYSTEM_PYTHON
@@ -41,10 +45,12 @@ def format_dockerfile(
         "export/Dockerfile.j2",
         spec=spec,
         base=base,
+        bundled=bundled,
+        post_link=POST_LINK,
         # The first stage needs apt. A locale must be compiled by the C library that will read it.
         tools_base="$BASE" if base.startswith(("debian:", "ubuntu:", "python:")) else DEFAULT_BASE,
         subdir=linux_target(machine, "").subdir,
-        uv=UV if spec.pip or spec.setup else None,
+        uv=UV if spec.pip or (spec.setup and not bundled) else None,
         conda_pins=outer,
         compiler_pins=inner,
         compiler_activation=compilers.ACTIVATION,
@@ -58,6 +64,7 @@ def format_dockerfile(
         bundle_variables=BUNDLE_VARIABLES if spec.setup or spec.dockerfile else ["SSL_CERT_FILE"],
         apt_pins=apt_pins if spec.apt or system_python else [],
         apt_names=[*spec.apt, *(["python3"] if system_python and "python3" in lock.apt else [])],
+        apt_scripts=_list_apt_scripts(spec) if bundled else [],
         system_python=system_python,
         activate=ACTIVATE if lock.conda else "",
         fragment=fragment,
@@ -70,6 +77,13 @@ def format_dockerfile(
 def reads_context(fragment: str | None) -> bool:
     """Return whether a Dockerfile fragment copies files from the build context."""
     return any(_is_local_copy(*instruction) for instruction in parse_instructions(fragment or ""))
+
+
+def _list_apt_scripts(spec: EnvironmentSpec) -> list[str]:
+    scripts = [install_command(spec.apt, "", "").script] if spec.apt else []
+    if spec.python == SYSTEM_PYTHON:
+        scripts.append("command -v python3 && exit\n" + install_command(["python3"], "", "").script)
+    return scripts
 
 
 def _is_local_copy(keyword: str, arguments: str) -> bool:

@@ -8,8 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.engines.build import ACTIVATE, SYSTEM_PATH, Resolvers
-from envdoctor.engines.docker.dockerfile import SOURCES, render
-from envdoctor.engines.docker.layer_plan import hides_python_libraries
+from envdoctor.engines.docker.dockerfile import SOURCES, hides_python_libraries, render, render_pip_script
 from envdoctor.engines.protocol import BuiltEnvironment, attempt_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.dockerfile import BUILT_IN_LOCALES, format_dockerfile, reads_context
@@ -19,7 +18,7 @@ from envdoctor.export.logs import hide_folders
 from envdoctor.export.notes import list_differences
 from envdoctor.export.pip_script import format_pip_script
 from envdoctor.matrix.model import Cell
-from envdoctor.matrix.recipe import SYSTEM_PYTHON, FileRef, Recipe
+from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.conda import private_libraries
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.privacy.redaction import is_public, redact
@@ -29,6 +28,7 @@ from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.runner.storing.files import restore_files
 from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, copy, remove
+from envdoctor.util.platforms import machine_name
 from envdoctor.util.regex import expand_posix_classes
 from envdoctor.util.sizes import format_size, parse_size
 from envdoctor.util.versions import minor_version
@@ -127,17 +127,16 @@ def _format_docker_files(
         options += ["--memory", format_size(recipe.memory), "--memory-swap", format_size(recipe.memory)]
     run = shlex.join(["docker", "run", "--rm", *options])
     variables = re.findall(r"\$\{(UV_INDEX(?=-)|URL_OF_\w+)", pip_script)
-    dockerfile = format_dockerfile(recipe, cell, downloads, variables, copies_sources=copies_sources)
+    machine = machine_name(cell.platform.partition("/")[2] or "amd64")
+    dockerfile = format_dockerfile(
+        recipe, cell.lock, machine, copies_sources=copies_sources, downloads=downloads, install_variables=variables
+    )
     files = {
         "Dockerfile": f"# docker build -t repro . && {run} repro\n{dockerfile}",
         "run.sh": render("export/run-docker.sh.j2", run=run, variables=variables),
     }
     if pip_script:
-        activate = ACTIVATE if cell.lock.conda else ""
-        system = spec.python == SYSTEM_PYTHON
-        files["install.sh"] = render(
-            "layers/pip.sh.j2", activate=activate, script=pip_script, files=(), system=system, compile=""
-        )
+        files["install.sh"] = render_pip_script(pip_script, spec.python, activate=ACTIVATE if cell.lock.conda else "")
     if cell.lock.conda and hides_python_libraries(spec):
         files["private_libraries.py"] = Path(private_libraries.__file__).read_text(encoding="utf-8")
     return files

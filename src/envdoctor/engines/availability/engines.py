@@ -34,8 +34,8 @@ def check_local() -> Status:
         steps: list[Step] = [{"script": "true", "timeout": 10, "trace": True}]
         request = Request(steps=steps, env={"PATH": os.defpath}, scratch=tempfile.gettempdir())
         try:
-            [result], _ = supervisors.send(request)
-            _, missing = supervisors.send(request | {"steps": [], "offline": True, "protect": [folder]})
+            [result] = supervisors.send(request).steps
+            missing = supervisors.send(request | {"steps": [], "offline": True, "protect": [folder]}).missing_isolation
         except SetupError as error:
             return Status("local", "unavailable", str(error))
     if result.exit:

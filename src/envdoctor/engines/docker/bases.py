@@ -9,10 +9,8 @@ import msgspec
 from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import record_use
 from envdoctor.engines.docker import debian
-from envdoctor.engines.docker.client import Client
-from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.docker.containers import IMAGE_LABEL, LAYERS, Containers
 from envdoctor.engines.docker.debian import BASES
-from envdoctor.engines.docker.images import IMAGE_LABEL, LAYERS, copy_image, read_platform
 from envdoctor.engines.docker.pull import pull_image, qualify_name, shorten_name
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.machine import read_cpu_flags
@@ -47,8 +45,8 @@ class Base(msgspec.Struct, frozen=True):
 class Bases:
     """Finds base images, and remembers the result for the rest of the run."""
 
-    def __init__(self, client: Client, containers: Containers, resolvers: Resolvers) -> None:
-        self._client = client
+    def __init__(self, containers: Containers, resolvers: Resolvers) -> None:
+        self._client = containers.client
         self._containers = containers
         self._resolvers = resolvers
         self._supervisors = SupervisorPool()
@@ -100,7 +98,7 @@ class Bases:
         stored = self._client.image(name)
         if not stored:
             raise Unavailable(f"base {name} is not on this engine")
-        image = self._find_local_image(name, platform or read_platform(stored))
+        image = self._find_local_image(name, platform or _read_platform(stored))
         if not image:
             raise _wrong_platform_error(name, stored, platform)
         return self._probe(name, image, any(tag.startswith(BASES) for tag in stored.get("RepoTags") or ()))
@@ -125,7 +123,7 @@ class Bases:
         image = self._client.image(name)
         if image and platform != self._client.platform and self._client.has_containerd_store:
             image = self._separate_platform(image, platform)
-        return str(image["Id"]) if image and read_platform(image) == platform else None
+        return str(image["Id"]) if image and _read_platform(image) == platform else None
 
     def _separate_platform(self, image: dict[str, Any], platform: str) -> dict[str, Any] | None:
         """Return a copy of one platform's image. Its own id keeps containers and cached layers on that platform.
@@ -137,7 +135,7 @@ class Bases:
         key = content_hash(image["Id"], platform)
         if not self._client.image(f"{LAYERS}:{key}"):
             try:
-                copy = copy_image(self._client, self._containers, image["Id"], platform=platform)
+                copy = self._containers.copy_image(image["Id"], platform=platform)
             except docker.errors.NotFound:
                 return None
             self._client.api.tag(copy, LAYERS, key)
@@ -170,9 +168,7 @@ class Bases:
 
         def probe() -> Base:
             try:
-                with self._containers.create(
-                    image, ["bash", "-c", _PROBE_SCRIPT], host_options={"network_mode": "none"}
-                ) as container:
+                with self._containers.create(image, ["bash", "-c", _PROBE_SCRIPT]) as container:
                     text = self._containers.read_output(container)
             except docker.errors.APIError as error:
                 if "bash" not in str(error.explanation):
@@ -191,6 +187,10 @@ class Bases:
         return self._resolvers.resolutions.get_or_compute(key, Base, probe, forever=True)
 
 
+def _read_platform(image: dict[str, Any]) -> str:
+    return f"{image.get('Os')}/{image.get('Architecture')}"
+
+
 def _wrong_platform_error(name: str, image: dict[str, Any], platform: str | None) -> Unavailable:
-    actual = read_platform(image)
+    actual = _read_platform(image)
     return Unavailable(f"base {name} is an image for {actual}, not for {platform}; set platform to {actual}")

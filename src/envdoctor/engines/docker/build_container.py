@@ -9,20 +9,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from envdoctor.engines.build import SYSTEM_PATH, BuildContext
+from envdoctor.engines.build import SYSTEM_PATH, BuildContext, Resolvers
 from envdoctor.engines.bytecode import compile_variables
 from envdoctor.engines.cache_usage import cache_id
 from envdoctor.engines.docker import reach, tools_volume
-from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
-from envdoctor.engines.docker.images import commit_container, copy_image
+from envdoctor.engines.docker.dockerfile import PACKAGES
 from envdoctor.evidence.model import StepResult
 from envdoctor.packages.certificates import BUNDLE_VARIABLES
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.packages.pip.settings import find_index_folders
 from envdoctor.packages.proxies import proxy_variables
-from envdoctor.supervisor.protocol import Request, Step
+from envdoctor.supervisor.protocol import Request
 
 CACHE = "/.envdoctor-cache"
 
@@ -30,80 +29,36 @@ CACHE = "/.envdoctor-cache"
 class BuildContainer:
     """Runs the scripts of one environment's build, each in a new container."""
 
-    def __init__(
-        self, client: Client, containers: Containers, tools_volume: str, cache: Path, context: BuildContext
-    ) -> None:
-        self._client = client
-        self._containers = containers
+    def __init__(self, containers: Containers, tools_volume: str, resolvers: Resolvers, context: BuildContext) -> None:
+        self.client = containers.client
+        self.resolvers = resolvers
+        self.context = context
         self._tools_volume = tools_volume
-        self._cache_volume = f"envdoctor-packages-{cache_id(cache)}"
-        self._context = context
+        self._containers = containers
+        self._cache_volume = f"envdoctor-packages-{cache_id(resolvers.settings.cache)}"
 
     def run_offline(self, image: str, script: str) -> StepResult:
         """Run a script with no network, and with only the image's own variables."""
-        host_options = {
-            "network_mode": "none",
-            "binds": [f"{self._tools_volume}:{tools_volume.MOUNT}:ro"],
-            "auto_remove": True,
-        }
-        with self._containers.create(
-            image, tools_volume.SUPERVISOR, host_options=host_options, network_disabled=True
-        ) as container:
+        host = {"binds": [f"{self._tools_volume}:{tools_volume.MOUNT}:ro"], "auto_remove": True}
+        with self._containers.create(image, tools_volume.SUPERVISOR, host, network_disabled=True) as container:
             return self._run_script(container, script, _image_variables(self._read_config(image)), "/", progress=False)
 
-    def run(
-        self,
-        image: str,
-        script: str,
-        command: InstallCommand,
-        inputs: Mapping[str, Path],
-        *,
-        keep: bool = False,
-        as_root: bool = True,
-    ) -> tuple[StepResult, str | None]:
-        """Run a build script. Return its result and, if `keep` is set and it succeeded, the id of a new image."""
-        config = self._read_config(image)
-        indexes = read_environment_indexes(self._context.spec)
-        folders = indexes.folders
-        if not self._client.is_local:
-            indexes = indexes.without_folders()
-        variables = {
-            "LANG": "C.UTF-8",
-            **dict.fromkeys(BUNDLE_VARIABLES, tools_volume.CERTIFICATES),
-            **proxy_variables(),
-            **indexes.variables(),
-            **_image_variables(config),
-            **command.variables,
-            **compile_variables(f"{CACHE}/bytecode"),
-            "UV": f"{tools_volume.MOUNT}/bin/uv",
-            "UV_CACHE_DIR": f"{CACHE}/uv",
-            "UV_LINK_MODE": "copy",
-            "PIP_NO_CACHE_DIR": "1",
-        }
-        if not self._client.api.volumes({"name": self._cache_volume})["Volumes"]:
-            self._client.api.create_volume(self._cache_volume, labels={tools_volume.VOLUME_LABEL: "packages"})
-        binds = [f"{self._tools_volume}:{tools_volume.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
-        for index in indexes.folders:
-            for folder in find_index_folders(index):
-                bind = f"{folder}:{folder}:ro"
-                if bind not in binds:
-                    binds.append(bind)
-        host_options = {"network_mode": self._client.build_network, "binds": binds, "auto_remove": not keep}
-        user = "0" if as_root and config.get("User") else None
-        with self._containers.create(
-            image, tools_volume.SUPERVISOR, host_options=host_options, inputs=inputs, user=user
-        ) as container:
-            result = self._run_script(container, script, variables, config.get("WorkingDir") or "/")
-            if keep and not result.exit:
-                return result, self._commit(container, config)
+    def try_out(self, image: str, script: str, command: InstallCommand) -> StepResult:
+        """Run a command's script with its prelude and its files, and discard what it changes."""
+        return self._run(image, command.prelude + script, command, self.locate_files(command), keep=False)[0]
 
-        def succeeds(check: str) -> bool:
-            with self._containers.create(image, tools_volume.SUPERVISOR, host_options=host_options, user=user) as other:
-                return not self._run_script(other, check, variables, "/", progress=False).exit
+    def change(
+        self, image: str, script: str, command: InstallCommand, inputs: Mapping[str, Path], *, as_root: bool = True
+    ) -> tuple[StepResult, str]:
+        """Run a script, and return its result and the id of the new image. Raise SetupError if it fails."""
+        result, changed = self._run(image, script, command, inputs, keep=True, as_root=as_root)
+        if changed is None:
+            raise command.classify_failure(result.output)
+        return result, changed
 
-        if result.exit and not self._client.shares_this_machine:
-            reach.check_reach(result.output, variables.values(), folders, succeeds)
-        return result, None
+    def locate_files(self, command: InstallCommand) -> dict[str, Path]:
+        """Return the local path of each file of a pip command, by its path in the container."""
+        return {f"{PACKAGES}/{name}": self.resolvers.files.path(file) for name, file in command.files.items()}
 
     def configure(self, image: str, instructions: list[str]) -> str:
         """Apply envdoctor's own ENV and WORKDIR instructions, and return the id of the new image."""
@@ -118,30 +73,72 @@ class BuildContainer:
                     changes.append(f"ENV PATH={shlex.quote(path)}")
                 else:
                     changes.append(f"{keyword} {argument}")
-        return copy_image(self._client, self._containers, image, changes)
+        return self._containers.copy_image(image, changes)
+
+    def _run(
+        self,
+        image: str,
+        script: str,
+        command: InstallCommand,
+        inputs: Mapping[str, Path],
+        *,
+        keep: bool,
+        as_root: bool = True,
+    ) -> tuple[StepResult, str | None]:
+        config = self._read_config(image)
+        indexes = read_environment_indexes(self.context.spec)
+        folders = indexes.folders
+        if not self.client.is_local:
+            indexes = indexes.without_folders()
+        variables = {
+            "LANG": "C.UTF-8",
+            **dict.fromkeys(BUNDLE_VARIABLES, tools_volume.CERTIFICATES),
+            **proxy_variables(),
+            **indexes.variables(),
+            **_image_variables(config),
+            **command.variables,
+            **compile_variables(f"{CACHE}/bytecode"),
+            "UV": f"{tools_volume.MOUNT}/bin/uv",
+            "UV_CACHE_DIR": f"{CACHE}/uv",
+            "UV_LINK_MODE": "copy",
+            "PIP_NO_CACHE_DIR": "1",
+        }
+        if not self.client.api.volumes({"name": self._cache_volume})["Volumes"]:
+            self.client.api.create_volume(self._cache_volume, labels={tools_volume.VOLUME_LABEL: "packages"})
+        binds = [f"{self._tools_volume}:{tools_volume.MOUNT}:ro", f"{self._cache_volume}:{CACHE}"]
+        shared = {folder for index in indexes.folders for folder in find_index_folders(index)}
+        binds += [f"{folder}:{folder}:ro" for folder in sorted(shared)]
+        host_options = {"network_mode": self.client.build_network, "binds": binds, "auto_remove": not keep}
+        user = "0" if as_root and config.get("User") else None
+        with self._containers.create(image, tools_volume.SUPERVISOR, host_options, inputs, user=user) as container:
+            result = self._run_script(container, script, variables, config.get("WorkingDir") or "/")
+            if keep and not result.exit:
+                return result, self._commit(container, config)
+
+        def succeeds(check: str) -> bool:
+            with self._containers.create(image, tools_volume.SUPERVISOR, host_options, user=user) as other:
+                return not self._run_script(other, check, variables, "/", progress=False).exit
+
+        if result.exit and not self.client.shares_this_machine:
+            reach.check_reach(result.output, variables.values(), folders, succeeds)
+        return result, None
 
     def _run_script(
         self, container: str, script: str, variables: dict[str, str], folder: str, *, progress: bool = True
     ) -> StepResult:
-        step: Step = {
-            "script": script,
-            "timeout": self._context.seconds_left,
-            "progress": progress,
-            "list_packages": True,
-        }
-        request = Request(steps=[step], env=variables, scratch="/tmp", cwd=folder, own_home=True)
-        [result] = self._containers.send(container, request, lambda line: self._context.progress(f"  {line}"))
-        return self._context.record_step(result)
+        steps = [self.context.make_step(script, progress)]
+        request = Request(steps=steps, env=variables, scratch="/tmp", cwd=folder, own_home=True)
+        return self.context.record_step(self._containers.send(container, request, self.context.show_output))
 
     def _commit(self, container: str, parent: dict[str, Any]) -> str:
         """Save the container as an image, and return its id."""
         changes = [f"USER {parent['User']}"] if parent.get("User") else []
         # The supervisor replies only after all its processes have ended.
-        with self._client.api.allow(self._context.seconds_left):
-            return commit_container(self._client, container, changes)
+        with self.client.api.allow(self.context.seconds_left):
+            return self._containers.commit(container, changes)
 
     def _read_config(self, image: str) -> dict[str, Any]:
-        return dict(self._client.inspect_image(image)["Config"])
+        return dict(self.client.inspect_image(image)["Config"])
 
 
 def _image_variables(config: dict[str, Any]) -> dict[str, str]:

@@ -10,9 +10,8 @@ import docker
 
 from envdoctor.engines.cache_usage import read_last_use
 from envdoctor.engines.docker.client import Client, engine_errors
-from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.docker.containers import IMAGE_LABEL, LAYERS, Containers
 from envdoctor.engines.docker.debian import BASES
-from envdoctor.engines.docker.images import IMAGE_LABEL, LAYERS
 from envdoctor.engines.docker.tools_volume import VOLUME_LABEL
 from envdoctor.util.versions import parse_timestamp
 

@@ -1,4 +1,4 @@
-"""Create, start and remove containers. Each is labeled with its owner, so that none is left behind."""
+"""Create, start, save and remove containers. Each is labeled with its owner, so that none is left behind."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ import tarfile
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -18,13 +18,14 @@ from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import NoReplyError, Reply, send_request
 from envdoctor.errors import SetupError
-from envdoctor.evidence.model import StepResult
 from envdoctor.packages.debug_log import log_operation
 from envdoctor.supervisor.protocol import MAX_TIMEOUTS, Request
 from envdoctor.util.clock import format_duration
 from envdoctor.util.fs import content_hash
 
 OWNER = "envdoctor.owner"
+LAYERS = "localhost/envdoctor/layer"
+IMAGE_LABEL = "envdoctor.image"
 _GRACE_SECONDS = 120
 _PING_SECONDS = 30
 _DAY = 86400
@@ -35,7 +36,7 @@ class Containers:
     """Manages the containers of one run."""
 
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self.client = client
         self._owner = f"{_machine_id()}:{os.getpid()}:{os.urandom(4).hex()}"
         self._closed = False
 
@@ -44,18 +45,18 @@ class Containers:
         self,
         image: str,
         command: list[str],
-        *,
-        host_options: Mapping[str, Any],
-        inputs: Mapping[str, Path] | None = None,
+        host_options: Mapping[str, Any] = {},
+        inputs: Mapping[str, Path] = {},
         **config: Any,
     ) -> Iterator[str]:
         """Create a container, yield its id, and remove it afterwards.
 
-        `host_options` go into Docker's host configuration. `inputs` are copied in, since a bind mount fails on a remote
-        engine.
+        `host_options` go into Docker's host configuration. By default there is no network. `inputs` are copied in,
+        since a bind mount fails on a remote engine.
         """
-        api = self._client.api
+        api = self.client.api
         self._require_open()
+        host_options = {"network_mode": "none", **host_options}
         host_config = api.create_host_config(log_config=docker.types.LogConfig(type="none"), init=False, **host_options)
         container: str = api.create_container(
             image, command, entrypoint=[""], labels={OWNER: self._owner}, host_config=host_config, stdin_open=True,
@@ -80,10 +81,10 @@ class Containers:
     @contextmanager
     def start(self, container: str) -> Iterator[Any]:
         """Start a container, and yield the raw socket of its stdin and output. Its stdin is closed afterwards."""
-        attached = self._client.api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+        attached = self.client.api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         stream = getattr(attached, "_sock", attached)
         try:
-            self._client.api.start(container)
+            self.client.api.start(container)
             stream.settimeout(None)
             yield stream
         finally:
@@ -92,11 +93,7 @@ class Containers:
             getattr(attached, "_response", attached).close()
             stream.close()
 
-    def send(self, container: str, request: Request, progress: Progress | None = None) -> list[StepResult]:
-        """Send a request as `exchange` does, and return only the step results."""
-        return self.exchange(container, request, progress).steps or []
-
-    def exchange(self, container: str, request: Request, progress: Progress | None = None) -> Reply:
+    def send(self, container: str, request: Request, progress: Progress | None = None) -> Reply:
         """Start a container that runs a supervisor, send it the request, and return its reply.
 
         The supervisor enforces the timeouts. The limit here is for a container that hangs.
@@ -114,6 +111,26 @@ class Containers:
         with self.start(container) as stream, self._watch(stream, seconds):
             return b"".join(data for _, data in frames_iter(stream, tty=False)).decode(errors="replace")
 
+    @contextmanager
+    def download(self, container: str, path: str) -> Iterator[tarfile.TarFile]:
+        """Yield an archive of a file or a folder of a container."""
+        with tempfile.TemporaryFile() as file:
+            file.writelines(self.client.api.get_archive(container, path)[0])
+            file.seek(0)
+            with tarfile.open(fileobj=file) as archive:
+                yield archive
+
+    def commit(self, container: str, changes: Sequence[str] = ()) -> str:
+        """Save a container in which nothing runs as an image, and return its id. `changes` are Dockerfile lines."""
+        log_operation(f"Committing container {container[:12]}")
+        changes = ['CMD ["bash"]', f'LABEL {OWNER}="" {IMAGE_LABEL}=1', *changes]
+        return str(self.client.api.commit(container, message=IMAGE_LABEL, changes=changes, pause=False)["Id"])
+
+    def copy_image(self, image: str, changes: Sequence[str] = (), platform: str | None = None) -> str:
+        """Return the id of a new image with the same files, for one platform only."""
+        with self.create(image, ["bash"], platform=platform) as container:
+            return self.commit(container, changes)
+
     def remove_orphans(self) -> None:
         """Remove the containers that dead runs left behind."""
         for container in self.list_orphans():
@@ -121,7 +138,7 @@ class Containers:
 
     def list_orphans(self) -> Iterator[str]:
         """Yield the ids of containers whose run has ended."""
-        for container in self._client.api.containers(all=True, filters={"label": OWNER}):
+        for container in self.client.api.containers(all=True, filters={"label": OWNER}):
             machine, _, rest = container["Labels"][OWNER].partition(":")
             pid = rest.partition(":")[0]
             if not pid.isdecimal():
@@ -139,10 +156,10 @@ class Containers:
         self._closed = True
         deadline = time.monotonic() + 30
         with suppress(SetupError), engine_errors():
-            self._client.shorten_timeout()
+            self.client.shorten_timeout()
             own = {"label": f"{OWNER}={self._owner}"}
             while time.monotonic() < deadline:
-                remaining = self._client.api.containers(all=True, filters=own)
+                remaining = self.client.api.containers(all=True, filters=own)
                 if not remaining:
                     break
                 for container in remaining:
@@ -160,7 +177,7 @@ class Containers:
             try:
                 while not ended.wait(min(_PING_SECONDS, seconds)):
                     with engine_errors():
-                        self._client.api.ping()
+                        self.client.api.ping()
                     if time.monotonic() >= deadline:
                         raise SetupError(f"a container gave no reply within {format_duration(seconds)}")
             except SetupError as error:
@@ -181,7 +198,7 @@ class Containers:
 
     def _remove(self, container: str) -> None:
         with suppress(SetupError), engine_errors(), suppress(docker.errors.NotFound):
-            self._client.api.remove_container(container, v=True, force=True)
+            self.client.api.remove_container(container, v=True, force=True)
 
 
 @contextmanager

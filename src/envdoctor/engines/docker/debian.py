@@ -127,8 +127,8 @@ def bootstrap(
                 env={"PATH": os.environ.get("PATH", os.defpath), **apt_settings.proxy_variables()},
                 scratch=tempfile.gettempdir(),
             )
-            [result], _ = supervisors.send(request)
-            if context.record_step(result).exit:
+            result = context.record_step(supervisors.send(request))
+            if result.exit:
                 raise classify_failure(
                     result.output, Unavailable(f"mmdebstrap {suite}: {summarize_build_log(result.output)}")
                 )

@@ -3,44 +3,39 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Collection
 from functools import cache
-from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from msgspec import Struct
 
-from envdoctor.packages.command import InstallCommand
+from envdoctor.engines.build import ACTIVATE
+from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec
 from envdoctor.settings import shipped
 
 CONDA = "/opt/conda"
 SOURCES = "/opt/sources"
 PACKAGES = "/opt/packages"
 
-# Prepares a layer's files. It maps each name in the build context to a path on this machine.
-Files = Callable[[], AbstractContextManager[Mapping[str, Path]]]
-
-
-class Layer(Struct, frozen=True):
-    """One part of a Dockerfile, which is built and cached as one image.
-
-    `identity` is whatever else decides its content, besides its text. `command` supplies the settings for its RUN
-    instructions, and explains their failures.
-    """
-
-    title: str
-    text: str
-    command: InstallCommand
-    identity: object = None
-    files: Files = lambda: nullcontext({})
-    # Written by the user: it runs as the image's user, and COPY has Docker's own meaning.
-    fragment: bool = False
-
 
 def render(template: str, **names: object) -> str:
     """Render a template from dockerfiles/."""
     return _templates().get_template(template).render(conda=CONDA, sources=SOURCES, packages=PACKAGES, **names).strip()
+
+
+def render_pip_script(
+    script: str, python: str | None = None, files: Collection[str] = (), *, then: str = "", activate: str = ACTIVATE
+) -> str:
+    """Return a script of uv commands, as it runs inside an image. `python` is the recipe's key."""
+    system = python == SYSTEM_PYTHON
+    return render("layers/pip.sh.j2", activate=activate, script=script, files=files, system=system, compile=then)
+
+
+def hides_python_libraries(spec: EnvironmentSpec) -> bool:
+    """Return whether wheels get the system's libraries, as a recipe that names its system wants.
+
+    conda packages need the libraries of their prefix.
+    """
+    return bool(spec.base or spec.apt) and not spec.conda
 
 
 def parse_instructions(text: str) -> list[tuple[str, str]]:

@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from envdoctor.engines.build import BuildContext, Resolvers
-from envdoctor.engines.docker import machine, no_network, terminal, tools_volume
+from envdoctor.engines.docker import machine, terminal, tools_volume
 from envdoctor.engines.docker.bases import Bases
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.image_builder import ImageBuilder
-from envdoctor.engines.docker.layer_builder import LayerBuilder
 from envdoctor.engines.docker.workspace import DockerWorkspace
 from envdoctor.engines.machine import read_cpu_flags, to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
@@ -28,6 +27,7 @@ from envdoctor.packages.conda.installer import linux_target
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.util.platforms import machine_name
+from envdoctor.util.sizes import parse_size
 
 log = logging.getLogger(__name__)
 
@@ -51,14 +51,14 @@ class DockerEngine:
     def __init__(self, client: Client, resolvers: Resolvers) -> None:
         self._client = client
         self._resolvers = resolvers
-        self._containers = Containers(client)
-        self._bases = Bases(client, self._containers, resolvers)
-        self._tools = tools_volume.ToolsVolume(client, self._containers, resolvers)
-        self._machine_data = machine.MachineData(client, self._containers, resolvers, self.prepare)
+        self.containers = Containers(client)
+        self.bases = Bases(self.containers, resolvers)
+        self.tools = tools_volume.ToolsVolume(self.containers, resolvers)
+        self._machine_data = machine.MachineData(self.containers, resolvers, self)
         self._prepared: dict[str, _Prepared] = {}
         self._cpu_flags = read_cpu_flags() if client.is_local else []
         with engine_errors():
-            self._containers.remove_orphans()
+            self.containers.remove_orphans()
 
     @property
     def host(self) -> Host:
@@ -72,12 +72,11 @@ class DockerEngine:
         spec = recipe.environment
         sources = self._resolvers.fetch_sources(spec)
         with engine_errors():
-            base = self._bases.get(spec.base or DEFAULT_BASE, spec.platform, context)
+            base = self.bases.get(spec.base or DEFAULT_BASE, spec.platform, context)
             self._cpu_flags = self._cpu_flags or base.cpu_flags
-            volume = self._tools.get_or_create(base, progress)
-            build_container = self._create_build_container(volume, context)
-            builder = LayerBuilder(self._client, build_container, self._resolvers, context)
-            environment = ImageBuilder(self._resolvers, build_container, builder, base, context).build(sources)
+            volume = self.tools.get_or_create(base, progress)
+            container = BuildContainer(self.containers, volume, self._resolvers, context)
+            environment = ImageBuilder(container, base).build(sources)
             as_root = not self._client.inspect_image(environment.handle)["Config"].get("User")
         self._prepared[environment.handle] = _Prepared(volume, as_root)
         return environment
@@ -90,19 +89,19 @@ class DockerEngine:
         prepared = self._prepared[base.handle]
 
         def new_container() -> BuildContainer:
-            cache, context = self._resolvers.settings.cache, BuildContext(recipe, progress)
-            return BuildContainer(self._client, self._containers, prepared.tools_volume, cache, context)
+            context = BuildContext(recipe, progress)
+            return BuildContainer(self.containers, prepared.tools_volume, self._resolvers, context)
 
         def attempt_in(environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
             self._prepared[environment.handle] = prepared
             return self.attempt(environment, recipe, steps)
 
-        workspace = DockerWorkspace(self._client, self._resolvers, base, new_container, attempt_in)
+        workspace = DockerWorkspace(base, new_container, attempt_in)
         if not spec.conda:
             workspace.add_venv()
             return workspace
         with engine_errors():
-            image = self._bases.get(spec.base or DEFAULT_BASE, spec.platform, BuildContext(recipe, progress))
+            image = self.bases.get(spec.base or DEFAULT_BASE, spec.platform, BuildContext(recipe, progress))
             target = linux_target(image.machine, image.glibc)
             workspace.add_conda(self._resolvers.solve_conda(spec, target), target)
         return workspace
@@ -128,23 +127,17 @@ class DockerEngine:
         # has its own namespace, but the network's files are empty.
         as_root = self._prepared[environment.handle].as_root and "user" not in recipe.machine
         if not recipe.network and as_root:
-            request["network_files"] = no_network.FILES
+            request["network_files"] = machine.NETWORK_FILES
         elif not recipe.network:
-            inputs |= no_network.write_files(self._resolvers.settings.cache)
+            inputs |= machine.write_network_files(self._resolvers.settings.cache)
         with engine_errors():
             if recipe.memory and not self._client.info.get("MemoryLimit"):
                 request["memory"] = recipe.memory
             # With a memory cap, keep the container after it ends, to check whether the cap killed the supervisor too.
-            with self._create_container(
-                environment,
-                recipe,
-                tools_volume.SUPERVISOR,
-                inputs,
-                auto_remove=not recipe.memory,
-                network_disabled=not recipe.network,
-            ) as container:
+            config: dict[str, Any] = {"auto_remove": not recipe.memory, "network_disabled": not recipe.network}
+            with self._create_container(environment, recipe, tools_volume.SUPERVISOR, inputs, **config) as container:
                 try:
-                    reply = self._containers.exchange(container, request)
+                    reply = self.containers.send(container, request)
                 except NoReplyError:
                     if not (recipe.memory and len(steps) == 1 and self._ran_out_of_memory(container)):
                         raise
@@ -165,31 +158,20 @@ class DockerEngine:
         mounts = []
         if gdb:
             with engine_errors():
-                volume = self._tools.get_or_create_gdb(environment, log.info)
+                volume = self.tools.get_or_create_gdb(environment, log.info)
             mounts.append(f"{volume}:{tools_volume.GDB_MOUNT}:ro")
             variables[GDB_VARIABLE] = tools_volume.GDB_MOUNT
-        start = terminal.wrap_command(names, machine.wrap_command(recipe.machine, list(command)))
+        start = terminal.wrap_command(names, recipe.machine, command)
         # A name without a value unsets the image's variable.
         assignments = [*(f"{name}={value}" for name, value in variables.items()), *recipe.unset_env]
-        with (
-            engine_errors(),
-            self._create_container(
-                environment,
-                recipe,
-                start,
-                inputs,
-                auto_remove=False,
-                mounts=mounts,
-                environment=assignments,
-                tty=terminal.is_interactive(),
-            ) as container,
-        ):
-            return terminal.attach(self._client, self._containers, container)
+        config: dict[str, Any] = {"mounts": mounts, "environment": assignments, "tty": terminal.is_interactive()}
+        with engine_errors(), self._create_container(environment, recipe, start, inputs, **config) as container:
+            return terminal.attach(self.containers, container)
 
     def close(self) -> None:
         """Stop all builds, and remove this run's containers."""
-        self._bases.close()
-        self._containers.close()
+        self.bases.close()
+        self.containers.close()
 
     def _ran_out_of_memory(self, container: str) -> bool:
         return bool(self._client.api.inspect_container(container)["State"]["OOMKilled"])
@@ -199,9 +181,6 @@ class DockerEngine:
         names = {name: f"{_FILES}/{number}" for number, name in enumerate(recipe.files)}
         return names, {names[name]: self._resolvers.files.path(file) for name, file in recipe.files.items()}
 
-    def _create_build_container(self, volume: str, context: BuildContext) -> BuildContainer:
-        return BuildContainer(self._client, self._containers, volume, self._resolvers.settings.cache, context)
-
     def _create_container(
         self,
         built: BuiltEnvironment,
@@ -209,31 +188,30 @@ class DockerEngine:
         command: list[str],
         inputs: dict[str, Path],
         *,
-        auto_remove: bool,
+        auto_remove: bool = False,
         mounts: Sequence[str] = (),
         **config: Any,
     ) -> AbstractContextManager[str]:
-        """Create a container with the recipe's network, limits and machine settings."""
+        """Create a container with the recipe's network, limits and user. The supervisor applies the other settings."""
         volume = self._prepared[built.handle].tools_volume
-        build_container = self._create_build_container(volume, BuildContext(recipe, lambda _: None))
+        build_container = BuildContainer(self.containers, volume, self._resolvers, BuildContext(recipe, lambda _: None))
         base = built.lock.base or built.handle
         data = self._machine_data.list_missing_files(built.handle, base, recipe.machine, build_container)
-        host_options, user = machine.container_options(recipe.machine)
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
-        host_options |= {
+        host_options: dict[str, Any] = {
             "network_mode": self._client.network if recipe.network else "none",
             "binds": [f"{volume}:{tools_volume.MOUNT}:ro", *mounts],
+            "shm_size": parse_size(recipe.machine["shm"]) if "shm" in recipe.machine else None,
             "pids_limit": MAX_PROCESSES,
             "mem_limit": cap,
             "memswap_limit": cap,
             "auto_remove": auto_remove,
         }
         if not recipe.network:
-            config["hostname"] = no_network.HOSTNAME
-            host_options["extra_hosts"] = {no_network.HOSTNAME: no_network.ADDRESS}
-        return self._containers.create(
-            built.handle, command, host_options=host_options, inputs=inputs | data, **user, **config
-        )
+            config["hostname"] = machine.HOSTNAME
+            host_options["extra_hosts"] = {machine.HOSTNAME: machine.ADDRESS}
+        config["user"] = recipe.machine.get("user")
+        return self.containers.create(built.handle, command, host_options, inputs | data, **config)
 
 
 def _encode_small_files(inputs: dict[str, Path]) -> dict[str, tuple[int, str]]:

@@ -16,10 +16,9 @@ from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import lock_cache
 from envdoctor.engines.choose import INSTALL_ADVICE, connect_to_docker
 from envdoctor.engines.docker import tools_volume
-from envdoctor.engines.docker.bases import Base, Bases
+from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.client import engine_errors
-from envdoctor.engines.docker.containers import Containers
-from envdoctor.engines.docker.engine import MAX_PROCESSES
+from envdoctor.engines.docker.engine import MAX_PROCESSES, DockerEngine
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.matrix.recipe import Recipe
@@ -100,14 +99,10 @@ class ImageRunner:
             self._client = connect_to_docker()
         except Unavailable as outage:
             raise Unavailable(f"An image needs a container engine. {outage} {INSTALL_ADVICE}") from None
-        self._resolvers = Resolvers.create(settings)
-        self._containers = Containers(self._client)
-        self._bases = Bases(self._client, self._containers, self._resolvers)
-        self._tools = tools_volume.ToolsVolume(self._client, self._containers, self._resolvers)
+        self._engine = DockerEngine(self._client, Resolvers.create(settings))
+        self._containers = self._engine.containers
         self._store: str | None = None
         self._held = ExitStack()
-        with engine_errors():
-            self._containers.remove_orphans()
         self._held.enter_context(lock_cache(settings.cache))
 
     def open_image(self, name: str) -> Image:
@@ -116,7 +111,7 @@ class ImageRunner:
         try:
             with engine_errors():
                 stored = self._client.image(name)
-                base = self._bases.get(stored["Id"] if stored else name, None, context)
+                base = self._engine.bases.get(stored["Id"] if stored else name, None, context)
                 config = (stored or self._client.inspect_image(base.id))["Config"]
         except SetupError as error:
             reason = re.sub(r"^base \S+", "it", error.summary).removesuffix("; choose another base")
@@ -133,12 +128,13 @@ class ImageRunner:
     def copy_out(self, base: Base, paths: Sequence[str], root: Path) -> dict[str, PackedFile]:
         """Copy those of the paths that an image has to the same paths under `root`. Return the files among them."""
         job = {"job": "pack", "paths": paths, "archive": _PACKED}
-        with engine_errors(), self._create(base, job, {}, "0:0", {}) as container, tempfile.TemporaryFile() as file:
+        with engine_errors(), self._create(base, job, {}, "0:0", {}) as container:
             packed = self._read_answer(container, dict[str, PackedFile])
-            file.writelines(self._client.api.get_archive(container, _PACKED)[0])
-            file.seek(0)
             # The engine sends the archive inside another.
-            with tarfile.open(fileobj=file) as outer, tarfile.open(fileobj=outer.extractfile(_PACKED[1:])) as archive:
+            with (
+                self._containers.download(container, _PACKED) as outer,
+                tarfile.open(fileobj=outer.extractfile(_PACKED[1:])) as archive,
+            ):
                 archive.extractall(root, filter="data")
         return packed
 
@@ -148,9 +144,7 @@ class ImageRunner:
         It belongs to a container that never starts, so it is removed with the containers of a run that was killed.
         """
         with engine_errors():
-            holder = self._held.enter_context(
-                self._containers.create(base.id, ["true"], host_options={}, volumes=[STORE])
-            )
+            holder = self._held.enter_context(self._containers.create(base.id, ["true"], volumes=[STORE]))
             mounts = self._client.api.inspect_container(holder)["Mounts"]
         self._store = next(mount["Name"] for mount in mounts if mount["Destination"] == STORE)
 
@@ -177,12 +171,11 @@ class ImageRunner:
             request["machine"] = machine
             options |= {"shm_size": machine["shm"].removesuffix("B")} if "shm" in machine else {}
         with engine_errors(), self._create(image.base, plan, {_WORK: folder, **inputs}, "0:0", options) as container:
-            return AttemptResult(self._containers.send(container, request), [])
+            return AttemptResult(self._containers.send(container, request).steps, [])
 
     def close(self) -> None:
         """Remove every container, and the store."""
-        self._bases.close()
-        self._containers.close()
+        self._engine.close()
         if self._store:
             # The engine keeps it if a trial was still using it when its container was removed.
             with suppress(SetupError), engine_errors():
@@ -200,14 +193,14 @@ class ImageRunner:
     def _create(
         self, base: Base, job: dict[str, Any], inputs: Mapping[str, Path], user: str | None, options: Mapping[str, str]
     ) -> Iterator[str]:
-        binds = [f"{self._tools.get_or_create(base, log.info)}:{tools_volume.MOUNT}:ro"]
+        binds = [f"{self._engine.tools.get_or_create(base, log.info)}:{tools_volume.MOUNT}:ro"]
         if self._store:
             binds.append(f"{self._store}:{STORE}:{'rw' if job['job'] == 'save' else 'ro'}")
-        host = {"network_mode": "none", "binds": binds, "pids_limit": MAX_PROCESSES, **options}
+        host = {"binds": binds, "pids_limit": MAX_PROCESSES, **options}
         with tempfile.NamedTemporaryFile() as file:
             file.write(msgspec.json.encode(job))
             file.flush()
             code = {f"{INPUTS}/inside/{path.name}": path for path in Path(__file__).with_name("inside").glob("*.py")}
             files = {f"{INPUTS}/job.json": Path(file.name), **code, **inputs}
-            with self._containers.create(base.id, _RUN_JOB, host_options=host, inputs=files, user=user) as container:
+            with self._containers.create(base.id, _RUN_JOB, host, files, user=user) as container:
                 yield container

@@ -1,42 +1,57 @@
 """Build one layer on an image, unless the engine has it already."""
 
+import json
 import re
 import shlex
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import docker
+from msgspec import Struct
 
-from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache_usage import record_use
 from envdoctor.engines.docker.build_container import BuildContainer
-from envdoctor.engines.docker.client import Client
-from envdoctor.engines.docker.containers import create_archive
-from envdoctor.engines.docker.dockerfile import Layer, parse_exec_form, parse_instructions
-from envdoctor.engines.docker.images import LAYERS
+from envdoctor.engines.docker.containers import LAYERS, create_archive
+from envdoctor.engines.docker.dockerfile import parse_exec_form, parse_instructions
 from envdoctor.engines.docker.pull import pull_image, qualify_name, read_error
 from envdoctor.errors import SetupError, Unavailable
+from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.file_lock import lock_path
 from envdoctor.util.fs import content_hash
 
 _DOCKERFILE = ".envdoctor.Dockerfile"
+# Prepares a layer's files. It maps each name in the build context to a path on this machine.
+Files = Callable[[], AbstractContextManager[Mapping[str, Path]]]
+
+
+class Layer(Struct, frozen=True):
+    """One part of a Dockerfile, which is built and cached as one image.
+
+    `identity` is whatever else decides its content, besides its text. `command` supplies the settings for its RUN
+    instructions, and explains their failures.
+    """
+
+    title: str
+    text: str
+    command: InstallCommand
+    identity: object = None
+    files: Files = lambda: nullcontext({})
+    # Written by the user: it runs as the image's user, and COPY has Docker's own meaning.
+    fragment: bool = False
 
 
 class LayerBuilder:
     """Builds layers, and tags each with a hash of its parent and its content."""
 
-    def __init__(
-        self, client: Client, build_container: BuildContainer, resolvers: Resolvers, context: BuildContext
-    ) -> None:
-        self._client = client
-        self._build_container = build_container
-        self._resolvers = resolvers
-        self._context = context
+    def __init__(self, container: BuildContainer) -> None:
+        self._container = container
+        self._client, self._resolvers, self._context = container.client, container.resolvers, container.context
 
     def get_or_build(self, parent: str, layer: Layer) -> str:
         """Return the id of the image that is `parent` plus `layer`. Environments with the same layers share it."""
@@ -65,12 +80,13 @@ class LayerBuilder:
                 ):
                     entries = list(group)
                     if kind == "COPY":
-                        copies = _map_copies(entries, files)
+                        pairs = [json.loads(arguments) for _, arguments in entries]
+                        copies = {target: files[source] for source, target in pairs}
                     elif kind == "RUN":
                         for _, arguments in entries:
                             image = self._run(image, arguments, build_args, layer, copies)
                     elif not layer.fragment:
-                        image = self._build_container.configure(image, [" ".join(entry) for entry in entries])
+                        image = self._container.configure(image, [" ".join(entry) for entry in entries])
                     else:
                         lines = [f"ARG {argument}" for argument in build_args]
                         lines += [" ".join(entry) for entry in entries]
@@ -96,12 +112,7 @@ class LayerBuilder:
             shell = self._client.inspect_image(image)["Config"].get("Shell") or ["/bin/sh", "-c"]
             defaults = "".join(f"export {argument}\n" for argument in build_args)
             script = f"{defaults}exec {shlex.join(words or [*shell, arguments])}"
-        result, built = self._build_container.run(
-            image, script, layer.command, copies, keep=True, as_root=not layer.fragment
-        )
-        if built is None:
-            raise layer.command.classify_failure(result.output)
-        return built
+        return self._container.change(image, script, layer.command, copies, as_root=not layer.fragment)[1]
 
     def _docker_build(self, image: str, lines: list[str], layer: Layer, files: Mapping[str, Path]) -> str:
         """Build the lines on `image` with Docker's own builder, and return the id of the new image."""
@@ -111,23 +122,13 @@ class LayerBuilder:
             self._prepare_download(line)
         log_operation("\n    ".join([f"Building {layer.title} on {image}:", *lines]))
         api = self._client.api
-        with tempfile.NamedTemporaryFile("w", encoding="utf-8") as dockerfile:
+        options: dict[str, Any] = {"platform": self._context.spec.platform, "dockerfile": _DOCKERFILE}
+        with tempfile.NamedTemporaryFile("w", encoding="utf-8") as dockerfile, api.allow(self._context.seconds_left):
             dockerfile.write("\n".join([f"FROM {image}", *lines]))
             dockerfile.flush()
-            with (
-                create_archive({**files, _DOCKERFILE: Path(dockerfile.name)}) as archive,
-                api.allow(self._context.seconds_left),
-            ):
+            with create_archive({**files, _DOCKERFILE: Path(dockerfile.name)}) as archive:
                 events = list(
-                    api.build(
-                        fileobj=archive,
-                        platform=self._context.spec.platform,
-                        custom_context=True,
-                        dockerfile=_DOCKERFILE,
-                        rm=True,
-                        forcerm=True,
-                        decode=True,
-                    )
+                    api.build(fileobj=archive, custom_context=True, rm=True, forcerm=True, decode=True, **options)
                 )
         output = "".join(event.get("stream") or read_error(event) for event in events)
         built = [event["aux"]["ID"] for event in events if "ID" in event.get("aux", ())]
@@ -156,14 +157,3 @@ def _classify_instruction(keyword: str, layer: Layer) -> str:
     if keyword == "RUN" or (keyword == "COPY" and not layer.fragment):
         return keyword
     return "other"
-
-
-def _map_copies(instructions: list[tuple[str, str]], files: Mapping[str, Path]) -> dict[str, Path]:
-    """Return the local path for the target of each COPY instruction."""
-    copies = {}
-    for _, arguments in instructions:
-        words = parse_exec_form(arguments)
-        if words:
-            source, target = words
-            copies[target] = files[source]
-    return copies

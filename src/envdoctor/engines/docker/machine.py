@@ -1,60 +1,50 @@
-"""Give a container a recipe's machine settings. The supervisor applies the limits, the CPUs and the umask."""
+"""Provide the files that make a container an ordinary machine: a locale, a time zone, and those of the network."""
 
 import re
 import shlex
-import tarfile
-from collections.abc import Callable
 from functools import partial
-from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.docker import tools_volume
 from envdoctor.engines.docker.build_container import BuildContainer
-from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.dockerfile import SOURCES
 from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.machine import compile_locale_script, install_timezones
-from envdoctor.engines.protocol import BuiltEnvironment, Progress
+from envdoctor.engines.protocol import Engine
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.util.fs import atomic_write, content_hash
-from envdoctor.util.sizes import parse_size
 
 _LOCALE_FILE = re.compile(r"[^/]+/((?:LC_MESSAGES/SYS_)?LC_[A-Z]+)")
+HOSTNAME, ADDRESS = "envdoctor", "127.0.1.1"
+# What programs expect, even in a container without a network.
+NETWORK_FILES = {
+    "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n{ADDRESS} {HOSTNAME}\n",
+    # Some libraries refuse to start without a name server. Nothing answers at this one.
+    "/etc/resolv.conf": "nameserver 127.0.0.1\n",
+}
 
 
-def container_options(settings: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Return the settings that the engine applies: those of the host configuration, and those of the container."""
-    shm = parse_size(settings["shm"]) if "shm" in settings else None
-    return {"shm_size": shm}, {"user": settings.get("user")}
+def write_network_files(cache: Path) -> dict[str, Path]:
+    """Return a local copy of each of NETWORK_FILES, for a container whose user cannot write them."""
 
+    def write(folder: Path) -> None:
+        for path, text in NETWORK_FILES.items():
+            (folder / Path(path).name).write_text(text, encoding="utf-8")
 
-def wrap_command(settings: dict[str, str], words: list[str]) -> list[str]:
-    """Return a command that applies the settings as the supervisor does, and then runs `words`."""
-    code = (
-        "from supervisor.setup import machine_setup; "
-        f"machine_setup.disable_core_dumps(); machine_setup.execute({settings})"
-    )
-    return [*tools_volume.python_command(code), "bash", "-c", 'exec "$@"', "bash", *words]
+    folder = get_or_build(cache, content_hash("network files", NETWORK_FILES), write)
+    return {path: folder / Path(path).name for path in NETWORK_FILES}
 
 
 class MachineData:
     """Provides the locale and the time zone of the settings as files to copy in, so that no image is changed."""
 
-    def __init__(
-        self,
-        client: Client,
-        containers: Containers,
-        resolvers: Resolvers,
-        prepare: Callable[[Recipe, Progress], BuiltEnvironment],
-    ) -> None:
-        self._client = client
+    def __init__(self, containers: Containers, resolvers: Resolvers, engine: Engine) -> None:
         self._containers = containers
         self._resolvers = resolvers
-        self._prepare = prepare
+        self._engine = engine
 
     def list_missing_files(
         self, image: str, base: str, settings: dict[str, str], build_container: BuildContainer
@@ -87,15 +77,16 @@ class MachineData:
         """Compile a locale from the base's own `locales` package, since its data differs between releases."""
         spec = EnvironmentSpec(base=base, apt=("locales",), setup=(compile_locale_script(name),))
         try:
-            image = self._prepare(Recipe(run="", environment=spec), lambda _: None).handle
+            image = self._engine.prepare(Recipe(run="", environment=spec), lambda _: None).handle
         except SetupError as error:
             raise Unavailable(f"locale cannot be set to {name}: {error.summary}", error.log) from None
-        with self._containers.create(image, ["true"], host_options={"network_mode": "none"}) as container:
-            chunks, _ = self._client.api.get_archive(container, f"{SOURCES}/{name}")
-            content = BytesIO(b"".join(chunks))
-        with tarfile.open(fileobj=content) as archive:
+        path = f"{SOURCES}/{name}"
+        with (
+            self._containers.create(image, ["true"]) as container,
+            self._containers.download(container, path) as archive,
+        ):
             for member in archive:
-                path = _LOCALE_FILE.fullmatch(member.name)
+                match = _LOCALE_FILE.fullmatch(member.name)
                 file = archive.extractfile(member)
-                if path and file:
-                    atomic_write(folder / "locale" / path[1], file.read())
+                if match and file:
+                    atomic_write(folder / "locale" / match[1], file.read())

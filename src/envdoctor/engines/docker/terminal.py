@@ -14,8 +14,8 @@ from typing import Any
 import docker
 from docker.utils.socket import STDOUT, frames_iter
 
-from envdoctor.engines.docker.client import Client
 from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.docker.tools_volume import python_command
 
 
 def is_interactive() -> bool:
@@ -23,8 +23,8 @@ def is_interactive() -> bool:
     return os.isatty(0) and os.isatty(1)
 
 
-def wrap_command(files: dict[str, str], words: Sequence[str]) -> list[str]:
-    """Return a command that copies the files to a fresh working folder, and runs `words` there.
+def wrap_command(files: dict[str, str], settings: dict[str, str], words: Sequence[str]) -> list[str]:
+    """Return a command that copies the files to a fresh working folder, and runs `words` there with the settings.
 
     Bash stays as process 1, since the kernel does not deliver signals such as SIGABRT to that process.
     """
@@ -33,22 +33,26 @@ def wrap_command(files: dict[str, str], words: Sequence[str]) -> list[str]:
         target = shlex.quote(name)
         copies += f'mkdir -p "$(dirname -- {target})"; cp -R -- {path} {target}; '
     script = f'[ -w "$HOME" ] || export HOME=$(mktemp -d); cd "$(mktemp -d)"; {copies}"$@"; exit'
-    return ["bash", "-ec", script, "bash", *words]
+    code = (
+        "from supervisor.setup import machine_setup; "
+        f"machine_setup.disable_core_dumps(); machine_setup.execute({settings})"
+    )
+    return ["bash", "-ec", script, "bash", *python_command(code), "bash", "-c", 'exec "$@"', "bash", *words]
 
 
-def attach(client: Client, containers: Containers, container: str) -> int:
+def attach(containers: Containers, container: str) -> int:
     """Start the container, forward its input and output, and return its exit code."""
     with containers.start(container) as stream, _raw_terminal():
         if is_interactive():
             size = os.get_terminal_size()
             with suppress(docker.errors.APIError):
-                client.api.resize(container, size.lines, size.columns)
+                containers.client.api.resize(container, size.lines, size.columns)
         threading.Thread(target=_forward_input, args=[stream], daemon=True).start()
         for channel, data in frames_iter(stream, tty=is_interactive()):
             output = sys.stdout.buffer if channel == STDOUT else sys.stderr.buffer
             output.write(data)
             output.flush()
-    return int(client.api.wait(container)["StatusCode"])
+    return int(containers.client.api.wait(container)["StatusCode"])
 
 
 def _forward_input(stream: Any) -> None:

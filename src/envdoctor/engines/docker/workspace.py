@@ -1,6 +1,5 @@
 """A `Workspace` as a chain of untagged images."""
 
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -9,11 +8,11 @@ import docker
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.build import POST_LINK, Resolvers, shell_command
+from envdoctor.engines.build import POST_LINK, post_link_command
+from envdoctor.engines.bytecode import COMPILE
 from envdoctor.engines.docker.build_container import BuildContainer
-from envdoctor.engines.docker.client import Client, engine_errors
-from envdoctor.engines.docker.dockerfile import CONDA, PACKAGES
-from envdoctor.engines.docker.layer_plan import pip_script
+from envdoctor.engines.docker.client import engine_errors
+from envdoctor.engines.docker.dockerfile import CONDA, render_pip_script
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
@@ -21,7 +20,6 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage, CondaTarget
 from envdoctor.supervisor.protocol import Step
-from envdoctor.util.fs import PARTIAL_PREFIX
 
 _VENV = "/opt/venv"
 # Docker allows about 120 layers.
@@ -35,15 +33,8 @@ class DockerWorkspace:
     """Implements `Workspace`. Each change is one small layer on the one before."""
 
     def __init__(
-        self,
-        client: Client,
-        resolvers: Resolvers,
-        base: BuiltEnvironment,
-        new_container: Callable[[], BuildContainer],
-        attempt_in: AttemptIn,
+        self, base: BuiltEnvironment, new_container: Callable[[], BuildContainer], attempt_in: AttemptIn
     ) -> None:
-        self._client = client
-        self._resolvers = resolvers
         self._environment = base
         self._new_container = new_container
         self._attempt_in = attempt_in
@@ -64,18 +55,17 @@ class DockerWorkspace:
     def add_conda(self, packages: list[CondaPackage], target: CondaTarget) -> None:
         """Add a conda prefix to a base that has none."""
         self._set_prefix("CONDA_PREFIX", CONDA)
-        with tempfile.TemporaryDirectory(dir=self._resolvers.settings.cache, prefix=PARTIAL_PREFIX) as folder:
-            self._resolvers.conda.link(packages, target, Path(folder), runs_at=CONDA)
-            self._change(POST_LINK, shell_command("", "a conda package's post-link script"), {CONDA: Path(folder)})
+        with self._new_container().resolvers.link_for_container(packages, target, CONDA) as folder:
+            self._change(POST_LINK, post_link_command(), {CONDA: folder})
         result = self._new_container().run_offline(self._environment.handle, self._export_paths() + inventory.SCRIPT)
         self._environment = replace(self._environment, variables=inventory.read_inventory(result).variables)
 
     def install(self, command: InstallCommand) -> StepResult:
         """Run a pip command, and keep the result as a layer."""
-        inputs = {f"{PACKAGES}/{name}": self._resolvers.files.path(file) for name, file in command.files.items()}
+        inputs = self._new_container().locate_files(command)
         variables = self._environment.variables
         python = f"{variables.get('VIRTUAL_ENV', CONDA)}/bin/python"
-        script = pip_script(replace(command, script=f"export UV_PYTHON={python}\n{command.script}"))
+        script = render_pip_script(f"export UV_PYTHON={python}\n{command.script}", files=command.files, then=COMPILE)
         result = self._change(command.prelude + self._preparation + script, command, inputs)
         self._preparation = ""
         return result
@@ -88,7 +78,7 @@ class DockerWorkspace:
         """Remove the images, the newest first."""
         for image in reversed(self._images):
             with suppress(SetupError), engine_errors(), suppress(docker.errors.NotFound):
-                self._client.api.remove_image(image, force=True, noprune=True)
+                self._new_container().client.api.remove_image(image, force=True, noprune=True)
 
     def _set_prefix(self, name: str, prefix: str) -> None:
         variables = self._environment.variables
@@ -104,12 +94,9 @@ class DockerWorkspace:
         return script
 
     def _change(self, script: str, command: InstallCommand, inputs: Mapping[str, Path]) -> StepResult:
+        script = self._export_paths() + script
         with engine_errors():
-            result, image = self._new_container().run(
-                self._environment.handle, self._export_paths() + script, command, inputs, keep=True
-            )
-        if image is None:
-            raise command.classify_failure(result.output)
+            result, image = self._new_container().change(self._environment.handle, script, command, inputs)
         self._images.append(image)
         self._environment = replace(self._environment, handle=image)
         return result

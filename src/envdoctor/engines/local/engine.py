@@ -56,22 +56,11 @@ class LocalEngine:
             raise Unavailable(
                 f"needs a container engine for {' and '.join(keys)}; `envdoctor engines` says how to get one"
             )
-        with self._first_use:
-            protected = self._has_overlays
-        return EnvironmentBuilder(
-            self._resolvers, self._supervisors, BuildContext(recipe, progress), protected=protected
-        ).build()
+        return self._create_builder(recipe, progress).build()
 
     def open_workspace(self, recipe: Recipe, progress: Progress) -> LocalWorkspace:
         """Create a workspace with the recipe's Python and conda packages."""
-        with self._first_use:
-            protected = self._has_overlays
-
-        def new_builder() -> EnvironmentBuilder:
-            context = BuildContext(recipe, progress)
-            return EnvironmentBuilder(self._resolvers, self._supervisors, context, protected=protected)
-
-        return LocalWorkspace(self, self._resolvers.settings.cache, new_builder)
+        return LocalWorkspace(self, self._resolvers.settings.cache, partial(self._create_builder, recipe, progress))
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps under a supervisor, and keep their writes out of the environment."""
@@ -79,12 +68,12 @@ class LocalEngine:
         request = self._make_request(environment, recipe, steps)
         if not {"CONDA_PREFIX", "VIRTUAL_ENV", SOURCES_VARIABLE} & environment.variables.keys():
             # The environment is empty, so there is nothing to protect.
-            reply = self._supervisors.exchange(request)
+            reply = self._supervisors.send(request)
         elif self._has_overlays:
             request["protect"] = [environment.handle]
             if not prefix.startswith(environment.handle):
                 request["protect"].append(prefix)
-            reply = self._supervisors.exchange(request)
+            reply = self._supervisors.send(request)
         else:
             reply = self._run_without_overlay(environment, recipe, request)
         return to_attempt_result(reply, list(_list_caveats(request, reply)))
@@ -94,12 +83,12 @@ class LocalEngine:
     ) -> AttemptResult:
         """Run the steps in one of the user's own environments. `place` has their folder, and what protects it."""
         request = self._make_request(BuiltEnvironment("", Lock(), variables, ""), recipe, steps) | place
-        reply = self._supervisors.exchange(request)
+        reply = self._supervisors.send(request)
         return to_attempt_result(reply, list(_list_caveats(request, reply)))
 
     def can_mount(self, place: Request) -> bool:
         """Return whether the overlays of a request can be mounted here."""
-        return "protect" not in self._supervisors.send(Request(steps=[], env={}) | place)[1]
+        return "protect" not in self._supervisors.send(Request(steps=[], env={}) | place).missing_isolation
 
     def shell(self, environment: BuiltEnvironment, recipe: Recipe, command: Sequence[str], *, gdb: bool = False) -> int:
         """Run a command on the user's terminal, and return its exit code.
@@ -135,6 +124,12 @@ class LocalEngine:
     def close(self) -> None:
         """Stop all supervisors."""
         self._supervisors.close()
+
+    def _create_builder(self, recipe: Recipe, progress: Progress) -> EnvironmentBuilder:
+        with self._first_use:
+            protected = self._has_overlays
+        context = BuildContext(recipe, progress)
+        return EnvironmentBuilder(self._resolvers, self._supervisors, context, protected=protected)
 
     def _make_request(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> Request:
         with self._first_use:
@@ -174,7 +169,7 @@ class LocalEngine:
         folder = Path(environment.handle)
         request["env"].setdefault("PYTHONDONTWRITEBYTECODE", "1")
         with rebuild_if_modified(folder, lambda: self.prepare(recipe, lambda _: None)):
-            return self._supervisors.exchange(request)
+            return self._supervisors.send(request)
 
     @cached_property
     def _has_overlays(self) -> bool:
@@ -207,9 +202,9 @@ def _run_on_terminal(words: list[str], folder: str, variables: dict[str, str]) -
 def _list_caveats(request: Request, reply: Reply) -> Iterator[str]:
     if "offline" in reply.missing_isolation:
         yield "The network was not cut off: this machine allows no network namespace."
-    if any("AF_UNIX path too long" in step.output for step in reply.steps or ()) and "TMPDIR" not in request["env"]:
+    if any("AF_UNIX path too long" in step.output for step in reply.steps) and "TMPDIR" not in request["env"]:
         yield "A socket's path was too long, perhaps because of envdoctor's TMPDIR. Try `env: {TMPDIR: /tmp}`."
     if request["memory"] and sys.platform != "linux":
         yield "The memory cap was not enforced: the local engine can do that on Linux only."
-    if not request["libraries"] and any(step.deaths and step.traced for step in reply.steps or ()):
+    if not request["libraries"] and any(step.deaths and step.traced for step in reply.steps):
         yield "No stack was read: elfutils could not be fetched from conda-forge."

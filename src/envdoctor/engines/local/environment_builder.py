@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,23 +14,22 @@ from msgspec.structs import replace
 from envdoctor.engines import inventory
 from envdoctor.engines.build import (
     ACTIVATE,
-    POST_LINK,
     SOURCES_VARIABLE,
     SYSTEM_PATH,
     BuildContext,
     Resolvers,
     conda_versions,
+    post_link_command,
     setup_command,
     shell_command,
 )
-from envdoctor.engines.build_order import add_steps
 from envdoctor.engines.bytecode import COMPILE, compile_variables
 from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.protocol import BuiltEnvironment
 from envdoctor.errors import Unavailable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.recipe import FileRef
+from envdoctor.matrix.recipe import SYSTEM_PYTHON, FileRef
 from envdoctor.packages import network
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage, host_target
@@ -66,10 +64,7 @@ class _Folders(Struct, frozen=True):
 
 
 class EnvironmentBuilder:
-    """Implements `BuildSteps` for the local engine. `protected` says whether attempts run under an overlay.
-
-    The folder's name depends on all steps, so the steps are first recorded, and run only if it is not cached.
-    """
+    """Builds one environment. `protected` says whether attempts run under an overlay."""
 
     def __init__(
         self, resolvers: Resolvers, supervisors: SupervisorPool, context: BuildContext, *, protected: bool
@@ -82,31 +77,33 @@ class EnvironmentBuilder:
         self._protected = protected
         # A file that may be written to must not be a hard link into the package caches.
         self._copies = bool(context.spec.setup) or not protected
-        self._shared_conda: Path | None = None
-        self._system_venv: Path | None = None
-        self._resolution = PipResolution()
-        self._pip_commands: dict[str, InstallCommand] = {}
-        self._has_sources = False
-        self._actions: list[Callable[[_Folders], None]] = []
 
     def build(self) -> BuiltEnvironment:
-        """Resolve the environment, and build its folder unless it is cached. Call it once for each builder."""
+        """Resolve the environment, and build its folder unless it is cached."""
         resolvers, spec = self._resolvers, self._spec
         sources = resolvers.fetch_sources(spec)
         packages = resolvers.solve_conda(spec, host_target())
-        add_steps(self, spec, packages, sources)
+        system_venv = self._get_system_venv() if spec.python == SYSTEM_PYTHON else None
+        shared = _Folders(self._get_shared_conda(packages) if packages else None, system_venv)
+        resolution, commands = self._resolve_pip(packages, shared) if spec.pip else (PipResolution(), {})
 
-        pip_scripts = [(command.script, command.sources) for command in self._pip_commands.values()]
-        key = content_hash(
-            "local", packages, pip_scripts, sources, spec.setup, self._copies, COMPILE, str(self._system_venv)
-        )
+        def fill(folder: Path) -> None:
+            folders = self._create_prefixes(packages, shared, folder, has_pip=bool(commands))
+            for title, command in commands.items():
+                self._context.progress(f"installing {title}")
+                self._run_pip(folders, command)
+            if sources or spec.setup:
+                folders = self._set_up(folders, sources, folder)
+            (folder / _INVENTORY).write_bytes(msgspec.json.encode(self._take_inventory(folders)))
+
+        scripts = [(command.script, command.sources) for command in commands.values()]
+        key = content_hash("local", packages, scripts, sources, spec.setup, self._copies, COMPILE, str(system_venv))
         if not self._protected:
             key += "-watched"  # never the folder that another run has under an overlay
-        fill = partial(self._fill_folder, packages)
         folder = resolvers.resolutions.build_unless_refused(key, lambda: get_or_build(self._cache, key, fill))
 
         found = msgspec.json.decode((folder / _INVENTORY).read_bytes(), type=inventory.Inventory)
-        lock = inventory.make_lock(found, packages, self._resolution, sources)
+        lock = inventory.make_lock(found, packages, resolution, sources)
         variables = found.variables
         if any((folder / _HOME).glob("*")):
             variables = variables | {"HOME": str(folder / _HOME)}  # as in a container, what setup put there stays
@@ -119,13 +116,12 @@ class EnvironmentBuilder:
             folders = _Folders(folder / "conda")
             self._install_conda(packages, folder / "conda", copy=self._copies)
         else:
-            self.add_conda(packages)
-            folders = _Folders(self._shared_conda)
+            folders = _Folders(self._get_shared_conda(packages))
         if not self._spec.conda:
             self._create_venv(folders, folder / "venv")
             folders = _Folders(folders.conda, folder / "venv")
         found = self._take_inventory(folders)
-        lock = inventory.make_lock(found, packages, self._resolution, {})
+        lock = inventory.make_lock(found, packages, PipResolution(), {})
         return BuiltEnvironment(str(folder), lock, found.variables, host_platform())
 
     def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> StepResult:
@@ -135,12 +131,8 @@ class EnvironmentBuilder:
             _Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command
         )
 
-    def add_apt(self) -> None:
-        """Refuse the step, which needs a container."""
-        raise Unavailable("needs a container engine for apt")
-
-    def add_system_python(self) -> None:
-        """Create an empty virtual environment of the system's python3. pip is resolved in it."""
+    def _get_system_venv(self) -> Path:
+        """Return an empty virtual environment of the system's python3."""
         python = shutil.which("python3", path=SYSTEM_PATH)
         if not python:
             raise Unavailable("python is system, but this machine has no python3 in /usr/local/bin or /usr/bin")
@@ -149,60 +141,41 @@ class EnvironmentBuilder:
             self._create_venv(_Folders(), folder / "venv", "--python", python)
 
         key = content_hash("system", os.path.realpath(python), Path(python).stat().st_mtime)
-        self._system_venv = get_or_build(self._cache, key, create) / "venv"
+        return get_or_build(self._cache, key, create) / "venv"
 
-    def add_conda(self, packages: list[CondaPackage]) -> None:
-        """Install the packages now, in a prefix that environments share. pip is resolved in it."""
+    def _get_shared_conda(self, packages: list[CondaPackage]) -> Path:
+        """Return a prefix of the packages that environments share."""
         install = partial(self._install_conda, packages, copy=False)
-        self._shared_conda = get_or_build(self._cache, content_hash("conda", packages, COMPILE), install)
+        return get_or_build(self._cache, content_hash("conda", packages, COMPILE), install)
 
-    def add_pip(self, conda_packages: list[CondaPackage]) -> None:
-        """Resolve the pip packages now, and record the commands that install them."""
-        toolchain = content_hash("local", conda_packages, str(self._system_venv))
-        pip = PipInstaller(self._spec, toolchain, conda_versions(self._spec, conda_packages))
-        run = partial(self._run, _Folders(self._shared_conda, self._system_venv))
-        self._resolution = pip.resolve(self._resolvers.resolutions, run, refresh=self._resolvers.settings.refresh)
-        self._pip_commands = pip.commands(self._resolution, layered=False)
-        for title, command in self._pip_commands.items():
-            self._actions.append(partial(self._install_pip, title, command))
+    def _resolve_pip(
+        self, packages: list[CondaPackage], shared: _Folders
+    ) -> tuple[PipResolution, dict[str, InstallCommand]]:
+        """Resolve the pip packages in the shared folders. Also return the commands that install them, by title."""
+        toolchain = content_hash("local", packages, str(shared.venv))
+        pip = PipInstaller(self._spec, toolchain, conda_versions(self._spec, packages))
+        run = partial(self._run, shared)
+        resolution = pip.resolve(self._resolvers.resolutions, run, refresh=self._resolvers.settings.refresh)
+        return resolution, pip.commands(resolution, layered=False)
 
-    def add_sources(self, sources: dict[str, FileRef]) -> None:
-        """Record that the sources are to be copied."""
-        self._has_sources = True
-        self._actions.append(partial(self._copy_sources, sources))
-
-    def add_dockerfile(self, fragment: str, sources: dict[str, FileRef]) -> None:
-        """Refuse the step, which needs a container."""
-        raise Unavailable("needs a container engine for dockerfile")
-
-    def add_setup(self, title: str, script: str) -> None:
-        """Record a setup command."""
-        self._actions.append(partial(self._run_setup, title, script))
-
-    def _fill_folder(self, packages: list[CondaPackage], folder: Path) -> None:
-        """Run the recorded steps in an empty folder, and save its inventory."""
-        folders = self._create_prefixes(packages, folder)
-        for action in self._actions:
-            action(folders)
-        found = self._take_inventory(folders)
-        (folder / _INVENTORY).write_bytes(msgspec.json.encode(found))
-
-    def _create_prefixes(self, packages: list[CondaPackage], folder: Path) -> _Folders:
+    def _create_prefixes(
+        self, packages: list[CondaPackage], shared: _Folders, folder: Path, *, has_pip: bool
+    ) -> _Folders:
         """Create a private conda prefix, or a virtual environment on the shared one, if either is needed."""
-        conda, venv = self._shared_conda, None
+        conda, venv = shared.conda, None
         # conda's own scripts would not see a virtual environment's packages.
-        mixes_conda_and_pip = self._pip_commands and self._spec.conda
+        mixes_conda_and_pip = has_pip and self._spec.conda
         if packages and (self._copies or mixes_conda_and_pip):
             conda = folder / "conda"
             self._install_conda(packages, conda, copy=self._copies)
-        elif self._pip_commands and not self._system_venv:
+        elif has_pip and not shared.venv:
             venv = folder / "venv"
             self._create_venv(_Folders(conda), venv)
-        if self._system_venv:
+        if shared.venv:
             venv = folder / "venv"
             # A setup command may call pip, and must not find the system's.
-            self._create_venv(_Folders(conda, self._system_venv), venv, *(["--seed"] if self._spec.setup else []))
-        return _Folders(conda, venv, folder / "sources" if self._has_sources else None)
+            self._create_venv(_Folders(conda, shared.venv), venv, *(["--seed"] if self._spec.setup else []))
+        return _Folders(conda, venv)
 
     def _create_venv(self, parent: _Folders, venv: Path, *options: str) -> None:
         script = f'"$UV" venv --no-config --no-project {shlex.join([*options, str(venv)])}'
@@ -210,35 +183,31 @@ class EnvironmentBuilder:
 
     def _take_inventory(self, folders: _Folders) -> inventory.Inventory:
         script = inventory.script_for(self._spec)
-        return inventory.read_inventory(self._run_script(script, folders.variables(), progress=False))
-
-    def _install_pip(self, title: str, command: InstallCommand, folders: _Folders) -> None:
-        self._context.progress(f"installing {title}")
-        self._run_pip(folders, command)
+        return inventory.read_inventory(self._run_script(script, Request(env=folders.variables()), progress=False))
 
     def _run_pip(self, folders: _Folders, command: InstallCommand) -> StepResult:
         return self._run_or_raise(folders, replace(command, script=f"{command.script}\n{COMPILE}"))
 
-    def _copy_sources(self, sources: dict[str, FileRef], folders: _Folders) -> None:
-        assert folders.sources
-        folders.sources.mkdir()
+    def _set_up(self, prefixes: _Folders, sources: dict[str, FileRef], folder: Path) -> _Folders:
+        """Copy the sources, and run the setup commands among them."""
+        target, home = folder / "sources", folder / _HOME
+        target.mkdir()
+        home.mkdir()
         for name, file in sources.items():
-            fs.copy(self._resolvers.files.path(file), folders.sources / name)
-
-    def _run_setup(self, title: str, script: str, folders: _Folders) -> None:
-        self._context.progress(f"running {title}")
-        assert folders.sources
-        home = folders.sources.with_name(_HOME)
-        home.mkdir(exist_ok=True)
-        command = setup_command(script, self._spec)
-        variables = command.variables | {"HOME": str(home), "PIP_NO_CACHE_DIR": "1"}
-        self._run_or_raise(folders, replace(command, variables=variables), cwd=folders.sources)
+            fs.copy(self._resolvers.files.path(file), target / name)
+        folders = replace(prefixes, sources=target)
+        for number, script in enumerate(self._spec.setup, 1):
+            self._context.progress(f"running setup {number} of {len(self._spec.setup)}")
+            command = setup_command(script, self._spec)
+            variables = command.variables | {"HOME": str(home), "PIP_NO_CACHE_DIR": "1"}
+            self._run_or_raise(folders, replace(command, variables=variables), cwd=target)
+        return folders
 
     def _install_conda(self, packages: list[CondaPackage], prefix: Path, *, copy: bool) -> None:
         self._context.progress("installing conda packages")
         self._resolvers.conda.link(packages, host_target(), prefix, copy=copy)
         if any(prefix.glob("bin/.*-post-link.sh")) or any(package.noarch == "python" for package in packages):
-            self._run_or_raise(_Folders(prefix), shell_command(POST_LINK, "a conda package's post-link script"))
+            self._run_or_raise(_Folders(prefix), post_link_command())
 
     def _run_or_raise(self, folders: _Folders, command: InstallCommand, cwd: Path | None = None) -> StepResult:
         result = self._run(folders, command, cwd)
@@ -266,25 +235,9 @@ class EnvironmentBuilder:
             variables["UV_PYTHON"] = str(prefix / "bin" / "python")
         files = {name: str(self._resolvers.files.path(file)) for name, file in command.files.items()}
         activation = f"{{ {ACTIVATE}; }} >/dev/null 2>&1; " if folders.conda else ""
-        return self._run_script(activation + command.prelude + command.script, variables, files, cwd)
+        request = Request(env=variables, files=files, cwd=str(cwd or ""))
+        return self._run_script(activation + command.prelude + command.script, request)
 
-    def _run_script(
-        self,
-        script: str,
-        variables: dict[str, str],
-        files: dict[str, str] | None = None,
-        cwd: Path | None = None,
-        *,
-        progress: bool = True,
-    ) -> StepResult:
-        request = Request(
-            steps=[
-                {"script": script, "timeout": self._context.seconds_left, "progress": progress, "list_packages": True}
-            ],
-            env=variables,
-            scratch=tempfile.gettempdir(),
-            files=files or {},
-            cwd=str(cwd or ""),
-        )
-        [result], _ = self._supervisors.send(request, lambda line: self._context.progress(f"  {line}"))
-        return self._context.record_step(result)
+    def _run_script(self, script: str, request: Request, *, progress: bool = True) -> StepResult:
+        request = request | {"steps": [self._context.make_step(script, progress)], "scratch": tempfile.gettempdir()}
+        return self._context.record_step(self._supervisors.send(request, self._context.show_output))

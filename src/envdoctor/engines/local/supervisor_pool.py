@@ -12,7 +12,6 @@ import envdoctor.supervisor
 from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import Reply, send_request, supervisor_command
 from envdoctor.errors import SetupError
-from envdoctor.evidence.model import StepResult
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util.programs import read_own_variables
 
@@ -29,13 +28,8 @@ class SupervisorPool:
         self._closed = False
         self._lock = threading.Lock()
 
-    def send(self, request: Request, progress: Progress | None = None) -> tuple[list[StepResult], list[str]]:
-        """Send a request. Return the result of each step, and the kinds of isolation that were not available."""
-        reply = self.exchange(request, progress)
-        return reply.steps or [], reply.missing_isolation
-
-    def exchange(self, request: Request, progress: Progress | None = None) -> Reply:
-        """Send a request to an idle supervisor, and return its whole reply."""
+    def send(self, request: Request, progress: Progress | None = None) -> Reply:
+        """Send a request to an idle supervisor, and return its reply."""
         process = self._acquire()
         assert process.stdin and process.stdout
         try:
