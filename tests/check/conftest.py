@@ -65,8 +65,8 @@ def check(capsys):
 
     def run(*arguments):
         parser = argparse.ArgumentParser()
-        command.add_arguments(parser)
-        code = command.run(parser.parse_args([str(argument) for argument in arguments]))
+        command.add_check_arguments(parser)
+        code = command.handle_check(parser.parse_args([str(argument) for argument in arguments]))
         output = capsys.readouterr().out
         return code, json.loads(output) if "--json" in arguments else output
 

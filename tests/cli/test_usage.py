@@ -31,3 +31,11 @@ def test_expand_and_bisect_read_matrix_yaml_by_default(tmp_path, monkeypatch, ca
     assert "2 cells in 1 environment" in capsys.readouterr().out
     assert main(["matrix", "bisect", "--axis", "b"]) == 2
     assert 'unknown axis "b"' in capsys.readouterr().err
+
+
+def test_completion_offers_files_for_paths_only(capsys):
+    assert main(["completion", "bash"]) == 0
+    script = capsys.readouterr().out
+    for argument in ("matrix_init_pos_0", "matrix_init___out", "diagnose___known", "matrix_run_pos_0"):
+        assert f"_shtab_envdoctor_{argument}_COMPGEN=_shtab_compgen_files" in script
+    assert "matrix_run___jobs_COMPGEN" not in script

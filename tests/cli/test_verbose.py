@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from envdoctor.cli import engines
+from envdoctor.cli import machine
 from envdoctor.cli.main import build_parser, main
 from envdoctor.cli.progress import LineProgress, show_progress
 
@@ -17,7 +17,7 @@ def run_command(monkeypatch, capsys):
     monkeypatch.setattr(logger, "handlers", logger.handlers)
 
     def run_command(body, *flags):
-        monkeypatch.setattr(engines, "run", lambda args: body())
+        monkeypatch.setattr(machine, "handle_engines", lambda args: body())
         main(["engines", *flags])
         return capsys.readouterr().err
 

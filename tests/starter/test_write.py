@@ -203,11 +203,11 @@ def test_the_command_uses_the_python_on_the_path_and_never_overwrites(monkeypatc
     monkeypatch.setenv("PATH", str(Path(python_with(a=("7", {"RECORD": "a.py,,"}))).parent.resolve()))
     write("repro.py", "import a")
     parser = argparse.ArgumentParser()
-    init.add_arguments(parser)
-    assert init.run(parser.parse_args(["repro.py"])) == 0
+    init.add_init_arguments(parser)
+    assert init.handle_init(parser.parse_args(["repro.py"])) == 0
     assert "envdoctor matrix run repro.yaml" in capsys.readouterr().out
     assert list(load("repro.yaml").axes["a"].values) == ["7", "latest"]
     write("repro.yaml", "mine")
     with pytest.raises(EnvdoctorError, match="exists already"):
-        init.run(parser.parse_args(["repro.py"]))
+        init.handle_init(parser.parse_args(["repro.py"]))
     assert Path("repro.yaml").read_text() == "mine"

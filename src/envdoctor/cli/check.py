@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from envdoctor.cli.flags import add_flags, add_python_flag, enable_path_completion
+from envdoctor.cli.flags import add_flags, add_python_flag
 from envdoctor.errors import EnvdoctorError
 
 EXIT_CODES = {"ok": 0, "broken": 1, "depends": 3, "unknown": 3}
@@ -18,11 +18,11 @@ exit codes: 0 ok, 1 broken, 2 bad usage or file, 3 unknown, or it depends on an 
 """
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_check_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     parser.epilog = _EPILOG
     help_text = "a results.json, the folder of a matrix's report or of a site, or the URL of one"
-    enable_path_completion(parser.add_argument("source", metavar="SOURCE", help=help_text))
+    parser.add_argument("source", metavar="SOURCE", help=help_text)
     parser.add_argument(
         "--set",
         metavar="AXIS=VALUE",
@@ -35,12 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     add_python_flag(source)
     help_text = "check this text, not this machine: a listing, a lock file, a log or a bug report; - is stdin"
-    enable_path_completion(source.add_argument("--paste", metavar="FILE", help=help_text))
+    source.add_argument("--paste", metavar="FILE", help=help_text)
     parser.add_argument("--run-probes", action="store_true", help="run the results' probe commands without asking")
     add_flags(parser, "--json --verbose")
 
 
-def run(args: argparse.Namespace) -> int:
+def handle_check(args: argparse.Namespace) -> int:
     """Print the verdict for each matrix, and return the exit code of the overall verdict."""
     from envdoctor.check import display
     from envdoctor.check.readers.machine import MachineReader

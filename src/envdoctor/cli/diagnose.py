@@ -7,7 +7,7 @@ import signal
 import sys
 from pathlib import Path
 
-from envdoctor.cli.flags import add_flags, enable_path_completion, make_run_options, scalar_type
+from envdoctor.cli.flags import add_flags, make_run_options, scalar_type
 from envdoctor.errors import EnvdoctorError
 
 _EPILOG = """\
@@ -26,13 +26,12 @@ examples:
 exit codes: 0 found, 1 it passes or both sides are alike, 2 bad usage, 3 not found or inconclusive, 130 interrupted"""
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_diagnose_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
     parser.usage = "%(prog)s [--good SIDE] [--bad SIDE] [options] -- COMMAND …"
     parser.epilog = _EPILOG
     for end, verb in (("good", "passes (default: search for that)"), ("bad", "fails (default: here)")):
-        side = parser.add_argument(f"--{end}", metavar="SIDE", help=f"where the command {verb}")
-        enable_path_completion(side)
+        parser.add_argument(f"--{end}", metavar="SIDE", help=f"where the command {verb}")
         parser.add_argument(f"--{end}-python", metavar="V", help=f"the {end} side's Python, for a listing or a date")
         parser.add_argument(
             f"--{end}-env",
@@ -42,20 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=[],
             help=f"add a variable to the {end} side",
         )
-    parser.add_argument(
-        "--timeout",
-        metavar="TIME",
-        type=scalar_type("duration"),
-        default=600,
-        help="the time limit for one run of the command (default: 10m)",
-    )
-    parser.add_argument(
-        "--budget",
-        metavar="TIME",
-        type=scalar_type("duration"),
-        default=600,
-        help="with no --good: start no new trial of the search after this long (default: 10m)",
-    )
+    for flag, help_text in (
+        ("--timeout", "the time limit for one run of the command (default: 10m)"),
+        ("--budget", "with no --good: start no new trial of the search after this long (default: 10m)"),
+    ):
+        parser.add_argument(flag, metavar="TIME", type=scalar_type("duration"), default=600, help=help_text)
     parser.add_argument(
         "--known",
         metavar="SOURCE",
@@ -87,7 +77,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(out=None)
 
 
-def run(args: argparse.Namespace) -> int:
+def handle_diagnose(args: argparse.Namespace) -> int:
     """Diagnose, print the answer, and write the report."""
     from envdoctor.cli.outputs import print_json
     from envdoctor.doctor.diagnosis import EXIT_CODES
@@ -115,14 +105,14 @@ def run(args: argparse.Namespace) -> int:
     )
     out = Path(args.out or DEFAULT_OUT)
     report = ReportFolder(out)
+    stream = sys.stderr if args.json else sys.stdout
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
         diagnosis = diagnose(question, make_run_options(args))
     except DiagnosisInterrupted as interruption:
-        print_suspects(interruption.suspects, sys.stderr if args.json else sys.stdout)
+        print_suspects(interruption.suspects, stream)
         raise
-    stream = sys.stderr if args.json else sys.stdout
     print_diagnosis(diagnosis, stream)
     if args.json:
         print_json(diagnosis.summarize())

@@ -31,7 +31,6 @@ def _parse_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-CELL_HELP = "a cell's id, or enough of its AXIS=VALUE parts to match only one cell"
 # For the commands that store nothing.
 READ_ONLY_OUT_HELP = "the site whose stored versions are used if discover cannot reach its index (default: reports)"
 _SWITCH = {"action": "store_true"}
@@ -98,8 +97,6 @@ def add_flags(parser: argparse.ArgumentParser, names: str = " ".join(_FLAGS), **
     for name in names.split():
         action = parser.add_argument(name, **_FLAGS[name])
         action.help = help_texts.get(action.dest, action.help)
-        if action.metavar in ("DIR", "FILE", "PATH"):
-            enable_path_completion(action)
 
 
 def add_matrix_argument(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
@@ -108,18 +105,13 @@ def add_matrix_argument(parser: argparse.ArgumentParser, nargs: str | None = Non
     if nargs:
         help_text += " (default: matrix.yaml)"
     default = ["matrix.yaml"] if nargs == "*" else "matrix.yaml"
-    enable_path_completion(parser.add_argument("file", metavar="FILE", nargs=nargs, default=default, help=help_text))
+    parser.add_argument("file", metavar="FILE", nargs=nargs, default=default, help=help_text)
 
 
 def add_python_flag(parser: "argparse._ActionsContainer") -> None:
     """Add --python, which says whose installed packages a command reads."""
     help_text = "read the packages of this Python, or of the environment in this folder (default: the Python on PATH)"
-    enable_path_completion(parser.add_argument("--python", metavar="PATH", help=help_text))
-
-
-def enable_path_completion(action: argparse.Action) -> None:
-    """Make shell completion offer file names for this argument."""
-    vars(action)["complete"] = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
+    parser.add_argument("--python", metavar="PATH", help=help_text)
 
 
 def make_run_options(args: argparse.Namespace) -> "RunOptions":

@@ -7,7 +7,7 @@ from pathlib import Path
 from envdoctor.cli.flags import add_flags, add_python_flag
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_init_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     parser.description = "Write a starter matrix for a project's tests, or for a repro and the packages it imports."
     parser.epilog = "examples:\n  envdoctor matrix init .\n  envdoctor matrix init repro.py --python .venv/bin/python"
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, "--verbose")
 
 
-def run(args: argparse.Namespace) -> int:
+def handle_init(args: argparse.Namespace) -> int:
     """Write the matrix, and print the command that runs it."""
     from envdoctor.starter.write import write_starter
 

@@ -13,26 +13,29 @@ from envdoctor.errors import EnvdoctorError
 
 log = logging.getLogger("envdoctor")
 
-# Each command's module has add_arguments(parser) and run(args), and imports the heavy things inside run.
 _GROUPS = {"matrix": "Run, inspect and write matrices.", "report": "Rebuild or merge reports."}
+# Each command's module and summary. For a command whose last word is NAME, the module has add_NAME_arguments(parser)
+# and handle_NAME(args), and imports the heavy things inside the handler.
 _COMMANDS = {
     "diagnose": ("diagnose", "Find and prove why a command fails in an environment, and give a fix that was run."),
     "matrix run": ("run", "Run the repro in every cell, and write the report."),
-    "matrix expand": ("expand", "List the cells and their environments, and run nothing."),
+    "matrix expand": ("matrix", "List the cells and their environments, and run nothing."),
     "matrix init": ("init", "Write a starter matrix for a repro or a project."),
-    "matrix bisect": ("bisect", "Find the neighbouring values between which the outcome changes."),
-    "matrix shell": ("shell", "Open a shell in a cell's environment."),
-    "matrix replay": ("replay", "Rebuild a stored cell from its lock, and run it."),
-    "matrix export": ("export", "Write a stored cell as files that run without envdoctor."),
-    "matrix schema": ("schema", "Print the JSON Schema of matrix files, for an editor."),
+    "matrix bisect": ("matrix", "Find the neighbouring values between which the outcome changes."),
+    "matrix shell": ("cell", "Open a shell in a cell's environment."),
+    "matrix replay": ("cell", "Rebuild a stored cell from its lock, and run it."),
+    "matrix export": ("cell", "Write a stored cell as files that run without envdoctor."),
+    "matrix schema": ("matrix", "Print the JSON Schema of matrix files, for an editor."),
     "check": ("check", "Check this machine, or pasted text, against measured results."),
-    "snapshot": ("snapshot", "Describe this machine in a file that diagnose can compare with another."),
-    "report build": ("build", "Write the site again from stored results."),
-    "report merge": ("merge", "Merge shards, or runs from several machines."),
-    "engines": ("engines", "Show whether the engines and package indexes work here, and how to fix them."),
-    "clean": ("clean", "Remove envdoctor's own images and environments."),
-    "completion": ("completion", "Print a shell's completion script."),
+    "snapshot": ("machine", "Describe this machine in a file that diagnose can compare with another."),
+    "report build": ("report", "Write the site again from stored results."),
+    "report merge": ("report", "Merge shards, or runs from several machines."),
+    "engines": ("machine", "Show whether the engines and package indexes work here, and how to fix them."),
+    "clean": ("machine", "Remove envdoctor's own images and environments."),
+    "completion": ("machine", "Print a shell's completion script."),
 }
+# Shell completion offers file names for these arguments.
+_PATH_METAVARS = ("DIR", "FILE", "PATH", "RESULTS", "SCRIPT|FOLDER", "SIDE", "SOURCE")
 # With Python's default of 700, a short run spends much of its time on garbage collection during imports.
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _EXAMPLES = """\
@@ -63,8 +66,11 @@ def build_parser(arguments: Sequence[str] = ()) -> argparse.ArgumentParser:
         command = commands[group].add_parser(
             name, help=summary, description=summary, formatter_class=style, allow_abbrev=False
         )
-        module.add_arguments(command)
-        command.set_defaults(handler=module.run, command_parser=command)
+        getattr(module, f"add_{name}_arguments")(command)
+        command.set_defaults(handler=getattr(module, f"handle_{name}"), command_parser=command)
+        for action in command._actions:
+            if action.metavar in _PATH_METAVARS:
+                vars(action)["complete"] = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
     return parser
 
 

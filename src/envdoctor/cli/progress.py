@@ -72,9 +72,7 @@ class _LiveProgress(LineProgress):
         if subject is None:
             self._activities.pop(worker, None)
             return
-        since = time.monotonic()
-        if worker in self._activities:
-            _, _, since = self._activities[worker]
+        _, _, since = self._activities.get(worker, ("", "", time.monotonic()))
         self._activities[worker] = (subject or self.name, detail.strip(), since)
 
     def __rich__(self) -> "Text":

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_run_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments and help text."""
     add_matrix_argument(parser, "*")
     add_flags(parser)
@@ -33,7 +33,7 @@ examples:
 exit codes: 0 as expected, 1 unexpected, 2 bad usage or file, 3 could not measure, 130 interrupted"""
 
 
-def run(args: argparse.Namespace) -> int:
+def handle_run(args: argparse.Namespace) -> int:
     """Run each matrix in turn, and return the highest exit code."""
     plans, code = _load_plans(args)
 
