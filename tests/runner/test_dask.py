@@ -78,6 +78,26 @@ def gate(tmp_path, user):
     (folder / "open").touch()
 
 
+@pytest.fixture
+def give_up_when(monkeypatch):
+    """Lift the limits, which a busy machine would exceed. Return a function that says which outage ends the wait."""
+    for name in ("_CONNECT_SECONDS", "_SECONDS_WITHOUT_WORKERS", "_SECONDS_TO_REPLY"):
+        monkeypatch.setattr(cluster_module, name, 300)
+    monkeypatch.setattr(cluster_module, "_SECONDS_BETWEEN_WORKER_CHECKS", 0.1)
+    find_outage = cluster_module.Cluster._find_outage
+
+    def set_condition(is_due):
+        def find_and_give_up(self):
+            outage = find_outage(self)
+            if outage and is_due():
+                monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 0)
+            return outage
+
+        monkeypatch.setattr(cluster_module.Cluster, "_find_outage", find_and_give_up)
+
+    return set_condition
+
+
 def start(user, cluster):
     return user.start("matrix", "run", "m.yaml", "--engine", "local", "--scheduler", cluster.address)
 
@@ -107,7 +127,7 @@ def test_losing_a_worker_in_mid_run_changes_no_result(user, cluster, gate):
     victim.kill()
     wait_until(lambda: not any(process.is_running() and process.status() != "zombie" for process in orphans))
     (gate / "open").touch()
-    _, err = run.communicate(timeout=120)
+    _, err = run.communicate(timeout=300)
     assert run.returncode == 1, err
 
     script.rename(user.folder / "repro.sh")
@@ -124,48 +144,42 @@ def test_an_interrupted_client_stops_the_workers_repros(user, cluster, gate):
     run = start(user, cluster)
     wait_until(lambda: repros_under(worker))
     run.send_signal(signal.SIGINT)
-    run.communicate(timeout=60)
+    run.communicate(timeout=300)
     assert run.returncode == 130 and len(user.results()["pending"]) == 12
-    wait_until(lambda: not repros_under(worker), 20)
+    wait_until(lambda: not repros_under(worker))
 
     run = start(user, cluster)
     wait_until(lambda: repros_under(worker))
     cluster.processes[0].kill()
-    _, err = run.communicate(timeout=120)
+    _, err = run.communicate(timeout=300)
     assert run.returncode == 3, err
     assert {cell["outcome"] for cell in user.results()["cells"]} <= {"error", "unavailable"}
 
 
-def test_a_worker_that_cannot_work_is_skipped_and_no_workers_is_an_outage(console, cluster, monkeypatch):
-    find_outage = cluster_module.Cluster._find_outage
-
-    def shorten_the_wait(self):
-        # Not before the workers have answered, which takes seconds on a busy machine.
-        monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 1)
-        return find_outage(self)
-
-    monkeypatch.setattr(cluster_module.Cluster, "_find_outage", shorten_the_wait)
+def test_a_worker_that_cannot_work_is_skipped_and_no_workers_is_an_outage(console, cluster, give_up_when):
     (console.folder / "a file").touch()
     cluster.workers("unfit", ENVDOCTOR_CACHE=str(console.folder / "a file/cache"))
     [worker] = cluster.workers("fit")
+    give_up_when(lambda: worker.poll() is not None)
     done = console.run(
-        f"run: kill -KILL {worker.pid}; sleep 30\ntrace: false\n", "site", "--scheduler", cluster.address
+        f"run: kill -KILL {worker.pid}; sleep 600\ntrace: false\n", "site", "--scheduler", cluster.address
     )
     assert done.code == 3 and "is not used" in done.err
     [cell] = console.results().cells
     assert (cell.outcome, cell.summary) == ("unavailable", "the cluster has no workers left")
 
 
-def test_a_stalled_worker_or_scheduler_is_an_outage(console, cluster, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 2)
+def test_a_stalled_worker_or_scheduler_is_an_outage(console, cluster, monkeypatch, give_up_when):
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 1)
     monkeypatch.setattr(cluster_module, "_SECONDS_TO_REPLY", 0.5)
     [worker] = cluster.workers("only")
-    matrix = f"run: kill -STOP {cluster.processes[0].pid}; sleep 30\ntrace: false\n"
+    matrix = f"run: kill -STOP {cluster.processes[0].pid}; sleep 600\ntrace: false\n"
     worker.send_signal(signal.SIGSTOP)
     done = console.run(matrix, "site", "--scheduler", cluster.address)
     assert done.code == 3 and "restart the one that has stalled" in done.err
 
-    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 4)
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 300)
+    give_up_when(lambda: psutil.Process(cluster.processes[0].pid).status() == psutil.STATUS_STOPPED)
     worker.send_signal(signal.SIGCONT)
     assert console.run(matrix, "site", "--scheduler", cluster.address).code == 3
     [cell] = console.results().cells
