@@ -3,11 +3,12 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from tests.results.console import Console
 from tests.support import fast_tier
-from tests.support.command import User
+from tests.support.command import User, stretch
 from tests.support.index import Index
 from tests.support.upstream import Upstream
 
@@ -16,6 +17,9 @@ os.environ["ENVDOCTOR_CACHE"] = os.environ.get("ENVDOCTOR_TEST_CACHE") or str(
     Path(__file__).parents[1] / ".tools/cache"
 )
 os.environ["ENVDOCTOR_NO_DOWNLOAD"] = "1"
+# These two checks measure the machine's speed.
+hypothesis.settings.register_profile("patient", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow])
+hypothesis.settings.load_profile("patient")
 
 # A test is in the fast tier (`pytest -m fast`) unless it is in one of these folders, uses one of these fixtures,
 # or has one of these marks. `skipif` means that a system tool is needed. Hypothesis tests are left out too.
@@ -87,8 +91,9 @@ def docker_client():
 # Playwright keeps an event loop running, which must be gone before other modules' tests start theirs.
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=stretch(10_000))
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
     if not chromium:
         pytest.skip("there is no Chromium on PATH")

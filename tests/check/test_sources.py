@@ -49,7 +49,6 @@ def root(site):
 @pytest.fixture
 def url(root, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 2)
     monkeypatch.setattr(fetch, "MAX_BYTES", 1 << 20)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -73,7 +72,6 @@ def test_a_file_a_folder_a_site_and_the_url_of_each(root, url):
     ("path", "content", "message"),
     [
         ("bomb.json", None, "over the limit of 1 MiB"),
-        ("slow.json", None, "took over 2 s"),
         ("nothing", None, "holds no results"),
         ("a.json", '{"format": 1, "name": 3}', "is damaged"),
         ("a.json", '{"format": 99}', "Upgrade envdoctor"),
@@ -87,6 +85,13 @@ def test_a_bad_site_is_refused(root, url, path, content, message):
         (root / path).write_text(content)
     with pytest.raises(EnvdoctorError, match=message):
         load_results(f"{url}/{path}")
+
+
+@pytest.mark.integration
+def test_a_site_that_trickles_is_given_up(url, monkeypatch):
+    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 1)
+    with pytest.raises(EnvdoctorError, match="took over 1 s"):
+        load_results(f"{url}/slow.json")
 
 
 def test_a_matrix_file_is_not_taken_for_results():

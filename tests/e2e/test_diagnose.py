@@ -136,7 +136,7 @@ def test_ctrl_c_prints_the_suspects_and_the_same_command_goes_on(user, project, 
     script = f"echo $$ >> {outside}/runs; [ $(wc -l < {outside}/runs) != 5 ] || sleep 100; python repro.py"
     words = arguments(user, "good.txt", "bad.txt", "--jobs", "1", command=[script])
     process = user.start(*words, **project)
-    wait_until(lambda: (outside / "runs").exists() and len((outside / "runs").read_text().split()) == 5, 200)
+    wait_until(lambda: (outside / "runs").exists() and len((outside / "runs").read_text().split()) == 5)
     os.killpg(process.pid, signal.SIGINT)
     _, err = process.communicate(timeout=60)
     assert process.returncode == 130
@@ -155,7 +155,7 @@ def test_kill_9_leaves_nothing_that_the_next_diagnosis_does_not_remove(user, pro
     script = f"echo $$ $VIRTUAL_ENV > {outside}/new; mv {outside}/new {outside}/run; sleep 100"
     words = arguments(user, "good.txt", "bad.txt", "--jobs", "1", command=[script])
     process = user.start(*words, TMPDIR=scratch, **project)
-    wait_until((outside / "run").exists, 200)
+    wait_until((outside / "run").exists)
     pid, environment = (outside / "run").read_text().split()
     process.kill()
     process.communicate(timeout=60)

@@ -98,7 +98,7 @@ def test_kill_9_changes_nothing(both_ways, tmp_path_factory):
         f"touch made ~/made; if {edited}; then echo $$ > {outside}/new; mv {outside}/new {outside}/pid; sleep 99; fi"
     )
     process = both_ways.start(f"{script}; {GO}", "--jobs", "1", TMPDIR=tmp_path_factory.mktemp("scratch"))
-    wait_until((outside / "pid").exists, 100)
+    wait_until((outside / "pid").exists)
     process.kill()
     process.communicate(timeout=60)
     wait_until(lambda: not Path("/proc", (outside / "pid").read_text().strip()).exists(), 30)

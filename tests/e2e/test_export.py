@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import User
+from tests.support.command import User, stretch
 
 REPRO = """\
 import ctypes, os, resource, sys, time
@@ -23,6 +23,7 @@ if sys.argv[1] == "hang":
     time.sleep(60)
 print("wrong" if sys.argv[1] == "silent" else "\\x1b[1mall\\x1b[0m well")
 """
+HANG_SECONDS = stretch(1)
 MATRIX = """
 python: 3.12
 pip: six==1.16.0
@@ -35,8 +36,8 @@ output: '^all well$'
 repeat: 1
 axes:
   lang: {env: LANG, values: [none]}
-  how: {values: {fine: , crash: , silent: , hang: {timeout: 1s}}}
-"""
+  how: {values: {fine: , crash: , silent: , hang: {timeout: HANG_SECONDS}}}
+""".replace("HANG_SECONDS", str(HANG_SECONDS))
 
 
 @pytest.fixture(scope="module")
@@ -56,13 +57,18 @@ def export(user, cell, out, source="reports"):
 
 @pytest.mark.parametrize(
     ("how", "code", "message"),
-    [("fine", 0, ""), ("crash", 139, "SIGSEGV"), ("silent", 1, "does not match"), ("hang", 124, "after 1 s")],
+    [
+        ("fine", 0, ""),
+        ("crash", 139, "SIGSEGV"),
+        ("silent", 1, "does not match"),
+        ("hang", 124, f"after {HANG_SECONDS} s"),
+    ],
 )
 def test_run_sh_ends_as_the_cell_did(measured, how, code, message):
     folder = export(measured, f"how={how}", how)
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = os.environ | {"PATH": path, "PYTHON": sys.executable, "MINE": "1"}
-    done = subprocess.run(["sh", folder / "run.sh"], env=variables, capture_output=True, text=True, timeout=50)
+    done = subprocess.run(["sh", folder / "run.sh"], env=variables, capture_output=True, text=True, timeout=300)
     assert (done.returncode, message in done.stderr) == (code, True), done.stderr
     assert done.stdout.startswith('1.16.0 0o77 200 made\n"it\'s $HOME `id`\\nline" None None ')
     assert not (folder / "Dockerfile").exists()

@@ -1,5 +1,7 @@
 """Hangs, through the installed command and on both engines."""
 
+from tests.support.command import stretch
+
 REPRO = """
 import asyncio, sys, threading
 print("started")
@@ -13,13 +15,13 @@ lock() if sys.argv[1] == "lock" else asyncio.run(task())
 
 def test_two_hangs_are_two_findings(anywhere):
     anywhere.write("r.py", REPRO)
-    done = anywhere.run("""
+    done = anywhere.run(f"""
         python: "3.12"
         files: r.py
-        run: python r.py {{ mode }}
-        timeout: 3s
+        run: python r.py {{{{ mode }}}}
+        timeout: {stretch(3)}
         repeat: 1
-        axes: {mode: [lock, task]}
+        axes: {{mode: [lock, task]}}
     """)
     lock, task = done.cells["mode=lock"], done.cells["mode=task"]
     assert lock["summary"].endswith("in a deadlock, waiting for a lock in Condition.wait under lock (r.py:5)")

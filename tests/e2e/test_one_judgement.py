@@ -8,6 +8,7 @@ import yaml
 
 from tests.e2e.test_diagnose import WORKS, arguments
 from tests.e2e.test_tracer import SOURCE
+from tests.support.command import stretch
 
 IS_NEW = '[ "$MODE" = new ]'
 JUNIT = f"""f=; if {IS_NEW}; then f='<failure message="KeyError: 1"/>'; fi
@@ -61,7 +62,7 @@ def judge_by_matrix(user, keys):
 def test_a_command(anywhere, index, name):
     command, outcome = REPROS[name]
     compile_programs(anywhere)
-    timeout = "0.5s" if name == "timeout" else "60s"
+    timeout = f"{stretch(0.5)}s" if name == "timeout" else "300s"
     keys = {"files": ["asan", "traces-itself"], "timeout": timeout, "run": command}
     assert judge_by_matrix(anywhere, keys) == outcome
 

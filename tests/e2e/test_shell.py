@@ -57,11 +57,11 @@ def test_the_core_limit_stops_a_dump_to_a_program_and_keeps_the_hard_limit(anywh
 def test_ctrl_c_at_a_terminal_is_left_to_the_command(user):
     user.write("m.yaml", "run: 'true'")
     ready = user.folder / "ready"
-    script = f"trap 'sleep 0.5; exit 9' INT; touch {ready}; sleep 30"
+    script = f"trap 'sleep 0.5; exit 9' INT; touch {ready}; sleep 300"
     command = [COMMAND, "matrix", "shell", "m.yaml", "--engine", "local", "--", "bash", "-c", script]
     keyboard, terminal = os.openpty()
     with os.fdopen(keyboard), os.fdopen(terminal) as stdin:
         process = subprocess.Popen(command, cwd=user.folder, stdin=stdin, start_new_session=True)
         wait_until(ready.exists)
         os.killpg(process.pid, signal.SIGINT)
-        assert process.wait(40) == 9
+        assert process.wait(200) == 9

@@ -22,6 +22,7 @@ from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.pull import pull_image
 from envdoctor.engines.docker.reach import check_reach, find_loopback_addresses
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
+from tests.support.command import stretch
 
 pytestmark = pytest.mark.integration
 NAME = "docker.io/library/debian:typo"
@@ -34,14 +35,14 @@ class Handler(BaseHTTPRequestHandler):
         engine.requests.append(path)
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if any(part in path for part in engine.stalls):
-            engine.closed.wait(20)
+            engine.closed.wait(300)
             return
         self.send_response(200)
         self.end_headers()
         if path.endswith("/_ping"):
             self.wfile.write(b"OK")
         elif path.endswith("/attach"):
-            engine.closed.wait(20)
+            engine.closed.wait(300)
         else:
             self.wfile.write(json.dumps(engine.answers.get(path.rpartition("/")[2], {})).encode())
 
@@ -90,8 +91,8 @@ def engine(home):
 def impatient(engine, monkeypatch):
     """A client whose time limits are short."""
     client = Client(engine.address)
-    monkeypatch.setattr(api, "SHORT_TIMEOUT", 0.3)
-    client._limits.seconds = 0.4
+    monkeypatch.setattr(api, "SHORT_TIMEOUT", stretch(0.3))
+    client._limits.seconds = stretch(0.4)
     return client
 
 

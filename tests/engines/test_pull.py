@@ -16,7 +16,7 @@ from envdoctor.engines.docker.credentials import HelperError, read_login
 from envdoctor.engines.docker.pull import pull_image
 from envdoctor.errors import Unavailable, Uninstallable
 from tests.engines.registry import PASSWORD, USER, Registry
-from tests.support.command import User
+from tests.support.command import User, stretch
 
 pytestmark = pytest.mark.integration
 
@@ -176,7 +176,7 @@ def test_a_broken_helper_stops_only_a_private_pull(registry, private, configure,
 
 
 def test_a_helper_that_waits_is_given_up(configure):
-    configure({"credsStore": "test"}, "sleep 1")
+    configure({"credsStore": "test"}, f"sleep {stretch(1)}")
     with pytest.raises(HelperError, match="did not answer"):
         read_login("docker.io", 0.1)
 

@@ -6,6 +6,7 @@ from envdoctor.evidence.model import Classification, Crash, Frame, StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from tests.evidence.programs import classify_script, run_script
+from tests.support.command import stretch
 
 FILES = {"crash.py": "import ctypes\nctypes.string_at(0)", "Makefile": "all:\n\t@python crash.py"}
 
@@ -80,9 +81,10 @@ def test_a_kernel_that_does_not_show_signal_handlers(source, programs):
 
 
 def test_a_timeout_outranks_a_crash_and_mentions_it():
-    found = classify_script("bash -c 'kill -SEGV $$' || sleep 60", timeout=1)
+    seconds = stretch(1)
+    found = classify_script("bash -c 'kill -SEGV $$' || sleep 600", timeout=seconds)
     assert (found.outcome, found.signal) == ("timeout", None)
-    assert found.summary.startswith("Still running after 1 s; earlier, bash died of SIGSEGV")
+    assert found.summary.startswith(f"Still running after {seconds} s; earlier, bash died of SIGSEGV")
 
 
 def test_output_must_match():

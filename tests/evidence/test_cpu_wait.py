@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.evidence.programs import run_script
+from tests.support.command import stretch
 
 pytestmark = pytest.mark.integration
 
@@ -36,5 +37,6 @@ def test_half_a_second_of_a_cpu_that_three_programs_share(script, trace):
 
 
 def test_sleeping_earns_no_extra_time():
-    step = run_script("sleep 0.9", timeout=0.5)
+    seconds = stretch(0.5)
+    step = run_script(f"sleep {1.8 * seconds}", timeout=seconds)
     assert step.timed_out

@@ -8,6 +8,7 @@ import pytest
 from envdoctor.evidence.classify import classify_run
 from envdoctor.matrix.recipe import Recipe
 from tests.evidence.programs import needs_stacks, run_script
+from tests.support.command import stretch
 
 pytestmark = needs_stacks
 
@@ -71,6 +72,7 @@ int main(int count, char **argv) {
 
 
 def hang(script, files, timeout=1.5, **keys):
+    timeout = stretch(timeout)
     step = run_script(script, files, timeout=timeout, **keys)
     return classify_run(step, Recipe(script, timeout=timeout)), step.output
 

@@ -5,15 +5,15 @@ import signal
 import pytest
 
 from tests.faults.runs import Run, assert_nothing_runs, list_containers, read_outcomes, read_stored_cells
-from tests.support.command import wait_until
+from tests.support.command import stretch, wait_until
 
 # The second cell is long enough to be caught in, and the third is left for after the fault.
-MATRIX = "axes: {turn: [1, 2, 3]}\nrun: if [ {{ turn }} = 2 ]; then sleep 3; fi"
+MATRIX = "axes: {turn: [1, 2, 3]}\nrun: if [ {{ turn }} = 2 ]; then sleep %d; fi"
 ALL_PASS = {f"turn={number}": "pass" for number in (1, 2, 3)}
 
 
 def run_until_second_cell(engine_user, engine):
-    engine_user.write("m.yaml", MATRIX)
+    engine_user.write("m.yaml", MATRIX % stretch(3))
     run = Run(engine_user, "--jobs", 1)
     run.wait_for(lambda: run.announced and engine.is_running("sleep"))
     return run
@@ -39,7 +39,7 @@ def test_the_engine_dies_in_a_run(engine_user, engine, death):
 
 def test_the_engine_dies_in_a_build(engine_user, engine):
     engine_user.write(
-        "m.yaml", "setup: echo first >>halves; sleep 2\nrun: test $(wc -l <$ENVDOCTOR_SOURCES/halves) = 1"
+        "m.yaml", f"setup: echo first >>halves; sleep {stretch(2)}\nrun: test $(wc -l <$ENVDOCTOR_SOURCES/halves) = 1"
     )
     run = Run(engine_user)
     run.wait_for(lambda: engine.is_running("sleep"))

@@ -9,7 +9,7 @@ import pytest
 
 from envdoctor.engines.docker.containers import LAYERS
 from tests.faults.runs import Run, list_containers
-from tests.support.command import wait_until
+from tests.support.command import stretch, wait_until
 
 MATRIX = "trace: false\nfiles: data\nsetup: 'true'\nrun: cat data"
 
@@ -34,11 +34,12 @@ def test_clean_goes_by_last_use_and_a_dry_run_removes_nothing(isolated_user):
     assert "Would remove environment" in isolated_user("clean", "--dry-run").out
     assert isolated_user("clean", "--older-than", "1h").out == "Nothing to remove.\n"
     assert list_files(cache) == before
-    time.sleep(3)
+    pause = stretch(3)
+    time.sleep(pause)
     started = time.monotonic()
     assert not isolated_user.run(MATRIX).built
     age = time.monotonic() - started
-    assert "environment" not in isolated_user("clean", "--older-than", f"{age + 2.9:.1f}s").out
+    assert "environment" not in isolated_user("clean", "--older-than", f"{age + pause - 0.1:.1f}s").out
     assert "Removed environment" in isolated_user("clean").out
     assert not [*cache.glob("environments/[!.]*"), *cache.glob("inputs/[!.]*")]
     done = isolated_user.run(MATRIX)

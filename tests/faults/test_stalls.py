@@ -12,6 +12,7 @@ from envdoctor.packages import network, time_limits
 from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings
+from tests.support.command import stretch
 from tests.support.company import CompanyServer, stall
 
 
@@ -43,7 +44,7 @@ def test_conda_gives_up_and_works_again(server, stage, drip):
     with time_limits.limit_downloads(1), pytest.raises(Unavailable, match="setup_timeout"):
         install()
     server.fault = server.serve
-    with time_limits.limit_downloads(20):
+    with time_limits.limit_downloads(300):
         install()
     assert (settings.cache / "prefix/lamp").exists()
 
@@ -58,7 +59,7 @@ def test_conda_gives_up_on_one_shard(server, tmp_path):
     files = {f"/{path.relative_to(tmp_path)}": (200, {}, path.read_bytes()) for path in channel.rglob("*.zst")}
     server.fault = stall_at("/shards/", drip=False, otherwise=files.get)
     settings = Settings.from_environment()
-    with time_limits.limit_downloads(1), pytest.raises(Unavailable, match="setup_timeout"):
+    with time_limits.limit_downloads(stretch(1)), pytest.raises(Unavailable, match="setup_timeout"):
         CondaInstaller(settings, ResolutionCache(settings)).list_versions(host_target(), server.name)
     assert any("/shards/" in path for _, path in server.requests)
 
@@ -81,8 +82,9 @@ def test_a_question_to_a_dripping_index(server):
 @pytest.mark.parametrize("drip", [pytest.param(False, marks=pytest.mark.slow), True], ids=["silent", "dripping"])
 def test_a_run_ends_at_setup_timeout(user, server, drip):
     server.fault = stall_at("/", drip=drip)
+    seconds = stretch(1)
     matrix = f"""
-        setup_timeout: 1s
+        setup_timeout: {seconds}
         axes:
           client:
             values:
@@ -92,7 +94,9 @@ def test_a_run_ends_at_setup_timeout(user, server, drip):
               tools: {{}}
         run: "true"
     """
-    cells = user.run(matrix, timeout=60, ENVDOCTOR_NO_DOWNLOAD=None).cells
+    cells = user.run(matrix, timeout=stretch(60), ENVDOCTOR_NO_DOWNLOAD=None).cells
     assert cells.pop("client=tools")["outcome"] == "pass"  # it only goes without stack traces
     for cell in cells.values():
-        assert (cell["outcome"], "setup_timeout (1" in cell["summary"]) == ("unavailable", True), cell["summary"]
+        assert (cell["outcome"], f"setup_timeout ({seconds}" in cell["summary"]) == ("unavailable", True), cell[
+            "summary"
+        ]

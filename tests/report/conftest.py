@@ -3,6 +3,7 @@ import pytest
 from envdoctor.report.site.write import write_site
 from tests.report.nights import Nights
 from tests.report.samples import store
+from tests.support.command import stretch
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +47,7 @@ def visit(browser, site):
     def visit(folder, fragment="", *, origin=None, errors_expected=False, **options):
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
-        page.set_default_timeout(15_000)
+        page.set_default_timeout(stretch(15_000))
         inside = origin or site.as_uri()
         page.on("pageerror", troubles.append)
         page.on("dialog", troubles.append)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from envdoctor.results.model import Lock, RaisedFloor
 from envdoctor.runner.run import Interrupted
+from tests.support.command import stretch
 from tests.support.fake_engine import FakeEngine
 
 MATRIX = "pip: lamp>=1\nrun: repro\naxes: {resolution: [lowest-direct, highest]}"
@@ -28,7 +29,7 @@ class Lamps(FakeEngine):
         self.installed.append(version)
         if version == self._interrupt_at:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            time.sleep(0.05)
+            time.sleep(stretch(0.05))
         return replace(super().prepare(recipe, progress), lock=Lock(pip={"lamp": version}))
 
     def attempt(self, environment, recipe, steps):

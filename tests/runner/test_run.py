@@ -39,7 +39,7 @@ def test_an_environment_is_built_once_and_its_cells_run_before_the_next_build(ru
 
 
 def test_cells_that_share_an_environment_run_at_the_same_time(run):
-    all_running = threading.Barrier(3, timeout=20)
+    all_running = threading.Barrier(3, timeout=300)
 
     def wait_for_the_others(cell, attempt):
         all_running.wait()
@@ -93,7 +93,7 @@ def test_resume_runs_the_cells_that_ctrl_c_left(run):
 
     def block_after_the_first(cell, attempt):
         if cell != "n=1":
-            interrupted.wait(20)
+            interrupted.wait(300)
         return "pass"
 
     with pytest.raises(Interrupted) as caught:

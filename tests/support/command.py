@@ -100,10 +100,15 @@ class User:
         return (self.folder / "reports" / name / cell["attempts"][0]["log"]).read_text()
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=300):
     """Poll until `condition` returns a true value, and return that value."""
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out while waiting"
         time.sleep(0.05)
     return found
+
+
+def stretch(seconds):
+    """Return a time limit that a test both waits for and must get some work done in: longer on a busy machine."""
+    return seconds * max(1, int(os.getloadavg()[0] / os.cpu_count()))

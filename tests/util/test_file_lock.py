@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from envdoctor.util import file_lock as locks
+from tests.support.command import stretch
 
 
 @pytest.mark.parametrize("holder", ["another process", "this process"])
@@ -18,6 +19,6 @@ def test_a_long_wait_is_reported_only_for_another_process(tmp_path, monkeypatch,
             held.enter_context(locks.file_lock(file))
         else:
             fcntl.flock(held.enter_context(file.open("a")), fcntl.LOCK_EX)
-        threading.Timer(0.5, held.close).start()
+        threading.Timer(stretch(0.5), held.close).start()
         with locks.file_lock(file):
             assert (f"which has locked {file}" in caplog.text) == (holder == "another process")

@@ -85,7 +85,7 @@ def test_matrices_written_at_once_are_all_in_the_index(site):
     )
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     writers = [subprocess.Popen([sys.executable, "-c", script, site, name], env=environment) for name in "ab"]
-    assert [writer.wait(60) for writer in writers] == [0, 0]
+    assert [writer.wait(300) for writer in writers] == [0, 0]
     assert all(f">{name}-9<" in (site / "index.html").read_text() for name in "ab")
 
 
