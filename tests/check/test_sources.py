@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from envdoctor.check import fetch
 from envdoctor.check.sources import load_results
 from envdoctor.errors import EnvdoctorError
-from envdoctor.results.site_listing import write_listing
+from envdoctor.results.document import write_listing
 from tests.check.cases import PASTES
 from tests.check.matrices import MATRICES
 

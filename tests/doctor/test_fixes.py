@@ -11,7 +11,7 @@ from envdoctor.errors import Uninstallable
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.causes import describe_cause, describe_releases
+from envdoctor.report.views.wording import describe_cause, describe_releases
 from envdoctor.results.model import CulpritChange, ProvedCause
 from envdoctor.search.causes.model import Cause, Conclusion, Culprit
 from envdoctor.state import PYTHON, Difference, Key, State

@@ -12,7 +12,8 @@ import psutil
 
 from envdoctor.engines.docker.containers import OWNER
 from envdoctor.results.document import decode
-from envdoctor.results.store import log_path, read_latest
+from envdoctor.results.logs import log_path
+from envdoctor.results.store import read_latest
 from tests.support.command import Done, wait_until
 
 RESTRICTED = [sys.executable, "-I", str(Path(__file__).with_name("restricted.py"))]

@@ -10,7 +10,7 @@ from envdoctor.packages.apt import settings as apt_settings
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.results.failures import ErrorParts
 from envdoctor.results.model import CellResult
-from envdoctor.runner.cells.library_lookup import add_library_hint
+from envdoctor.runner.cells.measure import add_library_hint
 from tests.support.index import Index
 
 ERROR = "ImportError: {}: cannot open shared object file: No such file or directory"

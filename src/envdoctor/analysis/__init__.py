@@ -1,1 +1,1 @@
-"""What results mean: findings, fixes, bisection and changes between runs."""
+"""What a grid of results means: its findings and fixes, and the repeats that they need."""

@@ -4,11 +4,10 @@ from msgspec.structs import replace
 
 from envdoctor.analysis.failures import group_failures
 from envdoctor.analysis.findings import compute_findings
-from envdoctor.analysis.fixes import compute_fixes
+from envdoctor.analysis.fixes import ReadLog, compute_fixes
 from envdoctor.analysis.grid import Grid
 from envdoctor.analysis.missing_stacks import infer_signatures
 from envdoctor.analysis.sentences import add_floor_notes
-from envdoctor.analysis.suites import ReadLog
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import Results

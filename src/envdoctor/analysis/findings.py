@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.conditions import Condition
-from envdoctor.analysis.cover import ConditionFinder
+from envdoctor.analysis.conditions import Condition, ConditionFinder
 from envdoctor.analysis.failures import FailureGroup
+from envdoctor.analysis.fixes import ReadLog, SuiteIndex
 from envdoctor.analysis.grid import Grid, Value, cell_indexes, cell_set
 from envdoctor.analysis.grid_size import find_grid_axes, split_cells
 from envdoctor.analysis.rivals import find_untested_axes
@@ -18,7 +18,6 @@ from envdoctor.analysis.sentences import (
     describe_unconfirmed_rate,
     describe_unconfirmed_sample,
 )
-from envdoctor.analysis.suites import ReadLog, SuiteIndex
 from envdoctor.evidence.comparison import has_no_stack
 from envdoctor.evidence.expect import names_test
 from envdoctor.matrix.model import Expectation

@@ -4,7 +4,6 @@ A set of cells is an integer: bit i is set if `Grid.cells[i]` is in the set. So 
 `a | b` the union, and `a & ~b` the difference.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
@@ -12,6 +11,7 @@ from operator import and_, or_
 
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, CellResult, Results
+from envdoctor.util.grouping import group_by
 from envdoctor.util.versions import Order, sort_key, sort_values
 
 # A cell that `include` made may lack an axis, which is None here.
@@ -115,11 +115,7 @@ def _sort_strictly(values: Sequence[str], order: Order) -> list[str]:
 def _axis_names(results: Results, cells: Sequence[CellResult]) -> list[str]:
     """Return the axis names, plus the keys that `include` added to cells that are otherwise the same."""
     names = list(results.axes)
-    cells_by_point = defaultdict(list)
-    for cell in cells:
-        cells_by_point[tuple(map(cell.values.get, names))].append(cell)
-    for group in cells_by_point.values():
+    for group in group_by(cells, lambda cell: tuple(map(cell.values.get, results.axes))).values():
         if len(group) > 1:
-            for cell in group:
-                names.extend(cell.values)
+            names += [name for cell in group for name in cell.values]
     return list(dict.fromkeys(names))

@@ -7,22 +7,20 @@ around such a crash can show which bug it is.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from envdoctor.analysis.conditions import Condition
-from envdoctor.analysis.cover import ConditionFinder
+from envdoctor.analysis.conditions import Condition, ConditionFinder
 from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
 from envdoctor.evidence.comparison import describe_crash_kind, has_no_stack, is_same_build, shows_more_of
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
+from envdoctor.util.grouping import group_by
 
 Signatures = dict[int, str | None]
 
 
 def infer_signatures(grid: Grid) -> dict[str, str | None]:
     """Return, by cell id, the signature of each crash that is another cell's crash with less of its stack."""
-    kinds = defaultdict(list)
-    for index, cell in enumerate(grid.cells):
-        if cell.outcome is Outcome.CRASH:
-            kinds[describe_crash_kind(cell)].append(index)
+    crashes = [index for index, cell in enumerate(grid.cells) if cell.outcome is Outcome.CRASH]
+    kinds = group_by(crashes, lambda index: describe_crash_kind(grid.cells[index]))
     finder = ConditionFinder(grid)
     inferred = {}
     for indexes in kinds.values():
@@ -79,11 +77,8 @@ def _place_without_stack(
     grid: Grid, finder: ConditionFinder, without_stack: list[int], signatures: Signatures
 ) -> Signatures:
     """Give each crash that has no stack the signature of the only other crash that has the same cause."""
-    groups = defaultdict(list)
-    for index, signature in signatures.items():
-        groups[signature].append(index)
     matching = defaultdict(list)
-    for signature, group in groups.items():
+    for signature, group in group_by(signatures, signatures.get).items():
         if _have_same_cause(finder, without_stack, group):
             joining = without_stack
         else:

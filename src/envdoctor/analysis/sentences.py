@@ -14,15 +14,15 @@ from envdoctor.util.text import shorten_commits
 
 # A percentage from fewer attempts would be a guess.
 _MIN_ATTEMPTS_FOR_RATE = 20
-# The present and the past tense of each outcome.
+# The present tense of each outcome, its past tense, and its plural.
 VERBS = {
-    Outcome.PASS: ("passes", "passed"),
-    Outcome.FAIL: ("fails", "failed"),
-    Outcome.CRASH: ("crashes", "crashed"),
-    Outcome.TIMEOUT: ("times out", "timed out"),
-    Outcome.OOM: ("runs out of memory", "ran out of memory"),
-    Outcome.BUILD_FAILED: ("fails to build", "failed to build"),
-    Outcome.UNINSTALLABLE: ("cannot be installed", "could not be installed"),
+    Outcome.PASS: ("passes", "passed", "pass"),
+    Outcome.FAIL: ("fails", "failed", "fail"),
+    Outcome.CRASH: ("crashes", "crashed", "crash"),
+    Outcome.TIMEOUT: ("times out", "timed out", "time out"),
+    Outcome.OOM: ("runs out of memory", "ran out of memory", "run out of memory"),
+    Outcome.BUILD_FAILED: ("fails to build", "failed to build", "fail to build"),
+    Outcome.UNINSTALLABLE: ("cannot be installed", "could not be installed", "cannot be installed"),
 }
 
 
@@ -135,13 +135,10 @@ def add_floor_notes(findings: Sequence[Finding], cells: Sequence[CellResult]) ->
     searched = [cell for cell in cells if cell.floors and cell.evidence]
     noted = []
     for finding in findings:
-        cell = next((cell for cell in searched if _is_covered(finding, cell)), None)
+        failing = (cell for cell in searched if (finding.outcome, finding.signature) in cell.failure_keys)
+        cell = next((cell for cell in failing if matches(finding.when, cell.values)), None)
         if cell:
             note, fix = describe_floors(cell)
             finding = replace(finding, note=f"{finding.note or ''} {note}".strip(), fix=finding.fix or fix)
         noted.append(finding)
     return noted
-
-
-def _is_covered(finding: Finding, cell: CellResult) -> bool:
-    return (finding.outcome, finding.signature) in cell.failure_keys and matches(finding.when, cell.values)

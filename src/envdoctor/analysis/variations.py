@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.conditions import Condition
-from envdoctor.analysis.cover import ConditionFinder
+from envdoctor.analysis.conditions import Condition, ConditionFinder
 from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
 from envdoctor.analysis.rivals import find_untested_axes
 from envdoctor.analysis.sentences import describe_condition

@@ -4,9 +4,15 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.results.document import RESULTS_FILE, decode, find_matrix_folders, read_results
+from envdoctor.results.document import (
+    LISTING_FILE,
+    RESULTS_FILE,
+    decode,
+    find_matrix_folders,
+    parse_listing,
+    read_results,
+)
 from envdoctor.results.model import Results
-from envdoctor.results.site_listing import LISTING_FILE, parse_listing
 
 _PAGE = "index.html"
 

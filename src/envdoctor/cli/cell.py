@@ -102,7 +102,7 @@ def handle_replay(args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import print_json
     from envdoctor.evidence.comparison import is_same_failure
     from envdoctor.evidence.old_results import update_signatures
-    from envdoctor.report.views.logs import find_main_log
+    from envdoctor.results.logs import find_main_log
     from envdoctor.runner.replay import replay
     from envdoctor.util.text import strip_control_codes
 
@@ -142,7 +142,7 @@ def handle_export(args: argparse.Namespace) -> int:
     from envdoctor.engines.build import Resolvers
     from envdoctor.export.logs import find_log
     from envdoctor.export.write import export_cell
-    from envdoctor.report.views.logs import find_main_log
+    from envdoctor.results.logs import find_main_log
     from envdoctor.runner.replay import find_stored_cell
 
     results = _load_one_matrix(args.results)

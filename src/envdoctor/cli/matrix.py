@@ -40,7 +40,7 @@ def handle_expand(args: argparse.Namespace) -> int:
     plan = make_plan(load(args.file), make_run_options(args))
     if args.json:
         cells = [{"id": cell.id, "values": cell.values, "environment": cell.environment} for cell in plan.cells]
-        print_json({"name": plan.matrix.name, "discovered": list_discovered_values(plan.matrix), "cells": cells})
+        print_json({"name": plan.matrix.name, "discovered": list_discovered_values(plan.matrix.axes), "cells": cells})
     else:
         lines = [f"{cell.environment}  {strip_control_codes(cell.id) or '(the only cell)'}" for cell in plan.cells]
         print("\n".join(lines))

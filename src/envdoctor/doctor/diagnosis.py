@@ -10,7 +10,7 @@ from envdoctor.doctor.secrets import hide_values
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.privacy.redaction import redact
 from envdoctor.privacy.variables import may_show
-from envdoctor.report.views.causes import describe_step
+from envdoctor.report.views.wording import describe_step
 from envdoctor.results.model import CulpritChange, ProvedCause
 from envdoctor.search.causes.model import ENDS, Cause, Conclusion, Culprit, End, Verdict
 from envdoctor.search.runs import Run

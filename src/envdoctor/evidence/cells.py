@@ -6,30 +6,19 @@ from msgspec.structs import replace
 
 from envdoctor.evidence.samples import combine_measurements
 from envdoctor.outcome import WORST_FIRST, Outcome
+from envdoctor.results.failures import SuiteResult
 from envdoctor.results.model import CellResult, Lock, PackageChanges
-from envdoctor.results.store import Store
-from envdoctor.results.suites import SuiteResult
 
 
 def sort_cells(cells: Iterable[CellResult], axes: dict[str, list[str]]) -> list[CellResult]:
     """Sort cells in the order of the axes and their values. Unknown values come last."""
-    positions = {}
-    for axis, values in axes.items():
-        positions[axis] = {value: index for index, value in enumerate(values)}
+    positions = {axis: {value: index for index, value in enumerate(values)} for axis, values in axes.items()}
 
     def sort_key(cell: CellResult) -> tuple[list[int], str]:
         indexes = [by_value.get(cell.values.get(axis, ""), len(by_value)) for axis, by_value in positions.items()]
         return indexes, cell.id
 
     return sorted(cells, key=sort_key)
-
-
-def read_worst_output(cell: CellResult, store: Store) -> str:
-    """Return the log of the first attempt that has the cell's outcome."""
-    for attempt in cell.attempts:
-        if attempt.outcome is cell.outcome:
-            return store.read_log(attempt.log)
-    return ""
 
 
 def diff_locks(before: Lock, after: Lock) -> PackageChanges:

@@ -7,18 +7,17 @@ from msgspec import structs
 
 from envdoctor.errors import SetupError
 from envdoctor.evidence.crashes import classify_crash, find_first_crash, shorten_stack
-from envdoctor.evidence.first_release import READERS_V1
 from envdoctor.evidence.hangs import classify_hang
-from envdoctor.evidence.hints import add_hint, find_hint
+from envdoctor.evidence.hints import add_hint, find_hint, find_library_hint
 from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs.error_search import (
+    READERS_V1,
     find_build_error,
     find_last_message,
     find_run_error,
     search_build_log,
     search_streams,
 )
-from envdoctor.evidence.missing_libraries import find_library_hint
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
 from envdoctor.evidence.stacks.stored import store_python_stack, store_stack

@@ -12,14 +12,9 @@ from envdoctor.evidence.logs import tracebacks
 from envdoctor.evidence.logs.node import find_heap_error
 from envdoctor.evidence.logs.panics import find_go_panic, find_rust_panic
 from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
-from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, StepResult
+from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, Frame, StepResult
 from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
-from envdoctor.evidence.stacks.frames import (
-    find_program_frames,
-    get_file_name,
-    label_program_frames,
-    normalize_function_name,
-)
+from envdoctor.evidence.stacks.frames import find_program_frames, get_file_name, normalize_function_name
 from envdoctor.evidence.stacks.rust_names import demangle_rust
 from envdoctor.evidence.stacks.stored import store_python_stack, store_stack
 from envdoctor.outcome import Outcome
@@ -59,9 +54,7 @@ def find_first_crash(step: StepResult, lines: Sequence[str], ignored: Sequence[s
 
 def list_crashes(step: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> list[Crash]:
     """Return the crashes of programs that are not in `ignored`, earliest first."""
-    crashes = step.deaths
-    if not step.traced:
-        crashes = [*_parse_reported_crashes(lines), *step.deaths]
+    crashes = step.deaths if step.traced else [*_parse_reported_crashes(lines), *step.deaths]
     ignored_names = {*ignored, *(name[:_MAX_PROGRAM_NAME_LENGTH] for name in ignored)}
     return [crash for crash in crashes if get_file_name(crash.program or "") not in ignored_names]
 
@@ -102,7 +95,8 @@ def _find_panic(crash: Crash, lines: Sequence[str]) -> ErrorMatch | None:
 
 def _describe_crash(crash: Crash, lines: Sequence[str], reason: ErrorMatch | None) -> Classification:
     program = get_file_name(crash.program) if crash.program else None
-    frames = label_program_frames(crash.frames)
+    labelled = find_program_frames(crash.frames)
+    frames = [label for label, _ in labelled]
     python_stack = tracebacks.parse_crash_stack(lines)
     python_frames = tracebacks.format_frames(python_stack)
 
@@ -131,15 +125,15 @@ def _describe_crash(crash: Crash, lines: Sequence[str], reason: ErrorMatch | Non
         program,
         shorten_stack(frames),
         python_frames,
-        symbols=_list_symbols(crash),
+        symbols=_list_symbols(labelled),
         error=reason.store_parts() if reason else ErrorParts(),
     )
 
 
-def _list_symbols(crash: Crash) -> list[tuple[str, int]]:
+def _list_symbols(labelled: list[tuple[str, Frame]]) -> list[tuple[str, int]]:
     """Return the library and size of the first functions that `shorten_stack` keeps."""
     symbols = []
-    for _, repeats in groupby(find_program_frames(crash.frames), key=itemgetter(0)):
+    for _, repeats in groupby(labelled, key=itemgetter(0)):
         _, frame = next(repeats)
         symbols.append((get_file_name(frame.library), frame.size))
     return symbols[:MAX_SYMBOLS]

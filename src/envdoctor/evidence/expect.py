@@ -1,17 +1,23 @@
 """Compare a cell's result with the matrix's `expect` entry."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from envdoctor.evidence.model import Classification
-from envdoctor.matrix.model import Expectation
+from envdoctor.matrix.model import Expectation, Matrix
+from envdoctor.matrix.selectors import matches, resolve_selectors
 from envdoctor.outcome import Outcome
-from envdoctor.results.suites import SuiteResult
-from envdoctor.util.regex import find_first
-from envdoctor.util.text import strip_control_codes
+from envdoctor.results.failures import SuiteResult
+from envdoctor.results.logs import find_main_log, read_log_text
+from envdoctor.results.model import CellResult
+from envdoctor.util.regex import RegexTimeoutError, find_first
+from envdoctor.util.text import join_limited, strip_control_codes
+
+_CAVEAT_PREFIX = "In expect, "
 
 
 def is_expected(classification: Classification, output: str, expectation: Expectation | None) -> bool:
@@ -60,7 +66,7 @@ def names_test(pattern: str, name: str) -> bool:
     return bool(_compile(pattern).search(name))
 
 
-def compare_tests(
+def _compare_tests(
     tests: SuiteResult | None, entries: Mapping[int, Expectation]
 ) -> tuple[SuiteResult | None, list[str]]:
     """Return the tests with the entry that names each failure, and what does not agree with the entries."""
@@ -78,3 +84,42 @@ def compare_tests(
     others = [test.name for test in failures if test.expectation is None] if entries else []
     problems = [f"{name} fails, and is not named" for name in others] + [f"{name} does not fail" for name in unmet]
     return replace(tests, failures=failures), problems
+
+
+def make_expectation_checker(matrix: Matrix, folder: Path) -> Callable[[CellResult], CellResult]:
+    """Return a function that applies the matrix's first matching `expect` entry to a cell."""
+    selectors = resolve_selectors(matrix, [when for when, _ in matrix.expect])
+    expectations = [expectation for _, expectation in matrix.expect]
+
+    def check_expectation(cell: CellResult) -> CellResult:
+        indexes = [index for index, selector in enumerate(selectors) if matches(selector, cell.values)]
+        return apply_expectation(cell, indexes, expectations, folder)
+
+    return check_expectation
+
+
+def apply_expectation(
+    cell: CellResult, indexes: Sequence[int], expectations: Sequence[Expectation], folder: Path
+) -> CellResult:
+    """Return the cell with `expected` set by the first of the matching entries. With none, a pass is expected.
+
+    If that entry names tests, then those that the other entries name are expected to fail too.
+    """
+    index = indexes[0] if indexes else None
+    expectation = None if index is None else expectations[index]
+    output = read_log_text(folder, find_main_log(cell)) if expectation and expectation.output else ""
+    classification = Classification.of(cell)
+    caveats = [caveat for caveat in cell.caveats if not caveat.startswith(_CAVEAT_PREFIX)]
+    try:
+        expected = is_expected(classification, output, expectation)
+    except RegexTimeoutError as error:
+        expected = False
+        caveats.append(f"{_CAVEAT_PREFIX}{error}.")
+    entries = {}
+    if expectation and expectation.tests and cell.evidence:
+        entries = {other: expectations[other] for other in indexes if expectations[other].tests}
+    tests, problems = _compare_tests(cell.tests, entries)
+    if problems:
+        expected = False
+        caveats.append(f"{_CAVEAT_PREFIX}the tests differ: {join_limited(problems, 5, '; ')}.")
+    return replace(cell, tests=tests, expectation=index, expected=expected, caveats=caveats)

@@ -1,7 +1,6 @@
 """Explain a timeout: choose the thread that holds up the repro, and say what it is doing."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
@@ -15,6 +14,7 @@ from envdoctor.evidence.stacks.frames import get_file_name
 from envdoctor.evidence.stacks.stored import find_source, is_standard_library, store_python_stack, store_stack
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import StackFrame, ThreadStack
+from envdoctor.util.grouping import group_by
 
 _MAX_THREADS = 20
 _STATES = {
@@ -128,9 +128,7 @@ def _choose_lead(waiters: Sequence[_Waiter]) -> _Waiter:
         found = [waiter for waiter in waiters if waiter.thread.state == state]
         if found:
             return min(found, key=_rank)
-    by_process: dict[int, list[_Waiter]] = {}
-    for waiter in waiters:
-        by_process.setdefault(waiter.process.pid, []).append(waiter)
+    by_process = group_by(waiters, lambda waiter: waiter.process.pid)
     lead = _choose_thread(by_process.pop(waiters[0].process.pid))
     while _waits_for_child(lead):
         children = [pid for pid, group in by_process.items() if group[0].process.parent == lead.process.pid]
@@ -220,11 +218,7 @@ def _label(frame: StackFrame) -> str:
 
 def _merge_alike(waiters: Sequence[_Waiter]) -> list[ThreadStack]:
     """Return the threads, with one entry for those that have the same program, state and stacks."""
-    first: dict[object, ThreadStack] = {}
-    counts: Counter[object] = Counter()
-    for waiter in [waiters[0], *sorted(waiters[1:], key=lambda waiter: not _has_source(waiter))]:
-        thread = waiter.stored
-        key = (thread.process, thread.state, tuple(thread.stack), tuple(thread.python_stack))
-        first.setdefault(key, thread)
-        counts[key] += 1
-    return [structs.replace(thread, count=counts[key]) for key, thread in first.items()][:_MAX_THREADS]
+    ordered = [waiters[0], *sorted(waiters[1:], key=lambda waiter: not _has_source(waiter))]
+    threads = [waiter.stored for waiter in ordered]
+    groups = group_by(threads, lambda each: (each.process, each.state, tuple(each.stack), tuple(each.python_stack)))
+    return [structs.replace(alike[0], count=len(alike)) for alike in groups.values()][:_MAX_THREADS]

@@ -11,12 +11,8 @@ _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\
 
 def split_lines(text: str) -> list[str]:
     """Return the lines that are not blank, without colours or control characters."""
-    lines = []
-    for raw in _ESCAPES.sub("", text).splitlines():
-        line = raw[:MAX_LINE_LENGTH].rstrip()
-        if line:
-            lines.append(line)
-    return lines
+    lines = (line[:MAX_LINE_LENGTH].rstrip() for line in _ESCAPES.sub("", text).splitlines())
+    return [line for line in lines if line]
 
 
 def format_summary(text: str) -> str:

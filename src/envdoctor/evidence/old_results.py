@@ -7,15 +7,13 @@ from pathlib import Path
 from msgspec import structs
 from msgspec.structs import replace
 
-from envdoctor.evidence.cells import read_worst_output
 from envdoctor.evidence.classify import classify_output
 from envdoctor.evidence.hints import HINTS
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.outcome import Outcome
-from envdoctor.results.failures import EXIT, ErrorParts
+from envdoctor.results.failures import EXIT, ErrorParts, FailedTest
+from envdoctor.results.logs import find_main_log, read_log_text
 from envdoctor.results.model import CellResult, Results
-from envdoctor.results.store import Store
-from envdoctor.results.suites import FailedTest
 
 _HINT = re.compile(
     rf" \(({'|'.join(map(re.escape, HINTS))}|it is in Debian's \S+ and in conda-forge's \S+"
@@ -53,10 +51,8 @@ def update_signatures(results: Results, path: Path) -> Results:
     if not any(map(_may_be_misread, results.cells)):
         return results
     folders = (path, path / results.name, path.parent, path.parent.parent)
-    store = Store(next((folder for folder in folders if (folder / "logs").is_dir()), path))
-    cells = []
-    for cell in results.cells:
-        cells.append(_update_signature(cell, read_worst_output(cell, store)) if _may_be_misread(cell) else cell)
+    folder = next((folder for folder in folders if (folder / "logs").is_dir()), path)
+    cells = [_update_signature(cell, folder) if _may_be_misread(cell) else cell for cell in results.cells]
     return replace(results, cells=cells)
 
 
@@ -65,11 +61,12 @@ def _may_be_misread(cell: CellResult) -> bool:
     return cell.outcome is Outcome.FAIL and (cell.signature_v1 is None or bool(_MISREAD.match(cell.summary)))
 
 
-def _update_signature(cell: CellResult, log: str) -> CellResult:
+def _update_signature(cell: CellResult, folder: Path) -> CellResult:
     """Return a cell that an earlier release stored, with its log read by today's rules.
 
     A log mixes stdout and stderr, so it is used only if the first release's rules find in it what they found then.
     """
+    log = read_log_text(folder, find_main_log(cell))
     code = next((attempt.exit for attempt in cell.attempts if attempt.outcome is cell.outcome), None)
     read = _classify_log(code or 1, log)
     if not log or read.signature_v1 != (cell.signature_v1 or cell.signature):

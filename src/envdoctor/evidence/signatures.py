@@ -50,10 +50,7 @@ def _find_significant_words(sentence: str) -> list[str]:
 
 def find_named_frame(frames: Sequence[str]) -> str:
     """Return the innermost frame that is not a top-level lambda, which has the same name in every program."""
-    for name in frames:
-        if not name.startswith("{lambda}"):
-            return name
-    return frames[0]
+    return next((name for name in frames if not name.startswith("{lambda}")), frames[0])
 
 
 def find_crash_site(frames: Sequence[str]) -> str:

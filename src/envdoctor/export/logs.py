@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.report.views.logs import read_log
+from envdoctor.results.logs import read_log
 
 
 def find_log(source: str, matrix: str, log: str) -> str | None:

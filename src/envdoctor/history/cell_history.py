@@ -251,7 +251,7 @@ def build_retired_change(cell: CellResult) -> Change:
 
 
 def _describe_outcome(cell: CellResult, *, past: bool) -> str:
-    present_tense, past_tense = VERBS[cell.outcome]
+    present_tense, past_tense, _ = VERBS[cell.outcome]
     verb = past_tense if past else present_tense
     return f"sometimes {verb}" if cell.flaky else verb
 

@@ -14,9 +14,9 @@ from envdoctor.evidence.cells import sort_cells
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.history.cell_history import count_doubtful_runs, history_key, is_same_measurement
 from envdoctor.history.changes import MatrixHistory, compare
-from envdoctor.history.good_builds import GoodBuildTracker
-from envdoctor.history.stored_runs import HISTORY_FILE, RunSummary
+from envdoctor.history.stored_runs import HISTORY_FILE, GoodBuildTracker, RunSummary
 from envdoctor.results.document import encode, find_run_files, read_results
+from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Change, Results
 from envdoctor.results.store import Store, read_last_run
 from envdoctor.util import clock
@@ -39,7 +39,7 @@ def analyze_run(results: Results, earlier: Results | None, folder: Path, *, part
     """
     cells = sort_cells(_add_engines(results, earlier), results.axes)
     results = replace(results, cells=cells, finished=clock.format_timestamp(clock.now()), continues=None)
-    results = analyze(results, Store(folder).read_log)
+    results = analyze(results, lambda log: read_log_text(folder, log))
     if earlier is None:
         (folder / HISTORY_FILE).unlink(missing_ok=True)
         return replace(results, changes=[])

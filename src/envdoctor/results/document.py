@@ -1,8 +1,9 @@
-"""Convert results to and from JSON, and find their files."""
+"""Convert results and a site's list of matrices to and from JSON, and find their files."""
 
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -11,10 +12,13 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.results.model import FORMAT, Results
 from envdoctor.util.fs import decode_text
+from envdoctor.util.own_files import write_own
 
 RESULTS_FILE = "results.json"
 # msgspec's error for the fields to which later releases add values.
 _UNKNOWN_KIND = re.compile(r"Invalid enum value '.*' - at `.*\.(kind|order)`")
+# It lists the matrices of a site, because a web server does not list folders.
+LISTING_FILE = "index.json"
 
 
 class DamagedResultsError(EnvdoctorError):
@@ -111,3 +115,21 @@ def find_run_files(folder: Path) -> list[Path]:
     The names are like `20261225T020000Z.json`, and `20261225T020000Z_001.json` for a second run in the same second.
     """
     return sorted(folder.glob(f"runs/{'[0-9]' * 8}T*.json"))
+
+
+class _Listing(msgspec.Struct, frozen=True):
+    matrices: Annotated[list[str], msgspec.Meta(max_length=1000)]
+
+
+def write_listing(root: Path) -> None:
+    """Write the index.json of the site at `root`."""
+    listing = _Listing([folder.name for folder in find_matrix_folders(root)])
+    write_own(root / LISTING_FILE, msgspec.json.encode(listing) + b"\n")
+
+
+def parse_listing(data: bytes, origin: str) -> list[str]:
+    """Parse an index.json and return its matrix names. `origin` names the file or URL in errors."""
+    try:
+        return [folder_name(name) for name in msgspec.json.decode(decode_text(data), type=_Listing).matrices]
+    except (ValueError, RecursionError) as error:
+        raise EnvdoctorError(f"{origin} is not an envdoctor site's list of matrices: {error}") from None

@@ -9,8 +9,7 @@ from msgspec.structs import force_setattr
 from envdoctor.matrix.model import AxisTarget, Expectation, Probe, Values
 from envdoctor.matrix.recipe import Digest, Recipe, Record
 from envdoctor.outcome import Outcome
-from envdoctor.results.failures import ErrorParts, StackFrame, ThreadStack
-from envdoctor.results.suites import LogPath, SuiteResult
+from envdoctor.results.failures import ErrorParts, LogPath, StackFrame, SuiteResult, ThreadStack
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import Order
 

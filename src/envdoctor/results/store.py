@@ -1,6 +1,6 @@
 """Read and write one matrix's report folder. Only one run at a time may write to it."""
 
-import hashlib
+import errno
 import logging
 import re
 import time
@@ -20,6 +20,7 @@ from envdoctor.results.document import (
     find_matrix_folders,
     find_run_files,
 )
+from envdoctor.results.logs import read_log
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.file_lock import file_lock
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, is_named_by_hash, remove
@@ -30,12 +31,9 @@ log = logging.getLogger(__name__)
 # results.json is rewritten as cells finish, but never for more than this fraction of the time.
 _MAX_WRITE_TIME_FRACTION = 0.03
 _LOCK_FILE = ".lock"
+DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+_SECONDS_TO_WAIT_FOR_ROOM = 10
 _LOG_NAME = re.compile(rb'"(?:logs|artifacts)/([\w-]+\.[a-z]+)"')
-
-
-def log_path(text: str) -> str:
-    """Return where a log is stored, relative to the matrix's folder. The name is a hash of the text."""
-    return f"logs/{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:20]}.txt"
 
 
 @contextmanager
@@ -117,6 +115,21 @@ def _add_cells(results: Results, finished: Mapping[str, CellResult]) -> Results:
     )
 
 
+def _write_when_there_is_room(path: Path, content: str | bytes) -> None:
+    """Write a file, and retry for a few seconds if the disk is full.
+
+    A repro that fills the disk frees the space when it ends, so the other cells can still be stored.
+    """
+    deadline = time.monotonic() + _SECONDS_TO_WAIT_FOR_ROOM
+    while True:
+        try:
+            return atomic_write(path, content)
+        except OSError as error:
+            if error.errno not in DISK_FULL_ERRORS or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
 class Store:
     """A locked matrix folder. A run calls `begin`, then `add_cell` for each cell, then `finish`."""
 
@@ -144,17 +157,10 @@ class Store:
             atomic_write(path, encode(results), durable=True)
         return results
 
-    def add_log(self, text: str) -> str:
-        """Store a log and return its relative path."""
-        name = log_path(text)
+    def add_file(self, name: str, content: str | bytes) -> None:
+        """Store a log or an artifact, under a relative path that is named by its content."""
         if not (self.folder / name).exists():
-            atomic_write(self.folder / name, text)
-        return name
-
-    def add_artifact(self, name: str, content: bytes) -> None:
-        """Store a file under a relative path that is named by its content."""
-        if not (self.folder / name).exists():
-            atomic_write(self.folder / name, content)
+            _write_when_there_is_room(self.folder / name, content)
 
     def copy_logs(self, cell: CellResult, origin: Path) -> None:
         """Copy a cell's logs, artifacts and Dockerfile from another matrix folder."""
@@ -164,11 +170,8 @@ class Store:
         if cell.lapse:
             names.append(cell.lapse.log)
         for name in names:
-            if not name or (self.folder / name).exists() or not (origin / name).is_file():
-                continue
-            # Results may be untrusted, and following a symbolic link could publish any file on this machine.
-            if (origin / name).resolve() == origin.resolve() / name:
-                atomic_write(self.folder / name, (origin / name).read_bytes())
+            if name and not (self.folder / name).exists() and (content := read_log(origin, name)) is not None:
+                atomic_write(self.folder / name, content)
 
     def copy_history(self, origin: Path, *, before: str) -> None:
         """Copy the runs of another folder that started by `before`, except its shards and its latest run."""
@@ -180,11 +183,6 @@ class Store:
                         self.copy_logs(cell, origin)
                     atomic_write(self.folder / "runs" / path.name, encode(replace(run, name=self.folder.name)))
 
-    def read_log(self, name: str | None) -> str:
-        """Return the text of a log, or "" if it is missing."""
-        path = self.folder / (name or "")
-        return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-
     def begin(self, results: Results) -> None:
         """Start a run, and write its initial state to results.json."""
         remove(self.folder / "unfinished")
@@ -193,7 +191,9 @@ class Store:
 
     def add_cell(self, cell: CellResult) -> None:
         """Save a finished cell at once, so that it is kept if the run is killed."""
-        atomic_write(self.folder / "unfinished" / f"{content_hash(cell.id)}.json", msgspec.json.encode(cell))
+        _write_when_there_is_room(
+            self.folder / "unfinished" / f"{content_hash(cell.id)}.json", msgspec.json.encode(cell)
+        )
         self._finished[cell.id] = cell
         self._has_unwritten_cells = True
 
@@ -201,7 +201,7 @@ class Store:
         """Rewrite results.json if more cells have finished, unless it was written too recently."""
         started = time.monotonic()
         if self._has_unwritten_cells and started >= self._next_write:
-            atomic_write(self.folder / RESULTS_FILE, encode(self.current()))
+            _write_when_there_is_room(self.folder / RESULTS_FILE, encode(self.current()))
             self._has_unwritten_cells = False
             self._next_write = started + (time.monotonic() - started) / _MAX_WRITE_TIME_FRACTION
 

@@ -100,11 +100,6 @@ def _index_by_value(cells: list[Cell], name: str) -> dict[str, Cell]:
 def list_days(first: str, last: str) -> list[str]:
     """Return two `as_of` values as they were written, with every date between them."""
     start, end = parse_timestamp(first), parse_timestamp(last)
-    days = [first]
-    for offset in range((end.date() - start.date()).days + 1):
-        day = (start.date() + timedelta(days=offset)).isoformat()
-        if start < parse_timestamp(day) < end:
-            days.append(day)
-    if last != first:
-        days.append(last)
-    return days
+    days = [(start.date() + timedelta(days=n)).isoformat() for n in range((end.date() - start.date()).days + 1)]
+    between = [day for day in days if start < parse_timestamp(day) < end]
+    return list(dict.fromkeys([first, *between, last]))

@@ -1,22 +1,12 @@
 """Operations on cell results that `matrix run` and `report merge` share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.evidence.cells import read_worst_output
-from envdoctor.evidence.expect import compare_tests, is_expected
-from envdoctor.evidence.model import Classification
-from envdoctor.matrix.model import Expectation, Matrix
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.matrix.selectors import matches, resolve_selectors
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, InconclusiveRun
-from envdoctor.results.store import Store
-from envdoctor.util.regex import RegexTimeoutError
-from envdoctor.util.text import join_limited
-
-_EXPECT_CAVEAT_PREFIX = "In expect, "
 
 
 def merge_result(old: CellResult | None, new: CellResult) -> CellResult:
@@ -42,45 +32,6 @@ def _sort_packages(recipe: Recipe | None) -> Recipe | None:
     pip = replace(spec.pip, named=tuple(sorted(spec.pip.named)))
     spec = replace(spec, apt=tuple(sorted(spec.apt)), conda=tuple(sorted(spec.conda)), pip=pip)
     return replace(recipe, environment=spec, unset_env=tuple(sorted(recipe.unset_env)))
-
-
-def make_expectation_checker(matrix: Matrix, store: Store) -> Callable[[CellResult], CellResult]:
-    """Return a function that applies the matrix's first matching `expect` entry to a cell."""
-    selectors = resolve_selectors(matrix, [when for when, _ in matrix.expect])
-    expectations = [expectation for _, expectation in matrix.expect]
-
-    def check_expectation(cell: CellResult) -> CellResult:
-        indexes = [index for index, selector in enumerate(selectors) if matches(selector, cell.values)]
-        return apply_expectation(cell, indexes, expectations, store)
-
-    return check_expectation
-
-
-def apply_expectation(
-    cell: CellResult, indexes: Sequence[int], expectations: Sequence[Expectation], store: Store
-) -> CellResult:
-    """Return the cell with `expected` set by the first of the matching entries. With none, a pass is expected.
-
-    If that entry names tests, then those that the other entries name are expected to fail too.
-    """
-    index = indexes[0] if indexes else None
-    expectation = None if index is None else expectations[index]
-    output = read_worst_output(cell, store) if expectation and expectation.output else ""
-    classification = Classification.of(cell)
-    caveats = [caveat for caveat in cell.caveats if not caveat.startswith(_EXPECT_CAVEAT_PREFIX)]
-    try:
-        expected = is_expected(classification, output, expectation)
-    except RegexTimeoutError as error:
-        expected = False
-        caveats.append(f"{_EXPECT_CAVEAT_PREFIX}{error}.")
-    entries = {}
-    if expectation and expectation.tests and cell.evidence:
-        entries = {other: expectations[other] for other in indexes if expectations[other].tests}
-    tests, problems = compare_tests(cell.tests, entries)
-    if problems:
-        expected = False
-        caveats.append(f"{_EXPECT_CAVEAT_PREFIX}the tests differ: {join_limited(problems, 5, '; ')}.")
-    return replace(cell, tests=tests, expectation=index, expected=expected, caveats=caveats)
 
 
 def exit_code(cells: Sequence[CellResult], *, strict: bool, is_shard: bool = False) -> int:

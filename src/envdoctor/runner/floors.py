@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,7 +32,6 @@ from envdoctor.util.package_names import canonical_name
 
 log = logging.getLogger(__name__)
 
-_Measure = Callable[[str, Recipe, int | None], CellResult]
 # All searches of a run share this time.
 _MAX_SECONDS = 1800
 _UNFINISHED = "The search for the lowest releases that work was not finished"
@@ -55,7 +53,7 @@ def add_floors(results: Results, wanted: list[Cell], trials: "Trials", resolvers
             continue
         caveats = [caveat for caveat in result.caveats if not caveat.startswith(_UNFINISHED)]
         try:
-            floors, few_runs = _search(cell, known, trials.measure, resolvers)
+            floors, few_runs = _search(cell, known, trials, resolvers)
         except (SetupError, TooFlaky) as error:
             floors, few_runs = [], None
             caveats.append(f"{_UNFINISHED}: {error}.")
@@ -105,7 +103,7 @@ class Trials:
 
 
 def _search(
-    cell: Cell, known: dict[str, CellResult], measure: _Measure, resolvers: Resolvers
+    cell: Cell, known: dict[str, CellResult], trials: Trials, resolvers: Resolvers
 ) -> tuple[list[RaisedFloor], int | None]:
     """Return what `search_floors` does, or no floors if the cell does not pass with the newest releases either.
 
@@ -114,7 +112,7 @@ def _search(
     failing = known[content_hash(cell.recipe)]
     spec = cell.recipe.environment
     newest = replace(cell.recipe, environment=replace(spec, resolution=HIGHEST))
-    passing = known.get(content_hash(newest)) or measure("the newest releases", newest, None)
+    passing = known.get(content_hash(newest)) or trials.measure("the newest releases", newest, None)
     if passing.outcome is not Outcome.PASS:
         return [], None
     declared = _read_declared(newest, passing)
@@ -136,7 +134,7 @@ def _search(
             return failing
         bounds = [f"{name}>={version}" for name, version in sorted(floors.select("pip").items())]
         pip = replace(spec.pip, constraints=(*spec.pip.constraints, *bounds))
-        return measure(" ".join(bounds), replace(cell.recipe, environment=replace(spec, pip=pip)), repeat)
+        return trials.measure(" ".join(bounds), replace(cell.recipe, environment=replace(spec, pip=pip)), repeat)
 
     found, few_runs = search_floors(releases, measure_floors)
     return [replace(floor, declared=str(declared.get(floor.name, "")) or None) for floor in found], few_runs

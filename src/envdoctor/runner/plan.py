@@ -80,14 +80,9 @@ def discover_values(matrix: Matrix, options: RunOptions) -> Matrix:
     from envdoctor.packages.discovery import discover
 
     stored = _read_stored(matrix, options)
-    last = _group_discovered(stored.axis_info) if stored else {}
+    last = list_discovered_values(stored.axis_info) if stored else {}
     fixed = _read_discovered(Path(options.discovered), matrix) if options.discovered else None
     return discover(matrix, options.settings, fixed=fixed, last=last)
-
-
-def list_discovered_values(matrix: Matrix) -> Discovered:
-    """Return the discovered values, by axis and group."""
-    return _group_discovered(matrix.axes)
 
 
 def select_shard(cells: list[Cell], index: int, count: int) -> list[Cell]:
@@ -125,7 +120,8 @@ def find_cell_at(matrix: Matrix, point: Values) -> Cell | None:
     return cells[0] if cells else None
 
 
-def _group_discovered(axes: Mapping[str, Axis | AxisInfo]) -> Discovered:
+def list_discovered_values(axes: Mapping[str, Axis | AxisInfo]) -> Discovered:
+    """Return the discovered values, by axis and group."""
     discovered: Discovered = {}
     for axis_name, axis in axes.items():
         for name, value in axis.values.items():

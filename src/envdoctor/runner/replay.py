@@ -103,9 +103,7 @@ def _build_closest_environment(
         pinned = _pin_recipe(recipe, lock)
         task = Task(Cell(stored.id, stored.values, pinned, content_hash(pinned.environment)))
         environment = prepare_environment(engine, inputs, [task], progress)
-        if not isinstance(environment, SetupError):
-            return task, environment
-        looser = _unpin(lock, environment)
+        looser = _unpin(lock, environment) if isinstance(environment, SetupError) else lock
         if looser == lock:
             return task, environment
         lock = looser

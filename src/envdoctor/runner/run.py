@@ -10,17 +10,17 @@ from pathlib import Path
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import Engine
+from envdoctor.errors import SetupError
 from envdoctor.history.record import analyze_run, recover_results
 from envdoctor.matrix.recipe import HIGHEST
 from envdoctor.results.model import Results
-from envdoctor.results.store import open_store
-from envdoctor.runner.confirm import confirm
+from envdoctor.results.store import DISK_FULL_ERRORS, open_store
+from envdoctor.runner.confirm import Confirmation
 from envdoctor.runner.execute import Execution, open_executor
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
 from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.schedule import make_schedule
-from envdoctor.runner.storing.full_disk import explain_full_disk
 from envdoctor.util.fs import content_hash, remove
 
 
@@ -46,7 +46,7 @@ def run_plan(
     """
     site = Path(options.out)
     resolvers = Resolvers.create(options.settings)
-    with open_store(site, plan.matrix.name) as store, explain_full_disk(site):
+    with open_store(site, plan.matrix.name) as store, _explain_full_disk(site):
         earlier = recover_results(store)
         journal = resolvers.settings.cache / "journals" / content_hash("floors", os.fsencode(store.folder.resolve()))
         if not options.resume:
@@ -54,10 +54,10 @@ def run_plan(
         with open_executor(options, resolvers, listener, engine) as executor, _stop_on_signals() as stop:
             # It is slow to import, and the cells need not wait for that.
             threading.Thread(target=import_module, args=["envdoctor.report.site.write"]).start()
-            schedule = make_schedule(plan, options, earlier, executor.host, store)
+            schedule = make_schedule(plan, options, earlier, executor.host, store.folder)
             execution = Execution(schedule, executor, resolvers.files, store, listener, stop)
             execution.measure_due_cells()
-            confirm(execution)
+            Confirmation(execution).run()
             results = execution.collect_results()
             # A run may have been interrupted in the search for a cell that is not due again.
             wanted = plan.cells if options.resume else schedule.due
@@ -100,3 +100,16 @@ def _stop_on_signals() -> Iterator[threading.Event]:
     finally:
         for number, handler in old_handlers.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def _explain_full_disk(site: Path) -> Iterator[None]:
+    """Turn a full-disk error into a message that says how to continue."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in DISK_FULL_ERRORS:
+            raise
+        raise SetupError(
+            f"The disk filled up. The cells that were stored are safe in {site}; free some space, and use --resume."
+        ) from None

@@ -97,7 +97,5 @@ def are_rates_different(rates: Sequence[FailureRate]) -> bool:
     """Return whether some rate is too far from their average to be chance: more than four standard deviations."""
     total = sum(rates, FailureRate())
     share = total.failures / total.attempts
-    for rate in rates:
-        if abs(rate.failures - share * rate.attempts) > 4 * math.sqrt(rate.attempts * share * (1 - share)):
-            return True
-    return False
+    variance = share * (1 - share)
+    return any(abs(rate.failures - share * rate.attempts) > 4 * math.sqrt(rate.attempts * variance) for rate in rates)

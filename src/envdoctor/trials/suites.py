@@ -13,7 +13,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.privacy.files import holds_secret
 from envdoctor.privacy.redaction import redact
-from envdoctor.results.suites import FAILED, FailedTest, SuiteResult, format_listing
+from envdoctor.results.failures import FAILED, FailedTest, SuiteResult, format_listing
 from envdoctor.supervisor.outputs import MAX_FILES
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.text import join_limited

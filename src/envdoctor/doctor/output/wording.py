@@ -8,7 +8,7 @@ from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.model import FIX_SYNC
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.privacy.redaction import redact
-from envdoctor.report.views.causes import describe_releases, describe_step
+from envdoctor.report.views.wording import describe_releases, describe_step
 from envdoctor.results.model import CulpritChange
 from envdoctor.search.causes.model import Cause
 from envdoctor.search.chance import describe_few_runs

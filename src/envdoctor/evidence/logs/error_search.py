@@ -3,14 +3,21 @@
 import re
 from collections.abc import Callable, Sequence
 
+from msgspec import structs
+
 from envdoctor.evidence.lines import format_summary, split_lines
-from envdoctor.evidence.logs.installers import INSTALLER_REMARK, find_failed_build, find_pip_refusal
+from envdoctor.evidence.logs.installers import (
+    INSTALLER_REMARK,
+    find_compiler_error,
+    find_failed_build,
+    find_pip_refusal,
+    find_resolver_conflict,
+)
 from envdoctor.evidence.logs.java import find_java_exception
 from envdoctor.evidence.logs.node import find_node_error
 from envdoctor.evidence.logs.panics import find_go_panic, find_rust_panic
-from envdoctor.evidence.logs.pytest_reports import find_pytest_error
+from envdoctor.evidence.logs.pytest_reports import describe_failed_test, find_pytest_error
 from envdoctor.evidence.logs.sanitizers import find_sanitizer_report, find_undefined_behaviour
-from envdoctor.evidence.logs.toolchain import find_compiler_error, find_resolver_conflict
 from envdoctor.evidence.logs.tracebacks import Traceback, parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch
 from envdoctor.evidence.signatures import normalize_message
@@ -243,3 +250,27 @@ def _remove_indent(lines: Sequence[str]) -> Sequence[str]:
             indent = line[: line.index("T")]
             return [other.removeprefix(indent) for other in lines]
     return lines
+
+
+def _find_failed_test_v1(lines: Sequence[str]) -> ErrorMatch | None:
+    for line in lines:
+        failed = re.match(r"FAILED (\S+::\S+)", line)
+        if failed:
+            reason = next((other[1:].strip() for other in lines if other.startswith("E  ")), "")
+            return describe_failed_test(failed[1], reason)
+    return None
+
+
+def _find_exception_v1(lines: Sequence[str]) -> ErrorMatch | None:
+    tracebacks = list(parse_tracebacks(lines))
+    if not tracebacks:
+        return None
+    for traceback in reversed(tracebacks):
+        if not traceback.is_subprocess_error:
+            message = "" if traceback.message_is_below else traceback.message
+            return structs.replace(traceback, message=message).to_error_match()
+    return find_plain_error(lines[: tracebacks[0].start]) or tracebacks[-1].to_error_match()
+
+
+# They pick the error that the first release picked, where today's choice differs, and so give `signature_v1`.
+READERS_V1 = (find_sanitizer_report, _find_failed_test_v1, _find_exception_v1, find_plain_error)

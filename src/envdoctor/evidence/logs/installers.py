@@ -1,9 +1,11 @@
-"""Find a package's build in the output of pip or uv, and pip's reason for installing nothing."""
+"""Find the errors of what installs and builds: pip, uv, dependency resolvers, compilers and linkers."""
 
 import re
 from collections.abc import Sequence
 
 from envdoctor.evidence.model import ErrorMatch
+from envdoctor.evidence.signatures import normalize_message
+from envdoctor.results.failures import ErrorParts
 
 # The line above a build's output, which has the same indent. With -v, pip also shows the steps that succeed.
 _HEADING = re.compile(
@@ -19,6 +21,18 @@ INSTALLER_REMARK = re.compile(
 # Where uv draws a tree of causes, it also wraps the build's output to this width.
 _WRAP_WIDTH = 71
 _NEW_MESSAGE = re.compile(r"\s|\w*(?:[Ee]rror|Exception|Warning)\b.*:|Traceback |\S+:\d+:(?:\d+:)? ")
+_COMPILER = re.compile(
+    r"(?:[^\s:]*/)?(?P<text>(?:[^\s:/]+:\d+(?::\d+)?|<[\w -]+>|cc1\w*|[\w.+-]*(?:gcc|cc|\+\+|clang|lld)[-\d.]*): "
+    r"(?:fatal |internal compiler )?[Ee]rror: (?P<message>.+))"
+)
+_RUSTC = re.compile(r"(?P<text>error\[E\d+\]: (?P<message>.+))")
+_LINKER = re.compile(
+    r"(?P<text>(?P<message>undefined reference to .+|multiple definition of [^;]+|cannot find -l[^\s:]+))"
+)
+_LINKER_EXIT = re.compile(r"linker command failed|ld returned \d+ exit status")
+_RESOLVER = re.compile(r"No solution found when resolving|Cannot solve the request|have unmet dependencies")
+_TREE_PREFIX = re.compile(r"^[\s×│├╰└─▶]*(?:cause: |Caused by: |error: )?")
+_MAX_CONFLICT_LINES = 8
 
 
 def find_failed_build(lines: Sequence[str]) -> tuple[list[str], int] | None:
@@ -73,3 +87,30 @@ def find_pip_refusal(lines: Sequence[str]) -> tuple[ErrorMatch, int] | None:
         elif reason and line.startswith(("ERROR: No matching distribution", "ERROR: ResolutionImpossible")):
             found, reason = (ErrorMatch.of_message(reason), index + 1), ""
     return found
+
+
+def find_compiler_error(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the first error of a compiler or linker. Later ones are mostly caused by it."""
+    for line in map(str.strip, lines):
+        match = _COMPILER.match(line) or _RUSTC.match(line) or _LINKER.search(line)
+        if match and not _LINKER_EXIT.search(line):
+            # A missing header is named by its path, which normalize_message would drop if it kept its slashes.
+            message = re.sub(r"^\S+(?=: No such file)", lambda path: path[0].replace("/", " "), match["message"])
+            place = re.match(r"(?:([^\s:]+:\d+)(?::\d+)?: (?=(?:fatal )?error: ))?(.*)", match["text"])
+            parts = ErrorParts(message=place[2], place=place[1] or "") if place else None
+            return ErrorMatch(match["text"], ("compiler", normalize_message(message.partition(" [-")[0])), parts=parts)
+    return None
+
+
+def find_resolver_conflict(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return a resolver's explanation of a conflict, joined from the lines below its heading."""
+    for index, line in enumerate(lines):
+        if _RESOLVER.search(line):
+            parts = [line.partition(": ")[2] if "Cannot solve" in line else ""]
+            for below in lines[index + 1 : index + 1 + _MAX_CONFLICT_LINES]:
+                if not re.match(r"[\s│├╰└]", below) or re.match(r"\s*(?:hint|help):", below):
+                    break
+                parts.append(_TREE_PREFIX.sub("", below))
+            text = " ".join(parts).strip() or _TREE_PREFIX.sub("", line)
+            return ErrorMatch(text, ("resolver", normalize_message(text)))
+    return None

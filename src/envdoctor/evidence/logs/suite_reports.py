@@ -13,7 +13,7 @@ from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs.pytest_reports import GROUP, describe_failed_test, find_reason, list_failures
 from envdoctor.evidence.signatures import make_signature
 from envdoctor.outcome import Outcome
-from envdoctor.results.suites import FAILED, PASSED, SKIPPED, FailedTest, SuiteResult
+from envdoctor.results.failures import FAILED, PASSED, SKIPPED, FailedTest, SuiteResult
 from envdoctor.util.text import one_line
 
 _MAX_NAME = 500

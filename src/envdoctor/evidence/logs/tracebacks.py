@@ -94,11 +94,13 @@ class Traceback(Struct, frozen=True):
     def to_error_match(self) -> ErrorMatch:
         """Return the exception's summary, identity and frames."""
         message = PACKAGES_FOLDER.sub("", self.message)
-        text = f"{self.kind}: {message}" if message else f"{self.kind} at {self._format_location()}"
-        class_name = self.kind.rpartition(".")[2]
-        identity = (class_name, *self._compute_identity())
         frame = self._find_failing_frame()
-        parts = ErrorParts(self.kind, text if message else "", f"{frame.short_path}:{frame.line}")
+        place = f"{frame.short_path}:{frame.line}"
+        location = f"{place}: {frame.source}" if frame.source else place
+        text = f"{self.kind}: {message}" if message else f"{self.kind} at {location}"
+        class_name = self.kind.rpartition(".")[2]
+        identity = (class_name, *self._compute_identity(frame))
+        parts = ErrorParts(self.kind, text if message else "", place)
         return ErrorMatch(text, identity, [], format_frames(self.frames), [], convert_frames(self.frames), parts=parts)
 
     def _find_failing_frame(self) -> PythonFrame:
@@ -108,16 +110,10 @@ class Traceback(Struct, frozen=True):
             return find_user_frame(self.frames)
         return innermost
 
-    def _format_location(self) -> str:
-        frame = self._find_failing_frame()
-        location = f"{frame.short_path}:{frame.line}"
-        return f"{location}: {frame.source}" if frame.source else location
-
-    def _compute_identity(self) -> tuple[object, ...]:
+    def _compute_identity(self, frame: PythonFrame) -> tuple[object, ...]:
         if self.kind == "RecursionError":
             return ()
         words = normalize_message(re.sub(r"^(cannot import name \S+) from .*", r"\1", self.message))
-        frame = self._find_failing_frame()
         if self.kind == "AssertionError" and frame.path == "<string>":
             # `python -c` can hold several assertions in one line.
             return (*frame.identity, words)
@@ -203,19 +199,13 @@ def find_fatal_error(lines: Sequence[str]) -> str | None:
 
 def find_user_frame(frames: Sequence[PythonFrame]) -> PythonFrame:
     """Return the innermost frame in the user's own code or, if there is none, the innermost of all."""
-    for frame in frames:
-        if not frame.is_installed:
-            return frame
-    return frames[0]
+    return next((frame for frame in frames if not frame.is_installed), frames[0])
 
 
 def format_frames(frames: Sequence[PythonFrame]) -> list[str]:
     """Return the innermost frames as "function (file:line)", without those of importlib."""
-    texts = []
-    for frame in frames:
-        if not frame.path.startswith("<frozen importlib"):
-            texts.append(f"{frame.function} ({frame.short_path}:{frame.line})")
-    return texts[:MAX_FRAMES]
+    kept = [frame for frame in frames if not frame.path.startswith("<frozen importlib")]
+    return [f"{frame.function} ({frame.short_path}:{frame.line})" for frame in kept[:MAX_FRAMES]]
 
 
 def convert_frames(frames: Sequence[PythonFrame]) -> list[Frame]:

@@ -91,26 +91,16 @@ def get_file_name(path: str) -> str:
     return path.removesuffix(" (deleted)").rpartition("/")[2]
 
 
-def _label_frame(frame: Frame) -> str:
-    """Return the frame's function, or else its library in brackets, or else an empty string."""
-    name = normalize_function_name(frame.function or "")
-    if name:
-        return name
-    if frame.library:
-        return f"[{get_file_name(frame.library)}]"
-    return ""
-
-
 def label_program_frames(frames: Iterable[Frame]) -> list[str]:
     """Return a label for each frame that does not belong to the runtime."""
     return [label for label, _ in find_program_frames(frames)]
 
 
 def find_program_frames(frames: Iterable[Frame]) -> list[tuple[str, Frame]]:
-    """Return the frames that do not belong to the runtime, each after its label."""
+    """Return the frames that do not belong to the runtime, each after its label: its function, or its [library]."""
     found = []
     for frame in frames:
-        label = _label_frame(frame)
+        label = normalize_function_name(frame.function or "") or (frame.library and f"[{get_file_name(frame.library)}]")
         if label and not is_runtime(label, frame.library):
             found.append((label, frame))
     return found

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from envdoctor.errors import Unavailable
-from envdoctor.evidence.missing_libraries import PACKAGES
+from envdoctor.evidence.hints import PACKAGES
 from envdoctor.packages.apt.contents import LibraryIndex, find_header_packages
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.util.programs import read_own_variables, run_program

@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from envdoctor.outcome import Outcome
 from envdoctor.report.site_url import read_site_url
 from envdoctor.report.views.commands import format_replay_command
-from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.suites import read_states
 from envdoctor.report.views.wording import describe_fix
+from envdoctor.results.failures import SKIPPED
+from envdoctor.results.logs import find_main_log, read_excerpt
 from envdoctor.results.model import CellResult, Results
-from envdoctor.results.suites import SKIPPED
 from envdoctor.util.text import one_line, strip_control_codes
 
 _MAX_LOG_BYTES = 16_000

@@ -1,5 +1,6 @@
 """Write the details of each cell as scripts (chunks) that the page loads on demand. fetch() fails on file://."""
 
+import codecs
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,8 +9,6 @@ import msgspec
 from msgspec.structs import replace
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.site.log_links import LogLinks
-from envdoctor.report.site.stack_details import describe_stacks
 from envdoctor.report.views.commands import (
     can_export,
     format_export_arguments,
@@ -18,12 +17,12 @@ from envdoctor.report.views.commands import (
 )
 from envdoctor.report.views.differences import take_turns
 from envdoctor.report.views.history import History, Span
-from envdoctor.report.views.logs import find_main_log, read_excerpt
 from envdoctor.report.views.marks import cell_flags, cell_mark, outcome_mark
 from envdoctor.report.views.suites import describe_counts, strip_parameters
 from envdoctor.report.views.wording import describe_fix, describe_package_changes, web_link
+from envdoctor.results.failures import StackFrame, SuiteResult, ThreadStack
+from envdoctor.results.logs import find_main_log, read_excerpt, read_log
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.results.suites import SuiteResult
 from envdoctor.util.fs import atomic_write
 from envdoctor.util.text import strip_control_codes
 
@@ -33,6 +32,34 @@ _MAX_TEXT_BYTES = 16_000
 _MAX_PASSING_LOG_BYTES = 3_000
 _MAX_FIXES = 5
 _MAX_FAILED_TESTS = 100
+
+
+class LogLinks:
+    """Gives each log a link that a browser shows as UTF-8, even if the web server names no encoding.
+
+    A log that is not plain ASCII is copied into the data folder, behind a byte order mark.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.links: dict[str, str] = {}
+
+    def link(self, log: str | None) -> str | None:
+        """Return the path to link to, relative to the matrix's folder."""
+        if log is None:
+            return None
+        if log not in self.links:
+            self.links[log] = self._copy_if_needed(log)
+        return self.links[log]
+
+    def _copy_if_needed(self, log: str) -> str:
+        copy = f"{DATA_FOLDER}/{Path(log).name}"
+        if not (self._folder / copy).is_file():
+            data = read_log(self._folder, log)
+            if data is None or data.isascii():
+                return log
+            atomic_write(self._folder / copy, codecs.BOM_UTF8 + data)
+        return copy
 
 
 def write_chunk(folder: Path, content: object) -> str:
@@ -124,7 +151,10 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         ],
         "frames": cell.frames,
         "pythonFrames": cell.python_frames,
-        **describe_stacks(cell),
+        "stack": _describe_stack(cell.stack),
+        "pythonStack": _describe_stack(cell.python_stack),
+        "threads": [_describe_thread(thread) for thread in cell.threads],
+        "exceptions": [strip_control_codes(text) for text in cell.exceptions],
         "tests": cell.tests and _describe_tests(cell.tests, logs),
         "measurements": [
             (name, value, [each.measurements.get(name, "not measured") for each in cell.attempts])
@@ -147,3 +177,32 @@ def _describe_cell(results: Results, cell: CellResult, spans: list[Span], logs: 
         "missingFiles": list_missing_files(results, cell),
     }
     return {key: value for key, value in details.items() if value}
+
+
+def _describe_thread(thread: ThreadStack) -> dict[str, object]:
+    title = f"{thread.process} (process {thread.pid}), {thread.name}"
+    if thread.count > 1:
+        title += f" and {thread.count - 1} more like it"
+    return {
+        "title": strip_control_codes(f"{title}: {thread.state}"),
+        "stack": _describe_stack(thread.stack),
+        "pythonStack": _describe_stack(thread.python_stack),
+    }
+
+
+def _describe_stack(stack: Sequence[StackFrame]) -> list[tuple[str, str, str, bool]]:
+    """Return the name, the place and the source line of each frame, and whether it is the runtime's."""
+    rows = []
+    for frame in stack:
+        place = []
+        if frame.file:
+            place.append(f"{frame.file}:{frame.line}" if frame.line else frame.file)
+        elif frame.library:
+            place.append(frame.library)
+        if frame.package:
+            place.append(f"from {frame.package}")
+        if frame.inlined:
+            place.append("inlined")
+        name, where, source = map(strip_control_codes, (frame.function or "(no name)", ", ".join(place), frame.source))
+        rows.append((name, where, source, frame.runtime))
+    return rows

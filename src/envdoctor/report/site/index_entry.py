@@ -1,21 +1,73 @@
-"""Cache what the index and the feed need from one matrix, so that a run need not read other matrices' history."""
+"""The index's and the Atom feed's part of one matrix. It is cached, so that a run need not read others' history."""
 
+import uuid
+from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 import msgspec
 from msgspec import Struct
 
-from envdoctor.report.site.feed import FeedEntry, build_feed_entry
+from envdoctor.report.site.templating import render
 from envdoctor.report.views.findings import FindingView
-from envdoctor.report.views.history import History
+from envdoctor.report.views.history import DatedEvent, History
 from envdoctor.report.views.status import MatrixStatus, is_stale
 from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE, find_run_files
 from envdoctor.results.model import Results, Timestamp
 from envdoctor.util.fs import atomic_write, content_hash, read_json
+from envdoctor.util.text import join_limited
 
+_MAX_ENTRIES = 200
 _ENTRY_FILE = "data/digest.json"
 _MAX_FINDINGS = 2
+
+
+class FeedEntry(Struct, frozen=True):
+    """One entry of the feed. `link` is relative to the site's root."""
+
+    id: str
+    run: str
+    at: Timestamp
+    kind: str
+    title: str
+    lines: list[str]
+    link: str
+
+
+def _stable_id(*parts: str) -> str:
+    return uuid.uuid5(uuid.NAMESPACE_URL, "\n".join(("envdoctor", *parts))).urn
+
+
+def _build_feed_entry(results: Results, folder_name: str, dated: DatedEvent) -> FeedEntry:
+    """Return the feed entry for one event."""
+    event = dated.event
+    lines = [
+        event.summary,
+        *event.proved_causes,
+        *(f"{label}: {build}" for label, build in event.builds),
+        *event.caveats,
+        f"Packages: {join_limited(event.packages, 20)}" if event.packages else "",
+        f"In: {join_limited(event.configurations, 20, '; ')}",
+    ]
+    because = f" because of {join_limited(event.culprits, 3)}" if event.culprits else ""
+    return FeedEntry(
+        # The id must never change, or feed readers would show the entry again.
+        id=_stable_id(folder_name, dated.run, event.kind, dated.first_cell),
+        run=dated.run,
+        at=dated.at,
+        kind=event.kind,
+        title=f"{matrix_title(results)}: {event.subject} {event.kind}{because}",
+        lines=[line for line in lines if line],
+        link=f"{quote(folder_name)}/index.html#run-{quote(dated.run)}",
+    )
+
+
+def render_feed(entries: Iterable[FeedEntry], site_id: str, site_url: str | None, last_run: Timestamp) -> str:
+    """Return the XML of the feed, with the newest entries first. With no entries, it is dated by the last run."""
+    newest = sorted(entries, key=lambda entry: (entry.at, entry.run), reverse=True)[:_MAX_ENTRIES]
+    updated = newest[0].at if newest else last_run
+    return render("feed.xml", id=_stable_id(site_id), updated=updated, entries=newest, base=site_url or "")
 
 
 class IndexEntry(Struct, frozen=True):
@@ -63,7 +115,7 @@ def write_index_entry(
         last_run=results.finished or results.started,
         findings=[(view.finding.text, _describe_fix(view)) for view in findings[:_MAX_FINDINGS]],
         more_findings=len(results.findings[_MAX_FINDINGS:]),
-        entries=[build_feed_entry(results, folder.name, dated) for dated in history.events],
+        entries=[_build_feed_entry(results, folder.name, dated) for dated in history.events],
     )
     atomic_write(folder / _ENTRY_FILE, msgspec.json.encode(entry))
     return entry

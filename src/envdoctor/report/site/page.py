@@ -6,21 +6,19 @@ from urllib.parse import quote
 from markupsafe import Markup, escape
 
 from envdoctor.check.data.page import build_page_data
-from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, build_detail_chunks, write_chunk
-from envdoctor.report.site.log_links import LogLinks
+from envdoctor.report.site.cell_details import CELLS_PER_CHUNK, DATA_FOLDER, LogLinks, build_detail_chunks, write_chunk
 from envdoctor.report.site.templating import render
 from envdoctor.report.views import marks
-from envdoctor.report.views.counts import Counts
 from envdoctor.report.views.events import build_latest_events
 from envdoctor.report.views.findings import FindingView, build_notices
 from envdoctor.report.views.history import History
 from envdoctor.report.views.layout import Layout, Slot, build_layout
-from envdoctor.report.views.logs import find_main_log
 from envdoctor.report.views.measurements import build_measurement_views
-from envdoctor.report.views.status import MatrixStatus
+from envdoctor.report.views.status import Counts, MatrixStatus
 from envdoctor.report.views.suites import build_suite_table
 from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE
+from envdoctor.results.logs import find_main_log
 from envdoctor.results.model import Results
 from envdoctor.util.fs import PARTIAL_PREFIX, is_named_by_hash, remove
 from envdoctor.util.own_files import write_own
@@ -34,7 +32,7 @@ def write_page(
 ) -> None:
     """Write the page and its data chunks, and remove the chunks that it no longer uses."""
     layout = build_layout(results)
-    logs = LogLinks(folder, DATA_FOLDER)
+    logs = LogLinks(folder)
     chunks = [write_chunk(folder, chunk) for chunk in build_detail_chunks(folder, results, history, logs)]
     check_chunk = write_chunk(folder, build_page_data(results))
     suite = build_suite_table(results, folder)

@@ -4,17 +4,20 @@ import logging
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.report.site.badge import render_badge
-from envdoctor.report.site.feed import render_feed
-from envdoctor.report.site.index_entry import IndexEntry, read_index_entry, results_fingerprint, write_index_entry
+from envdoctor.report.site.index_entry import (
+    IndexEntry,
+    read_index_entry,
+    render_feed,
+    results_fingerprint,
+    write_index_entry,
+)
 from envdoctor.report.site.page import PAGE_FILE, write_page
 from envdoctor.report.site.templating import render
 from envdoctor.report.site_url import get_or_create_site_id, read_site_url, save_site_url
 from envdoctor.report.views.findings import build_finding_views
 from envdoctor.report.views.history import read_history
-from envdoctor.report.views.status import compute_status
-from envdoctor.results.document import find_matrix_folders, read_results
-from envdoctor.results.site_listing import write_listing
+from envdoctor.report.views.status import MatrixStatus, compute_status
+from envdoctor.results.document import find_matrix_folders, read_results, write_listing
 from envdoctor.util import clock
 from envdoctor.util.file_lock import file_lock
 from envdoctor.util.fs import atomic_write
@@ -23,6 +26,9 @@ from envdoctor.util.own_files import SITE_MARKER, write_own
 log = logging.getLogger(__name__)
 
 _LOCK_FILE = ".site.lock"
+_COLOURS = {"pass": "#1a7f45", "crash": "#c0262d", "fail": "#a85400", "unknown": "#666d78"}
+_PIXELS_PER_LETTER = 6.5
+_PADDING = 12
 
 
 def write_site(root: Path, *, site_url: str | None = None, only: str | None = None) -> list[str]:
@@ -69,5 +75,16 @@ def _write_matrix(folder: Path) -> IndexEntry:
     history = read_history(folder, results)
     findings = build_finding_views(results)
     write_page(folder, results, status, history, findings)
-    write_own(folder / "badge.svg", render_badge(status))
+    write_own(folder / "badge.svg", _render_badge(status))
     return write_index_entry(folder, fingerprint, results, status, history, findings)
+
+
+def _render_badge(status: MatrixStatus) -> str:
+    """Return the SVG for a README. It shows the oldest result's date, because an image cannot turn stale later."""
+    texts = [("envdoctor", "#2b303a"), (status.short_text, _COLOURS[status.tone]), (status.oldest[:10], "#565d68")]
+    parts, left = [], 0
+    for text, colour in texts:
+        width = round(len(text) * _PIXELS_PER_LETTER) + _PADDING
+        parts.append({"text": text, "colour": colour, "left": left, "width": width, "length": width - _PADDING})
+        left += width
+    return render("badge.svg", parts=parts, width=left, label=" · ".join([f"envdoctor: {status.text}", *status.facts]))

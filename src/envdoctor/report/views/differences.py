@@ -2,26 +2,18 @@
 
 import os
 import re
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
+from envdoctor.util.grouping import group_by
 from envdoctor.util.text import shorten_commits
 
 T = TypeVar("T")
 
 
-def group_by(items: Iterable[T], kind: Callable[[T], Hashable]) -> list[list[T]]:
-    """Return the items of each kind, in the order in which they came."""
-    groups = defaultdict(list)
-    for item in items:
-        groups[kind(item)].append(item)
-    return list(groups.values())
-
-
 def take_turns(items: Iterable[T], kind: Callable[[T], Hashable]) -> list[T]:
     """Return the first item of each kind, then the second of each, and so on, so that a cut list has every kind."""
-    turns = [pair for group in group_by(items, kind) for pair in enumerate(group)]
+    turns = [pair for group in group_by(items, kind).values() for pair in enumerate(group)]
     return [item for _, item in sorted(turns, key=lambda pair: pair[0])]
 
 

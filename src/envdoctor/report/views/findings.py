@@ -1,5 +1,6 @@
 """Join each finding with its cells and fixes, and list the cells that need a notice instead."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from string import ascii_uppercase
@@ -8,19 +9,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.history.cell_history import RUNS_TO_CONFIRM
-from envdoctor.matrix.model import Values, cell_id
+from envdoctor.matrix.model import NONE, Values, cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.differences import take_turns
-from envdoctor.report.views.fix_packages import list_fix_packages
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
 from envdoctor.report.views.suites import strip_parameters
-from envdoctor.report.views.wording import describe_fix
-from envdoctor.results.model import CellResult, Finding, Fix, Results
+from envdoctor.report.views.wording import describe_fix, describe_package_changes
+from envdoctor.results.model import CellResult, Finding, Fix, PackageChanges, Results
 from envdoctor.util.text import join_limited, pluralize
+from envdoctor.util.versions import extends_version
 
 _MAX_FIXES = 3
 _MAX_CANDIDATES = 8
+_INTERPRETER = re.compile(r"(python|pypy|nodejs|ruby|perl|php|lua|julia)[\d.]*|r-base|(openjdk|default-j).*")
 
 
 class FixView(Struct, frozen=True):
@@ -142,7 +144,7 @@ def _build_test_fix_views(finding: Finding, measured: Mapping[str, CellResult], 
             remaining = f"but leaves {at_most}{pluralize(fix.other_failures, 'other test')} failing"
         elif after.outcome is not Outcome.PASS:
             remaining = "but the command still fails"
-        packages = list_fix_packages(before, after, Fix(fix.cell, fix.change, fix.packages))
+        packages = _list_fix_packages(before, after, Fix(fix.cell, fix.change, fix.packages))
         text = describe_fix(fix.change, results)
         views.append(FixView(fix.change, text, fix.cells, False, finding.cells, packages, remaining))
     return views
@@ -165,7 +167,7 @@ def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult]
                 fixed_cells=outcomes.count(Outcome.PASS),
                 rest_not_sampled=results.sampled and set(outcomes) == {Outcome.PASS, None},
                 total_cells=len(cells),
-                packages=list_fix_packages(example, measured.get(fix.cell, example), fix),
+                packages=_list_fix_packages(example, measured.get(fix.cell, example), fix),
             )
         )
     views.sort(key=lambda view: (len(view.change), -view.fixed_cells, len(view.packages)))
@@ -219,3 +221,55 @@ def build_notices(results: Results) -> list[Notice]:
         Notice(heading, reason, outcome_mark(outcome), cells) for (heading, reason, outcome), cells in groups.items()
     ]
     return sorted(notices, key=lambda notice: (notice.mark.tone, -len(notice.cells)))
+
+
+def _list_fix_packages(failing: CellResult, passing: CellResult, fix: Fix) -> list[str]:
+    """Describe the other packages that a fix changes: first those that the error names."""
+    error = _simplify(" ".join([failing.summary, *failing.frames, *failing.python_frames]))
+    libraries = _find_interpreter_libraries(failing, passing)
+    named: PackageChanges = {}
+    others: PackageChanges = {}
+    for key, versions in fix.packages.items():
+        name = key.rpartition(":")[2]
+        if _follows_axis(versions, failing, fix):
+            continue
+        if re.search(rf"\b(lib)?{re.escape(_simplify(name))}\b", error):
+            named[key] = versions
+        elif name not in libraries:
+            others[key] = versions
+    return describe_package_changes(named) + describe_package_changes(others)
+
+
+def _simplify(text: str) -> str:
+    """Return text in which a package is spelled like its module."""
+    return text.lower().replace("-", "_")
+
+
+def _follows_axis(versions: tuple[str | None, str | None], failing: CellResult, fix: Fix) -> bool:
+    """Return whether a package only has the version that an axis sets, like the parts of a compiler."""
+    before, after = versions
+    return any(
+        extends_version(before or NONE, failing.values.get(axis, "")) and extends_version(after or NONE, value)
+        for axis, value in fix.change.items()
+    )
+
+
+def _find_interpreter_libraries(failing: CellResult, passing: CellResult) -> set[str]:
+    """Return the conda and apt packages that differ only because an interpreter does."""
+    libraries = set()
+    for kind in ("conda", "apt") if failing.lock.base == passing.lock.base else ("conda",):
+        old, new = getattr(failing.lock, kind), getattr(passing.lock, kind)
+        changed = {name for name, _ in old.items() ^ new.items()}
+        interpreters = set(filter(_INTERPRETER.fullmatch, changed))
+        requested = _list_requested(failing, kind) | _list_requested(passing, kind)
+        if interpreters and changed & requested <= interpreters:
+            libraries |= changed - interpreters
+    # conda marks a Python module by its build string. That is the repro's dependency, not the interpreter's.
+    builds = failing.lock.conda_builds | passing.lock.conda_builds
+    modules = {name for name, build in builds.items() if build.startswith("py")} - {"pip", "setuptools", "wheel"}
+    return libraries - modules - failing.lock.pip.keys() - passing.lock.pip.keys()
+
+
+def _list_requested(cell: CellResult, kind: str) -> set[str]:
+    specs = getattr(cell.recipe.environment, kind) if cell.recipe else ()
+    return {re.split(r"[\s=<>!~\[]", spec, maxsplit=1)[0] for spec in specs}

@@ -6,8 +6,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.history.cell_history import history_key
-from envdoctor.history.good_builds import GoodBuildTracker
-from envdoctor.history.stored_runs import HISTORY_FILE, GoodBuild, RunSummary, StoredCell, StoredRun, read_stored_runs
+from envdoctor.history.stored_runs import (
+    HISTORY_FILE,
+    GoodBuild,
+    GoodBuildTracker,
+    RunSummary,
+    StoredCell,
+    StoredRun,
+    read_stored_runs,
+)
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.events import IMPORTANT_KINDS, Event, group_changes
 from envdoctor.results.model import CellResult, Results, Timestamp
@@ -112,11 +119,8 @@ def _add_measurement(spans: list[Span], cell: StoredCell | CellResult, changed: 
     last = spans[-1] if spans else None
     # One failure can have different signatures in two runs, so the run's changes say whether it is another failure.
     is_other_failure = last and cell.id in changed and last.signature != cell.signature
-    if (
-        last
-        and not is_other_failure
-        and (last.outcome, last.signal, last.flaky) == (cell.outcome, cell.signal, cell.flaky)
-    ):
+    result = (cell.outcome, cell.signal, cell.flaky)
+    if last and not is_other_failure and (last.outcome, last.signal, last.flaky) == result:
         last.signature = cell.signature
         # A result copied from an earlier run has its old date, and is not counted again.
         if cell.measured > last.last:

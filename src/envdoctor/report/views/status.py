@@ -1,17 +1,19 @@
 """Compute the one status of a matrix that the page, index, badge, terminal and Markdown all show."""
 
+from collections import Counter
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Literal
 
 from msgspec import Struct
 
 from envdoctor.analysis.grid_size import count_cells
+from envdoctor.analysis.sentences import VERBS
 from envdoctor.history.cell_history import engine_name
 from envdoctor.outcome import WORST_FIRST, Outcome
-from envdoctor.report.views.builds import find_fixed_regressions
-from envdoctor.report.views.counts import Counts
+from envdoctor.report.views.events import find_fixed_regressions
 from envdoctor.report.views.marks import NOT_MEASURED, OUTDATED, Mark, is_unexpected, outcome_mark
-from envdoctor.results.model import Results, Timestamp
+from envdoctor.results.model import CellResult, Results, Timestamp
 from envdoctor.util import clock
 from envdoctor.util.text import join_limited, one_line, pluralize
 
@@ -19,6 +21,45 @@ STALE_AFTER_DAYS = 3
 _TRIED = "last tried"
 
 StatusTone = Literal["pass", "crash", "fail", "unknown"]
+
+
+class Counts:
+    """The outcomes of the cells that are not outdated. A cell is `tested` if it passed or is broken.
+
+    The verdict, the badge and each table use these counts, so they add up.
+    """
+
+    def __init__(self, cells: Iterable[CellResult]) -> None:
+        self.outcomes = Counter(cell.outcome for cell in cells if not cell.outdated)
+        self.broken = sum(self.outcomes[outcome] for outcome in WORST_FIRST)
+        self.passing = self.outcomes[Outcome.PASS]
+        self.tested = self.broken + self.passing
+        self.uninstallable = self.outcomes[Outcome.UNINSTALLABLE]
+
+    def describe_table(self) -> str:
+        """Return text such as "2 of 8 failing, 1 cannot be installed". grid.js has the same words."""
+        parts = [f"{self.broken} of {self.tested} failing"] if self.tested else []
+        if self.uninstallable:
+            parts.append(f"{self.uninstallable} cannot be installed")
+        return ", ".join(parts) or "no results"
+
+    def describe_matrix(self, total: int, *, is_sample: bool) -> str:
+        """Return a sentence such as "2 of 12 configurations crash", or "26 of 368 tested: 2 crash" for a sample."""
+        if not self.tested:
+            if self.uninstallable:
+                return f"Nothing ran: {pluralize(self.uninstallable, 'configuration')} cannot be installed"
+            return "Nothing was measured"
+        kinds = [outcome for outcome in WORST_FIRST if self.outcomes[outcome]] or [Outcome.PASS]
+        singular, _, plural = VERBS[kinds[0]] if len(kinds) == 1 else ("is broken", "was broken", "are broken")
+        number = self.broken or self.passing
+        verb = singular if number == 1 else plural
+        noun = "configuration" if self.tested == total else "tested configuration"
+        if is_sample:
+            return f"{self.tested:,} of {total:,} tested: {number:,} {verb}"
+        if number < self.tested:
+            return f"{number:,} of {self.tested:,} {noun}s {verb}"
+        quantity = {1: f"The one {noun}", 2: f"Both {noun}s"}.get(number, f"All {number:,} {noun}s")
+        return f"{quantity} {verb}"
 
 
 class MatrixStatus(Struct, frozen=True):

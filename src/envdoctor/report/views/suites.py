@@ -7,10 +7,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.differences import group_by, shorten_apart, take_turns
-from envdoctor.report.views.logs import read_log
+from envdoctor.report.views.differences import shorten_apart, take_turns
+from envdoctor.results.failures import FAILED, PASSED, SKIPPED, SuiteResult, parse_listing
+from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Results
-from envdoctor.results.suites import FAILED, PASSED, SKIPPED, SuiteResult, parse_listing
+from envdoctor.util.grouping import group_by
 
 # One character for each state in a row of the table.
 _SYMBOLS = {PASSED: "✓", FAILED: "✕", SKIPPED: "–"}
@@ -54,9 +55,7 @@ def describe_counts(tests: SuiteResult) -> str:
 
 def read_states(folder: Path, tests: SuiteResult) -> dict[str, str]:
     """Return the state of each test that is known by name."""
-    listing = read_log(folder, tests.log) if tests.log else None
-    states = parse_listing((listing or b"").decode(errors="replace"))
-    return states | {test.name: FAILED for test in tests.failures}
+    return parse_listing(read_log_text(folder, tests.log)) | {test.name: FAILED for test in tests.failures}
 
 
 def build_suite_table(results: Results, folder: Path) -> SuiteTable | None:
@@ -102,7 +101,7 @@ def _rank_row(row: _Row) -> tuple[bool, bool, bool]:
 def _choose_rows(rows: list[_Row]) -> list[_Row]:
     """Return the first rows. Many cases of a test that are alike make one row, and no test crowds out another."""
     merged = []
-    for alike in group_by(rows, lambda row: (strip_parameters(row[0]), row[1])):
+    for alike in group_by(rows, lambda row: (strip_parameters(row[0]), row[1])).values():
         name, states = alike[0]
         merged += [(f"{name} and {len(alike) - 1:,} more like it", states)] if alike[_MAX_ALIKE:] else alike
     merged = take_turns(merged, lambda row: strip_parameters(row[0]))

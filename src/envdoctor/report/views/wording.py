@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping
 
 from envdoctor.matrix.model import NONE
-from envdoctor.results.model import AxisInfo, PackageChanges, Results, ValueInfo
-from envdoctor.util.text import shorten_commits
+from envdoctor.results.model import AxisInfo, CulpritChange, PackageChanges, ProvedCause, Results, ValueInfo
+from envdoctor.search.chance import describe_few_runs
+from envdoctor.util.text import pluralize, shorten_commits
+from envdoctor.util.versions import sort_key
 
 
 def matrix_title(results: Results) -> str:
@@ -18,24 +20,19 @@ def describe_configuration(values: Mapping[str, str]) -> str:
     return ", ".join(f"{axis} {shorten_commits(value)}" for axis, value in values.items()) or "the only configuration"
 
 
-def describe_change(change: Mapping[str, str]) -> str:
-    """Return text such as "python to 3.12 and numpy to 2.0"."""
-    return " and ".join(f"{axis} to {shorten_commits(value)}" for axis, value in change.items())
-
-
 def describe_fix(change: Mapping[str, str], results: Results) -> str:
     """Return an instruction such as "Change python to 3.12 and numpy to 2.0, and unset TZ"."""
-    to_set, to_unset = {}, []
+    to_set, to_unset = [], []
     for axis, value in change.items():
         subject = results.axis_info.get(axis, AxisInfo()).values.get(value, ValueInfo()).subject
         if value == NONE and subject and subject.kind in ("env", "machine"):
             to_unset.append(subject.name)
         else:
-            to_set[axis] = value
+            to_set.append(f"{axis} to {shorten_commits(value)}")
+    changes, names = " and ".join(to_set), " and ".join(to_unset)
     if not to_unset:
-        return f"Change {describe_change(to_set)}"
-    names = " and ".join(to_unset)
-    return f"Change {describe_change(to_set)}, and unset {names}" if to_set else f"Unset {names}"
+        return f"Change {changes}"
+    return f"Change {changes}, and unset {names}" if to_set else f"Unset {names}"
 
 
 def describe_package_changes(packages: PackageChanges) -> list[str]:
@@ -60,3 +57,55 @@ def format_time(timestamp: str) -> str:
 def web_link(url: str | None) -> str | None:
     """Return the URL if it is http or https, and otherwise None. Results may be untrusted."""
     return url if url and re.fullmatch(r"(?i:https?)://[^\s/]\S*", url) and url.isprintable() else None
+
+
+def describe_cause(cause: ProvedCause) -> str:
+    """Return a cause's changes, each with the release in which it broke."""
+    sentences = [f"{describe_step(change)}. {describe_releases(change)}".strip() for change in cause.changes]
+    return " Together with: ".join(sentences) + (
+        f" This {describe_few_runs(cause.few_runs)}." if cause.few_runs else ""
+    )
+
+
+def describe_step(change: CulpritChange) -> str:
+    """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
+    name = "Python" if change.kind == "python" else change.name
+    if change.kind == "env":
+        good, bad = ("not set" if value is None else f'"{value}"' for value in (change.good, change.bad))
+        return f"{name} {good} → {bad}"
+    if change.kind == "file":
+        state = "is new" if change.good is None else "is missing" if change.bad is None else "differs"
+        return f"The file {name} {state}"
+    if change.kind == "install":
+        good = f" (on the good side, {change.good})" if change.good else ""
+        return f"{name} is installed differently: {change.bad or 'it is as published'}{good}"
+    if change.kind in ("library", "program"):
+        name = f"The {change.kind} {name}"
+        if change.good and change.bad:
+            return f"{name} differs: {change.good} → {change.bad}"
+    if change.kind in ("apt", "conda"):
+        name = f"{name} ({change.kind})"
+    if change.bad is None:
+        return f"{name} is missing (the good side has {change.good})"
+    if change.good is None:
+        return f"{name} is added ({change.bad})"
+    return f"{name} {change.good} → {change.bad}"
+
+
+def describe_releases(change: CulpritChange) -> str:
+    """Return a sentence about the first bad release, if there is one."""
+    if not change.first_bad:
+        return ""
+    count = len(change.untested or ()) + len(change.yanked or ())
+    good, bad = sort_key(change.last_good or "", "version"), sort_key(change.first_bad, "version")
+    how = " with another error" if change.error_changes else ""
+    if count:
+        untested = pluralize(count, "release" if change.untested else "yanked release")
+        text = f"{change.last_good} works and {change.first_bad} fails{how}; not tested: {untested} between them."
+    elif good is not None and bad is not None and bad < good:
+        text = f"{change.last_good} works; {change.first_bad}, the release before, fails{how}."
+    else:
+        text = f"It broke in {change.first_bad}{how}; {change.last_good}, the release before, works."
+    if change.error_changes:
+        text += " The error changes to this one between {} and {}.".format(*change.error_changes)
+    return text

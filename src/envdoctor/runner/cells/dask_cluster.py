@@ -10,14 +10,25 @@ from functools import cache, partial
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
+from envdoctor.engines.build import Resolvers
+from envdoctor.engines.choose import open_engine
+from envdoctor.engines.protocol import Engine
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.evidence.samples import is_timed
+from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.time_limits import call_with_limit
 from envdoctor.results.model import Host
-from envdoctor.runner.cells.dask_worker import WorkerJob, describe_host, get_worker_host, run_job
-from envdoctor.runner.cells.measure import MeasuredCell, Task, as_setup_error, record_setup_error
+from envdoctor.runner.cells.measure import (
+    MeasuredCell,
+    Task,
+    as_setup_error,
+    measure_cell,
+    prepare_environment,
+    record_setup_error,
+)
 from envdoctor.runner.cells.pool import POLL_SECONDS, group_by_environment
 from envdoctor.runner.options import RunOptions
 
@@ -111,10 +122,7 @@ class Cluster:
         try:
             while waiting and not stop.wait(POLL_SECONDS):
                 for future in list(waiting):
-                    if not future.done():
-                        continue
-                    measurements = _fetch_measurements(future, waiting[future])
-                    if measurements:
+                    if future.done() and (measurements := _fetch_measurements(future, waiting[future])):
                         del waiting[future]
                         yield from measurements
                 if waiting and time.monotonic() - last_check > _SECONDS_BETWEEN_WORKER_CHECKS:
@@ -142,10 +150,7 @@ class Cluster:
 
     def _submit(self, group: list[Task]) -> Any:
         """Send one environment's tasks and their local files to the cluster, and return the future."""
-        files = {}
-        for task in group:
-            for file in task.cell.recipe.local_files:
-                files[file] = self._pack(file)
+        files = {file: self._pack(file) for task in group for file in task.cell.recipe.local_files}
         job = msgspec.msgpack.encode(WorkerJob(group, list(files.items()), describe_host(self.host)))
         return self._client.submit(run_job, job, self._options, pure=False, workers=self._workers)
 
@@ -157,8 +162,63 @@ def _fetch_measurements(future: Any, group: list[Task]) -> list[MeasuredCell]:
     except Exception as error:
         if isinstance(error, TimeoutError) and future.status != "error":
             return []
-        if isinstance(error, SetupError):
-            reason = error
-        else:
-            reason = SetupError(f"the cluster lost this cell: {as_setup_error(error).summary}")
+        reason = as_setup_error(error)
+        if reason is not error:
+            reason = SetupError(f"the cluster lost this cell: {reason.summary}")
         return [record_setup_error(task, reason) for task in group]
+
+
+class WorkerJob(Struct, frozen=True):
+    """One environment's cells, the content of their local files, and the kind of machine that they are for."""
+
+    tasks: list[Task]
+    files: list[tuple[FileRef, bytes]]
+    kind: str
+
+
+def describe_host(host: Host) -> str:
+    """Describe the platform and the type of engine. All workers of a run must have the same description."""
+    engine = "the local engine" if host.engine == "local" else "a container engine"
+    return f"{host.os}/{host.arch} with {engine}"
+
+
+def get_worker_host(options: RunOptions) -> Host:
+    """Open this worker's engine and return its host."""
+    with open_engine(options.engine, Resolvers.create(options.settings)) as engine:
+        return engine.host
+
+
+def run_job(packed: bytes, options: RunOptions) -> bytes:
+    """Measure an encoded `WorkerJob` with the worker's own engine, cache and index settings. Return encoded results."""
+    job = msgspec.msgpack.decode(packed, type=WorkerJob)
+    resolvers = Resolvers.create(options.settings)
+    with open_engine(options.engine, resolvers) as engine, _close_if_cancelled(engine):
+        if describe_host(engine.host) != job.kind:
+            raise Unavailable(f"a worker on {describe_host(engine.host)} joined a run on {job.kind}")
+        for file, content in job.files:
+            resolvers.files.unpack(file, content)
+        environment = prepare_environment(engine, resolvers.files, job.tasks, lambda _: None)
+        measurements = [measure_cell(engine, resolvers.files, environment, task) for task in job.tasks]
+        return msgspec.msgpack.encode(measurements)
+
+
+@contextmanager
+def _close_if_cancelled(engine: Engine) -> Iterator[None]:
+    """Close the engine if the task is cancelled. Dask itself would leave the repro running after Ctrl-C."""
+    from distributed import get_worker
+
+    worker: Any = get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(POLL_SECONDS):
+            if task.state == "cancelled":
+                engine.close()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()

@@ -1,29 +1,33 @@
 """Measure one cell: prepare its environment, run its attempts, and combine them into a result."""
 
+import re
 import traceback
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress, read_passed_variables
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.evidence.cells import choose_tests
 from envdoctor.evidence.classify import classify_setup_error, combine_attempts
+from envdoctor.evidence.hints import add_hint, describe_apt_packages, find_missing_library
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import ATTEMPTS, combine_measurements, read_measurements
 from envdoctor.matrix.model import Cell
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
+from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.time_limits import limit_downloads
 from envdoctor.privacy.redaction import redact
 from envdoctor.privacy.urls import clean_urls
+from envdoctor.results.failures import SuiteResult
+from envdoctor.results.logs import log_path
 from envdoctor.results.model import Attempt, CellResult, Lock
-from envdoctor.results.store import log_path
-from envdoctor.results.suites import SuiteResult
 from envdoctor.runner.cells.labels import Label, check_lock, check_probe
-from envdoctor.runner.cells.library_lookup import add_library_hint
 from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
 from envdoctor.supervisor.protocol import Step
 from envdoctor.trials.run_once import RunReport, run_once
@@ -32,6 +36,9 @@ from envdoctor.util import clock
 from envdoctor.util.text import join_limited
 
 _PROBE_SECONDS = 120
+# An image's name does not say what it is built on, so the environment itself is asked.
+_READ_RELEASE = '. /etc/os-release; echo "release $ID $VERSION_CODENAME $(/usr/bin/dpkg --print-architecture)"'
+_RELEASE = re.compile(r"^release (debian|ubuntu) ([a-z]+) ([a-z0-9]+)$", re.MULTILINE)
 
 
 class Task(Struct, frozen=True):
@@ -68,10 +75,10 @@ def measure_cell(
     engine: Engine, file_cache: FileCache, environment: BuiltEnvironment | SetupError, task: Task
 ) -> MeasuredCell:
     """Run the cell's attempts. An error becomes the cell's outcome, so that the other cells still run."""
-    record = _CellRecord(task)
+    record, recipe = _CellRecord(task), task.cell.recipe
     register_secrets(task.cell)
     try:
-        with limit_downloads(task.cell.recipe.setup_timeout):
+        with limit_downloads(recipe.setup_timeout):
             _fetch_files(file_cache, task)
             if isinstance(environment, SetupError):
                 record.add_setup_error(environment)
@@ -84,10 +91,8 @@ def measure_cell(
         record.add_setup_error(as_setup_error(error))
     measurement = record.to_measurement()
     if record.environment and measurement.result.outcome.failure:
-        result = add_library_hint(
-            measurement.result, engine, record.environment, task.cell.recipe, file_cache.libraries
-        )
-        return msgspec.structs.replace(measurement, result=result)
+        result = add_library_hint(measurement.result, engine, record.environment, recipe, file_cache.libraries)
+        return replace(measurement, result=result)
     return measurement
 
 
@@ -184,12 +189,12 @@ class _CellRecord(Struct):
         measurements, unmeasured = read_measurements(redact(step.output) if recipe.measure else "", recipe.measure)
         artifacts, not_kept = read_artifacts(step, recipe)
         signatures = tests.failure_signatures if tests and outcome.failure else []
-        self.attempts[-1] = msgspec.structs.replace(
+        self.attempts[-1] = replace(
             self.attempts[-1], test_signatures=signatures, measurements=measurements, build_seconds=build_seconds
         )
         if tests:
             log = self._add_log(reading.listing) if reading.listing else None
-            self.suites.append((outcome, msgspec.structs.replace(tests, log=log)))
+            self.suites.append((outcome, replace(tests, log=log)))
         self.artifacts.setdefault(outcome, artifacts)
         self.caveats += reading.caveats + unmeasured + not_kept
 
@@ -203,12 +208,12 @@ class _CellRecord(Struct):
         classification, flaky = combine_attempts(self.classifications)
         summary, exceptions = redact(classification.summary), [redact(text) for text in classification.exceptions]
         error = classification.error and classification.error.redact()
-        classification = msgspec.structs.replace(classification, summary=summary, exceptions=exceptions, error=error)
+        classification = replace(classification, summary=summary, exceptions=exceptions, error=error)
         lock, platform, dockerfile = Lock(), cell.recipe.environment.platform or "", None
         if self.environment:
             lock, platform = self.environment.lock, self.environment.platform
             if any("://" in pin for pin in lock.pip_pins):
-                lock = msgspec.structs.replace(lock, pip_pins=list(map(clean_urls, lock.pip_pins)))
+                lock = replace(lock, pip_pins=list(map(clean_urls, lock.pip_pins)))
             if self.environment.dockerfile:
                 dockerfile = self._add_log(self.environment.dockerfile)
         unset = sorted(cell.recipe.pass_env - read_passed_variables(cell.recipe).keys())
@@ -233,7 +238,7 @@ class _CellRecord(Struct):
             artifacts=paths,
             read_files=self.read_files,
             caveats=list(dict.fromkeys(self.caveats)),
-            **msgspec.structs.asdict(classification),
+            **asdict(classification),
         )
         return MeasuredCell(result, self.logs, {paths[name]: content for name, content in artifacts.items()})
 
@@ -243,3 +248,19 @@ class _CellRecord(Struct):
         path = log_path(text)
         self.logs[path] = text
         return path
+
+
+def add_library_hint(
+    result: CellResult, engine: Engine, environment: BuiltEnvironment, recipe: Recipe, index: LibraryIndex
+) -> CellResult:
+    """Return the result with the library's packages after its summary, or unchanged if they cannot be found."""
+    library = find_missing_library(result.summary)
+    if not library or (result.error and result.error.hint):
+        return result
+    with suppress(EnvdoctorError, OSError):
+        attempt = engine.attempt(environment, recipe, [Step(script=_READ_RELEASE, timeout=20)])
+        if release := _RELEASE.search(attempt.steps[-1].output):
+            system, codename, architecture = release[1].title(), release[2], release[3]
+            if packages := index.find_packages(library, system, codename, architecture):
+                return add_hint(result, describe_apt_packages(system, codename, packages))
+    return result

@@ -14,10 +14,12 @@ from envdoctor.matrix.model import cell_id
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import Host
 from envdoctor.runner.cells.measure import MeasuredCell, Task, measure_cell, prepare_environment
+from envdoctor.util.grouping import group_by
 
 POLL_SECONDS = 0.1
 # Called with a worker's number, what it works on (None when idle), and a line of detail.
 Activity = Callable[[int, str | None, str], None]
+_Done = queue.SimpleQueue[MeasuredCell | BaseException]
 
 
 class Executor(Protocol):
@@ -33,18 +35,13 @@ class Executor(Protocol):
 
 def group_by_environment(tasks: list[Task]) -> list[list[Task]]:
     """Group the tasks that share an environment, in their original order."""
-    groups: dict[str, list[Task]] = {}
-    for task in tasks:
-        groups.setdefault(task.cell.environment, []).append(task)
-    return list(groups.values())
+    return list(group_by(tasks, lambda task: task.cell.environment).values())
 
 
 class Pool:
     """An `Executor` that uses one engine from several threads."""
 
-    def __init__(
-        self, engine: Engine, file_cache: FileCache, workers: int, activity: Activity = lambda *_: None
-    ) -> None:
+    def __init__(self, engine: Engine, file_cache: FileCache, workers: int, activity: Activity) -> None:
         self._engine = engine
         self._file_cache = file_cache
         self._workers = workers
@@ -58,7 +55,7 @@ class Pool:
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[MeasuredCell | None]:
         """Yield cells as they finish, and None after each wait without one. End early when `stop` is set."""
         work = _WorkQueue(group_by_environment(tasks))
-        done: queue.SimpleQueue[MeasuredCell | BaseException] = queue.SimpleQueue()
+        done = _Done()
         # Daemon threads, so that a worker that is stuck in a download cannot delay Ctrl-C.
         for number in range(min(self._workers, len(tasks))):
             threading.Thread(target=self._run_worker, args=[number, work, done], daemon=True).start()
@@ -84,9 +81,7 @@ class Pool:
         finally:
             work.cancel()
 
-    def _run_worker(
-        self, number: int, work: "_WorkQueue", done: "queue.SimpleQueue[MeasuredCell | BaseException]"
-    ) -> None:
+    def _run_worker(self, number: int, work: "_WorkQueue", done: _Done) -> None:
         """Take builds and runs from the queue until none is left."""
         try:
             while item := work.take():

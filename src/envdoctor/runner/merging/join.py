@@ -7,12 +7,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from envdoctor.evidence.cells import sort_cells
+from envdoctor.evidence.expect import apply_expectation
 from envdoctor.history.cell_history import history_key
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store
-from envdoctor.runner.cell_results import apply_expectation, merge_result
+from envdoctor.runner.cell_results import merge_result
 from envdoctor.runner.merging.parts import Part, describe_shard_gaps
 from envdoctor.util.versions import sort_key
 
@@ -53,12 +54,8 @@ def join_parts(parts: list[Part], stored: Results | None, store: Store) -> Resul
 
 def find_fresh_cells(parts: list[Part]) -> set[str]:
     """Return the ids of the cells that the parts ran themselves, and did not keep from an earlier run."""
-    fresh = set()
-    for part in parts:
-        for cell in part.results.cells:
-            if _get_last_try_time(cell) >= part.results.started:
-                fresh.add(cell.id)
-    return fresh
+    runs = [part.results for part in parts]
+    return {cell.id for run in runs for cell in run.cells if _get_last_try_time(cell) >= run.started}
 
 
 def _rename_cells(stored: Results, lead: Results) -> Results:
@@ -73,11 +70,10 @@ def _rename_cells(stored: Results, lead: Results) -> Results:
 
 def _collect_files(cells: Iterable[CellResult], origins: list[Part]) -> dict[str, str]:
     """Return the embedded files that the cells use, by digest."""
-    used = set()
+    used: set[str | None] = set()
     for cell in cells:
         if cell.recipe:
-            for file in cell.recipe.local_files:
-                used.add(file.digest)
+            used.update(file.digest for file in cell.recipe.local_files)
         used.update((cell.read_files or {}).values())
     files: dict[str, str] = {}
     for origin in reversed(origins):
@@ -101,10 +97,7 @@ def _rank_discoveries(results: Results) -> list[tuple[str, str, Any]]:
     keys = []
     for axis, info in results.axis_info.items():
         for value, value_info in info.values.items():
-            if value_info.group is None:
-                continue
-            key = sort_key(value, info.order)
-            if key is not None:
+            if value_info.group is not None and (key := sort_key(value, info.order)) is not None:
                 keys.append((axis, value_info.group, key))
     return sorted(keys, reverse=True)
 
@@ -117,28 +110,20 @@ def _find_current_cells(lead: Results, cells: dict[str, CellResult]) -> set[str]
     listed = {cell.id for cell in lead.cells} | set(lead.pending)
     if lead.shard:
         listed.update(lead.shard.grid)
-    grid = _to_selector(lead.axes)
-    exclusions = [_to_selector(entry) for entry in lead.excluded]
     in_product = set()
     for cell in cells.values():
-        if cell.id in listed or not matches(grid, cell.values):
+        if cell.id in listed or not matches(lead.axes, cell.values):
             continue
-        is_excluded = any(matches(exclusion, cell.values) for exclusion in exclusions)
-        if not is_excluded and cell.id == cell_id({name: cell.values[name] for name in grid}):
+        is_excluded = any(matches(exclusion, cell.values) for exclusion in lead.excluded)
+        if not is_excluded and cell.id == cell_id({name: cell.values[name] for name in lead.axes}):
             in_product.add(cell.id)
     if not in_product and _covers_every_value(listed, lead.axes):
         return listed
     return listed | in_product | _find_included_cells(lead, cells)
 
 
-def _to_selector(values_by_axis: dict[str, list[str]]) -> dict[str, frozenset[str]]:
-    return {axis: frozenset(values) for axis, values in values_by_axis.items()}
-
-
 def _covers_every_value(cell_ids: set[str], axes: dict[str, list[str]]) -> bool:
-    pairs = set()
-    for name in cell_ids:
-        pairs.update(name.split(","))
+    pairs = {pair for name in cell_ids for pair in name.split(",")}
     return all(cell_id({axis: value}) in pairs for axis in axes for value in axes[axis])
 
 
@@ -174,7 +159,7 @@ def _choose_result(candidates: list[_Candidate], stored: CellResult | None, lead
         cell = merge_result(cell, last)
     indexes = [last.expectation, *(test.expectation for test in (cell.tests.failures if cell.tests else ()))]
     known = [index for index in dict.fromkeys(indexes) if index is not None and index < len(lead.expectations)]
-    return apply_expectation(cell, [] if last.expectation is None else known, lead.expectations, store)
+    return apply_expectation(cell, [] if last.expectation is None else known, lead.expectations, store.folder)
 
 
 def _get_last_try_time(cell: CellResult) -> str:
@@ -197,9 +182,7 @@ def _list_pending(
 ) -> list[str]:
     """Return the ids of the cells that should have been run and were not."""
     done = find_fresh_cells(parts)
-    pending = list(lead.pending)
-    for part in parts:
-        pending += part.results.pending
+    pending = lead.pending + [name for part in parts for name in part.results.pending]
     if not lead.shard:
         in_grid = {*cells, *lead.pending}
         return [name for name in dict.fromkeys(pending) if name not in done and name in in_grid]

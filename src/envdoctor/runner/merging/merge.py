@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from envdoctor.history.record import analyze_run, recover_results
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.report.site.write import write_site
 from envdoctor.results.document import find_run_files
+from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
 from envdoctor.runner.merging.join import find_fresh_cells, join_parts
@@ -45,10 +47,7 @@ def merge(
     gaps = [f"{source} holds no results." for source, parts in by_source.items() if not parts]
     if len(gaps) == len(by_source):
         raise EnvdoctorError(f"{' '.join(gaps)} Give the folder that a run had as --out.")
-    all_parts = []
-    for parts in by_source.values():
-        all_parts += parts
-    groups = _group_by_folder(all_parts, site)
+    groups = _group_by_folder([part for parts in by_source.values() for part in parts], site)
     new_groups = {}
     for name, parts in groups.items():
         new_parts = [part for part in parts if not is_copy_of_site(part, site / name)]
@@ -59,18 +58,15 @@ def merge(
     for name in sorted(groups.keys() - new_groups.keys()):
         log.info("%s: the parts hold nothing new.", name)
     groups = new_groups or groups
-    matrices, cells = [], []
+    merged = MergeResult([], [], gaps)
     with ExitStack() as locks:
         stores = {name: locks.enter_context(open_store(site, name)) for name in groups}
         for name, parts in groups.items():
-            merged = _merge_matrix(parts, stores[name])
-            matrices += merged.matrices
-            cells += merged.cells
-            gaps += [f"{name}: {gap}" for gap in merged.gaps]
+            _merge_matrix(parts, stores[name], merged)
             if keep:
                 stores[name].prune(keep)
     write_site(site, site_url=site_url)
-    return MergeResult(matrices, cells, gaps)
+    return merged
 
 
 def _group_by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
@@ -96,8 +92,8 @@ def _group_by_folder(parts: list[Part], site: Path) -> dict[str, list[Part]]:
     return dict(groups)
 
 
-def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
-    """Join the parts of one matrix with its stored results, and store the new run."""
+def _merge_matrix(parts: list[Part], store: Store, merged: MergeResult) -> None:
+    """Join the parts of one matrix with its stored results, store the new run, and add it to `merged`."""
     if not find_run_files(store.folder):
         store.copy_history(parts[-1].folder, before=parts[0].results.started)
     stored = recover_results(store)
@@ -116,8 +112,9 @@ def _merge_matrix(parts: list[Part], store: Store) -> MergeResult:
     for part in parts:
         if part.results.shard:
             attempted.update(part.results.shard.grid)
-    cells = [cell for cell in results.cells if cell.id in attempted or not attempted]
-    return MergeResult([results], [cells], gaps)
+    merged.matrices.append(results)
+    merged.cells.append([cell for cell in results.cells if cell.id in attempted or not attempted])
+    merged.gaps.extend(f"{store.folder.name}: {gap}" for gap in gaps)
 
 
 def _completes_stored_run(parts: list[Part], results: Results, stored: Results | None) -> bool:
@@ -135,4 +132,4 @@ def _is_already_stored(results: Results, stored: Results, store: Store) -> bool:
     if not stored.finished:
         return False
     results = replace(results, finished=stored.finished, changes=stored.changes, continues=stored.continues)
-    return analyze(results, store.read_log) == stored
+    return analyze(results, partial(read_log_text, store.folder)) == stored

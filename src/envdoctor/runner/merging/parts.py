@@ -2,6 +2,7 @@
 
 import logging
 from datetime import datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct
@@ -47,10 +48,8 @@ def is_copy_of_site(part: Part, target: Path) -> bool:
 
     A shard that starts from a copy of the site has every matrix in its folder, even those that it did not run.
     """
-    if part.results.shard or not part.results.finished:
-        return False
     runs = find_run_files(part.folder)
-    if not runs:
+    if part.results.shard or not part.results.finished or not runs:
         return False
     in_site = target / "runs" / runs[-1].name
     return in_site.is_file() and in_site.read_bytes() == runs[-1].read_bytes()
@@ -82,14 +81,10 @@ def describe_shard_gaps(parts: list[Part]) -> list[str]:
         return []
     count = shards[-1].count
     present = {shard.index for shard in shards if shard.count == count}
-    gaps: list[str] = []
-    for index in range(1, count + 1):
-        if index in present:
-            continue
-        if len(gaps) == _MAX_LISTED_SHARDS:
-            gaps.append("More shards are missing.")
-            break
-        gaps.append(f"Shard {index}/{count} is missing.")
+    missing = (index for index in range(1, count + 1) if index not in present)
+    gaps = [f"Shard {index}/{count} is missing." for index in islice(missing, _MAX_LISTED_SHARDS)]
+    if next(missing, None):
+        gaps.append("More shards are missing.")
     if any(shard.grid != shards[-1].grid for shard in shards):
         gaps.append("The shards had different cells. Give each the same matrix and the same --discovered.")
     return gaps

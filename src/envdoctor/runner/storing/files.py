@@ -4,7 +4,6 @@ import logging
 import tarfile
 import tempfile
 from base64 import b64decode, b64encode
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +19,7 @@ from envdoctor.privacy.files import Selection, find_objection, list_bad_links, l
 from envdoctor.results.model import CellResult, Results
 from envdoctor.settings import shipped
 from envdoctor.util.fs import copy
+from envdoctor.util.grouping import group_by
 from envdoctor.util.text import join_limited
 
 log = logging.getLogger(__name__)
@@ -62,11 +62,8 @@ def list_read(cell: CellResult, folder: str) -> list[str] | None:
 
 def describe_files(names: Collection[str]) -> str:
     """Return a list of files. If it is long, a folder with many stands for them."""
-    by_folder = defaultdict(list)
-    for name in sorted(names):
-        by_folder[name.rpartition("/")[0]].append(name)
     items = []
-    for folder, files in by_folder.items():
+    for folder, files in group_by(sorted(names), lambda name: name.rpartition("/")[0]).items():
         is_grouped = folder and len(names) > 3 * _MAX_NAMES and len(files) > _MAX_NAMES // 2
         items += [f"{len(files)} files in {folder}"] if is_grouped else files
     return join_limited(items, 10 * _MAX_NAMES)

@@ -15,9 +15,8 @@ from msgspec.structs import replace
 from envdoctor.search.boundary import find_boundary
 from envdoctor.search.causes import hints
 from envdoctor.search.causes.ends import check_ends
-from envdoctor.search.causes.from_bad import search_from_bad
-from envdoctor.search.causes.links import Companions
-from envdoctor.search.causes.model import Cause, Conclusion, Culprit, NotProved, Problem
+from envdoctor.search.causes.from_bad import SearchFromBad
+from envdoctor.search.causes.model import Cause, Companions, Conclusion, Culprit, NotProved, Problem
 from envdoctor.search.causes.releases import (
     ReleaseRange,
     bisect_releases,
@@ -41,7 +40,7 @@ def find_causes(
     """Confirm both ends, and find every cause. `on_suspects` is told which differences are still suspected."""
     searches: list[Callable[[], Conclusion]] = [lambda: _Search(problem, oracle, on_suspects).run()]
     if problem.can_try:
-        searches.insert(0 if problem.starts_from_bad else 1, lambda: search_from_bad(problem, oracle))
+        searches.insert(0 if problem.starts_from_bad else 1, lambda: SearchFromBad(problem, oracle).run())
     on_suspects(list(problem.good.list_edits(problem.bad)))
     for search in searches:
         with suppress(NotProved):
@@ -97,7 +96,7 @@ class _Search:
         undone = self._undo(self._causes)
         self._oracle.expect(undone)
         self._differences = {difference.key: difference for difference in list_differences(self._problem.good, undone)}
-        weights = self._weigh(failure)
+        weights = hints.weigh_differences(self._problem, failure, self._oracle)
         candidates = sorted(self._differences, key=lambda key: -weights[key])
         if not candidates or self._ask(candidates, failure) is not Answer.SAME_FAILURE:
             raise NotProved
@@ -130,16 +129,17 @@ class _Search:
         undone, good = self._undo(self._causes), self._problem.good
         for key in self._causes[-1].keys if self._causes and undone.get(PYTHON) != good.get(PYTHON) else ():
             is_added = key.kind == "pip" and key not in self._problem.bad
-            if is_added and undone[key] == good[key] and hints.is_named_in_log(failure, self._list_names([key])):
+            if (
+                is_added
+                and undone[key] == good[key]
+                and hints.read_log(failure).mentions(self._problem.list_names([key]))
+            ):
                 version = find_fitting_release(self._problem, key, undone, self._oracle)
                 if version:
                     self._causes[-1] = replace(self._causes[-1], undo={**self._causes[-1].undo, key: version})
                     self._notes.append(f"{key.name} {good[key]} fails on Python {undone[PYTHON]}; {version} works.")
                     return True
         return False
-
-    def _weigh(self, failure: Run) -> dict[Key, float]:
-        return hints.weigh_differences(self._problem, failure, self._oracle)
 
     def _narrow(self, groups: list[list[Key]], weights: dict[Key, float], failure: Run) -> list[list[Key]]:
         """Return a few of the groups that give the failure, given that all of them together do."""
@@ -239,7 +239,7 @@ class _Search:
     def _pick_python_or_package(self, packages: list[Key], state: State, failure: Run) -> Key:
         """Return a package that can only move with Python if its other releases show its guilt, and else Python."""
         without = self._revert(state, self._companions.take_along([PYTHON]))
-        weights = self._weigh(failure)
+        weights = hints.weigh_differences(self._problem, failure, self._oracle)
         for key in sorted(packages, key=lambda key: -weights[key])[:_MAX_TIED]:
             span = list_span(self._problem, self._differences[key], state)
             own = span and find_own_span(self._differences[key], span, without, failure.classification, self._oracle)
@@ -254,9 +254,9 @@ class _Search:
         """Return whether a failure only shows that another package must move with a cause, and does not say so."""
         if not (all(key.kind in PACKAGE_SYNTAX for key in cause.keys) and hints.lacks_dependency(failure)):
             return False
-        names = self._list_names(cause.keys)
+        names = self._problem.list_names(cause.keys)
         came_along = culprit is not None and set(culprit.keys) <= set(cause.needs)
-        return hints.is_named_in_message(failure, names) or (came_along and hints.is_named_in_log(failure, names))
+        return hints.read_message(failure).mentions(names) or (came_along and hints.read_log(failure).mentions(names))
 
     def _drop_needless_causes(self) -> None:
         """Drop a cause that breaks the good side but does no harm on the bad side. The last one is known to do harm."""
@@ -280,25 +280,19 @@ class _Search:
         for change in cause.changes:
             key = change.difference.key
             span = self._spans.pop(key, None) or list_span(self._problem, change.difference, cause.state)
+            without = self._states_without.get(key, self._problem.good)
             if span:
                 change = bisect_releases(change.difference, span, cause.failure, self._oracle)
-            # With its companions even the good version may fail, and then no release was seen to work.
-            if (
-                span
-                and change.error_changes
-                and not self._oracle.measure(span.state.edit({key: change.last_good})).passed
-            ):
-                change, span = Culprit(change.difference), None
+                last_good = span.state.edit({key: change.last_good})
+                # With its companions even the good version may fail, and then no release was seen to work.
+                if change.error_changes and not self._oracle.measure(last_good).passed:
+                    change = Culprit(change.difference)
+                elif change.last_good != change.difference.good:
+                    without = last_good
             changes.append(change)
-            if span and change.last_good != change.difference.good:
-                passing.append(span.state.edit({key: change.last_good}))
-            else:
-                passing.append(self._states_without.get(key, self._problem.good))
-            self._oracle.expect(passing[-1])
+            passing.append(without)
+            self._oracle.expect(without)
         return replace(cause, changes=changes)
-
-    def _list_names(self, keys: list[Key]) -> list[str]:
-        return [name for key in keys for name in (key.name, *self._problem.aliases.get(key, ()))]
 
     def _ask(self, keys: Iterable[Key], failure: Run) -> Answer:
         state = self._apply(keys)

@@ -10,8 +10,7 @@ from msgspec.structs import replace
 
 from envdoctor.search.boundary import find_boundary
 from envdoctor.search.causes import hints
-from envdoctor.search.causes.links import Companions
-from envdoctor.search.causes.model import Cause, Conclusion, Culprit, NotProved, Problem
+from envdoctor.search.causes.model import Cause, Companions, Conclusion, Culprit, NotProved, Problem
 from envdoctor.search.causes.releases import bisect_releases, list_span
 from envdoctor.search.oracle import Answer, Oracle
 from envdoctor.state import Difference, Key, State, list_differences
@@ -19,12 +18,9 @@ from envdoctor.state import Difference, Key, State, list_differences
 _MAX_TRIED_ALONE = 24
 
 
-def search_from_bad(problem: Problem, oracle: Oracle) -> Conclusion:
-    """Return the fewest differences that the bad side passes without. Raise NotProved if none are found."""
-    return _Search(problem, oracle).run()
+class SearchFromBad:
+    """One pass over a problem."""
 
-
-class _Search:
     def __init__(self, problem: Problem, oracle: Oracle) -> None:
         self._problem = problem
         self._oracle = oracle
@@ -32,6 +28,7 @@ class _Search:
         self._differences = {difference.key: difference for difference in list_differences(problem.good, problem.bad)}
 
     def run(self) -> Conclusion:
+        """Return the fewest differences that the bad side passes without. Raise NotProved if none are found."""
         enough = next(filter(self._passes_without, self._list_guesses()), None)
         if enough is None:
             raise NotProved

@@ -22,19 +22,19 @@ _MISSING_DEPENDENCY = re.compile(
 def weigh_differences(problem: Problem, failure: Run, oracle: Oracle) -> dict[Key, float]:
     """Return a weight for each difference between the ends."""
     used = problem.find_used([path for end in (problem.good, problem.bad) for path in oracle.runs[end][0].opened])
-    message, log = _Text(failure.classification.summary), _read_log(failure)
+    message, log = read_message(failure), read_log(failure)
     kinds_with_use = {key.kind for key in used}
     weights = {}
     for difference in list_differences(problem.good, problem.bad):
         key = difference.key
-        names = [key.name, *problem.aliases.get(key, ())]
+        names = problem.list_names([key])
         if key in problem.vague:
             weight = _VAGUE
         elif key.kind == "python":
             weight = _PYTHON if _is_major_step(difference) else _USED
-        elif any(message.mentions(name) for name in names):
+        elif message.mentions(names):
             weight = _IN_MESSAGE
-        elif any(log.mentions(name) for name in names):
+        elif log.mentions(names):
             weight = _IN_LOG
         elif key in used:
             weight = _USED
@@ -52,19 +52,13 @@ def lacks_dependency(failure: Run) -> bool:
     return bool(_MISSING_DEPENDENCY.search(failure.classification.summary))
 
 
-def is_named_in_message(failure: Run, names: Iterable[str]) -> bool:
-    """Return whether a failure's message has one of the names."""
-    message = _Text(failure.classification.summary)
-    return any(message.mentions(name) for name in names)
+def read_message(failure: Run) -> "_Text":
+    """Return a failure's message."""
+    return _Text(failure.classification.summary)
 
 
-def is_named_in_log(failure: Run, names: Iterable[str]) -> bool:
-    """Return whether a failure's message, stack or output has one of the names."""
-    log = _read_log(failure)
-    return any(log.mentions(name) for name in names)
-
-
-def _read_log(failure: Run) -> "_Text":
+def read_log(failure: Run) -> "_Text":
+    """Return a failure's message, stack and output."""
     details = failure.classification
     return _Text("\n".join([details.summary, *details.frames, *details.python_frames, failure.log[-_LOG_CHARACTERS:]]))
 
@@ -87,7 +81,10 @@ class _Text:
         self._text = text.lower().replace("-", "_")
         self._words = set(_WORD.findall(self._text))
 
-    def mentions(self, name: str) -> bool:
+    def mentions(self, names: Iterable[str]) -> bool:
+        return any(map(self._has, names))
+
+    def _has(self, name: str) -> bool:
         name = name.lower().replace("-", "_")
         if _WORD.fullmatch(name):
             return name in self._words

@@ -1,6 +1,7 @@
-"""What a search for causes is given, and what it finds."""
+"""What a search for causes is given, what must move together in it, and what it finds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -48,6 +49,10 @@ class Problem(Struct, frozen=True):
     can_try: Callable[[State], bool] | None = None
     # Whether to search by undoing differences on the bad side, before applying them to the good side.
     starts_from_bad: bool = False
+
+    def list_names(self, keys: Iterable[Key]) -> list[str]:
+        """Return every name under which these differences may appear in a log."""
+        return [name for key in keys for name in (key.name, *self.aliases.get(key, ()))]
 
 
 class Culprit(Struct, frozen=True):
@@ -111,3 +116,53 @@ class Conclusion(Struct, frozen=True):
     notes: list[str] = []
     # Whether what was rebuilt differs from the real environment in a way that matters, or may.
     doubts_rebuild: bool = False
+
+
+class Companions:
+    """Answers what a change takes along, by the packages' metadata."""
+
+    def __init__(self, links: Iterable[Link]) -> None:
+        # For each end: if a thing moves to that end, these must move too.
+        self._follow: dict[End, dict[Key, list[Key]]] = {"good": defaultdict(list), "bad": defaultdict(list)}
+        self._dependents: dict[Key, set[Key]] = defaultdict(set)
+        for link in links:
+            self._follow[link.end][link.package].append(link.dependency)
+            self._follow[OTHER[link.end]][link.dependency].append(link.package)
+            self._dependents[link.dependency].add(link.package)
+
+    def take_along(self, keys: Iterable[Key], end: End = "bad") -> list[Key]:
+        """Return the keys, and then all that must move to `end` with them."""
+        found = dict.fromkeys(keys)
+        queue = list(found)
+        for key in queue:
+            for companion in self._follow[end].get(key, ()):
+                if companion not in found:
+                    found[companion] = None
+                    queue.append(companion)
+        return queue
+
+    def group(self, keys: Sequence[Key]) -> list[list[Key]]:
+        """Split the keys into groups that can only move as one. Keep their order, but put what a group needs first."""
+        position = {key: number for number, key in enumerate(keys)}
+        needs = {key: set(self.take_along([key])) & position.keys() for key in keys}
+        groups = []
+        placed: set[Key] = set()
+        for key in keys:
+            for needed in sorted(needs[key] - placed, key=lambda other: (len(needs[other]), position[other])):
+                if needed not in placed:
+                    group = sorted(
+                        (other for other in needs[needed] if needed in needs[other]), key=position.__getitem__
+                    )
+                    groups.append(group)
+                    placed.update(group)
+        return groups
+
+    def find_leader(self, group: Sequence[Key]) -> Key:
+        """Return the first member of a group that no other member requires. Python leads a group that it is in."""
+        for key in group:
+            if key.kind == "python":
+                return key
+        for key in group:
+            if self._dependents[key].isdisjoint(group):
+                return key
+        return group[0]

@@ -114,16 +114,11 @@ def bisect_releases(difference: Difference, span: ReleaseRange, failure: Classif
 def weigh_releases(versions: Sequence[str], *, is_python: bool = False) -> list[float]:
     """Return how likely each step between neighbouring releases is to break something. A major release is likeliest."""
     weights = []
-    for first, second in pairwise(versions):
-        one, other = sort_key(first, "version"), sort_key(second, "version")
-        if one is None or other is None:
+    for one, other in pairwise(sort_key(version, "version") for version in versions):
+        if one is None or other is None or (one.major, one.minor) == (other.major, other.minor):
             weights.append(1.0)
         elif one.major != other.major:
             weights.append(40.0)
-        elif is_python and one.minor != other.minor:
-            weights.append(200.0)
-        elif one.minor != other.minor:
-            weights.append(5.0)
         else:
-            weights.append(1.0)
+            weights.append(200.0 if is_python else 5.0)
     return weights

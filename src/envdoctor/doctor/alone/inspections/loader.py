@@ -12,7 +12,7 @@ from envdoctor.doctor.alone.model import Scene, Suspect
 from envdoctor.doctor.model import Fix
 from envdoctor.doctor.real.files import Thing
 from envdoctor.errors import SetupError
-from envdoctor.evidence.missing_libraries import find_missing_library
+from envdoctor.evidence.hints import find_missing_library
 from envdoctor.packages.apt.unpack import unpack_library
 from envdoctor.state import Key
 from envdoctor.trials.in_place.view import resolve_folder

@@ -1,6 +1,9 @@
-"""Choose and shorten the log that is shown for a cell."""
+"""Name, choose and read stored logs."""
 
+import hashlib
 import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,21 +17,22 @@ def find_main_log(cell: CellResult) -> str | None:
     return min(logged, key=lambda attempt: attempt.outcome is not cell.outcome).log if logged else None
 
 
-def read_log(folder: Path, log: str) -> bytes | None:
-    """Return a whole log, or None if it is missing."""
-    try:
-        with _open_log(folder / log) as file:
-            return file.read()
-    except OSError:
-        return None
+def read_log(folder: Path, log: str | None) -> bytes | None:
+    """Return a whole log or artifact, or None if it is missing."""
+    with suppress(OSError), _open_log(folder, log) as file:
+        return file.read()
+    return None
+
+
+def read_log_text(folder: Path, log: str | None) -> str:
+    """Return the text of a log, with `\\n` for every kind of line end, or "" if it is missing."""
+    return re.sub("\r\n?", "\n", (read_log(folder, log) or b"").decode(errors="replace"))
 
 
 def read_excerpt(folder: Path, log: str | None, max_bytes: int) -> str | None:
     """Return the start and end of a log, or None if it is missing. The end gets more room: errors are usually there."""
-    if log is None:
-        return None
     try:
-        with _open_log(folder / log) as file:
+        with _open_log(folder, log) as file:
             data = file.read(max_bytes + 1)
             if len(data) > max_bytes:
                 head_size = max_bytes // 4
@@ -39,8 +43,14 @@ def read_excerpt(folder: Path, log: str | None, max_bytes: int) -> str | None:
     return strip_control_codes(data.decode(errors="replace"))
 
 
-def _open_log(path: Path) -> BinaryIO:
+def _open_log(folder: Path, log: str | None) -> BinaryIO:
     # In a downloaded site, following a symbolic link could publish any file on this machine.
-    if path.is_symlink() or path.parent.is_symlink():
+    path = folder / (log or "")
+    if not path.is_file() or path.is_symlink() or path.parent.is_symlink():
         raise FileNotFoundError(path)
     return path.open("rb")
+
+
+def log_path(text: str) -> str:
+    """Return where a log is stored, relative to the matrix's folder. The name is a hash of the text."""
+    return f"logs/{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:20]}.txt"
