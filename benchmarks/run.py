@@ -11,6 +11,7 @@ BENCHMARKS = [
     "diagnose_peer",
     "diagnose_in_place",
     "diagnose_alone",
+    "diagnose_suite",
     "local_peers",
     "docker_peers",
     "expand",

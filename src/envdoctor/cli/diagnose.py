@@ -15,12 +15,14 @@ a SIDE is one of:
   .venv, /usr/bin/python3   an environment's folder or interpreter
   here                      this machine: the Python on PATH, its packages, the variables and the settings
   freeze.txt, uv.lock, -    a listing or a lock file, also from a pipe
+  git:HEAD~1                the project's lock file at a revision; git:REV:PATH names the file
   mine.json                 what `envdoctor snapshot` wrote on another machine
   image:NAME                a Docker image
   2023-06-01                (--good only) the bad side's packages as they were on that date
 
 examples:
   envdoctor diagnose -- python app.py
+  envdoctor diagnose --good git:HEAD -- pytest
   envdoctor diagnose --good colleague-freeze.txt --bad .venv -- pytest -x
 
 exit codes: 0 found, 1 it passes or both sides are alike, 2 bad usage, 3 not found or inconclusive, 130 interrupted"""

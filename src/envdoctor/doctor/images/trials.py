@@ -11,7 +11,7 @@ from pathlib import Path
 from envdoctor.doctor.images.compare import ImageComparison
 from envdoctor.doctor.images.contents import ImageContents
 from envdoctor.doctor.images.plan import Planner, Wheel
-from envdoctor.doctor.model import FailedInstall, Side, Toolbox, apply_fix
+from envdoctor.doctor.model import ONLY_TESTS, FailedInstall, Side, Toolbox, apply_fix
 from envdoctor.doctor.packages import find_release_sources
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.doctor.sides.uv import run_uv_pip
@@ -83,6 +83,7 @@ class ImageTrials:
         edited = {key.name for key in edits if key.kind == "env"}
         variables = {name: value for name, value in self._variables[start].items() if name not in edited}
         variables |= {name: value for name, value in self._variables[OTHER[start]].items() if name in edited}
+        variables |= {ONLY_TESTS.name: state[ONLY_TESTS]} if ONLY_TESTS in state else {}
         changes, wheels = self._planner.plan(start, edits)
         inputs = {}
         for number, wheel in enumerate(wheels):
