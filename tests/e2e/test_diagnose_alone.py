@@ -176,3 +176,11 @@ def test_the_python_api(here):
     code = "from envdoctor import *; a = diagnose(['python', '-c', 'import app']); print(a.verdict, a.fix_tested)"
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=here.project, env=here.user.variables({}))
     assert printed.split() == [b"found", b"True"]
+
+
+@pytest.mark.slow
+def test_an_older_release_is_not_offered_as_an_upgrade(here):
+    publish(here, "app", {"1.0": "", "2.0rc1": "from lib import old"}, requires=["lib"])
+    publish(here, "lib", {"1.0": "old = 1", "2.0": ""})
+    done = here.diagnose("python -c 'import app'")
+    assert done.json["verdict"] == "found" and "Or upgrade" not in done.err

@@ -4,10 +4,12 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from uv import find_uv_bin
 
+from envdoctor.packages.conda.target import host_target
 from tests.doctor.locked import LockedProject
 from tests.doctor.pair import WORKS, Pair, list_blamed
 from tests.nightly.github import git
@@ -106,3 +108,20 @@ def test_a_freeze_may_have_left_out_setuptools(tmp_path, index):
     pair.user.write("freeze.txt", "lib==1.0\n")
     done = pair.diagnose("python -c 'import pkg_resources'", good="freeze.txt")
     assert list_blamed(done) == [("pip", "setuptools")] and "pip freeze leaves out" in done.err
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pixi"), reason="there is no pixi")
+def test_a_pixi_lock_of_conda_packages(user):
+    manifest = '[workspace]\nchannels = ["conda-forge"]\nplatforms = ["{}"]\n'
+    manifest += '[dependencies]\npython = "3.12.*"\npackaging = "{}"\n'
+    run = partial(subprocess.run, shell=True, cwd=user.folder, check=True)
+    user.write("pixi.toml", manifest.format(host_target().subdir, "<22"))
+    run("pixi install && git init -q && git add pixi.lock")
+    git(user.folder, "commit", "--message", "Lock")
+    user.write("pixi.toml", manifest.format(host_target().subdir, "*"))
+    run("pixi update --no-install")
+    command = "pixi run python -c 'from packaging.version import LegacyVersion'"
+    done = user("diagnose", "--good", "git:HEAD", "--json", "--", command)
+    assert list_blamed(done) == [("conda", "packaging")] and done.json["fix_tested"], done.err
+    run(f"{done.json['fix']} && pixi install && {command}")
