@@ -1,9 +1,18 @@
-"""Withdraw an answer that would be false if the command went around the trials."""
+"""Doubt an answer: withdraw it if the command went around the trials, or read a listing in another way."""
+
+import re
+
+from msgspec.structs import replace
 
 from envdoctor.doctor.diagnosis import Diagnosis
+from envdoctor.doctor.model import Side
 from envdoctor.search.causes.model import Conclusion
 from envdoctor.trials.journal import Journal
 from envdoctor.util.text import join_limited
+
+# It has pkg_resources, and runs on every Python from 3.8 on.
+_SETUPTOOLS = "69.5.1"
+_NEEDS_SETUPTOOLS = re.compile(r"No module named '(?:pkg_resources|setuptools|distutils)\b")
 
 
 def withdraw_if_bypassed(
@@ -26,3 +35,28 @@ def withdraw_if_bypassed(
                 "inconclusive", f"{reason}\nWrite it with `python`, or with a program of the environment."
             )
     return conclusion
+
+
+def revise_sides(diagnosis: Diagnosis) -> tuple[Side, Side] | None:
+    """Return the sides to try next, or None if the answer stands."""
+    good, bad = diagnosis.good, diagnosis.bad
+    if diagnosis.conclusion.verdict not in ("same", "unreproducible"):
+        return None
+    errors = [diagnosis.trials[number][1].log for number in diagnosis.list_trials(diagnosis.ends.get("good"))]
+    if good.hides_installers and "setuptools" not in (good.pip or ()) and any(map(_NEEDS_SETUPTOOLS.search, errors)):
+        return _add_setuptools(good), _add_setuptools(bad)
+    # A freeze was installed where it was made. So its failed install here is the last thing to suspect.
+    if diagnosis.has_failed_installs and not bad.must_install and bad.source in ("listing", "lock"):
+        return good, replace(bad, must_install=True)
+    return None
+
+
+def _add_setuptools(side: Side) -> Side:
+    if not side.hides_installers or "setuptools" in (side.pip or ()):
+        return side
+    note = f"{side.label} does not list setuptools, which pip freeze leaves out before Python 3.12"
+    return replace(
+        side,
+        pip={**(side.pip or {}), "setuptools": _SETUPTOOLS},
+        notes=[*side.notes, f"{note}; {_SETUPTOOLS} is assumed."],
+    )

@@ -3,20 +3,24 @@
 import re
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import FailedInstall
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import Classification
 from envdoctor.evidence.signatures import make_signature
 from envdoctor.outcome import Outcome
-from envdoctor.search.causes.model import ENDS, OTHER, End
+from envdoctor.search.causes.model import ENDS, OTHER, Conclusion, End, Problem
+from envdoctor.search.oracle import Oracle
 from envdoctor.search.runs import Run
-from envdoctor.state import Key
+from envdoctor.state import PYTHON, Difference, Key, State
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import minor_version
 
 # The release is there, and does not fit. One that an index lacks may only be out of this machine's reach.
 _DOES_NOT_FIT = re.compile(r"does not build|has no (?:usable )?wheels|(?:depends on|requires) Python", re.IGNORECASE)
+_MAX_RELEASES = 12
 
 
 class Omissions:
@@ -81,3 +85,29 @@ def _make_run(name: str, version: str, python: str, error: SetupError) -> Run:
     if not is_built:
         summary = f"{name} {version} cannot be installed on Python {python}: {error.summary}"
     return Run(Classification(Outcome.BUILD_FAILED, summary, make_signature("install", name)), error.log or summary)
+
+
+def keep_python(conclusion: Conclusion, problem: Problem, installs: list[FailedInstall], oracle: Oracle) -> Conclusion:
+    """Return the conclusion with other releases as the way to undo a Python on which some cannot be installed."""
+    for cause in conclusion.causes:
+        if cause.keys == [PYTHON] and any(each.is_in(cause.state) for each in installs) and conclusion.undone:
+            state = conclusion.undone.edit({key: problem.bad.get(key) for key in cause.undo})
+            if fitted := _find_later_releases(state, problem, installs, oracle):
+                causes = [
+                    replace(each, instead=state.list_edits(fitted)) if each is cause else each
+                    for each in conclusion.causes
+                ]
+                return replace(conclusion, causes=causes)
+    return conclusion
+
+
+def _find_later_releases(state: State, problem: Problem, installs: list[FailedInstall], oracle: Oracle) -> State | None:
+    """Move each failed package to its next release that can be installed. Return the state if it then passes."""
+    failed = [each for each in installs if each.is_in(state)]
+    for each in failed:
+        alone = state.edit({other.key: None for other in failed if other.is_in(state)})
+        later, _ = problem.list_releases(Difference(*each.key, each.version, None)) or ([], [])
+        # A trial builds no release that neither side has, so one that runs has a wheel.
+        usable = (version for version in later[:_MAX_RELEASES] if oracle.measure(alone.edit({each.key: version})).ran)
+        state = state.edit({each.key: next(usable, each.version)})
+    return state if failed and oracle.measure(state).passed else None

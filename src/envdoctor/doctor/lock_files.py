@@ -12,8 +12,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 from uv import find_uv_bin
 
-from envdoctor.errors import Unavailable
-from envdoctor.packages.listings.read import find_versions
+from envdoctor.errors import EnvdoctorError, Unavailable
+from envdoctor.packages.listings.read import read_listing
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import CommandWords
 from envdoctor.util.programs import run_program
@@ -55,9 +55,9 @@ class LockTool(Struct, frozen=True):
     """What a fix can do with a lock file. Of the `changes`, the first touches least of what the project declares."""
 
     file_name: str
-    # The versions that the lock has now, by name.
-    versions: dict[str, list[str]]
-    # The command that installs those, and removes nothing. It is empty if the tool is not on this machine.
+    # The names and versions that the lock has now.
+    releases: set[tuple[str, str | None]]
+    # The command that installs those, and removes nothing. It is empty if the tool cannot be used here.
     sync: str = ""
     changes: tuple[LockCommands, ...] = ()
 
@@ -86,7 +86,10 @@ class LockFile(Struct, frozen=True):
     def describe_tool(self, prefix: str, variables: Mapping[str, str], names: Collection[str]) -> LockTool:
         """Return the commands that change some packages in the lock, and in the environment at `prefix`."""
         text, tool = decode_text(self.path.read_bytes()), str(self.tool)
-        found = LockTool(self.path.name, find_versions(text))
+        try:
+            found = LockTool(self.path.name, {(each.name, each.version) for each in read_listing(text).packages})
+        except EnvdoctorError:  # its tool could not read it either
+            return LockTool(self.path.name, set())
         program = tool
         if not shutil.which(tool, path=variables.get("PATH")):
             if tool != "uv":

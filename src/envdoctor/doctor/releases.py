@@ -1,16 +1,17 @@
-"""List the releases between two sides, and give one of them the dependencies that it requires."""
+"""Ask which packages must move together and which releases lie between two sides, and complete one of those."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from packaging.specifiers import SpecifierSet
 
 from envdoctor.doctor.mixer import Mixer
-from envdoctor.doctor.packages import find_release_sources
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError, Uninstallable
 from envdoctor.matrix.model import Discovery
+from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.discovery import list_between, list_versions
-from envdoctor.packages.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import ECOSYSTEMS, Packages, ReleaseSources, is_satisfied
+from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.search.causes.model import Releases
 from envdoctor.state import Difference, Key, State
 from envdoctor.util.package_names import canonical_name
@@ -89,3 +90,17 @@ class ReleaseFinder:
             if is_satisfied(specifier, version):
                 return version
         raise Uninstallable(f"it requires {key.name}{specifier}, which no index has")
+
+
+def list_needs(kind: str, own: Packages, other: Packages, python: str | None) -> Iterator[tuple[str, str]]:
+    """Yield each package of one end with a dependency for which the other end's version would not do."""
+    for name, package in own.items():
+        for needed in ECOSYSTEMS[kind].list_unmet(package, own, other, python):
+            if needed != name:
+                yield name, needed
+
+
+def find_release_sources(spec: EnvironmentSpec, resolvers: Resolvers, index: str | None = None) -> ReleaseSources:
+    """Return where to list releases. A package that has its own `index` is asked of no other."""
+    indexes = read_environment_indexes(spec)
+    return ReleaseSources(indexes.only(index) if index else indexes, resolvers.conda)

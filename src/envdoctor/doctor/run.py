@@ -14,13 +14,12 @@ from msgspec.structs import replace
 
 from envdoctor.doctor import folder, measuring
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
-from envdoctor.doctor.doubts import withdraw_if_bypassed
+from envdoctor.doctor.doubts import revise_sides, withdraw_if_bypassed
+from envdoctor.doctor.failed_installs import keep_python
 from envdoctor.doctor.fix.prove import TriedFix, prove_fix
-from envdoctor.doctor.fix.wheels import keep_python
 from envdoctor.doctor.model import WHOLE, Trials, compare_sides
 from envdoctor.doctor.narrowing import Narrowing, Widened
 from envdoctor.doctor.question import Question, read_question
-from envdoctor.doctor.second_try import revise_sides
 from envdoctor.doctor.secrets import register_secrets, reveal_causes
 from envdoctor.doctor.setup import Setup, open_trials
 from envdoctor.engines.build import Resolvers

@@ -6,9 +6,7 @@ from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.listings.model import ListedPackage, Target
-from envdoctor.packages.listings.patterns import match_versions
-from envdoctor.packages.listings.read import find_versions, read_listing
-from envdoctor.util.package_names import canonical_name
+from envdoctor.packages.listings.read import read_listing
 
 SAMPLES = Path(__file__).parent / "samples"
 LINUX_311 = {"python_version": "3.11", "python_full_version": "3.11.4", "sys_platform": "linux"}
@@ -143,27 +141,12 @@ def test_conda_listings_tell_conda_from_pip(form):
     ]
 
 
-def test_the_patterns_find_what_the_parsers_find():
-    files = [file.read_text() for file in SAMPLES.iterdir()]
-    for text in [
-        *files,
-        *(text for form, text in PIP_FORMS.items() if form != "poetry show"),
-        *CONDA_FORMS.values(),
-        UNIVERSAL["freeze"],
-        UNIVERSAL["poetry"],
-    ]:
-        parsed = {(canonical_name(name), version) for name, version in read_versions(text)}
-        matched = {(canonical_name(name), version) for name, version in match_versions(text)}
-        assert parsed
-        assert {pair for pair in matched if f'"{pair[1]}"\nsource = {{ virtual' not in text} == parsed
-
-
 @pytest.mark.parametrize("form", UNIVERSAL)
 def test_a_universal_lock_is_read_for_one_python_and_platform(form):
     app = [("app", "1")] * (form in ("poetry 1", "pdm"))
     assert read_versions(UNIVERSAL[form], LINUX_311) == [*app, ("numpy", "2.2.0")]
     assert read_versions(UNIVERSAL[form], WINDOWS_39) == [*app, ("colorama", "0.4.6"), ("numpy", "2.0.2")]
-    assert find_versions(UNIVERSAL[form])["numpy"] == ["2.0.2", "2.2.0"]
+    assert read_versions(UNIVERSAL[form])[-2:] == [("numpy", "2.0.2"), ("numpy", "2.2.0")]
 
 
 def test_editable_projects_and_urls():
@@ -197,10 +180,9 @@ def test_lines_without_a_version_are_reported():
         '[{"name": "", "version": "1"}]',
     ],
 )
-def test_a_broken_lock_is_a_clear_error_but_a_paste_is_not(text):
+def test_a_broken_lock_is_a_clear_error(text):
     with pytest.raises(EnvdoctorError, match="listing or lock file"):
         read_listing(text)
-    assert find_versions(text) == {}
 
 
 def test_rival_extras_are_chosen_as_uv_sync_would_or_as_the_environment_has_them():

@@ -32,14 +32,14 @@ def count_tests(run: Run) -> Counter[str] | None:
 def does_same_work(before: Run, after: Run) -> bool:
     """Return whether a run has at least the tests of an earlier one, and leaves out no more of them."""
     old, new = count_tests(before), count_tests(after)
-    if old is None:
-        return new is None or new["passed"] + new["failed"] + new["error"] > 0
     if new is None:
-        return False
+        return old is None
+    ran = new["passed"] + new["failed"] + new["error"]
+    if old is None:
+        return ran > 0
     if "during collection" in before.log or "_FailedTest" in before.log:
         # It is not known which tests the files that did not load would have skipped.
-        return new["passed"] + new["failed"] + new["error"] >= old["passed"] + old["failed"] + old["error"]
-    ran = new["passed"] + new["failed"] + new["error"]
+        return ran >= old["passed"] + old["failed"] + old["error"]
     stopped_early = "stopping after" in before.log
     is_complete = ran >= old["passed"] + old["failed"] + (old["error"] and not old["passed"])
     return is_complete and (new["left out"] <= old["left out"] or (stopped_early and not _skips_failed(before, after)))

@@ -32,9 +32,8 @@ def propose_likely(scene: Scene) -> Iterator[Suspect]:
     # A crash may have no stack that names a package.
     suspected = suspected or (scene.used[::-1] if scene.run.classification.signal else [])
     catalog.prefetch(suspected[: 2 * _MAX_SUSPECTED])
-    if project_day := _find_project_day():
-        keys = list(dict.fromkeys([*suspected, *scene.used]))
-        edits = _go_back(scene, keys, project_day) if suspected else []
+    if project_day := suspected and _find_project_day():
+        edits = _go_back(scene, list(dict.fromkeys([*suspected, *scene.used])), project_day)
         yield Suspect(f"the releases from the project's last commit, on {project_day.date()}", edits)
     days = {key: day for key in suspected[: 2 * _MAX_SUSPECTED] if (day := catalog.find_day(key, scene.state[key]))}
     # The oldest is the likeliest to have been left behind by the others.

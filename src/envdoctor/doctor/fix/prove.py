@@ -15,6 +15,7 @@ from envdoctor.state import State
 
 _NO_NETWORK = re.compile(
     r"(?i)failed to establish|error sending request|name resolution|dns error|could not (?:resolve|connect)"
+    r"|all attempts to connect"
 )
 
 

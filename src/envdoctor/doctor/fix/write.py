@@ -40,10 +40,10 @@ def list_ways(toolbox: Toolbox, causes: Sequence[Cause]) -> Iterator[Way]:
     ]
     if toolbox.lock and toolbox.lock.sync and (changes or any(cause.instead for cause in causes)):
         lock = toolbox.lock
-        if changes and all(each.name in lock.versions and each.bad not in lock.versions[each.name] for each in changes):
-            yield Way(toolbox, lock=LockCommands(then=lock.sync))
         # A package that is missing is a requirement of the project, and no mere limit.
-        is_new = any(each.name not in lock.versions for each in changes)
+        is_new = bool({each.name for each in changes} - {name for name, _ in lock.releases})
+        if changes and not is_new and lock.releases.isdisjoint((each.name, each.bad) for each in changes):
+            yield Way(toolbox, lock=LockCommands(then=lock.sync))
         for commands in lock.changes[-1:] if is_new else lock.changes:
             yield from (Way(toolbox, level, commands) for level in (0, 1))
     for level in range(2 + len(toolbox.pip)):

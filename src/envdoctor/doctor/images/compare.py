@@ -7,7 +7,7 @@ from itertools import product
 from posixpath import dirname
 
 from envdoctor.doctor.images.contents import ImageContents, merge_usr
-from envdoctor.doctor.packages import list_needs
+from envdoctor.doctor.releases import list_needs
 from envdoctor.engines.docker.image_runner import ImageFacts
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link
 from envdoctor.state import PYTHON, Difference, Key

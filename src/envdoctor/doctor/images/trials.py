@@ -12,7 +12,7 @@ from envdoctor.doctor.images.compare import ImageComparison
 from envdoctor.doctor.images.contents import ImageContents
 from envdoctor.doctor.images.plan import Planner, Wheel
 from envdoctor.doctor.model import ONLY_TESTS, FailedInstall, Side, Toolbox, apply_fix
-from envdoctor.doctor.packages import find_release_sources
+from envdoctor.doctor.releases import find_release_sources
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.doctor.sides.uv import run_uv_pip
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers

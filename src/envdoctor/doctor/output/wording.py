@@ -60,7 +60,7 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
     changes_packages = any(key.kind in ("pip", "conda") for cause in diagnosis.conclusion.causes for key in cause.keys)
     lock = diagnosis.fix.way.toolbox.lock
     if diagnosis.fix.line and changes_packages and lock and not diagnosis.fix.way.lock:
-        why = "no change of it that was tried works" if lock.sync else "its tool is not on PATH"
+        why = "no change of it that was tried works" if lock.sync else "its tool is not on PATH, or cannot read it"
         notes.append(f"The next sync may undo the fix, which does not change {lock.file_name}: {why}.")
     leads = [lead.text for lead in diagnosis.list_leads()]
     if leads and not diagnosis.is_alone:

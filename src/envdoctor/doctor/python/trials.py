@@ -14,12 +14,11 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.bypass import find_bypass
 from envdoctor.doctor.failed_installs import Omissions
-from envdoctor.doctor.lock_files import NO_SYNC, find_lock_file
+from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, FailedInstall, Side, Toolbox, apply_fix
-from envdoctor.doctor.packages import list_needs
 from envdoctor.doctor.python import ends
-from envdoctor.doctor.releases import ReleaseFinder
+from envdoctor.doctor.releases import ReleaseFinder, list_needs
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
@@ -90,7 +89,7 @@ class PythonTrials:
         """Run the command once. The first run of an end also finds out which packages it imports."""
         recipe = replace(apply_fix(self._mixer.make_recipe(state), state), build=self._build)
         if FIX_SYNC in state:
-            recipe = replace(recipe, build=self._write_lock_fix(apply_fix(recipe, state).build))
+            recipe = self._add_lock_fix(recipe, state)
         is_first = state not in self._completed and state in self._mixer.ends.values()
         if state not in self._completed:
             self._completed[state] = self._releases.add_requirements(state, self._read_requirements)
@@ -104,17 +103,18 @@ class PythonTrials:
         tool = lock.describe_tool("default", os.environ, [key.name for key in keys]) if lock else None
         return Toolbox((CommandWords("uv pip install", "uv pip uninstall", "=="),), lock=tool)
 
-    def _write_lock_fix(self, line: str | None) -> str:
-        """Return a script in which a tool of this machine changes the lock in a trial's folder, and its environment."""
+    def _add_lock_fix(self, recipe: Recipe, state: State) -> Recipe:
+        """Return a recipe in which the user's tool changes the lock in the trial's folder, and so its environment."""
         lock = find_lock_file()
         if not (self._is_on_host and lock and lock.path.parent == Path.cwd() and lock.tool != "pixi"):
             raise Unavailable("the tool of the lock needs the project's own environment. Install that first")
-        names = [name for name in os.environ if re.match(r"(?:UV|PIP|POETRY|PDM|PIPENV)_|SSL_|.*_(?i:proxy)$", name)]
-        variables = {name: os.environ[name] for name in names if name not in NO_SYNC}
-        settings = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+        left_out = re.compile(r"PATH|HOME|TMPDIR|PWD|VIRTUAL_ENV|(?:CONDA|XDG|PYTHON).*|.*_NO_SYNC")
+        variables = {name: value for name, value in os.environ.items() if not left_out.fullmatch(name)}
         path = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH", ""))}'
         place = 'UV_PROJECT_ENVIRONMENT="$VIRTUAL_ENV" PDM_PYTHON="$VIRTUAL_ENV/bin/python"'
-        return f"export {settings} {path} {place}\n{line}"
+        return replace(
+            recipe, env=variables | recipe.env, build=f"export {path} {place}\n{apply_fix(recipe, state).build}"
+        )
 
     def _use_plan(self, state: State, use: Callable[[InstallPlan], T]) -> T:
         *stricter, loosest = self._mixer.list_plans(state)

@@ -5,10 +5,10 @@ from concurrent.futures import Executor
 from itertools import product
 
 from envdoctor.doctor.failed_installs import Omissions
-from envdoctor.doctor.packages import list_needs
 from envdoctor.doctor.real.contents import Installed
 from envdoctor.doctor.real.states import States
 from envdoctor.doctor.real.variables import list_vague
+from envdoctor.doctor.releases import list_needs
 from envdoctor.errors import SetupError
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.state import BASE, PYTHON, Key, State

@@ -60,7 +60,9 @@ def read_conda_lock(text: str, target: Target) -> Listing:
                 is_release = place.startswith("http") and place.endswith((".whl", ".tar.gz", ".zip"))
                 source = None if is_release else re.sub(r"\?[^#]*#", "@", place.removeprefix("direct+"))
                 is_project = bool(source) and "://" not in place and not place.endswith(".whl")
-                listed = make_package(package.name, package.version, source, is_project, find_host([place]))
+                listed = make_package(
+                    package.name, None if is_project else package.version, source, is_project, find_host([place])
+                )
                 listing.packages.append(listed)
             elif file_name := re.fullmatch(r"(.*)/[^/]+-([^-/]+)-([^-/]+)\.(?:conda|tar\.bz2)", place):
                 version = str(package.version)  # type: ignore[attr-defined]

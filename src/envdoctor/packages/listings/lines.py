@@ -7,13 +7,17 @@ from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.packages.listings.model import ListedPackage, Listing, Target
-from envdoctor.packages.listings.patterns import ALREADY_INSTALLED, CONDA_URL, FLAGS, INSTALL_LOG_ITEM, INSTALL_LOG_LINE
 from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.package_names import canonical_name
 
 _ROW = re.compile(r"(\w[\w.+-]*) +\(?(\d[\w.+!]*)\)?(?: +(.+))?")
 _DESCRIBED_ROW = re.compile(r"(?m)^(\w[\w.-]*) +(\(!\) )?(\d[\w.+!]*)(?: [0-9a-f]{7}\b| [./]\S*)?(?: +(\S.*))? *$")
 _BUILT = re.compile(r"[+~] ([\w.-]+)==(\S+) \(from (\S+)\)")
+_ALREADY_INSTALLED = re.compile(
+    r"(?m)\bRequirement already satisfied: (\w[\w.-]*)[^\w.\n-].{0,1000} \((\d[\w.+!~:-]*)\)$"
+)
+_JUST_INSTALLED = re.compile(r"(?m) (\w[\w.+-]{0,99})-(\d[\w.+!]*)(?= |$)")
+_CONDA_URL = re.compile(r"\w{4,5}://\S{1,400}/(\w[\w.+-]{0,99})-(\d[\w.+!]*)-([\w.+]+)\.(?:conda|tar\.bz2)(?:#\S+)?")
 _CONDA_COLUMNS = re.compile(r"([\w.+]*\d[\w.+]*|<pip>|\w+(?= ))(?: +(\S+))?")
 _CONDA_PIN = re.compile(r"(?:(\S+)::)?(\w[\w.+-]*)==?(\d[\w.+!]*)(?:=([\w.+]+))?")
 _EDITABLE = re.compile(r"(?:-e|--editable)[ =]+(.+)")
@@ -28,8 +32,8 @@ _FOLDER = re.compile(r"[/~.]|[A-Za-z]:\\")
 
 def read_lines(text: str, target: Target) -> Listing:
     """Read a listing. Lines that are not about a package, such as headers, prompts and warnings, are skipped."""
-    installed = re.findall(ALREADY_INSTALLED, text, FLAGS)
-    installed += re.findall(INSTALL_LOG_ITEM, "\n".join(re.findall(INSTALL_LOG_LINE, text, FLAGS)), FLAGS)
+    installed = _ALREADY_INSTALLED.findall(text)
+    installed += _JUST_INSTALLED.findall("\n".join(re.findall(r"\bSuccessfully installed .+", text)))
     if installed:
         # A later install replaces an earlier one.
         versions = {canonical_name(name): version for name, version in installed}
@@ -116,7 +120,7 @@ def _read_editable(line: str, previous: str) -> ListedPackage | None:
 
 
 def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
-    url = re.match(CONDA_URL, unquote(line), FLAGS)
+    url = _CONDA_URL.fullmatch(unquote(line))
     if url:
         return make_conda_package(url[1], url[2], url[3], line.rsplit("/", 2)[0])
     row = _ROW.fullmatch(line)

@@ -3,14 +3,12 @@
 import json
 import re
 import tomllib
-from contextlib import suppress
 from typing import Any
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.listings import conda_files, locks
 from envdoctor.packages.listings.lines import make_conda_package, read_lines
 from envdoctor.packages.listings.model import ListedPackage, Listing, Target
-from envdoctor.packages.listings.patterns import match_versions
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.text import one_line, strip_control_codes
 
@@ -41,19 +39,6 @@ def read_listing(text: str, target: Target = _EVERY_PLATFORM) -> Listing:
         raise EnvdoctorError(f"It is not a complete listing or lock file: {error} is missing.") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise EnvdoctorError(f"It is not a valid listing or lock file: {one_line(str(error))}") from None
-
-
-def find_versions(text: str) -> dict[str, list[str]]:
-    """Return the versions that any text gives for each package. It may have prose, or only a part of a listing."""
-    found = list(match_versions(text))
-    # The patterns know only the layout that the tools write. A whole lock file is read in any layout.
-    if _TOML_LOCK.search(text) or _JSON_START.match(text):
-        with suppress(EnvdoctorError):
-            found += [(package.name, package.version) for package in read_listing(text).packages if package.version]
-    versions: dict[str, list[str]] = {}
-    for name, version in dict.fromkeys((canonical_name(name), version) for name, version in found):
-        versions.setdefault(name, []).append(version)
-    return versions
 
 
 def remove_code_fences(text: str) -> str:

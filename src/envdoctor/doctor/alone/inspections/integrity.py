@@ -48,9 +48,9 @@ def _hide_leftovers(scene: Scene) -> Iterator[Edit]:
         yield from (scene.hide("file", path, f"The bytecode in {path} is damaged") for path in cached[-1:])
     for name, path in scene.contents.loose.items():
         was_used = not scene.run.opened or any(each.startswith(path.removesuffix(".py")) for each in scene.run.opened)
-        # An editable project's own .pth file is no leftover.
         is_named_folder = name in scene.message and not glob.glob(f"{glob.escape(path)}/*.py") and os.path.isdir(path)
         is_leftover = is_named_folder or "/" in name or name.endswith((".dist-info", ".pth", "customize.py"))
+        # easy-install.pth leads to editable projects.
         if is_leftover and name != "easy-install.pth" and (was_used or not name.endswith(".so")):
             yield scene.hide("file", path, f"{path} belongs to no installed package")
 

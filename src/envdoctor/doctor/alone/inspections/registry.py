@@ -5,17 +5,14 @@ from collections.abc import Iterator
 from envdoctor.doctor.alone import versions
 from envdoctor.doctor.alone.inspections import (
     builds,
-    dotfiles,
     integrity,
     interpreter,
     known,
-    limits,
     loader,
     machine,
-    plugins,
     requirements,
+    settings,
     shadowing,
-    variables,
 )
 from envdoctor.doctor.alone.model import Inspection, Scene, Suspect
 
@@ -27,13 +24,18 @@ _POINTED: list[Inspection] = [
     shadowing.inspect,
     integrity.inspect,
     interpreter.inspect,
-    limits.inspect,
+    settings.inspect_limits,
     loader.inspect,
     requirements.inspect,
     versions.propose_likely,
 ]
 # These propose whatever the run used.
-_GENERAL: list[Inspection] = [variables.inspect, dotfiles.inspect, plugins.inspect, versions.propose_general]
+_GENERAL: list[Inspection] = [
+    settings.inspect_variables,
+    settings.inspect_dotfiles,
+    settings.inspect_plugins,
+    versions.propose_general,
+]
 
 
 def propose(scene: Scene, looks_everywhere: bool) -> Iterator[Suspect]:
