@@ -12,7 +12,7 @@ from pathlib import Path
 import docker
 from timing import ENVDOCTOR, JOBS, Row, call, race, two_at_a_time
 
-from envdoctor.engines.cache_usage import cache_id
+from envdoctor.engines.cache import cache_id
 from envdoctor.packages.network import find_ca_bundle
 
 PANDAS, NUMPY = ["2.1.3", "2.2.1", "2.2.2"], ["1.26.2", "1.26.3"]

@@ -14,7 +14,7 @@ import pytest
 from envdoctor.engines.build import BuildContext
 from envdoctor.engines.choose import connect_to_docker
 from envdoctor.engines.docker import debian
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.matrix.recipe import Recipe
 
 DEBIAN, SECURITY = "http://deb.debian.org/debian", "http://security.debian.org/debian-security"

@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from envdoctor.cli.main import main
-from envdoctor.engines.availability import cache, indexes, kernel
+from envdoctor.engines.availability import indexes, machine
 from tests.support.company import CompanyServer, unused_port, without_network_settings
 from tests.support.index import tar_of
 
@@ -148,11 +148,11 @@ def test_a_damaged_settings_file(check, tmp_path, monkeypatch, name, variable):
 
 def test_a_cache_that_cannot_be_made_or_is_nearly_full(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    status = cache.check_cache(tmp_path / "file/cache")
+    status = machine.check_cache(tmp_path / "file/cache")
     assert status.state == "unavailable" and "Set ENVDOCTOR_CACHE" in status.detail
     for limit, count in ((0, 0), (1 << 70, 1)):
-        monkeypatch.setattr(cache, "_LOW_BYTES", limit)
-        assert str(cache.check_cache(tmp_path / "cache").warnings).count("nearly full") == count
+        monkeypatch.setattr(machine, "_LOW_BYTES", limit)
+        assert str(machine.check_cache(tmp_path / "cache").warnings).count("nearly full") == count
 
 
 @pytest.mark.parametrize(
@@ -172,6 +172,6 @@ def test_a_kernel_setting_is_blamed_only_where_it_applies(tmp_path, monkeypatch,
     file = tmp_path / "sys" / setting
     file.parent.mkdir(parents=True)
     file.write_text(f"{value}\n")
-    monkeypatch.setattr(kernel, "_PROC", tmp_path)
+    monkeypatch.setattr(machine, "_PROC", tmp_path)
     monkeypatch.setattr(os, "geteuid", lambda: user)
-    assert words in (kernel.explain_missing_isolation(missing) if missing else kernel.explain_missing_ptrace())
+    assert words in (machine.explain_missing_isolation(missing) if missing else machine.explain_missing_ptrace())

@@ -16,11 +16,10 @@ import docker
 import pytest
 
 from envdoctor.engines import choose
-from envdoctor.engines.docker import api, containers
-from envdoctor.engines.docker.checks import list_troubles
+from envdoctor.engines.docker import containers
+from envdoctor.engines.docker.checks import check_reach, find_loopback_addresses, list_troubles
 from envdoctor.engines.docker.client import Client, engine_errors
 from envdoctor.engines.docker.pull import pull_image
-from envdoctor.engines.docker.reach import check_reach, find_loopback_addresses
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from tests.support.command import stretch
 
@@ -91,7 +90,7 @@ def engine(home):
 def impatient(engine, monkeypatch):
     """A client whose time limits are short."""
     client = Client(engine.address)
-    monkeypatch.setattr(api, "SHORT_TIMEOUT", stretch(0.3))
+    monkeypatch.setattr("envdoctor.engines.docker.client.SHORT_TIMEOUT", stretch(0.3))
     client._limits.seconds = stretch(0.4)
     return client
 

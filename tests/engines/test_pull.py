@@ -12,8 +12,7 @@ import pytest
 
 from envdoctor.engines.choose import connect_to_docker
 from envdoctor.engines.docker.checks import list_troubles
-from envdoctor.engines.docker.credentials import HelperError, read_login
-from envdoctor.engines.docker.pull import pull_image
+from envdoctor.engines.docker.pull import HelperError, pull_image, read_login
 from envdoctor.errors import Unavailable, Uninstallable
 from tests.engines.registry import PASSWORD, USER, Registry
 from tests.support.command import User, stretch

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.supervisor_client import SupervisorPool
 from tests.faults.runs import RESTRICTED, Run, assert_nothing_runs
 from tests.support.command import COMMAND, Done
 

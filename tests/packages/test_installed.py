@@ -9,7 +9,7 @@ import pytest
 
 from envdoctor.doctor.sides.environment import read_environment
 from envdoctor.engines import inventory
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.ecosystem import InstalledPackages
 from envdoctor.packages.interpreter import Interpreter, find_interpreter

@@ -9,7 +9,7 @@ from envdoctor.cli.flags import add_flags, add_python_flag, scalar_type
 from envdoctor.errors import EnvdoctorError
 
 if TYPE_CHECKING:
-    from envdoctor.engines.availability.model import Status
+    from envdoctor.engines.availability.machine import Status
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +25,15 @@ def add_engines_arguments(parser: argparse.ArgumentParser) -> None:
 
 def handle_engines(args: argparse.Namespace) -> int:
     """Print the status of each engine, and then of what a run needs. Return 3 if the required engine does not work."""
-    from envdoctor.engines.availability.engines import check_docker, check_local
+    from envdoctor.engines.availability.machine import check_docker, check_local
 
     engines = [check_docker(thorough=not args.require), check_local()]
     _print_statuses(engines)
     if args.require:
         return 0 if any(engine.name == args.require and engine.state == "works" for engine in engines) else 3
 
-    from envdoctor.engines.availability.cache import check_cache
     from envdoctor.engines.availability.indexes import check_indexes
+    from envdoctor.engines.availability.machine import check_cache
     from envdoctor.settings import Settings
 
     folder = Settings.from_environment().cache

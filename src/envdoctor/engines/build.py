@@ -10,7 +10,6 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.engines.bytecode import COMPILE
 from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import SetupError, Unavailable
@@ -28,6 +27,12 @@ from envdoctor.util.clock import format_duration
 from envdoctor.util.fs import PARTIAL_PREFIX
 from envdoctor.util.package_names import canonical_name
 
+_COMPILER = "ENVDOCTOR_COMPILE"
+_WITHOUT_CACHE = "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('purelib'), quiet=2)"
+# Gives installed packages their bytecode, as pip and conda do. A program that must first compile its modules has
+# another heap, so a memory bug can show differently.
+# It works alone, as in a Dockerfile. With `compile_variables` it uses the cache.
+COMPILE = f'python -I -W ignore -c "${{{_COMPILER}:-{_WITHOUT_CACHE}}}" || true'
 _MIN_FREE_BYTES = 1 << 20
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 SOURCES_VARIABLE = "ENVDOCTOR_SOURCES"
@@ -130,6 +135,12 @@ class BuildContext:
                 result.output, SetupError("the machine ran out of memory while building the environment")
             )
         return result
+
+
+def compile_variables(cache_folder: str) -> dict[str, str]:
+    """Return the variables that make COMPILE keep each package's bytecode in a folder, and reuse it."""
+    program = Path(__file__).with_name("bytecode_program.py").read_text(encoding="utf-8")
+    return {_COMPILER: f"{program}\ncompile_site_packages({cache_folder!r})"}
 
 
 def conda_versions(spec: EnvironmentSpec, packages: list[CondaPackage]) -> dict[str, str]:

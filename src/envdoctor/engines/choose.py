@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from envdoctor.engines.build import Resolvers
-from envdoctor.engines.cache_usage import lock_cache
+from envdoctor.engines.cache import lock_cache
 from envdoctor.engines.protocol import WorkspaceEngine
 from envdoctor.errors import Unavailable
 from envdoctor.privacy.redaction import redact

@@ -2,13 +2,11 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from msgspec import Struct
-
-from envdoctor.engines.cache_usage import lock_cache, read_last_use
+from envdoctor.engines.cache import CacheEntry, lock_cache, read_last_use
 from envdoctor.engines.choose import connect_to_docker
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, remove
@@ -32,14 +30,6 @@ _DOWNLOADED = {
 }
 
 
-class CacheEntry(Struct, frozen=True):
-    """Something that `clean` can remove."""
-
-    description: str
-    last_used: float
-    remove: Callable[[], None]
-
-
 def clean(cache: Path, *, older_than: float, downloads: bool, dry_run: bool) -> Iterator[str]:
     """Remove the entries that were not used for `older_than` seconds, and yield a description of each."""
     with lock_cache(cache, exclusive=not dry_run):
@@ -54,14 +44,8 @@ def clean(cache: Path, *, older_than: float, downloads: bool, dry_run: bool) -> 
 
 
 def _list_folder_entries(cache: Path, downloads: bool) -> Iterator[CacheEntry]:
-    kinds = dict(_BUILT)
-    if downloads:
-        kinds.update(_DOWNLOADED)
-    for kind, patterns in kinds.items():
-        paths: list[Path] = []
-        for pattern in patterns:
-            paths.extend(cache.glob(pattern))
-        for path in sorted(paths):
+    for kind, patterns in (_BUILT | _DOWNLOADED if downloads else _BUILT).items():
+        for path in sorted(path for pattern in patterns for path in cache.glob(pattern)):
             last_used = 0 if kind in _DOWNLOADED else read_last_use(cache, path.name, path.lstat().st_ctime)
             yield CacheEntry(f"{kind} {path}", last_used, partial(remove, path))
 
@@ -74,5 +58,4 @@ def _list_engine_entries(cache: Path, downloads: bool) -> Iterator[CacheEntry]:
         return
     from envdoctor.engines.docker.cache_entries import list_cache_entries
 
-    for description, last_used, remove_entry in list_cache_entries(client, cache, downloads):
-        yield CacheEntry(description, last_used, remove_entry)
+    yield from list_cache_entries(client, cache, downloads)

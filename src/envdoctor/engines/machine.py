@@ -3,16 +3,18 @@
 import re
 import shlex
 import sys
-from functools import partial
 from pathlib import Path
 
+from envdoctor.engines import tool_packages
 from envdoctor.engines.build import Resolvers
-from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import Unavailable
 from envdoctor.packages.conda.installer import host_target
-from envdoctor.util.fs import content_hash
+
+# The instruction sets that prebuilt binaries are known to assume.
+_X86_FLAGS = ("sse4_1", "sse4_2", "avx", "avx2", "fma", "avx512f", "avx512_vnni", "amx_tile")
+_ARM_FLAGS = ("asimd", "sve", "sve2")
 
 
 def to_attempt_result(reply: Reply, caveats: list[str]) -> AttemptResult:
@@ -40,29 +42,10 @@ def compile_locale_script(name: str) -> str:
 
 def install_timezones(resolvers: Resolvers, needed: str) -> Path:
     """Return a zoneinfo folder from conda-forge. Raise Unavailable if it lacks the zone that is needed."""
-    target = host_target()
-    packages = resolvers.conda.solve(target, ["tzdata"])
-    install = partial(resolvers.conda.link, packages, target)
-    zones = get_or_build(resolvers.settings.cache, content_hash("tools", packages), install) / "share" / "zoneinfo"
+    zones = tool_packages.install(resolvers, resolvers.conda.solve(host_target(), ["tzdata"])) / "share" / "zoneinfo"
     if not (zones / needed).is_file():
         raise Unavailable(f"timezone cannot be set to {needed}: there is no such zone")
     return zones
-
-
-# The instruction sets that prebuilt binaries are known to assume.
-_NOTABLE_FLAGS = (
-    "sse4_1",
-    "sse4_2",
-    "avx",
-    "avx2",
-    "fma",
-    "avx512f",
-    "avx512_vnni",
-    "amx_tile",
-    "asimd",
-    "sve",
-    "sve2",
-)
 
 
 def read_cpu_flags(cpuinfo: str | None = None) -> list[str]:
@@ -70,4 +53,4 @@ def read_cpu_flags(cpuinfo: str | None = None) -> list[str]:
     if cpuinfo is None:
         cpuinfo = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     words = set(cpuinfo.split())
-    return [flag for flag in _NOTABLE_FLAGS if flag in words]
+    return [flag for flag in (*_X86_FLAGS, *_ARM_FLAGS) if flag in words]

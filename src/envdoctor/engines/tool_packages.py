@@ -1,7 +1,12 @@
 """The conda-forge packages that envdoctor itself needs beside an environment."""
 
+from functools import partial
+from pathlib import Path
+
 from envdoctor.engines.build import Resolvers
-from envdoctor.packages.conda.installer import CondaPackage, CondaTarget
+from envdoctor.engines.cache import get_or_build
+from envdoctor.packages.conda.installer import CondaPackage, CondaTarget, host_target
+from envdoctor.util.fs import content_hash
 
 # conda-forge builds strace without stack traces, which is why the supervisor traces by itself and unwinds with libdw.
 _STACK_READERS = {"elfutils", "libstdcxx", "libgcc", "libzlib", "zstd", "liblzma", "bzip2"}
@@ -24,6 +29,12 @@ def solve_container_tools(resolvers: Resolvers, subdir: str) -> list[CondaPackag
 def solve_gdb(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
     """Return gdb and all that it needs."""
     return resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), ["gdb>=14"], forever=True)
+
+
+def install(resolvers: Resolvers, packages: list[CondaPackage]) -> Path:
+    """Return a prefix in the cache that has the packages, for use on this machine."""
+    link = partial(resolvers.conda.link, packages, host_target())
+    return get_or_build(resolvers.settings.cache, content_hash("tools", packages), link)
 
 
 def _solve_and_filter(resolvers: Resolvers, subdir: str, specs: list[str], needed: set[str]) -> list[CondaPackage]:

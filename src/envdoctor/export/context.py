@@ -5,8 +5,7 @@ import shutil
 from pathlib import Path
 
 from envdoctor.engines import tool_packages
-from envdoctor.engines.build import Resolvers, conda_versions
-from envdoctor.engines.bytecode import COMPILE
+from envdoctor.engines.build import COMPILE, Resolvers, conda_versions
 from envdoctor.engines.docker.dockerfile import CONDA, hides_python_libraries, render_pip_script
 from envdoctor.errors import SetupError
 from envdoctor.export.dockerfile import format_dockerfile

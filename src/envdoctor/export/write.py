@@ -1,5 +1,6 @@
 """Decide what an export holds, and write its folder."""
 
+import logging
 import os
 import re
 import shlex
@@ -12,20 +13,20 @@ from envdoctor.engines.docker.dockerfile import SOURCES, hides_python_libraries,
 from envdoctor.engines.protocol import BuiltEnvironment, attempt_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.dockerfile import BUILT_IN_LOCALES, format_dockerfile, reads_context
-from envdoctor.export.files import list_exported
-from envdoctor.export.issue import format_issue
+from envdoctor.export.issue import format_issue, list_differences
 from envdoctor.export.logs import hide_folders
-from envdoctor.export.notes import list_differences
 from envdoctor.export.pip_script import format_pip_script
+from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.conda import private_libraries
+from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.privacy.redaction import is_public, redact
 from envdoctor.privacy.words import MASK
 from envdoctor.report.views.commands import can_export
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.runner.storing.files import restore_files
+from envdoctor.runner.storing.files import describe_files, describe_held_back, list_read, restore_files, select_shared
 from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, copy, remove
 from envdoctor.util.platforms import machine_name
@@ -38,6 +39,7 @@ _OWN_NAMES = {
     *("dockerfile", ".dockerignore", "sources", "packages"),
 }
 _IMAGE_FOLDER = "/opt/repro"
+log = logging.getLogger(__name__)
 
 
 def export_cell(results: Results, cell: CellResult, log: str | None, resolvers: Resolvers, folder: Path) -> list[str]:
@@ -63,7 +65,7 @@ def export_cell(results: Results, cell: CellResult, log: str | None, resolvers: 
     files_folder = "files/" if clash else ""
     contents, downloads = _place_files(recipe, cell.lock, files_folder, docker=docker)
     contents = {name: resolvers.files.pin_git_ref(file) for name, file in contents.items()}
-    paths = list_exported(results, recipe, contents, files_folder, resolvers.files, notes)
+    paths = _list_exported(results, recipe, contents, files_folder, resolvers.files, notes)
     pip_script = format_pip_script(recipe.environment, cell.lock, notes) if recipe.environment.pip else ""
     if docker:
         scripts = _format_docker_files(recipe, cell, pip_script, contents, downloads)
@@ -183,3 +185,49 @@ def _write_folder(folder: Path, paths: dict[str, Path | None], texts: dict[str, 
     for path in list(partial.iterdir()):
         path.rename(folder / path.name)
     partial.rmdir()
+
+
+def _list_exported(
+    results: Results,
+    recipe: Recipe,
+    contents: dict[str, FileRef],
+    files_folder: str,
+    cache: FileCache,
+    notes: list[str],
+) -> dict[str, Path | None]:
+    """Return each file of `contents` that may leave, by its path in the export. None stands for an empty folder.
+
+    What is left out is added to `notes`.
+    """
+    watched = {files_folder + name: name for name in recipe.watched_folders}
+    exported: dict[str, Path | None] = {}
+    held_back: dict[str, str] = {}
+    for place, file in contents.items():
+        content = cache.path(file)
+        read = _list_read_by_any(results, watched[place]) if place in watched else None
+        selection = select_shared(recipe, file, read, cache, is_package=place.startswith("packages/"))
+        if content.is_dir():
+            exported[place] = None
+            for path in walk_files(content) if "" not in selection.held_back else ():
+                if path.is_dir() and not (path.name.startswith(".") or any(path.iterdir())):
+                    exported[f"{place}/{path.relative_to(content)}"] = None
+        exported |= {str(Path(place, name)): content / name for name in selection.shared}
+        held_back |= {str(Path(place, name)): reason for name, reason in selection.held_back.items()}
+        if recipe.is_project(file):
+            what = "its code, package data and build files" if read is None else "the files that the repro read"
+            notes.append(f"{place} has only {what}.")
+    if held_back:
+        notes.append(
+            f"Held back: {describe_held_back(held_back)}. "
+            "If the repro needs one, add it without its secrets, or set publish: always in the matrix."
+        )
+    names = [name for name, path in exported.items() if path]
+    if names:
+        log.info("The export has these files of the repro: %s", describe_files(names))
+    return exported
+
+
+def _list_read_by_any(results: Results, name: str) -> set[str] | None:
+    """Return what any cell read of a folder. A cell that fails early reads less than a fixed one will need."""
+    reads = [read for cell in results.cells if (read := list_read(cell, name)) is not None]
+    return set().union(*reads) if reads else None

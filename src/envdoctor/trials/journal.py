@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.engines.cache_usage import lock_cache
+from envdoctor.engines.cache import lock_cache
 from envdoctor.evidence.old_results import read_error
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.runs import Run

@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 from uv import find_uv_bin
 
-from envdoctor.engines.availability.model import Status
+from envdoctor.engines.availability.machine import Status
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable, Uninstallable
 from envdoctor.packages.conda.channel import Channel

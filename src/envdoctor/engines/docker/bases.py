@@ -7,13 +7,13 @@ import docker
 import msgspec
 
 from envdoctor.engines.build import BuildContext, Resolvers
-from envdoctor.engines.cache_usage import record_use
+from envdoctor.engines.cache import record_use
 from envdoctor.engines.docker import debian
 from envdoctor.engines.docker.containers import IMAGE_LABEL, LAYERS, Containers
 from envdoctor.engines.docker.debian import BASES
 from envdoctor.engines.docker.pull import pull_image, qualify_name, shorten_name
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.machine import read_cpu_flags
+from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.apt.settings import DPKG_QUERY_SCRIPT, parse_dpkg_query
 from envdoctor.packages.debug_log import log_operation

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from envdoctor.engines.build import SYSTEM_PATH, BuildContext, Resolvers
-from envdoctor.engines.bytecode import compile_variables
-from envdoctor.engines.cache_usage import cache_id
-from envdoctor.engines.docker import reach, tools_volume
+from envdoctor.engines.build import SYSTEM_PATH, BuildContext, Resolvers, compile_variables
+from envdoctor.engines.cache import cache_id
+from envdoctor.engines.docker import checks, tools_volume
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.dockerfile import PACKAGES
 from envdoctor.evidence.model import StepResult
@@ -34,13 +33,13 @@ class BuildContainer:
         self.resolvers = resolvers
         self.context = context
         self._tools_volume = tools_volume
-        self._containers = containers
+        self.containers = containers
         self._cache_volume = f"envdoctor-packages-{cache_id(resolvers.settings.cache)}"
 
     def run_offline(self, image: str, script: str) -> StepResult:
         """Run a script with no network, and with only the image's own variables."""
         host = {"binds": [f"{self._tools_volume}:{tools_volume.MOUNT}:ro"], "auto_remove": True}
-        with self._containers.create(image, tools_volume.SUPERVISOR, host, network_disabled=True) as container:
+        with self.containers.create(image, tools_volume.SUPERVISOR, host, network_disabled=True) as container:
             return self._run_script(container, script, _image_variables(self._read_config(image)), "/", progress=False)
 
     def try_out(self, image: str, script: str, command: InstallCommand) -> StepResult:
@@ -73,7 +72,7 @@ class BuildContainer:
                     changes.append(f"ENV PATH={shlex.quote(path)}")
                 else:
                     changes.append(f"{keyword} {argument}")
-        return self._containers.copy_image(image, changes)
+        return self.containers.copy_image(image, changes)
 
     def _run(
         self,
@@ -110,17 +109,17 @@ class BuildContainer:
         binds += [f"{folder}:{folder}:ro" for folder in sorted(shared)]
         host_options = {"network_mode": self.client.build_network, "binds": binds, "auto_remove": not keep}
         user = "0" if as_root and config.get("User") else None
-        with self._containers.create(image, tools_volume.SUPERVISOR, host_options, inputs, user=user) as container:
+        with self.containers.create(image, tools_volume.SUPERVISOR, host_options, inputs, user=user) as container:
             result = self._run_script(container, script, variables, config.get("WorkingDir") or "/")
             if keep and not result.exit:
                 return result, self._commit(container, config)
 
         def succeeds(check: str) -> bool:
-            with self._containers.create(image, tools_volume.SUPERVISOR, host_options, user=user) as other:
+            with self.containers.create(image, tools_volume.SUPERVISOR, host_options, user=user) as other:
                 return not self._run_script(other, check, variables, "/", progress=False).exit
 
         if result.exit and not self.client.shares_this_machine:
-            reach.check_reach(result.output, variables.values(), folders, succeeds)
+            checks.check_reach(result.output, variables.values(), folders, succeeds)
         return result, None
 
     def _run_script(
@@ -128,14 +127,14 @@ class BuildContainer:
     ) -> StepResult:
         steps = [self.context.make_step(script, progress)]
         request = Request(steps=steps, env=variables, scratch="/tmp", cwd=folder, own_home=True)
-        return self.context.record_step(self._containers.send(container, request, self.context.show_output))
+        return self.context.record_step(self.containers.send(container, request, self.context.show_output))
 
     def _commit(self, container: str, parent: dict[str, Any]) -> str:
         """Save the container as an image, and return its id."""
         changes = [f"USER {parent['User']}"] if parent.get("User") else []
         # The supervisor replies only after all its processes have ended.
         with self.client.api.allow(self.context.seconds_left):
-            return self._containers.commit(container, changes)
+            return self.containers.commit(container, changes)
 
     def _read_config(self, image: str) -> dict[str, Any]:
         return dict(self.client.inspect_image(image)["Config"])

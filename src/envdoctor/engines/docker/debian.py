@@ -9,7 +9,7 @@ from pathlib import Path
 
 from envdoctor.engines.build import BuildContext
 from envdoctor.engines.docker.client import Client
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings

@@ -54,7 +54,6 @@ class DockerEngine:
         self.containers = Containers(client)
         self.bases = Bases(self.containers, resolvers)
         self.tools = tools_volume.ToolsVolume(self.containers, resolvers)
-        self._machine_data = machine.MachineData(self.containers, resolvers, self)
         self._prepared: dict[str, _Prepared] = {}
         self._cpu_flags = read_cpu_flags() if client.is_local else []
         with engine_errors():
@@ -195,8 +194,7 @@ class DockerEngine:
         """Create a container with the recipe's network, limits and user. The supervisor applies the other settings."""
         volume = self._prepared[built.handle].tools_volume
         build_container = BuildContainer(self.containers, volume, self._resolvers, BuildContext(recipe, lambda _: None))
-        base = built.lock.base or built.handle
-        data = self._machine_data.list_missing_files(built.handle, base, recipe.machine, build_container)
+        data = machine.list_missing_files(self, build_container, built, recipe.machine)
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
         host_options: dict[str, Any] = {
             "network_mode": self._client.network if recipe.network else "none",

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from envdoctor.engines import inventory
 from envdoctor.engines.build import (
     ACTIVATE,
+    COMPILE,
     POST_LINK,
     SOURCES_VARIABLE,
     conda_versions,
@@ -16,7 +17,6 @@ from envdoctor.engines.build import (
     setup_command,
     shell_command,
 )
-from envdoctor.engines.bytecode import COMPILE
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.build_container import CACHE, BuildContainer
 from envdoctor.engines.docker.dockerfile import CONDA, hides_python_libraries, render, render_pip_script

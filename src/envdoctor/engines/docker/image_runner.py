@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from envdoctor.engines.build import BuildContext, Resolvers
-from envdoctor.engines.cache_usage import lock_cache
+from envdoctor.engines.cache import lock_cache
 from envdoctor.engines.choose import INSTALL_ADVICE, connect_to_docker
 from envdoctor.engines.docker import tools_volume
 from envdoctor.engines.docker.bases import Base

@@ -13,7 +13,7 @@ from typing import Any
 import docker
 from msgspec import Struct
 
-from envdoctor.engines.cache_usage import record_use
+from envdoctor.engines.cache import record_use
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.containers import LAYERS, create_archive
 from envdoctor.engines.docker.dockerfile import parse_exec_form, parse_instructions

@@ -5,14 +5,13 @@ import shlex
 from functools import partial
 from pathlib import Path
 
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.cache import get_or_build
 from envdoctor.engines.docker import tools_volume
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.dockerfile import SOURCES
-from envdoctor.engines.local.folders import get_or_build
 from envdoctor.engines.machine import compile_locale_script, install_timezones
-from envdoctor.engines.protocol import Engine
+from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.util.fs import atomic_write, content_hash
@@ -38,55 +37,49 @@ def write_network_files(cache: Path) -> dict[str, Path]:
     return {path: folder / Path(path).name for path in NETWORK_FILES}
 
 
-class MachineData:
-    """Provides the locale and the time zone of the settings as files to copy in, so that no image is changed."""
+def list_missing_files(
+    engine: Engine, container: BuildContainer, built: BuiltEnvironment, settings: dict[str, str]
+) -> dict[str, Path]:
+    """Return a local copy of the settings' locale and time zone, by their paths, if the image lacks them."""
+    resolvers, image, base = container.resolvers, built.handle, built.lock.base or built.handle
+    locale, zone = settings.get("locale", "C"), settings.get("timezone", "UTC")
+    if (locale, zone) == ("C", "UTC"):
+        return {}
 
-    def __init__(self, containers: Containers, resolvers: Resolvers, engine: Engine) -> None:
-        self._containers = containers
-        self._resolvers = resolvers
-        self._engine = engine
+    def probe() -> list[str]:
+        code = "from supervisor.machine import find_missing_data; print(*find_missing_data())"
+        command = ["env", "-i", f"LANG={locale}", f"TZ={zone}", *tools_volume.python_command(code)]
+        result = container.run_offline(image, shlex.join(command))
+        if result.exit:
+            raise SetupError("the image's locales and time zones could not be read", result.output)
+        return result.output.split()
 
-    def list_missing_files(
-        self, image: str, base: str, settings: dict[str, str], build_container: BuildContainer
-    ) -> dict[str, Path]:
-        """Return the local file or folder for each path that the image lacks. A locale is compiled on `base`."""
-        locale, zone = settings.get("locale", "C"), settings.get("timezone", "UTC")
-        if (locale, zone) == ("C", "UTC"):
-            return {}
+    key = ("missing data", image, locale, zone)
+    missing = resolvers.resolutions.get_or_compute(key, list[str], probe, forever=True)
+    files = {}
+    if "LANG" in missing:
+        build = partial(_compile_locale, engine, container.containers, base, locale)
+        folder = get_or_build(resolvers.settings.cache, content_hash("locale", locale, base), build)
+        files[f"/usr/lib/locale/{locale}"] = folder / "locale"
+    if "TZ" in missing:
+        files[f"/usr/share/zoneinfo/{zone}"] = (install_timezones(resolvers, zone) / zone).resolve()
+    return files
 
-        def probe() -> list[str]:
-            code = "from supervisor.machine import find_missing_data; print(*find_missing_data())"
-            command = ["env", "-i", f"LANG={locale}", f"TZ={zone}", *tools_volume.python_command(code)]
-            result = build_container.run_offline(image, shlex.join(command))
-            if result.exit:
-                raise SetupError("the image's locales and time zones could not be read", result.output)
-            return result.output.split()
 
-        key = ("missing data", image, locale, zone)
-        missing = self._resolvers.resolutions.get_or_compute(key, list[str], probe, forever=True)
-        files = {}
-        if "LANG" in missing:
-            build = partial(self._compile_locale, base, locale)
-            folder = get_or_build(self._resolvers.settings.cache, content_hash("locale", locale, base), build)
-            files[f"/usr/lib/locale/{locale}"] = folder / "locale"
-        if "TZ" in missing:
-            files[f"/usr/share/zoneinfo/{zone}"] = (install_timezones(self._resolvers, zone) / zone).resolve()
-        return files
-
-    def _compile_locale(self, base: str, name: str, folder: Path) -> None:
-        """Compile a locale from the base's own `locales` package, since its data differs between releases."""
-        spec = EnvironmentSpec(base=base, apt=("locales",), setup=(compile_locale_script(name),))
-        try:
-            image = self._engine.prepare(Recipe(run="", environment=spec), lambda _: None).handle
-        except SetupError as error:
-            raise Unavailable(f"locale cannot be set to {name}: {error.summary}", error.log) from None
-        path = f"{SOURCES}/{name}"
-        with (
-            self._containers.create(image, ["true"]) as container,
-            self._containers.download(container, path) as archive,
-        ):
-            for member in archive:
-                match = _LOCALE_FILE.fullmatch(member.name)
-                file = archive.extractfile(member)
-                if match and file:
-                    atomic_write(folder / "locale" / match[1], file.read())
+def _compile_locale(engine: Engine, containers: Containers, base: str, name: str, folder: Path) -> None:
+    """Compile a locale from the base's own `locales` package, since its data differs between releases."""
+    spec = EnvironmentSpec(base=base, apt=("locales",), setup=(compile_locale_script(name),))
+    try:
+        image = engine.prepare(Recipe(run="", environment=spec), lambda _: None).handle
+    except SetupError as error:
+        raise Unavailable(f"locale cannot be set to {name}: {error.summary}", error.log) from None
+    path = f"{SOURCES}/{name}"
+    with (
+        containers.create(image, ["true"]) as container,
+        containers.download(container, path) as archive,
+    ):
+        for member in archive:
+            match = _LOCALE_FILE.fullmatch(member.name)
+            file = archive.extractfile(member)
+            if match and file:
+                atomic_write(folder / "locale" / match[1], file.read())

@@ -1,19 +1,22 @@
-"""Pull an image within a time limit. If that fails, name the cause and the remedy."""
+"""Pull an image with the saved login, within a time limit. If that fails, name the cause and the remedy."""
 
 import logging
 import re
+import shutil
 from typing import Any
 
 import docker
-from docker.auth import split_repo_name
+from docker.auth import load_config, split_repo_name
+from docker.errors import DockerException
+from docker.utils.config import find_config_file
 
-from envdoctor.engines.docker.api import MAX_TIMEOUT, SHORT_TIMEOUT
-from envdoctor.engines.docker.client import Client
-from envdoctor.engines.docker.credentials import HelperError, read_login
+from envdoctor.engines.docker.client import MAX_TIMEOUT, SHORT_TIMEOUT, Client
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.packages.time_limits import call_with_limit
 from envdoctor.privacy.redaction import redact
 
+# Long enough to unlock a keychain.
+_HELPER_SECONDS = 30
 log = logging.getLogger(__name__)
 
 # Docker's classic image store, its containerd store and Podman each have their own words.
@@ -36,6 +39,39 @@ _REMEDIES = {
         "the engine cannot reach the registry; check its network and its own proxy settings"
     ),
 }
+
+
+class HelperError(Exception):
+    """A credential helper gave no answer. The message has the cause and the remedy."""
+
+
+def read_login(registry: str, seconds: float = _HELPER_SECONDS) -> dict[str, Any]:
+    """Return the login that `docker login` saved, which is empty if there is none. Raise HelperError."""
+    config = load_config()
+    helper = config.get_credential_store(registry)
+    program = f"docker-credential-{helper}"
+    if helper and not shutil.which(program):
+        problem = "is not on PATH"
+    else:
+        try:
+            return dict(call_with_limit(lambda: config.resolve_authconfig(registry), seconds) or {})
+        except TimeoutError:
+            problem = f"did not answer within {seconds:g} s"
+        except (DockerException, OSError, ValueError, KeyError, TypeError):
+            problem = "failed"
+    raise HelperError(f"the credential helper {program} {problem}; repair it, or remove it from {find_config_file()!s}")
+
+
+def list_helper_errors(seconds: float) -> list[str]:
+    """Return the error of each configured credential helper that does not work."""
+    registries = {helper: registry for registry, helper in load_config().cred_helpers.items()}
+    errors = []
+    for registry in ("docker.io", *registries.values()):
+        try:
+            read_login(registry, seconds)
+        except HelperError as error:
+            errors.append(str(error))
+    return list(dict.fromkeys(errors))
 
 
 def shorten_name(name: str) -> str:

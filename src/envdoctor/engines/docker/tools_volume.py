@@ -5,7 +5,7 @@ from pathlib import Path
 import envdoctor.supervisor
 from envdoctor.engines import supervisor_client, tool_packages
 from envdoctor.engines.build import Resolvers
-from envdoctor.engines.cache_usage import record_use
+from envdoctor.engines.cache import record_use
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.protocol import BuiltEnvironment, Progress

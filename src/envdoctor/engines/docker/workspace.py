@@ -8,8 +8,7 @@ import docker
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.build import POST_LINK, post_link_command
-from envdoctor.engines.bytecode import COMPILE
+from envdoctor.engines.build import COMPILE, POST_LINK, post_link_command
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import engine_errors
 from envdoctor.engines.docker.dockerfile import CONDA, render_pip_script

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -14,27 +15,28 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from envdoctor.engines import tool_packages
-from envdoctor.engines.build import SOURCES_VARIABLE, BuildContext, Resolvers
+from envdoctor.engines.build import SOURCES_VARIABLE, SYSTEM_PATH, BuildContext, Resolvers
+from envdoctor.engines.cache import get_or_build, rebuild_if_modified
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
-from envdoctor.engines.local.folders import get_or_build, rebuild_if_modified
-from envdoctor.engines.local.machine import install_missing_data, wrap_command
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
 from envdoctor.engines.local.workspace import LocalWorkspace
-from envdoctor.engines.machine import read_cpu_flags, to_attempt_result
+from envdoctor.engines.machine import compile_locale_script, install_timezones, read_cpu_flags, to_attempt_result
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
 from envdoctor.engines.shell_commands import GDB_VARIABLE
-from envdoctor.engines.supervisor_client import Reply
+from envdoctor.engines.supervisor_client import SUPERVISOR_PARENT, Reply, SupervisorPool, python_command
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.packages.conda.installer import CondaPackage, host_target
+from envdoctor.packages.conda.installer import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host, Lock
+from envdoctor.supervisor.machine import has_locale, has_timezone
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.setup.workdir import create_workdir
 from envdoctor.util.fs import content_hash
 from envdoctor.util.platforms import host_architecture
+from envdoctor.util.programs import run_program
 
 log = logging.getLogger(__name__)
+_COMPILE_SECONDS = 120
 
 
 class LocalEngine:
@@ -117,7 +119,7 @@ class LocalEngine:
                 variables.pop(name, None)
             log_command(command)
             disable_core_dumps()
-            words = wrap_command(recipe.machine, scratch, ["bash", "-c", 'exec "$@"', "bash", *command])
+            words = _wrap_command(recipe.machine, scratch, ["bash", "-c", 'exec "$@"', "bash", *command])
             code = _run_on_terminal(words, folder, variables)
         return code if code >= 0 else 128 - code
 
@@ -152,14 +154,10 @@ class LocalEngine:
         if sys.platform != "linux":
             raise Unavailable("--gdb needs Linux. Use it with --engine docker.")
         packages = tool_packages.solve_gdb(self._resolvers, host_target().subdir)
-        return self._install_tools(packages)
-
-    def _install_tools(self, packages: list[CondaPackage]) -> Path:
-        install = partial(self._resolvers.conda.link, packages, host_target())
-        return get_or_build(self._resolvers.settings.cache, content_hash("tools", packages), install)
+        return tool_packages.install(self._resolvers, packages)
 
     def _variables(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
-        return attempt_variables(environment, recipe, install_missing_data(self._resolvers, recipe.machine))
+        return attempt_variables(environment, recipe, _install_missing_data(self._resolvers, recipe.machine))
 
     def _file_paths(self, recipe: Recipe) -> dict[str, str]:
         return {name: str(self._resolvers.files.path(file)) for name, file in recipe.files.items()}
@@ -184,7 +182,7 @@ class LocalEngine:
             return None
         with suppress(SetupError):
             packages = tool_packages.solve_stack_readers(self._resolvers, host_target().subdir)
-            return str(self._install_tools(packages) / "lib")
+            return str(tool_packages.install(self._resolvers, packages) / "lib")
         return None
 
 
@@ -208,3 +206,36 @@ def _list_caveats(request: Request, reply: Reply) -> Iterator[str]:
         yield "The memory cap was not enforced: the local engine can do that on Linux only."
     if not request["libraries"] and any(step.deaths and step.traced for step in reply.steps):
         yield "No stack was read: elfutils could not be fetched from conda-forge."
+
+
+def _install_missing_data(resolvers: Resolvers, settings: dict[str, str]) -> dict[str, str]:
+    """Install the locale or time zone that this machine lacks in the cache, and return the variables for it."""
+    variables = {}
+    locale, zone = settings.get("locale"), settings.get("timezone")
+    if locale and not has_locale(locale):
+        key = content_hash("locale", locale, platform.libc_ver())
+        folder = get_or_build(resolvers.settings.cache, key, lambda folder: _compile_locale(locale, folder))
+        variables["LOCPATH"] = str(folder)
+    if zone and not has_timezone(zone, {}):
+        variables["TZDIR"] = str(install_timezones(resolvers, zone))
+    return variables
+
+
+def _wrap_command(settings: dict[str, str], scratch: str, words: list[str]) -> list[str]:
+    """Return a command that applies the settings as the supervisor does, and then runs `words`."""
+    if not settings:
+        return words
+    code = f"from supervisor.setup.machine_setup import execute; execute({settings}, {scratch!r})"
+    return [*python_command(sys.executable, SUPERVISOR_PARENT, code), *words]
+
+
+def _compile_locale(name: str, folder: Path) -> None:
+    command = ["bash", "-c", compile_locale_script(name)]
+    advice = "Install the locale on this machine, or use Docker."
+    env = {"PATH": SYSTEM_PATH}
+    done = run_program(command, _COMPILE_SECONDS, advice, name="localedef", cwd=folder, env=env, umask=0o022)
+    if done.returncode:
+        raise Unavailable(
+            f"locale cannot be set to {name}: this machine has no source for it; on Debian, install locales",
+            done.stderr,
+        )

@@ -14,19 +14,20 @@ from msgspec.structs import replace
 from envdoctor.engines import inventory
 from envdoctor.engines.build import (
     ACTIVATE,
+    COMPILE,
     SOURCES_VARIABLE,
     SYSTEM_PATH,
     BuildContext,
     Resolvers,
+    compile_variables,
     conda_versions,
     post_link_command,
     setup_command,
     shell_command,
 )
-from envdoctor.engines.bytecode import COMPILE, compile_variables
-from envdoctor.engines.local.folders import get_or_build
-from envdoctor.engines.local.supervisor_pool import SupervisorPool
+from envdoctor.engines.cache import get_or_build
 from envdoctor.engines.protocol import BuiltEnvironment
+from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.errors import Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, FileRef

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+from envdoctor.engines.cache import MARKER
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
-from envdoctor.engines.local.folders import MARKER
 from envdoctor.engines.protocol import AttemptResult, Engine
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe

@@ -1,8 +1,14 @@
-"""Create and remove the temporary folder of one request."""
+"""Create and remove the temporary folder of one request, and find out which of its files a repro reads."""
 
 import binascii
 import os
 import shutil
+from contextlib import suppress
+
+from .. import libc
+
+# Even under relatime, a read updates an access time that is this old.
+_LONG_AGO = 1_000_000_000
 
 
 def new_scratch_path(parent: str) -> str:
@@ -49,3 +55,37 @@ def remove_scratch(scratch: str) -> None:
         # A repro may leave folders that are read-only, or deeper than Python can follow.
         script = 'exec 2>/dev/null >&2; chmod -R u+rwX -- "$0"; rm -rf -- "$0"'
         os.spawnle(os.P_WAIT, "/bin/sh", "sh", "-c", script, scratch, {"PATH": os.defpath})
+
+
+def start_watching(scratch: str, work: str, folders: list[str]) -> list[str] | None:
+    """Give the files in folders of `work` an old access time, and return them, or None if reads leave no trace."""
+    probe = os.path.join(scratch, "probe")
+    libc.write(probe, "?")
+    _mark_unread(probe)
+    libc.read(probe)
+    if not _was_read(probe):
+        return None
+    paths = []
+    for folder in folders:
+        for parent, _, names in os.walk(os.path.join(work, folder)):
+            paths += [os.path.join(parent, name) for name in names]
+    for path in paths:
+        _mark_unread(path)
+    return paths
+
+
+def list_read(work: str, paths: list[str]) -> list[str]:
+    """Return the watched files that have been read, by their paths in `work`."""
+    return sorted(
+        os.fsencode(os.path.relpath(path, work)).decode(errors="replace") for path in paths if _was_read(path)
+    )
+
+
+def _mark_unread(path: str) -> None:
+    os.utime(path, ns=(_LONG_AGO, os.stat(path).st_mtime_ns))
+
+
+def _was_read(path: str) -> bool:
+    with suppress(OSError):
+        return os.stat(path).st_atime_ns != _LONG_AGO
+    return True  # it may have been moved, and read there

@@ -1,5 +1,6 @@
 """Record what each process and thread is doing at the deadline, and make it write out what it has printed."""
 
+import ast
 import os
 import signal
 import time
@@ -8,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 from .. import libc, process_tree
-from . import python_stacks
 from .activity import Activity
 from .debugger import Debugger
 from .stacks import ProcessReader, open_process
@@ -27,6 +27,21 @@ _STDOUT = "_IO_2_1_stdout_"
 _READ_ERRORS = (OSError, ValueError, OverflowError)
 
 Record = dict[str, Any]
+_PYTHON_SYMBOLS = (
+    "pthread_create",
+    "pthread_self",
+    "Py_IsInitialized",
+    "PyGILState_Check",
+    "PyGILState_Ensure",
+    "PyEval_SaveThread",
+    "PyRun_SimpleStringFlags",
+)
+_HANDOVER_SECONDS = 1
+_PROBE_SECONDS = 3
+_SCRIPT = """
+try: exec({code!r}, {{}})
+except BaseException: pass
+\0"""
 
 
 class HangInspector:
@@ -66,12 +81,12 @@ class HangInspector:
             thread["frames"] = reader.describe_frames(addresses[number])
         if not threads:
             return
-        symbols = reader.find_symbols({"fflush", _STDOUT, *python_stacks.SYMBOLS}, _RUNTIME_LIBRARIES)
+        symbols = reader.find_symbols({"fflush", _STDOUT, *_PYTHON_SYMBOLS}, _RUNTIME_LIBRARIES)
         busy = [number for number, thread in threads.items() if thread["state"] == "busy"]
         if _STDOUT in symbols:
             with suppress(OSError):
                 self._debugger.call(next(iter(threads)), symbols["fflush"], symbols[_STDOUT])
-        if symbols.keys() >= set(python_stacks.SYMBOLS):
+        if symbols.keys() >= set(_PYTHON_SYMBOLS):
             self._inspect_python(process, threads, symbols, _LOOP_SECONDS if busy else 0)
         elif "/libjvm.so" in libc.read(f"/proc/{process['pid']}/maps"):
             self._request_thread_dump(process["pid"])
@@ -87,7 +102,7 @@ class HangInspector:
         path = os.path.join(self._scratch, f"stacks-{process['pid']}")
         active = [number for number, thread in threads.items() if thread["has_run"] and thread["state"] != "stopped"]
         try:
-            report = python_stacks.read_python_stacks(self._debugger, list(threads), active, symbols, path, seconds)
+            report = _read_python_stacks(self._debugger, list(threads), active, symbols, path, seconds)
         finally:
             self._debugger.stop(_list_threads(process["pid"]))
         for number, thread in threads.items():
@@ -122,3 +137,46 @@ def _describe_process(pid: int, activity: Activity, suspended: set[int]) -> Reco
 
 def _list_threads(pid: int) -> list[int]:
     return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+
+
+def _read_python_stacks(
+    debugger: Debugger, threads: list[int], active: list[int], symbols: dict[str, int], path: str, seconds: float
+) -> dict[str, Any]:
+    """Run python_probe.py inside the process, and return the stacks of its threads, by id, and of its asyncio tasks.
+
+    The probe watches the threads for `seconds`, and writes its report to `path`. Only the `active` threads continue
+    meanwhile, since one of them may have to hand over the GIL. Any other could wake up and end the program.
+    """
+    if not debugger.call(threads[0], symbols["Py_IsInitialized"]):
+        raise OSError("Python is not running")
+    ids = {debugger.call(thread, symbols["pthread_self"]): thread for thread in threads}
+    probe = debugger.start_thread(threads[0], symbols["pthread_create"])
+    debugger.start_call(probe, symbols["PyGILState_Ensure"])
+    debugger.resume(active)
+    try:
+        debugger.finish_call(probe, _HANDOVER_SECONDS if active else 0)
+    except TimeoutError:
+        holder = _release_gil(debugger, threads, symbols)
+        debugger.resume(set(active) - {holder})
+        debugger.finish_call(probe)
+    source = libc.read(os.path.join(os.path.dirname(__file__), "python_probe.py"))
+    script = _SCRIPT.format(code=f"{source}\nreport({path!r}, {seconds})")
+    debugger.start_call(probe, symbols["PyRun_SimpleStringFlags"], script.encode(), 0)
+    with suppress(OSError):  # the report is written before the flush, which may block
+        debugger.finish_call(probe, _PROBE_SECONDS)
+    try:
+        report: dict[str, Any] = ast.literal_eval(libc.read(path))
+    except SyntaxError:
+        raise OSError("the probe wrote no report") from None
+    report["threads"] = {ids.get(thread["ident"]): thread for thread in report["threads"]}
+    return report
+
+
+def _release_gil(debugger: Debugger, threads: list[int], symbols: dict[str, int]) -> int | None:
+    """Release the GIL for a thread that is stuck in native code with it, and return that thread."""
+    debugger.stop(threads)
+    for thread in debugger.stopped.intersection(threads):
+        if debugger.call(thread, symbols["PyGILState_Check"]):
+            debugger.start_call(thread, symbols["PyEval_SaveThread"])
+            return thread
+    return None

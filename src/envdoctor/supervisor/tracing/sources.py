@@ -19,6 +19,8 @@ _MAX_PLACES = 500
 _MAX_FOLDERS = 2000
 _MAX_FILE_BYTES = 4 << 20
 _MAX_LINE_LENGTH = 200
+_MAX_LIBRARIES = 12
+_RECENT_CHARACTERS = 64 << 10
 
 
 def find_places(output: str) -> list[tuple[str, int]]:
@@ -88,10 +90,6 @@ class _OwnFiles:
         ending = os.sep + os.path.normpath(file)
         paths = [path for path in self._by_name.get(os.path.basename(file), ()) if path.endswith(ending)]
         return os.path.realpath(paths[0]) if len(paths) == 1 else os.sep
-
-
-_MAX_LIBRARIES = 12
-_RECENT_CHARACTERS = 64 << 10
 
 
 def read_context(reply: Reply, folder: str) -> Reply:

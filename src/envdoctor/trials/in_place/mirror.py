@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from envdoctor.trials.in_place.view import FileEdits, View, is_inside, list_parents, resolve_folder
+from envdoctor.trials.in_place.view import FileEdits, View, is_inside, link_or_copy, list_parents, resolve_folder
 from envdoctor.util.fs import remove
 
 # Files that name their environment or the project by its path, or that installers do write into.
@@ -145,11 +145,8 @@ class Mirror:
         if b"\0" not in content:
             Path(target).write_bytes(os.fsencode(self.translate(os.fsdecode(content))))
             shutil.copystat(source, target)
-            return
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copy2(source, target)  # a program finds its libraries from where its links lead
+        else:
+            link_or_copy(source, target)  # a program finds its libraries from where its links lead
 
     def _repair(self, path: str) -> None:
         target = self._folder + path

@@ -1,20 +1,62 @@
-"""Cached folders. Each is built in place under a lock, and is complete only when it has its marker file."""
+"""Lock the cache, build folders in it, and record when each entry was last used."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from envdoctor.engines.cache_usage import record_use
-from envdoctor.errors import SetupError
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import atomic_write, remove
+from msgspec import Struct
+
+from envdoctor.errors import EnvdoctorError, SetupError
+from envdoctor.util.file_lock import file_lock, lock_path
+from envdoctor.util.fs import atomic_write, content_hash, remove
 
 MARKER = ".complete"
 
 
+class CacheEntry(Struct, frozen=True):
+    """Something that `clean` can remove."""
+
+    description: str
+    last_used: float
+    remove: Callable[[], None]
+
+
+@contextmanager
+def lock_cache(cache: Path, *, exclusive: bool = False) -> Iterator[None]:
+    """Create the cache and lock it. Runs share the lock, and `clean` takes it exclusively."""
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        (cache / "CACHEDIR.TAG").touch()
+    except OSError as error:
+        raise EnvdoctorError(f"Cannot use {cache} as the cache: {error.strerror}. Set ENVDOCTOR_CACHE.") from None
+    busy = EnvdoctorError(f"A run is using {cache}. Clean when it has ended.") if exclusive else None
+    with file_lock(cache / "in-use", shared=not exclusive, busy=busy):
+        yield
+
+
+def cache_id(cache: Path) -> str:
+    """Return a short id of this cache on this machine."""
+    return content_hash(socket.gethostname(), str(cache))[:12]
+
+
+def record_use(cache: Path, key: str) -> None:
+    """Record that a cache entry was used just now."""
+    (cache / "used").mkdir(exist_ok=True)
+    (cache / "used" / key).touch()
+
+
+def read_last_use(cache: Path, key: str, created: float) -> float:
+    """Return when a cache entry was last used, or else when it was created."""
+    record = cache / "used" / key
+    if record.exists():
+        return max(record.stat().st_mtime, created)
+    return created
+
+
 def get_or_build(cache: Path, key: str, build: Callable[[Path], None]) -> Path:
-    """Return the folder for `key`. Call `build` to fill it, unless it is already complete."""
+    """Return the folder for `key`. Unless it has its marker file, call `build` to fill it, under a lock."""
     folder = cache / "environments" / key
     if not (folder / MARKER).exists():
         with lock_path(folder):
