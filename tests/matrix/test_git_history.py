@@ -42,6 +42,8 @@ def checkout(tmp_path):
         ("git clone -q --depth=1 file://$PWD shallow", "shallow"),
         ("git worktree add -q tree", "tree"),
         ("", "a lib"),
+        ("git config core.abbrev 9", "."),
+        ("rm -rf .git; git init -q --object-format=sha256; git add .; git commit -qm one", "."),
     ],
 )
 def test_the_copy_is_the_same_checkout(checkout, tmp_path, change, project):

@@ -77,7 +77,7 @@ def test_test_tools_cannot_decide_the_versions_of_dependencies(encoding):
             "pyproject.toml": "[project]\nrequires-python = '>=3.10'\n"
             "[dependency-groups]\na = ['mock']\ndev = ['ruff']\ntest = [{include-group = 'a'}]"
         },
-        {"pyproject.toml": "[tool.poetry]\ndependencies.python = '^3.10'\ngroup.test.dependencies.mock = '>=5'"},
+        {"pyproject.toml": "[tool.poetry]\ndependencies.python = '^3.10'\ngroup.test.dependencies.mock = '^3 || ^5'"},
         {"pyproject.toml": "project.requires-python = '>=3.10'\ntool.uv.dev-dependencies = ['mock>=5']"},
         {
             "pyproject.toml": "project.requires-python = '>=3.10'\n"
@@ -219,11 +219,17 @@ def test_the_lock_runner_of_tox_installs_what_uv_sync_does(setting, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tool", ["poetry install -v\n poetry run", "pdm sync\n pdm run", "uv run --group test"])
+@pytest.mark.parametrize("tool", ["poetry install -v\n poetry run", "pdm sync\n pdm run", "uv run --with pytest"])
 def test_a_package_manager_inside_tox_is_replaced_by_its_requirements(tool):
     tox = f"[testenv]\ncommands =\n {tool} pytest tests"
     [recipe, _] = start({"pyproject.toml": "dependency-groups.test = ['mock']", "tox.ini": tox}).values()
     assert (recipe.run, recipe.environment.pip.named[0]) == ("cd project\npytest tests\n", "mock")
+
+
+@pytest.mark.slow
+def test_a_script_of_a_package_manager_is_not_taken_for_a_program():
+    [recipe, _] = start({"pyproject.toml": "", "tox.ini": "[testenv]\ncommands = pdm run test tests"}).values()
+    assert recipe.run == "cd project\npytest\n"
 
 
 @pytest.mark.integration
@@ -264,7 +270,7 @@ commands =
         ({"pyproject.toml": "[project]\nrequires-python = '3.9+'"}, "is not a range"),
         ({"pyproject.toml": "[project]\nrequires-python = '<3'"}, "allows no series"),
         ({"pyproject.toml": "tool.poetry.dependencies.python = 'new'"}, "Cannot read .*pyproject.toml"),
-        ({"pyproject.toml": "tool.poetry.dependencies.a = {python = 3}"}, "Cannot read .*pyproject.toml"),
+        ({"pyproject.toml": "tool.poetry.dependencies.a = {markers = 'x y'}"}, "Cannot read .*pyproject.toml"),
         ({"setup.py": ""}, "Found no tests"),
     ],
 )

@@ -28,6 +28,7 @@ _ASKS_GIT = re.compile(
     r"""|\bgit[ "',]+(describe|rev-|log|ls-files|tag)"""
 )
 _PACK = ("pack-objects", "--stdout", "--quiet", "--window=0", "--no-reuse-object", "--compression=0")
+_CONFIG = b"[core]\nrepositoryformatversion = 1\nabbrev = %d\n[extensions]\nobjectformat = %s\n"
 # The project may be one folder of its repository. Files that are missing from its copy must not count as changes.
 _RESTORE = """\
 if command -v git >/dev/null; then (
@@ -35,7 +36,7 @@ if command -v git >/dev/null; then (
   top=$project.checkout
   place=$top/$(cat "$history/prefix")
   mkdir -p "$place" && cp -R "$project/." "$place" && rm -rf "$project" && ln -s "$place" "$project"
-  cd "$top" && git -c init.defaultBranch=main init --quiet --template= && cp "$history"/* .git
+  cd "$top" && mkdir -p .git/objects .git/refs && cp "$history"/* .git
   git index-pack --stdin < .git/pack >/dev/null
   git update-index -z --index-info < .git/tracked
   git update-index -z --assume-unchanged --stdin < .git/unchanged
@@ -85,7 +86,9 @@ def write_history(project: Path, target: Path) -> None:
         *(blob for mode, blob, _ in entries if mode != b"160000"),  # a submodule's commit is not in this repository
     }
     objects -= {each for name in tree if name.startswith(b"?") for each in (name, name[1:])}
+    hashing, short = ask("rev-parse", "--show-object-format", "--short", "HEAD").split()
     files = {
+        "config": _CONFIG % (len(short), hashing),
         "HEAD": b"%s\n" % (head if branch == b"HEAD" else b"ref: " + branch),
         "packed-refs": refs,
         "pack": ask(*_PACK, stdin=b"\n".join([*sorted(objects), b""])),

@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import re
 import tomllib
 import warnings
 from contextlib import suppress
@@ -13,6 +14,7 @@ from msgspec import Struct
 from envdoctor.errors import EnvdoctorError
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.text import one_line
 
 _FIELDS = {"requires-python", "classifiers", "dependencies", "optional-dependencies"}
 
@@ -101,15 +103,19 @@ def _read_poetry(poetry: dict[str, Any]) -> Project:
     from poetry.core.factory import Factory
     from poetry.core.version.helpers import format_python_constraint
 
+    def convert_one(name: str, value: Any) -> str:
+        # A path or a URL is left to `read_sources`.
+        given = value if isinstance(value, dict) else {"version": value}
+        keys = {key: given[key] for key in given.keys() & {"version", "extras", "python", "platform", "markers"}}
+        try:
+            line = Factory.create_dependency(name, {"version": "*"} | keys).to_pep_508()
+        except Exception as error:  # its parsers have no common type of error
+            raise ValueError(f"poetry-core rejects the requirement of {name}: {one_line(str(error))}") from None
+        return re.sub(r" \([^)]*\|\|[^)]*\)", "", line)  # no standard range can say "or"
+
     def convert(table: dict[str, Any]) -> list[str]:
-        lines = []
-        for name, value in table.items():
-            for choice in value if isinstance(value, list) else [value]:
-                # A path or a URL is left to `read_sources`.
-                keys = {"version": "*"} | (choice if isinstance(choice, dict) else {"version": choice})
-                keys = {key: keys[key] for key in keys.keys() & {"version", "extras", "python", "platform", "markers"}}
-                lines.append(Factory.create_dependency(name, keys).to_pep_508())
-        return lines
+        choices = {name: value if isinstance(value, list) else [value] for name, value in table.items()}
+        return [convert_one(name, choice) for name in choices for choice in choices[name]]
 
     main = dict(poetry.get("dependencies", {}))
     python = main.pop("python", "*")

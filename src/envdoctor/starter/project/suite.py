@@ -31,7 +31,8 @@ _REQUIREMENTS_FILES = ("requirements/{}.txt", "requirements[-_]{}.txt", "{}[-_]r
 _LEFT_OUT = re.compile(r"(\S*python\S* (-\w )*-\w*m )?(\S*/)?(coverage (?!run)|codecov|coveralls|(uv )?pip3? )")
 # A cell is installed already, so these tools have nothing to do in it.
 _SYNC = re.compile(r"(poetry|pdm|uv) (install|sync|lock|export)\b")
-_RUN = re.compile(r"(poetry|pdm|uv) run (.*? )??(?=(python[\d.]*|py\.?test|coverage)( |$))")
+_RUN = re.compile(r"(poetry|pdm|uv) run (-.*? )??(?<!--with )(?=(python[\d.]*|py\.?test|coverage run)( |$))")
+_MANAGERS = ("poetry", "pdm", "uv", "hatch")
 Hatch = dict[str, list[HatchEnvironment]]
 
 
@@ -47,7 +48,7 @@ class SuiteCommand(Struct, frozen=True):
 
 
 def read_tox_suite(folder: Path, metadata: Project, tox: Tox, minor: int) -> SuiteCommand | None:
-    """Return the suite of tox's environment for Python 3.`minor`, or None if that has no commands."""
+    """Return the suite of tox's environment for Python 3.`minor`, or None if a cell cannot run its commands."""
     environment = tox.read_environment(minor)
     given = [*environment.commands_pre, *environment.commands]
     commands, left_out = [], []
@@ -60,7 +61,7 @@ def read_tox_suite(folder: Path, metadata: Project, tox: Tox, minor: int) -> Sui
             commands.append(words)
         elif "install" in words and not _SYNC.match(text):
             left_out.append(" ".join(words[words.index("install") :]))
-    if not commands:
+    if not commands or any(words[0] in _MANAGERS for words in commands):
         return None
     groups = [*environment.dependency_groups, *(() if environment.no_default_groups else metadata.default_groups)]
     lines = [*environment.deps, *_expand(metadata, environment.only_groups or groups, environment.extras)]
