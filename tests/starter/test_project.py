@@ -148,6 +148,12 @@ def test_a_project_with_sources_gets_a_compiler(source, compilers):
     assert (recipe.environment.conda, 'cp -R "$site"/lib .' in recipe.run) == (compilers, bool(compilers))
 
 
+def test_only_the_oldest_python_gets_the_header_that_it_includes():
+    recipes = start({"pyproject.toml": "project.requires-python = '>=3.6'", "m.c": ""})
+    packages = {recipe.environment.python: recipe.environment.conda for recipe in recipes.values()}
+    assert packages == {"3.7": ("c-compiler", "libxcrypt"), "3.12": ("c-compiler",)}
+
+
 @pytest.mark.parametrize(
     ("name", "text", "tool"),
     [("tox.ini", "", "tox"), ("hatch.toml", "[envs.test]", "hatch"), ("setup.py", "", "the build backend")],

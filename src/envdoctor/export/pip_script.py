@@ -5,6 +5,7 @@ import shlex
 
 from envdoctor.matrix.git_history import VERSION_VARIABLES
 from envdoctor.matrix.recipe import EnvironmentSpec, LocalPackage
+from envdoctor.packages.conda.compilers import write_link_script
 from envdoctor.packages.pip.settings import is_pypi, read_indexes
 from envdoctor.privacy.redaction import is_public
 from envdoctor.results.model import Lock
@@ -54,7 +55,7 @@ def format_pip_script(spec: EnvironmentSpec, lock: Lock, notes: list[str]) -> st
     for package in spec.pip.local:
         path = shlex.quote(f"./packages/{package.name}{package.extras}")
         lines.append(f'{_state_version(package, lock, notes)}{install}{isolation} "${{locked[@]}}" {path}')
-    return "\n".join(lines)
+    return write_link_script(spec) + "\n".join(lines)
 
 
 def _state_version(package: LocalPackage, lock: Lock, notes: list[str]) -> str:

@@ -6,6 +6,7 @@ An old compiler pins a linker and a runtime that a current Python's package rule
 import re
 from pathlib import Path
 
+from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.util.fs import atomic_write
 
 FOLDER = "compilers"
@@ -26,6 +27,18 @@ for flags in CPPFLAGS CFLAGS CXXFLAGS FFLAGS; do
 done
 export LDFLAGS="-Wl,-rpath,$outer/lib $LDFLAGS -Wl,-rpath-link,$outer/lib -L$outer/lib -Wl,--allow-shlib-undefined"
 """
+# Old Pythons tell the linker to use the system's C library, where conda's compilers do not find their files.
+_OWN_SYSROOT = """\
+if sysroot=$(${CC:-gcc} -print-sysroot 2>/dev/null) && [ "$sysroot" ]
+then export LDFLAGS="${LDFLAGS-} -Wl,--sysroot=$sysroot"
+fi
+"""
+
+
+def write_link_script(spec: EnvironmentSpec) -> str:
+    """Return the shell lines that an environment needs before its compilers can link a Python extension."""
+    is_old = re.match(r"2\.|3\.[0-8]\b", spec.python or "")
+    return _OWN_SYSROOT if is_old and any(map(is_toolchain, spec.conda)) else ""
 
 
 def is_toolchain(spec: str) -> bool:

@@ -15,6 +15,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.git_history import write_restore_script
 from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, LocalPackage
 from envdoctor.packages.command import InstallCommand
+from envdoctor.packages.conda.compilers import write_link_script
 from envdoctor.packages.pip.settings import Indexes, as_url, name_index, read_indexes
 from envdoctor.packages.pip.uv_output import (
     FAILED_BUILD,
@@ -283,7 +284,7 @@ class PipInstaller:
     def _make_command(
         self, script: str, resolution: PipResolution, local: Sequence[LocalPackage] = ()
     ) -> InstallCommand:
-        files = {}
+        files, script = {}, write_link_script(self._spec) + script
         for package in local:
             place = _place(package)
             files[place] = package.file

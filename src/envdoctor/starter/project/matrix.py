@@ -51,7 +51,10 @@ def project_lines(folder: Path, matrix_folder: Path) -> list[str]:
     path = os.path.relpath(folder, matrix_folder)
     lines += ["# The tests run in a copy of the project's folder.", f"files: {{project: {yaml_template(path)}}}"]
     if compilers := list_compilers(folder):
-        lines += ["# The project has sources to compile.", f"conda: [{', '.join(compilers)}]"]
+        lines += ["# The project has sources to compile.", "conda:", *(f"  - {name}" for name in compilers)]
+        if _OLDEST_PYTHON in pythons:
+            crypt = f"{{{{ 'libxcrypt' if python == '{pythons[_OLDEST_PYTHON]}' }}}}"
+            lines += ["  # The headers of this Python include crypt.h.", f'  - "{crypt}"']
     start = ["cd project", *write_copy_script(folder)]
     recipes = {pythons[minor]: _recipe_lines(suite, path, start) for minor, suite in suites.items()}
     axis = ["  python:", "    values:"]
