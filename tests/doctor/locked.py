@@ -9,7 +9,7 @@ from uv import find_uv_bin
 
 from tests.doctor.pair import BROKEN, WORKS
 from tests.nightly.github import git
-from tests.support.command import User
+from tests.support.command import Done, User
 
 GO = "python -c 'import myproj, lib; lib.go()'"
 # A backend with no requirements, so that the index needs none.
@@ -34,6 +34,10 @@ dependencies = ["lib>=1", "other"]
 requires = []
 build-backend = "backend"
 backend-path = ["."]
+[[tool.uv.index]]
+name = "own"
+url = "{url}"
+default = true
 [[tool.poetry.source]]
 name = "own"
 url = "{url}"
@@ -61,7 +65,8 @@ class LockedProject:
         (folder / "home").mkdir()
         (folder / "bin/uv").symlink_to(find_uv_bin())
         (folder / "bin/python").symlink_to(Path(sys.executable).resolve())
-        variables = {"UV_DEFAULT_INDEX": index.url, "PIP_INDEX_URL": index.url, "UV_NO_CACHE": "1"}
+        # Only the project's own files name its index.
+        variables = {"PIP_INDEX_URL": f"{index.url}/none", "UV_NO_CACHE": "1"}
         self.user = User(self.folder, variables | {"PATH": path, "HOME": folder / "home", "VIRTUAL_ENV": None})
         self.user.write("pyproject.toml", PYPROJECT.format(url=index.url))
         self.user.write("backend.py", BACKEND)
@@ -94,12 +99,14 @@ class LockedProject:
             self.index.publish("lib", "2.0", BROKEN)
         self.run(COMMANDS[self.tool][1])
 
-    def diagnose(self, *options, command=GO):
-        """Return the finished command, once it is seen to have changed no file that git knows."""
-        before = git(self.folder, "diff")
-        done = self.user("diagnose", "--json", *(options or ("--good", "git:HEAD")), "--", command)
-        assert git(self.folder, "diff") == before
-        return done
+    def diagnose(self, *options, command=GO, through=()):
+        """Return the finished command, once it is seen to have changed neither the project nor its environment."""
+        before = git(self.folder, "diff"), sorted(self.folder.parent.rglob("*.dist-info"))
+        arguments = "diagnose", "--json", *(options or ("--good", "git:HEAD")), "--", command
+        process = self.user.start(*arguments, through=through)
+        out, err = process.communicate(timeout=500)
+        assert (git(self.folder, "diff"), sorted(self.folder.parent.rglob("*.dist-info"))) == before
+        return Done(process.returncode, out, err)
 
     def check_fix(self, done):
         """Run the fix, the tool's own sync, and the command."""

@@ -9,9 +9,12 @@ from functools import partial
 import pytest
 from uv import find_uv_bin
 
+from envdoctor.doctor.sides.revision import read_revision
+from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.conda.target import host_target
 from tests.doctor.locked import LockedProject
 from tests.doctor.pair import WORKS, Pair, list_blamed
+from tests.faults.runs import RESTRICTED
 from tests.nightly.github import git
 from tests.support.index import tar_of, wheel
 
@@ -35,10 +38,11 @@ def project(tmp_path, index):
 
 @pytest.mark.parametrize("is_synced", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_upgraded_lock_against_its_last_commit(any_project, is_synced):
+    """The synced case is also the one with no overlays."""
     any_project.upgrade()
     if is_synced:
         any_project.sync()
-    done = any_project.diagnose()
+    done = any_project.diagnose(through=RESTRICTED if is_synced else ())
     assert (list_blamed(done), done.json["differences"]) == (LIB, 2)
     assert done.json["causes"][0]["changes"][0]["last_good"] == "1.5"
     assert done.json["fix"].startswith(any_project.tool)
@@ -57,6 +61,7 @@ def test_with_no_environment_the_project_is_installed_and_the_lock_is_fixed(any_
     any_project.check_fix(done)
 
 
+@pytest.mark.slow
 def test_two_lock_files_use_the_projects_environment_and_an_unsynced_one_is_synced(project):
     shutil.copy(project.folder / "uv.lock", project.folder / "old.lock")
     project.upgrade()
@@ -92,11 +97,12 @@ def test_a_release_that_does_not_build_is_the_cause(project):
         ("git:HEAD", "has none of uv.lock"),
     ],
 )
-def test_a_revision_without_a_lock_gets_a_clear_error(user, side, message):
-    git(user.folder, "init")
-    git(user.folder, "commit", "--allow-empty", "--message", "Start")
-    done = user("diagnose", "--good", side, "--", "true")
-    assert done.code == 2 and message in done.err
+def test_a_revision_without_a_lock_gets_a_clear_error(tmp_path, monkeypatch, side, message):
+    git(tmp_path, "init")
+    git(tmp_path, "commit", "--allow-empty", "--message", "Start")
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(EnvdoctorError, match=message):
+        read_revision(side)
 
 
 def test_a_freeze_may_have_left_out_setuptools(tmp_path, index):

@@ -11,7 +11,7 @@ WORKFLOW = PULL_REQUEST_WORKFLOW.replace("pytest", f"{GO} 2>&1")
 def test_a_failed_test_step_gets_its_cause_and_fix_in_the_summary(github, index, tmp_path):
     (tmp_path / "own").mkdir()
     project = LockedProject(tmp_path / "own", index)
-    github.env |= {"UV_DEFAULT_INDEX": index.url, "UV_NO_CACHE": "1", "UV_PYTHON": str(tmp_path / "own/bin/python")}
+    github.env |= {"PIP_INDEX_URL": index.url, "UV_NO_CACHE": "1", "UV_PYTHON": str(tmp_path / "own/bin/python")}
     github.path = f"{tmp_path}/bin:{tmp_path}/own/bin:/usr/bin:/bin"
     shutil.copytree(project.folder, github.author, ignore=shutil.ignore_patterns(".git", ".venv"), dirs_exist_ok=True)
     github.commit({})

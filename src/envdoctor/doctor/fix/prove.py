@@ -40,7 +40,7 @@ def prove_fix(
         fix = write_fix(causes, way, good, bad)
         if fix.advice or redact(fix.line) != fix.line:
             return TriedFix(way, problem=failed or "")
-        if private := _find_unnamed_index(causes, good, bad):
+        if private := not way.lock and _find_unnamed_index(causes, good, bad):
             return TriedFix(
                 way, fix.line, problem=f"It was not run: the installer might not ask the index of {private}."
             )

@@ -24,6 +24,7 @@ from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.listings.model import Target
 from envdoctor.packages.listings.poetry_lock import allows_python
+from envdoctor.packages.pip.settings import adopt_project_indexes
 from envdoctor.settings import Settings
 from envdoctor.util.fs import decode_text
 from envdoctor.util.requirements import linux_markers, python_markers
@@ -66,6 +67,8 @@ def read_sides(
     first = _open_side(good, settings)
     second = _open_working_tree(first, bad, settings, command)
     files = [each for each in (first, second) if isinstance(each, ListingFile)]
+    if (lock := find_lock_file()) and any(file.is_own or file.is_projects_lock() for file in files):
+        adopt_project_indexes(lock.path.parent)
     environment = find_project_environment(files, command) if len(files) == 2 and engine != "docker" else None
     return _read_pair([first, second], [good_python, bad_python], environment, settings, engine)
 

@@ -23,6 +23,7 @@ from envdoctor.privacy.urls import remove_credentials
 from envdoctor.util.fs import content_hash, decode_text
 
 PYPI = "https://pypi.org/simple"
+_ADOPTED: list[str] = []
 
 
 class Indexes(Struct, frozen=True):
@@ -161,11 +162,25 @@ def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
         find_links=_existing_urls(links),
         insecure_hosts=(*pip.get("trusted-host", "").split(), *os.environ.get("UV_INSECURE_HOST", "").split()),
         strategy=os.environ.get("UV_INDEX_STRATEGY") or uv.get("index-strategy") or strategy,
-        explicit=_existing_urls([_uv_index_url(index) for index in uv.get("index", []) if index.get("explicit")]),
+        explicit=_existing_urls(
+            [*(_uv_index_url(each) for each in uv.get("index", []) if each.get("explicit")), *_ADOPTED]
+        ),
     )
     for url in {*indexes.all, *indexes.find_links} - set(map(as_url, matrix_indexes)):
         register_private_address(url, "pip index")
     return indexes
+
+
+def adopt_project_indexes(folder: Path) -> None:
+    """Count the indexes that the user's project names as the user's from now on, for the packages that ask for them."""
+    pyproject, pipfile = (
+        _read_toml(path) if path.is_file() else {} for path in (folder / "pyproject.toml", folder / "Pipfile")
+    )
+    uv, poetry, pdm = (pyproject.get("tool", {}).get(name, {}) for name in ("uv", "poetry", "pdm"))
+    tables = [*uv.get("index", ()), *poetry.get("source", ()), *pdm.get("source", ()), *pipfile.get("source", ())]
+    tables += [{"url": url} for url in (uv.get("index-url", ""), *uv.get("extra-index-url", ()))]
+    urls = [os.path.expandvars(_uv_index_url(table)) for table in tables]
+    _ADOPTED[:] = [url if "://" in url else str(folder / url) for url in urls if url and not is_pypi(url)]
 
 
 def _existing_urls(locations: list[str]) -> tuple[str, ...]:
@@ -195,9 +210,12 @@ def _add_credentials(url: str, user: str, password: str) -> str:
 
 
 def _uv_index_url(index: dict[str, Any]) -> str:
-    """Return the URL of a uv index, with the credentials from UV_INDEX_<NAME>_USERNAME and _PASSWORD."""
-    prefix = "UV_INDEX_" + re.sub(r"\W", "_", index.get("name") or "").upper()
-    user, password = (os.environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD"))
+    """Return the URL of an index, with the credentials from UV_INDEX_<NAME>_USERNAME and _PASSWORD, or Poetry's."""
+    name = re.sub(r"\W", "_", index.get("name") or "").upper()
+    user, password = (
+        os.environ.get(f"UV_INDEX_{name}_{part}") or os.environ.get(f"POETRY_HTTP_BASIC_{name}_{part}", "")
+        for part in ("USERNAME", "PASSWORD")
+    )
     return _add_credentials(index.get("url", ""), user, password)
 
 
