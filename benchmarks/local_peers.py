@@ -87,7 +87,7 @@ def _compare_with_peers(folder: Path) -> list[Row]:
             f"Local, repeat run; tox-uv {with_tox:.2f} s, `nox -R` {with_nox:.2f} s",
             repeat,
             min(with_tox, with_nox),
-            "1.25× faster",
+            "1.5× faster",
         ),
     ]
 

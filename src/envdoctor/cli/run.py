@@ -4,6 +4,7 @@ import argparse
 import logging
 import sys
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -37,6 +38,13 @@ def handle_run(args: argparse.Namespace) -> int:
     """Run each matrix in turn, and return the highest exit code."""
     plans, code = _load_plans(args)
 
+    from envdoctor.engines.supervisor_client import start_early
+
+    with start_early() if args.engine == "local" else nullcontext():
+        return max(code, _run_plans(plans, args))
+
+
+def _run_plans(plans: list["Plan"], args: argparse.Namespace) -> int:
     from envdoctor.cli.outputs import check_extra_formats, print_json, write_extra_formats
     from envdoctor.cli.progress import show_progress
     from envdoctor.runner.cell_results import exit_code
@@ -49,6 +57,7 @@ def handle_run(args: argparse.Namespace) -> int:
 
         explain = partial(add_causes, make_run_options(args))
     finished: list[Results] = []
+    code = 0
     try:
         for plan in plans:
             with show_progress() as listener:

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -22,6 +22,9 @@ from envdoctor.util.programs import read_own_variables
 
 SUPERVISOR_PARENT = str(Path(envdoctor.supervisor.__file__).parents[1])
 _STOP_TIMEOUT = 20
+_FIRST_SUPERVISORS = 2
+# Supervisors that were started before their pool.
+_early: list[subprocess.Popen[bytes]] = []
 
 
 class Reply(msgspec.Struct):
@@ -114,8 +117,8 @@ class SupervisorPool:
             process.stdout.close()
 
     def prestart(self) -> None:
-        """Start two supervisors now, so that they are ready for the first requests."""
-        self._idle += [self._acquire(), self._acquire()]
+        """Have supervisors ready for the first requests."""
+        self._idle += [self._acquire() for _ in range(_FIRST_SUPERVISORS)]
 
     def _acquire(self) -> subprocess.Popen[bytes]:
         """Return an idle supervisor, or start a new one."""
@@ -124,13 +127,28 @@ class SupervisorPool:
                 raise SetupError("the run was stopped")
             if self._idle:
                 return self._idle.pop()
-            # A session of its own keeps Ctrl-C from reaching a repro, where it would look like a failure.
-            start = supervisor_command(sys.executable, SUPERVISOR_PARENT, once=False)
-            process = subprocess.Popen(
-                start, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=read_own_variables(), start_new_session=True
-            )
+            process = _early.pop() if _early else _start()
             self._all.add(process)
             return process
+
+
+@contextmanager
+def start_early() -> Iterator[None]:
+    """Start the next pool's first supervisors now. They then load on another CPU while this process imports."""
+    _early.extend(_start() for _ in range(_FIRST_SUPERVISORS))
+    try:
+        yield
+    finally:
+        while _early:
+            _early.pop().communicate()
+
+
+def _start() -> subprocess.Popen[bytes]:
+    command = supervisor_command(sys.executable, SUPERVISOR_PARENT, once=False)
+    # A session of its own keeps Ctrl-C from reaching a repro, where it would look like a failure.
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=read_own_variables(), start_new_session=True
+    )
 
 
 def _send(stream: IO[bytes], data: bytes) -> None:

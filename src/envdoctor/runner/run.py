@@ -23,6 +23,9 @@ from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.schedule import make_schedule
 from envdoctor.util.fs import content_hash, remove
 
+# About how long it takes to start the first cells.
+_START_SECONDS = 0.04
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM stopped the run. `results` has the cells that finished, and is already stored."""
@@ -53,7 +56,7 @@ def run_plan(
             remove(journal)
         with open_executor(options, resolvers, listener, engine) as executor, _stop_on_signals() as stop:
             # It is slow to import, and the cells need not wait for that.
-            threading.Thread(target=import_module, args=["envdoctor.report.site.write"]).start()
+            threading.Timer(_START_SECONDS, import_module, ["envdoctor.report.site.write"]).start()
             schedule = make_schedule(plan, options, earlier, executor.host, store.folder)
             execution = Execution(schedule, executor, resolvers.files, store, listener, stop)
             execution.measure_due_cells()

@@ -13,6 +13,7 @@ from contextlib import suppress
 SHM = "/dev/shm"
 SIZE_UNITS = {"T": 1 << 40, "G": 1 << 30, "M": 1 << 20, "K": 1 << 10}
 _ZONES = "/usr/share/zoneinfo"
+_ZONE_RULE = re.compile(r"([A-Za-z]{3,}|<.+>)[+-]?\d")
 _UTF8 = re.compile(r"(?i)\.utf-?8\b")
 
 
@@ -63,7 +64,7 @@ def has_locale(name: str) -> bool:
 def has_timezone(name: str, variables: Mapping[str, str]) -> bool:
     """Return whether the C library understands a value of TZ: UTC, a rule such as JST-9, or a zone's file."""
     name = name.removeprefix(":")
-    if name in ("", "UTC") or re.match(r"([A-Za-z]{3,}|<.+>)[+-]?\d", name):
+    if name in ("", "UTC") or _ZONE_RULE.match(name):
         return True
     return os.path.isfile(os.path.join(variables.get("TZDIR") or _ZONES, name))
 

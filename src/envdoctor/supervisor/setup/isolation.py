@@ -211,4 +211,5 @@ def _bind(source: str, target: str) -> None:
 
 
 def _escape(path: str) -> str:
-    return re.sub(r"[\\,:]", r"\\\g<0>", path)
+    # A regular expression would be compiled again for each request, since each has its own process.
+    return path.replace("\\", "\\\\").replace(",", "\\,").replace(":", "\\:")
