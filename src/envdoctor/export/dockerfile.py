@@ -61,7 +61,7 @@ def format_dockerfile(
         downloads=[_format_download(file, path) for path, file in downloads.items()],
         copies_sources=copies_sources,
         install_variables=install_variables,
-        bundle_variables=BUNDLE_VARIABLES if spec.setup or spec.dockerfile else ["SSL_CERT_FILE"],
+        bundle_variables=BUNDLE_VARIABLES if (spec.setup or spec.dockerfile) and not bundled else ["SSL_CERT_FILE"],
         apt_pins=apt_pins if spec.apt or system_python else [],
         apt_names=[*spec.apt, *(["python3"] if system_python and "python3" in lock.apt else [])],
         apt_scripts=_list_apt_scripts(spec) if bundled else [],
