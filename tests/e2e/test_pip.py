@@ -179,11 +179,13 @@ def test_a_source_package_is_built_against_each_cells_own_packages(index_user, i
 def test_images_share_the_dependencies_that_they_have_in_common(docker_user, index, pkg):
     index.publish(f"{pkg}oil", "1")
     for version in ("1", "2"):
-        index.publish(pkg, version, f"import {pkg}oil", requires=[f"{pkg}oil"])
-    matrix = f"python: 3.11\nrun: python -c 'import {pkg}'\naxes: {{v: {{pip: {pkg}, values: [1, 2]}}}}"
+        index.publish(pkg, version, f"import {pkg}oil, {pkg}gas", requires=[f"{pkg}oil"])
+    index.publish(f"{pkg}gas", "1")
+    matrix = f"python: 3.11\npip: {pkg}gas\nrun: python -c 'import {pkg}'\naxes: {{v: {{pip: {pkg}, values: [1, 2]}}}}"
     done = docker_user.run(matrix, PIP_INDEX_URL=index.url)
     assert list(done.outcomes.values()) == ["pass", "pass"]
-    assert (done.err.count("building pip dependencies"), done.err.count("building pip packages")) == (1, 2)
+    layers = ("pip dependencies", "shared pip packages", "pip packages")
+    assert [done.err.count(f"building {title}") for title in layers] == [1, 1, 2]
 
 
 def test_one_toolchains_build_is_not_reused_by_another(user, index, pkg):

@@ -100,7 +100,7 @@ class PipInstaller:
     def commands(self, resolution: PipResolution, *, layered: bool) -> dict[str, InstallCommand]:
         """Return the install commands by title: the pinned packages, then whatever is built against them.
 
-        With `layered`, dependencies get a command of their own, first, because cells share them more often.
+        With `layered`, the packages that cells share more often get commands of their own, first.
         """
         pins = [self._restore_credentials(pin) for pin in resolution.pins]
         if not self._spec.pip_isolation:
@@ -160,13 +160,27 @@ class PipInstaller:
                 f'for pin in "${{sources[@]}}"; do {install} --no-build-isolation "$pin"; done'
             )
             return {"pip packages": script}
-        dependencies = [pin for pin in pins if layered and self._position_in_recipe(pin) < 0]
-        groups = {"pip dependencies": dependencies, "pip packages": [pin for pin in pins if pin not in dependencies]}
+        groups = self._split_into_layers(pins) if layered else {"pip packages": pins}
         scripts = {}
         for title, group in groups.items():
             if group:
                 scripts[title] = f"{install} {shlex.join(group)}"
         return scripts
+
+    def _split_into_layers(self, pins: list[str]) -> dict[str, list[str]]:
+        """Return the dependencies, the other named packages, and last the first one that the recipe pins.
+
+        That is usually the first axis, which changes most slowly. Cells that are built at the same time then differ in
+        the layer below it, so none waits for another, and each later value of the axis reuses those layers.
+        """
+        named = [pin for pin in pins if self._position_in_recipe(pin) >= 0]
+        first = next((canonical_name(item) for item in self._spec.pip.named if "==" in item), None)
+        last = [pin for pin in named if canonical_name(pin) == first] or named
+        return {
+            "pip dependencies": [pin for pin in pins if pin not in named],
+            "shared pip packages": [pin for pin in named if pin not in last],
+            "pip packages": last,
+        }
 
     def _late_script(self, pins: list[str], resolution: PipResolution) -> str:
         """Return the script that installs late requirements and local projects, without moving the pins."""
