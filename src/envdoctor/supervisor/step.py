@@ -5,14 +5,15 @@ import select
 import signal
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from . import libc, process_tree
 from .capture import CHUNK_BYTES, OutputCapture
-from .monitor import INTERVAL, ResourceMonitor
 from .protocol import MAX_TIMEOUTS, SITE_MARK, ClientDisconnected, Reply, Request, Step
 from .shell import LIST_OPENED, exec_shell, names_crlf_script
 from .tracing.tracer import Tracer
 
+_SAMPLE_SECONDS = 0.05
 _MAX_EVENTS_AT_ONCE = 256
 _MIN_EXTENSION = 0.1
 _MAX_READING_SECONDS = 10
@@ -23,6 +24,34 @@ _WATCH_SECONDS = 0.25
 _POLL_SECONDS = 0.01
 
 
+class _ResourceMonitor:
+    """Tracks the least free disk space, and checks memory use against a limit."""
+
+    def __init__(self, folders: list[str], memory: int | None) -> None:
+        self.least_free = 1 << 62
+        self._folders = folders
+        self._memory = memory if libc.LINUX else None
+        self._next_sample = 0.0
+
+    def sample_disks(self) -> None:
+        """Update `least_free`. A disk with no inodes left counts as full.
+
+        One check at the end is not enough: a program that fills a disk often frees it again.
+        """
+        for folder in self._folders:
+            with suppress(OSError):
+                space = os.statvfs(folder)
+                free = 0 if space.f_files and not space.f_favail else space.f_bavail * space.f_frsize
+                self.least_free = min(self.least_free, free)
+
+    def is_over_memory_limit(self) -> bool:
+        """Return whether the step uses too much memory. It is sampled at most once in each interval."""
+        if not self._memory or time.monotonic() < self._next_sample:
+            return False
+        self._next_sample = time.monotonic() + _SAMPLE_SECONDS
+        return process_tree.memory_in_use() > self._memory
+
+
 def run_step(
     step: Step, request: Request, scratch: str, folder: str, env: dict[str, str], progress: Callable[[str], None]
 ) -> Reply:
@@ -31,7 +60,7 @@ def run_step(
     earlier_oom_kills = process_tree.count_oom_kills()
     tracer = Tracer(request.get("libraries"))
     output = OutputCapture(step.get("pattern"), progress if step.get("progress") else None)
-    monitor = ResourceMonitor([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
+    monitor = _ResourceMonitor([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
     wakeup_reader, wakeup_writer = os.pipe()
     os.set_blocking(wakeup_writer, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -129,7 +158,7 @@ def _deadlines(started: float, timeout: float, tracer: Tracer) -> Iterator[float
 
 
 def _wait_for_shell(
-    shell: int, tracer: Tracer, output: OutputCapture, wakeup_reader: int, deadline: float, monitor: ResourceMonitor
+    shell: int, tracer: Tracer, output: OutputCapture, wakeup_reader: int, deadline: float, monitor: _ResourceMonitor
 ) -> int | str:
     """Collect output until the shell exits. Return its exit code, or "oom" or "timeout"."""
     while (now := time.monotonic()) < deadline:
@@ -139,7 +168,7 @@ def _wait_for_shell(
         code, more = _reap(shell, tracer)
         if code is not None:
             return code
-        _wait_for_output(output, wakeup_reader, 0 if more else min(deadline - now, INTERVAL))
+        _wait_for_output(output, wakeup_reader, 0 if more else min(deadline - now, _SAMPLE_SECONDS))
     return "timeout"
 
 
@@ -156,7 +185,7 @@ def _drain_output(shell: int, tracer: Tracer, output: OutputCapture, wakeup_read
                 return
             last_active = now
         _, more = _reap(shell, tracer)
-        if _wait_for_output(output, wakeup_reader, 0 if more else INTERVAL):
+        if _wait_for_output(output, wakeup_reader, 0 if more else _SAMPLE_SECONDS):
             last_active = time.monotonic()
 
 

@@ -9,34 +9,76 @@ import sys
 import sysconfig
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
 from envdoctor.engines import tool_packages
 from envdoctor.engines.build import SOURCES_VARIABLE, SYSTEM_PATH, BuildContext, Resolvers
-from envdoctor.engines.cache import get_or_build, rebuild_if_modified
+from envdoctor.engines.cache import MARKER, get_or_build, rebuild_if_modified
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
-from envdoctor.engines.local.workspace import LocalWorkspace
 from envdoctor.engines.machine import compile_locale_script, install_timezones, read_cpu_flags, to_attempt_result
-from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Progress, attempt_variables
+from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine, Progress, attempt_variables
 from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import SUPERVISOR_PARENT, Reply, SupervisorPool, python_command
 from envdoctor.errors import SetupError, Unavailable
+from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import host_target
 from envdoctor.packages.debug_log import log_command
 from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.machine import has_locale, has_timezone
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.setup.workdir import create_workdir
-from envdoctor.util.fs import content_hash
+from envdoctor.util.file_lock import scratch_folder
+from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, remove
 from envdoctor.util.platforms import host_architecture
 from envdoctor.util.programs import run_program
 
 log = logging.getLogger(__name__)
 _COMPILE_SECONDS = 120
+
+
+class LocalWorkspace:
+    """Implements `Workspace` with a virtual environment, or with a conda prefix of its own."""
+
+    def __init__(self, engine: Engine, cache: Path, new_builder: Callable[[], EnvironmentBuilder]) -> None:
+        self._engine = engine
+        self._new_builder = new_builder
+        self._held = ExitStack()
+        # In the cache, so that packages are hard links into it.
+        root = self._held.enter_context(scratch_folder(cache, PARTIAL_PREFIX))
+        self._folder = root / "environment"
+        try:
+            root.chmod(0o755)  # an attempt may run as another user
+            self._folder.mkdir()
+            self._environment = new_builder().build_private(self._folder)
+            (self._folder / MARKER).touch()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def is_reusable(self) -> bool:
+        """Return False once an attempt has changed it. That can happen only where there are no overlays."""
+        return (self._folder / MARKER).exists()
+
+    def install(self, command: InstallCommand) -> StepResult:
+        """Run a pip command in the environment."""
+        # uv leaves the bytecode of top-level modules, and Python tells releases apart only by size and time.
+        for folder in self._folder.glob("*/lib/python*/site-packages/__pycache__"):
+            remove(folder)
+        return self._new_builder().install_into(self._environment, command)
+
+    def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        """Run the steps under a supervisor."""
+        return self._engine.attempt(self._environment, recipe, steps)
+
+    def close(self) -> None:
+        """Remove the folder."""
+        self._held.close()
 
 
 class LocalEngine:
@@ -69,24 +111,22 @@ class LocalEngine:
         prefix = environment.variables.get("CONDA_PREFIX", environment.handle)
         request = self._make_request(environment, recipe, steps)
         if not {"CONDA_PREFIX", "VIRTUAL_ENV", SOURCES_VARIABLE} & environment.variables.keys():
-            # The environment is empty, so there is nothing to protect.
-            reply = self._supervisors.send(request)
-        elif self._has_overlays:
+            return self._send(request)  # the environment is empty, so there is nothing to protect
+        if self._has_overlays:
             request["protect"] = [environment.handle]
             if not prefix.startswith(environment.handle):
                 request["protect"].append(prefix)
-            reply = self._supervisors.send(request)
-        else:
-            reply = self._run_without_overlay(environment, recipe, request)
-        return to_attempt_result(reply, list(_list_caveats(request, reply)))
+            return self._send(request)
+        # Run one attempt at a time in the environment, and have it rebuilt if the attempt changes it.
+        request["env"].setdefault("PYTHONDONTWRITEBYTECODE", "1")
+        with rebuild_if_modified(Path(environment.handle), lambda: self.prepare(recipe, lambda _: None)):
+            return self._send(request)
 
     def attempt_in_place(
         self, variables: dict[str, str], recipe: Recipe, steps: Sequence[Step], place: Request
     ) -> AttemptResult:
         """Run the steps in one of the user's own environments. `place` has their folder, and what protects it."""
-        request = self._make_request(BuiltEnvironment("", Lock(), variables, ""), recipe, steps) | place
-        reply = self._supervisors.send(request)
-        return to_attempt_result(reply, list(_list_caveats(request, reply)))
+        return self._send(self._make_request(BuiltEnvironment("", Lock(), variables, ""), recipe, steps) | place)
 
     def can_mount(self, place: Request) -> bool:
         """Return whether the overlays of a request can be mounted here."""
@@ -162,12 +202,9 @@ class LocalEngine:
     def _file_paths(self, recipe: Recipe) -> dict[str, str]:
         return {name: str(self._resolvers.files.path(file)) for name, file in recipe.files.items()}
 
-    def _run_without_overlay(self, environment: BuiltEnvironment, recipe: Recipe, request: Request) -> Reply:
-        """Run one attempt at a time in the environment, and have it rebuilt if the attempt changes it."""
-        folder = Path(environment.handle)
-        request["env"].setdefault("PYTHONDONTWRITEBYTECODE", "1")
-        with rebuild_if_modified(folder, lambda: self.prepare(recipe, lambda _: None)):
-            return self._supervisors.send(request)
+    def _send(self, request: Request) -> AttemptResult:
+        reply = self._supervisors.send(request)
+        return to_attempt_result(reply, list(_list_caveats(request, reply)))
 
     @cached_property
     def _has_overlays(self) -> bool:

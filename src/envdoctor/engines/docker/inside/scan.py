@@ -1,17 +1,27 @@
-"""List every file of an image, with its content's digest and the package that accounts for it."""
+"""Read an image: describe it, list its files with the packages that account for them, or pack some of them."""
 
 import hashlib
+import json
 import os
 import re
+import shutil
 import stat
 import subprocess
+import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
-from envdoctor.supervisor import installed, libc
+from envdoctor.supervisor import installed, libc, machine
+from envdoctor.supervisor.tracing.owners import find_owner
 
+# It runs on any Python from 2.7 on.
+_DESCRIBE = (
+    "import sys; sys.path[:] = filter(None, sys.path); import json, platform; "
+    "print('\\n' + json.dumps([platform.python_version(), sys.prefix, sys.path]))"
+)
 # What the engine mounts, and the logs and bookkeeping of package managers.
 _SKIPPED = re.compile(
     r"/(proc|sys|dev|\.envdoctor[\w-]*|\.dockerenv|run/\.containerenv|etc/(hostname|hosts|resolv\.conf|mtab))"
@@ -24,6 +34,25 @@ _ALTERNATIVES = "/etc/alternatives/"
 _FRESH_CACHE = "/.envdoctor-ld.so.cache"
 
 _resolve_folder = cache(os.path.realpath)
+
+
+def describe_image() -> dict[str, Any]:
+    """Return the image's user, its Python and that Python's packages. It must run as that user."""
+    version, prefix, path = None, os.environ.get("CONDA_PREFIX"), []
+    program = shutil.which("python") or shutil.which("python3")
+    if program:
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            output = subprocess.check_output([program, "-B", "-c", _DESCRIBE], stdin=subprocess.DEVNULL, timeout=60)
+            version, prefix, path = json.loads(output.strip().rpartition(b"\n")[2])
+    return {
+        "user": {"uid": os.getuid(), "gid": os.getgid(), "groups": os.getgroups(), "home": os.environ.get("HOME", "/")},
+        "machine": machine.read_settings(),
+        "python": version,
+        "python_path": [os.path.realpath(folder) for folder in path],
+        "interpreter": program if version else None,
+        "prefix": prefix and os.path.realpath(prefix),
+        "records": installed.read_records(path, prefix),
+    }
 
 
 class Scanner:
@@ -150,3 +179,17 @@ def _read_library_cache() -> dict[str, list[str]]:
 def _hash_file(path: str) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "md5").hexdigest()
+
+
+def pack_paths(paths: list[str], target: str) -> dict[str, Any]:
+    """Archive the files, and all files in the folders. A link is stored as its file. Describe the single files."""
+    with tarfile.open(target, "w", dereference=True) as archive:
+        for file in dict.fromkeys(chain.from_iterable(map(_list_files, paths))):
+            archive.add(file, file.lstrip("/"))
+    real_paths = {path: os.path.realpath(path) for path in paths if os.path.isfile(path)}
+    return {path: {"real_path": real, "owner": find_owner(real)} for path, real in real_paths.items()}
+
+
+def _list_files(path: str) -> Iterator[str]:
+    inside = (os.path.join(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return filter(os.path.isfile, [path, *inside])
