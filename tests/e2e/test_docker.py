@@ -70,18 +70,22 @@ def test_a_dockerfile_fragment_means_what_it_means_to_docker(docker_user):
     assert done.cell["outcome"] == "pass", docker_user.log(done.cell)
 
 
-def test_exported_contexts_build_with_plain_docker(docker_user, docker_client):
+@pytest.mark.parametrize(
+    "python", [None, pytest.param("3.11", marks=pytest.mark.slow), pytest.param("system", marks=pytest.mark.slow)]
+)
+def test_exported_contexts_build_with_plain_docker(docker_user, docker_client, python):
     base = docker_user.run("run: 'true'").cell["lock"]["base"]
     docker_user.write("note.txt", "note\n")
     docker_user.write(
         "m.yaml",
         f"""
         base: "{base}"
-        python: 3.11
-        pip: six==1.16.0
+        {f"python: {python}" if python else ""}
+        {"pip: six==1.16.0" if python else ""}
         sources: note.txt
+        dockerfile: COPY note.txt /copied
         setup: |
-          cp note.txt /note
+          cat note.txt /copied > /note
           # FROM is only text here
           echo "it's \\"so\\"" >> /note
         run: 'true'
@@ -92,11 +96,9 @@ def test_exported_contexts_build_with_plain_docker(docker_user, docker_client):
     network = connect_to_docker().build_network
     image, _ = docker_client.images.build(path=context, network_mode=network, rm=True, forcerm=True)
     try:
-        show = ["sh", "-c", "cat /note; python -c 'import six; print(six.__version__)'"]
-        assert (
-            docker_client.containers.run(image.id, show, remove=True, network_mode="none")
-            == b'note\nit\'s "so"\n1.16.0\n'
-        )
+        script = "cat /note; python -c 'import six; print(six.__version__)'" if python else "cat /note"
+        shown = docker_client.containers.run(image.id, ["sh", "-c", script], remove=True, network_mode="none")
+        assert shown == b'note\nnote\nit\'s "so"\n' + (b"1.16.0\n" if python else b"")
     finally:
         docker_client.images.remove(image.id)
 

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 
+import pytest
+
 from tests.support.command import COMMAND, wait_until
 
 MATRIX = """
@@ -19,6 +21,7 @@ run: |
 """
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_gdb_stops_at_a_crash_that_a_parent_hides(anywhere):
     anywhere.write("m.yaml", MATRIX)
     done = anywhere("matrix", "shell", "m.yaml", "--engine", anywhere.engine, "--gdb", stdin="print 6 * 7\n")

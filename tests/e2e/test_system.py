@@ -8,7 +8,16 @@ COUNT_COMPILED = """
 """
 
 
-@pytest.mark.parametrize("packages", ["pip: pygments==2.17.2", "conda: pygments"])
+@pytest.mark.parametrize(
+    ("anywhere", "packages"),
+    [
+        ("local", "pip: pygments==2.17.2"),
+        ("local", "conda: pygments"),
+        ("docker", "pip: pygments==2.17.2"),
+        pytest.param("docker", "conda: pygments", marks=pytest.mark.slow),
+    ],
+    indirect=["anywhere"],
+)
 def test_packages_have_bytecode(anywhere, packages):
     repro = COUNT_COMPILED.format("pygments.lexers.python").strip()
     done = anywhere.run(f"python: 3.11\n{packages}\nrun: |\n  python -c 'import pygments'\n  {repro}")
