@@ -1,23 +1,40 @@
-"""Add findings and fixes to results."""
+"""Add the findings to results: each failure, with the condition under which it happens, and its fixes."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.failures import group_failures
-from envdoctor.analysis.findings import compute_findings
-from envdoctor.analysis.fixes import ReadLog, compute_fixes
-from envdoctor.analysis.grid import Grid
+from envdoctor.analysis.conditions import Condition, ConditionFinder
+from envdoctor.analysis.failures import FailureGroup, group_failures
+from envdoctor.analysis.fixes import ReadLog, SuiteIndex, compute_fixes
+from envdoctor.analysis.grid import Grid, Value, cell_indexes, cell_set
+from envdoctor.analysis.grid_size import find_grid_axes, split_cells
 from envdoctor.analysis.missing_stacks import infer_signatures
-from envdoctor.analysis.sentences import add_floor_notes
+from envdoctor.analysis.rivals import find_untested_axes
+from envdoctor.analysis.sentences import (
+    add_floor_notes,
+    describe_finding,
+    describe_flaky_everywhere,
+    describe_unconfirmed_rate,
+    describe_unconfirmed_sample,
+)
 from envdoctor.analysis.variations import compute_variations
-from envdoctor.outcome import Outcome
-from envdoctor.results.model import Results
+from envdoctor.evidence.comparison import has_no_stack
+from envdoctor.evidence.expect import names_test
+from envdoctor.matrix.model import Expectation
+from envdoctor.matrix.selectors import matches
+from envdoctor.outcome import WORST_FIRST, Outcome
+from envdoctor.results.model import CellResult, Finding, Results
+from envdoctor.search.chance import describe_few_runs
 
 
 def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
     """Return the results with their findings, variations, fixes and doubtful passes computed again."""
     grid = build_grid(results)
     groups = [part for group in group_failures(grid) for part in group.split_off_steady()]
-    findings, explained = compute_findings(grid, groups, results, read_log)
+    findings, explained = _compute_findings(grid, groups, results, read_log)
     fixes = compute_fixes(grid, explained)
     if results.sampled:
         # The nearest pass in a sample also differs on axes that were never tested.
@@ -47,3 +64,128 @@ def build_grid(results: Results) -> Grid:
         return grid
     cells = [replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
     return Grid(replace(results, cells=cells))
+
+
+def _compute_findings(
+    grid: Grid, groups: Sequence[FailureGroup], results: Results, read_log: ReadLog | None
+) -> tuple[list[Finding], int]:
+    """Return the findings, the worst outcome first, and the set of cells whose own failure has a condition."""
+    finder = ConditionFinder(grid)
+    builder = _FindingBuilder(grid, results, SuiteIndex(grid, read_log))
+    findings = []
+    explained = 0
+    for group in groups:
+        cover = [] if group.find_unconfirmed() else finder.find_cover(group.indexes)
+        left = cell_set(group.indexes)
+        if results.sampled:
+            cover = [condition for condition in cover if not find_untested_axes(grid, condition, left)]
+        for condition in sorted(cover, key=lambda condition: -condition.cells.bit_count()):
+            findings.append(builder.build(group, condition))
+            left &= ~condition.cells
+        if left:
+            findings.append(builder.build_unconfirmed(group, left))
+        explained |= cell_set(builder.keep_own(group.indexes, group)) & ~left
+    return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.outcome)), explained
+
+
+class _FindingBuilder:
+    """Builds the findings of one grid."""
+
+    def __init__(self, grid: Grid, results: Results, suites: SuiteIndex) -> None:
+        self._grid = grid
+        self._expectations = results.expectations
+        self._axes = find_grid_axes(results)
+        _, included = split_cells(results)
+        self._included = {cell.id for cell in included}
+        self._included_untested = [cell for cell in included if not cell.evidence]
+        self._suites = suites
+        self._keys = [set(cell.failure_keys) for cell in grid.cells]
+
+    def keep_own(self, indexes: Sequence[int], group: FailureGroup) -> list[int]:
+        """Return the cells that report the failure themselves, and not only in a lesser attempt."""
+        return [index for index in indexes if (group.outcome, group.signature) in self._keys[index]]
+
+    def build_unconfirmed(self, group: FailureGroup, cells: int) -> Finding:
+        """Build the finding for cells whose failure has no confirmed condition."""
+        finding = self.build(group, Condition({}, cells))
+        if group.find_unconfirmed():
+            text = describe_unconfirmed_rate(group.outcome, list(group.rates.values()))
+        else:
+            text = describe_unconfirmed_sample(group.outcome, finding.cells, len(self._grid.cells))
+        return replace(finding, text=text, untested=0, unconfirmed=True, fixes=[])
+
+    def build(self, group: FailureGroup, condition: Condition) -> Finding:
+        """Build the finding for the cells that match one condition."""
+        grid = self._grid
+        indexes = sorted(cell_indexes(condition.cells))
+        clauses = condition.list_clauses(grid)
+        untested = self._count_untested({axis.name: set(values) for axis, values in clauses}, indexes)
+        if group.rates and not clauses:
+            text = describe_flaky_everywhere(group.outcome, list(group.rates.values()), is_whole_grid=not untested)
+        else:
+            is_flaky = bool(group.rates) and all(group.rates[index].flaky for index in indexes)
+            is_flaky |= all(grid.cells[index].flaky and not grid.cells[index].tests for index in indexes)
+            text = describe_finding(group.outcome, is_flaky, clauses)
+            if clauses and group.missing_checks:
+                text += f"; this {describe_few_runs(sum(len(grid.cells[index].attempts) for index in indexes))}"
+        own = self.keep_own(indexes, group) or self.keep_own(range(len(grid.cells)), group)
+        # A cell with a stack is the better example.
+        cells = sorted((grid.cells[index] for index in own), key=has_no_stack)
+        example, expectation = _choose_example(cells, self._expectations)
+        finding = Finding(
+            outcome=group.outcome,
+            signature=group.signature,
+            when=condition.name_values(grid),
+            text=text,
+            cells=len(indexes),
+            untested=untested,
+            example=example.id,
+            summary=example.summary,
+            signal=example.signal,
+            frames=example.frames or example.python_frames,
+            tests=self._suites.list_tests(own, group.outcome, group.signature),
+        )
+        if finding.tests and group.outcome is Outcome.FAIL:
+            finding, expectation = self._describe_by_tests(finding, example, expectation)
+            fixes = self._suites.find_fixes(indexes, group.signature)
+            finding = replace(finding, fixes=fixes, not_run=self._suites.count_not_run(set(finding.tests)))
+        advice = {"note": expectation.note, "fix": expectation.fix, "link": expectation.link}
+        return replace(finding, recognize=list(expectation.recognize), **advice)
+
+    def _count_untested(self, allowed: dict[str, set[Value]], tested: Sequence[int]) -> int:
+        """Count the cells that meet a condition and have no result. An included value is not combined with others."""
+        axes: dict[str, Sequence[Value]] = {axis: [None] for axis in allowed}
+        axes.update(self._axes)
+        size = math.prod(len(allowed.get(axis, set(values)).intersection(values)) for axis, values in axes.items())
+        in_grid = size - sum(self._grid.cells[index].id not in self._included for index in tested)
+        return max(in_grid, 0) + sum(matches(allowed, cell.values) for cell in self._included_untested)
+
+    def _describe_by_tests(
+        self, finding: Finding, example: CellResult, expectation: Expectation
+    ) -> tuple[Finding, Expectation]:
+        """Return the finding with its test's own summary, and the `expect` entry that is about that test."""
+        for test in example.tests.failures if example.tests else ():
+            if (test.outcome, test.signature) != (finding.outcome, finding.signature):
+                continue
+            if expectation.tests or example.outcome is not Outcome.FAIL:
+                expectation = Expectation()
+            if test.expectation in range(len(self._expectations)) and test.expectation is not None:
+                entry = self._expectations[test.expectation]
+                expectation = entry if any(names_test(name, test.name) for name in entry.tests) else expectation
+            frames = finding.frames if example.signature == test.signature else []
+            return replace(finding, summary=test.summary, signal=None, frames=frames), expectation
+        return finding, expectation
+
+
+def _choose_example(cells: Sequence[CellResult], expectations: Sequence[Expectation]) -> tuple[CellResult, Expectation]:
+    """Return an example cell, and the `expect` entry that most of the cells met.
+
+    An entry that a cell did not meet is ignored, because it describes some other failure.
+    """
+    expected = [cell for cell in cells if cell.expected]
+    counts = Counter(cell.expectation for cell in expected)
+    for index, _ in counts.most_common():
+        if index is not None and 0 <= index < len(expectations):
+            example = next(cell for cell in expected if cell.expectation == index)
+            return example, expectations[index]
+    return cells[0], Expectation()

@@ -110,9 +110,8 @@ def read_last_run(folder: Path) -> Results | None:
 def _add_cells(results: Results, finished: Mapping[str, CellResult]) -> Results:
     """Return the results with these cells added or replaced, and no longer pending."""
     cells = {cell.id: cell for cell in results.cells} | dict(finished)
-    return replace(
-        results, cells=list(cells.values()), pending=[name for name in results.pending if name not in finished]
-    )
+    pending = [name for name in results.pending if name not in finished]
+    return replace(results, cells=list(cells.values()), pending=pending)
 
 
 def _write_when_there_is_room(path: Path, content: str | bytes) -> None:
@@ -223,9 +222,7 @@ class Store:
         if runs:
             stem = max(stem, runs[-1].stem.partition("_")[0])
         numbers = [int(path.stem.partition("_")[2] or 0) for path in self.folder.glob(f"runs/{stem}*.json")]
-        if numbers:
-            return f"{stem}_{max(numbers) + 1:03}.json"
-        return f"{stem}.json"
+        return f"{stem}_{max(numbers) + 1:03}.json" if numbers else f"{stem}.json"
 
     def write_latest(self, document: bytes) -> None:
         """Write a finished run to results.json, and remove the files of the run in progress."""

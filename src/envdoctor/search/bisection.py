@@ -55,7 +55,7 @@ class Bisection(Struct, frozen=True):
         return len(self.cells)
 
 
-class AxisSearch:
+class _AxisSearch:
     """The values of an axis, by index, and the oracle that knows how each behaves."""
 
     def __init__(self, values: Sequence[str], measure: Measure) -> None:
@@ -84,7 +84,7 @@ def bisect_values(values: Sequence[str], measure: Measure, *, are_commits: bool 
 
     Commits that do not build are skipped. If the others behave alike, it finds where the build changed.
     """
-    axis = AxisSearch(values, measure)
+    axis = _AxisSearch(values, measure)
     try:
         found = axis.oracle.solve(lambda: _search(axis, skip_failed_builds=are_commits))
         if are_commits and not found.after:
@@ -95,7 +95,7 @@ def bisect_values(values: Sequence[str], measure: Measure, *, are_commits: bool 
     return found
 
 
-def _search(axis: AxisSearch, *, skip_failed_builds: bool) -> Bisection:
+def _search(axis: _AxisSearch, *, skip_failed_builds: bool) -> Bisection:
     """Find a conclusive value near each end and, if they behave differently, bisect between them."""
     oracle, states = axis.oracle, axis.states
 
@@ -104,10 +104,10 @@ def _search(axis: AxisSearch, *, skip_failed_builds: bool) -> Bisection:
         is_skipped = skip_failed_builds and run.classification.outcome is Outcome.BUILD_FAILED
         return run.classification if (run.passed or run.failed) and not is_skipped else None
 
-    low = find_first_conclusive(range(len(states)), judge)
+    low = _find_first_conclusive(range(len(states)), judge)
     if low is None:
         return axis.conclude(None, None, list(axis.list_cells()))
-    high = find_first_conclusive(range(len(states) - 1, low, -1), judge) or low
+    high = _find_first_conclusive(range(len(states) - 1, low, -1), judge) or low
     first, last = judge(low), judge(high)
 
     def is_like_first(index: int) -> bool | None:
@@ -132,7 +132,7 @@ def _search(axis: AxisSearch, *, skip_failed_builds: bool) -> Bisection:
     return replace(axis.conclude(before, after, skipped), few_runs=few_runs)
 
 
-def find_first_conclusive(indexes: range, measure: Callable[[int], object | None]) -> int | None:
+def _find_first_conclusive(indexes: range, measure: Callable[[int], object | None]) -> int | None:
     """Return the first of `indexes` that has a result. Values near an end often cannot be installed."""
 
     def is_inconclusive(offset: int) -> bool:
@@ -160,8 +160,12 @@ def _growing_offsets(count: int) -> Iterator[int]:
 
 def bisect_measurement(values: Sequence[str], measure: Measure, name: str) -> Bisection:
     """Return where the measurement first differs from that of the first end. Values without it are skipped."""
-    axis = AxisSearch(values, measure)
-    get = partial(_read_sample, axis, name)
+    axis = _AxisSearch(values, measure)
+
+    def get(index: int) -> Sample | None:
+        axis.oracle.collect({axis.states[index]: 1})
+        cell = axis.list_cells()[index]
+        return Sample.of_cell(cell, name) if cell.evidence else None
 
     def is_steady(index: int) -> bool:
         return bool((sample := get(index)) and sample.is_steady)
@@ -174,8 +178,8 @@ def bisect_measurement(values: Sequence[str], measure: Measure, name: str) -> Bi
         skipped = [index for index in axis.list_cells() if not get(index)]
         return axis.conclude(before, after, skipped, too_flaky=too_noisy)
 
-    low = find_first_conclusive(range(len(values)), get)
-    high = None if low is None else find_first_conclusive(range(len(values) - 1, low, -1), get)
+    low = _find_first_conclusive(range(len(values)), get)
+    high = None if low is None else _find_first_conclusive(range(len(values) - 1, low, -1), get)
     if low is None or high is None:
         return conclude(low)
     if are_alike(low, high):
@@ -188,9 +192,3 @@ def bisect_measurement(values: Sequence[str], measure: Measure, name: str) -> Bi
     if is_hidden_by_noise or are_alike(low, after) or not are_alike(low, before):
         return conclude(None, too_noisy=True)
     return conclude(before, after)
-
-
-def _read_sample(axis: AxisSearch, name: str, index: int) -> Sample | None:
-    axis.oracle.collect({axis.states[index]: 1})
-    cell = axis.list_cells()[index]
-    return Sample.of_cell(cell, name) if cell.evidence else None

@@ -17,6 +17,7 @@ from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
 from envdoctor.report.views.suites import strip_parameters
 from envdoctor.report.views.wording import describe_fix, describe_package_changes
 from envdoctor.results.model import CellResult, Finding, Fix, PackageChanges, Results
+from envdoctor.util.grouping import group_by
 from envdoctor.util.text import join_limited, pluralize
 from envdoctor.util.versions import extends_version
 
@@ -152,10 +153,8 @@ def _build_test_fix_views(finding: Finding, measured: Mapping[str, CellResult], 
 
 def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult], results: Results) -> list[FixView]:
     """Return the best of the cells' own fixes. Each is checked against all cells, to count how many it fixes."""
-    candidates: dict[tuple[tuple[str, str], ...], list[tuple[CellResult, Fix]]] = defaultdict(list)
-    for cell in cells:
-        for fix in cell.fixes:
-            candidates[tuple(fix.change.items())].append((cell, fix))
+    own_fixes = [(cell, fix) for cell in cells for fix in cell.fixes]
+    candidates = group_by(own_fixes, lambda pair: tuple(pair[1].change.items()))
     views = []
     for uses in sorted(candidates.values(), key=len, reverse=True)[:_MAX_CANDIDATES]:
         example, fix = uses[0]

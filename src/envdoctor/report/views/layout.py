@@ -90,8 +90,7 @@ class Layout(Struct, frozen=True):
             axes = self.listed_axes
             rows: list[list[str | Slot]] = []
             for values, slot in self.listed:
-                labels = [self.label(axis, values.get(axis, "")) for axis in axes]
-                rows.append([*labels, slot])
+                rows.append([*(self.label(axis, values.get(axis, "")) for axis in axes), slot])
             yield TextTable("", None, axes, rows)
 
 

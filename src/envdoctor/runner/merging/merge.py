@@ -19,8 +19,15 @@ from envdoctor.results.document import find_run_files
 from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
-from envdoctor.runner.merging.join import find_fresh_cells, join_parts
-from envdoctor.runner.merging.parts import Part, describe_shard_gaps, drop_stale_shards, is_copy_of_site, read_parts
+from envdoctor.runner.merging.join import (
+    Part,
+    describe_shard_gaps,
+    drop_stale_shards,
+    find_fresh_cells,
+    is_copy_of_site,
+    join_parts,
+    read_parts,
+)
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)

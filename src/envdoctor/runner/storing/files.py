@@ -118,9 +118,7 @@ class _Embedder:
             if key not in self._done:
                 self._done[key] = self._add_entry(cell, recipe, name, file, read)
             digests |= self._done[key]
-        return (
-            replace(cell, read_files={path: digests.get(path) for path in cell.read_files}) if cell.read_files else cell
-        )
+        return replace(cell, read_files=cell.read_files and {path: digests.get(path) for path in cell.read_files})
 
     def _add_entry(
         self, cell: CellResult, recipe: Recipe, name: str, file: FileRef, read: list[str] | None
