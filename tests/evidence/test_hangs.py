@@ -90,7 +90,7 @@ def program(tmp_path_factory):
     [
         ("deadlock", "python is in a deadlock, waiting for a lock in take (r.py:9)"),
         ("spin", "python is busy on the CPU in spin (r.py:1"),
-        ("regex", "python is busy on the CPU in match under regex (r.py:21)"),
+        pytest.param("regex", "python is busy on the CPU in match under regex (r.py:21)", marks=pytest.mark.slow),
         ("nap | cat", "python is sleeping in nap (r.py:23)"),
         ("full_pipe", "yes is in a deadlock, waiting to write to a full pipe"),
         ("stop", "python is stopped by a signal in stop (r.py:33)"),

@@ -266,7 +266,7 @@ def test_a_dear_regression_says_how_few_runs_it_rests_on_and_is_doubted_later(ni
 
 
 @pytest.mark.parametrize("seeds", [range(1), pytest.param(range(100), marks=pytest.mark.slow)])
-@pytest.mark.parametrize("rate", [0.3, 0.5, 0.7])
+@pytest.mark.parametrize("rate", [0.3, pytest.param(0.5, marks=pytest.mark.slow), 0.7])
 def test_a_month_of_a_flaky_nightly_has_no_regression_and_no_fix(nights, monkeypatch, rate, seeds):
     """In odd series the builds change, and in every other pair the cell starts to fail only on the tenth night."""
     monkeypatch.setattr("envdoctor.report.site.write.write_site", lambda *_, **__: None)

@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.integration, pytest.mark.usefixtures("no_site")]
 
 
 @pytest.mark.parametrize("seeds", SEEDS)
-@pytest.mark.parametrize("rate", [0.3, 0.5, 0.7])
+@pytest.mark.parametrize("rate", [0.3, pytest.param(0.5, marks=pytest.mark.slow), 0.7])
 @pytest.mark.parametrize("size", GRIDS)
 def test_chance_gets_a_condition_at_most_twice_in_a_hundred(run, tmp_path, size, rate, seeds):
     found = [run(GRIDS[size], by_chance(seed, rate, rate), out=tmp_path / str(seed)) for seed in seeds]

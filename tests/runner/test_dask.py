@@ -194,6 +194,7 @@ def test_a_scheduler_that_accepts_and_never_answers(console, monkeypatch):
     assert done.code == 3 and "No Dask scheduler replies" in done.err
 
 
+@pytest.mark.slow
 def test_passes_are_confirmed_on_the_cluster(user, cluster, tmp_path):
     cluster.workers("only")
     counter = f"{tmp_path}/count{{{{ n }}}}"

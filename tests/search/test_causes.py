@@ -181,7 +181,7 @@ def flaky(behave, rate, chance):
 
 
 @pytest.mark.parametrize("count", [1, 3, 30])
-@pytest.mark.parametrize("rate", [0.3, 0.5, 0.7])
+@pytest.mark.parametrize("rate", [0.3, pytest.param(0.5, marks=pytest.mark.slow), 0.7])
 def test_a_flaky_repro_misleads_at_most_twice_in_a_hundred(count, rate):
     """A wrong release is a wrong answer, and so is "passes on both sides"."""
     right = wrong = 0
