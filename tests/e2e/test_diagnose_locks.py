@@ -11,7 +11,7 @@ from uv import find_uv_bin
 
 from envdoctor.doctor.sides.revision import read_revision
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.conda.target import host_target
+from envdoctor.packages.conda.installer import host_target
 from tests.doctor.locked import LockedProject
 from tests.doctor.pair import WORKS, Pair, list_blamed
 from tests.faults.runs import RESTRICTED
