@@ -27,6 +27,7 @@ def any_project(request, tmp_path, tmp_path_factory, index):
     if request.param != "uv" and not tool.exists():
         variables = {"UV_TOOL_DIR": tool / "venvs", "UV_TOOL_BIN_DIR": tool / "bin"}
         install = [find_uv_bin(), "tool", "install", "--quiet", "--python", sys.executable, request.param]
+        install += ["--with", "hishel<2"] * (request.param == "pdm")  # PDM 2.29 fails with hishel 2
         subprocess.run(install, env=os.environ | variables, check=True)
     return LockedProject(tmp_path, index, request.param, [tool / "bin"])
 

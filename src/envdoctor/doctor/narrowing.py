@@ -116,7 +116,8 @@ class Narrowing:
     def _forget(self) -> None:
         """Keep only the runs that other tests cannot change. With no good side, runs must have the same tests."""
         passing = [state for state, run in self._whole.items() if run.passed and not self._diagnosis.is_alone]
-        self.oracle.forget(keep=[*REAL.values(), *passing])
+        # The oracle judges by a state's first run whether there is time to repeat it, and it repeats the ends.
+        self.oracle.forget(keep={*REAL.values(), *passing} - set(self._diagnosis.ends.values()))
 
     def _turn_off(self) -> None:
         self._tests, self._is_off = [], True
