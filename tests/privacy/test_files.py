@@ -42,6 +42,15 @@ def test_outside_a_repository_or_in_an_ignored_folder_its_own_rules_count(tmp_pa
     assert ignored_in(tmp_path / "scratch") == ["a"]
 
 
+@pytest.mark.parametrize("variable", ["GIT_DIR", "GIT_COMMON_DIR"])
+def test_a_hooks_variables_do_not_hide_a_repositorys_rules(tmp_path, monkeypatch, variable):
+    for name in ("app", "other"):
+        git_init(tmp_path / name)
+    write(tmp_path / "app", {".git/info/exclude": "mine\n", "mine": "", "ok": ""})
+    monkeypatch.setenv(variable, str(tmp_path / "other/.git"))
+    assert ignored_in(tmp_path / "app") == ["mine"]
+
+
 def test_without_git_nothing_of_a_checkout_is_cleared(tmp_path, monkeypatch):
     write(tmp_path, {".git/HEAD": "", "a": ""})
     monkeypatch.setenv("PATH", "")

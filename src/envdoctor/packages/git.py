@@ -18,12 +18,12 @@ from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.outages import classify_failure, explain_outage, extract_error_line
 from envdoctor.privacy.redaction import redact
 from envdoctor.util.fs import remove
-from envdoctor.util.programs import run_program
+from envdoctor.util.programs import read_git_variables, run_program
+
+log = logging.getLogger(__name__)
 
 COMMIT = re.compile(r"[0-9a-f]{40}")
 _SHORT_COMMIT = re.compile(r"[0-9a-fA-F]{4,40}")
-# git sets these for its hooks. They would point every command here at the user's own repository.
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 # A server may say little for minutes while it packs a large repository.
 _STALL_VARIABLES = {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": "300"}
 _NEEDS_LOGIN = re.compile(
@@ -53,9 +53,8 @@ def resolve_ref(remote: str, ref: str) -> str:
         raise Unavailable(redact(f"{remote} lists no tag or branch at all, so it may be down"))
     if _SHORT_COMMIT.fullmatch(ref):
         with clone_history(remote) as clone:
-            commit = find_commit(clone, ref)
-        if commit:
-            return commit
+            if commit := find_commit(clone, ref):
+                return commit
     raise Uninstallable(redact(f'{remote} has no tag or branch "{ref}", and no single commit by that id'))
 
 
@@ -97,12 +96,12 @@ def run_git(*arguments: str, seconds: float = math.inf) -> str:
     if not shutil.which("git"):
         raise Unavailable("a git source needs the git command, which is not installed")
     log_command(["git", *arguments])
-    variables = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+    variables = _STALL_VARIABLES | read_git_variables() | _network_variables()
     read_end, write_end = os.pipe()
     try:
         process = subprocess.run(
             ["sh", "-c", _GIT_UNTIL_STDIN_CLOSES, "git", *arguments],
-            env={**_STALL_VARIABLES, **variables, **_network_variables(), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            env=variables | {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
             stdin=read_end,
             capture_output=True,
             text=True,
@@ -141,9 +140,6 @@ def _has_own_certificates() -> bool:
     command = ["git", "config", "--get-regexp", r"^http\.(.*\.)?sslcainfo$"]
     advice = "Check the files that your git configuration includes."
     return bool(run_program(command, time_limits.SILENCE_SECONDS, advice, name="git config", cwd="/").stdout)
-
-
-log = logging.getLogger(__name__)
 
 
 def list_commits(remote: str, commit_range: str | None) -> dict[str, str]:

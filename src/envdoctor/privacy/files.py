@@ -15,6 +15,7 @@ from msgspec import Struct
 from envdoctor.privacy.redaction import hide_registered
 from envdoctor.privacy.words import PASSWORD_WORD, TOKEN, is_secret_name, is_switch, looks_random
 from envdoctor.util.fs import decode_text
+from envdoctor.util.programs import read_git_variables
 from envdoctor.util.text import escape_bytes
 
 _MAX_READ_BYTES = 16 << 20
@@ -180,9 +181,7 @@ def _list_kept(folder: Path) -> set[Path] | None:
 
 def run_git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     """Run git in a folder of the user's."""
-    # A hook's variables would point git at another repository.
-    unwanted = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-    env = {name: value for name, value in os.environ.items() if name not in unwanted}
+    env = read_git_variables()
     command = ["git", "-c", "core.fsmonitor=false", "-c", "safe.directory=*", *arguments]
     try:
         return subprocess.run(command, cwd=folder, env=env, input=stdin, capture_output=True, timeout=_GIT_SECONDS)

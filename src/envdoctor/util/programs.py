@@ -8,6 +8,9 @@ from typing import Any
 from envdoctor.errors import Unavailable
 from envdoctor.util.clock import format_duration
 
+# git sets these for its hooks. They would point a git command at another repository than the one that it is given.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
 
 def run_program(
     command: Sequence[str], seconds: float, advice: str, *, stdin: str = "", name: str = "", **options: Any
@@ -27,6 +30,11 @@ def run_program(
 def drop_loader_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Return the variables without those that make a program load other libraries."""
     return {name: value for name, value in variables.items() if not name.startswith(("LD_", "DYLD_"))}
+
+
+def read_git_variables() -> dict[str, str]:
+    """Return the variables to run git with."""
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
 def read_own_variables() -> dict[str, str]:
