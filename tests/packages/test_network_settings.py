@@ -98,3 +98,21 @@ def test_a_conda_setting_of_the_wrong_kind(tmp_path):
     (tmp_path / ".condarc").write_text("custom_channels: [conda-forge]")
     with pytest.raises(EnvdoctorError, match=r"\.condarc has a setting of the wrong kind.*custom_channels"):
         _ = Channel(tmp_path).url
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'index = "https://me:hunter22@a.test"',
+        "pip = 3",
+        '[pip]\nextra-index-url = "https://a.test"',
+        "[[index]]\nurl = 1",
+    ],
+)
+def test_a_uv_setting_of_the_wrong_type_is_named_and_not_quoted(monkeypatch, tmp_path, text):
+    (tmp_path / "uv.toml").write_text(text)
+    monkeypatch.delenv("UV_NO_CONFIG", raising=False)
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+    with pytest.raises(EnvdoctorError, match=r"Cannot read .*uv.toml: Expected .* at `\$\.(index|pip)") as error:
+        read_indexes()
+    assert "hunter22" not in str(error.value)

@@ -114,6 +114,22 @@ class Indexes(Struct, frozen=True):
         return {name: value for name, value in found.items() if value}
 
 
+class _UvIndex(Struct):
+    url: str = ""
+    name: str = ""
+
+
+class _UvSettings(Struct, rename="kebab"):
+    """The types that the keys of a uv.toml must have."""
+
+    index: list[_UvIndex] = []
+    index_url: str = ""
+    extra_index_url: list[str] = []
+    find_links: list[str] = []
+    index_strategy: str = ""
+    pip: "_UvSettings | None" = None
+
+
 def name_index(url: str) -> str:
     """Return a variable's name for one of the user's indexes, so that a file can ask for it without its address."""
     return f"INDEX_{content_hash(remove_credentials(url).rstrip('/'))[:8].upper()}"
@@ -127,19 +143,14 @@ def is_pypi(url: str) -> bool:
 def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
     """Return the user's indexes and the matrix's. Variables win over files, and uv's settings over pip's."""
     pip, uv = read_pip_settings(), _read_uv_settings()
-    uv_defaults: list[str] = []
+    uv_indexes = [index for index in uv.get("index", []) if not index.get("explicit")]
+    uv_defaults = [_uv_index_url(index) for index in uv_indexes if index.get("default")]
     uv_extra = [
         *_read_uv_variable("UV_INDEX"),
         *_read_uv_variable("UV_EXTRA_INDEX_URL"),
         *uv.get("extra-index-url", []),
     ]
-    for index in uv.get("index", []):
-        if index.get("explicit"):
-            continue
-        if index.get("default"):
-            uv_defaults.append(_uv_index_url(index))
-        else:
-            uv_extra.append(_uv_index_url(index))
+    uv_extra += [_uv_index_url(index) for index in uv_indexes if not index.get("default")]
     defaults = [
         *_read_uv_variable("UV_DEFAULT_INDEX"), *_read_uv_variable("UV_INDEX_URL"), os.environ.get("PIP_INDEX_URL"),
         *uv_defaults, uv.get("index-url"), pip.get("index-url"),
@@ -264,15 +275,17 @@ def _read_uv_settings() -> dict[str, Any]:
     if config_file:
         files = [Path(config_file)]
     for file in files:
-        table = _read_toml(file) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
+        table = _read_uv_file(file) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
         indexes = table.get("index", []) + settings.get("index", [])
         settings |= table | table.get("pip", {}) | {"index": indexes}
     return settings
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def _read_uv_file(file: Path) -> dict[str, Any]:
     try:
-        return msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        table = msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
+        msgspec.convert(table, _UvSettings)
+        return table
     except (OSError, ValueError) as error:
         raise EnvdoctorError(f"Cannot read {file}: {error}") from None
 
