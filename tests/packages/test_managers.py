@@ -8,7 +8,7 @@ from envdoctor.packages.debug_log import log_command, log_operation
 from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.results.model import Lock
-from envdoctor.util.package_syntax import PACKAGE_SYNTAX, version_order
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import sort_values
 
 
@@ -29,7 +29,7 @@ def test_names_and_pins(kind, name, pin):
 
 
 def test_apt_versions_sort_as_debian_sorts_them():
-    assert sort_values(["1:0.9", "1.0", "1.0~rc1"], version_order("apt")) == ["1.0~rc1", "1.0", "1:0.9"]
+    assert sort_values(["1:0.9", "1.0", "1.0~rc1"], PACKAGE_SYNTAX["apt"].order) == ["1.0~rc1", "1.0", "1:0.9"]
 
 
 def test_pip_lists_the_releases_in_a_folder(tmp_path):

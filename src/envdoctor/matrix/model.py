@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, Positions
 from envdoctor.matrix.recipe import RESOLUTIONS, Recipe, Record
 from envdoctor.outcome import Outcome
-from envdoctor.util.package_syntax import PACKAGE_SYNTAX, version_order
+from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import Order
 
 Values = dict[str, str]
@@ -122,7 +122,9 @@ class Axis(Struct, frozen=True):
             return "time"
         if self.subject and self.subject.kind == "machine" and self.subject.name in ("shm", "stack"):
             return "size"
-        return version_order(self.subject.kind) if self.subject else "version"
+        if self.subject and self.subject.kind in PACKAGE_SYNTAX:
+            return PACKAGE_SYNTAX[self.subject.kind].order
+        return "version"
 
     def value(self, name: str) -> AxisValue:
         """Return the value with this name, or a new one: `include` and bisection use values that are not listed."""

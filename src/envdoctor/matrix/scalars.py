@@ -3,6 +3,7 @@
 import re
 import signal
 from collections.abc import Callable
+from functools import partial
 from pathlib import PurePosixPath
 
 from envdoctor.errors import suggest
@@ -46,9 +47,9 @@ def boolean(text: str) -> bool:
     return _BOOLEANS[text.lower()]
 
 
-def count(text: str) -> int:
+def count(text: str, *, digits: int = 9) -> int:
     """Parse a whole number of 1 or more."""
-    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) < 1:
+    if not re.fullmatch(rf"[0-9]{{1,{digits}}}", text) or int(text) < 1:
         raise ValueError(f'expected a whole number, 1 or more, got "{text}".')
     return int(text)
 
@@ -159,22 +160,14 @@ def _normalize_user(text: str) -> str:
     return str(int(text))
 
 
-def _normalize_count(text: str) -> str:
-    if not re.fullmatch(r"[0-9]{1,10}", text) or int(text) < 1:
-        raise ValueError(f'expected a whole number, 1 or more, got "{text}".')
-    return str(int(text))
-
-
-def _normalize_size(text: str) -> str:
+def _normalize_size(text: str, *, allow_unlimited: bool = False) -> str:
+    if allow_unlimited and text == UNLIMITED:
+        return text
     # A bare number is refused: it means KiB to ulimit, and bytes to Docker.
     amount = None if text.isdigit() else parse_size(text)
     if amount is None or amount < _MIN_SIZE:
         raise ValueError(f'expected a size of 4K or more with its unit, such as 512K or 64M, got "{text}".')
     return format_size(amount)
-
-
-def _normalize_stack(text: str) -> str:
-    return text if text == UNLIMITED else _normalize_size(text)
 
 
 def _normalize_umask(text: str) -> str:
@@ -196,12 +189,12 @@ def _normalize_timezone(text: str) -> str:
 
 
 # For each setting under `machine`, the function that checks and normalizes a value, and a description.
-SETTINGS: dict[str, tuple[Callable[[str], str], str]] = {
+SETTINGS: dict[str, tuple[Callable[[str], object], str]] = {
     "user": (_normalize_user, "The user id. It needs no passwd entry."),
-    "cpus": (_normalize_count, "How many CPUs the repro may use."),
+    "cpus": (partial(count, digits=10), "How many CPUs the repro may use."),
     "shm": (_normalize_size, "The size of /dev/shm, such as 64M."),
-    "stack": (_normalize_stack, "The stack size limit, such as 1M, or unlimited."),
-    "open_files": (_normalize_count, "The limit on open files."),
+    "stack": (partial(_normalize_size, allow_unlimited=True), "The stack size limit, such as 1M, or unlimited."),
+    "open_files": (partial(count, digits=10), "The limit on open files."),
     "umask": (_normalize_umask, "An octal umask, such as 077."),
     "locale": (_normalize_locale, "A locale, such as de_DE.UTF-8."),
     "timezone": (_normalize_timezone, "A time zone, such as Asia/Tokyo."),
@@ -213,4 +206,4 @@ def normalize_setting(name: str, text: str) -> str:
     if name not in SETTINGS:
         raise ValueError(f'unknown machine setting "{name}". {suggest(name, SETTINGS)}')
     normalize, _ = SETTINGS[name]
-    return normalize(text)
+    return str(normalize(text))

@@ -120,10 +120,7 @@ def known_values(matrix: Matrix) -> dict[str, list[str]]:
 def resolve_selectors(matrix: Matrix, entries: Sequence[Mapping[str, Sequence[str]]]) -> list[Selector]:
     """Replace the ranges and groups in each entry with the values that they match."""
     known = KnownValues(matrix)
-    selectors: list[Selector] = []
-    for entry in entries:
-        selectors.append({name: known.select(name, terms) for name, terms in entry.items()})
-    return selectors
+    return [{name: known.select(name, terms) for name, terms in entry.items()} for entry in entries]
 
 
 def parse_only(matrix: Matrix, options: Sequence[str]) -> Selector:

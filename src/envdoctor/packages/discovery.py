@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
-from packaging.version import Version
 
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.expand.cells import with_axis
@@ -15,7 +14,6 @@ from envdoctor.matrix.selectors import version_range
 from envdoctor.packages import git
 from envdoctor.packages.conda.installer import CondaInstaller
 from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources
-from envdoctor.packages.git import list_commits
 from envdoctor.packages.pip.index import check_has_packages
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.resolution_cache import ResolutionCache
@@ -83,16 +81,12 @@ def select_versions(releases: Mapping[str, bool], wanted: Discovery) -> list[str
         if version.is_prerelease and not wanted.prereleases:
             continue
         oldest = oldest or text
-        newest_in_series[_series(version, wanted.each)] = text
+        series = {"release": version, "minor": (version.major, version.minor), "major": version.major}
+        newest_in_series[series[wanted.each]] = text
     selected = list(newest_in_series.values())[-(wanted.last or 0) :]
     if wanted.floor and oldest and oldest not in selected:
         selected.insert(0, oldest)
     return selected
-
-
-def _series(version: Version, each: str) -> object:
-    """Return what versions have in common when `each` keeps only one of them."""
-    return {"release": version, "minor": (version.major, version.minor), "major": version.major}[each]
 
 
 def _read_pip_indexes(matrix: Matrix, overlay: Overlay) -> Indexes:
@@ -135,12 +129,12 @@ def _find_commits(
     """Return the subject of each commit, by id. If a URL cannot be asked, use the cached list, or else `stored`."""
     remote = register_url(locate_remote(wanted.git, folder))
     if git.is_local(remote):
-        return list_commits(remote, wanted.range)
+        return git.list_commits(remote, wanted.range)
     key = ("commits", remove_credentials(remote), wanted.range)
     try:
         if settings.no_download:
             raise Unavailable("downloads are turned off (--no-download)")
-        return cache.get_or_compute(key, dict[str, str], lambda: list_commits(remote, wanted.range))
+        return cache.get_or_compute(key, dict[str, str], lambda: git.list_commits(remote, wanted.range))
     except Unavailable as outage:
         commits = cache.last(key, dict[str, str]) or dict.fromkeys(stored or (), "")
         if not commits:

@@ -13,11 +13,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.errors import SetupError, Unavailable
+from envdoctor.matrix.git_history import write_history
 from envdoctor.matrix.local_files import hash_path, list_file_names, walk_files
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import git, network
 from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.resolution_cache import ResolutionCache
+from envdoctor.privacy.files import list_ignored
 from envdoctor.privacy.redaction import redact, register_url
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
@@ -43,8 +45,7 @@ class FileCache:
     def add_local(self, folder: Path, files: Iterable[FileRef]) -> None:
         """Copy local files into the cache. Their paths are relative to `folder`."""
         for file in set(files):
-            copy = _copy_history if file.is_history else _copy_and_verify
-            self._get_or_create(self._local_path(file), functools.partial(copy, folder / str(file.path), file=file))
+            self._get_or_create(self._local_path(file), functools.partial(_copy, file, folder / str(file.path)))
 
     def add_own(self, folder: Path, files: Iterable[FileRef]) -> None:
         """Copy the user's files into the cache, and record what a folder's copy cannot show: what git ignores in it."""
@@ -53,8 +54,6 @@ class FileCache:
             self._own.add(file)
             source = folder / str(file.path)
             if source.is_dir():
-                from envdoctor.privacy.files import list_ignored
-
                 ignored = list_ignored(source, list_file_names(self._local_path(file)))
                 self._resolutions.store(
                     ("ignored", file.digest), {escape_bytes(name): why for name, why in ignored.items()}
@@ -84,7 +83,7 @@ class FileCache:
                 tarfile.open(fileobj=io.BytesIO(packed)) as archive,
             ):
                 _extract(archive, Path(folder))
-                _copy_and_verify(Path(folder, "content"), target, file)
+                _copy(replace(file, is_history=False), Path(folder, "content"), target)  # a history is already written
 
         self._get_or_create(self._local_path(file), extract)
 
@@ -96,11 +95,9 @@ class FileCache:
         if git.is_local(remote):  # cheap to ask, and a branch may have moved a moment ago
             return replace(file, ref=git.resolve_ref(remote, ref))
         key = ("git", remove_credentials(remote), ref)
-        if self._is_forbidden(remote):
-            commit = self._resolutions.last(key, str)
-            if commit:
-                return replace(file, ref=commit)
-            raise _no_download_error(remote)
+        if self._settings.no_download and (commit := self._resolutions.last(key, str)):
+            return replace(file, ref=commit)
+        self._check_may_fetch(remote)
         commit = self._resolutions.get_or_compute(key, str, lambda: git.resolve_ref(remote, ref))
         return replace(file, ref=commit)
 
@@ -123,8 +120,7 @@ class FileCache:
 
     def _check_out(self, file: FileRef) -> Path:
         def fetch(target: Path) -> None:
-            if self._is_forbidden(str(file.git)):
-                raise _no_download_error(str(file.git))
+            self._check_may_fetch(str(file.git))
             git.check_out(str(file.git), str(file.ref), target, submodules=file.submodules)
 
         return self._get_or_create(self._settings.cache / "packages" / "git" / content_hash(file.content_id), fetch)
@@ -137,8 +133,7 @@ class FileCache:
             if provided and provided.is_file() and file_sha256(provided) == sha256:
                 shutil.copyfile(provided, target)
                 return
-            if self._is_forbidden(url):
-                raise _no_download_error(url)
+            self._check_may_fetch(url)
             network.download(url, target)
             found = file_sha256(target)
             if found != sha256:
@@ -146,9 +141,10 @@ class FileCache:
 
         return self._get_or_create(self._settings.cache / "packages" / "downloads" / sha256, fetch)
 
-    def _is_forbidden(self, remote: str) -> bool:
-        """Return whether --no-download forbids contacting a remote."""
-        return self._settings.no_download and not git.is_local(remote)
+    def _check_may_fetch(self, url: str) -> None:
+        """Raise Unavailable if --no-download forbids contacting a server."""
+        if self._settings.no_download and not git.is_local(url):
+            raise Unavailable(redact(f"{url} was not fetched, since downloads are turned off (--no-download)"))
 
     def _get_or_create(self, path: Path, create: Callable[[Path], None]) -> Path:
         """Return `path`. If it is missing, `create` writes it under another name first, so it is never incomplete."""
@@ -186,29 +182,17 @@ def _extract(archive: tarfile.TarFile, folder: Path) -> None:
             path.chmod(0o755 if entry.mode & 0o100 else 0o644)
 
 
-def _no_download_error(url: str) -> Unavailable:
-    return Unavailable(redact(f"{url} was not fetched, since downloads are turned off (--no-download)"))
-
-
-def _copy_and_verify(source: Path, target: Path, file: FileRef) -> None:
-    """Copy a file or folder, and raise if the copy does not have the expected digest."""
-    for path in [source, *(walk_files(source) if source.is_dir() else ())]:
-        copy = target / path.relative_to(source)
-        if path.is_dir():
-            copy.mkdir()
-        else:
-            shutil.copy2(path, copy)
-            copy.chmod(0o755 if os.access(path, os.X_OK) else 0o644)
-    _verify(target, file)
-
-
-def _copy_history(project: Path, target: Path, file: FileRef) -> None:
-    from envdoctor.matrix.git_history import write_history
-
-    write_history(project, target)
-    _verify(target, file)
-
-
-def _verify(target: Path, file: FileRef) -> None:
+def _copy(file: FileRef, source: Path, target: Path) -> None:
+    """Copy a file, a folder or a project's history, and raise if the copy does not have the expected digest."""
+    if file.is_history:
+        write_history(source, target)
+    else:
+        for path in [source, *(walk_files(source) if source.is_dir() else ())]:
+            copy = target / path.relative_to(source)
+            if path.is_dir():
+                copy.mkdir()
+            else:
+                shutil.copy2(path, copy)
+                copy.chmod(0o755 if os.access(path, os.X_OK) else 0o644)
     if hash_path(target) != file.digest:
         raise SetupError(f'"{file.path}" changed while it was being read. Run again.')

@@ -69,10 +69,7 @@ def find_interpreter(location: str | None, variables: Mapping[str, str] = os.env
 
 def _find_program(location: str | None) -> str | None:
     if not location:
-        for program in ("python", "python3"):
-            if shutil.which(program):
-                return program
-        return None
+        return next(filter(shutil.which, ("python", "python3")), None)
     if Path(location).is_dir():
         return str(Path(location, "Scripts/python.exe" if os.name == "nt" else "bin/python"))
     return location

@@ -10,7 +10,7 @@ import msgspec
 from envdoctor.errors import BuildFailed, Uninstallable
 from envdoctor.settings import Settings
 from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import atomic_write, content_hash
+from envdoctor.util.fs import atomic_write, content_hash, read_json
 
 T = TypeVar("T")
 MAX_AGE_SECONDS = 3600
@@ -23,6 +23,11 @@ class _Entry(msgspec.Struct):
     at: float
     value: Any = None
     refusal: tuple[str, str, str] | None = None
+
+    def raise_refusal(self) -> None:
+        """Raise the cached refusal, if this is one."""
+        if self.refusal:
+            raise _REFUSAL_TYPES[self.refusal[0]](*self.refusal[1:])
 
 
 class ResolutionCache:
@@ -37,61 +42,44 @@ class ResolutionCache:
 
         `forever` is for facts that cannot change, such as what an image contains.
         """
-        path = self._path(key)
-        entry = self._read_entry(path, forever)
+        entry = self._read_entry(key, forever)
         if entry is None:
-            with lock_path(path):
-                entry = self._read_entry(path, forever) or self._compute_entry(path, compute)
-        if entry.refusal:
-            raise _REFUSAL_TYPES[entry.refusal[0]](*entry.refusal[1:])
+            with lock_path(self._path(key)):
+                entry = self._read_entry(key, forever) or self.store(key, self._call(key, compute))
+        entry.raise_refusal()
         return msgspec.convert(entry.value, value_type)
 
     def build_unless_refused(self, key: object, build: Callable[[], T]) -> T:
         """Call `build`, unless it was refused within the last hour. Only a refusal is cached."""
-        path = self._path(key)
-        entry = self._read_entry(path, forever=False)
-        if entry and entry.refusal:
-            raise _REFUSAL_TYPES[entry.refusal[0]](*entry.refusal[1:])
-        try:
-            return build()
-        except (Uninstallable, BuildFailed) as refusal:
-            self._write_refusal(path, refusal)
-            raise
+        if entry := self._read_entry(key, forever=False):
+            entry.raise_refusal()
+        return self._call(key, build)
 
-    def store(self, key: object, value: object) -> None:
+    def store(self, key: object, value: object, refusal: tuple[str, str, str] | None = None) -> _Entry:
         """Cache a value, in place of an earlier one."""
-        self._compute_entry(self._path(key), lambda: value)
+        entry = _Entry(time.time(), msgspec.to_builtins(value), refusal)
+        atomic_write(self._path(key), msgspec.json.encode(entry))
+        return entry
 
     def last(self, key: object, value_type: type[T]) -> T | None:
         """Return the cached value however old it is, or None."""
-        entry = self._read_entry(self._path(key), forever=True)
+        entry = self._read_entry(key, forever=True)
         return msgspec.convert(entry.value, value_type) if entry and not entry.refusal else None
 
     def _path(self, key: object) -> Path:
         return self._folder / f"{content_hash(key)}.json"
 
-    def _read_entry(self, path: Path, forever: bool) -> _Entry | None:
+    def _read_entry(self, key: object, forever: bool) -> _Entry | None:
         """Return the entry, or None if it is missing, damaged or too old."""
-        try:
-            entry = msgspec.json.decode(path.read_bytes(), type=_Entry)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
-        if entry.at >= self._fresh_since or (forever and not entry.refusal):
+        entry = read_json(self._path(key), _Entry)
+        if entry and (entry.at >= self._fresh_since or (forever and not entry.refusal)):
             return entry
         return None
 
-    def _compute_entry(self, path: Path, compute: Callable[[], object]) -> _Entry:
+    def _call(self, key: object, work: Callable[[], T]) -> T:
+        """Return what `work` returns. If it is refused, cache that."""
         try:
-            value = msgspec.to_builtins(compute())
+            return work()
         except (Uninstallable, BuildFailed) as refusal:
-            return self._write_refusal(path, refusal)
-        return self._write_entry(path, _Entry(time.time(), value))
-
-    def _write_refusal(self, path: Path, refusal: Uninstallable | BuildFailed) -> _Entry:
-        return self._write_entry(
-            path, _Entry(time.time(), refusal=(type(refusal).__name__, refusal.summary, refusal.log))
-        )
-
-    def _write_entry(self, path: Path, entry: _Entry) -> _Entry:
-        atomic_write(path, msgspec.json.encode(entry))
-        return entry
+            self.store(key, None, (type(refusal).__name__, refusal.summary, refusal.log))
+            raise

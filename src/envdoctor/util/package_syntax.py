@@ -46,8 +46,3 @@ PACKAGE_SYNTAX = {syntax.kind: syntax for syntax in (PIP, CONDA, APT)}
 # The commands of a fix, by kind, in the order in which they run. A fix sets a variable as it installs a package.
 FIX_COMMANDS = {kind: syntax.commands for kind, syntax in PACKAGE_SYNTAX.items()}
 FIX_COMMANDS["env"] = CommandWords("export", "unset", "=")
-
-
-def version_order(kind: str) -> Order:
-    """Return how the versions of a kind are sorted. `kind` may also be `python` or `env`."""
-    return PACKAGE_SYNTAX[kind].order if kind in PACKAGE_SYNTAX else "version"

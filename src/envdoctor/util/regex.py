@@ -52,11 +52,9 @@ def expand_posix_classes(pattern: str) -> str:
 def _expand_set(match: re.Match[str]) -> str:
     if match[0].startswith("\\"):
         return match[0]
-    return "[" + _ESCAPE_OR_CLASS.sub(_expand_class, match[0][1:])
-
-
-def _expand_class(match: re.Match[str]) -> str:
-    return match[0] if match["name"] is None else _list_ranges(match["name"])
+    return "[" + _ESCAPE_OR_CLASS.sub(
+        lambda part: _list_ranges(part["name"]) if part["name"] else part[0], match[0][1:]
+    )
 
 
 @cache

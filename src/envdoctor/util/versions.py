@@ -62,11 +62,7 @@ def sort_key(value: str, order: Order) -> Any | None:
 
 def sort_values(values: Iterable[str], order: Order) -> list[str]:
     """Return the values that have a place in the order, oldest first."""
-    keys = {}
-    for value in values:
-        key = sort_key(value, order)
-        if key is not None:
-            keys[value] = key
+    keys = {value: key for value in values if (key := sort_key(value, order)) is not None}
     return sorted(keys, key=keys.__getitem__)
 
 

@@ -47,13 +47,13 @@ def read_tree(data: bytes, errors: ErrorCollector) -> Node:
         events = yaml.parse(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         return _TreeBuilder(events, lines, errors).read_document()
     except yaml.MarkedYAMLError as error:
-        position, message = explain_syntax(error, lines)
+        position, message = _explain_syntax(error, lines)
         for (line, _), reported in errors.messages:
             if line == position[0] and reported == message:
                 raise errors.error() from None
         errors.fail(position, message)
     except yaml.reader.ReaderError as error:
-        errors.fail(*explain_encoding(error, data))
+        errors.fail(*_explain_encoding(error, data))
 
 
 class _TreeBuilder:
@@ -82,11 +82,6 @@ class _TreeBuilder:
             root = node
         return root
 
-    def _read_node(self, event: Any, depth: int) -> Node:
-        if isinstance(event, yaml.AliasEvent):
-            return self._resolve_alias(event)
-        return self._build_node(event, depth)
-
     def _resolve_alias(self, event: Any) -> Node:
         if node := self._anchors.get(event.anchor):
             return node
@@ -96,7 +91,9 @@ class _TreeBuilder:
             message = f'no anchor "&{event.anchor}" comes before this. Define it, or quote the text.'
         return self._errors.fail(_get_position(event), message)
 
-    def _build_node(self, event: Any, depth: int) -> Node:
+    def _read_node(self, event: Any, depth: int) -> Node:
+        if isinstance(event, yaml.AliasEvent):
+            return self._resolve_alias(event)
         node = Node(None, _get_position(event))
         if event.anchor:
             self._anchors[event.anchor] = None
@@ -180,14 +177,14 @@ def _get_position(event: Any) -> Position:
     return event.start_mark.line + 1, event.start_mark.column + 1
 
 
-def explain_encoding(error: yaml.reader.ReaderError, data: bytes) -> tuple[Position, str]:
+def _explain_encoding(error: yaml.reader.ReaderError, data: bytes) -> tuple[Position, str]:
     """Return the position and message for a file that is not valid text."""
     before = decode_text(data[: error.position]).split("\n")
     message = f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8, with no control characters."
     return (len(before), len(before[-1]) + 1), message
 
 
-def explain_syntax(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[Position, str]:
+def _explain_syntax(error: yaml.MarkedYAMLError, lines: list[str]) -> tuple[Position, str]:
     """Return the position and message for a YAML syntax error."""
     mark = error.problem_mark or error.context_mark
     number, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)

@@ -16,8 +16,6 @@ from envdoctor.matrix.selectors import known_values
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 
-# The axis that an item comes from (None for the shared recipe), and the item.
-AxisItem = tuple[str | None, Item]
 NO_RUN = 'there is no "run". Add the repro, such as "run: python repro.py".'
 
 
@@ -26,63 +24,24 @@ class RecipeKey:
     """All items of one recipe key. Its value is cached for each combination of the axes in `depends_on`."""
 
     name: str
-    shared: list[AxisItem]
-    by_value: dict[str, dict[str | None, list[AxisItem]]]
+    shared: list[Item]
+    by_value: dict[str, dict[str | None, list[Item]]]
     depends_on: tuple[str, ...] = ()
     cache: dict[tuple[str | None, ...], Any] = field(default_factory=dict)
 
     def items(self) -> Iterator[Item]:
         """Yield the key's items, from the shared recipe and from every axis value."""
-        groups = [self.shared]
+        yield from self.shared
         for by_value in self.by_value.values():
-            groups += by_value.values()
-        for group in groups:
-            for _, item in group:
-                yield item
+            for items in by_value.values():
+                yield from items
 
-    def select_items(self, values: Values) -> list[AxisItem]:
+    def select_items(self, values: Values) -> list[Item]:
         """Return the items that apply to a cell: the shared ones, then those of each axis."""
         items = self.shared.copy()
         for axis, by_value in self.by_value.items():
             items += by_value.get(values.get(axis), ())
         return items
-
-
-class RecipeKeys:
-    """Builds the RecipeKey objects of one matrix."""
-
-    def __init__(self, matrix: Matrix) -> None:
-        self._shared = matrix.shared
-        self._resolver = FileResolver(matrix.path.parent)
-        self.overlays = _collect_overlays(matrix)
-        self.vars = self._build_key("vars", ())
-
-    def keys_in_use(self, names: tuple[str, ...]) -> list[RecipeKey]:
-        """Return those of the named keys that the matrix sets anywhere."""
-        keys = (self._build_key(name, self.vars.depends_on) for name in names)
-        return [key for key in keys if key.shared or key.by_value]
-
-    def _build_key(self, name: str, vars_axes: tuple[str, ...]) -> RecipeKey:
-        """Collect a key's items, and find the axes that it depends on. `vars_axes` are those that `vars` uses."""
-        key = RecipeKey(name, self._create_axis_items(name, None, self._shared), {})
-        for axis, overlays in self.overlays.items():
-            for value, overlay in overlays.items():
-                if name in overlay.keys:
-                    key.by_value.setdefault(axis, {})[value] = self._create_axis_items(name, axis, overlay)
-
-        used_names: set[str] = set()
-        for item in key.items():
-            used_names |= item.names
-        depends_on = set(key.by_value)
-        if CELL_VARIABLE in used_names:
-            depends_on.update(self.overlays)
-        elif used_names:
-            depends_on.update(used_names & self.overlays.keys(), vars_axes)
-        key.depends_on = tuple(depends_on)
-        return key
-
-    def _create_axis_items(self, name: str, axis: str | None, overlay: Overlay) -> list[AxisItem]:
-        return [(axis, item) for item in create_items(name, overlay, self._resolver)]
 
 
 def _collect_overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
@@ -114,19 +73,20 @@ class CellBuilder:
         self._apt_axes = [axis.name for axis in matrix.axes.values() if axis.subject and axis.subject.kind == "apt"]
         self._errors = errors
         self._require_run = require_run
-        keys = RecipeKeys(matrix)
-        self._vars = keys.vars
-        self._environment_keys = keys.keys_in_use(EnvironmentSpec.__struct_fields__)
-        self._other_keys = keys.keys_in_use(Recipe.__struct_fields__)
+        self._shared = matrix.shared
+        self._overlays = _collect_overlays(matrix)
+        self._resolver = FileResolver(matrix.path.parent)
+        self._vars = self._collect_key("vars", ())
+        self._environment_keys = self._collect_keys(EnvironmentSpec.__struct_fields__)
+        self._other_keys = self._collect_keys(Recipe.__struct_fields__)
         self._run = next((key for key in self._other_keys if key.name == "run"), None)
         # Items whose error was reported are skipped. That includes a file entry with an unreadable part.
         incomplete = {place[:-1] for place in errors.unreadable}
-        self._failed = {item for item in self._list_items() if item.place in incomplete}
-        self._undiscovered: set[tuple[str, str]] = set()
-        for axis in matrix.axes.values():
-            for name, value in axis.values.items():
-                if value.discovery:
-                    self._undiscovered.add((axis.name, name))
+        self._items = [item for key in (self._vars, *self._environment_keys, *self._other_keys) for item in key.items()]
+        self._failed = {item for item in self._items if item.place in incomplete}
+        self._undiscovered = {
+            (axis.name, name) for axis in matrix.axes.values() for name, value in axis.values.items() if value.discovery
+        }
 
     def build(self, identifier: str, values: Values) -> Cell:
         """Build the cell that has these values."""
@@ -147,18 +107,34 @@ class CellBuilder:
 
     def items_without_errors(self) -> list[Item]:
         """Return the items for which no error was reported so far."""
-        return [item for item in self._list_items() if item not in self._failed]
+        return [item for item in self._items if item not in self._failed]
+
+    def _collect_keys(self, names: tuple[str, ...]) -> list[RecipeKey]:
+        """Return those of the named keys that the matrix sets anywhere."""
+        keys = (self._collect_key(name, self._vars.depends_on) for name in names)
+        return [key for key in keys if key.shared or key.by_value]
+
+    def _collect_key(self, name: str, vars_axes: tuple[str, ...]) -> RecipeKey:
+        """Collect a key's items, and find the axes that it depends on. `vars_axes` are those that `vars` uses."""
+        key = RecipeKey(name, list(create_items(name, None, self._shared, self._resolver)), {})
+        for axis, overlays in self._overlays.items():
+            for value, overlay in overlays.items():
+                if name in overlay.keys:
+                    key.by_value.setdefault(axis, {})[value] = list(create_items(name, axis, overlay, self._resolver))
+
+        used_names = {used for item in key.items() for used in item.names}
+        depends_on = set(key.by_value)
+        if CELL_VARIABLE in used_names:
+            depends_on.update(self._overlays)
+        elif used_names:
+            depends_on.update(used_names & self._overlays.keys(), vars_axes)
+        key.depends_on = tuple(depends_on)
+        return key
 
     def _list_latest(self, values: Values) -> tuple[str, ...]:
         """Return the pip packages that an axis has at `latest` in this cell."""
         targets = [axis.value(LATEST).subject for name, axis in self._axes.items() if values.get(name) == LATEST]
         return tuple(sorted(canonical_name(target.name) for target in targets if target and target.kind == "pip"))
-
-    def _list_items(self) -> list[Item]:
-        items: list[Item] = []
-        for key in (self._vars, *self._environment_keys, *self._other_keys):
-            items += key.items()
-        return items
 
     def _report_missing_run(self, values: Values, *, blank: bool) -> None:
         """Report a missing or blank `run`, but not one that has its own error or depends on an unknown value."""
@@ -190,10 +166,7 @@ class CellBuilder:
 
     def _collect_names(self, key: RecipeKey, values: Values) -> Values:
         """Return the names that a key's templates can use: `vars` and the cell's values."""
-        names = {}
-        if key is not self._vars:
-            names.update(self._render_key(self._vars, values))
-        names.update(values)
+        names: Values = ({} if key is self._vars else self._render_key(self._vars, values)) | values
         for axis, value in self._undiscovered:
             if values.get(axis) == value:
                 names[axis] = UNKNOWN
@@ -202,7 +175,7 @@ class CellBuilder:
     def _concatenate_items(self, key: RecipeKey, names: Values, values: Values) -> Any:
         """Return the value of a list key: the shared items, then those of each axis."""
         parts = []
-        for _, item in key.select_items(values):
+        for item in key.select_items(values):
             result = self._evaluate(item, names, values)
             if result is not None and result[1] is not None:
                 parts.append(result[1])
@@ -216,7 +189,7 @@ class CellBuilder:
         # A scalar is stored under the name None.
         merged: dict[str | None, Any] = {}
         set_by: dict[str | None, str | None] = {}
-        for axis, item in key.select_items(values):
+        for item in key.select_items(values):
             result = self._evaluate(item, names, values)
             if result is None and is_vars:
                 result = str(item.place[-1]), UNKNOWN
@@ -226,9 +199,9 @@ class CellBuilder:
             if value == UNSET and set_by.get(name) is not None:
                 continue  # `none` removes a shared entry, and gives way to another axis
             if name in merged and merged[name] not in (value, UNKNOWN, UNSET) and value != UNKNOWN:
-                self._check_conflict(item, name, set_by[name], axis, values)
+                self._check_conflict(item, name, set_by[name], values)
             merged[name] = value
-            set_by[name] = axis
+            set_by[name] = item.axis
             if is_vars and name not in values:
                 names[str(name)] = value  # later `vars` entries can use this one
         if key.name in MAPPINGS:
@@ -250,16 +223,14 @@ class CellBuilder:
         """Return a cell's id for a message, with "…" for versions that are not discovered yet."""
         return cell_id({name: "…" if (name, value) in self._undiscovered else value for name, value in values.items()})
 
-    def _check_conflict(
-        self, item: Item, name: str | None, first_axis: str | None, second_axis: str | None, values: Values
-    ) -> None:
+    def _check_conflict(self, item: Item, name: str | None, first_axis: str | None, values: Values) -> None:
         """Report two different values for one name, if they come from the same place or from two axes."""
-        if first_axis == second_axis:
+        if first_axis == item.axis:
             self._errors.add(item.place, f'two entries of "{item.key}" would both be "{name}". Rename one.')
-        elif first_axis in self._axes and second_axis in self._axes:
+        elif first_axis in self._axes and item.axis in self._axes:
             what = f"{item.key}.{name}" if name else item.key
             message = (
-                f'axes "{first_axis}" and "{second_axis}" give "{what}" different values. '
+                f'axes "{first_axis}" and "{item.axis}" give "{what}" different values. '
                 "Set it in one, or exclude the cell."
             )
             self._errors.add(item.place, message, example=self._format_cell(values))

@@ -1,6 +1,7 @@
 """Turn the paths and URLs in a recipe into FileRefs."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,29 +22,25 @@ class FileResolver:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._cache: dict[str, FileRef] = {}
-        self._histories: dict[str, FileRef | None] = {}
+        self.resolve_path = cache(self._resolve_path)
+        self.resolve_history = cache(self._resolve_history)
 
-    def resolve_path(self, path: str) -> FileRef:
+    def _resolve_path(self, path: str) -> FileRef:
         """Return a reference to a local file or folder, with the hash of its content."""
-        if path not in self._cache:
-            try:
-                self._cache[path] = FileRef(path=path, digest=hash_path(self.find(path)))
-            except OSError as error:
-                raise ValueError(f'cannot read "{path}": {error.strerror}.') from None
-        return self._cache[path]
+        try:
+            return FileRef(path=path, digest=hash_path(self.find(path)))
+        except OSError as error:
+            raise ValueError(f'cannot read "{path}": {error.strerror}.') from None
 
-    def resolve_history(self, path: str) -> FileRef | None:
+    def _resolve_history(self, path: str) -> FileRef | None:
         """Return a reference to the git history of a project, if its build asks git."""
-        if path not in self._histories:
-            from envdoctor.matrix.git_history import hash_history  # slow to import, and seldom needed
+        from envdoctor.matrix.git_history import hash_history  # slow to import, and seldom needed
 
-            try:
-                digest = hash_history(self.find(path))
-            except OSError as error:
-                raise ValueError(f'cannot read the git history of "{path}": {error.strerror}.') from None
-            self._histories[path] = FileRef(path, digest, is_history=True) if digest else None
-        return self._histories[path]
+        try:
+            digest = hash_history(self.find(path))
+        except OSError as error:
+            raise ValueError(f'cannot read the git history of "{path}": {error.strerror}.') from None
+        return FileRef(path, digest, is_history=True) if digest else None
 
     def find(self, path: str) -> Path:
         """Return the full path of a file or folder. Raise ValueError, with advice, if it does not exist."""

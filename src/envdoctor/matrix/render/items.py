@@ -92,6 +92,8 @@ class Item:
     """A scalar, an item of a list, or an entry of a mapping."""
 
     key: str
+    # The axis that it comes from, or None for the shared recipe.
+    axis: str | None
     place: KeyPath
     name: Template | None
     parts: dict[str, Template]
@@ -115,7 +117,7 @@ class Item:
             if UNKNOWN in names.values():
                 return None
             return self._render(names)
-        used_values = tuple(map(names.get, self.names)) if self.names else ()
+        used_values = tuple(map(names.get, self.names))
         if used_values in self._cache:
             return self._cache[used_values]
         if UNKNOWN in used_values:
@@ -150,19 +152,19 @@ class Item:
         return name, _CONVERSIONS.get(self.key, str)(text)
 
 
-def create_items(key: str, overlay: Overlay, resolver: FileResolver) -> Iterator[Item]:
+def create_items(key: str, axis: str | None, overlay: Overlay, resolver: FileResolver) -> Iterator[Item]:
     """Yield the items that an overlay has under one recipe key."""
     raw = overlay.keys.get(key)
     place = (*overlay.place, key)
     main_part = _MAIN_PARTS.get(key, "")
     if isinstance(raw, str):
         template = Template(raw, resolver.folder if key == "dockerfile" else None)
-        yield Item(key, place, None, {"": template}, resolver)
+        yield Item(key, axis, place, None, {"": template}, resolver)
     elif isinstance(raw, list):
         for index, text in enumerate(raw):
-            yield Item(key, (*place, index), None, {main_part: Template(text)}, resolver)
+            yield Item(key, axis, (*place, index), None, {main_part: Template(text)}, resolver)
     elif raw:
         for name, entry in raw.items():
             texts = entry if isinstance(entry, dict) else {main_part: entry}
             parts = {part: Template(text) for part, text in texts.items()}
-            yield Item(key, (*place, name), Template(name), parts, resolver)
+            yield Item(key, axis, (*place, name), Template(name), parts, resolver)

@@ -31,18 +31,15 @@ def find_names(text: str, fragments: Path | None) -> frozenset[str]:
     # If `cell` is only used as cell["literal"], those keys are all that the template needs from it.
     keys = []
     for lookup in parsed.find_all(nodes.Getitem):
-        if _is_cell(lookup.node) and isinstance(lookup.arg, nodes.Const) and isinstance(lookup.arg.value, str):
-            keys.append(lookup.arg.value)
+        match lookup.node, lookup.arg:
+            case nodes.Name(name=name), nodes.Const(value=str(key)) if name == CELL_VARIABLE:
+                keys.append(key)
     if len(keys) == used.count(CELL_VARIABLE):
         names.discard(CELL_VARIABLE)
         names.update(keys)
     if includes:
         names.add(CELL_VARIABLE)
     return frozenset(names)
-
-
-def _is_cell(node: nodes.Node) -> bool:
-    return isinstance(node, nodes.Name) and node.name == CELL_VARIABLE
 
 
 def render(text: str, fragments: Path | None, names: Mapping[str, str]) -> str:

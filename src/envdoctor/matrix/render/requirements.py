@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -34,18 +34,14 @@ def read_requirement(text: str, resolver: FileResolver, folder: Path = Path(), d
     return merge_requirements([_read_line(line, resolver, folder, depth) for line in _split_lines(text)])
 
 
-def merge_requirements(parts: Iterable[Requirements]) -> Requirements:
+def merge_requirements(parts: Sequence[Requirements]) -> Requirements:
     """Join several Requirements into one, in order."""
-    named: list[str] = []
-    constraints: list[str] = []
-    options: list[str] = []
-    local: list[LocalPackage] = []
-    for part in parts:
-        named += part.named
-        constraints += part.constraints
-        options += part.options
-        local += part.local
-    return Requirements(tuple(named), tuple(constraints), tuple(options), tuple(local))
+    return Requirements(
+        named=tuple(line for part in parts for line in part.named),
+        constraints=tuple(line for part in parts for line in part.constraints),
+        options=tuple(option for part in parts for option in part.options),
+        local=tuple(package for part in parts for package in part.local),
+    )
 
 
 def _split_lines(text: str) -> Iterator[str]:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
-from envdoctor.packages.apt.settings import read_mirror_rules
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.outages import classify_failure
 from envdoctor.util.package_syntax import APT
@@ -60,9 +59,7 @@ _NOT_ARCHIVED = re.compile(
 def simulate_command(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
     """Return the command that shows what apt would install. `mirrors` is a sed script for its sources."""
     script = 'apt-get update 2>&1 | tee "$TMPDIR/update"\n! grep -q "Failed to fetch" "$TMPDIR/update" || exit 1\n'
-    return _make_command(
-        f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, mirrors, lists_are_fresh=False
-    )
+    return _make_command(f"{script}{_INSTALL} --simulate {shlex.join(packages)}", cache_folder, mirrors)
 
 
 def parse_simulated_pins(output: str) -> list[str]:
@@ -73,19 +70,17 @@ def parse_simulated_pins(output: str) -> list[str]:
 
 def install_command(packages: Sequence[str], cache_folder: str, mirrors: str) -> InstallCommand:
     """Return the command that installs packages, with the package lists that the simulation fetched."""
-    return _make_command(
-        f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, lists_are_fresh=True
-    )
+    return _make_command(f"apt-get update\n{_INSTALL} {shlex.join(packages)}", cache_folder, mirrors, has_lists=True)
 
 
-def _make_command(script: str, cache_folder: str, mirrors: str, *, lists_are_fresh: bool) -> InstallCommand:
+def _make_command(script: str, cache_folder: str, mirrors: str, *, has_lists: bool = False) -> InstallCommand:
     variables = {
         **apt_settings.proxy_variables(),
         "APT_CACHE": cache_folder,
         "APT_MIRRORS": mirrors,
         "APT_ARCHIVED": "1" if uses_archive(mirrors) else "",
         "APT_LOGINS": apt_settings.read_credentials(),
-        "APT_LISTS_ARE_FRESH": "1" if lists_are_fresh else "",
+        "APT_LISTS_ARE_FRESH": "1" if has_lists else "",
         "LC_ALL": "C",
     }
     return InstallCommand(script, _classify_apt_failure, {}, variables, _PRELUDE)
@@ -110,7 +105,7 @@ def install_from_any(install: Callable[[str], None]) -> None:
 
     The mirror may hold only the Debian release that this machine runs.
     """
-    mirror = read_mirror_rules()
+    mirror = apt_settings.read_mirror_rules()
     if not mirror:
         return install_or_use_archive(install)
     try:

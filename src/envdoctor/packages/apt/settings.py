@@ -99,7 +99,7 @@ def proxy_variables() -> dict[str, str]:
 def read_credentials() -> str:
     """Return the text of apt's auth.conf files, and register their passwords to be hidden in logs."""
     files = [Path("/etc/apt/auth.conf"), *Path("/etc/apt/auth.conf.d").glob("*.conf")]
-    text = "\n".join(file.read_text() for file in files if os.access(file, os.R_OK))
+    text = "\n".join(decode_text(file.read_bytes()) for file in files if os.access(file, os.R_OK))
     for password in re.findall(r"\bpassword\s+(\S+)", text):
         register_secret(password)
     return text

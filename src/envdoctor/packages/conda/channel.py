@@ -113,23 +113,21 @@ class Channel:
 
         from rattler import exceptions
 
-        try:
-            return asyncio.run(self._watch(work))
-        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
-            raise Uninstallable(_summarize(str(error)), redact(str(error))) from None
-        except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
-            raise classify_failure(
-                str(error), Unavailable(f"{NAME} did not answer: {_summarize(str(error))}")
-            ) from None
-        except (
+        not_installed = (
             exceptions.InstallerError,
             exceptions.IoError,
             exceptions.LinkError,
             exceptions.TransactionError,
-        ) as error:
-            raise classify_failure(
-                str(error), SetupError(f"conda packages could not be installed: {_summarize(str(error))}")
-            ) from None
+        )
+        try:
+            return asyncio.run(self._watch(work))
+        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+            raise Uninstallable(_summarize(error), redact(str(error))) from None
+        except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+            raise classify_failure(str(error), Unavailable(f"{NAME} did not answer: {_summarize(error)}")) from None
+        except not_installed as error:
+            failure = SetupError(f"conda packages could not be installed: {_summarize(error)}")
+            raise classify_failure(str(error), failure) from None
         finally:
             _safe_to_exit_at = time.monotonic() + _THREAD_EXIT_SECONDS
 
@@ -175,7 +173,7 @@ def _wait_for_rattler_threads() -> None:
     time.sleep(max(_safe_to_exit_at - time.monotonic(), 0))
 
 
-def _summarize(message: str) -> str:
+def _summarize(error: BaseException) -> str:
     """Return rattler's tree of reasons as one short line."""
-    text = re.sub(r"[│├└─]+|Cannot solve the request because of:", " ", message)
+    text = re.sub(r"[│├└─]+|Cannot solve the request because of:", " ", str(error))
     return " ".join(re.sub(r"(\S+)( \| \S+){3,}", r"\1 | …", text).split())[:300]

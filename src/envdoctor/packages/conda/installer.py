@@ -175,7 +175,9 @@ class CondaInstaller:
         if date_limit and interpreter:
             # Old packages know today's compiler runtime by these names.
             runtime = ["libgcc-ng", "libstdcxx-ng"] if target.glibc else []
-            today = _remove_timestamps(self._run_solver(target, interpreter + runtime))
+            today = self._run_solver(target, interpreter + runtime)
+            for record in today:
+                record.timestamp = record.indexed_timestamp = None
             pinned = [record for record in today if record.name.normalized == "python"]
             # Prefer today's build of Python. If it conflicts with that day's libraries, use that day's build.
             with suppress(Uninstallable):
@@ -217,12 +219,6 @@ def _subdirs(target: CondaTarget) -> "list[rattler.Subdir]":
     import rattler
 
     return [rattler.Subdir(target.subdir), rattler.Subdir("noarch")]
-
-
-def _remove_timestamps(records: "list[rattler.RepoDataRecord]") -> "list[rattler.RepoDataRecord]":
-    for record in records:
-        record.timestamp = record.indexed_timestamp = None
-    return records
 
 
 def _virtual_packages(target: CondaTarget) -> list[Any]:

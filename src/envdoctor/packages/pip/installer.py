@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
@@ -32,6 +33,7 @@ from envdoctor.util.fs import content_hash
 from envdoctor.util.package_names import canonical_name
 
 _INDEX_OPTION = re.compile(r"(-i|--index|--index-url|--extra-index-url|-f|--find-links|--trusted-host)[ =](\S+)")
+_LONG_FLAGS = {"-i": "--index-url", "-f": "--find-links"}
 
 # Offline, uv installs what it has cached without asking the index again. It caches a wheel built from source by the
 # build variables in its settings, so naming the toolchain there keeps one compiler's build out of another's cell.
@@ -161,11 +163,7 @@ class PipInstaller:
             )
             return {"pip packages": script}
         groups = self._split_into_layers(pins) if layered else {"pip packages": pins}
-        scripts = {}
-        for title, group in groups.items():
-            if group:
-                scripts[title] = f"{install} {shlex.join(group)}"
-        return scripts
+        return {title: f"{install} {shlex.join(group)}" for title, group in groups.items() if group}
 
     def _split_into_layers(self, pins: list[str]) -> dict[str, list[str]]:
         """Return the dependencies, the other named packages, and last the first one that the recipe pins.
@@ -230,7 +228,9 @@ class PipInstaller:
                 planned = read_planned_pins(result.output, has_urls=has_urls)
                 break
             error = self._classify_failure(result.output)
-            if not refresh and not isinstance(error, Unavailable) and _may_be_stale(result.output):
+            # These could come from an outage that has just ended, or from a page in uv's cache.
+            may_be_stale = find_missing_projects(result.output) or find_unreadable_releases(result.output)
+            if may_be_stale and not refresh and not isinstance(error, Unavailable):
                 refresh = True
                 continue
             failed = FAILED_BUILD.search(result.output)
@@ -324,7 +324,7 @@ class PipInstaller:
 
 def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
     """Return the user's indexes, combined with those that the recipe and its requirements files name."""
-    defaults, first, extra, find_links, trusted_hosts = [], [], [], [], []
+    given: defaultdict[str, list[str]] = defaultdict(list)
     for line in spec.pip.options:
         option = _INDEX_OPTION.match(line)
         if not option:
@@ -333,26 +333,16 @@ def read_environment_indexes(spec: EnvironmentSpec) -> Indexes:
         unset = re.search(r"\$\{([A-Z0-9_]+)\}", value)
         if unset and "://" not in value:  # without this index, its packages would be asked of another
             raise Unavailable(f"the variable {unset[1]}, which names a package index, is not set")
-        if flag == "--trusted-host":
-            trusted_hosts.append(value)
-        elif flag in ("-i", "--index-url"):
-            defaults.append(as_url(value))
-        elif flag == "--index":
-            first.append(as_url(value))
-        elif flag == "--extra-index-url":
-            extra.append(as_url(value))
-        else:
-            find_links.append(as_url(value))
-    indexes = read_indexes((*spec.pip_index, *extra))
-    if first:
-        own = [indexes.find(url) or url for url in first]
+        given[_LONG_FLAGS.get(flag, flag)].append(value if flag == "--trusted-host" else as_url(value))
+    indexes = read_indexes((*spec.pip_index, *given["--extra-index-url"]))
+    if given["--index"]:
+        own = [indexes.find(url) or url for url in given["--index"]]
         indexes = replace(indexes, extra=tuple(dict.fromkeys((*own, *indexes.extra))), strategy="first-index")
-    default = defaults[0] if defaults else indexes.default
     return replace(
         indexes,
-        default=default,
-        find_links=(*indexes.find_links, *find_links),
-        insecure_hosts=(*indexes.insecure_hosts, *trusted_hosts),
+        default=next(iter(given["--index-url"]), indexes.default),
+        find_links=(*indexes.find_links, *given["--find-links"]),
+        insecure_hosts=(*indexes.insecure_hosts, *given["--trusted-host"]),
     )
 
 
@@ -382,11 +372,6 @@ def _expand_variables(text: str) -> str:
         register_secret(os.environ[name])
         text = text.replace(f"${{{name}}}", os.environ[name])
     return text
-
-
-def _may_be_stale(output: str) -> bool:
-    """Return whether a failure could come from an outage that has just ended, or from a page in uv's cache."""
-    return bool(find_missing_projects(output) or find_unreadable_releases(output))
 
 
 def _place(package: LocalPackage) -> str:

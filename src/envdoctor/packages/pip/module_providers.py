@@ -51,9 +51,8 @@ def _guess_modules(record: PipRecord) -> list[str]:
     if any(not module.startswith("_") for module in _read_listed_modules(record)):
         return []
     top_level = Path(record["path"], "top_level.txt")
-    return (decode_text(top_level.read_bytes()).split() if top_level.is_file() else []) or [
-        record["name"].replace("-", "_")
-    ]
+    modules = decode_text(top_level.read_bytes()).split() if top_level.is_file() else []
+    return modules or [record["name"].replace("-", "_")]
 
 
 def describe_package(record: PipRecord) -> InstalledPackage:
