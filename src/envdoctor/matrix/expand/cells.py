@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.expand.product import Product, TooComplexError
+from envdoctor.matrix.expand.product import Product, TooComplexError, count_minimum_rows, sample_rows
 from envdoctor.matrix.model import Axis, Cell, Matrix, Values, cell_id
 from envdoctor.matrix.render.cell_builder import CellBuilder
 from envdoctor.matrix.selectors import KnownValues, Selector, matches, resolve_selectors
@@ -44,8 +44,6 @@ def _select_cells(matrix: Matrix, only: Selector, pairwise: bool, errors: ErrorC
     product = Product(domains, excluded)
     rows: Iterable[Values]
     if pairwise:
-        from envdoctor.matrix.expand.pairwise import count_minimum_rows, sample_rows
-
         _check_size(count_minimum_rows(product, MAX_CELLS), False, errors, "--only or exclude")
         rows = sample_rows(product, includes.selections(), MAX_CELLS)
     else:

@@ -6,6 +6,7 @@ Each choice of sources is a sed script that rewrites the base's own.
 import re
 import shlex
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.logs.error_search import summarize_build_log
@@ -15,23 +16,7 @@ from envdoctor.packages.outages import classify_failure
 from envdoctor.util.package_syntax import APT
 
 # Lists and archives stay in the cache volume, so each is fetched once for a base and none ends up in an image.
-_PRELUDE = """\
-mkdir -p "$APT_CACHE"/{lists,archives}/partial
-printf %s "$APT_LOGINS" > "$TMPDIR/auth.conf"
-mkdir "$TMPDIR/sources"
-for file in /etc/apt/sources.list /etc/apt/sources.list.d/*; do
-  if [ -f "$file" ]; then sed -E "$APT_MIRRORS" "$file" > "$TMPDIR/sources/${file##*/}"; fi
-done
-apt-get() {
-  [[ $1 = update && $APT_LISTS_ARE_FRESH ]] && compgen -G "$APT_CACHE/lists/*Packages*" >/dev/null && return
-  command apt-get -o Dir::State::lists="$APT_CACHE/lists" -o Dir::Cache::archives="$APT_CACHE/archives" \\
-    -o Dir::Cache::pkgcache="$APT_CACHE/pkgcache.bin" -o Dir::Cache::srcpkgcache="$APT_CACHE/srcpkgcache.bin" \\
-    -o Dir::Etc::sourcelist=/dev/null -o Dir::Etc::sourceparts="$TMPDIR/sources" \\
-    -o Dir::Etc::netrc="$TMPDIR/auth.conf" -o Acquire::https::CaInfo="$SSL_CERT_FILE" -o Acquire::Languages=none \\
-    -o APT::Update::Error-Mode=any -o APT::Sandbox::User=root -o Dpkg::Use-Pty=0 \\
-    -o Dpkg::Options::=--force-unsafe-io ${APT_ARCHIVED:+-o Acquire::Check-Valid-Until=false} "$@"
-}
-"""
+_PRELUDE = Path(__file__).with_name("prelude.sh").read_text()
 _INSTALL = "DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends --allow-downgrades"
 # What the resolver and dpkg say. Neither runs unless the package lists were fetched.
 _REFUSAL = re.compile(
