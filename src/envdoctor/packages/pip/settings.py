@@ -275,16 +275,17 @@ def _read_uv_settings() -> dict[str, Any]:
     if config_file:
         files = [Path(config_file)]
     for file in files:
-        table = _read_uv_file(file) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
+        table = _read_toml(file, _UvSettings) if os.path.isfile(file) else {}  # noqa: PTH113 (is_file raises where access is denied)
         indexes = table.get("index", []) + settings.get("index", [])
         settings |= table | table.get("pip", {}) | {"index": indexes}
     return settings
 
 
-def _read_uv_file(file: Path) -> dict[str, Any]:
+def _read_toml(file: Path, shape: type = dict) -> dict[str, Any]:
+    """Return a file's content, which must fit `shape`."""
     try:
         table = msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])
-        msgspec.convert(table, _UvSettings)
+        msgspec.convert(table, shape)
         return table
     except (OSError, ValueError) as error:
         raise EnvdoctorError(f"Cannot read {file}: {error}") from None
