@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.cli.main import main
+from envdoctor.cli.main import _COMMANDS, main
 
 
 @pytest.mark.parametrize(
@@ -22,6 +22,14 @@ def test_extra_words_get_the_commands_own_usage(line, message, capsys):
     printed = capsys.readouterr().err
     assert printed.startswith(f"usage: envdoctor {line.split()[0]}")
     assert printed.endswith(f"unrecognized arguments: {message}")
+
+
+@pytest.mark.parametrize("command", ["", *_COMMANDS])
+def test_help_has_an_example(command, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main([*command.split(), "--help"])
+    printed = capsys.readouterr().out
+    assert any(f"{start}envdoctor {command}" in printed for start in ("  ", "$(", "| "))
 
 
 def test_expand_and_bisect_read_matrix_yaml_by_default(tmp_path, monkeypatch, capsys):

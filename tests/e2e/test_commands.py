@@ -9,19 +9,7 @@ import uuid
 import pytest
 
 import envdoctor
-from envdoctor.cli.main import _COMMANDS
 from tests.support.command import COMMAND
-
-
-@pytest.mark.parametrize("command", ["", *_COMMANDS])
-def test_help_has_an_example(user, command):
-    done = user(*command.split(), "--help")
-    assert done.code == 0
-    assert (
-        f"  envdoctor {command}" in done.out
-        or f"$(envdoctor {command}" in done.out
-        or f"| envdoctor {command}" in done.out
-    )
 
 
 def test_help_imports_nothing_heavy():

@@ -3,6 +3,8 @@
 import hashlib
 import json
 
+import pytest
+
 from tests.support.index import tar_of
 
 OLD_COMPILER = """
@@ -63,6 +65,7 @@ def test_a_spec_may_name_its_build(user):
     assert (done.cell["outcome"], done.cell["lock"]) == ("pass", lock)
 
 
+@pytest.mark.parametrize("anywhere", ["docker", pytest.param("local", marks=pytest.mark.slow)], indirect=True)
 def test_an_old_compiler_works_beside_a_current_python(anywhere):
     anywhere.write("z.cc", USES_ZLIB)
     cell = anywhere.run(OLD_COMPILER).cell

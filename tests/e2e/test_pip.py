@@ -2,6 +2,9 @@
 
 import uuid
 
+import pytest
+
+from tests.support.company import unused_port
 from tests.support.index import tar_of, wheel
 
 
@@ -47,6 +50,7 @@ def test_a_package_is_downloaded_once(index_user, index, pkg):
     assert wheel(pkg, "1.0")[0] not in " ".join(index.downloads())
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_an_outage_is_unavailable_and_is_not_remembered(index_user, index, pkg):
     index.publish(pkg, "1.0")
     matrix = f"python: 3.11\npip: {pkg}\nrun: 'true'"
@@ -55,7 +59,7 @@ def test_an_outage_is_unavailable_and_is_not_remembered(index_user, index, pkg):
         assert (done.cell["outcome"], done.code) == ("unavailable", 3), index.status
         assert str(index.status) in done.cell["summary"]
         assert index.address not in done.out + index_user.log(done.cell)
-    refused = index_user.run(matrix, PIP_INDEX_URL="http://127.0.0.1:9/simple")
+    refused = index_user.run(matrix, PIP_INDEX_URL=f"http://127.0.0.1:{unused_port()}/simple")
     assert refused.cell["outcome"] == "unavailable"
     index.status = None
     assert index_user.run(matrix).cell["outcome"] == "pass"

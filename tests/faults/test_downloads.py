@@ -67,7 +67,11 @@ def assert_it_recovers(user, server):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("cut short", "could not be fetched"), ("cut short with no length", "SHA-256"), ("other bytes", "SHA-256")],
+    [
+        ("cut short", "could not be fetched"),
+        pytest.param("cut short with no length", "SHA-256", marks=pytest.mark.slow),
+        ("other bytes", "SHA-256"),
+    ],
 )
 def test_a_bad_download_is_unavailable_and_is_not_kept(user, server, fault, reason):
     server.fault = fault
