@@ -40,7 +40,7 @@ _SYNC = {
     "pipenv": "sync --dev",
     "pixi": "install --environment {}",
 }
-_ENVIRONMENT_QUERIES = {"poetry": ["env", "info", "--path"], "pdm": ["info", "--python"], "pipenv": ["--venv"]}
+_ENVIRONMENT_QUERIES = {"poetry": ["env", "info", "--path"], "pipenv": ["--venv"]}
 
 
 class LockCommands(Struct, frozen=True):
@@ -77,6 +77,9 @@ class LockFile(Struct, frozen=True):
         root = self.path.parent
         if self.tool == "pixi":
             found = sorted(root.glob(".pixi/envs/*"), key=lambda each: each.name != "default")
+        elif self.tool == "pdm" and (root / ".pdm-python").is_file():
+            # Asking PDM would make it create an environment.
+            found = [Path(decode_text((root / ".pdm-python").read_bytes()).strip()).parent.parent]
         elif self.tool in _ENVIRONMENT_QUERIES:
             found = [self._ask_tool(variables) or root / ".venv"]
         else:
@@ -118,7 +121,7 @@ class LockFile(Struct, frozen=True):
                 done = run_program(
                     [program, *_ENVIRONMENT_QUERIES[str(self.tool)]], 60, "", cwd=self.path.parent, env=variables
                 )
-                answer = done.stdout.strip().rpartition("\n")[2].removesuffix("/bin/python")
+                answer = done.stdout.strip().rpartition("\n")[2]
                 return Path(answer) if answer.startswith("/") and not done.returncode else None
         return None
 

@@ -91,7 +91,7 @@ class Indexes(Struct, frozen=True):
         """Return the indexes for uv.toml. The cache rule stops uv from asking a file server again for each wheel."""
         return "".join(
             f"[[index]]\nurl = {json.dumps(url, ensure_ascii=False)}\ndefault = {json.dumps(url == self.default)}\n"
-            f"explicit = {json.dumps(url not in self.all)}\n"
+            f'name = "{name_index(url)}"\nexplicit = {json.dumps(url not in self.all)}\n'
             'cache-control = { files = "max-age=31536000, immutable" }\n'
             for url in dict.fromkeys((*self.all, *self.explicit))
         )
