@@ -114,7 +114,7 @@ class Recipe(Record, frozen=True):
     repeat: int | None = None
     trace: bool = True
     ignore_crashes: tuple[str, ...] = ()
-    # Setting → its value, as `matrix.machine` normalizes it.
+    # Setting → its value, as `matrix.scalars` normalizes it.
     machine: dict[str, str] = {}
     # Variables that must not be set, not even by a default or by the image. None of them is in `env`.
     unset_env: tuple[str, ...] = ()
