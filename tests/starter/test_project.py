@@ -238,7 +238,7 @@ def test_a_script_of_a_package_manager_is_not_taken_for_a_program():
     assert recipe.run == "cd project\npytest\n"
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_tox_gives_each_python_its_own_settings(monkeypatch, caplog):
     monkeypatch.setenv("TOKEN", "s3cret")
     write("requirements/t.txt", "pytest==8.1\nflask==3.0")
