@@ -67,7 +67,7 @@ def test_two_lock_files_use_the_projects_environment_and_an_unsynced_one_is_sync
     shutil.copy(project.folder / "uv.lock", project.folder / "old.lock")
     project.upgrade()
     done = project.diagnose("--good", "old.lock", "--bad", "uv.lock")
-    assert list_blamed(done) == LIB and "start from the environment .venv" in done.err
+    assert list_blamed(done) == LIB and "start from the environment of" in done.err
     project.sync()
     git(project.folder, "checkout", "uv.lock")
     done = project.diagnose()
@@ -132,3 +132,18 @@ def test_a_pixi_lock_of_conda_packages(user):
     done = user("diagnose", "--good", "git:HEAD", "--json", "--", command)
     assert list_blamed(done) == [("conda", "packaging")] and done.json["fix_tested"], done.err
     run(f"{done.json['fix']} && pixi install && {command}")
+
+
+@pytest.mark.slow
+def test_a_requirements_file_that_pins_only_some_packages(tmp_path, index):
+    (tmp_path / "all").mkdir()
+    pair = Pair(tmp_path / "all", index)
+    pair.break_lib()
+    pair.install(pair.bad, "third", "1")
+    pair.user.write("requirements.txt", "lib==1.0\n")
+    git(pair.project, "init")
+    git(pair.project, "add", "requirements.txt")
+    git(pair.project, "commit", "--message", "Pin")
+    pair.user.write("requirements.txt", "lib==2.0\n")
+    done = pair.diagnose("python -c 'import other, third, lib; lib.go()'", good="git:HEAD", bad="here")
+    assert list_blamed(done) == LIB and "does not change requirements.txt" in done.err

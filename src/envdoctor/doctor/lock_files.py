@@ -83,7 +83,7 @@ class LockFile(Struct, frozen=True):
         elif self.tool in _ENVIRONMENT_QUERIES:
             found = [self._ask_tool(variables) or root / ".venv"]
         else:
-            found = [root / variables.get("UV_PROJECT_ENVIRONMENT", ".venv")]
+            found = [root / variables.get("UV_PROJECT_ENVIRONMENT", ".venv"), *[root / "venv"] * (not self.tool)]
         return [os.path.realpath(each) for each in found if (each / "bin/python").exists()]
 
     def describe_tool(self, prefix: str, variables: Mapping[str, str], names: Collection[str]) -> LockTool:

@@ -55,13 +55,8 @@ def describe_failure(diagnosis: Diagnosis) -> str:
 
 def list_notes(diagnosis: Diagnosis) -> list[str]:
     """Return what limits the answer."""
-    notes = list(diagnosis.notes)
+    notes = [*diagnosis.notes, *_describe_lock(diagnosis)]
     verdict = diagnosis.conclusion.verdict
-    changes_packages = any(key.kind in ("pip", "conda") for cause in diagnosis.conclusion.causes for key in cause.keys)
-    lock = diagnosis.fix.way.toolbox.lock
-    if diagnosis.fix.line and changes_packages and lock and not diagnosis.fix.way.lock:
-        why = "no change of it that was tried works" if lock.sync else "its tool is not on PATH, or cannot read it"
-        notes.append(f"The next sync may undo the fix, which does not change {lock.file_name}: {why}.")
     leads = [lead.text for lead in diagnosis.list_leads()]
     if leads and not diagnosis.is_alone:
         notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")
@@ -115,6 +110,18 @@ def describe_difference(difference: Difference, *, is_cause: bool = False) -> st
     """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
     shown = hide_values(difference, needed=is_cause)
     return describe_step(CulpritChange(shown.kind, shown.name, shown.good, shown.bad))
+
+
+def _describe_lock(diagnosis: Diagnosis) -> list[str]:
+    """Return a sentence if the fix changes packages, and not the file that they are installed from."""
+    way, causes = diagnosis.fix.way, diagnosis.conclusion.causes
+    changes_packages = any(key.kind in ("pip", "conda") for cause in causes for key in (*cause.keys, *cause.instead))
+    if way.lock or not (diagnosis.fix.line and changes_packages):
+        return []
+    if lock := way.toolbox.lock:
+        why = "no change of it that was tried works" if lock.sync else "its tool is not on PATH, or cannot read it"
+        return [f"The next sync may undo the fix, which does not change {lock.file_name}: {why}."]
+    return [f"The fix does not change {diagnosis.bad.label}. Make the same change there."] * diagnosis.bad.is_own
 
 
 def _join_names(keys: Iterable[Key]) -> str:

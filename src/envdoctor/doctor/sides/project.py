@@ -10,7 +10,7 @@ from envdoctor.doctor.lock_files import LockFile, find_lock_file
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.environment import read_environment
 from envdoctor.doctor.sides.listing import ListingFile
-from envdoctor.util.versions import extends_version
+from envdoctor.util.versions import extends_version, is_same_version
 
 
 def find_project_environment(files: Sequence[ListingFile], command: str) -> Reading | None:
@@ -22,7 +22,7 @@ def find_project_environment(files: Sequence[ListingFile], command: str) -> Read
     locked = {package.name for listing in listings for package in listing.packages}
     active = read_environment("here", None)
     installed = {*(active.side.pip or ()), *(active.side.conda or ())} - {"pip", "setuptools", "wheel"}
-    if active.side.interpreter and len(installed & locked) > len(installed) / 2:
+    if active.side.interpreter and len(installed & locked) > min(len(installed), len(locked)) / 2:
         return active
     prefixes = lock.list_environments(os.environ)
     # Of pixi's several, take the one that the command names, or that has its program.
@@ -38,6 +38,9 @@ def move_into(environment: Side, good: Side, bad: Side) -> tuple[Side, Side]:
     for kind in ("pip", "conda"):
         locked = {*(good.pip or ()), *(bad.pip or ()), *(good.conda or ()), *(bad.conda or ())}
         kept[kind] = {name: each for name, each in (getattr(environment, kind) or {}).items() if name not in locked}
+    own, wanted = ((each.pip or {}) | (each.conda or {}) for each in (environment, bad))
+    if any(not is_same_version(own[name], wanted[name]) for name in own.keys() & wanted.keys()):
+        bad.notes.append(f"Your environment has other versions than {bad.label}. Trials used those of {bad.label}.")
     good, bad = (
         replace(
             side,

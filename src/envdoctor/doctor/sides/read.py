@@ -119,7 +119,7 @@ def _read_pair(
     is_projects = isinstance(sources[1], ListingFile) and sources[1].is_projects_lock()
     sides[1] = replace(sides[1], is_projects_lock=is_projects, must_install=bool(environment and is_projects))
     if environment:
-        log.info("Trials start from the environment %s.", environment.side.label)
+        log.info("Trials start from the environment of %s.", environment.side.interpreter)
         return move_into(environment.side, *sides)
     return sides[0], sides[1]
 
