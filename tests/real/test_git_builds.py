@@ -69,3 +69,12 @@ def test_a_new_tag_is_built_and_an_export_has_the_version_but_no_history(user):
     assert user("matrix", "export", "reports", "--out", "out").code == 0
     assert "PDM_BUILD_SCM_VERSION=2.0.0" in (user.folder / "out/run.sh").read_text()
     assert not list((user.folder / "out").rglob("pack"))
+
+
+def test_a_rebuilt_side_has_the_projects_version(anywhere):
+    version = write_checkout(anywhere, "hatch-vcs").split()[0]
+    for end, six in (("good", "1.16.0"), ("bad", "1.17.0")):
+        anywhere.write(f"{end}.txt", f"-e .\nsix=={six}\n")
+    check = f"import importlib.metadata as m; assert m.version('lib') == '{version}' and m.version('six') < '1.17'"
+    sides = ["--good", "good.txt", "--bad", "bad.txt", "--engine", anywhere.engine]
+    assert (done := anywhere("diagnose", *sides, "--", "python", "-c", check)).code == 0, done.out

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.git_history import hash_history
 from envdoctor.matrix.local_files import hash_path, walk_files
 from envdoctor.matrix.recipe import FileRef, LocalPackage
 from envdoctor.packages.file_cache import FileCache
@@ -69,5 +70,7 @@ def copy_package(path: Path, cache: FileCache) -> LocalPackage:
     if path.is_dir():
         list_files(path)
     file = FileRef(path.name, hash_path(path))
-    cache.add_local(path.parent, [file])
-    return LocalPackage(path.name, file)
+    digest = hash_history(path) if path.is_dir() else None
+    history = FileRef(path.name, digest, is_history=True) if digest else None
+    cache.add_local(path.parent, filter(None, [file, history]))
+    return LocalPackage(path.name, file, history=history)

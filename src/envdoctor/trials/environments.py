@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from envdoctor.engines import inventory
 from envdoctor.engines.protocol import AttemptResult, Engine, Progress, Workspace, WorkspaceEngine
+from envdoctor.matrix.git_history import write_restore_script
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, LocalPackage, Recipe, Requirements
 from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.pip.installer import PipInstaller
@@ -240,8 +241,7 @@ def _write_command(recipe: Recipe, plan: InstallPlan, removed: list[str], batche
             pip = replace(requirements, options=source + requirements.options)
             part = PipInstaller(replace(spec, pip=pip), "", {}).standalone_command()
             command = replace(command if index else part, files=command.files | part.files)
-            # The copy of a project has no .git to read its version from.
-            lines.append("export SETUPTOOLS_SCM_PRETEND_VERSION=0; " * bool(requirements.local) + part.script)
+            lines.append(_pretend_version(requirements.local) + part.script)
     return replace(command, script="\n".join(lines))
 
 
@@ -249,10 +249,17 @@ def _add_projects(command: InstallCommand, projects: Mapping[str, LocalPackage])
     """Add the script that copies each project into the environment, and installs it from there as editable."""
     script, files = command.script, dict(command.files)
     for name, project in projects.items():
-        files[f"editable/{name}"] = project.file
-        target = f'"${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/projects/{shlex.quote(name)}'
+        copies = {name: project.file, f"{name}.history": project.history}
+        files |= {f"editable/{each}": file for each, file in copies.items() if file}
+        restore = write_restore_script(name, f"{name}.history") if project.history else ""
         script += (
-            f"\nrm -rf {target}; mkdir -p {target}; cp -R editable/{shlex.quote(name)}/. {target}"
-            f"\nSETUPTOOLS_SCM_PRETEND_VERSION=0 uv pip install --no-deps -e {target}"
+            f'\n(target="${{VIRTUAL_ENV:-$CONDA_PREFIX}}"/projects/{shlex.quote(name)}'
+            '\nrm -rf "$target"; mkdir -p "$target"; cp -R editable/. "$target"; cd "$target"'
+            f"\n{restore}{_pretend_version([project])}uv pip install --no-deps -e ./{shlex.quote(name)})"
         )
     return replace(command, script=script, files=files)
+
+
+def _pretend_version(projects: Iterable[LocalPackage]) -> str:
+    """Return a line that gives a version to a project that has no git history to read one from."""
+    return "export SETUPTOOLS_SCM_PRETEND_VERSION=0\n" * any(not each.history for each in projects)

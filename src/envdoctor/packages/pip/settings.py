@@ -130,6 +130,19 @@ class _UvSettings(Struct, rename="kebab"):
     pip: "_UvSettings | None" = None
 
 
+class _IndexTables(_UvSettings):
+    """The same for pyproject.toml, each of its tools' tables, and a Pipfile."""
+
+    source: list[_UvIndex] = []
+    tool: "_Tools | None" = None
+
+
+class _Tools(Struct):
+    uv: _IndexTables | None = None
+    poetry: _IndexTables | None = None
+    pdm: _IndexTables | None = None
+
+
 def name_index(url: str) -> str:
     """Return a variable's name for one of the user's indexes, so that a file can ask for it without its address."""
     return f"INDEX_{content_hash(remove_credentials(url).rstrip('/'))[:8].upper()}"
@@ -184,12 +197,12 @@ def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
 
 def adopt_project_indexes(folder: Path) -> None:
     """Count the indexes that the user's project names as the user's from now on, for the packages that ask for them."""
-    pyproject, pipfile = (
-        _read_toml(path) if path.is_file() else {} for path in (folder / "pyproject.toml", folder / "Pipfile")
-    )
-    uv, poetry, pdm = (pyproject.get("tool", {}).get(name, {}) for name in ("uv", "poetry", "pdm"))
-    tables = [*uv.get("index", ()), *poetry.get("source", ()), *pdm.get("source", ()), *pipfile.get("source", ())]
-    tables += [{"url": url} for url in (uv.get("index-url", ""), *uv.get("extra-index-url", ()))]
+    tables: list[dict[str, Any]] = []
+    for file in filter(Path.is_file, (folder / "pyproject.toml", folder / "Pipfile")):
+        document = _read_toml(file, _IndexTables)
+        for table in (document, *(document.get("tool", {}).get(name, {}) for name in ("uv", "poetry", "pdm"))):
+            tables += [*table.get("index", ()), *table.get("source", ())]
+            tables += [{"url": url} for url in (table.get("index-url", ""), *table.get("extra-index-url", ()))]
     urls = [os.path.expandvars(_uv_index_url(table)) for table in tables]
     _ADOPTED[:] = [url if "://" in url else str(folder / url) for url in urls if url and not is_pypi(url)]
 
