@@ -261,5 +261,6 @@ def _add_projects(command: InstallCommand, projects: Mapping[str, LocalPackage])
 
 
 def _pretend_version(projects: Iterable[LocalPackage]) -> str:
-    """Return a line that gives a version to a project that has no git history to read one from."""
-    return "export SETUPTOOLS_SCM_PRETEND_VERSION=0\n" * any(not each.history for each in projects)
+    """Return a line that gives a version to a project that cannot ask git for one. A plain image has no git."""
+    line = "export SETUPTOOLS_SCM_PRETEND_VERSION=0\n"
+    return "".join({f"command -v git >/dev/null || {line}" if each.history else line for each in projects})
