@@ -1,7 +1,7 @@
 """Read poetry.lock and pdm.lock. Older ones have markers only on the dependencies, so those are followed."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 from packaging.requirements import Requirement
@@ -12,6 +12,7 @@ from envdoctor.packages.listings.locks import find_host, make_package, write_vcs
 from envdoctor.packages.listings.model import ListedPackage, Listing, Table, Target
 from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.package_names import canonical_name
+from envdoctor.util.text import one_line
 
 
 def read_poetry_lock(lock: Table, target: Target) -> Listing:
@@ -27,7 +28,7 @@ def read_poetry_lock(lock: Table, target: Target) -> Listing:
             [markers.get(group) for group in table.get("groups", markers)] if isinstance(markers, dict) else [markers]
         )
         if any(target.applies(marker, extras) for marker in by_group):
-            tables.append(table | {"dependencies": list(_convert(table.get("dependencies", {})))})
+            tables.append(table | {"dependencies": convert_requirements(table.get("dependencies", {}))})
     has_markers = any("groups" in table for table in lock["package"])
     if target.markers is not None and not has_markers:
         tables = [table for table in tables if _allows(table.get("python-versions"), target)]
@@ -75,14 +76,19 @@ def _has_twins(tables: list[Table]) -> bool:
     return len({table["name"] for table in tables}) < len({(table["name"], table.get("version")) for table in tables})
 
 
-def _convert(dependencies: Table) -> Iterator[str]:
-    """Yield Poetry's dependencies as requirements (PEP 508). Where they come from does not matter here."""
-    for name, constraints in dependencies.items():
-        for each in constraints if isinstance(constraints, list) else [constraints]:
+def convert_requirements(table: Table) -> list[str]:
+    """Return Poetry's dependencies as requirements (PEP 508), without their paths and URLs. Raise ValueError."""
+    lines = []
+    for name, value in table.items():
+        for each in value if isinstance(value, list) else [value]:
             given = each if isinstance(each, dict) else {"version": each}
-            kept = {key: given[key] for key in ("version", "python", "platform", "markers") if key in given}
-            if name != "python":
-                yield Factory.create_dependency(name, {"version": "*"} | kept).to_pep_508()
+            keys = {key: given[key] for key in given.keys() & {"version", "extras", "python", "platform", "markers"}}
+            try:
+                line = Factory.create_dependency(name, {"version": "*"} | keys).to_pep_508()
+            except Exception as error:  # its parsers have no common type of error
+                raise ValueError(f"poetry-core rejects the requirement of {name}: {one_line(str(error))}") from None
+            lines.append(re.sub(r" \([^)]*\|\|[^)]*\)", "", line))  # no standard range can say "or"
+    return lines
 
 
 def _list_roots(tables: list[Table], target: Target) -> list[str]:
@@ -90,7 +96,9 @@ def _list_roots(tables: list[Table], target: Target) -> list[str]:
     poetry = target.read_setting("tool", "poetry") or {}
     own = [poetry.get("dependencies", {}), poetry.get("dev-dependencies", {})]
     own += [group.get("dependencies", {}) for group in poetry.get("group", {}).values()]
-    roots = [line for table in own for line in _convert(table)] + (target.read_setting("project", "dependencies") or [])
+    roots = [line for table in own for line in convert_requirements(table)] + (
+        target.read_setting("project", "dependencies") or []
+    )
     for path in (("project", "optional-dependencies"), ("dependency-groups",), ("tool", "pdm", "dev-dependencies")):
         roots += [
             line for lines in (target.read_setting(*path) or {}).values() for line in lines if isinstance(line, str)

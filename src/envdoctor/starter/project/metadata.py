@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import re
 import tomllib
 import warnings
 from contextlib import suppress
@@ -14,7 +13,6 @@ from msgspec import Struct
 from envdoctor.errors import EnvdoctorError
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_names import canonical_name
-from envdoctor.util.text import one_line
 
 _FIELDS = {"requires-python", "classifiers", "dependencies", "optional-dependencies"}
 
@@ -100,22 +98,9 @@ def _read_pyproject(text: str) -> Project:
 def _read_poetry(poetry: dict[str, Any]) -> Project:
     """Have poetry-core turn Poetry's constraints into standard ones."""
     from poetry.core.constraints.version import parse_constraint
-    from poetry.core.factory import Factory
     from poetry.core.version.helpers import format_python_constraint
 
-    def convert_one(name: str, value: Any) -> str:
-        # A path or a URL is left to `read_sources`.
-        given = value if isinstance(value, dict) else {"version": value}
-        keys = {key: given[key] for key in given.keys() & {"version", "extras", "python", "platform", "markers"}}
-        try:
-            line = Factory.create_dependency(name, {"version": "*"} | keys).to_pep_508()
-        except Exception as error:  # its parsers have no common type of error
-            raise ValueError(f"poetry-core rejects the requirement of {name}: {one_line(str(error))}") from None
-        return re.sub(r" \([^)]*\|\|[^)]*\)", "", line)  # no standard range can say "or"
-
-    def convert(table: dict[str, Any]) -> list[str]:
-        choices = {name: value if isinstance(value, list) else [value] for name, value in table.items()}
-        return [convert_one(name, choice) for name in choices for choice in choices[name]]
+    from envdoctor.packages.listings.poetry_lock import convert_requirements as convert
 
     main = dict(poetry.get("dependencies", {}))
     python = main.pop("python", "*")
