@@ -59,6 +59,7 @@ def test_packages_come_from_the_mirror_which_leaves_no_trace(docker_user, mirror
     assert any(path.startswith("/inside&out/pool/main/h/hello/") for path in mirror.requests)
 
 
+@pytest.mark.slow
 def test_a_mirror_that_lacks_the_release_is_passed_over(docker_user, mirror, base):
     mirror.status = 404
     done = docker_user.run(f"base: {base}\napt: hello\nrun: hello")

@@ -84,6 +84,7 @@ def test_a_compiler_hides_no_other_conflict(user):
     assert "ld_impl" not in cell["summary"]
 
 
+@pytest.mark.slow
 def test_a_command_that_ends_on_an_answer_from_conda_exits_cleanly(user):
     """An exit under the thread that brought the answer is a segfault, most often on a busy machine."""
     user.write("m.yaml", "run: 'true'\naxes: {make: {conda: make, discover: {last: 1}}}")

@@ -31,6 +31,7 @@ def planted(tmp_path, tmp_path_factory):
     (tmp_path / "link.txt").symlink_to(outside)
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_a_diagnosis_and_its_matrix_publish_only_the_files_that_are_read(anywhere, planted, tmp_path_factory):
     anywhere.write("check.sh", '# the repro\ncat data/input.txt && [ -z "$MODE" ]')
     anywhere.write("data/input.txt", "its input")

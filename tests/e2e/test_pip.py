@@ -163,6 +163,7 @@ def publish_source(index, name, body):
     index.add(name, f"{name}-1.0.tar.gz", tar_of({f"{name}-1.0/{path}": text for path, text in files.items()}, "w:gz"))
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_a_source_package_is_built_against_each_cells_own_packages(index_user, index, pkg):
     for version in ("1", "2"):
         index.publish("abi", version)
@@ -202,6 +203,7 @@ def test_one_toolchains_build_is_not_reused_by_another(user, index, pkg):
     assert done.outcomes == {"make=none": "fail", "make=latest": "pass"}
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_a_local_project_is_rebuilt_when_it_changes(index_user, index, pkg):
     index_user.write("my project/pyproject.toml", PYPROJECT + f'[project]\nname = "{pkg}"\nversion = "1.0"\n')
     index.publish("shade", "1.0")
@@ -225,6 +227,7 @@ def test_a_setup_that_replaces_the_labelled_package_is_an_error(user, index, pkg
     assert done.cell["outcome"] == "error"
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_replay_uses_the_lock_and_needs_no_matrix(index_user, index, pkg):
     index.publish(pkg, "1.0", "raise RuntimeError('old bug')")
     index_user.write("repro.py", f"import {pkg}")

@@ -19,7 +19,7 @@ def run_until_second_cell(engine_user, engine):
     return run
 
 
-@pytest.mark.parametrize("death", ["killed", "stopped"])
+@pytest.mark.parametrize("death", ["killed", pytest.param("stopped", marks=pytest.mark.slow)])
 def test_the_engine_dies_in_a_run(engine_user, engine, death):
     run = run_until_second_cell(engine_user, engine)
     engine.kill() if death == "killed" else engine.stop()

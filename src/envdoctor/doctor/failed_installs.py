@@ -29,7 +29,7 @@ class Omissions:
     def __init__(self, mixer: Mixer, notes: list[str]) -> None:
         self._mixer, self._notes = mixer, notes
         self._whole = dict(mixer.ends)
-        self._left_out: dict[tuple[End, Key], tuple[str | None, SetupError]] = {}
+        self._left_out: dict[tuple[End, Key], SetupError] = {}
 
     @property
     def has_left_out(self) -> bool:
@@ -39,38 +39,27 @@ class Omissions:
     def leave_out(self, end: End, key: Key, error: SetupError) -> None:
         """Give an end the other's version of a package. If that is the same one, take it from both."""
         other = self._mixer.ends[OTHER[end]].get(key)
-        substitute = other if other != self._mixer.ends[end][key] else None
-        self._mixer.replace_value(key, substitute)
-        self._left_out.setdefault((end, key), (substitute, error))
+        self._mixer.replace_value(key, other if other != self._mixer.ends[end][key] else None)
+        self._left_out.setdefault((end, key), error)
 
     def finish(self) -> list[FailedInstall]:
         """Return the bad side's own failed installs. If it `must_install`, put them back. Write a note on the rest."""
-        found = []
-        bad = self._mixer.sides["bad"]
-        python = minor_version(self._mixer.read_python(self._whole["bad"]))
-        for (end, key), (_, error) in self._left_out.items():
+        bad, whole = self._mixer.sides["bad"], self._whole["bad"]
+        python = minor_version(self._mixer.read_python(whole))
+        found = [
+            FailedInstall(key, whole[key], python, _make_run(key.name, whole[key], python, error))
+            for (end, key), error in self._left_out.items()
+            if end == "bad" and ("good", key) not in self._left_out and _DOES_NOT_FIT.search(error.summary)
             # What only a freeze has may be for another platform. A lock says which platforms need a package.
-            is_needed = key in self._whole["good"] or bad.is_projects_lock
-            if (
-                end == "bad"
-                and is_needed
-                and ("good", key) not in self._left_out
-                and _DOES_NOT_FIT.search(error.summary)
-            ):
-                found.append(
-                    FailedInstall(
-                        key,
-                        self._whole["bad"][key],
-                        python,
-                        _make_run(key.name, self._whole["bad"][key], python, error),
-                    )
-                )
+            if key in self._whole["good"] or bad.is_projects_lock
+        ]
         for failed in found if bad.must_install else ():
             del self._left_out["bad", failed.key]
             for end in ENDS:
                 self._mixer.replace_value(failed.key, self._whole[end].get(failed.key), (end,))
         names = defaultdict(list)
-        for (end, key), (substitute, error) in self._left_out.items():
+        for (end, key), error in self._left_out.items():
+            substitute = self._mixer.ends[end].get(key)
             instead = f"{substitute} is used instead" if substitute else "it is left out"
             names[instead, error.summary].append(f"{key.name} {self._whole[end].get(key, '')}".strip())
         for (instead, reason), group in names.items():
