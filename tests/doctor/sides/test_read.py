@@ -211,3 +211,14 @@ def test_a_snapshot_has_no_secret_and_reads_as_the_machine_did(user, read, tmp_p
     assert compare((good, bad)) == {"OMP_NUM_THREADS": ("1", "2")}
     assert (good.pip, good.urls) == ({"a": "1", "b": "1"}, {"b": "https://example.org/b-1.whl"})
     assert good.machine["user"] == str(os.geteuid())
+
+
+@pytest.mark.integration
+def test_two_locks_prefer_the_projects_environment_to_a_large_one_that_is_active(read, tmp_path, monkeypatch):
+    make_environment(tmp_path / ".venv", a="1")
+    make_environment(tmp_path / "base", a="1", b="1", c="1")
+    monkeypatch.setenv("PATH", str(tmp_path / "base/bin"))
+    lock = '[[package]]\nname = "a"\nversion = "{}"\ngroups = ["main"]\n[metadata]\n'
+    (tmp_path / "poetry.lock").write_text(lock.format(2))
+    good, bad = read(lock.format(1), "poetry.lock")
+    assert (bad.interpreter, compare((good, bad))) == (str(tmp_path / ".venv/bin/python"), {"a": ("1", "2")})

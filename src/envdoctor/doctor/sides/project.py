@@ -22,9 +22,11 @@ def find_project_environment(files: Sequence[ListingFile], command: str) -> Read
     locked = {package.name for listing in listings for package in listing.packages}
     active = read_environment("here", None)
     installed = {*(active.side.pip or ()), *(active.side.conda or ())} - {"pip", "setuptools", "wheel"}
-    if active.side.interpreter and len(installed & locked) > min(len(installed), len(locked)) / 2:
-        return active
     prefixes = lock.list_environments(os.environ)
+    # A large environment, such as conda's base, can have most of a small lock by chance.
+    enough = len(installed) if prefixes and lock.tool else min(len(installed), len(locked))
+    if active.side.interpreter and len(installed & locked) > enough / 2:
+        return active
     # Of pixi's several, take the one that the command names, or that has its program.
     words = command.split()
     prefixes.sort(key=lambda each: (Path(each).name not in words, not Path(each, "bin", *words[:1]).exists()))

@@ -69,7 +69,8 @@ def _export(text: str, lock: Table, projects: list[Table], target: Target) -> st
 
 def _choose_parts(lock: Table, projects: list[Table], target: Target) -> list[Part]:
     """Return the default groups, and the other parts that are installed. With no environment, any may be."""
-    default = target.read_setting("tool", "uv", "default-groups") or ["dev"]
+    default = target.read_setting("tool", "uv", "default-groups")
+    default = ["dev"] if default is None else default
     conflicts = [
         {(kind, item[kind]) for item in items for kind in ("extra", "group") if kind in item}
         for items in lock.get("conflicts", ())
