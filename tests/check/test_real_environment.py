@@ -6,6 +6,8 @@ import subprocess
 import sys
 import venv
 
+import pytest
+
 MATRIX = """
 name: jinja2-markupsafe
 python: 3.11
@@ -16,6 +18,7 @@ axes:
 """
 
 
+@pytest.mark.slow
 def test_a_broken_environment_is_fixed_by_the_command_that_it_is_given(tmp_path, browser):
     variables = {"ENVDOCTOR_CACHE": str(tmp_path / "cache"), **os.environ, "ENVDOCTOR_NO_DOWNLOAD": "1"}
     variables["PATH"] = f"{tmp_path}/mine/bin{os.pathsep}{variables['PATH']}"

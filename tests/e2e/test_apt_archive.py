@@ -108,6 +108,7 @@ def test_a_release_that_is_gone_comes_from_the_archive_with_its_updates(publish,
 
 
 @pytest.mark.parametrize("expired", [False, True])
+@pytest.mark.slow
 def test_security_updates_that_are_gone_and_not_yet_archived_are_left_out(publish, install, expired):
     for suite in ("old", "old-updates"):
         publish(DEBIAN, suite, "1", expired=False)
@@ -117,6 +118,7 @@ def test_security_updates_that_are_gone_and_not_yet_archived_are_left_out(publis
     assert (cell["outcome"], cell["lock"]["apt"]) == ("pass", {"relic": "1"})
 
 
+@pytest.mark.slow
 def test_a_refusal_without_all_suites_is_no_refusal(publish, install):
     publish(ARCHIVE, "old", "1")
     cell = install(LIST, "relic=2")
@@ -124,6 +126,7 @@ def test_a_refusal_without_all_suites_is_no_refusal(publish, install):
     assert "lacks old-updates and old/updates" in cell["summary"]
 
 
+@pytest.mark.slow
 def test_ubuntu_has_an_archive_too(publish, install):
     publish("http://old-releases.ubuntu.com/ubuntu", "old", "1")
     assert install("deb [trusted=yes] http://archive.ubuntu.com/ubuntu/ old main")["outcome"] == "pass"

@@ -79,6 +79,7 @@ def test_a_terminal_gets_live_progress(user):
     assert b" s  a=slow" in seen
 
 
+@pytest.mark.slow
 def test_bisect_steps_around_what_does_not_install(user, index):
     pkg = f"lamp{uuid.uuid4().hex[:8]}"
     for number in range(1, 26):

@@ -65,7 +65,7 @@ def test_a_spec_may_name_its_build(user):
     assert (done.cell["outcome"], done.cell["lock"]) == ("pass", lock)
 
 
-@pytest.mark.parametrize("anywhere", ["docker", pytest.param("local", marks=pytest.mark.slow)], indirect=True)
+@pytest.mark.slow
 def test_an_old_compiler_works_beside_a_current_python(anywhere):
     anywhere.write("z.cc", USES_ZLIB)
     cell = anywhere.run(OLD_COMPILER).cell

@@ -16,6 +16,7 @@ def read_code_blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
+@pytest.mark.slow
 def test_the_tutorial(user):
     codes = []
     listings = ["good.txt", "bad.txt"]

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 # Each cell counts its attempts. From lib 1.2 on, every other attempt fails; opt=a starts with a lucky pass.
 MATRIX = """\
 axes: {lib: ['1.1', '1.2'], opt: [a, bb]}
@@ -29,6 +31,7 @@ def test_a_lucky_pass_is_not_taken_for_a_fix(user, tmp_path):
     assert replayed["not_restored"] == ["recipe key gpu: written by a newer envdoctor, and unknown to this one"]
 
 
+@pytest.mark.slow
 def test_bisect_says_when_it_cannot_tell(user, tmp_path):
     user.write("m.yaml", f"axes: {{n: [1, 2]}}\nrun: '[ {{{{ n }}}} = 1 ] || ! mkdir {tmp_path}/once'")
     command = ["matrix", "bisect", "m.yaml", "--axis", "n", "--engine", "local"]

@@ -1,5 +1,7 @@
 """Hangs, through the installed command and on both engines."""
 
+import pytest
+
 from tests.support.command import stretch
 
 REPRO = """
@@ -13,6 +15,7 @@ lock() if sys.argv[1] == "lock" else asyncio.run(task())
 """
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_two_hangs_are_two_findings(anywhere):
     anywhere.write("r.py", REPRO)
     done = anywhere.run(f"""

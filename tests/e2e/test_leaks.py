@@ -64,6 +64,7 @@ def test_a_needed_file_that_is_held_back_is_named(user, planted):
     assert "planted" not in read_everything(user.folder / "reports", user.folder / "upstream")
 
 
+@pytest.mark.slow
 def test_the_export_of_a_project_has_its_code_and_runs(user, planted):
     backend = '[build-system]\nrequires = ["flit_core"]\nbuild-backend = "flit_core.buildapi"\n'
     about = 'name = "parcel"\nversion = "1"\ndescription = ""\nreadme = "ABOUT.md"\nrequires-python = ">=3.12"'

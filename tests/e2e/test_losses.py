@@ -16,6 +16,7 @@ def find_report(text):
     return re.search(r"Report: (.*)/index.html", text)[1]
 
 
+@pytest.mark.slow
 def test_an_edited_matrix_of_a_diagnosis_is_kept_and_an_unchanged_one_is_replaced(user):
     make_venv(user, None)
     found = arguments(user, ".venv", ".venv", "--bad-env", "MODE=new", command=MODE)

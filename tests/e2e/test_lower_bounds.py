@@ -58,6 +58,7 @@ def test_a_python_that_the_project_rules_out_is_expected_in_its_first_matrix(use
     assert done.code == 3, "nothing ran"
 
 
+@pytest.mark.slow
 def test_lowest_reaches_the_dependencies_of_dependencies(user, index, pkg):
     index.publish(pkg, "0.1")  # `latest` is still the newest
     index.publish(pkg, "1.0", requires=["bulb>=1"])

@@ -76,6 +76,7 @@ def test_a_variable_that_names_a_missing_locale_or_zone_gets_a_caveat(anywhere):
     assert (cell["machine"]["locale"], cell["machine"]["timezone"]) == ("C", "UTC")
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_none_unsets_every_default_variable(anywhere):
     defaults = anywhere.log(anywhere.run("run: compgen -e").cell).split()
     assert set(defaults) - {"PWD", "SHLVL", "_"} == {"HOME", "LANG", "PATH", "PYTHONFAULTHANDLER", "TMPDIR"}
@@ -103,6 +104,7 @@ def test_a_repro_can_use_its_host_name_and_lead_a_process_group(anywhere):
     assert done.cell["outcome"] == "pass", anywhere.log(done.cell)
 
 
+@pytest.mark.slow
 def test_a_failure_at_the_process_limit_says_so(docker_user, docker_client):
     if not docker_client.info().get("PidsLimit"):
         pytest.skip("this engine cannot cap processes")

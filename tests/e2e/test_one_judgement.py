@@ -50,10 +50,13 @@ def judge_by_matrix(user, keys):
     return outcomes["mode=new"]
 
 
+IN_DEFAULT_TIER = {("docker", "hidden-crash"), ("local", "hidden-crash"), ("local", "tracer")}
+
+
 @pytest.mark.parametrize(
     ("anywhere", "name"),
     [
-        pytest.param(engine, name, marks=[pytest.mark.slow] if engine == "docker" and name != "hidden-crash" else [])
+        pytest.param(engine, name, marks=[pytest.mark.slow] * ((engine, name) not in IN_DEFAULT_TIER))
         for engine in ("local", "docker")
         for name in REPROS
     ],
@@ -75,7 +78,9 @@ def test_a_command(anywhere, index, name):
     assert f"bad  {outcome}" in done.err
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "output")) for name in RECIPES]
+)
 @pytest.mark.parametrize("anywhere", ENGINES, indirect=True)
 def test_a_recipe(anywhere, index, name):
     keys = RECIPES[name] | ({"apt": ["python3"]} if name == "system" and anywhere.engine == "docker" else {})

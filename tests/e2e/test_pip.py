@@ -8,6 +8,7 @@ from tests.support.company import unused_port
 from tests.support.index import tar_of, wheel
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_locks_follow_the_index_and_nothing_else_rebuilds(index_user, index, pkg):
     index.publish(pkg, "1.0")
     index.publish(pkg, "0.5", yanked=True)
@@ -39,6 +40,7 @@ def test_locks_follow_the_index_and_nothing_else_rebuilds(index_user, index, pkg
     assert fresh.outcomes["lamp=latest,shade=none"] == "fail"
 
 
+@pytest.mark.parametrize("anywhere", ["local", pytest.param("docker", marks=pytest.mark.slow)], indirect=True)
 def test_a_package_is_downloaded_once(index_user, index, pkg):
     index.publish(pkg, "1.0")
     for version in ("1", "2", "3"):
@@ -219,6 +221,7 @@ def test_a_local_project_is_rebuilt_when_it_changes(index_user, index, pkg):
     assert not index_user.run(matrix).built
 
 
+@pytest.mark.slow
 def test_a_setup_that_replaces_the_labelled_package_is_an_error(user, index, pkg):
     for version in ("1", "2"):
         index.publish(pkg, version)

@@ -37,6 +37,7 @@ def test_the_engine_dies_in_a_run(engine_user, engine, death):
     assert not list_containers(run, engine.client)
 
 
+@pytest.mark.slow
 def test_the_engine_dies_in_a_build(engine_user, engine):
     engine_user.write(
         "m.yaml", f"setup: echo first >>halves; sleep {stretch(2)}\nrun: test $(wc -l <$ENVDOCTOR_SOURCES/halves) = 1"
@@ -85,6 +86,7 @@ def test_the_engines_disk_fills(engine_user, engine):
     assert {cell.outcome for cell in read_stored_cells(engine_user.folder / "reports/m").values()} == {"pass"}
 
 
+@pytest.mark.slow
 def test_over_tcp(engine_user, engine):
     engine_user.write("die.sh", "kill -SEGV $$")
     matrix = "files: die.sh\naxes: {how: {values: {pass: {run: 'true'}, crash: {run: bash die.sh || true}}}}"

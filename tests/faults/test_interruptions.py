@@ -41,7 +41,9 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
-@each_signal
+@pytest.mark.parametrize(
+    "number", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)], ids=["kill", "ctrl-c"]
+)
 def test_at_random_moments(anywhere, client, number):
     anywhere.write("m.yaml", GRID.replace("TOKEN", uuid.uuid4().hex) + "repeat: 2")
     chance, folder, runs, before = random.Random(number), anywhere.folder / "reports/m", [], {}

@@ -91,6 +91,7 @@ def test_a_nightly_breaks_the_repro_and_a_later_one_fixes_it(github, upstream, n
     assert git(github.origin, "rev-list", "--count", "envdoctor-site", "main").strip() == "6"
 
 
+@pytest.mark.slow
 def test_a_lost_shard_and_a_bad_matrix_fail_the_night_and_cost_no_result(github, night):
     github.commit(
         {"matrices/a.yaml": "run: 'true'\n", "matrices/b.yaml": f"name: other\n{THREE_ENVIRONMENTS}"}, FROM_THIS_PROJECT
@@ -122,6 +123,7 @@ def test_the_documented_ten_lines_publish_and_keep_a_failing_run(github):
     assert git(job.folder / "work", "status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_the_action_replaces_another_pages_site_only_when_told(github):
     github.commit({"matrices/m.yaml": "run: 'true'\n", "matrix.yaml": "name: own\nrun: 'true'\n"})
     github.pages.mkdir()

@@ -139,6 +139,7 @@ def test_losing_a_worker_in_mid_run_changes_no_result(user, cluster, gate):
     assert not list(cluster.folder.rglob("results.json"))
 
 
+@pytest.mark.slow
 def test_an_interrupted_client_stops_the_workers_repros(user, cluster, gate):
     [worker] = cluster.workers("only")
     run = start(user, cluster)
