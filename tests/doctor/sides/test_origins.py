@@ -95,3 +95,9 @@ def test_the_project_of_this_folder_names_a_packages_index(sides, tmp_path):
     index = f'[[tool.uv.index]]\nname = "a"\nurl = "{PRIVATE}"\nexplicit = true\n'
     (tmp_path / "pyproject.toml").write_text(f'[tool.uv.sources]\nacme = {{index = "a"}}\n{index}')
     assert list(sides("acme==1\nb==1\n", "acme==2\nb==1\n")[1].unavailable) == ["acme"]
+
+
+@pytest.mark.parametrize("folder", ["/home/runner/work/app/dist", "/home/circleci/dist", "/ci/dist", "/tmp/build/dist"])
+def test_a_wheel_from_a_ci_job_is_not_taken_for_condas(sides, folder):
+    _, bad = sides("other==1\n", f"acme @ file://{folder}/acme-1-py3-none-any.whl\n")
+    assert list(bad.unavailable) == ["acme"]

@@ -29,7 +29,7 @@ from envdoctor.util.text import join_limited
 MAX_BYTES = 20 << 20
 _FORMS = "Give the output of pip freeze, pip list or conda env export, a lock file, or a snapshot."
 # Where conda-forge, Anaconda and conda-build build a package. pip freeze shows that in place of its version.
-_CONDA_BUILD = re.compile(r"^file:.*(?:/(?:build_artifacts|conda-bld|croot|bld|ci\w*|tmp/build)/|/work(?:/|$))")
+_CONDA_BUILD = re.compile(r"^file:.*(?:/(?:feedstock_root/build_artifacts|conda-bld|croot)/|_\d{10,}/work(?:/|$))")
 
 
 class ListingFile(Struct, frozen=True):
