@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from packaging.requirements import Requirement
-from poetry.core.constraints.version import Version, parse_constraint
-from poetry.core.factory import Factory
 
 from envdoctor.packages.listings.locks import find_host, make_package, write_vcs_url
 from envdoctor.packages.listings.model import ListedPackage, Listing, Table, Target
@@ -62,9 +60,13 @@ def read_pdm_lock(lock: Table, target: Target) -> Listing:
 
 def allows_python(constraint: str | None, python: str) -> bool:
     """Return whether a range, as any of the tools writes it, has a Python, or for a series any release of it."""
+    if not constraint:
+        return True
+    from poetry.core.constraints.version import Version, parse_constraint  # slow to import, and only a lock needs it
+
     with suppress(ValueError):
         wanted = parse_constraint(f"{python}.*") if python.count(".") == 1 else Version.parse(python)
-        return parse_constraint(constraint or "*").allows_any(wanted)
+        return parse_constraint(constraint).allows_any(wanted)
     return True
 
 
@@ -78,6 +80,8 @@ def _has_twins(tables: list[Table]) -> bool:
 
 def convert_requirements(table: Table) -> list[str]:
     """Return Poetry's dependencies as requirements (PEP 508), without their paths and URLs. Raise ValueError."""
+    from poetry.core.factory import Factory
+
     lines = []
     for name, value in table.items():
         for each in value if isinstance(value, list) else [value]:
