@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -27,7 +28,7 @@ class Omissions:
     """The packages that had to be taken out of the ends, so that those can be installed."""
 
     def __init__(self, mixer: Mixer, notes: list[str]) -> None:
-        self._mixer, self._notes = mixer, notes
+        self._mixer, self.notes = mixer, notes
         self._whole = dict(mixer.ends)
         self._left_out: dict[tuple[End, Key], SetupError] = {}
 
@@ -63,7 +64,7 @@ class Omissions:
             instead = f"{substitute} is used instead" if substitute else "it is left out"
             names[instead, error.summary].append(f"{key.name} {self._whole[end].get(key, '')}".strip())
         for (instead, reason), group in names.items():
-            self._notes.append(f"{join_limited(group, 10)} cannot be installed, so {instead}: {reason}")
+            self.notes.append(f"{join_limited(group, 10)} cannot be installed, so {instead}: {reason}")
         return found
 
 
@@ -76,7 +77,9 @@ def _make_run(name: str, version: str, python: str, error: SetupError) -> Run:
     return Run(Classification(Outcome.BUILD_FAILED, summary, make_signature("install", name)), error.log or summary)
 
 
-def keep_python(conclusion: Conclusion, problem: Problem, installs: list[FailedInstall], oracle: Oracle) -> Conclusion:
+def keep_python(
+    conclusion: Conclusion, problem: Problem, installs: Sequence[FailedInstall], oracle: Oracle
+) -> Conclusion:
     """Return the conclusion with other releases as the way to undo a Python on which some cannot be installed."""
     for cause in conclusion.causes:
         if cause.keys == [PYTHON] and any(each.is_in(cause.state) for each in installs) and conclusion.undone:
@@ -90,7 +93,9 @@ def keep_python(conclusion: Conclusion, problem: Problem, installs: list[FailedI
     return conclusion
 
 
-def _find_later_releases(state: State, problem: Problem, installs: list[FailedInstall], oracle: Oracle) -> State | None:
+def _find_later_releases(
+    state: State, problem: Problem, installs: Sequence[FailedInstall], oracle: Oracle
+) -> State | None:
     """Move each failed package to its next release that can be installed. Return the state if it then passes."""
     failed = [each for each in installs if each.is_in(state)]
     for each in failed:

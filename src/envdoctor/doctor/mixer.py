@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from envdoctor.doctor.model import Side
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, LocalPackage, Recipe
 from envdoctor.search.causes.model import ENDS, OTHER, End
-from envdoctor.state import BASE, PYTHON, Key, State
+from envdoctor.state import BASE, PYTHON, Edits, Key, State
 from envdoctor.trials.environments import Installable, InstallPlan, PrivatePin
 from envdoctor.util.requirements import python_markers
 
@@ -34,6 +34,11 @@ class Mixer:
             if any(variable in (side.env or {}) for side in (good, bad)):
                 self.replace_value(Key("machine", setting), None)
 
+    @property
+    def differing(self) -> Edits:
+        """Return the bad end's values that differ from the good end's."""
+        return self.ends["good"].list_edits(self.ends["bad"])
+
     def find_side(self, end: End, kind: str) -> Side:
         """Return the side that an end has one kind of its values from."""
         return self.sides[end if self.sides[end].describes(kind) else OTHER[end]]
@@ -55,12 +60,14 @@ class Mixer:
         """Return whether a package's version is that of neither end."""
         return all(state.get(key) != value for state in self.ends.values())
 
-    def describe_end(self, end: End) -> Side:
-        """Return a side with what its end has."""
-        state = self.ends[end]
-        holders = {
-            name: side for name, version in state.select("pip").items() if (side := self._find_holder(name, version))
-        }
+    def describe_ends(self, good: State | None = None) -> tuple[Side, Side]:
+        """Return the sides with what their ends have. `good` is a good end that a search has found."""
+        good = self.ends["good"] if good is None else good
+        return self._describe_end("good", good), self._describe_end("bad", self.ends["bad"])
+
+    def _describe_end(self, end: End, state: State) -> Side:
+        pip = state.select("pip")
+        holders = {name: side for name in pip if (side := self._find_holder(name, pip[name]))}
         return replace(
             self.sides[end],
             python=self.read_python(state),
@@ -124,10 +131,13 @@ class Mixer:
             **{kind: getattr(self.find_side(end, kind), kind) for kind in ("pip", "conda", "env")},
         )
 
+    def list_holders(self, key: Key, version: str) -> list[Side]:
+        """Return the sides that have this version of a package."""
+        return [side for side in self.sides.values() if (getattr(side, key.kind) or {}).get(key.name) == version]
+
     def _find_holder(self, name: str, version: str) -> Side | None:
         """Return a side that has this version of a pip package. One that names its source comes first."""
-        holders = [side for side in self.sides.values() if (side.pip or {}).get(name) == version]
-        usable = [side for side in holders if name not in side.unavailable]
+        usable = [side for side in self.list_holders(Key("pip", name), version) if name not in side.unavailable]
         return max(usable, key=lambda side: name in side.urls or name in side.indexes, default=None)
 
     def find_pin(self, name: str, version: str) -> Installable:
@@ -142,17 +152,12 @@ class Mixer:
         conda = dict(sorted(state.select("conda").items()))
         builds: dict[str, str] = {}
         for side in (*self.sides.values(), self.sides["bad" if state.get(BASE) == "bad" else "good"]):
-            builds |= {
-                name: build
-                for name, build in side.conda_builds.items()
-                if (side.conda or {}).get(name) == conda.get(name)
-            }
+            own = side.conda or {}
+            builds |= {name: build for name, build in side.conda_builds.items() if own.get(name) == conda.get(name)}
         yield tuple(f"{name} =={version} {builds.get(name, '*')}" for name, version in conda.items())
         yield tuple(f"{name} =={version} *" for name, version in conda.items())
         between = [name for name, version in conda.items() if self.is_between(Key("conda", name), version)]
         if between:
             # A release in between may need versions of its libraries that neither side has.
-            free = {key.name for key in self.ends["good"].list_edits(self.ends["bad"]) if key.kind == "conda"} - {
-                *between
-            }
+            free = {key.name for key in self.differing if key.kind == "conda" and key.name not in between}
             yield tuple(name if name in free else f"{name} =={conda[name]} *" for name in conda)

@@ -1,8 +1,9 @@
 """The two sides of a diagnosis, and the interface of the trials that mix them."""
 
-from collections.abc import Collection, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Literal, Protocol
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple, replace
@@ -108,35 +109,34 @@ class FailedInstall(Struct, frozen=True):
         return state.get(self.key) == self.version and minor_version(state.get(PYTHON, self.python)) == self.python
 
 
-class Trials(Protocol):
+class Trials(ABC):
     """Runs the command in states between two sides. It is thread-safe, and never changes a real environment."""
 
+    # The kinds of which trials can apply every difference.
+    covered: Collection[str] = ()
+    # The rest is known once they are prepared. Whether the two ends have all that the sides describe:
+    is_exact = True
+    # The bad side's releases that cannot be installed, where the good side's can.
+    failed_installs: Sequence[FailedInstall] = ()
+    # The versions and settings of the two ends, unless they are two images.
+    described: tuple[Side, Side] | None = None
     # A sentence for each thing that differs, or may differ, and that no trial can apply.
     notes: list[str]
-    # Whether the two ends have all that the sides describe.
-    is_exact: bool
-    # Once they are prepared: the bad side's releases that cannot be installed, where the good side's can.
-    failed_installs: list[FailedInstall]
 
-    @property
-    def covered(self) -> Collection[str]:
-        """Return the kinds of which trials can apply every difference."""
-
-    @property
-    def described(self) -> tuple[Side, Side] | None:
-        """Return the versions and settings of the two ends, or None if they are two images."""
-
+    @abstractmethod
     def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Set up the two ends, and return what there is to search. Raise SetupError if that cannot be done.
 
         `opened` has the files that the real environments' first runs opened.
         """
 
+    @abstractmethod
     def run(self, state: State) -> Run:
         """Run the command once, and discard what it writes. Raise SetupError if it cannot be started."""
 
     def find_tools(self, keys: Collection[Key]) -> "Toolbox":
         """Return what a fix of these differences can use on the bad side."""
+        return Toolbox()
 
 
 def compare_sides(good: Side, bad: Side) -> list[Difference]:

@@ -1,6 +1,7 @@
 """Ask which packages must move together and which releases lie between two sides, and complete one of those."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import product
 
 from packaging.specifiers import SpecifierSet
 
@@ -10,9 +11,9 @@ from envdoctor.errors import SetupError, Uninstallable
 from envdoctor.matrix.model import Discovery
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.discovery import list_between, list_versions
-from envdoctor.packages.ecosystem import ECOSYSTEMS, Packages, ReleaseSources, is_satisfied
+from envdoctor.packages.ecosystem import ECOSYSTEMS, Package, Packages, ReleaseSources, is_satisfied
 from envdoctor.packages.pip.installer import read_environment_indexes
-from envdoctor.search.causes.model import Releases
+from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Releases
 from envdoctor.state import Difference, Key, State
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.requirements import parse_requirements
@@ -46,6 +47,15 @@ class ReleaseFinder:
         except SetupError as error:
             self._notes.append(f"The releases of {difference.name} could not be listed: {error.summary}")
             return None
+
+    def list_links(self, packages: Mapping[End, Mapping[Key, Package]]) -> Iterator[Link]:
+        """Yield the links between differences that the metadata of both ends gives."""
+        differing = self._mixer.differing
+        for end, kind in product(ENDS, ("pip", "conda")):
+            named = {each: _select(packages[each], kind) for each in ENDS}
+            for link in list_links(end, kind, named, self._mixer.read_python(self._mixer.ends[end])):
+                if link.package in differing and link.dependency in differing:
+                    yield link
 
     def add_requirements(self, state: State, read_requirements: Callable[[State, str], list[str]]) -> State:
         """Change each dependency that a release in between does not accept. Prefer a version that a side has."""
@@ -92,15 +102,19 @@ class ReleaseFinder:
         raise Uninstallable(f"it requires {key.name}{specifier}, which no index has")
 
 
-def list_needs(kind: str, own: Packages, other: Packages, python: str | None) -> Iterator[tuple[str, str]]:
-    """Yield each package of one end with a dependency for which the other end's version would not do."""
-    for name, package in own.items():
-        for needed in ECOSYSTEMS[kind].list_unmet(package, own, other, python):
+def list_links(end: End, kind: str, packages: Mapping[End, Packages], python: str | None) -> Iterator[Link]:
+    """Link each package of one end to each dependency for which the other end's version would not do."""
+    for name, package in packages[end].items():
+        for needed in ECOSYSTEMS[kind].list_unmet(package, packages[end], packages[OTHER[end]], python):
             if needed != name:
-                yield name, needed
+                yield Link(end, Key(kind, name), Key(kind, needed))
 
 
 def find_release_sources(spec: EnvironmentSpec, resolvers: Resolvers, index: str | None = None) -> ReleaseSources:
     """Return where to list releases. A package that has its own `index` is asked of no other."""
     indexes = read_environment_indexes(spec)
     return ReleaseSources(indexes.only(index) if index else indexes, resolvers.conda)
+
+
+def _select(packages: Mapping[Key, Package], kind: str) -> Packages:
+    return {key.name: package for key, package in packages.items() if key.kind == kind}

@@ -116,7 +116,7 @@ class _Conclude:
         diagnosis = self._diagnosis
         diagnosis.differences = [change.difference for cause in causes for change in cause.changes]
         diagnosis.differences += [Difference(*key, value, self._bad.get(key)) for key, value in along.items()]
-        diagnosis.described = self._case.states.describe_with(complete)
+        diagnosis.described = self._case.states.mixer.describe_ends(complete)
         diagnosis.remedies = {key: edit.remedies for key, edit in edits.items() if edit.remedies}
         outside = [key.name for key, edit in edits.items() if not self._is_declared_to_fit(key, edit.value)]
         if outside:

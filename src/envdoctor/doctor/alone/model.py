@@ -119,13 +119,13 @@ class Scene:
     def hide(self, kind: str, path: str, sentence: str) -> Edit:
         """Return an edit that hides a file, a folder or a library."""
         key = Key(kind, path if kind == "file" else os.path.basename(path))
-        self.case.states.add_thing(Thing(key, {"good": None, "bad": path}), "hidden", None)
+        self.case.states.planner.proposed[key, "hidden"] = Thing(key, {"good": None, "bad": path}), None
         return Edit(key, "hidden", sentence, (None, path))
 
     def supply(self, thing: Thing, source: str, sentence: str, remedy: Fix) -> Edit:
         """Return an edit that gives the command a file, a library or a program."""
         value = f"from {thing.places['good']}"
-        self.case.states.add_thing(thing, value, source)
+        self.case.states.planner.proposed[thing.key, value] = thing, source
         return Edit(thing.key, value, sentence, (thing.places["good"], thing.places["bad"]), [remedy])
 
     @cached_property

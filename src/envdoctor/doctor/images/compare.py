@@ -7,9 +7,9 @@ from itertools import product
 from posixpath import dirname
 
 from envdoctor.doctor.images.contents import ImageContents, merge_usr
-from envdoctor.doctor.releases import list_needs
+from envdoctor.doctor.releases import list_links
 from envdoctor.engines.docker.image_runner import ImageFacts
-from envdoctor.search.causes.model import ENDS, OTHER, End, Link
+from envdoctor.search.causes.model import ENDS, End, Link
 from envdoctor.state import PYTHON, Difference, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import minor_version
@@ -62,9 +62,8 @@ class ImageComparison:
 
     def find_key(self, end: End, package: str) -> Key:
         """Return the key that a package of one image goes by. Those that make up its Python are one key."""
-        is_debian_python = _DEBIAN_PYTHON.fullmatch(package) and "/usr/lib" in map(
-            dirname, self.probes[end].python_path
-        )
+        folders = map(dirname, self.probes[end].python_path)
+        is_debian_python = _DEBIAN_PYTHON.fullmatch(package) and "/usr/lib" in folders
         if self._python_differs and (is_debian_python or package in ("conda python", "conda python_abi")):
             return PYTHON
         kind, name = package.split(" ", 1)
@@ -76,10 +75,10 @@ class ImageComparison:
         """Return a link for each requirement that a package's own image meets and the other image does not."""
         links = []
         for end, kind in product(ENDS, PACKAGE_SYNTAX):
-            own, other = (self.contents[each].select_packages(kind) for each in (end, OTHER[end]))
-            for names in list_needs(kind, own, other, self.probes[end].python):
-                links.append(Link(end, *(self.find_key(end, f"{kind} {name}") for name in names)))
-            for name, package in own.items() if kind == "conda" and self.sites_differ else ():
+            packages = {each: self.contents[each].select_packages(kind) for each in ENDS}
+            for link in list_links(end, kind, packages, self.probes[end].python):
+                links.append(Link(end, *(self.find_key(end, " ".join(key)) for key in (link.package, link.dependency))))
+            for name, package in packages[end].items() if kind == "conda" and self.sites_differ else ():
                 # Its files are in the site-packages of its own Python.
                 if any(requirement.split()[0] == "python" for requirement in package.requires):
                     links.append(Link(end, self.find_key(end, f"conda {name}"), PYTHON))

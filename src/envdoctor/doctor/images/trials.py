@@ -2,7 +2,7 @@
 
 import tempfile
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -11,7 +11,7 @@ from pathlib import Path
 from envdoctor.doctor.images.compare import ImageComparison
 from envdoctor.doctor.images.contents import ImageContents
 from envdoctor.doctor.images.plan import Planner, Wheel
-from envdoctor.doctor.model import ONLY_TESTS, FailedInstall, Side, Toolbox, apply_fix
+from envdoctor.doctor.model import ONLY_TESTS, Side, Trials, apply_fix
 from envdoctor.doctor.releases import find_release_sources
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.doctor.sides.uv import run_uv_pip
@@ -26,24 +26,21 @@ from envdoctor.privacy.variables import is_plain_name, register_variables
 from envdoctor.search.causes.model import ENDS, OTHER, End, Problem, Releases
 from envdoctor.search.runs import Run
 from envdoctor.settings import Settings
-from envdoctor.state import BASE, KINDS, Difference, Key, State
+from envdoctor.state import BASE, KINDS, Difference, Key, State, list_differences
 from envdoctor.trials.run_once import run_once
 from envdoctor.util.file_lock import scratch_folder
 
 _USER = Key("machine", "user")
 
 
-class ImageTrials:
-    """Implements `Trials` for two images. Each state has one of them as its base."""
+class ImageTrials(Trials):
+    """Each state has one of the images as its base."""
 
-    is_exact = True
-    failed_installs: list[FailedInstall] = []
-    described = None
     covered = KINDS
 
     def __init__(self, good: Side, bad: Side, recipe: Recipe, settings: Settings, folder: Path) -> None:
         self._recipe = recipe
-        self._settings = settings
+        self._resolvers = Resolvers.create(settings)
         self._folder = folder
         self._sides: dict[End, Side] = {"good": good, "bad": bad}
         self._runner = ImageRunner(settings)
@@ -63,11 +60,8 @@ class ImageTrials:
             for manager in self._comparison.list_unread_managers(end)
         ]
         self._has_run: set[End] = set()
-        differences = self._comparison.differences | self._compare_settings()
-        self._ends: dict[End, State] = {
-            "good": State({BASE: "good"} | {key: difference.good for key, difference in differences.items()}),
-            "bad": State({BASE: "bad"} | {key: difference.bad for key, difference in differences.items()}),
-        }
+        differences = [*self._comparison.differences.values(), *self._compare_settings()]
+        self._ends = {end: State({BASE: end} | {each.key: getattr(each, end) for each in differences}) for end in ENDS}
 
     def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Return the packages, files, variables and user in which the images differ."""
@@ -95,10 +89,6 @@ class ImageTrials:
         is_first = not edits and start not in self._has_run
         self._has_run.add(start)
         return run_once(run_steps, apply_fix(self._recipe, state), list_opened=is_first).run
-
-    def find_tools(self, keys: Collection[Key]) -> Toolbox:
-        """A fix runs in a container of the bad image."""
-        return Toolbox()
 
     def close(self) -> None:
         """Remove the containers, the stored files and the wheels."""
@@ -134,18 +124,14 @@ class ImageTrials:
         list(pool.map(save, ENDS))
         pool.shutdown()
 
-    def _compare_settings(self) -> dict[Key, Difference]:
-        differences = {}
-        before, after = self._variables["good"], self._variables["bad"]
-        for name in sorted(before.keys() | after.keys()):
-            good, bad = before.get(name), after.get(name)
-            if good == bad or not is_plain_name(name):
-                continue
-            differences[Key("env", name)] = hide_values(Difference("env", name, good, bad), needed=True)
+    def _compare_settings(self) -> Iterator[Difference]:
+        good, bad = (State.of(env=self._variables[end]) for end in ENDS)
+        for difference in list_differences(good, bad):
+            if is_plain_name(difference.name):
+                yield hide_values(difference, needed=True)
         users = [str(self._images[end].probe.user.uid) for end in ENDS]
         if users[0] != users[1]:
-            differences[_USER] = Difference(_USER.kind, _USER.name, *users)
-        return differences
+            yield Difference(*_USER, *users)
 
     def _list_releases(self, difference: Difference) -> Releases | None:
         """Only the releases of a pip package can be laid into an image."""
@@ -154,13 +140,11 @@ class ImageTrials:
             return None
         if all(difference.name in side.urls | side.editable for side in self._sides.values()):
             return None  # an index's package of this name may be another one
-        resolvers = Resolvers.create(self._settings)
+        versions = str(difference.good), str(difference.bad)
         with suppress(Unavailable):
-            if not any(
-                find_own_index(read_indexes(), difference.name, str(v)) for v in (difference.good, difference.bad)
-            ):
-                sources = find_release_sources(self._recipe.environment, resolvers)
-                return list_between(difference, sources, resolvers.resolutions)
+            if not any(find_own_index(read_indexes(), difference.name, version) for version in versions):
+                sources = find_release_sources(self._recipe.environment, self._resolvers)
+                return list_between(difference, sources, self._resolvers.resolutions)
         return None
 
     def _fetch_wheel(self, wheel: Wheel) -> Path:
@@ -170,10 +154,8 @@ class ImageTrials:
                 folder = tempfile.mkdtemp(dir=self._wheels)
                 platform = min(found.base.wheel_platform for found in self._images.values())
                 options = ["--target", folder, "--no-deps", "--only-binary=:all:", "--python-platform", platform]
-                requirements = [f"{wheel.name}=={wheel.version}"]
-                run_uv_pip(
-                    ["install", "-r", "-", "--link-mode=copy", *options], requirements, wheel.python, self._settings
-                )
+                arguments = ["install", "-r", "-", "--link-mode=copy", *options]
+                run_uv_pip(arguments, [f"{wheel.name}=={wheel.version}"], wheel.python, self._resolvers.settings)
                 self._wheel_folders[wheel] = Path(folder)
             return self._wheel_folders[wheel]
 

@@ -16,15 +16,15 @@ from envdoctor.doctor.bypass import find_bypass
 from envdoctor.doctor.failed_installs import Omissions
 from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.mixer import Mixer
-from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, FailedInstall, Side, Toolbox, apply_fix
+from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, Toolbox, Trials, apply_fix
 from envdoctor.doctor.python import ends
-from envdoctor.doctor.releases import ReleaseFinder, list_needs
+from envdoctor.doctor.releases import ReleaseFinder
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.installer import host_target
-from envdoctor.packages.ecosystem import Package, Packages
+from envdoctor.packages.ecosystem import Package
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.search.runs import Run
 from envdoctor.state import PYTHON, Key, State
@@ -38,18 +38,14 @@ T = TypeVar("T")
 _STEP_SECONDS = 120
 
 
-class PythonTrials:
-    """Implements `Trials` where no real environment can be edited."""
-
-    covered = ()
+class PythonTrials(Trials):
+    """They are for sides of which no real environment can be edited."""
 
     def __init__(
         self, mixer: Mixer, environments: Environments, resolvers: Resolvers, *, is_on_host: bool = False
     ) -> None:
         self._is_on_host = is_on_host
-        self.notes: list[str] = []
-        self.is_exact = True
-        self.failed_installs: list[FailedInstall] = []
+        self.notes = []
         self._mixer = mixer
         self._environments = environments
         self._resolvers = resolvers
@@ -60,11 +56,6 @@ class PythonTrials:
         self._modules: dict[Key, list[str]] = {}
         self._completed: dict[State, State] = {}
 
-    @property
-    def described(self) -> tuple[Side, Side]:
-        """Return the sides without what could not be rebuilt."""
-        return self._mixer.describe_end("good"), self._mixer.describe_end("bad")
-
     def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Install both ends, without what cannot be rebuilt, and find which packages must move together."""
         mixer, whole = self._mixer, dict(self._mixer.ends)
@@ -73,15 +64,20 @@ class PythonTrials:
         omissions = Omissions(mixer, self.notes)
         records = ends.install_ends(mixer, self._read_packages, executor, omissions)
         ends.leave_out_settings(mixer, self._apply_settings, self.notes)
-        pip: dict[End, dict[str, Package]] = {end: {} for end in ENDS}
+        packages: dict[End, dict[Key, Package]] = {end: {} for end in ENDS}
         for end in ENDS:
             for name, record in records[end].items():
-                pip[end][name] = Package(record["version"], record["requires"])
+                packages[end][Key("pip", name)] = Package(record["version"], record["requires"])
                 self._modules.setdefault(Key("pip", name), []).extend(record["modules"])
                 if record["built_from_source"]:
                     mixer.built_from_source.add(name)
-        links = executor.submit(lambda: list(self._list_links(pip))).result()
-        self.failed_installs, self.is_exact = omissions.finish(), mixer.ends == whole
+            if any(key.kind == "conda" for key in mixer.differing):
+                packages[end] |= executor.submit(self._solve_conda, mixer.ends[end]).result()
+        links = list(self._releases.list_links(packages))
+        for end in ENDS if PYTHON in mixer.differing else ():
+            links += executor.submit(list, self._list_tied_to_python(end)).result()
+        self.failed_installs = omissions.finish()
+        self.is_exact, self.described = mixer.ends == whole, mixer.describe_ends()
         good, bad = mixer.ends["good"], mixer.ends["bad"]
         return Problem(good, bad, links, self._releases.list_between, self._modules, find_used=self._find_used)
 
@@ -112,9 +108,8 @@ class PythonTrials:
         variables = {name: value for name, value in os.environ.items() if not left_out.fullmatch(name)}
         path = f'PATH="$PATH":{shlex.quote(os.environ.get("PATH", ""))}'
         place = 'UV_PROJECT_ENVIRONMENT="$VIRTUAL_ENV" PDM_PYTHON="$VIRTUAL_ENV/bin/python"'
-        return replace(
-            recipe, env=variables | recipe.env, build=f"export {path} {place}\n{apply_fix(recipe, state).build}"
-        )
+        build = f"export {path} {place}\n{apply_fix(recipe, state).build}"
+        return replace(recipe, env=variables | recipe.env, build=build)
 
     def _use_plan(self, state: State, use: Callable[[InstallPlan], T]) -> T:
         *stricter, loosest = self._mixer.list_plans(state)
@@ -137,32 +132,14 @@ class PythonTrials:
         recipe = Recipe("", self._spec, trace=False, machine=machine)
         return self._attempt(state, recipe, [Step(script="true", timeout=_STEP_SECONDS)])
 
-    def _list_links(self, pip: dict[End, dict[str, Package]]) -> Iterator[Link]:
-        """Yield the links that the metadata of both ends gives, and those to a Python for which a wheel is missing."""
-        states = self._mixer.ends
-        differing = states["good"].list_edits(states["bad"])
-        kinds: dict[str, dict[End, Packages]] = {"pip": {**pip}}
-        if any(key.kind == "conda" for key in differing):
-            kinds["conda"] = {end: self._solve_conda(states[end]) for end in ENDS}
-        for end in ENDS:
-            for kind, packages in kinds.items():
-                for names in list_needs(
-                    kind, packages[end], packages[OTHER[end]], self._mixer.read_python(states[end])
-                ):
-                    package, dependency = (Key(kind, name) for name in names)
-                    if package in differing and dependency in differing:
-                        yield Link(end, package, dependency)
-            if PYTHON in differing:
-                yield from (Link(end, key, PYTHON) for key in self._list_tied_to_python(end))
-
-    def _solve_conda(self, state: State) -> Packages:
+    def _solve_conda(self, state: State) -> dict[Key, Package]:
         """Return a state's conda packages without their builds, since the solver can choose other ones."""
         *_, plan = self._mixer.list_plans(state)
         solved = self._resolvers.solve_conda(EnvironmentSpec(python=plan.python, conda=plan.conda), host_target())
-        return {package.name: Package(package.version, list(package.depends)) for package in solved}
+        return {Key("conda", each.name): Package(each.version, list(each.depends)) for each in solved}
 
-    def _list_tied_to_python(self, end: End) -> Iterator[Key]:
-        """Yield the packages of one end that cannot be installed with the other end's Python."""
+    def _list_tied_to_python(self, end: End) -> Iterator[Link]:
+        """Link to Python each package of one end that cannot be installed with the other end's Python."""
         own, other = self._mixer.ends[end], self._mixer.ends[OTHER[end]]
         state = own.edit({PYTHON: other[PYTHON]})
         while True:
@@ -173,7 +150,7 @@ class PythonTrials:
                 key = ends.find_named(error, state.list_edits(other))
             if key is None:
                 return
-            yield key
+            yield Link(end, key, PYTHON)
             state = state.edit({key: other.get(key)})
 
     def _find_used(self, opened: Sequence[str]) -> set[Key]:

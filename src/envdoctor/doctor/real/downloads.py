@@ -8,13 +8,14 @@ from collections import defaultdict
 from pathlib import Path
 
 from envdoctor.doctor.mixer import Mixer
+from envdoctor.doctor.model import Side
 from envdoctor.doctor.real.contents import Installed, read_conda_package, read_pip_folder
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.sides.uv import run_uv_pip
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.packages.conda.installer import host_target
+from envdoctor.packages.conda.installer import CondaPackage, host_target
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import read_conda_records
 from envdoctor.trials.environments import PrivatePin
@@ -40,12 +41,10 @@ class Downloads:
         source = f"{key.kind} {self._mixer.find_index(key.name)} {self._mixer.has_releases(key.name) or key.name}"
         with self._locks[name]:
             if name not in self._fetched:
-                folder = os.path.realpath(tempfile.mkdtemp(dir=self._scratch))
                 try:
                     if source in self._outages:
                         raise self._outages[source]
-                    fetch = self._fetch_pip if key.kind == "pip" else self._fetch_conda
-                    self._fetched[name] = fetch(key.name, version, environment, folder)
+                    self._fetched[name] = self._download(key, version, environment)
                 except SetupError as error:
                     self._fetched[name] = error
                     if isinstance(error, Unavailable):
@@ -55,15 +54,23 @@ class Downloads:
             raise found
         return found
 
-    def solve(self, key: Key, version: str, environment: Environment) -> dict[str, str]:
-        """Return versions of the conda packages that one release needs."""
-        solved = self._resolvers.conda.solve(host_target(), [f"{key.name} =={version} *"], python=environment.minor)
-        return {package.name: package.version for package in solved}
+    def solve(self, name: str, version: str, environment: Environment, build: str = "*") -> dict[str, CondaPackage]:
+        """Return one conda release and the packages that it needs, by name."""
+        solved = self._resolvers.conda.solve(host_target(), [f"{name} =={version} {build}"], python=environment.minor)
+        return {package.name: package for package in solved}
 
-    def _fetch_pip(self, name: str, version: str, environment: Environment, folder: str) -> Installed:
-        self._refuse_unavailable("pip", name, version)
-        if not environment.python:
-            raise Uninstallable(f"{environment.label} has no Python to install {name} for")
+    def _download(self, key: Key, version: str, environment: Environment) -> Installed:
+        name, holders = key.name, self._mixer.list_holders(key, version)
+        if holders and all(name in side.unavailable for side in holders):
+            raise Uninstallable(holders[0].unavailable[name])
+        if any(name in side.editable for side in self._mixer.sides.values()):
+            raise Uninstallable("it is a project, and is never taken from an index")
+        fetch = self._fetch_pip if key.kind == "pip" else self._fetch_conda
+        return fetch(name, version, holders, environment, os.path.realpath(tempfile.mkdtemp(dir=self._scratch)))
+
+    def _fetch_pip(self, name: str, version: str, holders: list[Side], target: Environment, folder: str) -> Installed:
+        if not target.python:
+            raise Uninstallable(f"{target.label} has no Python to install {name} for")
         pin = self._mixer.find_pin(name, version)
         requirement = pin.requirement if isinstance(pin, PrivatePin) else str(pin)
         project = requirement.partition(" @ ")[2]
@@ -71,44 +78,27 @@ class Downloads:
             requirement = shutil.copytree(project, f"{folder}.source", symlinks=True)
         options = ["--target", folder, "--no-deps", f"--link-mode={self._link_mode}"]
         # A build can take an hour and then fail, and one for an image would be for this machine.
-        holders = [side for side in self._mixer.sides.values() if (side.pip or {}).get(name) == version]
-        if environment.root or not (
-            project or any(f"{side.python}.".startswith(f"{environment.minor}.") for side in holders)
-        ):
+        was_installed = any(f"{side.python}.".startswith(f"{target.minor}.") for side in holders)
+        if target.root or not (project or was_installed):
             options.append("--only-binary=:all:")
         run_uv_pip(
-            ["install", "-r", "-", *options, *["--python-platform", self._image_platform] * bool(environment.root)],
+            ["install", "-r", "-", *options, *["--python-platform", self._image_platform] * bool(target.root)],
             [requirement],
-            environment.python,
+            target.python,
             self._resolvers.settings,
-            interpreter=None if environment.root else environment.interpreter,
+            interpreter=None if target.root else target.interpreter,
             index=pin.index if isinstance(pin, PrivatePin) else None,
         )
         return read_pip_folder(folder)[0]
 
-    def _fetch_conda(self, name: str, version: str, environment: Environment, folder: str) -> Installed:
-        self._refuse_unavailable("conda", name, version)
-        conda = self._resolvers.conda
-        builds = [
-            side.conda_builds.get(name)
-            for side in self._mixer.sides.values()
-            if (side.conda or {}).get(name) == version
-        ]
+    def _fetch_conda(self, name: str, version: str, holders: list[Side], target: Environment, folder: str) -> Installed:
+        build = holders[0].conda_builds.get(name, "*") if holders else "*"
         try:
-            solved = conda.solve(
-                host_target(), [f"{name} =={version} {[*builds, None][0] or '*'}"], python=environment.minor
-            )
+            solved = self.solve(name, version, target, build)
         except Uninstallable:
-            solved = conda.solve(host_target(), [f"{name} =={version} *"], python=environment.minor)
-        wanted = [package for package in solved if package.name == name]
-        # Python says where the files of a noarch package go.
-        wanted += [package for package in solved if package.name == "python" and wanted[0].noarch == "python"]
-        conda.link(wanted, host_target(), Path(folder), runs_at=environment.prefix)
+            solved = self.solve(name, version, target)
+        wanted = [solved[name]]
+        if solved[name].noarch == "python" and "python" in solved:
+            wanted.append(solved["python"])  # it says where the files go
+        self._resolvers.conda.link(wanted, host_target(), Path(folder), runs_at=target.prefix)
         return next(read_conda_package(each, folder) for each in read_conda_records(folder) if each["name"] == name)
-
-    def _refuse_unavailable(self, kind: str, name: str, version: str) -> None:
-        holders = [side for side in self._mixer.sides.values() if (getattr(side, kind) or {}).get(name) == version]
-        if holders and all(name in side.unavailable for side in holders):
-            raise Uninstallable(holders[0].unavailable[name])
-        if any(name in side.editable for side in self._mixer.sides.values()):
-            raise Uninstallable("it is a project, and is never taken from an index")

@@ -2,15 +2,12 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from copy import copy
 
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.real.contents import Installed, read_contents
 from envdoctor.doctor.real.downloads import Downloads
 from envdoctor.doctor.real.ends import Ends
 from envdoctor.doctor.real.environment import open_environment
-from envdoctor.doctor.real.files import Thing
-from envdoctor.doctor.real.machines import Plan
 from envdoctor.doctor.real.plan import Base, Planner
 from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.releases import ReleaseFinder
@@ -44,20 +41,6 @@ class States:
         self._empty: dict[str, Base] = {}
         self._lock = threading.Lock()
 
-    def add_thing(self, thing: Thing, value: str, source: str | None) -> None:
-        """Make a state in which a thing has this value get it from `source`, or lack it."""
-        self.planner.proposed[thing.key, value] = thing, source
-
-    def add_plan(self, key: Key, value: str, plan: Plan) -> None:
-        """Give a state that has this value the plan's variables and optional files."""
-        self.planner.added[key, value] = plan
-
-    def describe_with(self, good: State) -> tuple[Side, Side]:
-        """Return both sides with a good one that a search has found."""
-        mixer = copy(self.mixer)
-        mixer.ends = {**mixer.ends, "good": good}
-        return mixer.describe_end("good"), mixer.describe_end("bad")
-
     def find_base(self, state: State) -> Base:
         """Return the environment that a state's trial starts from. For another Python, that is an empty one."""
         python, ends = state.get(PYTHON), self.mixer.ends
@@ -86,10 +69,8 @@ class States:
         def read_requirements(state: State, name: str) -> list[str]:
             return self.planner.find_copy(Key("pip", name), state, base).package.requires
 
-        own = base.contents.packages
-        others = [
-            key for key in state if key.kind == "pip" and (key not in own or own[key].package.version != state[key])
-        ]
+        own = {key: installed.package.version for key, installed in base.contents.packages.items()}
+        others = [key for key in state if key.kind == "pip" and own.get(key) != state[key]]
         with ThreadPoolExecutor(_DOWNLOADS_AT_ONCE) as pool:
             list(pool.map(lambda key: self.planner.find_copy(key, state, base), others))
         if all(end.get(PYTHON) != state.get(PYTHON) for end in self.mixer.ends.values()):
@@ -119,8 +100,9 @@ class States:
             for name in list_unmet(key, state):
                 fitting = [end for end in self.mixer.ends.values() if name not in list_unmet(key, end)]
                 needed = Key("conda", name)
-                version = (
-                    fitting[0][needed] if fitting else self.downloads.solve(key, state[key], base.environment)[name]
-                )
+                if fitting:
+                    version = fitting[0][needed]
+                else:
+                    version = self.downloads.solve(key.name, state[key], base.environment)[name].version
                 state = state.edit({needed: version})
         return state

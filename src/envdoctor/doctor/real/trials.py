@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.failed_installs import Omissions
 from envdoctor.doctor.lock_files import LockTool, find_lock_file
-from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, FailedInstall, Fix, Side, Toolbox, apply_fix
+from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, Fix, Toolbox, Trials, apply_fix
 from envdoctor.doctor.python.ends import choose_pythons, leave_out_settings
 from envdoctor.doctor.real import remedies
 from envdoctor.doctor.real.ends import Ends
@@ -17,7 +17,7 @@ from envdoctor.doctor.real.machines import Plan
 from envdoctor.doctor.real.plan import Base
 from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.real.states import States
-from envdoctor.doctor.real.survey import Survey
+from envdoctor.doctor.real.survey import describe_problem
 from envdoctor.doctor.real.variables import hide_logins, list_secrets
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError
@@ -25,28 +25,21 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.search.causes.model import End, Problem
 from envdoctor.search.runs import Run
 from envdoctor.state import PYTHON, Key, State
+from envdoctor.trials.in_place.view import FileEdits
 from envdoctor.util.versions import minor_version
 
 
-class RealTrials:
-    """Implements `Trials`. `states` is there once it is prepared."""
+class RealTrials(Trials):
+    """`states` is there once they are prepared."""
 
     def __init__(self, real: RealSides, resolvers: Resolvers) -> None:
-        self.notes: list[str] = []
-        self.is_exact = True
-        self.failed_installs: list[FailedInstall] = []
+        self.notes = []
         self.covered = ("pip", "conda", "env") if len(real.environments) == 2 else ()
         # Whether the first run of every state records the files that it opens.
         self.records_all = False
         self._real = real
         self._resolvers = resolvers
         self._has_run: set[State] = set()
-        self._has_stranger = any(side.is_strangers for side in real.sides.values())
-
-    @property
-    def described(self) -> tuple[Side, Side]:
-        """Return the versions, variables and settings of both ends."""
-        return self.states.mixer.describe_end("good"), self.states.mixer.describe_end("bad")
 
     def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Read the real sides, fetch what another has besides, and find which differences must move together."""
@@ -57,8 +50,9 @@ class RealTrials:
         if mixer.ends["good"].select("machine") != mixer.ends["bad"].select("machine"):
             leave_out_settings(mixer, self._apply_settings, self.notes)
         omissions = Omissions(mixer, self.notes)
-        problem = Survey(self.states, self._can_try, omissions, self.notes).describe_problem(executor)
-        self.failed_installs, self.is_exact = omissions.finish(), not omissions.has_left_out
+        problem = describe_problem(self.states, self._can_try, omissions, executor)
+        self.failed_installs = omissions.finish()
+        self.is_exact, self.described = not omissions.has_left_out, mixer.describe_ends()
         return replace(problem, good=mixer.ends["good"], bad=mixer.ends["bad"])
 
     def run(self, state: State) -> Run:
@@ -67,9 +61,8 @@ class RealTrials:
         is_first = is_watched and state not in self._has_run and FIX_LINE not in state
         self._has_run.add(state)
         base, plan = self._plan(state)
-        recipe = replace(
-            self._real.recipe, env=self._list_variables(state, base, plan), machine=state.select("machine")
-        )
+        variables = self._list_variables(state, base, plan)
+        recipe = replace(self._real.recipe, env=variables, machine=state.select("machine"))
         if FIX_LINE in state:
             python = minor_version(self.states.mixer.read_python(state))
             recipe = prepare_fix(apply_fix(recipe, state), base, self._real, python, changes_lock=FIX_SYNC in state)
@@ -99,16 +92,15 @@ class RealTrials:
         return remedies.list_thing_remedies(thing[0], environments, ends.owners, toolbox) if thing else []
 
     def _plan(self, state: State) -> tuple[Base, Plan]:
+        # A folder with an edit is protected, or else the trial is refused.
+        guarded: FileEdits = {f"{folder}/.envdoctor-fix": None for folder in state.select("fix folder")}
         if FIX_SYNC in state:  # the tool installs all that the lock has
-            return self.states.bases["bad"], Plan(
-                {f"{each}/.envdoctor-fix": None for each in state.select("fix folder")}
-            )
+            return self.states.bases["bad"], Plan(guarded)
         base = self.states.find_base(state)
         plan = self.states.planner.plan(self.states.complete(state), base)
-        if self._has_stranger and not base.environment.root and not self._is_own_fix(state):
+        plan.files |= guarded
+        if self._hides_secrets(state, base):
             plan.files |= hide_logins(base.environment)
-        # A folder with an edit is protected, or else the trial is refused.
-        plan.files |= {f"{folder}/.envdoctor-fix": None for folder in state.select("fix folder")}
         return base, plan
 
     def _can_try(self, state: State) -> bool:
@@ -118,22 +110,21 @@ class RealTrials:
             return True
         return False
 
-    def _is_own_fix(self, state: State) -> bool:
-        """Return whether a state is the user's own environment with a fix. Its installer needs the user's logins."""
-        return FIX_LINE in state and "bad" in self.states.bases
+    def _hides_secrets(self, state: State, base: Base) -> bool:
+        """Return whether a stranger's packages may run here. A fix in the user's own environment needs the logins."""
+        is_own_fix = FIX_LINE in state and "bad" in self.states.bases
+        has_stranger = any(side.is_strangers for side in self._real.sides.values())
+        return has_stranger and not base.environment.root and not is_own_fix
 
     def _list_variables(self, state: State, base: Base, plan: Plan) -> dict[str, str]:
         environment = base.environment
         variables = environment.variables | environment.point_tools_here()
-        if self._has_stranger and not environment.root and not self._is_own_fix(state):
+        if self._hides_secrets(state, base):
             given = [name for side in self._real.sides.values() for name in side.added_env]
             variables = {name: variables[name] for name in variables.keys() - list_secrets(variables, given)}
-        own = (
-            self.states.mixer.ends[base.end]
-            if environment.root or len(self.states.bases) == 2
-            else State.of(env=variables)
-        )
-        for key in {key for each in (state, *self.states.mixer.ends.values()) for key in each if key.kind == "env"}:
+        ends = self.states.mixer.ends
+        own = ends[base.end] if environment.root or len(self.states.bases) == 2 else State.of(env=variables)
+        for key in {key for each in (state, *ends.values()) for key in each if key.kind == "env"}:
             if key not in state:
                 variables.pop(key.name, None)
             elif state[key] != own.get(key) or key.name not in variables:

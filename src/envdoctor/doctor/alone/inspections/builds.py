@@ -56,14 +56,13 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
     hint = _find_wheel(scene, key, version)
     if hint:
         scene.add_lead(hint)
+        hint = f". {hint}"
     output = "\n".join(build[0]) if build else ""
     for missing, package in _list_missing(scene, output):
         yield from _supply(scene, package, f"{key.name} {version} needs {missing} to build, which is missing", hint)
     for limit in (limit for sign, limits in _LIMITS.items() if re.search(sign, output) for limit in limits):
         sentence = f"{key.name} {version} does not build, and does with the build dependency {limit}"
-        yield Suspect(
-            f"a build with {limit}", [_constrain(scene, key.name, limit, ". ".join(filter(None, [sentence, hint])))]
-        )
+        yield Suspect(f"a build with {limit}", [_constrain(scene, key.name, limit, sentence + hint)])
 
 
 def _find_wheel(scene: Scene, key: Key, version: str) -> str:
@@ -72,9 +71,8 @@ def _find_wheel(scene: Scene, key: Key, version: str) -> str:
     later = [each.version for each in releases if each.is_usable and own and sort_key(each.version, "version") >= own]
     if not later or sort_key(later[0], "version") == own:
         return ""
-    return (
-        f"{key.name} {version} has no wheel for Python {scene.environment.minor} on this platform; {later[0]} has one"
-    )
+    python = scene.environment.minor
+    return f"{key.name} {version} has no wheel for Python {python} on this platform; {later[0]} has one"
 
 
 def _list_missing(scene: Scene, output: str) -> Iterator[tuple[str, str | None]]:
@@ -83,9 +81,8 @@ def _list_missing(scene: Scene, output: str) -> Iterator[tuple[str, str | None]]
         is_pythons = header == "Python.h"
         yield header, f"libpython{scene.environment.minor}-dev" if is_pythons else find_header_package(header)
     for name in dict.fromkeys("".join(groups) for groups in _PROGRAM.findall(output)):
-        if name in _PROGRAM_PACKAGES and re.search(
-            rf"{re.escape(name)}.*(?:No such file|not found)|such file.*{re.escape(name)}", output
-        ):
+        is_missed = rf"{re.escape(name)}.*(?:No such file|not found)|such file.*{re.escape(name)}"
+        if name in _PROGRAM_PACKAGES and re.search(is_missed, output):
             yield name, _PROGRAM_PACKAGES[name]
 
 
@@ -94,29 +91,24 @@ def _supply(scene: Scene, package: str | None, sentence: str, hint: str) -> Iter
     try:
         if package and not scene.environment.root:
             root, version = unpack_package(package, scene.case.states.scratch)
-            files = {
-                resolve_folder(path[len(str(root)) :]): path
-                for path in list_tree(str(root))
-                if "/share/doc/" not in path
-            }
-            scene.case.states.add_plan(Key("apt", package), version, Plan(optional_files=dict(files)))
-            yield Suspect(package, [Edit(Key("apt", package), version, ". ".join(filter(None, [sentence, hint])))])
+            paths = [path for path in list_tree(str(root)) if "/share/doc/" not in path]
+            plan = Plan(optional_files={resolve_folder(path.removeprefix(str(root))): path for path in paths})
+            scene.case.states.planner.added[Key("apt", package), version] = plan
+            yield Suspect(package, [Edit(Key("apt", package), version, sentence + hint)])
     except SetupError as error:
         scene.add_lead(f"{package} could not be tried: {error.summary}")
 
 
 def _constrain(scene: Scene, name: str, limit: str, sentence: str) -> Edit:
     """Return an edit that limits a build dependency. pip before 25.3 takes that from its plain constraints."""
-    names = (
-        ["UV_BUILD_CONSTRAINT"] if "Failed to build `" in scene.run.log else ["PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"]
-    )
+    is_uv = "Failed to build `" in scene.run.log
+    names = ["UV_BUILD_CONSTRAINT"] if is_uv else ["PIP_CONSTRAINT", "PIP_BUILD_CONSTRAINT"]
     descriptor, path = tempfile.mkstemp(dir=scene.case.states.scratch)
     with open(descriptor, "w", encoding="utf-8") as file:
         print(limit, file=file)
     key, value, own = Key("install", name), f"built with {limit}", scene.environment.variables
-    scene.case.states.add_plan(
-        key, value, Plan(variables={each: f"{own.get(each, '')} {path}".strip() for each in names})
-    )
+    variables = {each: f"{own.get(each, '')} {path}".strip() for each in names}
+    scene.case.states.planner.added[key, value] = Plan(variables=variables)
     free = next(each for number in count() if not Path(each := f"build-constraints{number or ''}.txt").exists())
     # The installers split these variables at spaces, and a URL has none.
     place = Path(free).absolute().as_uri() if " " in os.getcwd() else f"$PWD/{free}"
