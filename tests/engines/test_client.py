@@ -91,7 +91,7 @@ def impatient(engine, monkeypatch):
     """A client whose time limits are short."""
     client = Client(engine.address)
     monkeypatch.setattr("envdoctor.engines.docker.client.SHORT_TIMEOUT", stretch(0.3))
-    client._limits.seconds = stretch(0.4)
+    client.timeout = stretch(0.4)
     return client
 
 

@@ -1,7 +1,7 @@
 """A finished diagnosis, and its form in JSON."""
 
 from msgspec import UNSET, Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from envdoctor.doctor.fix.prove import TriedFix
 from envdoctor.doctor.fix.write import Way, write_fix
@@ -18,17 +18,11 @@ from envdoctor.state import BASE, Difference, Key, State
 from envdoctor.util.text import join_limited, pluralize
 from envdoctor.util.versions import minor_version
 
-EXIT_CODES: dict[Verdict, int] = {
-    "found": 0,
-    "same": 1,
-    "unreproducible": 3,
-    "inconclusive": 3,
-    "passes": 1,
-    "not-found": 3,
-}
+EXIT_CODES = {"found": 0, "same": 1, "passes": 1, "unreproducible": 3, "inconclusive": 3, "not-found": 3}
 # The states that stand for the user's own environments.
 REAL: dict[End, State] = {end: State({BASE: f"real {end}"}) for end in ENDS}
 _MAX_NAMES = 3
+_ALL_TESTS = {ONLY_TESTS: None, WHOLE: None}
 
 
 class Lead(Struct, frozen=True):
@@ -95,20 +89,19 @@ class Diagnosis(Struct):
     def list_trials(self, state: State | None) -> list[int]:
         """Return the positions in `trials` of a state's runs. An end without any has those of its real environment."""
         same = [state, *(REAL[end] for end in self.ends if self.ends[end] == state and not self.is_rebuilt)]
-        return [
-            number
-            for number, (tried, _) in enumerate(self.trials)
-            if tried.edit({ONLY_TESTS: None, WHOLE: None}) in same
-        ]
+        return [number for number, (tried, _) in enumerate(self.trials) if tried.edit(_ALL_TESTS) in same]
+
+    def list_runs(self, state: State | None) -> list[Run]:
+        """Return those runs themselves."""
+        return [self.trials[number][1] for number in self.list_trials(state)]
 
     def find_failure(self, state: State) -> Run:
         """Return the first failing run of a cause's state."""
-        runs = (self.trials[number][1] for number in self.list_trials(state))
-        return next(run for run in runs if run.classification.outcome.failure)
+        return next(run for run in self.list_runs(state) if run.classification.outcome.failure)
 
     def describe_state(self, state: State, limit: int | None = _MAX_NAMES) -> str:
         """Return a phrase such as "good with werkzeug 3.0.3". It starts from the nearer end."""
-        state = state.edit({ONLY_TESTS: None, WHOLE: None})
+        state = state.edit(_ALL_TESTS)
         for end, real in REAL.items():
             if state == real:
                 return f"{end}, in the real environment"
@@ -132,8 +125,7 @@ class Diagnosis(Struct):
         if self.conclusion.verdict == "same" or any(cause.fixes_bad for cause in self.conclusion.causes):
             return []
         many = [each.name for each in self.untried if each.kind == "apt" and each.name != "libc6"]
-        single = [hide_values(each) for each in self.untried if each.kind != "apt" or each.name == "libc6"]
-        texts = [describe_step(CulpritChange(each.kind, each.name, each.good, each.bad)) for each in single]
+        texts = [describe_difference(each) for each in self.untried if each.kind != "apt" or each.name == "libc6"]
         if many:
             texts.append(f"{pluralize(len(many), 'Debian package')} differ, such as {join_limited(many, 3)}")
         return [Lead(redact(text)) for text in dict.fromkeys([*texts, *self.leads])]
@@ -157,6 +149,12 @@ class Diagnosis(Struct):
         )
 
 
+def describe_difference(difference: Difference, *, is_cause: bool = False) -> str:
+    """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
+    shown = hide_values(difference, needed=is_cause)
+    return describe_step(CulpritChange(*astuple(shown)))
+
+
 def _name_python_series(change: Culprit) -> Culprit:
     """Call a Python 3.12 unless a patch release is the cause."""
     if change.difference.kind != "python" or not (change.last_good and change.first_bad):
@@ -169,15 +167,9 @@ def _name_python_series(change: Culprit) -> Culprit:
 
 
 def _export_change(change: Culprit) -> CulpritChange:
-    difference = change.difference
-    releases = (
-        change.last_good,
-        change.first_bad,
-        change.untested or UNSET,
-        change.yanked or UNSET,
-        change.error_changes or UNSET,
-    )
-    return CulpritChange(difference.kind, difference.name, difference.good, difference.bad, *releases)
+    details = change.untested or UNSET, change.yanked or UNSET, change.error_changes or UNSET
+    kind, name, good, bad = astuple(change.difference)
+    return CulpritChange(kind, name, good, bad, change.last_good, change.first_bad, *details)
 
 
 def _describe_value(key: Key, value: str | None) -> str:

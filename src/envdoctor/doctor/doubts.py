@@ -31,9 +31,8 @@ def withdraw_if_bypassed(
         if run.bypass:
             end = diagnosis.describe_state(state).partition(",")[0]
             reason = f"The command does not use the {end} side's environment, so nothing can be told: {run.bypass}."
-            return Conclusion(
-                "inconclusive", f"{reason}\nWrite it with `python`, or with a program of the environment."
-            )
+            advice = "Write it with `python`, or with a program of the environment."
+            return Conclusion("inconclusive", f"{reason}\n{advice}")
     return conclusion
 
 
@@ -42,7 +41,7 @@ def revise_sides(diagnosis: Diagnosis) -> tuple[Side, Side] | None:
     good, bad = diagnosis.good, diagnosis.bad
     if diagnosis.conclusion.verdict not in ("same", "unreproducible"):
         return None
-    errors = [diagnosis.trials[number][1].log for number in diagnosis.list_trials(diagnosis.ends.get("good"))]
+    errors = [run.log for run in diagnosis.list_runs(diagnosis.ends.get("good"))]
     if good.hides_installers and "setuptools" not in (good.pip or ()) and any(map(_NEEDS_SETUPTOOLS.search, errors)):
         return _add_setuptools(good), _add_setuptools(bad)
     # A freeze was installed where it was made. So its failed install here is the last thing to suspect.
@@ -55,8 +54,5 @@ def _add_setuptools(side: Side) -> Side:
     if not side.hides_installers or "setuptools" in (side.pip or ()):
         return side
     note = f"{side.label} does not list setuptools, which pip freeze leaves out before Python 3.12"
-    return replace(
-        side,
-        pip={**(side.pip or {}), "setuptools": _SETUPTOOLS},
-        notes=[*side.notes, f"{note}; {_SETUPTOOLS} is assumed."],
-    )
+    pip = {**(side.pip or {}), "setuptools": _SETUPTOOLS}
+    return replace(side, pip=pip, notes=[*side.notes, f"{note}; {_SETUPTOOLS} is assumed."])

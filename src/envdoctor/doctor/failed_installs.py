@@ -85,11 +85,8 @@ def keep_python(
         if cause.keys == [PYTHON] and any(each.is_in(cause.state) for each in installs) and conclusion.undone:
             state = conclusion.undone.edit({key: problem.bad.get(key) for key in cause.undo})
             if fitted := _find_later_releases(state, problem, installs, oracle):
-                causes = [
-                    replace(each, instead=state.list_edits(fitted)) if each is cause else each
-                    for each in conclusion.causes
-                ]
-                return replace(conclusion, causes=causes)
+                kept = replace(cause, instead=state.list_edits(fitted))
+                return replace(conclusion, causes=[kept if each is cause else each for each in conclusion.causes])
     return conclusion
 
 

@@ -16,8 +16,6 @@ from envdoctor.state import PYTHON, Difference, Key, State, list_differences
 from envdoctor.util.package_syntax import CONDA, PIP, CommandWords
 from envdoctor.util.versions import minor_version
 
-# What a difference has in place of a secret, and of a second one that differs from it.
-HIDDEN, HIDDEN_OTHER = "(hidden)", "(hidden, another value)"
 # A state with this is the bad side after a fix.
 FIX_LINE = Key("fix", "line")
 _FIX_SETTINGS = Key("fix", "settings")

@@ -103,9 +103,7 @@ class Narrowing:
         is_alike = all(is_same_failure(whole.classification, run.classification) for _, whole, run in checked)
         is_faster = max(run.seconds for run in runs.values()) < 0.75 * max(run.seconds for run in self._whole.values())
         if not (is_alike and is_faster):
-            log.info(
-                "Without the other tests they are no faster, or behave in another way. Trials run the whole suite."
-            )
+            log.info("Without the other tests they are no faster, or behave differently. Trials run the whole suite.")
             self._turn_off()
             raise StartAgain
         self._is_checked = True

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.doctor.model import Side
-from envdoctor.doctor.real.variables import read_shell
+from envdoctor.doctor.sides.environment import read_shell
 from envdoctor.doctor.sides.read import read_sides
 from envdoctor.engines.choose import EngineName
 from envdoctor.errors import EnvdoctorError

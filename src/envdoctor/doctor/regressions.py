@@ -51,9 +51,8 @@ def add_causes(options: RunOptions, results: Results, folder: Path, stop: thread
         if stop.is_set():
             break
         try:
-            changes[number] = replace(
-                changes[number], causes=_diagnose(last_good[name], cells[name], results, options, stop)
-            )
+            causes = _diagnose(last_good[name], cells[name], results, options, stop)
+            changes[number] = replace(changes[number], causes=causes)
         except (EnvdoctorError, OSError) as error:
             log.warning("The regression of %s was not diagnosed: %s", name or results.name, error)
     return replace(results, changes=changes)
@@ -72,9 +71,8 @@ def _diagnose(
     recipe = restore_files(after, replace(after.recipe, environment=spec), results, resolvers.files)
 
     def open_trials(setup: Setup) -> PythonTrials:
-        engine = setup.engines.enter_context(
-            open_engine("local" if was_measured_locally(results, after) else "docker", resolvers)
-        )
+        is_local = was_measured_locally(results, after)
+        engine = setup.engines.enter_context(open_engine("local" if is_local else "docker", resolvers))
         builds = spec.setup or spec.dockerfile or spec.sources or spec.pip.local or not spec.pip_isolation
         environments: Environments = WorkspacePool(engine, {}, options.workers, lambda _: None)
         if builds or spec.python == SYSTEM_PYTHON:

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.doctor import folder, measuring
+from envdoctor.doctor import folder
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
 from envdoctor.doctor.doubts import revise_sides, withdraw_if_bypassed
 from envdoctor.doctor.failed_installs import keep_python
 from envdoctor.doctor.fix.prove import TriedFix, prove_fix
+from envdoctor.doctor.measuring import NAME, ValueJudge
 from envdoctor.doctor.model import WHOLE, Trials, compare_sides
 from envdoctor.doctor.narrowing import Narrowing, Widened
 from envdoctor.doctor.question import Question, read_question
@@ -58,7 +59,7 @@ def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     """Answer the question. Ctrl-C raises `DiagnosisInterrupted`, and the same question then goes on from there."""
     sides = read_question(question, options.settings, options.engine)
     register_secrets(question.command, sides)
-    measure = {measuring.NAME: question.measure} if question.measure else {}
+    measure = {NAME: question.measure} if question.measure else {}
     diagnosis = Diagnosis(*sides, Recipe(question.command, timeout=question.timeout, network=True, measure=measure))
     _fill_in(diagnosis, question, options)
     while revised := revise_sides(diagnosis):
@@ -112,11 +113,10 @@ def investigate(
             stack.enter_context(setup.engines)
             trials = open_trials(setup)
             run = partial(_run_state, diagnosis, trials, setup, stop)
-            judge = measuring.ValueJudge(run, measure) if measure else None
+            judge = ValueJudge(run, measure) if measure else None
             journal = Journal(judge.run if judge else run, diagnosis.describe_state, executor, journal_path)
-            narrowing = Narrowing(
-                journal, diagnosis, options.repeat or diagnosis.recipe.repeat or 1, is_off=bool(judge)
-            )
+            repeat = options.repeat or diagnosis.recipe.repeat or 1
+            narrowing = Narrowing(journal, diagnosis, repeat, is_off=bool(judge))
             oracle = narrowing.oracle
             stack.callback(_collect, diagnosis, trials, journal, narrowing)
             if alone:
@@ -143,12 +143,7 @@ def investigate(
 
 
 def _set_up_search(
-    diagnosis: Diagnosis,
-    trials: Trials,
-    setup: Setup,
-    oracle: Oracle,
-    executor: Executor,
-    judge: measuring.ValueJudge | None,
+    diagnosis: Diagnosis, trials: Trials, setup: Setup, oracle: Oracle, executor: Executor, judge: ValueJudge | None
 ) -> Callable[[], Conclusion]:
     """Compare the real environments first, since nothing need be installed if they behave alike."""
     real = {end: REAL[end] for end in setup.real}
@@ -204,10 +199,8 @@ def _prepare(diagnosis: Diagnosis, trials: Trials, executor: Executor, opened: M
     diagnosis.ends, diagnosis.described = {"good": problem.good, "bad": problem.bad}, trials.described
     diagnosis.suspects = diagnosis.differences = list_differences(problem.good, problem.bad)
     diagnosis.has_failed_installs = bool(trials.failed_installs)
-    tried = diagnosis.by_key
-    diagnosis.untried = [
-        each for each in diagnosis.untried if each.kind not in trials.covered and each.key not in tried
-    ]
+    tried, covered = diagnosis.by_key, trials.covered
+    diagnosis.untried = [each for each in diagnosis.untried if each.kind not in covered and each.key not in tried]
     log.info("%s to try.", pluralize(len(tried), "difference"))
     return problem
 

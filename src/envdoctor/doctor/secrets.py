@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.model import HIDDEN, HIDDEN_OTHER, Side
+from envdoctor.doctor.model import Side
 from envdoctor.privacy.commands import find_secrets
 from envdoctor.privacy.redaction import redact
 from envdoctor.privacy.variables import may_show, register_variables, reveal_variable
 from envdoctor.state import Difference
+
+# What a difference has in place of a secret, and of a second one that differs from it.
+HIDDEN, HIDDEN_OTHER = "(hidden)", "(hidden, another value)"
 
 
 def register_secrets(command: str, sides: Sequence[Side]) -> None:
@@ -35,11 +38,9 @@ def reveal_causes(differences: Iterable[Difference]) -> None:
 
 def hide_values(difference: Difference, *, needed: bool = False) -> Difference:
     """Return a difference as it may be shown. `needed` is for a cause."""
-    if difference.kind != "env":
-        return replace(
-            difference, good=difference.good and redact(difference.good), bad=difference.bad and redact(difference.bad)
-        )
     good, bad = difference.good, difference.bad
+    if difference.kind != "env":
+        return replace(difference, good=good and redact(good), bad=bad and redact(bad))
     if good is not None and not may_show(difference.name, good, needed=needed):
         good = HIDDEN
     if bad is not None and not may_show(difference.name, bad, needed=needed):

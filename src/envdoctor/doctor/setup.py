@@ -82,16 +82,14 @@ def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolver
     recipe = replace(diagnosis.recipe, files=folder.add_files(copy, resolvers.files))
     paths = {url for side in (good, bad) for url in side.urls.values() if url.startswith("/")}
     local = {path: folder.copy_package(Path(path), resolvers.files) for path in paths}
-    projects = {
-        name: folder.copy_package(Path(path), resolvers.files) for name, path in (good.editable | bad.editable).items()
-    }
+    editable = good.editable | bad.editable
+    projects = {name: folder.copy_package(Path(path), resolvers.files) for name, path in editable.items()}
     for name, path in good.editable.items():
         if bad.editable.get(name, path) != path:
             diagnosis.notes.append(f"The sides have {name} in different folders. Trials use {bad.editable[name]}.")
     # An environment of this machine may need this machine's programs and libraries.
-    is_local = options.engine == "auto" and any(
-        side.is_own or (side.is_real and not side.image) for side in (good, bad)
-    )
+    is_from_here = any(side.is_own or (side.is_real and not side.image) for side in (good, bad))
+    is_local = options.engine == "auto" and is_from_here
     engine = setup.engines.enter_context(open_engine("local" if is_local else options.engine, resolvers))
     pool = setup.leftovers.enter_context(closing(WorkspacePool(engine, projects, options.workers, _show_progress)))
     return PythonTrials(Mixer(good, bad, recipe, local), pool, resolvers, is_on_host=isinstance(engine, LocalEngine))

@@ -121,20 +121,15 @@ class BuildContext:
         [result] = reply.steps
         self._spent += result.seconds
         if result.exit and result.free_bytes < _MIN_FREE_BYTES:
-            raise classify_failure(
-                result.output, SetupError("the disk filled up while the environment was being built")
-            )
-        if result.timed_out:
+            error = SetupError("the disk filled up while the environment was being built")
+        elif result.timed_out:
             # It is an outage, since it says nothing about the cell.
-            limit = format_duration(self._limit)
-            raise classify_failure(
-                result.output, Unavailable(f"the environment was not ready within setup_timeout ({limit})")
-            )
-        if result.oom_killed:
-            raise classify_failure(
-                result.output, SetupError("the machine ran out of memory while building the environment")
-            )
-        return result
+            error = Unavailable(f"the environment was not ready within setup_timeout ({format_duration(self._limit)})")
+        elif result.oom_killed:
+            error = SetupError("the machine ran out of memory while building the environment")
+        else:
+            return result
+        raise classify_failure(result.output, error)
 
 
 def compile_variables(cache_folder: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache import lock_cache
-from envdoctor.engines.protocol import WorkspaceEngine
+from envdoctor.engines.protocol import Engine
 from envdoctor.errors import Unavailable
 from envdoctor.privacy.redaction import redact
 
@@ -67,13 +67,13 @@ def _list_addresses() -> Iterator[str | None]:
 
 
 @contextmanager
-def open_engine(name: EngineName, resolvers: Resolvers) -> Iterator[WorkspaceEngine]:
+def open_engine(name: EngineName, resolvers: Resolvers) -> Iterator[Engine]:
     """Open an engine, and lock the cache while it is open. "auto" prefers Docker to the local engine."""
     with lock_cache(resolvers.settings.cache), closing(_create_engine(name, resolvers)) as engine:
         yield engine
 
 
-def _create_engine(name: EngineName, resolvers: Resolvers) -> WorkspaceEngine:
+def _create_engine(name: EngineName, resolvers: Resolvers) -> Engine:
     if name != "local":
         try:
             client = connect_to_docker()

@@ -50,11 +50,8 @@ def read_inventory(result: StepResult) -> Inventory:
     if result.exit:
         raise SetupError("the finished environment could not be read", result.output)
     _, *assignments, listing = result.output.split("\0")
-    variables = {}
-    for assignment in assignments:
-        name, value = assignment.split("=", 1)
-        if name not in _SHELL_VARIABLES:
-            variables[name] = value
+    pairs = (assignment.split("=", 1) for assignment in assignments)
+    variables = {name: value for name, value in pairs if name not in _SHELL_VARIABLES}
     pip = {name: record["version"] for name, record in result.installed.items()}
     built = [name for name, record in result.installed.items() if record["built_from_source"]]
     local = [record for record in result.installed.values() if (record["source"] or "").startswith("/")]

@@ -21,11 +21,10 @@ def to_attempt_result(reply: Reply, caveats: list[str]) -> AttemptResult:
     """Return the attempt that a reply describes, with a caveat for each locale or time zone that was missing."""
     for variable, value in reply.missing_data.items():
         kind, setting, fallback = ("time zone", "timezone", "UTC") if variable == "TZ" else ("locale", "locale", "C")
-        caveats = [
-            *caveats,
+        caveats.append(
             f"{variable} is {value}, but that {kind} is not installed, so the C library uses {fallback}. "
-            f"The machine setting `{setting}` installs one.",
-        ]
+            f"The machine setting `{setting}` installs one."
+        )
     return AttemptResult(reply.steps, caveats, reply.machine, reply.read_files)
 
 

@@ -41,6 +41,23 @@ class AttemptResult(Struct, frozen=True):
     read_files: list[str] | None = None
 
 
+class Workspace(Protocol):
+    """A private environment that is changed in place, by one thread at a time. At first it has no pip packages."""
+
+    @property
+    def is_reusable(self) -> bool:
+        """Return whether it can be changed and used again."""
+
+    def install(self, command: InstallCommand) -> StepResult:
+        """Run a pip command that changes the environment. Raise SetupError if it fails."""
+
+    def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
+        """Run the steps as `Engine.attempt` does."""
+
+    def close(self) -> None:
+        """Remove the environment."""
+
+
 class Engine(Protocol):
     """Builds environments and runs attempts. It is thread-safe, and raises SetupError for a problem with one cell."""
 
@@ -50,6 +67,9 @@ class Engine(Protocol):
 
     def prepare(self, recipe: Recipe, progress: Progress) -> BuiltEnvironment:
         """Resolve the recipe's environment, and build the parts that are not cached."""
+
+    def open_workspace(self, recipe: Recipe, progress: Progress) -> Workspace:
+        """Create a workspace with the recipe's Python and conda packages. The caller closes it."""
 
     def attempt(self, environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a fresh working folder, and leave nothing behind."""
@@ -80,27 +100,3 @@ def attempt_variables(
 def read_passed_variables(recipe: Recipe) -> dict[str, str]:
     """Return those of a recipe's `pass_env` that are set in this shell."""
     return {name: escape_bytes(os.environ[name]) for name in recipe.pass_env if name in os.environ}
-
-
-class Workspace(Protocol):
-    """A private environment that is changed in place, by one thread at a time. At first it has no pip packages."""
-
-    @property
-    def is_reusable(self) -> bool:
-        """Return whether it can be changed and used again."""
-
-    def install(self, command: InstallCommand) -> StepResult:
-        """Run a pip command that changes the environment. Raise SetupError if it fails."""
-
-    def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-        """Run the steps as `Engine.attempt` does."""
-
-    def close(self) -> None:
-        """Remove the environment."""
-
-
-class WorkspaceEngine(Engine, Protocol):
-    """An engine that can also make environments that are not cached."""
-
-    def open_workspace(self, recipe: Recipe, progress: Progress) -> Workspace:
-        """Create a workspace with the recipe's Python and conda packages. The caller closes it."""

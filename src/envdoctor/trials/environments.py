@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.protocol import AttemptResult, Engine, Progress, Workspace, WorkspaceEngine
+from envdoctor.engines.protocol import AttemptResult, Engine, Progress, Workspace
 from envdoctor.matrix.git_history import write_restore_script
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, LocalPackage, Recipe, Requirements
 from envdoctor.packages.command import InstallCommand
@@ -91,9 +91,7 @@ class _Slot(Struct, eq=False):
 class WorkspacePool:
     """Implements `Environments` with a few workspaces."""
 
-    def __init__(
-        self, engine: WorkspaceEngine, projects: Mapping[str, LocalPackage], jobs: int, progress: Progress
-    ) -> None:
+    def __init__(self, engine: Engine, projects: Mapping[str, LocalPackage], jobs: int, progress: Progress) -> None:
         """`projects` are installed in editable mode in every workspace."""
         self._engine = engine
         self._projects = projects

@@ -91,11 +91,8 @@ class Journal:
         return run
 
     def _add(self, name: str, state: State, run: Run) -> None:
-        details = replace(
-            run.classification,
-            summary=redact(run.classification.summary),
-            error=read_error(run.classification).redact(),
-        )
+        details = run.classification
+        details = replace(details, summary=redact(details.summary), error=read_error(details).redact())
         with self._lock:
             self.trials.append((state, run))
             summary = f": {one_line(details.summary)[:100]}" if details.summary else ""

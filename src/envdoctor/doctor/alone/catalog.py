@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from packaging.specifiers import SpecifierSet
@@ -93,11 +94,8 @@ class Catalog:
             return []  # the project takes it from somewhere else than the default index
         indexes = read_indexes().only(index) if index else read_indexes()
         name = ("dated releases", key.name, self._python, indexes.urls_without_credentials)
-        releases = self._resolvers.resolutions.get_or_compute(
-            name,
-            list[Release],
-            lambda: list_dated_releases(indexes, key.name, minor_version(self._python or DEFAULT_PYTHON)),
-        )
+        ask = partial(list_dated_releases, indexes, key.name, minor_version(self._python or DEFAULT_PYTHON))
+        releases = self._resolvers.resolutions.get_or_compute(name, list[Release], ask)
         # An index that lacks the installed release may have a stranger's package by that name.
         is_known = not installed or any(is_same_version(each.version, installed.partition("+")[0]) for each in releases)
         return releases if is_known else []

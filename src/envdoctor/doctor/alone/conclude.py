@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from envdoctor.doctor.alone.catalog import Catalog
-from envdoctor.doctor.alone.inspections.registry import propose
 from envdoctor.doctor.alone.model import Case, Edit, Scene
 from envdoctor.doctor.alone.search import Edits, OutOfTime, Search
 from envdoctor.doctor.alone.versions import split_releases
@@ -20,8 +19,8 @@ from envdoctor.doctor.real.trials import RealTrials
 from envdoctor.engines.build import Resolvers
 from envdoctor.packages.ecosystem import is_satisfied
 from envdoctor.results.model import Results
+from envdoctor.search.causes.ends import list_doubts
 from envdoctor.search.causes.model import Cause, Conclusion, Culprit
-from envdoctor.search.chance import describe_few_runs
 from envdoctor.search.oracle import Oracle
 from envdoctor.state import PYTHON, Difference, Key, State
 from envdoctor.util.clock import format_duration
@@ -59,15 +58,14 @@ def _confirm_failure(bad: State, oracle: Oracle) -> Conclusion | None:
         return Conclusion("inconclusive", f"The command could not be run: {run.classification.summary}")
     if not run.passed:
         return None
-    few_runs = oracle.look_for_failure(bad)
-    return Conclusion("passes", notes=[f"This {describe_few_runs(few_runs)}. --repeat runs more."] if few_runs else [])
+    return Conclusion("passes", notes=list_doubts(oracle.look_for_failure(bad)))
 
 
 class _Conclude:
     def __init__(self, diagnosis: Diagnosis, case: Case, oracle: Oracle, deadline: float, budget: float) -> None:
         self._diagnosis, self._case, self._oracle, self._budget = diagnosis, case, oracle, budget
         self._bad = diagnosis.ends["bad"]
-        self._new_search = partial(Search, case, self._bad, oracle, propose, deadline)
+        self._new_search = partial(Search, case, self._bad, oracle, deadline)
         self._search = self._new_search()
         self._notes: list[str] = []
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -62,10 +61,8 @@ class Scene:
         self.case, self.state, self.run = case, state, run
         self.environment, self.contents = case.environment, case.contents
         self.message = run.classification.summary
-        details = run.classification
-        self.log = "\n".join(
-            [run.log[-_LOG_CHARACTERS:], *(frame.library or "" for frame in details.stack), self.message]
-        )
+        libraries = [frame.library or "" for frame in run.classification.stack]
+        self.log = "\n".join([run.log[-_LOG_CHARACTERS:], *libraries, self.message])
 
     @cached_property
     def in_stack(self) -> list[Key]:
@@ -105,11 +102,8 @@ class Scene:
         likely = [*self.named, *self.in_stack]
         modules = self.packages[key].modules if key in self.packages else []
         is_in_log = any(re.search(rf"\b{re.escape(module)}\b", self.log) for module in modules)
-        return (
-            likely.index(key) if key in likely else len(likely),
-            not is_in_log,
-            key.name not in self.case.catalog.declared,
-        )
+        position = likely.index(key) if key in likely else len(likely)
+        return position, not is_in_log, key.name not in self.case.catalog.declared
 
     def add_lead(self, text: str) -> None:
         """Name a suspect that cannot be tried. A later failure may come from an edit, so it gives none."""
@@ -142,7 +136,3 @@ class Scene:
         if len(keys) < 2:
             return keys
         return [key for key in keys if any(file.endswith(f"/{path}") for file in self.packages[key].files)]
-
-
-# It yields suspects, and may add leads. It runs nothing itself.
-Inspection = Callable[[Scene], Iterator[Suspect]]

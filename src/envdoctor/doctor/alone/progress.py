@@ -11,6 +11,7 @@ from envdoctor.util.text import strip_control_codes
 
 _PYTEST_TOTALS = re.compile(r"(?m)^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in [\d.]+ ?s")
 _UNITTEST_TOTALS = re.compile(r"(?m)^Ran (\d+) tests? in .*\s+(?:OK|FAILED)(.*)")
+_MARKS = re.compile(r"(?m)^(?:\S+\.py )?([.sxXFE]+)(?: +\[ *\d+%\])?$")
 _FRAME = re.compile(r"(.*) \((.*):(\d+)\)")
 
 
@@ -61,10 +62,8 @@ def is_further(before: Run, after: Run, changed_modules: Container[str]) -> bool
         first, second = _FRAME.fullmatch(one), _FRAME.fullmatch(other)
         if one != other and first and second:
             # The lines of another release cannot be compared.
-            is_comparable = (
-                first.group(1, 2) == second.group(1, 2) and re.split(r"[/.]", first[2])[0] not in changed_modules
-            )
-            if is_comparable:
+            module = re.split(r"[/.]", first[2])[0]
+            if first.group(1, 2) == second.group(1, 2) and module not in changed_modules:
                 return int(second[3]) > int(first[3])
             break
     # An edit that leaves a module missing has broken something, unless such an error was the start.
@@ -78,9 +77,5 @@ def is_importing(run: Run) -> bool:
 
 def _skips_failed(before: Run, after: Run) -> bool:
     """Return whether the test at which `pytest -x` stopped is not seen to pass, by the marks of its progress lines."""
-    marks = (
-        "".join(re.findall(r"(?m)^(?:\S+\.py )?([.sxXFE]+)(?: +\[ *\d+%\])?$", strip_control_codes(run.log)))
-        for run in (before, after)
-    )
-    old, new = marks
+    old, new = ("".join(_MARKS.findall(strip_control_codes(run.log))) for run in (before, after))
     return not old or new[len(old) - 1 : len(old)] != "."

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.alone.model import Case, Edit, Scene, Suspect
+from envdoctor.doctor.alone.inspections.registry import propose
+from envdoctor.doctor.alone.model import Case, Edit, Scene
 from envdoctor.doctor.alone.progress import does_same_work, is_further
 from envdoctor.errors import SetupError
 from envdoctor.search.boundary import find_boundary
@@ -35,23 +36,16 @@ class OutOfTime(Exception):
 
 
 class Search:
-    """One pass over a case. `propose` yields the suspects of a scene, and is told whether to look everywhere."""
+    """One pass over a case."""
 
-    def __init__(
-        self,
-        case: Case,
-        bad: State,
-        oracle: Oracle,
-        propose: Callable[[Scene, bool], Iterable[Suspect]],
-        deadline: float,
-    ) -> None:
+    def __init__(self, case: Case, bad: State, oracle: Oracle, deadline: float) -> None:
         self.tried: list[str] = []
         # For each package that was moved: the releases between which it broke.
         self.boundaries: dict[Key, Culprit] = {}
         # The first edits that were seen to pass.
         self.passing: Edits | None = None
         self.has_skipped_work = False
-        self._case, self._bad, self._oracle, self._propose, self._deadline = case, bad, oracle, propose, deadline
+        self._case, self._bad, self._oracle, self._deadline = case, bad, oracle, deadline
         self._first = oracle.measure(bad)
         self._seen = [self._first]
 
@@ -97,13 +91,15 @@ class Search:
     def _solve(self, edits: Edits, *, is_stalled: bool) -> Edits | None:
         failure = self._oracle.measure(self.get_state(edits))
         scene = Scene(self._case, self.get_state(edits), failure, is_start=not edits)
-        for suspect in self._propose(scene, not is_stalled):
+        for suspect in propose(scene, looks_everywhere=not is_stalled):
             # A package that was moved stays where that helped. One that was added may need a later release.
             pool = [edit for edit in suspect.edits if edit.key not in edits or edit.key not in self._bad]
             pool = [edit for edit in pool if edit.value != scene.state.get(edit.key)]
             if not pool or (self._oracle.runs[self.get_state(_add(edits, pool))] and is_stalled):
                 continue
-            self._announce(suspect)
+            self.tried.append(suspect.text)
+            seconds_left = max(round(self._deadline - time.monotonic()), 0)
+            log.info("Trying %s (%s left)", suspect.text, format_duration(seconds_left))
             if self.passes(_add(edits, pool)):
                 self.passing = _add(edits, pool)
                 return self._approach(edits, self.passing)
@@ -213,10 +209,6 @@ class Search:
         key, value = edit
         old, new = (sort_key(version or "", "version") for version in (self._bad.get(key), value))
         return key.kind in ("pip", "conda", "python") and new is not None and (old is None or new > old)
-
-    def _announce(self, suspect: Suspect) -> None:
-        self.tried.append(suspect.text)
-        log.info("Trying %s (%s left)", suspect.text, format_duration(max(round(self._deadline - time.monotonic()), 0)))
 
 
 def _add(edits: Edits, more: Iterable[Edit]) -> Edits:

@@ -141,13 +141,9 @@ def _choose_probes(scene: Scene, key: Key) -> list[str]:
     last_of_series = {_name_series(each.version): each.version for each in older}
     series = [version for name, version in last_of_series.items() if name != own][::-1]
     within = [each.version for each in older if _name_series(each.version) == own]
-    back = [
-        *series[:1],
-        *within[len(within) // 2 :][:1],
-        *series[2:3],
-        *series[6:7],
-        *within[len(within) // 5 :][:1] * (not series),
-    ]
+    back = [*series[:1], *within[len(within) // 2 :][:1], *series[2:3], *series[6:7]]
+    if not series:
+        back += within[len(within) // 5 :][:1]
     forth = [each.version for each in (*newer[-1:], *newer[len(newer) // 2 :][:1])]
     # A package that is many releases behind is likelier to be too old.
     is_behind = bool(newer) and _name_series(newer[-1].version) != own

@@ -35,15 +35,14 @@ def prove_fix(
     causes: Sequence[Cause], start: State, toolbox: Toolbox, oracle: Oracle, good: Side, bad: Side
 ) -> TriedFix:
     """Return the first fix with which the command passes, from the state of the bad side."""
-    failed = None
+    failed = ""
     for way in list_ways(toolbox, causes):
         fix = write_fix(causes, way, good, bad)
         if fix.advice or redact(fix.line) != fix.line:
-            return TriedFix(way, problem=failed or "")
+            return TriedFix(way, problem=failed)
         if private := not way.lock and _find_unnamed_index(causes, good, bad):
-            return TriedFix(
-                way, fix.line, problem=f"It was not run: the installer might not ask the index of {private}."
-            )
+            problem = f"It was not run: the installer might not ask the index of {private}."
+            return TriedFix(way, fix.line, problem=problem)
         state = fix.apply_to(start).edit({FIX_SYNC: toolbox.lock.sync if way.lock and toolbox.lock else None})
         run = oracle.measure(state)
         if run.passed:
@@ -54,10 +53,9 @@ def prove_fix(
             reason = "no package index answers" if run.ran else run.classification.summary
             return TriedFix(way, fix.line, problem=f"It could not be run here: {reason.rstrip('.')}.")
         else:
-            failed = (
-                failed or f"This was tried as a fix, and ends in an error: {fix.line}: {run.classification.summary}"
-            )
-    return TriedFix(Way(toolbox), problem=failed or "", has_failed=True)
+            error = run.classification.summary
+            failed = failed or f"This was tried as a fix, and ends in an error: {fix.line}: {error}"
+    return TriedFix(Way(toolbox), problem=failed, has_failed=True)
 
 
 def _find_unnamed_index(causes: Sequence[Cause], good: Side, bad: Side) -> str | None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from envdoctor.doctor.lock_files import LockCommands
-from envdoctor.doctor.model import HIDDEN, HIDDEN_OTHER, Fix, Side, Toolbox
-from envdoctor.doctor.secrets import hide_values
+from envdoctor.doctor.model import Fix, Side, Toolbox
+from envdoctor.doctor.secrets import HIDDEN, HIDDEN_OTHER, hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.causes.model import Cause, Culprit
 from envdoctor.state import Difference, Edits, Key
@@ -35,9 +35,8 @@ class Way(Struct, frozen=True):
 
 def list_ways(toolbox: Toolbox, causes: Sequence[Cause]) -> Iterator[Way]:
     """Yield the ways, the one that leaves most to the installer first."""
-    changes = [
-        each.difference for cause in causes for each in cause.changes if each.difference.kind in ("pip", "conda")
-    ]
+    differences = [change.difference for cause in causes for change in cause.changes]
+    changes = [each for each in differences if each.kind in ("pip", "conda")]
     if toolbox.lock and toolbox.lock.sync and (changes or any(cause.instead for cause in causes)):
         lock = toolbox.lock
         # A package that is missing is a requirement of the project, and no mere limit.
@@ -67,9 +66,8 @@ def write_fix(causes: Sequence[Cause], way: Way, good: Side, bad: Side) -> Fix:
         along = [key for key in cause.undone_with if way.level or key.kind not in PACKAGE_SYNTAX]
         keys = [*(change.difference.key for change in chosen), *(key for key in along if key.kind != "library")]
         values |= {key: cause.undo.get(key) for key in keys}
-    others = [
-        _undo_other(key, values, changes.get(key), way, good, bad) for key in values if key.kind not in PACKAGE_SYNTAX
-    ]
+    other_keys = [key for key in values if key.kind not in PACKAGE_SYNTAX]
+    others = [_undo_other(key, values, changes.get(key), way, good, bad) for key in other_keys]
     pins = _list_pins(values, changes, way, good, bad)
     if way.level == 0 and not way.lock:
         pins["pip"] |= {name: name for cause in causes for name in cause.dependents}
@@ -130,11 +128,8 @@ def _write_package_commands(kind: str, pins: dict[str, str | None], way: Way, go
     commands = [f"{command} {shlex.join(names)}" for command, names in arguments.items()]
     if kind == "apt":
         return Fix(advice=[command.removeprefix("sudo ") if bad.image else command for command in commands])
-    return (
-        Fix(advice=commands)
-        if kind == "conda" and not (way.toolbox.conda or (way.lock and way.lock.conda))
-        else Fix(commands)
-    )
+    has_conda = way.toolbox.conda or (way.lock and way.lock.conda)
+    return Fix(advice=commands) if kind == "conda" and not has_conda else Fix(commands)
 
 
 def _choose_words(kind: str, way: Way) -> CommandWords:

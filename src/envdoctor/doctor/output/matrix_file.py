@@ -2,18 +2,17 @@
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import yaml
 
-from envdoctor.doctor.diagnosis import Diagnosis
+from envdoctor.doctor.diagnosis import Diagnosis, describe_difference
 from envdoctor.doctor.measuring import CHANGED_VALUE, NAME
-from envdoctor.doctor.model import HIDDEN_OTHER, Side
-from envdoctor.doctor.output.wording import describe_difference
-from envdoctor.doctor.secrets import hide_values
+from envdoctor.doctor.model import Side
+from envdoctor.doctor.secrets import HIDDEN_OTHER, hide_values
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.packages.pip.settings import name_index, read_indexes
 from envdoctor.privacy.commands import find_secrets, refer_to_variables
@@ -100,35 +99,41 @@ def _describe_good_image(diagnosis: Diagnosis) -> Keys | None:
     # Two axes cannot both set `dockerfile`.
     if any(cause.needs for cause in causes) or sum(key.kind == "file" for key in varied) > 1:
         return None
+    axes = _write_axes(causes, lambda difference, _: _write_image_axis(difference, good, diagnosis.bad))
+    keys: Keys = {"base": good.label.removeprefix("image:")}
+    if any(key.kind == "pip" for key in varied):
+        keys |= {"python": "system", "pip": ["--no-deps"]}
+    shared = [Key("env", name) for name in good.added_env if Key("env", name) not in varied]
+    return keys | _write_keys(good, shared, Path()) | axes if axes else None
+
+
+def _write_axes(causes: list[Cause], write_axis: Callable[[Difference, Cause], Keys]) -> Keys:
+    """Return an axis for each change, and what to expect of the bad values. Return {} if a change has no axis."""
     axes: Keys = {}
     expect = []
     outcomes = sorted({str(cause.failure.outcome) for cause in causes})
     for cause in causes:
         when = {}
         for change in cause.changes:
-            axis = _write_image_axis(change.difference, good, diagnosis.bad)
-            if axis is None:
-                return None
-            name = "file" if change.difference.kind == "file" else _name_axis(change.difference, axes)
+            axis = write_axis(change.difference, cause)
+            if not axis:
+                return {}
+            name = _name_axis(change.difference, axes)
             axes[name], when[name] = axis, list(axis["values"])[1]
         expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
-    keys: Keys = {"base": good.label.removeprefix("image:")}
-    if any(key.kind == "pip" for key in varied):
-        keys |= {"python": "system", "pip": ["--no-deps"]}
-    shared = [Key("env", name) for name in good.added_env if Key("env", name) not in varied]
-    return keys | _write_keys(good, shared, Path()) | {"axes": axes, "expect": expect}
+    return {"axes": axes, "expect": expect}
 
 
-def _write_image_axis(difference: Difference, good: Side, bad: Side) -> Keys | None:
-    """Return an axis that makes one change to the good image. It cannot remove a file or a package."""
+def _write_image_axis(difference: Difference, good: Side, bad: Side) -> Keys:
+    """Return an axis that makes one change to the good image, or {}. It cannot remove a file or a package."""
     kind, name = difference.kind, difference.name
     if kind == "file" and _is_plain(name) and all((value or "md5").startswith("md5") for value in _pair(difference)):
         copy = f"COPY --from={bad.label.removeprefix('image:')} {name} {name}"
-        return {"title": name, "values": {"good": {}, "bad": {"dockerfile": copy}}} if difference.bad else None
+        return {"title": name, "values": {"good": {}, "bad": {"dockerfile": copy}}} if difference.bad else {}
     is_from_index = difference.bad is not None and name in (bad.pip or {}) and name not in good.urls | bad.urls
     if (kind in ("env", "machine") or (kind == "pip" and is_from_index)) and _has_plain_values(difference):
         return {kind: name, "values": [_ABSENT if value is None else value for value in _pair(difference)]}
-    return None
+    return {}
 
 
 def _describe_images(diagnosis: Diagnosis) -> Keys:
@@ -146,21 +151,15 @@ def _describe_images(diagnosis: Diagnosis) -> Keys:
 
 def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path) -> Keys:
     causes = diagnosis.conclusion.causes
-    axes: Keys = {}
-    varied: set[Key] = set()
-    blamed = {key for cause in causes for key in cause.keys}
-    expect = []
-    outcomes = sorted({str(cause.failure.outcome) for cause in causes})
-    for cause in causes:
-        when = {}
-        for change in cause.changes:
-            # A companion moves with the first axis that needs it, and is otherwise at its good version.
-            companions = [key for key in cause.needs if key not in varied and key not in blamed]
-            varied |= {change.difference.key, *companions}
-            name = _name_axis(change.difference, axes)
-            axes[name] = _write_axis(change.difference, companions, good, bad, folder)
-            when[name] = list(axes[name]["values"])[1]
-        expect.append({"when": when, "outcome": list(outcomes), "note": _describe(cause)})
+    varied = {key for cause in causes for key in cause.keys}
+
+    def write_axis(difference: Difference, cause: Cause) -> Keys:
+        # A companion moves with the first axis that needs it, and is otherwise at its good version.
+        companions = [key for key in cause.needs if key not in varied]
+        varied.update(companions)
+        return _write_axis(difference, companions, good, bad, folder)
+
+    axes = _write_axes(causes, write_axis)
     shared = [key for key in good.state if key.kind in ("conda", "pip", "env", "machine") and key not in varied]
     keys: Keys = {} if PYTHON in varied else {"python": good.python}
     keys |= _write_keys(good, shared, folder)
@@ -173,7 +172,7 @@ def _describe_rebuilt(diagnosis: Diagnosis, good: Side, bad: Side, folder: Path)
         indexes -= {f"${{{name_index(configured.default or '')}}}"}  # a matrix has that one anyway
         options = [f"--index {url}" for url in sorted(indexes)]
         keys["pip"] = ["--no-deps", *options, *keys.get("pip", []), *projects]
-    return keys | {"axes": axes, "expect": expect}
+    return keys | axes
 
 
 def _write_axis(difference: Difference, companions: list[Key], good: Side, bad: Side, folder: Path) -> Keys:
@@ -205,9 +204,8 @@ def _write_keys(side: Side, keys: list[Key], folder: Path, causes: Container[Key
             recipe.setdefault(kind, {})[name] = _as_literal(value)
         elif kind == "pip" and name in side.urls:
             url = side.urls[name]
-            recipe.setdefault(kind, []).append(
-                _make_relative(url, folder) if url.startswith("/") else escape_template(clean_urls(f"{name} @ {url}"))
-            )
+            pin = escape_template(clean_urls(f"{name} @ {url}"))
+            recipe.setdefault(kind, []).append(_make_relative(url, folder) if url.startswith("/") else pin)
         else:
             recipe.setdefault(kind, []).append(f"{name}=={value}")
     return recipe
@@ -228,6 +226,8 @@ def _is_plain(text: str) -> bool:
 
 
 def _name_axis(difference: Difference, taken: Keys) -> str:
+    if difference.kind == "file":
+        return "file"
     is_reserved = difference.name in ("python", "base", "as_of") and difference.kind != "python"
     return f"{difference.kind}-{difference.name}" if is_reserved or difference.name in taken else difference.name
 

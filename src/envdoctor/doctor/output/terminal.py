@@ -2,11 +2,10 @@
 
 from typing import TextIO
 
-from envdoctor.doctor.diagnosis import Diagnosis
+from envdoctor.doctor.diagnosis import Diagnosis, describe_difference
 from envdoctor.doctor.output.wording import (
     CauseText,
     describe_causes,
-    describe_difference,
     describe_failure,
     describe_fix,
     list_notes,

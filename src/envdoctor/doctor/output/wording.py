@@ -4,15 +4,13 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from envdoctor.doctor.diagnosis import Diagnosis
+from envdoctor.doctor.diagnosis import Diagnosis, describe_difference
 from envdoctor.doctor.model import FIX_SYNC
-from envdoctor.doctor.secrets import hide_values
 from envdoctor.privacy.redaction import redact
 from envdoctor.report.views.wording import describe_releases, describe_step
-from envdoctor.results.model import CulpritChange
+from envdoctor.search.causes.ends import list_doubts
 from envdoctor.search.causes.model import Cause
-from envdoctor.search.chance import describe_few_runs
-from envdoctor.state import Difference, Key
+from envdoctor.state import Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.text import join_limited, one_line, pluralize
 
@@ -47,8 +45,7 @@ def write_headline(diagnosis: Diagnosis) -> str:
 
 def describe_failure(diagnosis: Diagnosis) -> str:
     """Return a line on how the command fails, for a diagnosis with no good side."""
-    runs = [diagnosis.trials[number][1] for number in diagnosis.list_trials(diagnosis.ends.get("bad"))]
-    errors = [run.classification.summary for run in runs if run.failed]
+    errors = [run.classification.summary for run in diagnosis.list_runs(diagnosis.ends.get("bad")) if run.failed]
     place = "here" if diagnosis.bad.source == "here" else f"in {diagnosis.bad.label}"
     return redact(f"{one_line(diagnosis.recipe.run)} fails {place}: {errors[0]}") if errors else ""
 
@@ -62,11 +59,8 @@ def list_notes(diagnosis: Diagnosis) -> list[str]:
         notes.append(f"Not tried, and so neither proved nor cleared: {join_limited(leads, _MAX_NAMES)}.")
     if verdict == "same" and not (diagnosis.differences or diagnosis.untried):
         notes.append("No difference between the two sides is known. Check that they are the two that you meant.")
-    if (
-        verdict != "found"
-        and diagnosis.is_rebuilt
-        and any("command not found" in run.log for _, run in diagnosis.trials)
-    ):
+    lacks_program = any("command not found" in run.log for _, run in diagnosis.trials)
+    if verdict != "found" and diagnosis.is_rebuilt and lacks_program:
         notes.append("A program was not found. The command has the side's programs and the system's, not your PATH.")
     if verdict == "same" and (diagnosis.is_rebuilt or diagnosis.good.image or diagnosis.bad.image):
         notes.append(
@@ -98,18 +92,9 @@ def describe_fix(diagnosis: Diagnosis) -> tuple[str, bool]:
     is_own &= diagnosis.bad.source != "lock" or bool(diagnosis.fix.way.lock)
     place = "a container of the image" if diagnosis.bad.image else "your environment"
     place = place if is_own else "a trial of the bad side"
-    place += (
-        f", also after `{diagnosis.fix.state[FIX_SYNC]}`"
-        if diagnosis.fix.way.lock and diagnosis.fix.way.lock.pip
-        else ""
-    )
+    if diagnosis.fix.way.lock and diagnosis.fix.way.lock.pip:
+        place += f", also after `{diagnosis.fix.state[FIX_SYNC]}`"
     return f"With this fix, the command passes in {place}. Nothing has been changed yet.", True
-
-
-def describe_difference(difference: Difference, *, is_cause: bool = False) -> str:
-    """Return a phrase such as "werkzeug 2.3.4 → 3.0.3"."""
-    shown = hide_values(difference, needed=is_cause)
-    return describe_step(CulpritChange(shown.kind, shown.name, shown.good, shown.bad))
 
 
 def _describe_lock(diagnosis: Diagnosis) -> list[str]:
@@ -143,9 +128,8 @@ def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
         details.append("This failure needs these changes together.")
     details += [f"{key.name} {version} has a wheel, and works." for key, version in cause.instead.items()]
     installs = [key for key in dict.fromkeys([*cause.needs, *cause.undone_with]) if key.kind == "install"]
-    details += [
-        f"With it, {describe_difference(diagnosis.by_key[key])}." for key in installs if key in diagnosis.by_key
-    ]
+    by_key = diagnosis.by_key
+    details += [f"With it, {describe_difference(by_key[key])}." for key in installs if key in by_key]
     if others := [key for key in cause.needs if key not in installs]:
         details.append(f"It takes along {_join_names(others)}.")
     dependents = [key for key in cause.undone_with if key not in cause.needs and key.kind in PACKAGE_SYNTAX]
@@ -156,8 +140,8 @@ def _list_details(diagnosis: Diagnosis, cause: Cause) -> list[str]:
         copied = [key for key, value in cause.undo.items() if value not in (None, "hidden")]
         details += [f"In place of the fix, a trial had {source} {_join_names(copied)}."] if copied else []
     # With no good side, all causes rest on the same runs.
-    if cause.few_runs and (not diagnosis.is_alone or cause is diagnosis.conclusion.causes[-1]):
-        details.append(f"This {describe_few_runs(cause.few_runs)}. --repeat runs more.")
+    if not diagnosis.is_alone or cause is diagnosis.conclusion.causes[-1]:
+        details += list_doubts(cause.few_runs)
     return details
 
 

@@ -84,9 +84,8 @@ class Contents(Struct):
             how = f"overwritten by {rivals[0]}" if rivals else "edited"
             how = digest if digest in ("missing", _NOT_EXECUTABLE, _OF_ANOTHER_PYTHON) else how
             names[how].append(os.path.relpath(path, installed.folder).removeprefix("../../../"))
-        return "; ".join(
-            f"{pluralize(len(each), 'file')} {how} ({join_limited(each, 3)})" for how, each in names.items()
-        )
+        phrases = (f"{pluralize(len(each), 'file')} {how} ({join_limited(each, 3)})" for how, each in names.items())
+        return "; ".join(phrases)
 
 
 def read_contents(environment: Environment, *, with_conda: bool) -> Contents:
@@ -170,9 +169,8 @@ def _read_pip_package(record: PipRecord, folder: str, root: str) -> Installed:
     tops = {path[len(folder) + 1 :].partition("/")[0] for path in files if path.startswith(f"{folder}/")}
     installed.modules = [match[1] for top in sorted(tops - {"__pycache__", "bin"}) if (match := _MODULE.fullmatch(top))]
     compiled = next(filter(None, (_COMPILED_FOR.search(path) for path in files if path.endswith(".so"))), None)
-    required = re.search(
-        r"(?m)^Requires-Python: *(.*)", read_or_empty(f"{record['path']}/METADATA").partition("\n\n")[0]
-    )
+    headers = read_or_empty(f"{record['path']}/METADATA").partition("\n\n")[0]
+    required = re.search(r"(?m)^Requires-Python: *(.*)", headers)
     installed.pythons = f"=={compiled[1]}.{compiled[2]}.*" if compiled else required[1] if required else ""
     if record["version"] == UNKNOWN:
         installed.damaged[info] = "two records"

@@ -113,11 +113,8 @@ def _activate(environment: Environment, scratch: Path) -> None:
     """Leave the environment that the shell is in, and enter this one."""
     variables = environment.variables
     active = variables.get("VIRTUAL_ENV") or variables.get("CONDA_PREFIX")
-    if (
-        active
-        and os.path.realpath(active) == environment.prefix
-        and environment.bin in environment.list_folders("PATH")
-    ):
+    is_on_path = environment.bin in environment.list_folders("PATH")
+    if active and os.path.realpath(active) == environment.prefix and is_on_path:
         return
     left = os.path.realpath(f"{active}/bin") if active else None
     path = [folder for folder in variables.get("PATH", os.defpath).split(":") if os.path.realpath(folder) != left]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from envdoctor.doctor.real.contents import Contents, list_tree
+from envdoctor.doctor.real.contents import Contents, list_tree, read_or_empty
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link
 from envdoctor.state import Key
@@ -79,11 +79,10 @@ class FileComparison:
             for path in self._list_used(end):
                 thing = self._make_thing(end, path)
                 things.setdefault(thing.key, thing)
-        unowned = [
-            thing
-            for thing in things.values()
-            if not any(place in contents[end].owners for end, place in thing.places.items())
-        ]
+        unowned = []
+        for thing in things.values():
+            if not any(place in contents[end].owners for end, place in thing.places.items()):
+                unowned.append(thing)
         return [thing for thing in (*unowned, *self._list_loose(contents)) if self._differs(thing)]
 
     def find_source(self, thing: Thing, end: End) -> str | None:
@@ -175,8 +174,7 @@ class FileComparison:
         if kind == "program":
             return folders
         for file in [] if environment.root else sorted(glob.glob("/etc/ld.so.conf.d/*.conf")):
-            with suppress(OSError):
-                folders += re.findall(r"(?m)^/\S+", Path(file).read_text(errors="replace"))
+            folders += re.findall(r"(?m)^/\S+", read_or_empty(file))
         return [*[f"{environment.prefix}/lib"] * environment.is_conda, *folders, *_LIBRARY_FOLDERS]
 
     def _list_loose(self, contents: Mapping[End, Contents]) -> Iterator[Thing]:
@@ -187,9 +185,8 @@ class FileComparison:
                 end: End = "bad" if places["bad"] else "good"
                 yield make_loose_thing(name, places, self._environments[end], str(places[end]))
             elif f"{roots['good']}{places['good']}" != f"{roots['bad']}{places['bad']}":
-                inner = {
-                    path[len(str(places[end])) :] for end in ENDS for path in list_tree(str(places[end]), roots[end])
-                }
+                tops = {end: str(places[end]) for end in ENDS}
+                inner = {path.removeprefix(tops[end]) for end in ENDS for path in list_tree(tops[end], roots[end])}
                 for path in sorted(each for each in inner if "__pycache__" not in each):
                     yield Thing(Key("file", f"{places['bad']}{path}"), {end: f"{places[end]}{path}" for end in ENDS})
 

@@ -37,9 +37,8 @@ def _write_guards(base: Base, python: str) -> str:
     for installed in base.contents.packages.values():
         if installed.record and installed.record["editable"]:
             name = os.path.basename(installed.record["path"]).partition("-")[0]
-            tests[installed.key.name] = (
-                f"grep -qs editable {shlex.quote(f'{installed.folder}/{name}')}-*/direct_url.json"
-            )
+            start = shlex.quote(f"{installed.folder}/{name}")
+            tests[installed.key.name] = f"grep -qs editable {start}-*/direct_url.json"
     if environment.is_conda and environment.minor and not environment.root:
         tests["Python"] = f"ls {shlex.quote(f'{environment.prefix}/conda-meta/python-{python}')}.*"
     return "\n".join(

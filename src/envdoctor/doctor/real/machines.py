@@ -1,7 +1,6 @@
 """Run the command where a real environment is: on this machine, or in a container of its image."""
 
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -90,9 +89,8 @@ class Host:
         report = run_once(partial(self.runner.attempt, view, recipe), recipe, list_opened=is_first)
         if not is_first:
             return report.run
-        opened = [
-            _resolve_alias(path, view.aliases) for path in report.run.opened if not is_inside(path, [self._scratch])
-        ]
+        opened = [path for path in report.run.opened if not is_inside(path, [self._scratch])]
+        opened = [_resolve_alias(path, view.aliases) for path in opened]
         real = [os.path.join(os.path.realpath(folder), "") for folder in dict.fromkeys(map(os.path.dirname, opened))]
         bypass = find_bypass(command, real, environment.minor, environment.path)
         if environment.site and not (opened or bypass or os.path.exists(started)):
@@ -116,9 +114,8 @@ class Host:
         aliases = {}
         for other in self._environments if environment.is_isolated else ():
             prefix = str(other.prefix)
-            is_named = is_inside(prefix, self._projects) or re.search(
-                rf"(?:{re.escape(prefix)}|{re.escape(other.label)})/", recipe.run
-            )
+            is_named = any(f"{name}/" in recipe.run for name in (prefix, other.label))
+            is_named |= is_inside(prefix, self._projects)
             needed = [str(environment.prefix), os.path.realpath(str(environment.interpreter)), *self._roots]
             # So that `.venv/bin/python` in a Makefile is the trial's Python.
             if other.is_isolated and is_named and not any(is_inside(path, [prefix]) for path in needed):

@@ -43,12 +43,10 @@ def find_tools(environment: Environment, contents: Contents, lock: LockTool | No
     ways = (uv, *[pip] * has_pip) if is_uv_first or options else (pip, uv)
     conda = _find_conda(environment)
     has_conda = conda or (lock and any(each.conda for each in lock.changes))
-    conda_names = {
-        key.name: each.conda_name for key, each in contents.packages.items() if each.conda_name and has_conda
-    }
+    from_conda = {key.name: each.conda_name for key, each in contents.packages.items() if each.conda_name}
     required = {canonical_name(line) for record in records for line in record["requires"] if "extra ==" not in line}
     has_needed_project = any(record["editable"] and record["name"] in required for record in records)
-    return Toolbox(ways, conda, lock, has_needed_project, options, conda_names)
+    return Toolbox(ways, conda, lock, has_needed_project, options, from_conda if has_conda else {})
 
 
 def describe_plain_tools(variables: Mapping[str, str]) -> Toolbox:
@@ -75,9 +73,8 @@ def list_install_remedies(
         pin = shlex.quote(f"{copy.conda_name or name}={copy.package.version}")
         return [Fix([f"{toolbox.conda.install} --force-reinstall {pin}"]), advice] if toolbox.conda else [advice]
     source = copy.record and copy.record["source"]
-    pin = shlex.quote(
-        f"{name}=={copy.package.version}" if not source else source if source[0] == "/" else f"{name} @ {source}"
-    )
+    requirement = f"{name} @ {source}" if source else f"{name}=={copy.package.version}"
+    pin = shlex.quote(source if source and source.startswith("/") else requirement)
     options = " ".join(filter(None, ["--force-reinstall --no-deps", toolbox.options.get(name)]))
     reinstall = Fix([f"{toolbox.pip[0].install} {options} {pin}"])
     # An installer cannot remove a package that has lost its records, and its cache may have the same faulty build.
@@ -100,18 +97,16 @@ def list_thing_remedies(
         if package and (kind != "file" or not place):
             version = f" ({good.label} has {str(owner).split()[1]})" * bool(place and kind == "library")
             return [Fix(advice=[f"{'sudo ' * (not bad.root)}apt-get install {package}{version}"])]
-        return [
-            Fix(advice=[f"Copy {source} from {good.label}" + f" to {thing.places['bad']}" * bool(thing.places["bad"])])
-        ]
+        where = f" to {thing.places['bad']}" if thing.places["bad"] else ""
+        return [Fix(advice=[f"Copy {source} from {good.label}{where}"])]
     if kind == "file":
         target = thing.places["bad"] or f"{bad.site}/{(thing.spare or ('', ''))[1]}"
         folder = os.path.dirname(target)
-        copy = [f"mkdir -p {_quote(folder)}"] * (not os.path.isdir(folder)) + [
-            f"cp -R {_quote(source)} {_quote(target)}"
-        ]
+        copy = [] if os.path.isdir(folder) else [f"mkdir -p {_quote(folder)}"]
+        copy.append(f"cp -R {_quote(source)} {_quote(target)}")
         return [(_move_aside([place]) if place else Fix()) + Fix(copy, folders=[folder])]
     variable = "PATH" if kind == "program" else "LD_LIBRARY_PATH"
-    prepend = Fix(settings=[f'export {variable}={shlex.quote(os.path.dirname(source))}"${{{variable}:+:${variable}}}"'])
+    prepend = prepend_folder(variable, os.path.dirname(source))
     own = (find_owner(os.path.realpath(place)) or "") if place else ""
     if own.endswith("(conda)") and toolbox.conda:
         update = toolbox.conda.install.replace(" install ", " update ", 1)
@@ -119,6 +114,11 @@ def list_thing_remedies(
     if place and os.path.dirname(place) in bad.list_folders(variable) and not _is_systems(place):
         return [*_leave_out_folder(os.path.dirname(place), bad), _move_aside([place]), prepend]
     return [prepend]
+
+
+def prepend_folder(variable: str, folder: str) -> Fix:
+    """Return the setting that puts a folder first in a variable such as PATH."""
+    return Fix(settings=[f'export {variable}={shlex.quote(folder)}"${{{variable}:+:${variable}}}"'])
 
 
 def _describe_uv(variables: Mapping[str, str], target: str) -> CommandWords:
@@ -131,9 +131,8 @@ def _describe_uv(variables: Mapping[str, str], target: str) -> CommandWords:
 
 def _find_conda(environment: Environment) -> CommandWords | None:
     """Return the commands of the tool that made a prefix, or else of another that is here."""
-    made_by = re.findall(
-        r"(?m)^# cmd: \S*?(micromamba|mamba|conda)\b", read_or_empty(f"{environment.prefix}/conda-meta/history")
-    )
+    history = read_or_empty(f"{environment.prefix}/conda-meta/history")
+    made_by = re.findall(r"(?m)^# cmd: \S*?(micromamba|mamba|conda)\b", history)
     for name in (*made_by[-1:], *_CONDA_TOOLS):
         named = environment.variables.get(_CONDA_TOOLS[name], "")
         program = name if shutil.which(name, path=environment.variables.get("PATH")) else shlex.quote(named)

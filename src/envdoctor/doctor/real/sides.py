@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.real.environment import Environment, open_environment
 from envdoctor.doctor.real.machines import Container, Host, Machine, Plan
-from envdoctor.doctor.real.variables import list_cleaner_shells, read_shell
+from envdoctor.doctor.real.variables import list_cleaner_shells
+from envdoctor.doctor.sides.environment import read_shell
 from envdoctor.engines.build import SYSTEM_PATH, Resolvers
 from envdoctor.engines.local.engine import LocalEngine
 from envdoctor.matrix.recipe import Recipe
@@ -81,11 +82,10 @@ class RealSides:
 
     def _list_projects(self) -> list[str]:
         """Return the editable projects, and the folders that the user's added variables name."""
-        editable = [
-            folder for side in self.sides.values() for folder in side.editable.values() if os.path.isdir(folder)
-        ]
+        editable: list[str] = []
         folders: list[str] = []
         for side in self.sides.values():
+            editable += filter(os.path.isdir, side.editable.values())
             values = [(side.env or {})[name] for name in side.added_env if name != "HOME" and not side.image]
             folders += [os.path.realpath(each) for value in values for each in value.split(":") if "/" in each]
         own = [folder for each in self.environments.values() for folder in each.list_own_folders()]

@@ -11,23 +11,12 @@ from envdoctor.privacy.words import is_secret_name
 from envdoctor.search.causes.model import ENDS, End
 from envdoctor.state import Key, State
 from envdoctor.trials.in_place.view import FileEdits, is_inside, resolve_folder
-from envdoctor.util.text import is_utf8
 
 _SEARCH_PATHS = ("PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH")
 _LOGIN_FILES = (
     ".ssh .gnupg .aws .azure .kube .docker .netrc .pgpass .pypirc .npmrc .git-credentials .config/gh .config/gcloud "
     ".cache/huggingface/token"
 )
-
-
-def read_shell() -> dict[str, str]:
-    """Return the variables of the shell that started envdoctor."""
-    # A request to the supervisor is UTF-8.
-    variables = {name: value for name, value in os.environ.items() if is_utf8(name + value)}
-    variables.pop("ENVDOCTOR_RESTARTED", None)
-    if variables.get("LC_CTYPE") == "C.UTF-8":
-        del variables["LC_CTYPE"]  # Python sets it for itself in the C locale (PEP 538)
-    return variables
 
 
 def list_cleaner_shells(shell: dict[str, str]) -> Iterator[dict[str, str]]:

@@ -17,6 +17,7 @@ from envdoctor.privacy.variables import split_variables
 from envdoctor.settings import Settings
 from envdoctor.supervisor.installed import UNKNOWN, Records, read_records
 from envdoctor.supervisor.machine import read_settings
+from envdoctor.util.text import is_utf8
 
 
 def read_environment(label: str, location: str | None) -> Reading:
@@ -42,14 +43,22 @@ def read_environment(label: str, location: str | None) -> Reading:
     return _add_packages(side, read_records(interpreter.path, interpreter.prefix))
 
 
+def read_shell() -> dict[str, str]:
+    """Return the variables of the shell that started envdoctor."""
+    # A request to the supervisor is UTF-8.
+    variables = {name: value for name, value in os.environ.items() if is_utf8(name + value)}
+    variables.pop("ENVDOCTOR_RESTARTED", None)
+    if variables.get("LC_CTYPE") == "C.UTF-8":
+        del variables["LC_CTYPE"]  # Python sets it for itself in the C locale (PEP 538)
+    return variables
+
+
 def read_here(python: str | None = None) -> Reading:
     """Read this machine, with the Python on PATH unless another is given."""
     reading = read_environment(python or "here", python)
     installed = InstalledPackages(None).read_versions("apt")
     apt = {name: version for name, version in installed.items() if version} if installed else None
-    env, hidden = split_variables(os.environ)
-    if env.get("LC_CTYPE") == "C.UTF-8":
-        del env["LC_CTYPE"]  # Python sets it for itself in the C locale (PEP 538)
+    env, hidden = split_variables(read_shell())
     side = replace(reading.side, label="here", source="here", apt=apt, env=env, machine=read_settings())
     return replace(reading, side=side, hidden=hidden)
 

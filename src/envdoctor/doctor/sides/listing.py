@@ -139,21 +139,15 @@ def _solve_series(listing: Listing, side: Side, settings: Settings) -> list[List
     conda = {each.name: each for each in listing.packages if each.kind == "conda" and each.name != "python"}
     if not any(each.is_series for each in conda.values()):
         return listing.packages
-    specs = [
-        f"{name} {each.version}.*" if each.is_series else f"{name} =={each.version}" for name, each in conda.items()
-    ]
+    specs = [f"{name} {pin.version}.*" if pin.is_series else f"{name} =={pin.version}" for name, pin in conda.items()]
     try:
         solved = CondaInstaller(settings, ResolutionCache(settings)).solve(host_target(), specs, python=side.python)
     except Uninstallable:
         return listing.packages
-    if moved := [
-        f"{each.name} {each.version}"
-        for each in solved
-        if each.name in conda and each.version != conda[each.name].version
-    ]:
-        side.notes.append(
-            f"{side.label} allows several releases. As conda would today, trials use {join_limited(moved, 8)}."
-        )
+    moved = [each for each in solved if each.name in conda and each.version != conda[each.name].version]
+    if moved:
+        names = join_limited([f"{each.name} {each.version}" for each in moved], 8)
+        side.notes.append(f"{side.label} allows several releases. As conda would today, trials use {names}.")
     others = [each for each in listing.packages if each.kind != "conda"]
     return [*(ListedPackage("conda", each.name, each.version) for each in solved), *others]
 
@@ -164,20 +158,17 @@ def _find_channels(listing: Listing, side: Side) -> dict[str, str]:
     if others and len(others) < len(listing.channels):
         side.notes.append(f"{side.label} may have packages from {join_limited(others, 3)}. Trials use conda-forge's.")
     default = others[0] if others and len(others) == len(listing.channels) else ""
-    return find_other_channels(
-        {each.name: "".join(each.indexes) or default for each in listing.packages if each.kind == "conda"}
-    )
+    conda = [each for each in listing.packages if each.kind == "conda"]
+    return find_other_channels({each.name: "".join(each.indexes) or default for each in conda})
 
 
 def _list_indexes(listing: Listing, default: tuple[str, ...], folder: Path) -> dict[str, tuple[str, ...]]:
     """Return the URLs of the indexes that a listing allows for each pip package."""
-    return {
-        package.name: tuple(
-            url if "://" in url else (folder / url).resolve().as_uri() for url in package.indexes or default
-        )
-        for package in listing.packages
-        if package.kind == "pip"
-    }
+
+    def locate(index: str) -> str:
+        return index if "://" in index else (folder / index).resolve().as_uri()
+
+    return {each.name: tuple(map(locate, each.indexes or default)) for each in listing.packages if each.kind == "pip"}
 
 
 def _name_project(source: str) -> str:

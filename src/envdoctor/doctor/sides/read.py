@@ -90,38 +90,32 @@ def _read_pair(
         for each in sources
         if isinstance(each, ListingFile)
     }
-    own = [
-        python or outlines[source].python
-        if isinstance(source, ListingFile)
-        else _check_python(source.side, python, end)
-        for source, python, end in zip(sources, given, ("good", "bad"), strict=True)
-    ]
+    own = []
+    for source, python, end in zip(sources, given, ("good", "bad"), strict=True):
+        if isinstance(source, ListingFile):
+            own.append(python or outlines[source].python)
+        else:
+            own.append(_check_python(source.side, python, end))
     ranges = [listing.requires_python for listing in outlines.values()]
     default = default_python or _choose_python(ranges, environment.side.python if environment else None)
-    pythons = [own[0] or own[1] or default, own[1] or own[0] or default]
-    good, bad = (
-        read_listing_side(
-            source, python, replace(target, markers=python_markers(python or DEFAULT_PYTHON) | platform), settings
-        )
-        if isinstance(source, ListingFile)
-        else source
-        for source, python in zip(sources, pythons, strict=True)
-    )
-    sides = [
-        # From Python 3.12 on, pip freeze shows setuptools.
-        replace(
-            side,
-            platform=platform,
-            hides_installers=side.hides_installers and not (python and allows_python(">=3.12", python)),
-        )
-        for side, python in zip(align_sides(good, bad), own, strict=True)
-    ]
-    is_projects = isinstance(sources[1], ListingFile) and sources[1].is_projects_lock()
-    sides[1] = replace(sides[1], is_projects_lock=is_projects, must_install=bool(environment and is_projects))
+
+    def read(source: Source, python: str | None) -> Reading:
+        if isinstance(source, Reading):
+            return source
+        markers = python_markers(python or DEFAULT_PYTHON) | platform
+        return read_listing_side(source, python, replace(target, markers=markers), settings)
+
+    good, bad = align_sides(*map(read, sources, [own[0] or own[1] or default, own[1] or own[0] or default]))
+    for side, python in ((good, own[0]), (bad, own[1])):
+        side.platform = platform
+        if python and allows_python(">=3.12", python):
+            side.hides_installers = False  # from then on, pip freeze shows setuptools
+    bad.is_projects_lock = isinstance(sources[1], ListingFile) and sources[1].is_projects_lock()
+    bad.must_install = bool(environment and bad.is_projects_lock)
     if environment:
         log.info("Trials start from the environment of %s.", environment.side.interpreter)
-        return move_into(environment.side, *sides)
-    return sides[0], sides[1]
+        return move_into(environment.side, good, bad)
+    return good, bad
 
 
 def _is_date(label: str) -> bool:

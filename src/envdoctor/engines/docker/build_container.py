@@ -141,9 +141,4 @@ class BuildContainer:
 
 
 def _image_variables(config: dict[str, Any]) -> dict[str, str]:
-    variables = {"PATH": SYSTEM_PATH}
-    for entry in config.get("Env") or ():
-        name, equals, value = entry.partition("=")
-        if equals:
-            variables[name] = value
-    return variables
+    return {"PATH": SYSTEM_PATH} | dict(entry.split("=", 1) for entry in config.get("Env") or () if "=" in entry)

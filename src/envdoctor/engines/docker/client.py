@@ -42,20 +42,11 @@ _EXPLANATIONS = {
 }
 
 
-class TimeLimits:
-    """What all connections to one engine share."""
-
-    def __init__(self) -> None:
-        self.seconds: float = _USUAL_TIMEOUT
-        # After a stall, requests fail at once for a while. Otherwise each remaining cell would wait in turn.
-        self.stalled_until = 0.0
-
-
 class Api(docker.APIClient):
     """One thread's connection. The SDK itself sets no limit on a pull, a build, an import or a stream."""
 
-    def __init__(self, limits: TimeLimits, **options: Any) -> None:
-        self._limits = limits
+    def __init__(self, client: "Client", **options: Any) -> None:
+        self._client = client
         self._allowed: float | None = None
         with self.allow(SHORT_TIMEOUT):
             super().__init__(timeout=SHORT_TIMEOUT, **options)
@@ -71,9 +62,9 @@ class Api(docker.APIClient):
 
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         """Send a request. Raise SetupError if the engine does not reply in time."""
-        if time.monotonic() < self._limits.stalled_until:
+        if time.monotonic() < self._client.stalled_until:
             raise SetupError(STALLED)
-        seconds = options["timeout"] = self._allowed or self._limits.seconds
+        seconds = options["timeout"] = self._allowed or self._client.timeout
         try:
             return super().send(request, **options)
         except requests.ReadTimeout:
@@ -83,7 +74,7 @@ class Api(docker.APIClient):
                     f"the container engine did not finish {action} within {format_duration(seconds)}; "
                     "if it is overloaded, use fewer --jobs, and otherwise restart it"
                 ) from None
-            self._limits.stalled_until = time.monotonic() + _RETRY_AFTER_SECONDS
+            self._client.stalled_until = time.monotonic() + _RETRY_AFTER_SECONDS
             raise SetupError(STALLED) from None
 
     def _answers_ping(self) -> bool:
@@ -106,7 +97,9 @@ class Client:
     def __init__(self, address: str | None) -> None:
         """Connect to `address`. None is the engine that the `docker` command would use."""
         self._threads = threading.local()
-        self._limits = TimeLimits()
+        self.timeout: float = _USUAL_TIMEOUT
+        # After a stall, requests fail at once for a while. Otherwise each remaining cell would wait in turn.
+        self.stalled_until = 0.0
         _check_config_file()
         try:
             self._options = {"base_url": address} if address else _read_connection_options()
@@ -123,13 +116,9 @@ class Client:
     def api(self) -> Api:
         """Return this thread's own SDK client, since that is not thread-safe."""
         if not hasattr(self._threads, "api"):
-            self._threads.api = Api(self._limits, **self._options)
+            self._threads.api = Api(self, **self._options)
         api: Api = self._threads.api
         return api
-
-    def shorten_timeout(self) -> None:
-        """Use a short timeout from now on, so that a hanging engine does not delay the exit."""
-        self._limits.seconds = SHORT_TIMEOUT
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from typing import IO, Any
 import docker
 from docker.utils.socket import STDOUT, frames_iter
 
-from envdoctor.engines.docker.client import Client, engine_errors
+from envdoctor.engines.docker.client import SHORT_TIMEOUT, Client, engine_errors
 from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import NoReplyError, Reply, send_request
 from envdoctor.errors import SetupError
@@ -156,7 +156,7 @@ class Containers:
         self._closed = True
         deadline = time.monotonic() + 30
         with suppress(SetupError), engine_errors():
-            self.client.shorten_timeout()
+            self.client.timeout = SHORT_TIMEOUT  # a hanging engine must not delay the exit
             own = {"label": f"{OWNER}={self._owner}"}
             while time.monotonic() < deadline:
                 remaining = self.client.api.containers(all=True, filters=own)

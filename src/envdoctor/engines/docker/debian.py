@@ -129,15 +129,13 @@ def bootstrap(
             )
             result = context.record_step(supervisors.send(request))
             if result.exit:
-                raise classify_failure(
-                    result.output, Unavailable(f"mmdebstrap {suite}: {summarize_build_log(result.output)}")
-                )
+                error = Unavailable(f"mmdebstrap {suite}: {summarize_build_log(result.output)}")
+                raise classify_failure(result.output, error)
 
         install_or_use_archive(build)
         log_operation(f"Importing image {BASES}:{tag}")
         # Podman ignores a tag that is given apart from the repository.
-        output = client.api.import_image_from_file(
-            archive, f"{BASES}:{tag}", changes=['CMD ["bash"]', f"LABEL {_LABEL}={_REVISION}"]
-        )
+        changes = ['CMD ["bash"]', f"LABEL {_LABEL}={_REVISION}"]
+        output = client.api.import_image_from_file(archive, f"{BASES}:{tag}", changes=changes)
     if not is_current(client, tag):
         raise classify_failure(output, SetupError(f"the engine could not import Debian {suite}"))

@@ -4,8 +4,9 @@ import logging
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -38,13 +39,6 @@ _FILES = "/.envdoctor-files"
 _VARIABLES = {"TMPDIR": "/tmp"}
 
 
-class _Prepared(NamedTuple):
-    """What attempts need to know about an image that `prepare` has built."""
-
-    tools_volume: str
-    as_root: bool
-
-
 class DockerEngine:
     """Implements `Engine` with images and containers."""
 
@@ -54,7 +48,9 @@ class DockerEngine:
         self.containers = Containers(client)
         self.bases = Bases(self.containers, resolvers)
         self.tools = tools_volume.ToolsVolume(self.containers, resolvers)
-        self._prepared: dict[str, _Prepared] = {}
+        # The name of the tools volume for each platform, and whether each image runs as root.
+        self._volumes: dict[str, str] = {}
+        self._runs_as_root = cache(lambda image: not client.inspect_image(image)["Config"].get("User"))
         self._cpu_flags = read_cpu_flags() if client.is_local else []
         with engine_errors():
             self.containers.remove_orphans()
@@ -76,8 +72,7 @@ class DockerEngine:
             volume = self.tools.get_or_create(base, progress)
             container = BuildContainer(self.containers, volume, self._resolvers, context)
             environment = ImageBuilder(container, base).build(sources)
-            as_root = not self._client.inspect_image(environment.handle)["Config"].get("User")
-        self._prepared[environment.handle] = _Prepared(volume, as_root)
+        self._volumes[environment.platform] = volume
         return environment
 
     def open_workspace(self, recipe: Recipe, progress: Progress) -> DockerWorkspace:
@@ -85,17 +80,7 @@ class DockerEngine:
         spec = recipe.environment
         cached = replace(spec, python=None, conda=()) if spec.conda else spec
         base = self.prepare(replace(recipe, environment=cached), progress)
-        prepared = self._prepared[base.handle]
-
-        def new_container() -> BuildContainer:
-            context = BuildContext(recipe, progress)
-            return BuildContainer(self.containers, prepared.tools_volume, self._resolvers, context)
-
-        def attempt_in(environment: BuiltEnvironment, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
-            self._prepared[environment.handle] = prepared
-            return self.attempt(environment, recipe, steps)
-
-        workspace = DockerWorkspace(base, new_container, attempt_in)
+        workspace = DockerWorkspace(self, base, partial(self._open_container, base, recipe, progress))
         if not spec.conda:
             workspace.add_venv()
             return workspace
@@ -122,14 +107,13 @@ class DockerEngine:
         # Under a memory cap the request itself would count against the repro.
         request["inline_files"] = {} if recipe.memory else _encode_small_files(inputs)
         inputs = {name: path for name, path in inputs.items() if name not in request["inline_files"]}
-        # Docker is slow to set up an empty network, and turns off IPv6 in it. If that is skipped, the container still
-        # has its own namespace, but the network's files are empty.
-        as_root = self._prepared[environment.handle].as_root and "user" not in recipe.machine
-        if not recipe.network and as_root:
-            request["network_files"] = machine.NETWORK_FILES
-        elif not recipe.network:
-            inputs |= machine.write_network_files(self._resolvers.settings.cache)
         with engine_errors():
+            # Docker is slow to set up an empty network, and turns off IPv6 in it. If that is skipped, the container
+            # still has its own namespace, but the network's files are empty.
+            if not recipe.network and self._runs_as_root(environment.handle) and "user" not in recipe.machine:
+                request["network_files"] = machine.NETWORK_FILES
+            elif not recipe.network:
+                inputs |= machine.write_network_files(self._resolvers.settings.cache)
             if recipe.memory and not self._client.info.get("MemoryLimit"):
                 request["memory"] = recipe.memory
             # With a memory cap, keep the container after it ends, to check whether the cap killed the supervisor too.
@@ -172,6 +156,10 @@ class DockerEngine:
         self.bases.close()
         self.containers.close()
 
+    def _open_container(self, built: BuiltEnvironment, recipe: Recipe, progress: Progress) -> BuildContainer:
+        context = BuildContext(recipe, progress)
+        return BuildContainer(self.containers, self._volumes[built.platform], self._resolvers, context)
+
     def _ran_out_of_memory(self, container: str) -> bool:
         return bool(self._client.api.inspect_container(container)["State"]["OOMKilled"])
 
@@ -192,13 +180,11 @@ class DockerEngine:
         **config: Any,
     ) -> AbstractContextManager[str]:
         """Create a container with the recipe's network, limits and user. The supervisor applies the other settings."""
-        volume = self._prepared[built.handle].tools_volume
-        build_container = BuildContainer(self.containers, volume, self._resolvers, BuildContext(recipe, lambda _: None))
-        data = machine.list_missing_files(self, build_container, built, recipe.machine)
+        data = machine.list_missing_files(self, self._open_container(built, recipe, log.debug), built, recipe.machine)
         cap = recipe.memory + _SUPERVISOR_MEMORY if recipe.memory else None
         host_options: dict[str, Any] = {
             "network_mode": self._client.network if recipe.network else "none",
-            "binds": [f"{volume}:{tools_volume.MOUNT}:ro", *mounts],
+            "binds": [f"{self._volumes[built.platform]}:{tools_volume.MOUNT}:ro", *mounts],
             "shm_size": parse_size(recipe.machine["shm"]) if "shm" in recipe.machine else None,
             "pids_limit": MAX_PROCESSES,
             "mem_limit": cap,
@@ -217,11 +203,7 @@ def _encode_small_files(inputs: dict[str, Path]) -> dict[str, tuple[int, str]]:
 
     Sending files inside the request is faster, since the engine starts a process for every copy.
     """
-    if not all(path.is_file() for path in inputs.values()):
+    paths = inputs.values()
+    if not all(map(Path.is_file, paths)) or sum(path.stat().st_size for path in paths) > _MAX_INLINE_BYTES:
         return {}
-    if sum(path.stat().st_size for path in inputs.values()) > _MAX_INLINE_BYTES:
-        return {}
-    encoded = {}
-    for name, path in inputs.items():
-        encoded[name] = (path.stat().st_mode & 0o777, b64encode(path.read_bytes()).decode())
-    return encoded
+    return {name: (path.stat().st_mode & 0o777, b64encode(path.read_bytes()).decode()) for name, path in inputs.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -54,7 +55,7 @@ class ImageBuilder:
         base, spec = self._base, self._spec
         packages = self._resolvers.solve_conda(spec, self._target)
         if spec.apt:
-            self._add_apt(spec.apt)
+            apt.install_from_any(partial(self._add_apt, spec.apt))
         if spec.python == SYSTEM_PYTHON:
             self._add_system_python()
         if packages:
@@ -79,10 +80,7 @@ class ImageBuilder:
         self._image = LayerBuilder(self._container).get_or_build(self._image, layer)
         self._layers.append(layer)
 
-    def _add_apt(self, packages: tuple[str, ...]) -> None:
-        apt.install_from_any(lambda mirrors: self._add_apt_from(packages, mirrors))
-
-    def _add_apt_from(self, packages: tuple[str, ...], mirrors: str) -> None:
+    def _add_apt(self, packages: tuple[str, ...], mirrors: str) -> None:
         """Add the layer of some apt packages. It is rebuilt when their pins change."""
         key = content_hash(self._base.id, mirrors)
         folder = f"{CACHE}/apt/{key}"
@@ -108,7 +106,7 @@ class ImageBuilder:
             return not self._container.run_offline(self._image, "command -v python3").exit
 
         if not self._resolvers.resolutions.get_or_compute(("python3", self._image), bool, has_python, forever=True):
-            self._add_apt(("python3",))
+            apt.install_from_any(partial(self._add_apt, ("python3",)))
         self._add_layer(Layer("python", render("layers/system_python.j2"), shell_command("", "naming python")))
 
     def _add_conda(self, packages: list[CondaPackage]) -> None:

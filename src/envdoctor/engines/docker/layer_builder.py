@@ -6,9 +6,9 @@ import shlex
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 import docker
 from msgspec import Struct
@@ -70,14 +70,14 @@ class LayerBuilder:
     def _build(self, parent: str, layer: Layer) -> str:
         """Carry out the layer's instructions. Only a fragment's need the engine's builder, and RUN never does."""
         self._context.progress(f"building {layer.title}")
+        own = ["RUN"] if layer.fragment else ["RUN", "COPY"]
         image = parent
         build_args: list[str] = []
         copies: dict[str, Path] = {}
         try:
             with layer.files() as files:
-                for kind, group in groupby(
-                    parse_instructions(layer.text), lambda entry: _classify_instruction(entry[0], layer)
-                ):
+                instructions = parse_instructions(layer.text)
+                for kind, group in groupby(instructions, lambda entry: entry[0] if entry[0] in own else "other"):
                     entries = list(group)
                     if kind == "COPY":
                         pairs = [json.loads(arguments) for _, arguments in entries]
@@ -122,14 +122,12 @@ class LayerBuilder:
             self._prepare_download(line)
         log_operation("\n    ".join([f"Building {layer.title} on {image}:", *lines]))
         api = self._client.api
-        options: dict[str, Any] = {"platform": self._context.spec.platform, "dockerfile": _DOCKERFILE}
+        build = partial(api.build, platform=self._context.spec.platform, dockerfile=_DOCKERFILE, rm=True, forcerm=True)
         with tempfile.NamedTemporaryFile("w", encoding="utf-8") as dockerfile, api.allow(self._context.seconds_left):
             dockerfile.write("\n".join([f"FROM {image}", *lines]))
             dockerfile.flush()
             with create_archive({**files, _DOCKERFILE: Path(dockerfile.name)}) as archive:
-                events = list(
-                    api.build(fileobj=archive, custom_context=True, rm=True, forcerm=True, decode=True, **options)
-                )
+                events = list(build(fileobj=archive, custom_context=True, decode=True))
         output = "".join(event.get("stream") or read_error(event) for event in events)
         built = [event["aux"]["ID"] for event in events if "ID" in event.get("aux", ())]
         failed = any(map(read_error, events))
@@ -150,10 +148,3 @@ class LayerBuilder:
         if missing:
             platform = self._context.spec.platform or self._client.platform
             pull_image(self._client, qualify_name(missing), platform, self._context.seconds_left, "image")
-
-
-def _classify_instruction(keyword: str, layer: Layer) -> str:
-    """Return "RUN" or "COPY" for an instruction that envdoctor carries out itself, or else "other"."""
-    if keyword == "RUN" or (keyword == "COPY" and not layer.fragment):
-        return keyword
-    return "other"

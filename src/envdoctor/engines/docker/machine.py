@@ -74,10 +74,7 @@ def _compile_locale(engine: Engine, containers: Containers, base: str, name: str
     except SetupError as error:
         raise Unavailable(f"locale cannot be set to {name}: {error.summary}", error.log) from None
     path = f"{SOURCES}/{name}"
-    with (
-        containers.create(image, ["true"]) as container,
-        containers.download(container, path) as archive,
-    ):
+    with containers.create(image, ["true"]) as container, containers.download(container, path) as archive:
         for member in archive:
             match = _LOCALE_FILE.fullmatch(member.name)
             file = archive.extractfile(member)

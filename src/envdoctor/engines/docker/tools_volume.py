@@ -22,15 +22,7 @@ VOLUME_LABEL = "envdoctor.volume"
 SUPERVISOR = supervisor_client.supervisor_command(f"{MOUNT}/bin/python", f"{MOUNT}/code", once=True)
 LIBRARIES = f"{MOUNT}/lib"
 CERTIFICATES = f"{MOUNT}/certificates.pem"
-_UNUSED = (
-    "include",
-    "share",
-    "lib/*san.so*",
-    "lib/python3.1",
-    "lib/libpython*",
-    "lib/python*/config-*",
-    "lib/python*/idlelib",
-)
+_UNUSED = "include share lib/*san.so* lib/python3.1 lib/libpython* lib/python*/config-* lib/python*/idlelib"
 _WARM_UP = "import supervisor.main, supervisor.tracing.stacks; print('ready')"
 
 
@@ -81,7 +73,7 @@ class ToolsVolume:
         if not self._is_ready(name):
             progress("setting up envdoctor's tools on the engine")
             with self._resolvers.link_for_container(packages, target, MOUNT) as folder:
-                for path in [path for pattern in _UNUSED for path in folder.glob(pattern)]:
+                for path in [path for pattern in _UNUSED.split() for path in folder.glob(pattern)]:
                     remove(path)
                 self._fill(name, base.id, {MOUNT: folder, **files}, python_command(_WARM_UP))
         record_use(self._resolvers.settings.cache, name)

@@ -12,7 +12,7 @@ from envdoctor.engines.build import COMPILE, POST_LINK, post_link_command
 from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.client import engine_errors
 from envdoctor.engines.docker.dockerfile import CONDA, render_pip_script
-from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment
+from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
@@ -24,19 +24,14 @@ _VENV = "/opt/venv"
 # Docker allows about 120 layers.
 _MAX_CHANGES = 60
 
-# Runs an attempt in an image that was derived from the base environment's.
-AttemptIn = Callable[[BuiltEnvironment, Recipe, Sequence[Step]], AttemptResult]
-
 
 class DockerWorkspace:
     """Implements `Workspace`. Each change is one small layer on the one before."""
 
-    def __init__(
-        self, base: BuiltEnvironment, new_container: Callable[[], BuildContainer], attempt_in: AttemptIn
-    ) -> None:
+    def __init__(self, engine: Engine, base: BuiltEnvironment, new_container: Callable[[], BuildContainer]) -> None:
         self._environment = base
         self._new_container = new_container
-        self._attempt_in = attempt_in
+        self._engine = engine
         self._images: list[str] = []
         # What the next change must do first.
         self._preparation = ""
@@ -71,7 +66,7 @@ class DockerWorkspace:
 
     def attempt(self, recipe: Recipe, steps: Sequence[Step]) -> AttemptResult:
         """Run the steps in a new container."""
-        return self._attempt_in(self._environment, recipe, steps)
+        return self._engine.attempt(self._environment, recipe, steps)
 
     def close(self) -> None:
         """Remove the images, the newest first."""

@@ -144,10 +144,8 @@ class LocalEngine:
             return EnvironmentBuilder(self._resolvers, self._supervisors, context, protected=False).build()
 
         private = build_copy()
-        variables = self._variables(private, recipe) | {
-            "TERM": os.environ.get("TERM", "dumb"),
-            "PYTHONDONTWRITEBYTECODE": "1",
-        }
+        variables = self._variables(private, recipe)
+        variables |= {"TERM": os.environ.get("TERM", "dumb"), "PYTHONDONTWRITEBYTECODE": "1"}
         if gdb:
             variables[GDB_VARIABLE] = str(self._install_gdb())
         with (

@@ -127,10 +127,8 @@ class EnvironmentBuilder:
 
     def install_into(self, environment: BuiltEnvironment, command: InstallCommand) -> StepResult:
         """Run a pip command in an environment that `build_private` made."""
-        venv = environment.variables.get("VIRTUAL_ENV")
-        return self._run_pip(
-            _Folders(Path(environment.variables["CONDA_PREFIX"]), Path(venv) if venv else None), command
-        )
+        conda, venv = environment.variables["CONDA_PREFIX"], environment.variables.get("VIRTUAL_ENV")
+        return self._run_pip(_Folders(Path(conda), Path(venv) if venv else None), command)
 
     def _get_system_venv(self) -> Path:
         """Return an empty virtual environment of the system's python3."""

@@ -26,10 +26,10 @@ def compare_ends(oracle: Oracle, good: State, bad: State) -> Conclusion | None:
     good_error, bad_error = good_run.classification.summary, bad_run.classification.summary
     if good_run.passed and bad_run.passed:
         few_runs = oracle.look_for_failure(bad) if good != bad else None
-        return Conclusion("same", "The command passes on both sides.", notes=_list_doubts(few_runs))
+        return Conclusion("same", "The command passes on both sides.", notes=list_doubts(few_runs))
     if bad_run.passed:
         reason = f"The command fails on the good side and passes on the bad side. Swap --good and --bad.\n{good_error}"
-        return Conclusion("unreproducible", reason, notes=_list_doubts(oracle.confirm(good, [bad])))
+        return Conclusion("unreproducible", reason, notes=list_doubts(oracle.confirm(good, [bad])))
     if good_run.passed:
         return None
     errors = bad_error if good_error == bad_error else f"good: {good_error}\nbad: {bad_error}"
@@ -71,7 +71,8 @@ def check_ends(oracle: Oracle, problem: Problem) -> Conclusion | None:
     return None
 
 
-def _list_doubts(few_runs: int | None) -> list[str]:
+def list_doubts(few_runs: int | None) -> list[str]:
+    """Return a sentence if an answer rests on too few runs."""
     return [f"This {describe_few_runs(few_runs)}. --repeat runs more."] if few_runs else []
 
 

@@ -128,12 +128,8 @@ class _Search:
         """Undo the last cause with a later release, if the good side's fails on the bad side's Python."""
         undone, good = self._undo(self._causes), self._problem.good
         for key in self._causes[-1].keys if self._causes and undone.get(PYTHON) != good.get(PYTHON) else ():
-            is_added = key.kind == "pip" and key not in self._problem.bad
-            if (
-                is_added
-                and undone[key] == good[key]
-                and hints.read_log(failure).mentions(self._problem.list_names([key]))
-            ):
+            is_added = key.kind == "pip" and key not in self._problem.bad and undone[key] == good[key]
+            if is_added and hints.read_log(failure).mentions(self._problem.list_names([key])):
                 version = find_fitting_release(self._problem, key, undone, self._oracle)
                 if version:
                     self._causes[-1] = replace(self._causes[-1], undo={**self._causes[-1].undo, key: version})

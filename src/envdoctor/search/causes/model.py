@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from envdoctor.evidence.model import Classification
-from envdoctor.state import Difference, Edits, Key, State
+from envdoctor.state import PYTHON, Difference, Edits, Key, State
 
 End = Literal["good", "bad"]
 ENDS: tuple[End, End] = ("good", "bad")
@@ -150,19 +150,13 @@ class Companions:
         for key in keys:
             for needed in sorted(needs[key] - placed, key=lambda other: (len(needs[other]), position[other])):
                 if needed not in placed:
-                    group = sorted(
-                        (other for other in needs[needed] if needed in needs[other]), key=position.__getitem__
-                    )
-                    groups.append(group)
+                    group = [other for other in needs[needed] if needed in needs[other]]
+                    groups.append(sorted(group, key=position.__getitem__))
                     placed.update(group)
         return groups
 
     def find_leader(self, group: Sequence[Key]) -> Key:
         """Return the first member of a group that no other member requires. Python leads a group that it is in."""
-        for key in group:
-            if key.kind == "python":
-                return key
-        for key in group:
-            if self._dependents[key].isdisjoint(group):
-                return key
-        return group[0]
+        if PYTHON in group:
+            return PYTHON
+        return next((key for key in group if self._dependents[key].isdisjoint(group)), group[0])

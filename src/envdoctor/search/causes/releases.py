@@ -61,9 +61,8 @@ def find_own_span(
         return oracle.ask(state.edit({difference.key: versions[index]}), failure)
 
     # The releases that the good Python can install come first, and those of the bad Python come last.
-    _, high = find_boundary(
-        0, last, lambda index: ask(without, index) in (Answer.PASSES, Answer.OTHER_FAILURE), weights
-    )
+    ran_without_it = (Answer.PASSES, Answer.OTHER_FAILURE)
+    _, high = find_boundary(0, last, lambda index: ask(without, index) in ran_without_it, weights)
     if ask(without, high) is Answer.SAME_FAILURE:
         return ReleaseRange(without, versions[: high + 1], span.yanked)
     low, _ = find_boundary(0, last, lambda index: ask(span.state, index) in (Answer.PASSES, Answer.UNKNOWN), weights)

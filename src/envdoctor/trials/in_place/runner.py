@@ -121,9 +121,8 @@ class InPlaceRunner:
             folder = os.path.join(tempfile.mkdtemp(dir=self._scratch), "root")
             mirror = Mirror(folder, view, list(self._limits), self._copied)
         roots = [*self._limits, *view.environment]
-        mirror.apply(
-            {path: source for path, source in view.optional_files.items() if is_inside(path, roots)} | view.files
-        )
+        optional = {path: source for path, source in view.optional_files.items() if is_inside(path, roots)}
+        mirror.apply(optional | view.files)
         variables = {name: mirror.translate(value) for name, value in view.variables.items()}
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
         moved = [step | {"script": mirror.translate(step["script"])} for step in steps]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.real.comparison import PUBLISHED
+from envdoctor.doctor.real.contents import read_or_empty
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import PipRecord
 
@@ -15,9 +16,8 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
     """Reinstall what is damaged, remove a package that wrote over another, and hide leftovers."""
     contents = scene.contents
     likely = [*scene.named, *scene.in_stack, *scene.used]
-    damaged = [
-        each for each in contents.packages.values() if each.damaged and Key("install", each.key.name) in scene.state
-    ]
+    unusual = scene.state.select("install")
+    damaged = [each for each in contents.packages.values() if each.damaged and each.key.name in unusual]
     damaged.sort(key=lambda each: likely.index(each.key) if each.key in likely else len(likely))
     whole = {
         each: Edit(Key("install", each.key.name), None, f"{each.key.name} is damaged: {contents.describe_damage(each)}")
@@ -36,10 +36,8 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
         installed = scene.packages[key]
         if installed is contents.packages.get(key) and _may_lack_extension(scene, installed.record):
             sentence = f"{key.name} was built here, and differs from its published wheel"
-            yield Suspect(
-                f"the published wheel of {key.name}",
-                [Edit(Key("install", key.name), PUBLISHED, sentence, (None, "built here"))],
-            )
+            edit = Edit(Key("install", key.name), PUBLISHED, sentence, (None, "built here"))
+            yield Suspect(f"the published wheel of {key.name}", [edit])
 
 
 def _hide_leftovers(scene: Scene) -> Iterator[Edit]:
@@ -57,8 +55,7 @@ def _hide_leftovers(scene: Scene) -> Iterator[Edit]:
 
 def _may_lack_extension(scene: Scene, record: PipRecord | None) -> bool:
     """Return whether a package may be a build from source. An installer does not say so, but its wheel's tag does."""
-    wheel = f"{record['path']}/WHEEL" if record and not record["source"] else ""
-    if not os.path.isfile(wheel) or "Error" not in scene.message:
+    if not record or record["source"] or "Error" not in scene.message:
         return False
-    with open(wheel, encoding="utf-8", errors="replace") as file:
-        return bool(record and record["built_from_source"]) or "-linux_" in file.read()
+    wheel = read_or_empty(f"{record['path']}/WHEEL")
+    return bool(wheel) and (record["built_from_source"] or "-linux_" in wheel)

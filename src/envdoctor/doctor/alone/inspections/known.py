@@ -24,15 +24,11 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
     """Give installed packages, variables and data files the values of a cell that passes."""
     for results in scene.case.known:
         cells = {cell.id: cell for cell in results.cells}
-        alike = [
-            cell for cell in results.cells if cell.outcome.failure and is_same_failure(cell, scene.run.classification)
-        ]
-        fixes = {
-            str(fix.change): (cell, cells[fix.cell], fix.change)
-            for cell in alike
-            for fix in cell.fixes
-            if fix.cell in cells
-        }
+        fixes: dict[str, tuple[CellResult, CellResult, dict[str, str]]] = {}
+        for cell in results.cells:
+            if cell.outcome.failure and is_same_failure(cell, scene.run.classification):
+                usable = [fix for fix in cell.fixes if fix.cell in cells]
+                fixes |= {str(fix.change): (cell, cells[fix.cell], fix.change) for fix in usable}
         for failing, passing, change in list(fixes.values())[:_MAX_FIXES]:
             text = f"{', '.join(map('='.join, change.items()))}, which fixes this failure in {results.name}"
             edits = list(_list_edits(scene, failing, passing))

@@ -3,14 +3,13 @@
 import glob
 import os
 import re
-import shlex
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
 from envdoctor.doctor.alone.model import Scene, Suspect
 from envdoctor.doctor.model import Fix
+from envdoctor.doctor.real.contents import read_or_empty
 from envdoctor.doctor.real.files import Thing
+from envdoctor.doctor.real.remedies import prepend_folder
 from envdoctor.errors import SetupError
 from envdoctor.evidence.hints import find_missing_library
 from envdoctor.packages.apt.unpack import unpack_library
@@ -40,28 +39,19 @@ def _list_missing(scene: Scene) -> list[str]:
         return [missing]
     names = []
     for file in re.findall(r'File "([^"]+)"', scene.log)[-2:]:
-        with suppress(OSError):
-            names += re.findall(r"""find_library\(['"]([\w.+-]+)['"]\)""", Path(file).read_text(errors="replace"))
+        names += re.findall(r"""find_library\(['"]([\w.+-]+)['"]\)""", read_or_empty(file))
     loaded = {os.path.basename(path).partition(".so")[0] for path in scene.run.opened if os.path.isfile(path)}
     return [f"lib{name}.so" for name in dict.fromkeys(names) if f"lib{name}" not in loaded][:2]
 
 
 def _supply(scene: Scene, name: str) -> Iterator[Suspect]:
-    environment = scene.environment
-    places = [
-        f"{environment.prefix}/lib",
-        f"{environment.site}/*/lib",
-        f"{environment.site}/*/*/lib",
-        "/opt/*/lib*",
-        "/usr/local/*/lib*",
-    ]
+    prefix, site = scene.environment.prefix, scene.environment.site
+    places = [f"{prefix}/lib", f"{site}/*/lib", f"{site}/*/*/lib", "/opt/*/lib*", "/usr/local/*/lib*"]
     for path in [path for place in places for path in sorted(glob.glob(f"{place}/{glob.escape(name)}"))][:2]:
-        setting = (
-            f'export LD_LIBRARY_PATH={shlex.quote(os.path.dirname(path))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"'
-        )
         thing = Thing(Key("library", name), {"good": path, "bad": None}, ("lib", name))
         sentence = f"The loader does not find {path}"
-        yield Suspect(path, [scene.supply(thing, os.path.realpath(path), sentence, Fix(settings=[setting]))])
+        remedy = prepend_folder("LD_LIBRARY_PATH", os.path.dirname(path))
+        yield Suspect(path, [scene.supply(thing, os.path.realpath(path), sentence, remedy)])
     try:
         package, folder = unpack_library(name, scene.case.states.scratch, scene.case.resolvers.resolutions)
     except SetupError as error:
@@ -69,6 +59,5 @@ def _supply(scene: Scene, name: str) -> Iterator[Suspect]:
         return
     thing = Thing(Key("library", name), {"good": package, "bad": None}, ("lib", ""))
     advice = Fix(advice=[f"sudo apt-get install {package}"])
-    yield Suspect(
-        f"the libraries of {package}", [scene.supply(thing, folder, f"The library {name} is missing", advice)]
-    )
+    edit = scene.supply(thing, folder, f"The library {name} is missing", advice)
+    yield Suspect(f"the libraries of {package}", [edit])

@@ -1,4 +1,4 @@
-"""The order in which suspects are tried."""
+"""The order in which suspects are tried. An inspection yields suspects, and may add leads. It runs nothing itself."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,10 @@ from envdoctor.doctor.alone.inspections import (
     settings,
     shadowing,
 )
-from envdoctor.doctor.alone.model import Inspection, Scene, Suspect
+from envdoctor.doctor.alone.model import Scene, Suspect
 
 # These propose only what the failure points at.
-_POINTED: list[Inspection] = [
+_POINTED = [
     known.inspect,
     machine.inspect,
     builds.inspect,
@@ -30,7 +30,7 @@ _POINTED: list[Inspection] = [
     versions.propose_likely,
 ]
 # These propose whatever the run used.
-_GENERAL: list[Inspection] = [
+_GENERAL = [
     settings.inspect_variables,
     settings.inspect_dotfiles,
     settings.inspect_plugins,
@@ -38,7 +38,7 @@ _GENERAL: list[Inspection] = [
 ]
 
 
-def propose(scene: Scene, looks_everywhere: bool) -> Iterator[Suspect]:
+def propose(scene: Scene, *, looks_everywhere: bool) -> Iterator[Suspect]:
     """Yield the suspects of a scene, the likeliest first."""
     for inspect in [*_POINTED, *_GENERAL] if looks_everywhere else _POINTED:
         yield from inspect(scene)

@@ -75,9 +75,8 @@ def _choose_versions(scene: Scene, key: Key) -> list[str]:
     releases = catalog.list_usable(key)
     days = [day for each in scene.in_stack[:1] if (day := catalog.find_day(each, scene.state[each]))]
     of_then = [each for each in releases if days and each.day and each.day <= days[0]]
-    return list(
-        dict.fromkeys(each.version for each in (*releases[-1:], *of_then[-1:], *releases[len(releases) * 7 // 8 :][:1]))
-    )
+    recent = releases[len(releases) * 7 // 8 :]
+    return list(dict.fromkeys(each.version for each in (*releases[-1:], *of_then[-1:], *recent[:1])))
 
 
 def _meet_requirements(scene: Scene) -> Iterator[Edit]:
@@ -93,15 +92,9 @@ def _meet_requirements(scene: Scene) -> Iterator[Edit]:
         if Key("pip", name) in scene.used and not is_satisfied(specifier, scene.state[Key("pip", name)]):
             wanted.setdefault(Key("pip", name), (specifier, "the project"))
     for key, (specifier, whom) in wanted.items():
-        is_provided = Key("conda", key.name) in scene.state or (
-            key in scene.contents.packages and key not in scene.state
-        )
-        fitting = (
-            [] if is_provided else [each for each in catalog.list_usable(key) if is_satisfied(specifier, each.version)]
-        )
-        if fitting:
-            yield Edit(
-                key,
-                fitting[-1].version,
-                "" if key in scene.state else f"{key.name} is not installed, and {whom} requires it",
-            )
+        was_removed = key in scene.contents.packages and key not in scene.state
+        if was_removed or Key("conda", key.name) in scene.state:
+            continue
+        if fitting := [each for each in catalog.list_usable(key) if is_satisfied(specifier, each.version)]:
+            sentence = "" if key in scene.state else f"{key.name} is not installed, and {whom} requires it"
+            yield Edit(key, fitting[-1].version, sentence)

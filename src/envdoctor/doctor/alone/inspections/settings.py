@@ -24,19 +24,15 @@ _ENCODING = re.compile(r"Unicode(?:En|De)codeError: '(?:ascii|latin-1|charmap)'|
 
 def inspect_variables(scene: Scene) -> Iterator[Suspect]:
     """Unset those that the output names, then those that languages and libraries are known to read, and then all."""
-    variables = {
-        name: value for name, value in scene.state.select("env").items() if f"${name}" not in scene.case.command
-    }
-    named = [
-        name for name, value in variables.items() if name in scene.log or (len(value) > 2 and value in scene.message)
-    ]
-    others = [name for name in variables if not _NEEDED.fullmatch(name)]
+    variables = scene.state.select("env")
+    unused = [name for name in variables if f"${name}" not in scene.case.command]
+    quoted = {name for name, value in variables.items() if len(value) > 2 and value in scene.message}
+    named = [name for name in unused if name in scene.log or name in quoted]
+    others = [name for name in unused if not _NEEDED.fullmatch(name)]
     for name in named:
         yield Suspect(f"without {name}", [_unset(name)])
-    yield Suspect(
-        "without the variables of languages and libraries",
-        [_unset(name) for name in others if may_show(name, "a value")],
-    )
+    known = [name for name in others if may_show(name, "a value")]
+    yield Suspect("without the variables of languages and libraries", list(map(_unset, known)))
     yield Suspect("without your variables", list(map(_unset, others)))
 
 
@@ -65,9 +61,9 @@ def inspect_plugins(scene: Scene) -> Iterator[Suspect]:
     needed = {*map(canonical_name, lines), *scene.case.catalog.declared, "pip", "setuptools"}
     keys = [key for key in scene.used if key.name not in needed and _is_plugin(scene.packages[key])]
     edits = [Edit(key, None, f"The command fails with the plug-in {key.name}, and passes without it") for key in keys]
-    yield from (
-        Suspect(f"without {edit.key.name}", [edit]) for edit in edits if edit.key in (*scene.named, *scene.in_stack)
-    )
+    for edit in edits:
+        if edit.key in (*scene.named, *scene.in_stack):
+            yield Suspect(f"without {edit.key.name}", [edit])
     yield Suspect("without plug-ins", edits)
 
 

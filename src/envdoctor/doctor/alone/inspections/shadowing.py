@@ -18,18 +18,14 @@ def inspect(scene: Scene) -> Iterator[Suspect]:
     for name, shadow in scene.contents.shadows.items():
         label = scene.state.get(Key("install", name))
         if label and (not scene.run.opened or not set(shadow.files).isdisjoint(scene.run.opened)):
-            yield Suspect(
-                f"{name} without its copy in {shadow.folder}", [Edit(Key("install", name), None, f"{name} {label}")]
-            )
+            edit = Edit(Key("install", name), None, f"{name} {label}")
+            yield Suspect(f"{name} without its copy in {shadow.folder}", [edit])
     providers = {module: each for each in scene.packages.values() for module in each.modules}
     for path in [] if scene.environment.root else _list_modules(scene):
         module = os.path.basename(path).partition(".")[0]
         installed = providers.get(module)
-        if (
-            (installed or module in sys.stdlib_module_names)
-            and _was_used(scene, path)
-            and not _is_own(scene, path, installed)
-        ):
+        hides_another = installed or module in sys.stdlib_module_names
+        if hides_another and _was_used(scene, path) and not _is_own(scene, path, installed):
             hidden = f"{installed.key.name} {installed.package.version}" if installed else f"Python's own {module}"
             shown = os.path.relpath(path) if path.startswith(f"{os.getcwd()}/") else path
             yield Suspect(f"without {shown}", [scene.hide("file", path, f"{shown} hides {hidden}")])
