@@ -4,9 +4,9 @@ import msgspec
 import pytest
 
 from envdoctor.doctor.diagnosis import Diagnosis
-from envdoctor.doctor.fix.write import Way, write_fix
+from envdoctor.doctor.fix import Way, write_fix
 from envdoctor.doctor.model import Side
-from envdoctor.doctor.python.ends import find_named
+from envdoctor.doctor.omissions import find_named
 from envdoctor.errors import Uninstallable
 from envdoctor.evidence.model import Classification
 from envdoctor.matrix.recipe import Recipe

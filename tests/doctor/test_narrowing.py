@@ -16,7 +16,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.model import Problem
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.supervisor import pytest_plugin
 
 NAMES = "abcdefgh"

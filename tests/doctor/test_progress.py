@@ -5,7 +5,7 @@ import pytest
 from envdoctor.doctor.alone.progress import does_same_work, is_further
 from envdoctor.evidence.model import Classification
 from envdoctor.outcome import Outcome
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 
 STOPPED = "a.py ..F\n!! stopping after 1 failures !!\n1 failed, 2 passed in 0.1s"
 NOT_COLLECTED = "Interrupted: 1 error during collection\n=== 1 error in 0.10s ==="

@@ -8,7 +8,7 @@ from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.output.wording import describe_causes, list_notes
-from envdoctor.doctor.python.trials import PythonTrials
+from envdoctor.doctor.rebuilt import PythonTrials
 from envdoctor.doctor.run import investigate
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import AttemptResult
@@ -17,7 +17,7 @@ from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.runner.options import RunOptions
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.trials.environments import WorkspacePool
 
 

@@ -87,10 +87,10 @@ def test_a_machine_setting_between_two_snapshots(anywhere):
     assert (guard.code, guard.outcomes) == (0, {"shm=256M": "pass", "shm=64M": "crash"})
 
 
-def test_the_readmes_diagnosis(user):
+def test_the_manuals_diagnosis(user):
     shutil.copytree(PAIRS / "flask-drift", user.folder, dirs_exist_ok=True)
-    readme = (PAIRS.parents[2] / "README.md").read_text()
-    command, *shown = readme.split("```console\n$ envdoctor ")[2].split("```")[0].splitlines()
+    manual = (PAIRS.parents[2] / "docs/diagnose.md").read_text()
+    command, *shown = manual.split("```console\n$ envdoctor ")[1].split("```")[0].splitlines()
     name, *words = command.split()
     printed = user(name, "--engine", "local", *words).out.splitlines()
     assert [line for line in shown if line not in printed] == []

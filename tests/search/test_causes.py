@@ -9,8 +9,7 @@ from envdoctor.evidence.model import Classification
 from envdoctor.outcome import Outcome
 from envdoctor.search.causes.find import find_causes
 from envdoctor.search.causes.model import Conclusion, Link, Problem
-from envdoctor.search.oracle import Oracle, TooFlaky
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Oracle, Run, TooFlaky
 from envdoctor.state import BASE, PYTHON, Key, State
 
 PASS = Run(Classification(Outcome.PASS))

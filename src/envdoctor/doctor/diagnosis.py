@@ -3,8 +3,7 @@
 from msgspec import UNSET, Struct
 from msgspec.structs import astuple, replace
 
-from envdoctor.doctor.fix.prove import TriedFix
-from envdoctor.doctor.fix.write import Way, write_fix
+from envdoctor.doctor.fix import TriedFix, Way, write_fix
 from envdoctor.doctor.model import FIX_LINE, ONLY_TESTS, WHOLE, Fix, Side
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.matrix.recipe import Recipe
@@ -13,7 +12,7 @@ from envdoctor.privacy.variables import may_show
 from envdoctor.report.views.wording import describe_step
 from envdoctor.results.model import CulpritChange, ProvedCause
 from envdoctor.search.causes.model import ENDS, Cause, Conclusion, Culprit, End, Verdict
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import BASE, Difference, Key, State
 from envdoctor.util.text import join_limited, pluralize
 from envdoctor.util.versions import minor_version

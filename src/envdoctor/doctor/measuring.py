@@ -9,7 +9,7 @@ from envdoctor.evidence.model import Classification
 from envdoctor.evidence.samples import ATTEMPTS, Sample, read_measurements
 from envdoctor.matrix.recipe import MeasureSpec
 from envdoctor.outcome import Outcome
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import State
 from envdoctor.util.tolerance import parse_tolerance
 

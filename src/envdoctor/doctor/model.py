@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from envdoctor.doctor.lock_files import LockTool
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.search.causes.model import End, Problem
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import PYTHON, Difference, Key, State, list_differences
 from envdoctor.util.package_syntax import CONDA, PIP, CommandWords
 from envdoctor.util.versions import minor_version

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import Side, compare_sides
-from envdoctor.doctor.python.trials import PythonTrials
+from envdoctor.doctor.rebuilt import PythonTrials
 from envdoctor.doctor.run import investigate
 from envdoctor.doctor.setup import Setup
 from envdoctor.engines.build import Resolvers

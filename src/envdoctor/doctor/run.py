@@ -15,11 +15,11 @@ from msgspec.structs import replace
 from envdoctor.doctor import folder
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
 from envdoctor.doctor.doubts import revise_sides, withdraw_if_bypassed
-from envdoctor.doctor.failed_installs import keep_python
-from envdoctor.doctor.fix.prove import TriedFix, prove_fix
+from envdoctor.doctor.fix import TriedFix, prove_fix
 from envdoctor.doctor.measuring import NAME, ValueJudge
 from envdoctor.doctor.model import WHOLE, Trials, compare_sides
 from envdoctor.doctor.narrowing import Narrowing, Widened
+from envdoctor.doctor.omissions import keep_python
 from envdoctor.doctor.question import Question, read_question
 from envdoctor.doctor.secrets import register_secrets, reveal_causes
 from envdoctor.doctor.setup import Setup, open_trials
@@ -32,8 +32,7 @@ from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.ends import compare_ends
 from envdoctor.search.causes.find import find_causes
 from envdoctor.search.causes.model import ENDS, Conclusion, End, Problem
-from envdoctor.search.oracle import Oracle, TooFlaky
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Oracle, Run, TooFlaky
 from envdoctor.state import Difference, Key, State, list_differences
 from envdoctor.trials.journal import Journal, open_journal_file
 from envdoctor.util.file_lock import scratch_folder

@@ -18,7 +18,7 @@ from envdoctor.engines.choose import open_engine
 from envdoctor.errors import EnvdoctorError
 from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.model import End
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ def _can_edit(real: Side, other: Side, engine: str) -> bool:
 
 
 def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers, copy: Path, setup: Setup) -> Trials:
-    from envdoctor.doctor.python.trials import PythonTrials
+    from envdoctor.doctor.rebuilt import PythonTrials
     from envdoctor.engines.local.engine import LocalEngine
     from envdoctor.trials.environments import WorkspacePool
 

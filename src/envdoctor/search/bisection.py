@@ -19,8 +19,7 @@ from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 from envdoctor.search.boundary import MAX_UNKNOWN_TRIES, find_boundary
 from envdoctor.search.chance import FailureRate
-from envdoctor.search.oracle import Oracle, TooFlaky
-from envdoctor.search.runs import CellRuns
+from envdoctor.search.oracle import CellRuns, Oracle, TooFlaky
 from envdoctor.state import State
 
 Measure = Callable[[str, int | None], CellResult]

@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, RaisedFloor
 from envdoctor.search.boundary import find_boundary
-from envdoctor.search.oracle import Oracle
-from envdoctor.search.runs import CellRuns
+from envdoctor.search.oracle import CellRuns, Oracle
 from envdoctor.state import State
 from envdoctor.util.versions import parse_version
 

@@ -1,21 +1,23 @@
 """Answer how a state behaves. Every search asks an oracle, which keeps the runs and repeats them against chance."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import TypeVar
 
+from msgspec import Struct
+
+from envdoctor.errors import SetupError
+from envdoctor.evidence.cells import add_attempts
+from envdoctor.evidence.classify import classify_setup_error
 from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.evidence.model import Classification
 from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult
 from envdoctor.search.chance import MAX_ATTEMPTS, RUNS_TO_SHOW, SECONDS_FOR_CHECKS, FailureRate, rules_out_chance
-from envdoctor.search.runs import Run
 from envdoctor.state import State
 
 T = TypeVar("T")
-# Runs each state once, in any order. A state is listed as often as it is to run.
-RunStates = Callable[[Sequence[State]], Iterable[tuple[State, Run]]]
-
 # How many passes could mislead one search. They share the accepted risk.
 _COMPARISONS = 4
 _MIN_SAMPLE = 12
@@ -23,6 +25,64 @@ _MIN_SAMPLE = 12
 _BATCH = 4
 # The fewest runs that rule out chance are this many more on each side of an answer.
 _CHECKS = next(count for count in range(MAX_ATTEMPTS) if rules_out_chance(count, count))
+
+
+class Run(Struct, frozen=True):
+    """How one run ended."""
+
+    classification: Classification
+    log: str = ""
+    seconds: float = 0
+    # Whether the command was started.
+    ran: bool = True
+    # The limits of the measurement, as sentences.
+    caveats: list[str] = []
+    # The files that it tried to read or to run, if those were recorded.
+    opened: list[str] = []
+    # How it went around the environment that it was given, if it did.
+    bypass: str = ""
+    # The name and the signature of each test that failed, if pytest's tests were recorded.
+    failed_tests: list[tuple[str, str]] | None = None
+
+    @classmethod
+    def from_error(cls, error: SetupError) -> "Run":
+        """Return the run of a state that could not be set up."""
+        return cls(classify_setup_error(error), error.log or error.summary, ran=False)
+
+    @property
+    def passed(self) -> bool:
+        """Whether the command passed."""
+        return self.classification.outcome is Outcome.PASS
+
+    @property
+    def failed(self) -> bool:
+        """Whether the command ran, and failed."""
+        return self.ran and self.classification.outcome.failure
+
+
+# Runs each state once, in any order. A state is listed as often as it is to run.
+RunStates = Callable[[Sequence[State]], Iterable[tuple[State, Run]]]
+
+
+class CellRuns:
+    """Runs states for an oracle as cells of a matrix. `cells` has all the attempts of each state."""
+
+    def __init__(self, measure: Callable[[State, int | None], CellResult]) -> None:
+        """`measure` gives that many new attempts, or for None as many as the recipe says."""
+        self.cells: dict[State, CellResult] = {}
+        self._measure = measure
+
+    def __call__(self, states: Sequence[State]) -> Iterator[tuple[State, Run]]:
+        for state, count in Counter(states).items():
+            old = self.cells.get(state)
+            new = self._measure(state, count if old else None)
+            if old is None or (old.evidence and new.evidence):
+                self.cells[state] = add_attempts(old, new) if old else new
+            for attempt in new.attempts:
+                is_typical = (attempt.outcome, attempt.signature) == (new.outcome, new.signature)
+                other = Classification(attempt.outcome, signature=attempt.signature)
+                seconds = attempt.seconds + attempt.build_seconds
+                yield state, Run(Classification.of(new) if is_typical else other, seconds=seconds)
 
 
 class Answer(Enum):

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from envdoctor.engines.cache import lock_cache
 from envdoctor.evidence.old_results import read_error
 from envdoctor.privacy.redaction import redact
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import State
 from envdoctor.util.file_lock import lock_folder
 from envdoctor.util.fs import content_hash, remove

@@ -10,7 +10,7 @@ from envdoctor.evidence.model import StepResult
 from envdoctor.evidence.samples import is_timed
 from envdoctor.evidence.tracer_conflicts import find_tracer_conflict
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.supervisor.protocol import Step
 from envdoctor.trials.suites import SuiteReading, read_suite, request_files
 from envdoctor.util.regex import expand_posix_classes

@@ -1,8 +1,7 @@
 from msgspec.structs import replace
 
-from envdoctor.doctor.images.compare import ImageComparison
-from envdoctor.doctor.images.contents import ImageContents
-from envdoctor.doctor.images.plan import Planner, Wheel
+from envdoctor.doctor.images.compare import ImageComparison, ImageContents
+from envdoctor.doctor.images.trials import Planner, Wheel
 from envdoctor.engines.docker.image_runner import ImageFacts, User
 from envdoctor.engines.docker.inside.scan import _walk
 from envdoctor.packages.ecosystem import Package

@@ -14,7 +14,7 @@ from envdoctor.doctor.real.files import Thing
 from envdoctor.doctor.real.states import States
 from envdoctor.engines.build import Resolvers
 from envdoctor.results.model import Results
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import Key, State
 
 _LOG_CHARACTERS = 20_000

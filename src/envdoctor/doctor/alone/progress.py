@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from envdoctor.outcome import Outcome
 from envdoctor.search.causes.hints import lacks_dependency
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.util.text import strip_control_codes
 
 _PYTEST_TOTALS = re.compile(r"(?m)^=* ?((?:\d+ [a-z ]+, )*\d+ [a-z ]+) in [\d.]+ ?s")

@@ -18,8 +18,7 @@ from envdoctor.errors import SetupError
 from envdoctor.search.boundary import find_boundary
 from envdoctor.search.causes.model import Culprit
 from envdoctor.search.causes.releases import weigh_releases
-from envdoctor.search.oracle import Oracle
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Oracle, Run
 from envdoctor.state import Difference, Key, State
 from envdoctor.util.clock import format_duration
 from envdoctor.util.versions import sort_key

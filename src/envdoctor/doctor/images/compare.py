@@ -6,14 +6,17 @@ from collections.abc import Iterable
 from itertools import product
 from posixpath import dirname
 
-from envdoctor.doctor.images.contents import ImageContents, merge_usr
+from msgspec import Struct, structs
+
 from envdoctor.doctor.releases import list_links
 from envdoctor.engines.docker.image_runner import ImageFacts
+from envdoctor.packages.ecosystem import Package
 from envdoctor.search.causes.model import ENDS, End, Link
 from envdoctor.state import PYTHON, Difference, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import minor_version
 
+_MERGED_FOLDERS = re.compile(r"/(?:s?bin|lib(?:32|64|x32)?)(?=/|$)")
 _LIBRARY_CACHE = "/etc/ld.so.cache"
 # What ldconfig makes that cache from.
 _CACHED = re.compile(r"/lib[^/]*\.so(?:\.[\d.]+)?$|^/etc/ld\.so\.conf(?:$|\.d/)")
@@ -29,6 +32,62 @@ _PYTHON_FILES = (
     r"/(?:bin/(?:python|pydoc|idle|2to3)|lib(?:64)?/(?:libpython|pkgconfig/python)|include/python|pyvenv\.cfg)"
 )
 _INTERPRETER = re.compile(r"/(?:bin/python[\d.]*[dmt]*|libpython[^/]*\.so[\d.]*)$")
+
+
+class ImageContents(Struct, frozen=True):
+    """What `inside.scan` found. A package is named by its kind, a space, and its name."""
+
+    # Path → "file DIGEST, N bytes, ACCESS", "folder, ACCESS" or "link to TARGET".
+    files: dict[str, str]
+    owners: dict[str, str]
+    # The paths that a package lists, and that are missing or have other content.
+    altered: set[str]
+    packages: dict[str, Package]
+    # Path in `files` → where it really is, for those that `merge_usr` has moved.
+    moved: dict[str, str] = {}
+    # The libraries in /etc/ld.so.cache, and those that ldconfig would add to it or take out.
+    cached_libraries: set[str] = set()
+    stale_libraries: set[str] = set()
+
+    @property
+    def has_merged_usr(self) -> bool:
+        """Whether /lib and /bin are links into /usr, as they are from Debian 12 on."""
+        return self.files.get("/lib", "").startswith("link")
+
+    def select_packages(self, kind: str) -> dict[str, Package]:
+        """Return the packages of one kind, by their own names."""
+        return {
+            name.partition(" ")[2]: package for name, package in self.packages.items() if name.startswith(f"{kind} ")
+        }
+
+    def is_folder(self, path: str) -> bool:
+        """Return whether the image has a folder at a path."""
+        return self.files.get(path, "").startswith("folder")
+
+
+def merge_usr(contents: ImageContents) -> ImageContents:
+    """Name the files of /lib and /bin by their paths in /usr, so that old and new images can be compared."""
+    files = {path: content for path, content in contents.files.items() if not _MERGED_FOLDERS.match(path)}
+    owners = dict(contents.owners)
+    moved = {}
+    for path, content in contents.files.items():
+        merged = f"/usr{path}"
+        if not _MERGED_FOLDERS.match(path) or _MERGED_FOLDERS.fullmatch(path):
+            continue
+        # Where a name is in both places, one is a link to the other.
+        if merged not in files or files[merged] == f"link to {path}":
+            files[merged] = content
+            moved[merged] = path
+            if path in owners:
+                owners[merged] = owners[path]
+    altered = {f"/usr{path}" if _MERGED_FOLDERS.match(path) else path for path in contents.altered}
+    return structs.replace(contents, files=files, owners=owners, altered=altered, moved=moved)
+
+
+def find_unmerged_path(path: str) -> str | None:
+    """Return /lib/x for /usr/lib/x, or None for a path that has no such twin."""
+    twin = path.removeprefix("/usr")
+    return twin if twin != path and _MERGED_FOLDERS.match(twin) else None
 
 
 class ImageComparison:

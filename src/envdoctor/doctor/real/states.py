@@ -1,23 +1,176 @@
-"""Find the environment that a state starts from, and the packages that it has."""
+"""Find the real environment that a state starts from, and the files and variables that turn it into that state."""
 
+import os
+import re
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+from msgspec import Struct
 
 from envdoctor.doctor.model import Side
-from envdoctor.doctor.real.contents import Installed, read_contents
+from envdoctor.doctor.real.contents import Contents, Installed, list_tree, read_contents
 from envdoctor.doctor.real.downloads import Downloads
 from envdoctor.doctor.real.ends import Ends
-from envdoctor.doctor.real.environment import open_environment
-from envdoctor.doctor.real.plan import Base, Planner
-from envdoctor.doctor.real.sides import RealSides
+from envdoctor.doctor.real.environment import Environment, open_environment
+from envdoctor.doctor.real.files import Thing
+from envdoctor.doctor.real.sides import Plan, RealSides
 from envdoctor.doctor.releases import ReleaseFinder
 from envdoctor.engines.build import Resolvers
-from envdoctor.errors import Unavailable
+from envdoctor.errors import Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.ecosystem import ECOSYSTEMS, Package
+from envdoctor.search.causes.model import OTHER, End
 from envdoctor.state import BASE, PYTHON, Key, State
+from envdoctor.trials.in_place.view import FileEdits, is_inside, tidy_edits
 
+# The folders of a trial's own, and the variables that lead to them.
+_VARIABLES = {"python": ("PYTHONPATH",), "bin": ("PATH",), "lib": ("LD_LIBRARY_PATH", "LIBRARY_PATH")}
+_INTERPRETER = re.compile(rb"""\A#!(?:/bin/sh\n'''exec' [^\n]*python[^\n]*\n' '''|/[^\n]*/python[\d.]*(?= |\n))""")
 _DOWNLOADS_AT_ONCE = 4
+
+
+class Base(Struct, frozen=True):
+    """An environment that trials start from. It has the files and the variables of `end`."""
+
+    environment: Environment
+    contents: Contents
+    end: End
+    # A folder for what the environment has no place for.
+    spare: str
+    # What each trial adds to it, besides the state's packages.
+    projects: list[Installed] = []
+
+
+class Planner:
+    """It is thread-safe."""
+
+    def __init__(self, ends: Ends, downloads: Downloads, scratch: Path) -> None:
+        self._things, self._packages, self._mixer = ends.things, ends.packages, ends.mixer
+        # Things that a search has come up with, each with its source, by their key and value in a state.
+        self.proposed: dict[tuple[Key, str], tuple[Thing, str | None]] = {}
+        # The same for edits that are whole already.
+        self.added: dict[tuple[Key, str], Plan] = {}
+        self._downloads = downloads
+        self._scratch = scratch
+        self._list_moves = cache(self._compute_moves)
+
+    def find_copy(self, key: Key, state: State, base: Base) -> Installed:
+        """Return the files of a state's package. Raise SetupError if they cannot be had."""
+        copies = self._packages.list_copies(key, state)
+        if base.contents.packages.get(key) in copies:
+            return base.contents.packages[key]
+        usable = [copy for copy in copies if copy.runs_on(base.environment.python)]
+        return usable[0] if usable else self._downloads.fetch(key, state[key], base.environment)
+
+    def plan(self, state: State, base: Base) -> Plan:
+        """Return the edits. Raise SetupError if a package cannot be had."""
+        plan = Plan()
+        removed, added = self._list_swaps(state, base)
+        kept = base.contents.owners
+        for installed in removed:
+            plan.files |= {path: None for path in installed.files if all(each in removed for each in kept[path])}
+        for key, (thing, sources) in self._things.items():
+            wanted: End = "good" if state.get(key) == self._mixer.ends["good"].get(key) else "bad"
+            self._place_thing(plan, thing, sources[wanted], state, base, wanted)
+        for thing, source in filter(None, map(self.proposed.get, state.items())):
+            self._place_thing(plan, thing, source, state, base, "good")
+        for more in filter(None, map(self.added.get, state.items())):
+            plan.optional_files |= more.optional_files
+            plan.variables |= more.variables
+        for installed, folder in added:
+            plan.files |= self._list_moves(installed, folder, base.environment)
+        for name, variables in _VARIABLES.items():
+            if any(source and path.startswith(f"{base.spare}/{name}/") for path, source in plan.files.items()):
+                plan.prepended |= dict.fromkeys(variables, f"{base.spare}/{name}")
+        plan.files = tidy_edits(plan.files, base.environment.root)
+        return plan
+
+    def _list_swaps(self, state: State, base: Base) -> tuple[set[Installed], list[tuple[Installed, str]]]:
+        """Return the copies of packages to take out, and those to put in, each with its folder."""
+        own = base.contents
+        compared = {key for each in (state, *self._mixer.ends.values()) for key in each if key.kind in ("pip", "conda")}
+        # Of a project, which no state lists, each environment keeps its own.
+        swaps = [
+            (own.packages.get(key), self.find_copy(key, state, base) if key in state else None)
+            for key in sorted(compared)
+        ]
+        names = {*own.shadows, *(key.name for key in state if key.kind == "install")}
+        swaps += [(own.shadows.get(name), self._packages.find_shadow(name, state, own)) for name in sorted(names)]
+        swaps += [(None, project) for project in base.projects if project.key not in compared]
+        removed, added = set(), []
+        for old, new in swaps:
+            if old and old is not new:
+                removed.add(old)
+            if new and old is not new:
+                default = f"{base.spare}/python" if new.hides else base.environment.site
+                folder = old.folder if old else base.environment.prefix if new.key.kind == "conda" else default
+                if folder is None:
+                    raise Uninstallable(f"{base.environment.label} has no place for {new.key.name}")
+                added.append((new, folder))
+        return removed, added
+
+    def _compute_moves(self, installed: Installed, folder: str, environment: Environment) -> FileEdits:
+        """Return where each file of a package goes in another environment."""
+        moves: FileEdits = {}
+        prefix = re.sub(r"/lib(?:64)?/python[^/]*/[^/]*-packages$", "", installed.folder)
+        for path in installed.files:
+            source = installed.root + path
+            if path.rpartition("/")[0] in (f"{prefix}/bin", f"{installed.folder}/bin"):
+                script = source if path in installed.damaged else self._adapt_script(source, environment)
+                moves[f"{environment.bin}/{os.path.basename(path)}"] = script
+            elif path.startswith(f"{installed.folder}/"):
+                moves[folder + path[len(installed.folder) :]] = source
+            elif path.startswith(f"{prefix}/"):
+                moves[f"{environment.prefix}{path[len(prefix) :]}"] = source
+        return moves
+
+    def _adapt_script(self, source: str, environment: Environment) -> str:
+        """Return a file that is a package's command, made to start the environment's Python."""
+        if os.path.islink(source):
+            return source
+        with open(source, "rb") as file:
+            start = file.read(4096)
+            match = _INTERPRETER.match(start)
+            if not (match and environment.interpreter):
+                return source
+            rest = start[match.end() :] + file.read()
+        python = os.fsencode(environment.interpreter)
+        line = b"#!/bin/sh\n'''exec' \"" + python + b'" "$0" "$@"\n\' \'\'\'' if b" " in python else b"#!" + python
+        descriptor, path = tempfile.mkstemp(dir=self._scratch)
+        with open(descriptor, "wb") as script:
+            script.write(line + rest)
+        os.chmod(path, 0o755)
+        return path
+
+    def _place_thing(self, plan: Plan, thing: Thing, source: str | None, state: State, base: Base, wanted: End) -> None:
+        own, other = thing.places[base.end], thing.places[OTHER[base.end]]
+        places = []
+        if wanted != base.end:
+            is_binary = thing.key.kind != "file"
+            # The loader looks in a conda prefix before it looks at any variable.
+            if own and is_binary and source and not is_inside(own, [f"{base.environment.prefix}/lib"]):
+                plan.optional_files[own] = source
+            elif own:
+                places.append(own)
+            if thing.spare and source and (is_binary or not own):
+                folder, name = thing.spare
+                places.append(f"{base.environment.site if folder == 'site' else f'{base.spare}/{folder}'}/{name}")
+                # ctypes asks the linker for a library by this name.
+                if thing.key.kind == "library" and not own:
+                    places.append(re.sub(r"\.so[.\d]+$", ".so", places[-1]))
+        # A variable of the other side may lead to its place, which must then have the same.
+        named = [os.path.realpath(value) for value in state.select("env").values() if value.startswith("/")]
+        if other and wanted == base.end and other != own and not base.environment.root and is_inside(other, named):
+            places.append(other)
+        for place in places:
+            place = place.rstrip("/")
+            plan.files[place] = None
+            plan.files |= {place + path[len(source) :]: path for path in list_tree(source)} if source else {}
+            if source and os.path.isdir(source) and not list_tree(source):
+                plan.files[f"{place}/.empty"] = __file__  # an edit is a file, and any will do
 
 
 class States:

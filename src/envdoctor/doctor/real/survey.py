@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
-from envdoctor.doctor.failed_installs import Omissions
+from envdoctor.doctor.omissions import Omissions
 from envdoctor.doctor.real.contents import Installed
 from envdoctor.doctor.real.ends import Ends
+from envdoctor.doctor.real.environment import list_vague
 from envdoctor.doctor.real.states import States
-from envdoctor.doctor.real.variables import list_vague
 from envdoctor.errors import SetupError
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.state import BASE, PYTHON, Key, State

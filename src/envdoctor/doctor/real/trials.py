@@ -1,32 +1,35 @@
 """`Trials` that start from a real environment, and edit only what differs."""
 
+import os
+import shlex
+import tempfile
 from collections.abc import Collection, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 
 from msgspec.structs import replace
+from uv import find_uv_bin
 
-from envdoctor.doctor.failed_installs import Omissions
-from envdoctor.doctor.lock_files import LockTool, find_lock_file
+from envdoctor.doctor.lock_files import NO_SYNC, LockTool, find_lock_file
 from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, Fix, Toolbox, Trials, apply_fix
-from envdoctor.doctor.python.ends import choose_pythons, leave_out_settings
+from envdoctor.doctor.omissions import Omissions, choose_pythons, leave_out_settings
 from envdoctor.doctor.real import remedies
 from envdoctor.doctor.real.ends import Ends
-from envdoctor.doctor.real.fix_trial import prepare_fix
-from envdoctor.doctor.real.machines import Plan
-from envdoctor.doctor.real.plan import Base
-from envdoctor.doctor.real.sides import RealSides
-from envdoctor.doctor.real.states import States
+from envdoctor.doctor.real.environment import hide_logins, list_secrets
+from envdoctor.doctor.real.sides import Plan, RealSides
+from envdoctor.doctor.real.states import Base, States
 from envdoctor.doctor.real.survey import describe_problem
-from envdoctor.doctor.real.variables import hide_logins, list_secrets
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.search.causes.model import End, Problem
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import PYTHON, Key, State
 from envdoctor.trials.in_place.view import FileEdits
 from envdoctor.util.versions import minor_version
+
+_CACHES = ("CONDA_PKGS_DIRS", *(f"{tool}_CACHE_DIR" for tool in ("UV", "PIP", "POETRY", "PDM", "PIPENV", "PIXI")))
 
 
 class RealTrials(Trials):
@@ -65,7 +68,7 @@ class RealTrials(Trials):
         recipe = replace(self._real.recipe, env=variables, machine=state.select("machine"))
         if FIX_LINE in state:
             python = minor_version(self.states.mixer.read_python(state))
-            recipe = prepare_fix(apply_fix(recipe, state), base, self._real, python, changes_lock=FIX_SYNC in state)
+            recipe = _prepare_fix(apply_fix(recipe, state), base, self._real, python, changes_lock=FIX_SYNC in state)
         return self._real.machines[base.end].run(base.environment, plan, recipe, is_first=is_first)
 
     def find_tools(self, keys: Collection[Key]) -> Toolbox:
@@ -137,3 +140,33 @@ class RealTrials(Trials):
         for end, base in self.states.bases.items():
             recipe = Recipe("true", env=base.environment.variables, machine=machine, trace=False, network=True)
             self._real.machines[end].run(base.environment, Plan(), recipe)
+
+
+def _prepare_fix(recipe: Recipe, base: Base, real: RealSides, python: str, *, changes_lock: bool) -> Recipe:
+    """Let `uv run` sync as it does for the user, and fail a fix that replaces the user's project or this Python."""
+    variables = {name: value for name, value in recipe.env.items() if name not in NO_SYNC}
+    if not base.environment.root:
+        # uv must not ask the default index for what the user gets from another. A lock has its own settings.
+        variables = variables if changes_lock else read_indexes().variables() | variables
+        tools = tempfile.mkdtemp(dir=real.scratch)
+        os.symlink(find_uv_bin(), f"{tools}/uv")
+        variables["PATH"] = f"{variables.get('PATH', os.defpath)}:{tools}"
+        if real.host and not real.host.runner.has_overlays:
+            variables |= {name: f"{tools}/{name}" for name in _CACHES}
+    return replace(recipe, env=variables, build=f"{{ {recipe.build}; }} || exit\n{_write_guards(base, python)}")
+
+
+def _write_guards(base: Base, python: str) -> str:
+    """Return a script that fails if an editable project, or conda's series of Python, is no longer there."""
+    environment = base.environment
+    tests = {}
+    for installed in base.contents.packages.values():
+        if installed.record and installed.record["editable"]:
+            name = os.path.basename(installed.record["path"]).partition("-")[0]
+            start = shlex.quote(f"{installed.folder}/{name}")
+            tests[installed.key.name] = f"grep -qs editable {start}-*/direct_url.json"
+    if environment.is_conda and environment.minor and not environment.root:
+        tests["Python"] = f"ls {shlex.quote(f'{environment.prefix}/conda-meta/python-{python}')}.*"
+    return "\n".join(
+        f"{test} || {{ echo error: it replaces {shlex.quote(name)} >&2; exit 1; }}" for name, test in tests.items()
+    )

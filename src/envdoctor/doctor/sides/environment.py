@@ -8,7 +8,7 @@ from shutil import which
 from msgspec.structs import replace
 
 from envdoctor.doctor.model import Reading, Side
-from envdoctor.doctor.sides.origins import find_other_channels
+from envdoctor.doctor.sides.align import find_other_channels
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.ecosystem import InstalledPackages
 from envdoctor.packages.interpreter import find_interpreter

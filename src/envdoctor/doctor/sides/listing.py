@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.model import Reading, Side
-from envdoctor.doctor.sides.origins import find_other_channels
+from envdoctor.doctor.sides.align import find_other_channels
 from envdoctor.errors import EnvdoctorError, Uninstallable
 from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.listings.model import ListedPackage, Listing, Target

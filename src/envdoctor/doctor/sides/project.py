@@ -1,16 +1,25 @@
-"""Use the project's own environment for two lock files, so that only what differs from it is installed."""
+"""Read the user's project: its lock file at a git revision, and the environment that it runs in."""
 
 import os
+import re
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.lock_files import LockFile, find_lock_file
+from envdoctor.doctor.lock_files import TOOLS, LockFile, find_lock_file, list_project_folders
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.environment import read_environment
-from envdoctor.doctor.sides.listing import ListingFile
+from envdoctor.doctor.sides.listing import MAX_BYTES, ListingFile
+from envdoctor.errors import EnvdoctorError
+from envdoctor.util.fs import decode_text
+from envdoctor.util.text import join_limited, one_line
 from envdoctor.util.versions import extends_version, is_same_version
+
+# A revision has colons of its own only inside braces, as in HEAD@{2024-01-01 12:00}.
+_LABEL = re.compile(r"git:((?:[^:{]|\{[^}]*\})+)(?::(.+))?")
+_SECONDS = 120
 
 
 def find_project_environment(files: Sequence[ListingFile], command: str) -> Reading | None:
@@ -58,3 +67,36 @@ def move_into(environment: Side, good: Side, bad: Side) -> tuple[Side, Side]:
 
 def _name_folder(path: str) -> str:
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
+
+
+def read_revision(label: str) -> ListingFile:
+    """Return the file, with the place that it has in the working tree."""
+    parts = _LABEL.fullmatch(label)
+    if not parts:
+        raise EnvdoctorError(f'"{label}" names no revision. Write git:HEAD, git:main~1 or git:HEAD:uv.lock.')
+    revision, given = parts.groups()
+    top = _run_git("rev-parse", "--show-toplevel")
+    if top.returncode:
+        raise EnvdoctorError(f"{label} needs a git repository: {one_line(decode_text(top.stderr))}")
+    commit = decode_text(_run_git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").stdout).strip()
+    if not commit:
+        raise EnvdoctorError(f'This repository has no revision "{revision}". In a shallow clone, fetch it first.')
+    paths = [folder / name for folder in list_project_folders() for name in TOOLS]
+    # A project that has moved to another tool may still have the old tool's file.
+    paths.sort(key=lambda path: (not TOOLS[path.name], not path.is_file()))
+    for path in [Path(given).absolute(), Path(os.fsdecode(top.stdout).strip(), given)] if given else paths:
+        name = f"{commit}:./{os.path.relpath(path)}"
+        size = _run_git("cat-file", "-s", name).stdout
+        if size and int(size) > MAX_BYTES:
+            raise EnvdoctorError(f"{label} is over {MAX_BYTES >> 20} MB, so it is not a lock file.")
+        if size:
+            return ListingFile(label, decode_text(_run_git("cat-file", "blob", name).stdout), path, is_own=True)
+    wanted = given or f"none of {join_limited(list(TOOLS), len(TOOLS))}. Name the file, as in {label}:PATH"
+    raise EnvdoctorError(f"The revision {revision} has {'no ' * bool(given)}{wanted}.")
+
+
+def _run_git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL, timeout=_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EnvdoctorError(f"Cannot run git: {error}") from None

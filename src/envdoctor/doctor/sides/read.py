@@ -16,8 +16,7 @@ from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.align import align_sides
 from envdoctor.doctor.sides.environment import read_environment, read_here, read_image
 from envdoctor.doctor.sides.listing import MAX_BYTES, ListingFile, read_listing_side
-from envdoctor.doctor.sides.project import find_project_environment, move_into
-from envdoctor.doctor.sides.revision import read_revision
+from envdoctor.doctor.sides.project import find_project_environment, move_into, read_revision
 from envdoctor.doctor.sides.snapshot import is_snapshot, read_snapshot
 from envdoctor.engines.choose import EngineName, connect_to_docker
 from envdoctor.errors import EnvdoctorError, Unavailable

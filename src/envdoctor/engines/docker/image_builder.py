@@ -19,9 +19,8 @@ from envdoctor.engines.build import (
     shell_command,
 )
 from envdoctor.engines.docker.bases import Base
-from envdoctor.engines.docker.build_container import CACHE, BuildContainer
 from envdoctor.engines.docker.dockerfile import CONDA, hides_python_libraries, render, render_pip_script
-from envdoctor.engines.docker.layer_builder import Files, Layer, LayerBuilder
+from envdoctor.engines.docker.layers import CACHE, BuildContainer, Files, Layer, LayerBuilder
 from envdoctor.engines.protocol import BuiltEnvironment
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, FileRef

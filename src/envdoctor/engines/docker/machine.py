@@ -7,9 +7,9 @@ from pathlib import Path
 
 from envdoctor.engines.cache import get_or_build
 from envdoctor.engines.docker import tools_volume
-from envdoctor.engines.docker.build_container import BuildContainer
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.dockerfile import SOURCES
+from envdoctor.engines.docker.layers import BuildContainer
 from envdoctor.engines.machine import compile_locale_script, install_timezones
 from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.errors import SetupError, Unavailable

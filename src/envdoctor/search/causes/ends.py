@@ -5,8 +5,7 @@ import shlex
 from envdoctor.evidence.model import Classification
 from envdoctor.search.causes.model import Conclusion, End, Problem
 from envdoctor.search.chance import describe_few_runs
-from envdoctor.search.oracle import Oracle
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Oracle, Run
 from envdoctor.state import State
 from envdoctor.util.text import join_limited
 

@@ -24,8 +24,7 @@ from envdoctor.search.causes.releases import (
     find_own_span,
     list_span,
 )
-from envdoctor.search.oracle import Answer, Oracle
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Answer, Oracle, Run
 from envdoctor.state import PYTHON, Difference, Key, State, list_differences
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 
 from envdoctor.search.causes.model import Problem
-from envdoctor.search.oracle import Oracle
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Oracle, Run
 from envdoctor.state import Difference, Key, list_differences
 from envdoctor.util.versions import sort_key
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.model import Fix
 from envdoctor.doctor.real.contents import list_tree
-from envdoctor.doctor.real.machines import Plan
+from envdoctor.doctor.real.sides import Plan
 from envdoctor.errors import SetupError
 from envdoctor.evidence.lines import split_lines
 from envdoctor.evidence.logs.installers import find_failed_build

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
-from envdoctor.doctor.real.comparison import PUBLISHED
 from envdoctor.doctor.real.contents import read_or_empty
+from envdoctor.doctor.real.ends import PUBLISHED
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import PipRecord
 

@@ -3,27 +3,17 @@
 from collections.abc import Iterator
 
 from envdoctor.doctor.alone import versions
-from envdoctor.doctor.alone.inspections import (
-    builds,
-    integrity,
-    interpreter,
-    known,
-    loader,
-    machine,
-    requirements,
-    settings,
-    shadowing,
-)
+from envdoctor.doctor.alone.inspections import builds, integrity, known, loader, requirements, settings, shadowing
 from envdoctor.doctor.alone.model import Scene, Suspect
 
 # These propose only what the failure points at.
 _POINTED = [
     known.inspect,
-    machine.inspect,
+    settings.inspect_machine,
     builds.inspect,
-    shadowing.inspect,
+    shadowing.inspect_modules,
     integrity.inspect,
-    interpreter.inspect,
+    shadowing.inspect_programs,
     settings.inspect_limits,
     loader.inspect,
     requirements.inspect,

@@ -1,4 +1,4 @@
-"""Suspect what the user has set up around the packages: variables, dotfiles, plug-ins and limits."""
+"""Suspect what is set up around the packages: variables, dotfiles, plug-ins, limits and the machine itself."""
 
 import os
 import re
@@ -20,6 +20,15 @@ _NEEDED = re.compile(r"LANG|LC_\w+|TERM|DISPLAY|\w*(?:CERT|CA_BUNDLE|PROXY)\w*",
 # Programs and packages that live in the home folder, and keys.
 _NOT_SETTINGS = re.compile(r"/(?:bin|lib|lib64|shims|libexec|\.ssh|\.gnupg|\.pyenv)/")
 _ENCODING = re.compile(r"Unicode(?:En|De)codeError: '(?:ascii|latin-1|charmap)'|unsupported locale|\bASCII\b")
+_LEADS = {
+    r"SIGILL|Illegal instruction": "This processor may lack an instruction that a package was built for",
+    r"version `(GLIBC_[\d.]+)' not found": "A package needs {}, which this system's C library lacks",
+    r"CUDA driver|no CUDA-capable|NVIDIA driver|libcuda\.so": "The GPU's driver may be missing or too old",
+    r"No space left on device|Disk quota exceeded": "A disk may be full",
+    r"MemoryError|Cannot allocate memory": "There may be too little memory",
+    r"(?m)([\w.+-]+): (?:command )?not found$": "The program {} is not on PATH",
+    r"in name resolution|Name or service not known|Connection refused": "A server may be out of reach",
+}
 
 
 def inspect_variables(scene: Scene) -> Iterator[Suspect]:
@@ -92,3 +101,12 @@ def inspect_limits(scene: Scene) -> Iterator[Suspect]:
     if _ENCODING.search(scene.log):
         sentence = f"The command fails with the locale {own['locale']}"
         yield Suspect("LC_ALL=C.UTF-8", [Edit(Key("env", "LC_ALL"), "C.UTF-8", sentence)])
+
+
+def inspect_machine(scene: Scene) -> Iterator[Suspect]:
+    """Add a lead for what the error points at, and no trial can change."""
+    text = f"{scene.message}\n{scene.run.log[-2000:]}"
+    for pattern, lead in _LEADS.items():
+        if sign := re.search(pattern, text):
+            scene.add_lead(lead.format(*sign.groups()))
+    yield from ()

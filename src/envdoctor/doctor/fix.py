@@ -1,5 +1,6 @@
-"""Write the commands that undo causes on the bad side."""
+"""Write the commands that undo causes on the bad side, and run them there. If they fail, try stricter ones."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,11 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from envdoctor.doctor.lock_files import LockCommands
-from envdoctor.doctor.model import Fix, Side, Toolbox
+from envdoctor.doctor.model import FIX_SYNC, Fix, Side, Toolbox
 from envdoctor.doctor.secrets import HIDDEN, HIDDEN_OTHER, hide_values
+from envdoctor.outcome import Outcome
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.causes.model import Cause, Culprit
-from envdoctor.state import Difference, Edits, Key
+from envdoctor.search.oracle import Oracle
+from envdoctor.state import Difference, Edits, Key, State
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX, CommandWords
 from envdoctor.util.sizes import parse_size
 from envdoctor.util.versions import sort_key
@@ -23,6 +26,10 @@ _MACHINE_COMMANDS = {
     "timezone": "export TZ={}",
 }
 _DOCKER_OPTIONS = {"user": "--user {}", "shm": "--shm-size {}"}
+_NO_NETWORK = re.compile(
+    r"(?i)failed to establish|error sending request|name resolution|dns error|could not (?:resolve|connect)"
+    r"|all attempts to connect"
+)
 
 
 class Way(Struct, frozen=True):
@@ -180,3 +187,51 @@ def _undo_setting(key: Key, value: str | None, change: Culprit | None, good: Sid
     if bad.image and name in _DOCKER_OPTIONS:
         return Fix(advice=[f"Run the container with {_DOCKER_OPTIONS[name].format(value)}"])
     return Fix(advice=[f"Set {name} to {value}"])
+
+
+class TriedFix(Struct, frozen=True):
+    """The one line for all causes, if there is one. `problem` says why it is untested, or why there is none."""
+
+    way: Way = Way()
+    line: str | None = None
+    # The trial in which it worked.
+    state: State | None = None
+    problem: str = ""
+    # Whether every way to write it was run, and failed.
+    has_failed: bool = False
+
+
+def prove_fix(
+    causes: Sequence[Cause], start: State, toolbox: Toolbox, oracle: Oracle, good: Side, bad: Side
+) -> TriedFix:
+    """Return the first fix with which the command passes, from the state of the bad side."""
+    failed = ""
+    for way in list_ways(toolbox, causes):
+        fix = write_fix(causes, way, good, bad)
+        if fix.advice or redact(fix.line) != fix.line:
+            return TriedFix(way, problem=failed)
+        if private := not way.lock and _find_unnamed_index(causes, good, bad):
+            problem = f"It was not run: the installer might not ask the index of {private}."
+            return TriedFix(way, fix.line, problem=problem)
+        state = fix.apply_to(start).edit({FIX_SYNC: toolbox.lock.sync if way.lock and toolbox.lock else None})
+        run = oracle.measure(state)
+        if run.passed:
+            return TriedFix(way, fix.line, state)
+        if run.failed and run.classification.outcome is not Outcome.BUILD_FAILED:
+            failed = failed or f"This was tried as a fix, and the command still fails: {fix.line}"
+        elif not run.classification.outcome.measured or _NO_NETWORK.search(run.log):
+            reason = "no package index answers" if run.ran else run.classification.summary
+            return TriedFix(way, fix.line, problem=f"It could not be run here: {reason.rstrip('.')}.")
+        else:
+            error = run.classification.summary
+            failed = failed or f"This was tried as a fix, and ends in an error: {fix.line}: {error}"
+    return TriedFix(Way(toolbox), problem=failed, has_failed=True)
+
+
+def _find_unnamed_index(causes: Sequence[Cause], good: Side, bad: Side) -> str | None:
+    """Return a private package whose index a fix cannot name. Another index could have a stranger's by that name."""
+    for name in (key.name for cause in causes for key, value in cause.undo.items() if value or key.kind == "install"):
+        index = good.indexes.get(name) or bad.indexes.get(name)
+        if name in good.unavailable or (index and (redact(index) != index or name not in good.indexes)):
+            return name
+    return None

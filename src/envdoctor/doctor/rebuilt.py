@@ -13,11 +13,18 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from envdoctor.doctor.bypass import find_bypass
-from envdoctor.doctor.failed_installs import Omissions
 from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, Toolbox, Trials, apply_fix
-from envdoctor.doctor.python import ends
+from envdoctor.doctor.omissions import (
+    Omissions,
+    PipRecords,
+    choose_pythons,
+    find_named,
+    install_ends,
+    leave_out_settings,
+    leave_out_unavailable,
+)
 from envdoctor.doctor.releases import ReleaseFinder
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.protocol import AttemptResult
@@ -26,7 +33,7 @@ from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.installer import host_target
 from envdoctor.packages.ecosystem import Package
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
-from envdoctor.search.runs import Run
+from envdoctor.search.oracle import Run
 from envdoctor.state import PYTHON, Key, State
 from envdoctor.supervisor.protocol import Step
 from envdoctor.trials.environments import Environments, InstallPlan
@@ -59,11 +66,11 @@ class PythonTrials(Trials):
     def prepare(self, executor: Executor, opened: Mapping[End, list[str]]) -> Problem:
         """Install both ends, without what cannot be rebuilt, and find which packages must move together."""
         mixer, whole = self._mixer, dict(self._mixer.ends)
-        ends.choose_pythons(mixer, (end.get(PYTHON, "") for end in whole.values()), self._resolvers, self.notes)
-        ends.leave_out_unavailable(mixer, self.notes)
+        choose_pythons(mixer, (end.get(PYTHON, "") for end in whole.values()), self._resolvers, self.notes)
+        leave_out_unavailable(mixer, self.notes)
         omissions = Omissions(mixer, self.notes)
-        records = ends.install_ends(mixer, self._read_packages, executor, omissions)
-        ends.leave_out_settings(mixer, self._apply_settings, self.notes)
+        records = install_ends(mixer, self._read_packages, executor, omissions)
+        leave_out_settings(mixer, self._apply_settings, self.notes)
         packages: dict[End, dict[Key, Package]] = {end: {} for end in ENDS}
         for end in ENDS:
             for name, record in records[end].items():
@@ -124,7 +131,7 @@ class PythonTrials(Trials):
             raise Unavailable("a rebuilt side has no conda program")
         return self._use_plan(state, lambda plan: self._environments.attempt(replace(plan, fix=fix), recipe, steps))
 
-    def _read_packages(self, state: State) -> ends.PipRecords:
+    def _read_packages(self, state: State) -> PipRecords:
         recipe = Recipe("", self._spec, trace=False)
         return self._use_plan(state, lambda plan: self._environments.read_packages(plan, recipe))
 
@@ -147,7 +154,7 @@ class PythonTrials(Trials):
                 self._read_packages(state)
                 return
             except SetupError as error:
-                key = ends.find_named(error, state.list_edits(other))
+                key = find_named(error, state.list_edits(other))
             if key is None:
                 return
             yield Link(end, key, PYTHON)

@@ -1,1 +1,0 @@
-"""Write the one line that fixes the bad side, and run it before it is printed."""

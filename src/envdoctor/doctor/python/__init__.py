@@ -1,1 +1,0 @@
-"""Trials between two Python environments, on either engine."""
