@@ -1,7 +1,7 @@
 import pytest
 
 from envdoctor.evidence.model import Frame
-from envdoctor.evidence.stacks.frames import is_runtime, label_program_frames, normalize_function_name
+from envdoctor.evidence.stacks.frames import find_program_frames, is_runtime, normalize_function_name
 
 
 @pytest.mark.parametrize(
@@ -66,4 +66,4 @@ def test_look_alikes_are_not_runtime(name, library):
 
 def test_a_frame_without_a_symbol_is_its_library():
     frames = [Frame(None, ""), Frame(None, "libc.so.6"), Frame(None, "/opt/libfoo.so"), Frame("main", "repro")]
-    assert label_program_frames(frames) == ["[libfoo.so]", "main"]
+    assert [label for label, _ in find_program_frames(frames)] == ["[libfoo.so]", "main"]

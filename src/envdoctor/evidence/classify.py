@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from envdoctor.errors import SetupError
-from envdoctor.evidence.crashes import classify_crash, find_first_crash, shorten_stack
+from envdoctor.evidence.crashes import classify_crash, find_first_crash
 from envdoctor.evidence.hangs import classify_hang
 from envdoctor.evidence.hints import add_hint, find_hint, find_library_hint
 from envdoctor.evidence.lines import format_summary, split_lines
@@ -20,7 +20,7 @@ from envdoctor.evidence.logs.error_search import (
 )
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
 from envdoctor.evidence.signatures import make_signature, normalize_message
-from envdoctor.evidence.stacks.stored import store_python_stack, store_stack
+from envdoctor.evidence.stacks.stored import shorten_stack, store_python_stack, store_stack
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.failures import EXIT, ErrorParts

@@ -9,14 +9,13 @@ from msgspec import structs
 
 from envdoctor.evidence.lines import format_summary
 from envdoctor.evidence.logs import tracebacks
-from envdoctor.evidence.logs.node import find_heap_error
-from envdoctor.evidence.logs.panics import find_go_panic, find_rust_panic
+from envdoctor.evidence.logs.runtimes import find_go_panic, find_heap_error, find_rust_panic
 from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
 from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, Frame, StepResult
 from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
 from envdoctor.evidence.stacks.frames import find_program_frames, get_file_name, normalize_function_name
 from envdoctor.evidence.stacks.rust_names import demangle_rust
-from envdoctor.evidence.stacks.stored import store_python_stack, store_stack
+from envdoctor.evidence.stacks.stored import shorten_stack, store_python_stack, store_stack
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import ErrorParts
 
@@ -63,7 +62,9 @@ def classify_crash(crash: Crash, lines: Sequence[str], step: StepResult) -> Clas
     """Classify a crash from its stack and from the lines that the step printed."""
     reason = reason_v1 = _find_abort_reason(lines) if crash.signal == "SIGABRT" else None
     if crash.signal == "SIGABRT" and not reason:
-        reason = find_heap_error(lines) or _find_panic(crash, lines)
+        reason = find_heap_error(lines)
+        if any("panic" in (frame.function or "") for frame in crash.frames):
+            reason = reason or find_rust_panic(lines) or find_go_panic(lines)
     frames = []
     if not _is_in_emulated_program(crash, lines):
         frames = [
@@ -75,7 +76,7 @@ def classify_crash(crash: Crash, lines: Sequence[str], step: StepResult) -> Clas
         found,
         signature_v1=None if signature_v1 == found.signature else signature_v1,
         stack=store_stack(reason.stack if reason and len(reason.stack) > 1 else frames, step),
-        python_stack=store_python_stack(tracebacks.convert_frames(tracebacks.parse_crash_stack(lines)), step),
+        python_stack=store_python_stack(tracebacks.parse_crash_stack(lines), step),
     )
 
 
@@ -83,14 +84,6 @@ def _is_in_emulated_program(crash: Crash, lines: Sequence[str]) -> bool:
     """Return whether qemu-user passed on the signal of the program that it ran. Its own stack says nothing then."""
     names = [crash.program or "", *(get_file_name(frame.library) for frame in crash.frames)]
     return any(map(_QEMU_USER.match, names)) and not any(map(_QEMU_FAILURE.search, lines))
-
-
-def _find_panic(crash: Crash, lines: Sequence[str]) -> ErrorMatch | None:
-    """Return the panic that made a Rust or Go program abort."""
-    if not any("panic" in (frame.function or "") for frame in crash.frames):
-        return None
-    report = find_rust_panic(lines) or find_go_panic(lines)
-    return report[0] if report else None
 
 
 def _describe_crash(crash: Crash, lines: Sequence[str], reason: ErrorMatch | None) -> Classification:
@@ -103,7 +96,8 @@ def _describe_crash(crash: Crash, lines: Sequence[str], reason: ErrorMatch | Non
     if reason and reason.identity:
         identity = reason.identity
     else:
-        exception_type = _find_uncaught_type(lines) if reason else None
+        thrown = _UNCAUGHT.findall("\n".join(lines)) if reason else []
+        exception_type = normalize_function_name(thrown[-1]) if thrown else None
         identity = (*_identify_location(program, frames, python_stack), exception_type)
 
     summary = f"{program or 'A process'} died of {crash.signal}"
@@ -139,20 +133,13 @@ def _list_symbols(labelled: list[tuple[str, Frame]]) -> list[tuple[str, int]]:
     return symbols[:MAX_SYMBOLS]
 
 
-def shorten_stack(frames: Sequence[str]) -> list[str]:
-    """Return the innermost frames, with consecutive repeats merged into one."""
-    return [name for name, _ in groupby(frames)][: tracebacks.MAX_FRAMES]
-
-
-def _identify_location(
-    program: str | None, frames: Sequence[str], python_stack: Sequence[tracebacks.PythonFrame]
-) -> tuple[object, ...]:
+def _identify_location(program: str | None, frames: Sequence[str], python_stack: Sequence[Frame]) -> tuple[object, ...]:
     """Return the part of a signature that says where the crash happened."""
     if frames and frames[0] != "main":
         return (find_crash_site(frames),)
     if python_stack:
         # The interpreter's own functions are called from many places, so the repro's line tells them apart.
-        return tracebacks.find_user_frame(python_stack).identity
+        return tracebacks.identify_frame(tracebacks.find_user_frame(python_stack))
     return (strip_version(program or ""), *frames[:1])
 
 
@@ -184,19 +171,8 @@ def _find_abort_reason(lines: Sequence[str]) -> ErrorMatch | None:
         thrown = _UNCAUGHT.search(line)
         if thrown:
             what = next_line.partition("what():")[2].strip()
-            return ErrorMatch(
-                f"uncaught {thrown[1]}: {what}" if what else f"uncaught {thrown[1]}", parts=ErrorParts(thrown[1], what)
-            )
+            return ErrorMatch(f"uncaught {thrown[1]}: {what}".removesuffix(": "), parts=ErrorParts(thrown[1], what))
         if _LIBC_ERROR.match(line):
             return ErrorMatch(line)
         next_line = line
-    return None
-
-
-def _find_uncaught_type(lines: Sequence[str]) -> str | None:
-    """Return the type of the last uncaught C++ exception."""
-    for line in reversed(lines):
-        thrown = _UNCAUGHT.search(line)
-        if thrown:
-            return normalize_function_name(thrown[1])
     return None

@@ -5,13 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from envdoctor.evidence.crashes import shorten_stack
-from envdoctor.evidence.logs.java import parse_thread_dump
-from envdoctor.evidence.logs.tracebacks import MAX_FRAMES
+from envdoctor.evidence.logs.runtimes import parse_thread_dump
 from envdoctor.evidence.model import Classification, Process, StepResult, Thread
 from envdoctor.evidence.signatures import find_crash_site, make_signature, strip_version
 from envdoctor.evidence.stacks.frames import get_file_name
-from envdoctor.evidence.stacks.stored import find_source, is_standard_library, store_python_stack, store_stack
+from envdoctor.evidence.stacks.stored import (
+    MAX_FRAMES,
+    find_source,
+    is_standard_library,
+    shorten_stack,
+    store_python_stack,
+    store_stack,
+)
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import StackFrame, ThreadStack
 from envdoctor.util.grouping import group_by

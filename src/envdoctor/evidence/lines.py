@@ -1,6 +1,8 @@
 """Clean raw output, so that it is safe to search and to show."""
 
 import re
+from collections.abc import Iterable
+from itertools import takewhile
 
 # Longer lines are data, not messages, and the cap keeps every pattern's time bounded.
 MAX_LINE_LENGTH = 1000
@@ -13,6 +15,11 @@ def split_lines(text: str) -> list[str]:
     """Return the lines that are not blank, without colours or control characters."""
     lines = (line[:MAX_LINE_LENGTH].rstrip() for line in _ESCAPES.sub("", text).splitlines())
     return [line for line in lines if line]
+
+
+def list_indented(lines: Iterable[str], *others: str) -> list[str]:
+    """Return the first lines, for as long as they start with a space or with one of `others`."""
+    return list(takewhile(lambda line: line.startswith((" ", *others)), lines))
 
 
 def format_summary(text: str) -> str:

@@ -16,7 +16,7 @@ MAX_SYMBOLS = 12
 
 
 class Frame(Struct, frozen=True):
-    """One frame of a native stack.
+    """One frame of a stack.
 
     `function` is demangled and includes its arguments. It is None if no symbol covers the address.
     """
@@ -31,6 +31,8 @@ class Frame(Struct, frozen=True):
     inlined: list["Frame"] = []
     # For a frame that was read from the output, and so has no library: it belongs to the language's runtime.
     runtime: bool = False
+    # For a frame of a Python traceback: the line of code, if it was printed.
+    source: str = ""
 
 
 class Source(Struct, frozen=True):
@@ -157,6 +159,8 @@ class ErrorMatch(Struct, frozen=True):
     exceptions: list[str] = []
     # None if `text` is just the program's own words.
     parts: ErrorParts | None = None
+    # The index of the line after the report, if a later error may replace it.
+    end: int = 0
 
     @classmethod
     def of_message(cls, text: str) -> "ErrorMatch":

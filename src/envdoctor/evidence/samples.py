@@ -52,11 +52,6 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def parse_number(text: str) -> float | None:
-    """Return the text as a finite number, or None."""
-    return float(text) if _is_number(text) and math.isfinite(float(text)) else None
-
-
 class Sample(Struct, frozen=True):
     """The values of one measurement in the attempts of one configuration. There is at least one."""
 
@@ -73,8 +68,8 @@ class Sample(Struct, frozen=True):
     @property
     def numbers(self) -> list[float]:
         """Return the values, lowest first, or nothing unless all are finite numbers."""
-        numbers = [number for number in map(parse_number, self.texts) if number is not None]
-        return sorted(numbers) if len(numbers) == len(self.texts) else []
+        are_finite = all(_is_number(text) and math.isfinite(float(text)) for text in self.texts)
+        return sorted(map(float, self.texts)) if are_finite else []
 
     @property
     def value(self) -> str:

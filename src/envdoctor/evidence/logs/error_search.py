@@ -13,11 +13,9 @@ from envdoctor.evidence.logs.installers import (
     find_pip_refusal,
     find_resolver_conflict,
 )
-from envdoctor.evidence.logs.java import find_java_exception
-from envdoctor.evidence.logs.node import find_node_error
-from envdoctor.evidence.logs.panics import find_go_panic, find_rust_panic
-from envdoctor.evidence.logs.pytest_reports import describe_failed_test, find_pytest_error
+from envdoctor.evidence.logs.runtimes import find_last_report
 from envdoctor.evidence.logs.sanitizers import find_sanitizer_report, find_undefined_behaviour
+from envdoctor.evidence.logs.suite_reports import describe_failed_test, find_pytest_error
 from envdoctor.evidence.logs.tracebacks import Traceback, parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch
 from envdoctor.evidence.signatures import normalize_message
@@ -93,9 +91,8 @@ def find_run_error(*streams: Sequence[str]) -> ErrorMatch | None:
 
 def search_build_log(lines: Sequence[str], readers: Sequence[Reader]) -> ErrorMatch | None:
     """Return the error of a compiler or a resolver, or else what the readers find."""
-    return (
-        find_compiler_error(lines) or find_resolver_conflict(lines) or search_streams([_remove_indent(lines)], readers)
-    )
+    error = find_compiler_error(lines) or find_resolver_conflict(lines)
+    return error or search_streams([_remove_indent(lines)], readers)
 
 
 def search_streams(streams: Sequence[Sequence[str]], readers: Sequence[Reader]) -> ErrorMatch | None:
@@ -111,21 +108,16 @@ def find_last_message(lines: Sequence[str]) -> str:
 
 def find_plain_error(lines: Sequence[str]) -> ErrorMatch | None:
     """Return an error that is neither a traceback nor a report with a stack."""
-    return (
-        find_compiler_error(lines)
-        or find_undefined_behaviour(lines)
-        or find_resolver_conflict(lines)
-        or _find_error_line(lines)
-    )
+    readers = (find_compiler_error, find_undefined_behaviour, find_resolver_conflict, _find_error_line)
+    return search_streams([lines], readers)
 
 
 def find_runtime_error(lines: Sequence[str]) -> ErrorMatch | None:
     """Return the last report of Java, Node, Rust or Go or, if the program went on and failed, that error."""
-    reports = [find(lines) for find in (find_java_exception, find_node_error, find_rust_panic, find_go_panic)]
-    error, end = max(filter(None, reports), key=lambda report: report[1], default=(None, 0))
+    error = find_last_report(lines)
     if not error:
         return None
-    later = [line for line in lines[end:] if not (_CONSEQUENCE.search(line) or _TEST_TOTALS.search(line))]
+    later = [line for line in lines[error.end :] if not (_CONSEQUENCE.search(line) or _TEST_TOTALS.search(line))]
     return _find_error_line(later) or error
 
 
@@ -133,8 +125,8 @@ def _find_install_error(lines: Sequence[str]) -> ErrorMatch | None:
     """Return why pip or uv failed or, if the command went on and failed again, that error."""
     if build := find_failed_build(lines):
         error, later = _find_package_error(build[0]), lines[build[1] :]
-    elif refusal := find_pip_refusal(lines):
-        error, later = refusal[0], lines[refusal[1] :]
+    elif error := find_pip_refusal(lines):
+        later = lines[error.end :]
     else:
         return None
     if any(not traceback.is_subprocess_error for traceback in parse_tracebacks(later)):
@@ -147,8 +139,7 @@ def _find_package_error(output: Sequence[str]) -> ErrorMatch | None:
     """Return the error in the output of a package's build, which may have run pip for its own requirements."""
     if inner := find_failed_build(output):
         output = inner[0]
-    refusal = find_pip_refusal(output)
-    if error := (refusal and refusal[0]) or find_compiler_error(output) or _find_exception(output):
+    if error := find_pip_refusal(output) or find_compiler_error(output) or _find_exception(output):
         return error
     messages = [line for line in output if not (_NOISE.match(line) or _BUILD_NOISE.match(line))]
     # Advice follows the message, and has words such as "cannot" too.
@@ -189,7 +180,7 @@ def _find_later_error(lines: Sequence[str], *, is_stderr: bool) -> ErrorMatch | 
         # A last word such as "Error: aborting" adds nothing to the traceback, and neither does its message again.
         repeated = normalize_message(last.message)
         if len(words) > 1 and not (repeated and set(repeated) <= set(words)):
-            return ErrorMatch(later[-1], (words,))
+            return ErrorMatch.of_message(later[-1])
     return None
 
 

@@ -75,8 +75,8 @@ def _unwrap(lines: Sequence[str]) -> list[str]:
     return [" ".join(parts) for parts in joined]
 
 
-def find_pip_refusal(lines: Sequence[str]) -> tuple[ErrorMatch, int] | None:
-    """Return pip's last report of a missing release or a conflict, and the index of the line after it."""
+def find_pip_refusal(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return pip's last report of a missing release or a conflict."""
     found = None
     reason = ""
     for index, line in enumerate(lines):
@@ -85,7 +85,7 @@ def find_pip_refusal(lines: Sequence[str]) -> tuple[ErrorMatch, int] | None:
         elif reason.startswith("The conflict") and re.match(r" +(?:The user requested|.* depends on) ", line):
             reason += f"{'' if reason.endswith(':') else ';'} {line.strip()}"
         elif reason and line.startswith(("ERROR: No matching distribution", "ERROR: ResolutionImpossible")):
-            found, reason = (ErrorMatch.of_message(reason), index + 1), ""
+            found, reason = ErrorMatch(reason, (normalize_message(reason),), end=index + 1), ""
     return found
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from envdoctor.evidence.model import ErrorMatch, Frame
 from envdoctor.evidence.signatures import find_crash_site, normalize_message
-from envdoctor.evidence.stacks.frames import get_file_name, is_runtime, label_program_frames, normalize_function_name
+from envdoctor.evidence.stacks.frames import find_program_frames, get_file_name, is_runtime, normalize_function_name
 
 _HEADING = re.compile(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|:| 0x|$)")
 _UNDEFINED = re.compile(r"(\S+?):\d+:\d+: runtime error: (.+)")
@@ -23,7 +23,7 @@ def find_sanitizer_report(lines: Sequence[str]) -> ErrorMatch | None:
             continue
         sanitizer, problem = heading.groups()
         stack = _parse_first_stack(lines[index + 1 :])
-        frames = label_program_frames(stack)
+        frames = [label for label, _ in find_program_frames(stack)]
         text = f"{sanitizer}: {problem}"
         site = ""
         if frames:

@@ -5,19 +5,18 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
+from envdoctor.evidence.lines import list_indented
 from envdoctor.evidence.model import ErrorMatch, Frame
 from envdoctor.evidence.signatures import normalize_message
-from envdoctor.evidence.stacks.frames import get_file_name
+from envdoctor.evidence.stacks.stored import MAX_FRAMES, is_installed, shorten_path
 from envdoctor.results.failures import ErrorParts
 
-MAX_FRAMES = 30
 _MAX_BANNER_LINES = 4
 
 _FRAME = re.compile(r'\s*File "([^"]*)", line (\d+)(?:,? in (.+))?')
 _EXCEPTION = re.compile(r"([A-Za-z_][\w.<>]*)(?::\s*(.*))?")
 _IPYTHON_HEADING = re.compile(r"(\w+) +Traceback \(most recent call last\)")
 _GROUP_MARGIN = re.compile(r"^ +\| ")
-_INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
 PACKAGES_FOLDER = re.compile(r"(?<![^\s('\"])/[^\s('\"]*/(?:site|dist)-packages/")
 # The messages of these exceptions do not identify a bug, or are worded differently in each version of Python.
 _GENERIC_EXCEPTIONS = ("AssertionError", "IndexError", "ZeroDivisionError")
@@ -27,46 +26,12 @@ _ONE_LINE_MESSAGE = re.compile(
 _SIGNAL_NAMES = ("Segmentation fault", "Aborted", "Bus error", "Illegal instruction", "Floating")
 
 
-class PythonFrame(Struct, frozen=True):
-    """One frame of a Python stack. `source` is the line of code, if it was printed."""
-
-    path: str
-    line: int
-    function: str
-    source: str = ""
-
-    @property
-    def is_installed(self) -> bool:
-        """Whether the code belongs to the standard library or to an installed package."""
-        return self.path.startswith("<frozen") or bool(_INSTALLED.match(self.path))
-
-    @property
-    def short_path(self) -> str:
-        """The path below site-packages or the standard library; for other code, the file name."""
-        match = _INSTALLED.match(self.path)
-        return match[1] if match else get_file_name(self.path)
-
-    @property
-    def identity(self) -> tuple[object, ...]:
-        """What identifies this frame in a signature.
-
-        Line numbers change between releases, so one is used only if there is nothing better.
-        """
-        if self.path.startswith("<") and not self.is_installed:
-            return (self.function, self.line)
-        if self.source:
-            return (self.function, self.source)
-        if self.is_installed:
-            return (self.function, self.short_path)
-        return (self.function, self.line)
-
-
 class Traceback(Struct, frozen=True):
     """An exception with its frames, innermost first. It is the output's lines from `start` to before `end`."""
 
     kind: str
     message: str
-    frames: list[PythonFrame]
+    frames: list[Frame]
     start: int
     end: int
     # The message starts with a line break, so it is not on the line that names the exception.
@@ -81,7 +46,7 @@ class Traceback(Struct, frozen=True):
     def was_caught(self) -> bool:
         """Whether it starts inside a function. An exception that ends a program starts at the main module."""
         outermost = self.frames[-1]
-        return outermost.function != "<module>" and not outermost.is_installed
+        return outermost.function != "<module>" and not is_installed(outermost)
 
     @property
     def has_one_line(self) -> bool:
@@ -95,30 +60,30 @@ class Traceback(Struct, frozen=True):
         """Return the exception's summary, identity and frames."""
         message = PACKAGES_FOLDER.sub("", self.message)
         frame = self._find_failing_frame()
-        place = f"{frame.short_path}:{frame.line}"
+        place = f"{shorten_path(frame)}:{frame.line}"
         location = f"{place}: {frame.source}" if frame.source else place
         text = f"{self.kind}: {message}" if message else f"{self.kind} at {location}"
         class_name = self.kind.rpartition(".")[2]
         identity = (class_name, *self._compute_identity(frame))
         parts = ErrorParts(self.kind, text if message else "", place)
-        return ErrorMatch(text, identity, [], format_frames(self.frames), [], convert_frames(self.frames), parts=parts)
+        return ErrorMatch(text, identity, [], format_frames(self.frames), [], self.frames, parts=parts)
 
-    def _find_failing_frame(self) -> PythonFrame:
+    def _find_failing_frame(self) -> Frame:
         """Return the innermost frame or, if that is a test helper such as assertEqual, the user's call to it."""
         innermost = self.frames[0]
         if self.kind == "AssertionError" and not re.match(r"assert\b", innermost.source):
             return find_user_frame(self.frames)
         return innermost
 
-    def _compute_identity(self, frame: PythonFrame) -> tuple[object, ...]:
+    def _compute_identity(self, frame: Frame) -> tuple[object, ...]:
         if self.kind == "RecursionError":
             return ()
         words = normalize_message(re.sub(r"^(cannot import name \S+) from .*", r"\1", self.message))
-        if self.kind == "AssertionError" and frame.path == "<string>":
+        if self.kind == "AssertionError" and frame.file == "<string>":
             # `python -c` can hold several assertions in one line.
-            return (*frame.identity, words)
+            return (*identify_frame(frame), words)
         if self.kind in _GENERIC_EXCEPTIONS or not words:
-            return (*frame.identity, [])
+            return (*identify_frame(frame), [])
         if "nonetype" in words:
             return (words, frame.function)
         return (words,)
@@ -126,7 +91,7 @@ class Traceback(Struct, frozen=True):
 
 def parse_tracebacks(lines: Sequence[str]) -> Iterator[Traceback]:
     """Yield the tracebacks in order, except those that Python reports as ignored."""
-    frames: list[PythonFrame] = []
+    frames: list[Frame] = []
     start = 0
     ignored = False
     for index, raw in enumerate(lines):
@@ -169,20 +134,12 @@ def _read_message_below(traceback: Traceback, lines: Sequence[str]) -> Traceback
     return traceback
 
 
-def parse_crash_stack(lines: Sequence[str]) -> list[PythonFrame]:
+def parse_crash_stack(lines: Sequence[str]) -> list[Frame]:
     """Return the crashing thread's frames from the output of faulthandler, innermost first."""
-    frames = []
-    in_stack = False
-    for line in lines:
-        if not in_stack:
-            in_stack = line.startswith(("Current thread ", "Stack (most recent call first)"))
-            continue
-        if not line.startswith(" "):
-            break
-        frame = _parse_frame(line)
-        if frame:
-            frames.append(frame)
-    return frames
+    for index, line in enumerate(lines):
+        if line.startswith(("Current thread ", "Stack (most recent call first)")):
+            return list(filter(None, map(_parse_frame, list_indented(lines[index + 1 :]))))
+    return []
 
 
 def find_fatal_error(lines: Sequence[str]) -> str | None:
@@ -197,22 +154,29 @@ def find_fatal_error(lines: Sequence[str]) -> str | None:
     return None
 
 
-def find_user_frame(frames: Sequence[PythonFrame]) -> PythonFrame:
+def find_user_frame(frames: Sequence[Frame]) -> Frame:
     """Return the innermost frame in the user's own code or, if there is none, the innermost of all."""
-    return next((frame for frame in frames if not frame.is_installed), frames[0])
+    return next((frame for frame in frames if not is_installed(frame)), frames[0])
 
 
-def format_frames(frames: Sequence[PythonFrame]) -> list[str]:
+def identify_frame(frame: Frame) -> tuple[object, ...]:
+    """Return what identifies a frame in a signature.
+
+    Line numbers change between releases, so one is used only if there is nothing better.
+    """
+    if is_installed(frame):
+        return (frame.function, frame.source or shorten_path(frame))
+    if frame.source and not (frame.file or "").startswith("<"):
+        return (frame.function, frame.source)
+    return (frame.function, frame.line)
+
+
+def format_frames(frames: Sequence[Frame]) -> list[str]:
     """Return the innermost frames as "function (file:line)", without those of importlib."""
-    kept = [frame for frame in frames if not frame.path.startswith("<frozen importlib")]
-    return [f"{frame.function} ({frame.short_path}:{frame.line})" for frame in kept[:MAX_FRAMES]]
+    kept = [frame for frame in frames if not (frame.file or "").startswith("<frozen importlib")]
+    return [f"{frame.function} ({shorten_path(frame)}:{frame.line})" for frame in kept[:MAX_FRAMES]]
 
 
-def convert_frames(frames: Sequence[PythonFrame]) -> list[Frame]:
-    """Return the frames in the form that the supervisor gives them."""
-    return [Frame(frame.function, "", file=frame.path, line=frame.line) for frame in frames]
-
-
-def _parse_frame(line: str) -> PythonFrame | None:
+def _parse_frame(line: str) -> Frame | None:
     match = _FRAME.fullmatch(line)
-    return PythonFrame(match[1], int(match[2]), match[3] or "<module>") if match else None
+    return Frame(match[3] or "<module>", "", file=match[1], line=int(match[2])) if match else None

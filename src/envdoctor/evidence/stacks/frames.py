@@ -91,11 +91,6 @@ def get_file_name(path: str) -> str:
     return path.removesuffix(" (deleted)").rpartition("/")[2]
 
 
-def label_program_frames(frames: Iterable[Frame]) -> list[str]:
-    """Return a label for each frame that does not belong to the runtime."""
-    return [label for label, _ in find_program_frames(frames)]
-
-
 def find_program_frames(frames: Iterable[Frame]) -> list[tuple[str, Frame]]:
     """Return the frames that do not belong to the runtime, each after its label: its function, or its [library]."""
     found = []

@@ -1,19 +1,22 @@
 """Turn frames into the stacks that a cell stores, with source lines and packages."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import groupby
+from typing import TypeVar
 
 from msgspec import structs
 
-from envdoctor.evidence.logs.tracebacks import PythonFrame
 from envdoctor.evidence.model import Frame, Source, StepResult
 from envdoctor.evidence.stacks.frames import get_file_name, is_runtime, normalize_function_name
 from envdoctor.evidence.stacks.rust_names import demangle_rust
 from envdoctor.results.failures import StackFrame
 
-_MAX_FRAMES = 64
+T = TypeVar("T")
+MAX_FRAMES = 30
+_MAX_STORED_FRAMES = 64
 _MAX_NAME_LENGTH = 300
+_INSTALLED = re.compile(r"(?:.*/(?:site|dist)-packages|.*/lib(?:64)?/python[\d.]+t?)/(.*)")
 _STANDARD_LIBRARY = re.compile(r"<frozen |.*/lib(?:64)?/python[\d.]+t?/(?!site-packages|dist-packages)")
 
 
@@ -25,26 +28,37 @@ def store_stack(frames: Iterable[Frame], step: StepResult) -> list[StackFrame]:
             stored = _store_frame(structs.replace(inlined, library=frame.library), step)
             stack.append(structs.replace(stored, inlined=True))
         stack.append(_store_frame(frame, step))
-    return _shorten(stack)
+    return shorten_stack(stack, _MAX_STORED_FRAMES)
 
 
 def store_python_stack(frames: Iterable[Frame], step: StepResult) -> list[StackFrame]:
     """Return a Python stack, without the frames of importlib."""
     stack = []
     for frame in frames:
-        path = frame.file or ""
-        if path.startswith("<frozen importlib"):
+        if (frame.file or "").startswith("<frozen importlib"):
             continue
         source = find_source(frame, step)
-        file = source.file if source else PythonFrame(path, 0, "").short_path
+        file = source.file if source else shorten_path(frame)
         text = source.text if source else ""
         stack.append(StackFrame(frame.function, file, frame.line, None, text, runtime=is_standard_library(frame)))
-    return _shorten(stack)
+    return shorten_stack(stack, _MAX_STORED_FRAMES)
 
 
 def is_standard_library(frame: Frame) -> bool:
     """Return whether a frame is in Python's standard library."""
     return bool(_STANDARD_LIBRARY.match(frame.file or ""))
+
+
+def is_installed(frame: Frame) -> bool:
+    """Return whether a Python frame is in the standard library or in an installed package."""
+    path = frame.file or ""
+    return path.startswith("<frozen") or bool(_INSTALLED.match(path))
+
+
+def shorten_path(frame: Frame) -> str:
+    """Return a Python frame's path below site-packages or the standard library; for other code, the file name."""
+    match = _INSTALLED.match(frame.file or "")
+    return match[1] if match else get_file_name(frame.file or "")
 
 
 def find_source(frame: Frame, step: StepResult) -> Source | None:
@@ -77,6 +91,6 @@ def _store_frame(frame: Frame, step: StepResult) -> StackFrame:
     )
 
 
-def _shorten(stack: Sequence[StackFrame]) -> list[StackFrame]:
+def shorten_stack(stack: Iterable[T], limit: int = MAX_FRAMES) -> list[T]:
     """Return the innermost frames, with consecutive repeats merged into one."""
-    return [frame for frame, _ in groupby(stack)][:_MAX_FRAMES]
+    return [frame for frame, _ in groupby(stack)][:limit]
