@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 
 from msgspec import Struct, structs
 
@@ -188,11 +189,8 @@ def _waits_for_child(waiter: _Waiter) -> bool:
 
 
 def _list_runtime_calls(stack: Sequence[StackFrame]) -> Iterator[StackFrame]:
-    """Yield the runtime's frames that are inside the program's innermost one."""
-    for frame in stack:
-        if not frame.runtime:
-            return
-        yield frame
+    """Return the runtime's frames that are inside the program's innermost one."""
+    return takewhile(lambda frame: frame.runtime, stack)
 
 
 def _is_deadlocked(processes: Sequence[Process]) -> bool:

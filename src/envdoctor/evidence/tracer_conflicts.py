@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from envdoctor.evidence.crashes import list_crashes
 from envdoctor.evidence.lines import split_lines
-from envdoctor.evidence.logs.sanitizers import find_sanitizer_report
+from envdoctor.evidence.logs.runtimes import find_sanitizer_report
 from envdoctor.evidence.model import Crash, StepResult
 
 _LEAK_CHECK = "LeakSanitizer"

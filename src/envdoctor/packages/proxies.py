@@ -6,10 +6,9 @@ from contextlib import suppress
 from urllib.parse import quote, unquote, urlsplit
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.addresses import check_address
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.pip.settings import read_pip_settings
-from envdoctor.privacy.redaction import register_private_address, register_secret
+from envdoctor.privacy.redaction import check_address, register_private_address, register_secret
 
 _DEFAULT_PORTS = {"http": 80, "https": 443, "socks4": 1080, "socks4a": 1080, "socks5": 1080, "socks5h": 1080}
 _CONNECT_SECONDS = 5
@@ -55,17 +54,13 @@ def _read_proxies() -> dict[str, tuple[str, str]]:
             if os.environ.get(name, "").strip():
                 found[scheme] = (name, os.environ[name])
     with suppress(EnvdoctorError):  # a damaged file is reported where pip or conda packages are needed
-        found = found or _read_pip_proxy() or _read_conda_proxies()
+        found = found or _read_from_files()
     return {scheme: (setting, _normalize(setting, url)) for scheme, (setting, url) in found.items()}
 
 
-def _read_pip_proxy() -> dict[str, tuple[str, str]]:
-    url = read_pip_settings().get("proxy")
-    setting = "PIP_PROXY" if os.environ.get("PIP_PROXY") else "pip.conf"
-    return dict.fromkeys(("http", "https"), (setting, url)) if url else {}
-
-
-def _read_conda_proxies() -> dict[str, tuple[str, str]]:
+def _read_from_files() -> dict[str, tuple[str, str]]:
+    if url := read_pip_settings().get("proxy"):
+        return dict.fromkeys(("http", "https"), ("PIP_PROXY" if os.environ.get("PIP_PROXY") else "pip.conf", url))
     for file in read_conda_settings():
         if (servers := file.proxy_servers) is not None:
             return {scheme: (".condarc", str(servers[scheme])) for scheme in ("http", "https") if servers.get(scheme)}

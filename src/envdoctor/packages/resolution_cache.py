@@ -24,11 +24,6 @@ class _Entry(msgspec.Struct):
     value: Any = None
     refusal: tuple[str, str, str] | None = None
 
-    def raise_refusal(self) -> None:
-        """Raise the cached refusal, if this is one."""
-        if self.refusal:
-            raise _REFUSAL_TYPES[self.refusal[0]](*self.refusal[1:])
-
 
 class ResolutionCache:
     """Answers from indexes, by key. A refusal is cached like any other answer. An outage is never cached."""
@@ -42,17 +37,15 @@ class ResolutionCache:
 
         `forever` is for facts that cannot change, such as what an image contains.
         """
-        entry = self._read_entry(key, forever)
+        entry = self._read_or_refuse(key, forever)
         if entry is None:
             with lock_path(self._path(key)):
-                entry = self._read_entry(key, forever) or self.store(key, self._call(key, compute))
-        entry.raise_refusal()
+                entry = self._read_or_refuse(key, forever) or self.store(key, self._call(key, compute))
         return msgspec.convert(entry.value, value_type)
 
     def build_unless_refused(self, key: object, build: Callable[[], T]) -> T:
         """Call `build`, unless it was refused within the last hour. Only a refusal is cached."""
-        if entry := self._read_entry(key, forever=False):
-            entry.raise_refusal()
+        self._read_or_refuse(key, forever=False)
         return self._call(key, build)
 
     def store(self, key: object, value: object, refusal: tuple[str, str, str] | None = None) -> _Entry:
@@ -63,18 +56,20 @@ class ResolutionCache:
 
     def last(self, key: object, value_type: type[T]) -> T | None:
         """Return the cached value however old it is, or None."""
-        entry = self._read_entry(key, forever=True)
+        entry = read_json(self._path(key), _Entry)
         return msgspec.convert(entry.value, value_type) if entry and not entry.refusal else None
 
     def _path(self, key: object) -> Path:
         return self._folder / f"{content_hash(key)}.json"
 
-    def _read_entry(self, key: object, forever: bool) -> _Entry | None:
-        """Return the entry, or None if it is missing, damaged or too old."""
+    def _read_or_refuse(self, key: object, forever: bool) -> _Entry | None:
+        """Return the entry, or None if it is missing, damaged or too old. Raise it if it is a recent refusal."""
         entry = read_json(self._path(key), _Entry)
-        if entry and (entry.at >= self._fresh_since or (forever and not entry.refusal)):
-            return entry
-        return None
+        if not entry or (entry.at < self._fresh_since and (entry.refusal or not forever)):
+            return None
+        if entry.refusal:
+            raise _REFUSAL_TYPES[entry.refusal[0]](*entry.refusal[1:])
+        return entry
 
     def _call(self, key: object, work: Callable[[], T]) -> T:
         """Return what `work` returns. If it is refused, cache that."""

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote, urlsplit
 
+from envdoctor.errors import Unavailable
 from envdoctor.privacy.urls import clean_urls, list_unknown_parameters, remove_credentials
 from envdoctor.privacy.words import MASK
 
@@ -26,6 +27,20 @@ def register_secret(secret: str | None, replacement: str = MASK) -> None:
 def reveal(text: str) -> None:
     """Make `redact` leave a text as it is, because the answer needs it and it is no secret."""
     _revealed.add(text)
+
+
+def check_address(url: str, owner: str) -> str:
+    """Return a URL from the user's settings, or raise Unavailable. It may hold a password, so it is not quoted."""
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "file" or (parts.scheme and parts.hostname and parts.port != 0 and " #" not in url):
+            return url
+    except ValueError:
+        pass
+    raise Unavailable(
+        f"The address of {owner} is not a URL such as http://HOST:PORT. "
+        "Leave out quotes and comments, and escape any / ? or # in a password."
+    )
 
 
 def register_url(url: str) -> str:

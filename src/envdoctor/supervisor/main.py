@@ -18,25 +18,20 @@ from .step import run_step
 
 def serve(*, once: bool) -> NoReturn:
     """Handle requests until stdin closes, or only one with `once`. Then exit."""
-    _handle_requests(once)
-    os._exit(0)  # skip Python's slow shutdown, since envdoctor waits for the exit
-
-
-def _handle_requests(once: bool) -> None:
-    """Handle each request in a child process, since a process cannot leave a namespace that it has entered."""
     machine_setup.disable_core_dumps()
     process_tree.adopt_orphans()
     for line in sys.stdin.buffer:
         if not line.endswith(b"\n"):
-            return  # envdoctor was killed while it wrote
+            break  # envdoctor was killed while it wrote
         request: Request = json.loads(line)
         if "layer" in request:
-            _import_readers()
-        folder = workdir.new_scratch_path(request["scratch"])
+            # A step may need these later, and a layer can hide them if envdoctor is installed in the environment.
+            from .tracing import hang, sources  # noqa: F401
+        folder = os.path.join(request["scratch"], f"envdoctor-{os.urandom(6).hex()}")
         if once:
             _handle_request(request, folder)
-            return
-        child = os.fork()
+            break
+        child = os.fork()  # a process cannot leave a namespace that it has entered
         if child == 0:
             try:
                 _handle_request(request, folder)
@@ -46,11 +41,7 @@ def _handle_requests(once: bool) -> None:
             process_tree.kill_all()
             workdir.remove_scratch(folder)
             _send({"error": "the supervisor (the process that watches the repro) was killed"})
-
-
-def _import_readers() -> None:
-    """Import what a step may need later. A layer can hide it, if envdoctor is installed in the environment."""
-    from .tracing import hang, sources  # noqa: F401
+    os._exit(0)  # skip Python's slow shutdown, since envdoctor waits for the exit
 
 
 def _wait_for_exit(child: int) -> int:

@@ -1,17 +1,19 @@
 """Run one shell script until it exits, and then kill the processes that it left."""
 
 import os
+import re
 import select
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NoReturn
 
 from . import libc, process_tree
-from .capture import CHUNK_BYTES, OutputCapture
+from .outputs import CHUNK_BYTES, OutputCapture
 from .protocol import MAX_TIMEOUTS, SITE_MARK, ClientDisconnected, Reply, Request, Step
-from .shell import LIST_OPENED, exec_shell, names_crlf_script
-from .tracing.tracer import Tracer
+from .setup import machine_setup
+from .tracing.tracer import Tracer, install_filter
 
 _SAMPLE_SECONDS = 0.05
 _MAX_EVENTS_AT_ONCE = 256
@@ -22,6 +24,13 @@ _MAX_DRAIN_SECONDS = 3
 # For this long before the deadline, it is measured which threads are busy.
 _WATCH_SECONDS = 0.25
 _POLL_SECONDS = 0.01
+# The byte that starts a shell whose tracer records the files that it opens.
+_LIST_OPENED = b"o"
+_SHELL = ("bash", "-eo", "pipefail", "-c")
+_CANNOT_EXECUTE, _NOT_FOUND = 126, 127
+_MAX_WORDS = 200
+# Linux refuses an argument of 128 KiB.
+_MAX_ARGUMENT_BYTES = 100 << 10
 
 
 class _ResourceMonitor:
@@ -71,13 +80,13 @@ def run_step(
     shell = os.fork()
     if shell == 0:
         os.close(start_writer)
-        exec_shell(step["script"], request, folder, env, output.writers, start_reader)
+        _exec_shell(step["script"], request, folder, env, output.writers, start_reader)
     for writer in output.writers:
         os.close(writer)
     processes = []
     try:
         traced = step.get("trace", False) and tracer.attach(shell, list_opened=step.get("list_opened", False))
-        os.write(start_writer, LIST_OPENED if traced and step.get("list_opened") else b"!")
+        os.write(start_writer, _LIST_OPENED if traced and step.get("list_opened") else b"!")
         for deadline in _deadlines(started, step["timeout"], tracer):
             ending = _wait_for_shell(shell, tracer, output, wakeup_reader, deadline - _WATCH_SECONDS, monitor)
             if ending == "timeout":
@@ -111,7 +120,7 @@ def run_step(
         "free_bytes": monitor.least_free,
         "traced": traced,
         "offline": _is_offline(),
-        "crlf_script": isinstance(ending, int) and ending != 0 and names_crlf_script(step["script"], folder, ending),
+        "crlf_script": isinstance(ending, int) and ending != 0 and _names_crlf_script(step["script"], folder, ending),
         "deaths": crashes,
         "ptrace_user": tracer.ptrace_user,
         "processes": processes,
@@ -225,3 +234,58 @@ def _reap(shell: int, tracer: Tracer) -> tuple[int | None, bool]:
         if pid == shell:
             code = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
     return code, True
+
+
+def _exec_shell(
+    script: str, request: Request, folder: str, env: dict[str, str], writers: list[int], start_reader: int
+) -> NoReturn:
+    """Replace this child process with bash, which runs the script, once a byte arrives on `start_reader`."""
+    try:
+        os.setpgid(0, 0)  # as a terminal's shell does; the leader of a session could not call setpgrp()
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(writers[0], 1)
+        os.dup2(writers[1], 2)
+        if len(script.encode()) > _MAX_ARGUMENT_BYTES:
+            script = _pass_on_stdin(script, request["scratch"])
+        os.chdir(folder)
+        # Python ignores two of these, and a background job inherits the others ignored.
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+        with suppress(OSError):
+            libc.write("/proc/self/oom_score_adj", "1000")  # so that the kernel picks the repro, not the supervisor
+        if start := os.read(start_reader, 1):
+            machine_setup.apply_settings(request.get("machine", {}), writers)
+            if start == _LIST_OPENED:
+                install_filter()
+            os.execvpe(_SHELL[0], [*_SHELL, script], env)
+    except Exception as error:
+        os.write(2, f"cannot start bash: {error}\n".encode())
+    finally:
+        os._exit(_NOT_FOUND)
+
+
+def _names_crlf_script(script: str, folder: str, code: int) -> bool:
+    """Return whether a script that exited with `code` names a file that Windows line endings keep from running."""
+    for word in re.findall(r"[\w./-]+", script)[:_MAX_WORDS]:
+        path = os.path.join(folder, word)
+        if not os.path.isfile(path):
+            continue
+        with suppress(OSError), open(path, "rb") as file:
+            line = file.readline(1000)
+            # Python and most other languages accept CRLF, except in the #! line.
+            is_shell = word.endswith((".sh", ".bash")) or re.match(rb"#!.*sh\s", line)
+            not_started = line.startswith(b"#!") and code in (_CANNOT_EXECUTE, _NOT_FOUND)
+            if line.endswith(b"\r\n") and (is_shell or not_started):
+                return True
+    return False
+
+
+def _pass_on_stdin(script: str, scratch: str) -> str:
+    """Put the script on stdin, and return a short one that reads and runs it."""
+    import tempfile
+
+    with tempfile.TemporaryFile(dir=scratch) as file:
+        file.write(script.encode() + b"\0")
+        file.seek(0)
+        os.dup2(file.fileno(), 0)
+    return 'IFS= read -rd ""; exec </dev/null; eval "$REPLY"'

@@ -13,8 +13,7 @@ from envdoctor.evidence.logs.installers import (
     find_pip_refusal,
     find_resolver_conflict,
 )
-from envdoctor.evidence.logs.runtimes import find_last_report
-from envdoctor.evidence.logs.sanitizers import find_sanitizer_report, find_undefined_behaviour
+from envdoctor.evidence.logs.runtimes import find_last_report, find_sanitizer_report, find_undefined_behaviour
 from envdoctor.evidence.logs.suite_reports import describe_failed_test, find_pytest_error
 from envdoctor.evidence.logs.tracebacks import Traceback, parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch

@@ -1,4 +1,4 @@
-"""Parse what Java, Node.js, Rust and Go print when a program fails: exceptions, panics and thread dumps."""
+"""Parse what Java, Node.js, Rust, Go and the sanitizers of C print when a program fails, and Java's thread dumps."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from envdoctor.evidence.lines import list_indented
 from envdoctor.evidence.model import ErrorMatch, Frame
-from envdoctor.evidence.signatures import normalize_message
-from envdoctor.evidence.stacks.frames import get_file_name, is_runtime, normalize_function_name
+from envdoctor.evidence.signatures import find_crash_site, normalize_message
+from envdoctor.evidence.stacks.frames import find_program_frames, get_file_name, is_runtime, normalize_function_name
 from envdoctor.results.failures import ErrorParts
 
 _JAVA_EXCEPTION = re.compile(
@@ -38,6 +38,12 @@ _GO_PANIC = re.compile(r"(?:panic|fatal error): .+")
 _GO_FUNCTION = re.compile(r"(\S+)\([^()]*\)")
 _GO_PLACE = re.compile(r"\t(.+?):(\d+)(?: .*)?")
 _GO_RUNTIME = re.compile(r"panic$|(?:runtime|testing|sync|internal)[./]")
+_SANITIZER_HEADING = re.compile(r"(?:ERROR|WARNING): (\w+Sanitizer): (.+?)(?: on | \(|:| 0x|$)")
+_UNDEFINED_BEHAVIOUR = re.compile(r"(\S+?):\d+:\d+: runtime error: (.+)")
+_SANITIZER_FRAME = re.compile(r"\s*#(\d+) (?:0x[0-9a-f]+ +)?(?:in )?(.*)")
+_SANITIZER_MODULE = re.compile(r"\(([^()]+)\+0x[0-9a-f]+\)")
+_SANITIZER_PLACE = re.compile(r"(?<!\S)([^\s:]+):(\d+)(?::\d+)?$")
+_SANITIZER_SOURCE = re.compile(r"(?:^| )(?:<null>|\S+:\d+|\S*/\S+)$")
 
 
 def find_last_report(lines: Sequence[str]) -> ErrorMatch | None:
@@ -218,3 +224,55 @@ def _parse_rust_backtrace(lines: Sequence[str]) -> list[Frame]:
             runtime = is_runtime(name) or name.startswith("__rustc")
             frames.append(Frame(name, "", file=file, line=line, runtime=runtime))
     return frames
+
+
+def find_sanitizer_report(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the first report of a sanitizer, with its stack."""
+    for index, line in enumerate(lines):
+        heading = _SANITIZER_HEADING.search(line) if "Sanitizer" in line else None
+        if not heading:
+            continue
+        sanitizer, problem = heading.groups()
+        stack = _parse_sanitizer_stack(lines[index + 1 :])
+        frames = [label for label, _ in find_program_frames(stack)]
+        text = f"{sanitizer}: {problem}"
+        site = ""
+        if frames:
+            text += f" in {frames[0]}"
+            site = find_crash_site(frames)
+        return ErrorMatch(text, (sanitizer, problem, site), frames, stack=stack)
+    return None
+
+
+def find_undefined_behaviour(lines: Sequence[str]) -> ErrorMatch | None:
+    """Return the last report of undefined behaviour. The program continued after the earlier ones."""
+    for line in reversed(lines):
+        report = _UNDEFINED_BEHAVIOUR.match(line) if ": runtime error: " in line else None
+        if report:
+            file = get_file_name(report[1])
+            return ErrorMatch(file + line[report.end(1) :], (file, normalize_message(report[2])))
+    return None
+
+
+def _parse_sanitizer_stack(lines: Sequence[str]) -> list[Frame]:
+    frames: list[Frame] = []
+    for line in lines:
+        match = _SANITIZER_FRAME.match(line)
+        if frames and (not match or match[1] == "0"):
+            break
+        if match:
+            frames.append(_parse_sanitizer_frame(match[2]))
+    return frames
+
+
+def _parse_sanitizer_frame(text: str) -> Frame:
+    library = ""
+    module = _SANITIZER_MODULE.search(text)
+    if module:
+        library = module[1]
+        text = text[: module.start()]
+    function = _SANITIZER_SOURCE.sub("", text.strip())
+    place = _SANITIZER_PLACE.search(text.strip())
+    file, line = (place[1], int(place[2])) if place else (None, None)
+    runtime = is_runtime(normalize_function_name(function))
+    return Frame(None if function in ("", "<null>") else function, library, file=file, line=line, runtime=runtime)

@@ -90,9 +90,7 @@ def _download_matches(url: str, pattern: re.Pattern[bytes]) -> dict[str, list[st
     libraries: dict[str, set[str]] = {}
     with (
         network.open_http_session() as session,
-        session.get(
-            url, stream=True, timeout=(10, 10), headers=headers, proxies=proxies, verify=session.verify
-        ) as response,
+        session.get(url, stream=True, timeout=(10, 10), headers=headers, proxies=proxies) as response,
         gzip.GzipFile(fileobj=response.raw) as index,
     ):
         response.raise_for_status()

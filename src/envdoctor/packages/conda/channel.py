@@ -15,10 +15,9 @@ from urllib.parse import unquote, urlsplit
 
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.packages import network, time_limits
-from envdoctor.packages.addresses import check_address
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.outages import classify_failure, explain_outage
-from envdoctor.privacy.redaction import redact, register_private_address
+from envdoctor.privacy.redaction import check_address, redact, register_private_address
 from envdoctor.util.fs import content_hash
 
 if TYPE_CHECKING:
@@ -111,21 +110,15 @@ class Channel:
         global _safe_to_exit_at
         import asyncio
 
-        from rattler import exceptions
+        from rattler import exceptions as errors
 
-        not_installed = (
-            exceptions.InstallerError,
-            exceptions.IoError,
-            exceptions.LinkError,
-            exceptions.TransactionError,
-        )
         try:
             return asyncio.run(self._watch(work))
-        except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        except (errors.SolverError, errors.InvalidMatchSpecError) as error:
             raise Uninstallable(_summarize(error), redact(str(error))) from None
-        except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
+        except (errors.GatewayError, errors.FetchRepoDataError) as error:
             raise classify_failure(str(error), Unavailable(f"{NAME} did not answer: {_summarize(error)}")) from None
-        except not_installed as error:
+        except (errors.InstallerError, errors.IoError, errors.LinkError, errors.TransactionError) as error:
             failure = SetupError(f"conda packages could not be installed: {_summarize(error)}")
             raise classify_failure(str(error), failure) from None
         finally:

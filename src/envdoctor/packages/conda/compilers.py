@@ -4,16 +4,15 @@ An old compiler pins a linker and a runtime that a current Python's package rule
 """
 
 import re
-from pathlib import Path
 
 from envdoctor.matrix.recipe import EnvironmentSpec
-from envdoctor.util.fs import atomic_write
 
 FOLDER = "compilers"
 _TOOLCHAIN = re.compile(
     r"(?:(?:gcc|gxx|gfortran|clang|clangxx|binutils|sysroot|kernel-headers|lib(?:gcc|stdcxx)-devel)(?:_impl)?"
     r"(?:_linux-\w+)?|(?:c|cxx|fortran)-compiler|compilers)(?![\w.-])"
 )
+# Activating the outer prefix runs this.
 # The compilers link against their own runtime, and the program then runs on the newer one where there are two.
 # Their C library is older than the one that the outer prefix's libraries will find, so the last flag is needed.
 ACTIVATION = f"""\
@@ -44,8 +43,3 @@ def write_link_script(spec: EnvironmentSpec) -> str:
 def is_toolchain(spec: str) -> bool:
     """Return whether a conda spec names a compiler, a linker or their headers."""
     return bool(_TOOLCHAIN.match(spec))
-
-
-def write_activation_script(prefix: Path) -> None:
-    """Make activating the prefix activate its compilers too."""
-    atomic_write(prefix / "etc" / "conda" / "activate.d" / f"{FOLDER}.sh", ACTIVATION)

@@ -19,6 +19,7 @@ from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.settings import Settings
+from envdoctor.util.fs import atomic_write
 from envdoctor.util.package_names import requirement_name
 from envdoctor.util.platforms import host_architecture
 from envdoctor.util.versions import parse_timestamp
@@ -125,7 +126,7 @@ class CondaInstaller:
         if compilers:
             inner = conda_compilers.FOLDER
             self._install(compilers, target, folder / inner, runs_at and f"{runs_at}/{inner}", copy)
-            conda_compilers.write_activation_script(folder)
+            atomic_write(folder / "etc/conda/activate.d" / f"{inner}.sh", conda_compilers.ACTIVATION)
 
     def _install(
         self, packages: list[CondaPackage], target: CondaTarget, folder: Path, runs_at: str | None, copy: bool

@@ -1,4 +1,4 @@
-"""Read the listings that have one package a line: pip freeze, pip list, install logs, and conda's lists."""
+"""Read the listings with one package a line: pip freeze, pip list, install logs, conda list and environment.yml."""
 
 import re
 from urllib.parse import unquote
@@ -6,7 +6,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
-from envdoctor.packages.listings.model import ListedPackage, Listing, Target
+from envdoctor.packages.listings.model import ListedPackage, Listing, Target, make_conda_package, make_package
 from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.package_names import canonical_name
 
@@ -50,7 +50,7 @@ def read_lines(text: str, target: Target) -> Listing:
         row = _read_row(line, is_conda_list)
         package = _read_editable(line, previous) or _read_built(line) or row
         if package is None and "==" not in line and "=" in line:
-            package = row = read_conda_pin(line)
+            package = row = _read_conda_pin(line)
         if package:
             listing.packages.append(package)
         elif line.startswith("-") and not _INCLUDE.match(line):
@@ -82,7 +82,7 @@ def _read_built(line: str) -> ListedPackage | None:
     if not built:
         return None
     is_project = built[3].startswith("file:") and not built[3].endswith((".whl", ".tar.gz", ".zip"))
-    return ListedPackage("pip", canonical_name(built[1]), built[2], built[3], editable=is_project)
+    return make_package(built[1], built[2], built[3], editable=is_project)
 
 
 def _list_indexes(options: list[tuple[str, str]]) -> tuple[str, ...]:
@@ -94,17 +94,34 @@ def _list_indexes(options: list[tuple[str, str]]) -> tuple[str, ...]:
     return (*(value for _, value in options if value), *default)
 
 
-def read_conda_pin(line: str) -> ListedPackage | None:
+def read_environment_file(text: str, target: Target) -> Listing:
+    """Read what `conda env export` or a person wrote. To conda, `numpy=1.26` is any 1.26.x."""
+    import yaml
+
+    try:
+        document = yaml.load(text, yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from None
+    channels = [each for each in document.get("channels") or () if each != "nodefaults"]
+    listing = Listing([], hides_sources=True, channels=channels)
+    for item in document["dependencies"]:
+        if isinstance(item, dict):
+            pip = read_lines("\n".join(item["pip"]), target)
+            listing.packages.extend(pip.packages)
+            listing.unpinned.extend(pip.unpinned)
+        elif package := _read_conda_pin(re.sub(r" *(=+) *", r"\1", item).removesuffix(".*")):
+            listing.packages.append(
+                replace(package, is_series=item.endswith(".*") or not (package.build or "==" in item))
+            )
+        elif item != "pip":  # conda asks for it beside any pip section
+            listing.unpinned.append(item)
+    return listing
+
+
+def _read_conda_pin(line: str) -> ListedPackage | None:
     """Read `name=version` or `name=version=build`."""
     pin = _CONDA_PIN.fullmatch(line)
     return make_conda_package(pin[2], pin[3], pin[4], pin[1]) if pin else None
-
-
-def make_conda_package(name: str, version: str, build: str | None, channel: str | None = None) -> ListedPackage:
-    """Return a row of conda's list, which also shows what pip installed."""
-    if build in ("pypi_0", "<pip>", "dev_0"):
-        return ListedPackage("pip", canonical_name(name), version)
-    return ListedPackage("conda", name.lower(), version, build=build, indexes=(channel,) if channel else ())
 
 
 def _read_editable(line: str, previous: str) -> ListedPackage | None:
@@ -114,9 +131,9 @@ def _read_editable(line: str, previous: str) -> ListedPackage | None:
     source = editable[1]
     comment = _EDITABLE_COMMENT.match(previous)
     if comment:
-        return ListedPackage("pip", canonical_name(comment[1]), comment[2], source, editable=True)
+        return make_package(comment[1], comment[2], source, editable=True)
     egg = re.search(r"[#&]egg=([\w.-]+)", source)
-    return ListedPackage("pip", canonical_name(egg[1]) if egg else "", None, source, editable=True)
+    return make_package(egg[1] if egg else "", None, source, editable=True)
 
 
 def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
@@ -131,11 +148,11 @@ def _read_row(line: str, is_conda_list: bool) -> ListedPackage | None:
         return make_conda_package(name, version, *rest.split()[:2])
     # pip list has a column for the build number of a wheel, if any wheel has one.
     if rest is None or (rest.isdigit() and rest != "0"):
-        return ListedPackage("pip", canonical_name(name), version)
+        return make_package(name, version)
     if _FOLDER.match(rest):
         if re.search(r"(?:site|dist)-packages", rest):  # the Location column of --verbose
-            return ListedPackage("pip", canonical_name(name), version)
-        return ListedPackage("pip", canonical_name(name), version, rest, editable=True)
+            return make_package(name, version)
+        return make_package(name, version, rest, editable=True)
     columns = _CONDA_COLUMNS.fullmatch(rest)
     return make_conda_package(name, version, columns[1], columns[2]) if columns else None
 
@@ -149,12 +166,11 @@ def _add_requirement(listing: Listing, line: str, target: Target) -> None:
         return
     if not target.applies(str(requirement.marker or "")):
         return
-    name = canonical_name(requirement.name)
     pins = [clause.version for clause in requirement.specifier if clause.operator in ("==", "===")]
     if requirement.url:
         wheel = re.search(r"/[^/-]+-(\d[^/-]*)-[^/]+\.whl(?:[#?]|$)", unquote(requirement.url))
-        listing.packages.append(ListedPackage("pip", name, wheel and wheel[1], requirement.url))
+        listing.packages.append(make_package(requirement.name, wheel and wheel[1], requirement.url))
     elif len(pins) == 1 and "*" not in pins[0]:
-        listing.packages.append(ListedPackage("pip", name, pins[0]))
+        listing.packages.append(make_package(requirement.name, pins[0]))
     else:
         listing.unpinned.append(line)

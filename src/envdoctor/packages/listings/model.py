@@ -74,3 +74,18 @@ class Listing(Struct, frozen=True):
     tool: str | None = None
     # The conda channels that any package may come from.
     channels: list[str] = []
+
+
+def make_package(
+    name: str, version: str | None, source: str | None = None, editable: bool = False, index: str | None = None
+) -> ListedPackage:
+    """Return a Python package, which comes from either a source or an index."""
+    indexes = (index,) if index and not source else ()
+    return ListedPackage("pip", canonical_name(name), version or None, source, editable, indexes=indexes)
+
+
+def make_conda_package(name: str, version: str, build: str | None, channel: str | None = None) -> ListedPackage:
+    """Return a row of conda's list, which also shows what pip installed."""
+    if build in ("pypi_0", "<pip>", "dev_0"):
+        return make_package(name, version)
+    return ListedPackage("conda", name.lower(), version, build=build, indexes=(channel,) if channel else ())

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from packaging.requirements import Requirement
 
-from envdoctor.packages.listings.locks import find_host, make_package, write_vcs_url
-from envdoctor.packages.listings.model import ListedPackage, Listing, Table, Target
+from envdoctor.packages.listings.locks import find_host, write_vcs_url
+from envdoctor.packages.listings.model import ListedPackage, Listing, Table, Target, make_package
 from envdoctor.packages.pip.settings import PYPI
+from envdoctor.util.grouping import group_by
 from envdoctor.util.package_names import canonical_name
 from envdoctor.util.text import one_line
 
@@ -16,15 +17,12 @@ from envdoctor.util.text import one_line
 def read_poetry_lock(lock: Table, target: Target) -> Listing:
     """Return the packages of the default groups, and of the extras and other groups that may be installed."""
     extras = tuple(lock.get("extras", {}))
-    optional = [
-        name for name, group in (target.read_setting("tool", "poetry", "group") or {}).items() if group.get("optional")
-    ]
+    groups = target.read_setting("tool", "poetry", "group") or {}
+    optional = {name for name, group in groups.items() if group.get("optional")}
     tables = []
     for table in lock["package"]:
         markers = table.get("markers") or table.get("marker")
-        by_group = (
-            [markers.get(group) for group in table.get("groups", markers)] if isinstance(markers, dict) else [markers]
-        )
+        by_group = map(markers.get, table.get("groups", markers)) if isinstance(markers, dict) else [markers]
         if any(target.applies(marker, extras) for marker in by_group):
             tables.append(table | {"dependencies": convert_requirements(table.get("dependencies", {}))})
     has_markers = any("groups" in table for table in lock["package"])
@@ -35,7 +33,7 @@ def read_poetry_lock(lock: Table, target: Target) -> Listing:
         table
         for table in tables
         if target.may_have(table["name"])
-        or not (table.get("optional") or set(table.get("groups", ["main"])) <= set(optional))
+        or not (table.get("optional") or set(table.get("groups", ["main"])) <= optional)
     ]
     if len(default) < len(tables):
         tables = _follow(tables, [table["name"] for table in default], target)
@@ -47,11 +45,9 @@ def read_pdm_lock(lock: Table, target: Target) -> Listing:
     """Return the packages of all the groups that are locked. Only with `static_urls` is a package's index known."""
     tables = [table for table in lock["package"] if target.applies(table.get("marker"))]
     if target.markers is not None:
-        tables = (
-            [table for table in tables if _allows(table.get("requires_python"), target)]
-            if _has_twins(tables)
-            else tables
-        )
+        releases = {(table["name"], table.get("version")) for table in tables}
+        if len(dict(releases)) < len(releases):  # a package has several versions
+            tables = [table for table in tables if _allows(table.get("requires_python"), target)]
         if "inherit_metadata" not in lock["metadata"].get("strategy", ()):
             tables = _follow(tables, _list_roots(tables, target), target)
     allowed = [each.get("requires_python") or "*" for each in lock["metadata"].get("targets", ())]
@@ -72,10 +68,6 @@ def allows_python(constraint: str | None, python: str) -> bool:
 
 def _allows(constraint: str | None, target: Target) -> bool:
     return allows_python(constraint, (target.markers or {})["python_full_version"])
-
-
-def _has_twins(tables: list[Table]) -> bool:
-    return len({table["name"] for table in tables}) < len({(table["name"], table.get("version")) for table in tables})
 
 
 def convert_requirements(table: Table) -> list[str]:
@@ -100,13 +92,11 @@ def _list_roots(tables: list[Table], target: Target) -> list[str]:
     poetry = target.read_setting("tool", "poetry") or {}
     own = [poetry.get("dependencies", {}), poetry.get("dev-dependencies", {})]
     own += [group.get("dependencies", {}) for group in poetry.get("group", {}).values()]
-    roots = [line for table in own for line in convert_requirements(table)] + (
-        target.read_setting("project", "dependencies") or []
-    )
+    roots = [line for table in own for line in convert_requirements(table)]
+    roots += target.read_setting("project", "dependencies") or []
     for path in (("project", "optional-dependencies"), ("dependency-groups",), ("tool", "pdm", "dev-dependencies")):
-        roots += [
-            line for lines in (target.read_setting(*path) or {}).values() for line in lines if isinstance(line, str)
-        ]
+        for lines in (target.read_setting(*path) or {}).values():
+            roots += [line for line in lines if isinstance(line, str)]
     named = set(map(canonical_name, roots))
     for table in tables:
         # PDM has a table for each extra of a package, which requires the package itself.
@@ -116,9 +106,7 @@ def _list_roots(tables: list[Table], target: Target) -> list[str]:
 
 def _follow(tables: list[Table], roots: Iterable[str], target: Target) -> list[Table]:
     """Return the packages that some requirements lead to on the target."""
-    by_name: dict[str, list[Table]] = {}
-    for table in tables:
-        by_name.setdefault(canonical_name(table["name"]), []).append(table)
+    by_name = group_by(tables, lambda table: canonical_name(table["name"]))
     found: set[int] = set()
     pending = list(roots)
     for line in pending:

@@ -6,10 +6,9 @@ import tomllib
 from typing import Any
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.listings import conda_files, locks
-from envdoctor.packages.listings.lines import make_conda_package, read_lines
-from envdoctor.packages.listings.model import ListedPackage, Listing, Target
-from envdoctor.util.package_names import canonical_name
+from envdoctor.packages.listings import locks, poetry_lock
+from envdoctor.packages.listings.lines import read_environment_file, read_lines
+from envdoctor.packages.listings.model import ListedPackage, Listing, Target, make_conda_package, make_package
 from envdoctor.util.text import one_line, strip_control_codes
 
 _TOML_LOCK = re.compile(r"^ *\[\[packages?\]\]", re.MULTILINE)
@@ -48,8 +47,6 @@ def remove_code_fences(text: str) -> str:
 
 def _read_document(text: str, target: Target) -> Listing | None:
     if _TOML_LOCK.search(text):
-        from envdoctor.packages.listings import poetry_lock, uv_lock
-
         lock = tomllib.loads(text)
         if "packages" in lock:
             return locks.read_pylock(lock, target)
@@ -57,9 +54,9 @@ def _read_document(text: str, target: Target) -> Listing | None:
             return poetry_lock.read_pdm_lock(lock, target)
         if "metadata" in lock or "python-versions" in lock["package"][0]:
             return poetry_lock.read_poetry_lock(lock, target)
-        return uv_lock.read_uv_lock(text, lock, target)
+        return locks.read_uv_lock(text, lock, target)
     if _CONDA_LOCK.search(text):
-        return conda_files.read_conda_lock(text, target)
+        return locks.read_conda_lock(text, target)
     start = _JSON_START.search(text)
     if start:
         # pip prints its warnings before and after the JSON.
@@ -69,7 +66,7 @@ def _read_document(text: str, target: Target) -> Listing | None:
         rows = document if isinstance(document, list) else document.get("packages", [])  # as micromamba has them
         return Listing([_read_json_row(row) for row in rows], hides_sources=True)
     if _CONDA_EXPORT.search(text):
-        return conda_files.read_environment_file(text, target)
+        return read_environment_file(text, target)
     return None
 
 
@@ -77,4 +74,4 @@ def _read_json_row(row: dict[str, Any]) -> ListedPackage:
     if "build_string" in row:
         return make_conda_package(row["name"], str(row["version"]), row["build_string"], row.get("channel"))
     folder = row.get("editable_project_location")
-    return ListedPackage("pip", canonical_name(row["name"]), str(row["version"]), folder, editable=bool(folder))
+    return make_package(row["name"], str(row["version"]), folder, editable=bool(folder))

@@ -22,6 +22,7 @@ from envdoctor.errors import Unavailable
 from envdoctor.packages.network import fetch
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.privacy.redaction import redact
+from envdoctor.util.grouping import group_by
 from envdoctor.util.versions import sort_key, sort_values
 
 if TYPE_CHECKING:
@@ -37,17 +38,20 @@ _MAX_LISTED_PROJECTS_TRIED = 3
 
 def list_releases(indexes: Indexes, project: str) -> dict[str, bool]:
     """Return each version of a project, and whether all its files are yanked."""
-    yanked: dict[str, bool] = {}
-    for index in indexes.remote:
-        for file in list_files(indexes, index, project):
-            if file.version:
-                yanked[file.version] = yanked.get(file.version, True) and file.is_yanked
+    releases = list_files_by_version(indexes, project)
+    yanked = {version: all(file.is_yanked for file in files) for version, files in releases.items()}
     for folder in indexes.folders:
         yanked |= dict.fromkeys(_list_in_folder(folder, project), False)
     if not yanked:
         for index in indexes.remote:
             check_has_packages(indexes, index, ())
     return yanked
+
+
+def list_files_by_version(indexes: Indexes, project: str) -> "dict[str, list[DistributionPackage]]":
+    """Return the files that all remote indexes have for a project."""
+    files = chain.from_iterable(list_files(indexes, index, project) for index in indexes.remote)
+    return group_by(files, lambda file: str(file.version))
 
 
 def list_files(indexes: Indexes, index: str, project: str) -> "list[DistributionPackage]":
@@ -149,9 +153,7 @@ def list_dated_releases(indexes: Indexes, name: str, python: str) -> list[Releas
         *tags.cpython_tags(series, [interpreter, f"{interpreter}m"]),
         *tags.compatible_tags(series, interpreter),
     }
-    files: dict[str, list[DistributionPackage]] = {}
-    for file in (file for index in indexes.remote for file in list_files(indexes, index, name)):
-        files.setdefault(str(file.version), []).append(file)
+    files = list_files_by_version(indexes, name)
     releases = []
     for version in sort_values(files, "version"):
         allowed = [file for file in files[version] if _allows(file.requires_python, python)]

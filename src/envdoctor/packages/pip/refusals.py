@@ -13,12 +13,12 @@ from pypi_simple import DistributionPackage
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.network import fetch
-from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files
+from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files, list_files_by_version
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.pip.uv_output import find_missing_projects, find_unreadable_releases
 from envdoctor.privacy.redaction import redact
 from envdoctor.util.package_names import canonical_name
-from envdoctor.util.versions import sort_key
+from envdoctor.util.versions import is_same_version
 
 
 def confirm_refusal(indexes: Indexes, requirements: Iterable[str], output: str) -> None:
@@ -74,11 +74,8 @@ def check_pip_saw_releases(indexes: Indexes, output: str) -> None:
 def _check_unreadable_releases(indexes: Indexes, output: str) -> None:
     """Raise Unavailable if uv could not read a release because a server sends something else in place of its files."""
     for project, version in find_unreadable_releases(output):
-        files = []
-        for index in indexes.remote:
-            for file in list_files(indexes, index, project):
-                if sort_key(str(file.version), "version") == sort_key(version, "version"):
-                    files.append(file)
+        releases = list_files_by_version(indexes, project)
+        files = [file for each in releases if is_same_version(each, version) for file in releases[each]]
         if indexes.remote and not (files or indexes.folders):
             raise Unavailable(f"what was downloaded as {project} {version} cannot be read")
         for file in files:

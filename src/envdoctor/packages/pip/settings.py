@@ -17,8 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.addresses import check_address
-from envdoctor.privacy.redaction import register_private_address, register_url
+from envdoctor.privacy.redaction import check_address, register_private_address, register_url
 from envdoctor.privacy.urls import remove_credentials
 from envdoctor.util.fs import content_hash, decode_text
 
@@ -158,11 +157,7 @@ def read_indexes(matrix_indexes: tuple[str, ...] = ()) -> Indexes:
     pip, uv = read_pip_settings(), _read_uv_settings()
     uv_indexes = [index for index in uv.get("index", []) if not index.get("explicit")]
     uv_defaults = [_uv_index_url(index) for index in uv_indexes if index.get("default")]
-    uv_extra = [
-        *_read_uv_variable("UV_INDEX"),
-        *_read_uv_variable("UV_EXTRA_INDEX_URL"),
-        *uv.get("extra-index-url", []),
-    ]
+    uv_extra = _read_uv_variable("UV_INDEX") + _read_uv_variable("UV_EXTRA_INDEX_URL") + uv.get("extra-index-url", [])
     uv_extra += [_uv_index_url(index) for index in uv_indexes if not index.get("default")]
     defaults = [
         *_read_uv_variable("UV_DEFAULT_INDEX"), *_read_uv_variable("UV_INDEX_URL"), os.environ.get("PIP_INDEX_URL"),
@@ -245,12 +240,8 @@ def _uv_index_url(index: dict[str, Any]) -> str:
 
 def _read_uv_variable(name: str) -> list[str]:
     """Return the URLs in a variable that lists `URL` or `name=URL` words."""
-    urls = []
-    for word in os.environ.get(name, "").split():
-        index = re.fullmatch(r"(?:(?P<name>[\w.-]+)=)?(?P<url>.+)", word)
-        if index:
-            urls.append(_uv_index_url(index.groupdict()))
-    return urls
+    indexes = re.finditer(r"(?:(?P<name>[\w.-]+)=)?(?P<url>\S+)", os.environ.get(name, ""))
+    return [_uv_index_url(index.groupdict()) for index in indexes]
 
 
 def read_pip_settings(*, variables: bool = True) -> dict[str, str]:
@@ -294,7 +285,7 @@ def _read_uv_settings() -> dict[str, Any]:
     return settings
 
 
-def _read_toml(file: Path, shape: type = dict) -> dict[str, Any]:
+def _read_toml(file: Path, shape: type) -> dict[str, Any]:
     """Return a file's content, which must fit `shape`."""
     try:
         table = msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=dict[str, Any])

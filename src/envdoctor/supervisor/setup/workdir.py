@@ -11,11 +11,6 @@ from .. import libc
 _LONG_AGO = 1_000_000_000
 
 
-def new_scratch_path(parent: str) -> str:
-    """Return a random path under `parent`. The folder is not created."""
-    return os.path.join(parent, f"envdoctor-{os.urandom(6).hex()}")
-
-
 def create_workdir(
     scratch: str, files: dict[str, str], env: dict[str, str], inline_files: dict[str, tuple[int, str]] | None = None
 ) -> str:

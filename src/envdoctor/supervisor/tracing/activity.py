@@ -5,7 +5,6 @@ import time
 from typing import NamedTuple
 
 from .. import libc, process_tree
-from .cpu_time import read_times
 
 # A thread that polls with short sleeps stays well below this share of a CPU.
 _BUSY_SHARE = 0.1
@@ -75,7 +74,9 @@ class Activity:
 
 def _sample(thread: int) -> _Sample:
     status = libc.read_fields(f"/proc/{thread}/status")
-    return _Sample(status.get("State", "X"), *read_times(thread), status.get("voluntary_ctxt_switches", ""))
+    return _Sample(
+        status.get("State", "X"), *process_tree.read_times(thread), status.get("voluntary_ctxt_switches", "")
+    )
 
 
 def _read_wait(thread: int) -> str:

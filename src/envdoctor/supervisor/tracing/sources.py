@@ -23,13 +23,7 @@ _MAX_LIBRARIES = 12
 _RECENT_CHARACTERS = 64 << 10
 
 
-def find_places(output: str) -> list[tuple[str, int]]:
-    """Return the files and lines that the output names, last first."""
-    places = [(match[1] or match[3], int(match[2] or match[4])) for match in _PLACE.finditer(output)]
-    return places[::-1]
-
-
-def read_sources(folder: str, places: Iterable[tuple[str, int]]) -> dict[str, dict[str, Any]]:
+def _read_sources(folder: str, places: Iterable[tuple[str, int]]) -> dict[str, dict[str, Any]]:
     """Return the lines that are in the folder's files, by "file:line" as it was given."""
     files = _OwnFiles(folder)
     sources = {}
@@ -108,9 +102,10 @@ def read_context(reply: Reply, folder: str) -> Reply:
             without_lines.append(frame["library"])
     # A relative path in debug information is from another machine's build.
     places = [place for place in places if place[0] and (place[0].startswith("/") or place[0].endswith(".py"))]
-    places += find_places(reply["stderr"] + "\n" + reply["output"][-_RECENT_CHARACTERS:])
+    printed = list(_PLACE.finditer(reply["stderr"] + "\n" + reply["output"][-_RECENT_CHARACTERS:]))
+    places += [(match[1] or match[3], int(match[2] or match[4])) for match in reversed(printed)]
     libraries = list(dict.fromkeys(without_lines))[:_MAX_LIBRARIES]
     return {
-        "sources": read_sources(folder, places),
+        "sources": _read_sources(folder, places),
         "owners": {library: find_owner(library) or "" for library in libraries},
     }
