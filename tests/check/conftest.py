@@ -1,4 +1,3 @@
-import argparse
 import json
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from envdoctor.check.data.build import build_check_data
 from envdoctor.check.data.page import build_page_data
 from envdoctor.check.readers.paste import PasteReader
 from envdoctor.check.verdict.decide import decide
-from envdoctor.cli import check as command
+from envdoctor.cli.check import handle_check
+from envdoctor.cli.commands import build_parser
 from envdoctor.results.document import encode
 
 
@@ -64,9 +64,7 @@ def check(capsys):
     """Runs the command, and gives its exit code and its output, parsed if it is JSON."""
 
     def run(*arguments):
-        parser = argparse.ArgumentParser()
-        command.add_check_arguments(parser)
-        code = command.handle_check(parser.parse_args([str(argument) for argument in arguments]))
+        code = handle_check(build_parser().parse_args(["check", *map(str, arguments)]))
         output = capsys.readouterr().out
         return code, json.loads(output) if "--json" in arguments else output
 

@@ -1,10 +1,22 @@
 """Defaults, and mistakes on the command line."""
 
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
-from envdoctor.cli.main import _COMMANDS, main
+from envdoctor.cli.commands import build_parser
+from envdoctor.cli.main import main
+
+
+def list_commands(parser):
+    """The parser of each command, by its words."""
+    if not parser._subparsers:
+        return {parser.prog.removeprefix("envdoctor "): parser}
+    return {words: each for group in parser.commands.choices.values() for words, each in list_commands(group).items()}
+
+
+COMMANDS = list_commands(build_parser())
 
 
 @pytest.mark.parametrize(
@@ -24,12 +36,18 @@ def test_extra_words_get_the_commands_own_usage(line, message, capsys):
     assert printed.endswith(f"unrecognized arguments: {message}")
 
 
-@pytest.mark.parametrize("command", ["", *_COMMANDS])
+@pytest.mark.parametrize("command", ["", *COMMANDS])
 def test_help_has_an_example(command, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([*command.split(), "--help"])
     printed = capsys.readouterr().out
     assert any(f"{start}envdoctor {command}" in printed for start in ("  ", "$(", "| "))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_has_a_handler(command):
+    parser = COMMANDS[command]
+    assert callable(getattr(import_module(parser.get_default("module")), parser.get_default("handler")))
 
 
 def test_expand_and_bisect_read_matrix_yaml_by_default(tmp_path, monkeypatch, capsys):

@@ -1,4 +1,3 @@
-import argparse
 import json
 import os
 import shutil
@@ -10,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.cli import init
+from envdoctor.cli.commands import build_parser
+from envdoctor.cli.matrix import handle_init
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.expand.cells import expand
 from envdoctor.matrix.load import load
@@ -202,12 +202,11 @@ def test_bad_input_writes_nothing(script, python, words):
 def test_the_command_uses_the_python_on_the_path_and_never_overwrites(monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(Path(python_with(a=("7", {"RECORD": "a.py,,"}))).parent.resolve()))
     write("repro.py", "import a")
-    parser = argparse.ArgumentParser()
-    init.add_init_arguments(parser)
-    assert init.handle_init(parser.parse_args(["repro.py"])) == 0
+    args = build_parser().parse_args(["matrix", "init", "repro.py"])
+    assert handle_init(args) == 0
     assert "envdoctor matrix run repro.yaml" in capsys.readouterr().out
     assert list(load("repro.yaml").axes["a"].values) == ["7", "latest"]
     write("repro.yaml", "mine")
     with pytest.raises(EnvdoctorError, match="exists already"):
-        init.handle_init(parser.parse_args(["repro.py"]))
+        handle_init(args)
     assert Path("repro.yaml").read_text() == "mine"

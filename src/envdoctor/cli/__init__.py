@@ -1,1 +1,1 @@
-"""The command line. Each command has a module with `add_arguments` and `run`."""
+"""The command line. `commands` has the arguments, and names the module that handles each command."""

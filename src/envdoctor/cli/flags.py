@@ -1,13 +1,15 @@
-"""Options that several commands share."""
+"""A parser for commands, and the options that several of them share."""
 
 import argparse
 import re
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from envdoctor.runner.options import RunOptions
+# Shell completion offers file names for these arguments.
+_PATH_METAVARS = ("DIR", "FILE", "PATH", "RESULTS", "SCRIPT|FOLDER", "SIDE", "SOURCE")
+REPEATED = {"action": "append", "default": []}
 
 
 def scalar_type(parser_name: str, **options: bool) -> Callable[[str], Any]:
@@ -31,92 +33,96 @@ def _parse_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-# For the commands that store nothing.
-READ_ONLY_OUT_HELP = "the site whose stored versions are used if discover cannot reach its index (default: reports)"
-_SWITCH = {"action": "store_true"}
-_FLAGS: dict[str, dict[str, Any]] = {
-    "--out": {"metavar": "DIR", "default": "reports", "help": "the site's folder (default: reports)"},
+def parse_setting(text: str) -> tuple[str, str]:
+    """Return the axis and the value of --set."""
+    axis, _, value = text.partition("=")
+    if not (axis.strip() and value.strip()):
+        raise argparse.ArgumentTypeError(f"write AXIS=VALUE, not {text!r}")
+    return axis.strip(), value.strip()
+
+
+def parse_variable(text: str) -> tuple[str, str]:
+    """Return the name and the value of --good-env or --bad-env."""
+    name, equals, value = text.partition("=")
+    if not (equals and name.isidentifier() and name.isascii()):
+        raise argparse.ArgumentTypeError(f'"{text}" is not NAME=VALUE, such as TZ=UTC')
+    return name, value
+
+
+def _describe(metavar: str | None, help_text: str, **options: Any) -> dict[str, Any]:
+    """Return the keywords of `add_argument`. An option with no `metavar` takes no value."""
+    return {"help": help_text, **options} | ({"metavar": metavar} if metavar else {"action": "store_true"})
+
+
+_COUNT = scalar_type("count")
+FLAGS = {
+    "--out": _describe("DIR", "the site's folder (default: reports)", default="reports"),
     "--engine": {
         "choices": ["auto", "docker", "local"],
         "default": "auto",
         "help": "auto (the default) is Docker if it is running, and local if not",
     },
-    "--only": {
-        "metavar": "SELECTOR",
-        "action": "append",
-        "default": [],
-        "help": "only cells that match AXIS=V[,V…], 'AXIS<V' or a cell's id; if repeated, they must match all",
-    },
-    "--jobs": {
-        "metavar": "N",
-        "type": scalar_type("count"),
-        "help": "how many builds and attempts run in parallel (default: the number of cores)",
-    },
-    "--repeat": {
-        "metavar": "N",
-        "type": scalar_type("count"),
-        "help": "attempts per cell, in place of the recipe's repeat",
-    },
-    "--resume": {**_SWITCH, "help": "run only the cells that are unfinished, unmeasured or outdated"},
-    "--rerun-failed": {**_SWITCH, "help": "run only the cells that were unexpected, flaky, unavailable or error"},
-    "--refresh": {**_SWITCH, "help": "ask the package indexes again; their answers are cached for an hour"},
-    "--pairwise": {**_SWITCH, "help": "only a sample of cells that has every allowed pair of values"},
-    "--shard": {
-        "metavar": "I/N",
-        "type": _parse_shard,
-        "help": "split the cells into N shards, and take shard I (1 to N)",
-    },
-    "--discovered": {
-        "metavar": "PATH",
-        "help": "take discovered values from the output of `matrix expand --json`, or from NAME.json in a folder",
-    },
-    "--scheduler": {"metavar": "ADDRESS", "help": "run on the workers of a Dask cluster"},
-    "--keep": {
-        "metavar": "N",
-        "type": scalar_type("count"),
-        "help": "keep the newest N runs and their logs (default: all)",
-    },
-    "--site-url": {"metavar": "URL", "type": scalar_type("web_url"), "help": "where the site is published, for links"},
-    "--strict": {**_SWITCH, "help": "exit with 3 if a cell is unavailable"},
-    "--no-download": {
-        **_SWITCH,
-        "help": "pull no image, and fetch no URL or git source of a recipe; package indexes are still used",
-    },
-    "--junit": {"metavar": "FILE", "type": Path, "help": "also write JUnit XML"},
-    "--markdown": {"metavar": "FILE", "type": Path, "help": "also write Markdown"},
-    "--json": {**_SWITCH, "help": "print JSON, and nothing else, on stdout"},
-    "--verbose": {**_SWITCH, "help": "show the commands that envdoctor runs, on stderr"},
+    "--only": _describe(
+        "SELECTOR",
+        "only cells that match AXIS=V[,V…], 'AXIS<V' or a cell's id; if repeated, they must match all",
+        **REPEATED,
+    ),
+    "--jobs": _describe(
+        "N", "how many builds and attempts run in parallel (default: the number of cores)", type=_COUNT
+    ),
+    "--repeat": _describe("N", "attempts per cell, in place of the recipe's repeat", type=_COUNT),
+    "--resume": _describe(None, "run only the cells that are unfinished, unmeasured or outdated"),
+    "--rerun-failed": _describe(None, "run only the cells that were unexpected, flaky, unavailable or error"),
+    "--refresh": _describe(None, "ask the package indexes again; their answers are cached for an hour"),
+    "--pairwise": _describe(None, "only a sample of cells that has every allowed pair of values"),
+    "--shard": _describe("I/N", "split the cells into N shards, and take shard I (1 to N)", type=_parse_shard),
+    "--discovered": _describe(
+        "PATH", "take discovered values from the output of `matrix expand --json`, or from NAME.json in a folder"
+    ),
+    "--scheduler": _describe("ADDRESS", "run on the workers of a Dask cluster"),
+    "--keep": _describe("N", "keep the newest N runs and their logs (default: all)", type=_COUNT),
+    "--site-url": _describe("URL", "where the site is published, for links", type=scalar_type("web_url")),
+    "--strict": _describe(None, "exit with 3 if a cell is unavailable"),
+    "--no-download": _describe(
+        None, "pull no image, and fetch no URL or git source of a recipe; package indexes are still used"
+    ),
+    "--junit": _describe("FILE", "also write JUnit XML", type=Path),
+    "--markdown": _describe("FILE", "also write Markdown", type=Path),
+    "--json": _describe(None, "print JSON, and nothing else, on stdout"),
+    "--verbose": _describe(None, "show the commands that envdoctor runs, on stderr"),
 }
 
 
-def add_flags(parser: argparse.ArgumentParser, names: str = " ".join(_FLAGS), **help_texts: str) -> None:
-    """Add shared flags, named in a space-separated string. The default is all of them.
+class Parser(argparse.ArgumentParser):
+    """The parser of the program, of a group of commands, or of one command."""
 
-    A keyword such as `repeat="…"` replaces the help text of a flag that means something else in this command.
-    """
-    for name in names.split():
-        action = parser.add_argument(name, **_FLAGS[name])
-        action.help = help_texts.get(action.dest, action.help)
+    @cached_property
+    def commands(self) -> "argparse._SubParsersAction[Parser]":
+        """The commands under this one."""
+        return self.add_subparsers(metavar="COMMAND", required=True)
 
+    def add_command(self, name: str, module: str | None, summary: str) -> "Parser":
+        """Add a command that `handle_NAME` in a module of this package runs. A group of commands has no module."""
+        command = self.commands.add_parser(
+            name, help=summary, description=summary, formatter_class=self.formatter_class, allow_abbrev=False
+        )
+        command.set_defaults(module=f"envdoctor.cli.{module}", handler=f"handle_{name}", command_parser=command)
+        return command
 
-def add_matrix_argument(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
-    """Add the argument that names a matrix. With an `nargs` of "?" or "*", it may be left out."""
-    help_text = "a path, a file under ./matrices, or a shipped matrix"
-    if nargs:
-        help_text += " (default: matrix.yaml)"
-    default = ["matrix.yaml"] if nargs == "*" else "matrix.yaml"
-    parser.add_argument("file", metavar="FILE", nargs=nargs, default=default, help=help_text)
+    def add(self, name: str, metavar: str | None, help_text: str, **options: Any) -> None:
+        """Add an argument of this command's own. An option with no `metavar` takes no value."""
+        self.add_argument(name, **_describe(metavar, help_text, **options))
 
+    def add_flags(self, names: str, **help_texts: str) -> None:
+        """Add shared flags, named in a space-separated string.
 
-def add_python_flag(parser: "argparse._ActionsContainer") -> None:
-    """Add --python, which says whose installed packages a command reads."""
-    help_text = "read the packages of this Python, or of the environment in this folder (default: the Python on PATH)"
-    parser.add_argument("--python", metavar="PATH", help=help_text)
+        A keyword such as `repeat="…"` replaces the help text of a flag that means something else in this command.
+        """
+        for name in names.split():
+            action = self.add_argument(name, **FLAGS[name])
+            action.help = help_texts.get(action.dest, action.help)
 
-
-def make_run_options(args: argparse.Namespace) -> "RunOptions":
-    """Return the `RunOptions` that the parsed arguments give."""
-    from envdoctor.runner.options import RunOptions
-
-    fields = {name: value for name, value in vars(args).items() if name in RunOptions.__struct_fields__}
-    return RunOptions(**fields)
+    def _add_action(self, action: Any) -> Any:
+        if action.metavar in _PATH_METAVARS:
+            action.complete = {"bash": "_shtab_compgen_files", "zsh": "_files", "tcsh": "f"}
+        return super()._add_action(action)

@@ -7,46 +7,28 @@ from collections import Counter
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from envdoctor.cli.flags import add_flags, add_matrix_argument, make_run_options
+from envdoctor.cli.common import check_extra_formats, make_run_options, print_json, write_extra_formats
+from envdoctor.engines.supervisor_client import start_early
 from envdoctor.errors import EnvdoctorError, Unavailable
-
-if TYPE_CHECKING:
-    from envdoctor.results.model import Results
-    from envdoctor.runner.plan import Plan
+from envdoctor.matrix.load import load
+from envdoctor.results.model import Results
+from envdoctor.runner.plan import Plan, make_plan
 
 log = logging.getLogger(__name__)
-
-
-def add_run_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the command's arguments and help text."""
-    add_matrix_argument(parser, "*")
-    add_flags(parser)
-    parser.add_argument(
-        "--diagnose", action="store_true", help="if several packages changed in a regression, find the one at fault"
-    )
-    parser.epilog = """\
-examples:
-  envdoctor matrix run tesseract.yaml
-  envdoctor matrix run numpy-remainder.yaml --engine local --only 'numpy>=1.23'
-
-exit codes: 0 as expected, 1 unexpected, 2 bad usage or file, 3 could not measure, 130 interrupted"""
 
 
 def handle_run(args: argparse.Namespace) -> int:
     """Run each matrix in turn, and return the highest exit code."""
     plans, code = _load_plans(args)
-
-    from envdoctor.engines.supervisor_client import start_early
-
     with start_early() if args.engine == "local" else nullcontext():
         return max(code, _run_plans(plans, args))
 
 
-def _run_plans(plans: list["Plan"], args: argparse.Namespace) -> int:
-    from envdoctor.cli.outputs import check_extra_formats, print_json, write_extra_formats
+def _run_plans(plans: list[Plan], args: argparse.Namespace) -> int:
+    # These load while the supervisor starts.
     from envdoctor.cli.progress import show_progress
+    from envdoctor.report.formats.terminal import print_results
     from envdoctor.runner.cell_results import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
 
@@ -56,6 +38,7 @@ def _run_plans(plans: list["Plan"], args: argparse.Namespace) -> int:
         from envdoctor.doctor.regressions import add_causes
 
         explain = partial(add_causes, make_run_options(args))
+    stream = sys.stderr if args.json else sys.stdout
     finished: list[Results] = []
     code = 0
     try:
@@ -63,7 +46,8 @@ def _run_plans(plans: list["Plan"], args: argparse.Namespace) -> int:
             with show_progress() as listener:
                 results = run_plan(plan, make_run_options(args), listener, explain=explain)
             finished.append(results)
-            _print_results(results, args)
+            print_results(results, stream)
+            print(f"\nReport: {Path(args.out, results.name, 'index.html')}", file=stream, flush=True)
             planned_ids = {cell.id for cell in plan.cells}
             planned_cells = [cell for cell in results.cells if cell.id in planned_ids]
             code = max(code, exit_code(planned_cells, strict=args.strict, is_shard=bool(args.shard)))
@@ -81,14 +65,11 @@ def _run_plans(plans: list["Plan"], args: argparse.Namespace) -> int:
     return code
 
 
-def _load_plans(args: argparse.Namespace) -> tuple[list["Plan"], int]:
+def _load_plans(args: argparse.Namespace) -> tuple[list[Plan], int]:
     """Load and plan every matrix before any is built. Return the plans and the exit code so far.
 
     An outage of an index stops only the matrices that need it.
     """
-    from envdoctor.matrix.load import load
-    from envdoctor.runner.plan import make_plan
-
     plans, errors, code = [], [], 0
     for file in args.file:
         try:
@@ -104,11 +85,3 @@ def _load_plans(args: argparse.Namespace) -> tuple[list["Plan"], int]:
     if errors:
         raise EnvdoctorError("\n".join(errors))
     return plans, code
-
-
-def _print_results(results: "Results", args: argparse.Namespace) -> None:
-    from envdoctor.report.formats.terminal import print_results
-
-    stream = sys.stderr if args.json else sys.stdout
-    print_results(results, stream)
-    print(f"\nReport: {Path(args.out, results.name, 'index.html')}", file=stream, flush=True)

@@ -1,4 +1,4 @@
-"""What commands print and write besides the site."""
+"""What the handlers share: the options of a run, and what is printed and written besides the site."""
 
 import argparse
 import sys
@@ -9,8 +9,14 @@ import msgspec
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.results.model import Results
+from envdoctor.runner.options import RunOptions
 from envdoctor.util.fs import atomic_write
 from envdoctor.util.own_files import add_stamp, is_replaceable
+
+
+def make_run_options(args: argparse.Namespace) -> RunOptions:
+    """Return the `RunOptions` that the parsed arguments give."""
+    return RunOptions(**{name: value for name, value in vars(args).items() if name in RunOptions.__struct_fields__})
 
 
 def print_json(data: object) -> None:
