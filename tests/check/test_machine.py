@@ -10,7 +10,7 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from envdoctor.check.readers import probes
+from envdoctor.check.readers import machine
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.model import Probe
 from envdoctor.matrix.recipe import Recipe
@@ -197,7 +197,7 @@ def test_at_a_terminal_the_whole_probe_is_shown_and_the_user_is_asked(site, type
 
 @pytest.mark.integration
 def test_a_probe_that_hangs_is_ended(site, check, monkeypatch, tmp_path):
-    monkeypatch.setattr(probes, "TIMEOUT_SECONDS", stretch(0.5))
+    monkeypatch.setattr(machine, "TIMEOUT_SECONDS", stretch(0.5))
     code, output = check(site(results_with_probe(f"echo $$ > {tmp_path}/pid; exec sleep 60")), "--run-probes")
     assert (code, "gave no reading" in output) == (3, True)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))

@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from msgspec.structs import replace
 
-from envdoctor.check import fetch
+from envdoctor.check import sources
 from envdoctor.check.sources import load_results
 from envdoctor.errors import EnvdoctorError
 from envdoctor.results.document import write_listing
@@ -49,7 +49,7 @@ def root(site):
 @pytest.fixture
 def url(root, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(fetch, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(sources, "MAX_BYTES", 1 << 20)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield f"http://127.0.0.1:{server.server_port}"
@@ -89,7 +89,7 @@ def test_a_bad_site_is_refused(root, url, path, content, message):
 
 @pytest.mark.integration
 def test_a_site_that_trickles_is_given_up(url, monkeypatch):
-    monkeypatch.setattr(fetch, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(sources, "TIMEOUT_SECONDS", 1)
     with pytest.raises(EnvdoctorError, match="took over 1 s"):
         load_results(f"{url}/slow.json")
 

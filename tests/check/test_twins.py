@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from envdoctor.check.data.page import build_page_data, translate_pattern
-from envdoctor.check.verdict.unmeasured import make_sort_key
+from envdoctor.check.verdict.cells import make_sort_key
 from envdoctor.util.regex import find_all
 from envdoctor.util.versions import sort_key
 from tests.check.cases import CASES

@@ -1,24 +1,18 @@
 """Check the user's configuration against each matrix of a source."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.check.data.axes import build_axes
 from envdoctor.check.data.build import build_check_data
-from envdoctor.check.data.model import NOT_INSTALLED, CheckData
-from envdoctor.check.model import CheckAnswer, UserConfig
+from envdoctor.check.model import NOT_INSTALLED, CheckAnswer, CheckData, UserConfig
 from envdoctor.check.readers.machine import MachineReader
-from envdoctor.check.readers.paste import PasteReader, clean_matches
-from envdoctor.check.readers.probes import Prober, format_command
-from envdoctor.check.readers.regex_search import RegexSearch
+from envdoctor.check.readers.paste import PasteReader
 from envdoctor.check.verdict.decide import decide
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.model import NONE
-from envdoctor.privacy.urls import clean_urls
-from envdoctor.results.model import AxisInfo, Results
+from envdoctor.results.model import Results
 
 _MOST_URGENT_FIRST = ("broken", "depends", "unknown", "ok")
 
@@ -35,24 +29,20 @@ class MatrixCheck(Struct, frozen=True):
 
 
 def check_matrices(
-    sources: Sequence[Results], reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
+    sources: Sequence[Results], reader: MachineReader | PasteReader, settings: Mapping[str, str], arguments: str
 ) -> list[MatrixCheck]:
-    """Return an answer for each matrix, the most urgent first. `settings` are the values given with --set."""
+    """Return an answer for each matrix, the most urgent first.
+
+    `settings` are the values given with --set. `arguments` name the results and the environment for `diagnose`.
+    """
     axes: dict[str, list[str]] = {}
     for results in sources:
         axes.update(results.axes)
     for name in settings:
         if name not in axes:
             raise EnvdoctorError(f'--set names no axis: "{name}". {suggest(name, axes)}')
-    checks = [_check_matrix(results, reader, settings, prober) for results in sources]
+    checks = [_check_matrix(results, reader, settings, arguments) for results in sources]
     return sorted(checks, key=_urgency_key)
-
-
-def name_source(check: MatrixCheck, source: str, python: str | None) -> MatrixCheck:
-    """Put the results that were read, and the environment that was checked, in the answer's `diagnose` command."""
-    arguments = shlex.join([clean_urls(source), *(["--bad", python] if python else [])])
-    diagnose = check.answer.diagnose and check.answer.diagnose.replace("SOURCE", arguments)
-    return replace(check, answer=replace(check.answer, diagnose=diagnose))
 
 
 def get_overall_answer(checks: Sequence[MatrixCheck]) -> CheckAnswer:
@@ -63,54 +53,19 @@ def get_overall_answer(checks: Sequence[MatrixCheck]) -> CheckAnswer:
 
 
 def _check_matrix(
-    results: Results, reader: MachineReader | PasteReader, settings: Mapping[str, str], prober: Prober
+    results: Results, reader: MachineReader | PasteReader, settings: Mapping[str, str], arguments: str
 ) -> MatrixCheck:
     settings = {axis: value for axis, value in settings.items() if axis in results.axes}
     if isinstance(reader, PasteReader):
         data = build_check_data(results)
         config = reader.read(data, settings)
     else:
-        data, config = _read_machine(results, reader, settings)
-        config = _add_probe_values(results, data, config, prober)
+        data, config = reader.read(results, settings)
     answer = decide(data, config)
+    if answer.diagnose:
+        answer = replace(answer, diagnose=answer.diagnose.replace("SOURCE", arguments))
     is_relevant = bool(config.symptoms or settings) or _uses_tested_software(data, config, answer)
     return MatrixCheck(results, answer, is_relevant, bool(config.symptoms))
-
-
-def _read_machine(results: Results, reader: MachineReader, settings: dict[str, str]) -> tuple[CheckData, UserConfig]:
-    """Return the check data, and this machine's configuration with the --set values in it."""
-    # A version that is given by hand is about some other environment than the one that happens to be on PATH.
-    is_elsewhere = reader.python is None and any(
-        axis.name in settings and (axis.versions or axis.is_date) for axis in build_axes(results)
-    )
-    data = build_check_data(results) if is_elsewhere else build_check_data(results, reader.get_fix_commands())
-    config = reader.read(data)
-    if is_elsewhere:
-        config = replace(config, installed={}, is_chosen=True)
-    return data, replace(config, values=config.values | settings)
-
-
-def _add_probe_values(results: Results, data: CheckData, config: UserConfig, prober: Prober) -> UserConfig:
-    """Run the probes of the axes that have no value yet.
-
-    A program may be present although its package is not, for example if it was built by hand.
-    """
-    values, notes = dict(config.values), list(config.notes)
-    for axis in data.axes:
-        probe = results.axis_info.get(axis.name, AxisInfo()).probe
-        if not probe or values.get(axis.name, NOT_INSTALLED) != NOT_INSTALLED:
-            continue
-        output = prober.run(axis.name, probe)
-        if output is None:
-            values.pop(axis.name, None)
-            notes.append(f"To read {axis.name}, allow this command with --run-probes: {format_command(probe.run)}")
-            continue
-        found = clean_matches(axis, RegexSearch().find(probe.match, output))
-        if found:
-            values[axis.name] = found[0]
-        else:
-            notes.append(f"The probe for {axis.name} gave no reading: {format_command(probe.run)}")
-    return replace(config, values=values, notes=notes)
 
 
 def _uses_tested_software(data: CheckData, config: UserConfig, answer: CheckAnswer) -> bool:

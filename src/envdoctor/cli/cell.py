@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from envdoctor.check.sources import load_results
+from envdoctor.check.sources import find_log, load_results
 from envdoctor.cli.common import make_run_options, print_json
 from envdoctor.cli.progress import show_progress
 from envdoctor.engines.build import Resolvers
@@ -17,7 +17,6 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.evidence.cells import diff_locks
 from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.evidence.old_results import update_signatures
-from envdoctor.export.logs import find_log
 from envdoctor.export.write import export_cell
 from envdoctor.matrix.load import load
 from envdoctor.results.logs import find_main_log

@@ -1,6 +1,8 @@
 """Write an exported cell's bug report in Markdown, with the ways in which the export differs from the measurement."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from envdoctor.history.cell_history import was_measured_locally
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
@@ -18,6 +20,12 @@ _MAX_FRAMES = 20
 _MAX_PACKAGES = 12
 _MAX_THREADS = 4
 _MAX_TESTS = 10
+_FOLDERS = {
+    r"/[^\s\"'():=]*/environments/[0-9a-f]{20}": "<environment>",
+    r"/[^\s\"'():=]*/packages/(?:uv|conda|git|downloads)\b": "<cache>",
+    r"(?:/[^\s\"'():=]*)?/envdoctor-[0-9a-f]{12}/work\b": ".",
+    r"(?:/[^\s\"'():=]*)?/envdoctor-[0-9a-f]{12}": "<scratch>",
+}
 
 
 def format_issue(
@@ -156,3 +164,12 @@ def _describe_system(results: Results, cell: CellResult, recipe: Recipe, docker:
     return (
         [] if "@" in (recipe.environment.base or "") else ["The base image is named by its tag, which may have moved."]
     )
+
+
+def hide_folders(text: str, cache: Path) -> str:
+    """Return a log or a stack with short names in place of the folders of the cache, the attempt and the user."""
+    text = text.replace(f"{cache.absolute()}/", "/<cache>/")  # it may have spaces, which the patterns stop at
+    for pattern, name in _FOLDERS.items():
+        text = re.sub(pattern, name, text)
+    text = text.replace("/<cache>/", "<cache>/")
+    return re.sub(rf"(?<![\w.>/-]){re.escape(str(Path.home()))}/", "~/", text)

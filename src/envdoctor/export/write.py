@@ -13,8 +13,7 @@ from envdoctor.engines.docker.dockerfile import SOURCES, hides_python_libraries,
 from envdoctor.engines.protocol import BuiltEnvironment, attempt_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.dockerfile import BUILT_IN_LOCALES, format_dockerfile, reads_context
-from envdoctor.export.issue import format_issue, list_differences
-from envdoctor.export.logs import hide_folders
+from envdoctor.export.issue import format_issue, hide_folders, list_differences
 from envdoctor.export.pip_script import format_pip_script
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.model import Cell

@@ -1,4 +1,4 @@
-// The twin of cells.py, describe.py and unmeasured.py in check/verdict/. `given` maps an axis's position to its text.
+// The twin of check/verdict/cells.py. `given` maps an axis's position to its text.
 const isFailing = (cell) => cell.outcome !== "pass" || Boolean(cell.flaky);
 const filterInstallable = (cells) => cells.filter((cell) => cell.outcome !== "uninstallable");
 const listUnreadAxes = (data, given) => [...data.axes.keys()].filter((position) => !given.has(position));

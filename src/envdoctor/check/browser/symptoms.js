@@ -1,4 +1,4 @@
-// The twin of check/readers/symptoms.py and check/pasted/stacks.py.
+// The twin of _SymptomReader in check/readers/paste.py, and of check/pasted/stacks.py.
 function normalizeFunctionName(syntax, name) {
   for (const rule of syntax.NAME_REWRITES) {
     for (let round = 0, before; round < syntax.REWRITE_ROUNDS && name !== before; round++) {

@@ -3,121 +3,109 @@
 Whatever does not depend on the user is worked out here, so that it need not be written in JavaScript too.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from typing import TypeVar
 
-from envdoctor.check.data.axes import build_axes, build_axis
 from envdoctor.check.data.findings import convert_finding
 from envdoctor.check.data.fixes import describe_fix
-from envdoctor.check.data.model import CellSetup, CheckAxis, CheckCell, CheckData, FixCommand, Pin
-from envdoctor.check.data.pins import list_pins
 from envdoctor.check.data.sentences import join_words, say
+from envdoctor.check.model import CellSetup, CheckAxis, CheckCell, CheckData, CheckValue, Component, FixCommand, Pin
+from envdoctor.check.pasted.text import SHM_SIZE, WHOLE_LINE, build_setting_pattern, build_version_patterns
+from envdoctor.matrix.model import LATEST, NONE
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult, Results
+from envdoctor.results.model import AxisInfo, CellResult, Finding, Results, ValueInfo
+from envdoctor.util.grouping import group_by
+from envdoctor.util.package_names import canonical_name
 from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
 from envdoctor.util.platforms import platform_name
+from envdoctor.util.versions import minor_version, sort_values
+
+T = TypeVar("T")
+# `pip freeze` leaves these out, so they cannot tell one day's resolution from another's.
+_INSTALLERS = ("pip", "setuptools", "wheel")
+# The first number, or the first two of 0.x. A year, as in certifi 2024.2.2 or attrs 23.1, is not a series.
+_SERIES = re.compile(r"(?!\d{4}|(?:1[89]|2\d)\b)(?:0\.)?\d+(?=\.|$)")
+_SOURCES = {
+    "pip": "the output of `pip list` or a lock file",
+    "conda": "the output of `conda list`",
+    "apt": "the output of `dpkg -l`",
+    "python": "the output of `python --version`",
+}
 
 
 def build_check_data(results: Results, commands: Mapping[str, CommandWords] = FIX_COMMANDS) -> CheckData:
     """Return what is needed to check a configuration. `commands` are those that change the user's environment."""
     axes = build_axes(results)
-    usable = [cell for cell in results.cells if _is_usable(cell)]
-    converter = _CellConverter(results, axes, usable, commands)
+    usable = {cell.id: cell for cell in results.cells if _is_usable(cell)}
+    varied = {package.key for axis in axes for package in axis.packages}
+    dated = _find_dated_packages(usable.values()) if any(axis.is_date for axis in axes) else set()
+    confirmed_first = sorted(enumerate(results.findings), key=lambda entry: entry[1].unconfirmed)
+    findings = group_by(confirmed_first, lambda entry: (entry[1].outcome, entry[1].signature))
+    pins: dict[Pin, int] = {}
+    setups: dict[CellSetup, int] = {}
+    fixes: dict[FixCommand, int] = {}
+    notes: dict[str, int] = {}
     cells = []
     failures = defaultdict(list)
-    for cell, pins in zip(usable, list_pins(axes, usable), strict=True):
-        cells.append(converter.convert(cell, pins))
+    for cell in filter(_is_usable, results.cells):
+        own_pins = [pin for pin in _list_pins(cell, dated) if pin.package.key not in varied]
+        setup = CellSetup(_find_platform(results, cell), tuple(_store(pins, own_pins)))
+        versions = [_find_exact_version(cell, axis) for axis in axes]
+        own_fixes = [describe_fix(axes, cell, usable[fix.cell], commands) for fix in cell.fixes if fix.cell in usable]
+        own_notes = [say("cell_value", name=name, value=value) for name, value in cell.measurements.items()]
+        own_findings = []
         for key in cell.failure_keys:
             failures[key].append(cell)
+            own_findings += [index for index, finding in findings.get(key, ()) if _covers(finding, cell)][:1]
+        cells.append(
+            CheckCell(
+                id=cell.id,
+                values=[cell.values.get(axis.name) for axis in axes],
+                outcome=cell.outcome,
+                setting=setups.setdefault(setup, len(setups)),
+                held=versions if any(versions) else [],
+                flaky=cell.flaky,
+                unconfirmed=cell.unconfirmed,
+                findings=own_findings,
+                notes=_store(notes, own_notes),
+                fixes=_store(fixes, filter(None, own_fixes)),
+            )
+        )
     return CheckData(
         name=results.name,
         axes=axes,
         cells=cells,
-        findings=[
-            convert_finding(finding, failures[finding.outcome, finding.signature]) for finding in results.findings
-        ],
-        fixes=converter.fixes,
-        python=build_axis(results, "python", ["3"]),
-        settings=list(converter.setups),
-        pins=list(converter.pins),
-        platforms=join_words(list(dict.fromkeys(setup.platform.capitalize() for setup in converter.setups))),
-        notes=list(converter.notes),
+        findings=[convert_finding(each, failures[each.outcome, each.signature]) for each in results.findings],
+        fixes=list(fixes),
+        python=_build_axis(results, "python", ["3"]),
+        settings=list(setups),
+        pins=list(pins),
+        platforms=join_words(list(dict.fromkeys(setup.platform.capitalize() for setup in setups))),
+        notes=list(notes),
         variations=[say("variation", text=variation.text) for variation in results.variations],
     )
+
+
+def _store(table: dict[T, int], items: Iterable[T]) -> list[int]:
+    """Return the items' indexes in the table. What cells share is stored only once, to keep the page small."""
+    return [table.setdefault(item, len(table)) for item in items]
 
 
 def _is_usable(cell: CellResult) -> bool:
     return cell.evidence or (cell.outcome is Outcome.UNINSTALLABLE and not cell.outdated)
 
 
-class _CellConverter:
-    """Converts cells. Pins, setups and fixes are stored once and referred to by index, to keep the page small."""
+def _covers(finding: Finding, cell: CellResult) -> bool:
+    return all(cell.values.get(axis) in values for axis, values in finding.when.items())
 
-    def __init__(
-        self, results: Results, axes: list[CheckAxis], cells: list[CellResult], commands: Mapping[str, CommandWords]
-    ) -> None:
-        self.pins: dict[Pin, int] = {}
-        self.setups: dict[CellSetup, int] = {}
-        self.fixes: list[FixCommand] = []
-        self.notes: dict[str, int] = {}
-        self._fix_indexes: dict[tuple[str, str | None], int] = {}
-        self._results = results
-        self._axes = axes
-        self._commands = commands
-        self._cells_by_id = {cell.id: cell for cell in cells}
-        self._findings_by_failure: dict[tuple[Outcome, str], list[int]] = defaultdict(list)
-        for index, finding in sorted(enumerate(results.findings), key=lambda entry: entry[1].unconfirmed):
-            self._findings_by_failure[finding.outcome, finding.signature].append(index)
 
-    def convert(self, cell: CellResult, pins: list[Pin]) -> CheckCell:
-        """Return the cell as `check` needs it."""
-        versions = [_find_exact_version(cell, axis) for axis in self._axes]
-        notes = [say("cell_value", name=name, value=value) for name, value in cell.measurements.items()]
-        return CheckCell(
-            id=cell.id,
-            values=[cell.values.get(axis.name) for axis in self._axes],
-            outcome=cell.outcome,
-            setting=self._add_setup(cell, pins),
-            held=versions if any(versions) else [],
-            flaky=cell.flaky,
-            unconfirmed=cell.unconfirmed,
-            findings=self._find_findings(cell),
-            notes=[self.notes.setdefault(note, len(self.notes)) for note in notes],
-            fixes=self._add_fixes(cell),
-        )
-
-    def _add_setup(self, cell: CellResult, pins: list[Pin]) -> int:
-        """Record the cell's platform and pins, and return their index in `setups`."""
-        pin_indexes = tuple(self.pins.setdefault(pin, len(self.pins)) for pin in pins)
-        host = self._results.host
-        system, _, architecture = cell.platform.partition("/")
-        platform = platform_name(system or host.os, architecture.split("/")[0] or host.arch)
-        return self.setups.setdefault(CellSetup(platform, pin_indexes), len(self.setups))
-
-    def _add_fixes(self, cell: CellResult) -> list[int]:
-        """Record the cell's fixes, and return their indexes in `fixes`."""
-        indexes = []
-        for stored in cell.fixes:
-            target = self._cells_by_id.get(stored.cell)
-            fix = describe_fix(self._axes, cell, target, self._commands) if target else None
-            if fix is None:
-                continue
-            index = self._fix_indexes.setdefault((fix.text, fix.command), len(self.fixes))
-            if index == len(self.fixes):
-                self.fixes.append(fix)
-            indexes.append(index)
-        return indexes
-
-    def _find_findings(self, cell: CellResult) -> list[int]:
-        """Return, for each of the cell's failures, the index of the first finding that covers the cell."""
-        found = []
-        for key in cell.failure_keys:
-            for index in self._findings_by_failure.get(key, ()):
-                when = self._results.findings[index].when
-                if all(cell.values.get(axis) in values for axis, values in when.items()):
-                    found.append(index)
-                    break
-        return found
+def _find_platform(results: Results, cell: CellResult) -> str:
+    system, _, architecture = cell.platform.partition("/")
+    return platform_name(system or results.host.os, architecture.split("/")[0] or results.host.arch)
 
 
 def _find_exact_version(cell: CellResult, axis: CheckAxis) -> str | None:
@@ -129,3 +117,111 @@ def _find_exact_version(cell: CellResult, axis: CheckAxis) -> str | None:
         version = cell.machine.get(package.name)
     version = version or cell.readings.get(axis.name)
     return version if version != value else None
+
+
+def _find_dated_packages(cells: Iterable[CellResult]) -> set[str]:
+    """Return the pip packages that are not the same in every cell that was installed."""
+    locks = [cell.lock.pip for cell in cells if cell.evidence]
+    names = set().union(*locks).difference(_INSTALLERS)
+    return {name for name in names if len({lock.get(name) for lock in locks}) > 1}
+
+
+def _list_pins(cell: CellResult, dated: set[str]) -> Iterator[Pin]:
+    """Yield the versions of a cell's lock that a user's are compared with.
+
+    The series of system libraries does not matter, because they differ on every machine.
+    """
+    lock, recipe = cell.lock, cell.recipe or Recipe("")
+    environment = recipe.environment
+    named = set(map(canonical_name, (*environment.pip.named, *environment.conda))).difference(_INSTALLERS)
+    python = lock.conda.get("python") or lock.system_python
+    if python:
+        yield _make_pin("python", "python", python, has_series=True)
+    for name, version in lock.pip.items():
+        if name not in ("pip", "wheel"):
+            yield _make_pin("pip", name, version, has_series=True, named=name in named, dated=name in dated)
+    # If the recipe names no conda package, the others are only what Python itself needs.
+    for name, version in lock.conda.items() if environment.conda else ():
+        if name not in ("python", *_INSTALLERS) and name not in lock.pip:
+            has_series = "py" in lock.conda_builds.get(name, "")
+            yield _make_pin("conda", name, version, has_series=has_series, named=canonical_name(name) in named)
+    for name in (spec.partition("=")[0] for spec in environment.apt):
+        if name in lock.apt:
+            yield _make_pin("apt", name, lock.apt[name])
+    for name, value in recipe.machine.items():
+        yield _make_pin("machine", name, value)
+
+
+@cache
+def _make_pin(
+    kind: str, name: str, version: str, *, has_series: bool = False, named: bool = False, dated: bool = False
+) -> Pin:
+    major = _SERIES.match(version) if has_series else None
+    series = f"{minor_version(version)}." if kind == "python" else f"{major[0]}." if major else ""
+    return Pin(Component.of(kind, name), version, series, named, dated)
+
+
+def build_axes(results: Results) -> list[CheckAxis]:
+    """Return the axes of the results, each with the packages and patterns that read it."""
+    return [_build_axis(results, name, values) for name, values in results.axes.items()]
+
+
+def _build_axis(results: Results, name: str, value_names: list[str]) -> CheckAxis:
+    """Return one axis."""
+    info = results.axis_info.get(name, AxisInfo())
+    values = [_build_value(results, name, value, info) for value in value_names]
+    packages = list(dict.fromkeys(value.package for value in values if value.package))
+    kind = packages[0].kind if packages else None
+    is_date = info.order == "time"
+    ordered = [] if info.order == "size" else sort_values(value_names, info.order)
+    all_ordered = bool(ordered) and set(value_names) <= {*ordered, LATEST, NONE}
+    has_versions = kind not in ("env", "machine") and not is_date and (bool(packages) or all_ordered)
+    source = _SOURCES.get("pip" if is_date else kind or "", f"a line `{name}: VALUE`")
+    if kind == "env":
+        prose = [build_setting_pattern([package.name for package in packages], None)]
+        source = f"a line `{packages[0].name}=VALUE` (`none` if it is not set)"
+    elif has_versions:
+        prose = build_version_patterns([name, *(package.name for package in packages)])
+    else:
+        prose = [build_setting_pattern([name], value_names)]
+    if kind == "machine" and packages[0].name == "shm":
+        prose.append(SHM_SIZE)
+    recognize = list(info.recognize)
+    if info.probe and _has_literal_letter(info.probe.match):
+        recognize.append(info.probe.match)
+    stated = [WHOLE_LINE.format(pattern) for pattern in prose]
+    # Nobody knows their `as_of`. It is found from their packages.
+    label = "full package list" if is_date else name
+    return CheckAxis(name, values, is_date, ordered, packages, has_versions, recognize, stated, prose, label, source)
+
+
+def _build_value(results: Results, axis: str, name: str, info: AxisInfo) -> CheckValue:
+    value_info = info.values.get(name, ValueInfo())
+    package = Component.of(value_info.subject.kind, value_info.subject.name) if value_info.subject else None
+    if package is None and axis == "python":
+        package = Component.of("python", "python")
+    kind = package.kind if package else None
+    extends_at = ".-+"
+    if kind == "pip":
+        extends_at = "+"  # as `==` does, for builds such as 2.1.0+cpu
+    elif kind in ("env", "machine"):
+        extends_at = ""
+    elif package and kind in ("conda", "apt") and not (info.probe or info.recognize):
+        extends_at = "." if _is_series(results, axis, name, package) else ""
+    return CheckValue(name, package, extends_at, list(value_info.recognize))
+
+
+def _is_series(results: Results, axis: str, value: str, package: Component) -> bool:
+    """Return whether a value stands for a series of versions, as openjdk 17 does for 17.0.15."""
+    for cell in results.cells:
+        if cell.values.get(axis) == value:
+            return (cell.lock.installed_version(package.kind, package.name) or "").startswith(f"{value}.")
+    return False
+
+
+def _has_literal_letter(pattern: str) -> bool:
+    """Return whether a pattern requires some word.
+
+    A probe's `([\\d.]+)` suits the output of its own command, but in pasted text it would match any number.
+    """
+    return bool(re.search(r"[A-Za-z]", re.sub(r"\\.|\[[^\]\[]*\]|\(\?(?:P<\w+>|[a-z]+)", "", pattern)))

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.check.data.model import CheckFinding, Fact
 from envdoctor.check.data.sentences import join_words, say
-from envdoctor.check.pasted.messages import build_message_pattern, spell
+from envdoctor.check.model import CheckFinding, Fact
 from envdoctor.check.pasted.stacks import label_library, label_measured_frames
 from envdoctor.check.pasted.text import SIGNALS, clean_text, escape
 from envdoctor.evidence.old_results import read_error
-from envdoctor.evidence.signatures import SENTENCE_END, normalize_message
+from envdoctor.evidence.signatures import PATH, SENTENCE_END, VARYING_WORD, normalize_message
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import EXIT, ErrorParts
 from envdoctor.results.model import CellResult, Finding
@@ -26,6 +25,10 @@ _INTERRUPTED = r"KeyboardInterrupt|\^C|^Timeout \(|Still running after"
 _KILLED = r"Killed|SIGKILL|[Oo]ut of memory"
 # Unrelated bugs have these messages, so the place must match too.
 _COMMON_MESSAGE = re.compile(r"^(?:Assertion|Index|ZeroDivision|Recursion|FileNotFound|Permission)Error\b|NoneType")
+_MAX_WORDS = 40
+_NUMBER = r"(?=\w*\d|tmp)\w+(?:\W{1,9}(?=\w*\d)\w+){0,40}"
+# A run of numbers, a function with its class, or a word.
+_TOKEN = re.compile(rf"((?:\b(?:{VARYING_WORD.pattern}|tmp\.\w+)\b\W*)+)|([\w.<>]+\.)?(\w+)\(\)|(\w+)")
 
 
 def convert_finding(finding: Finding, cells: Sequence[CellResult]) -> CheckFinding:
@@ -82,7 +85,7 @@ def _list_signs(finding: Finding, error: ErrorParts, summary: str, python_frames
         message.append(place)
     elif message and frame and folders:
         # Other code can raise the same error, so a traceback must go through the same package.
-        message.append((r'File "|\.py:\d+:', rf"\b{spell(folders[-1])}\n?[/\\]"))
+        message.append((r'File "|\.py:\d+:', rf"\b{_spell(folders[-1])}\n?[/\\]"))
     signs = [message]
     if finding.outcome is Outcome.CRASH:
         signs.append([("", SIGNALS.get(finding.signal or "", "|".join(SIGNALS.values()))), place])
@@ -102,12 +105,12 @@ def _describe_message(error: ErrorParts) -> list[Fact]:
     typed = _TYPED_MESSAGE.fullmatch(sentence)
     if typed and len(normalize_message(typed[2])) >= _DISTINCT_WORDS:
         # A log may have the message without its type.
-        words = build_message_pattern(typed[2]) + r"(?![.-]\w)"
-        return [("", words), (rf"\w(?:Error|Exception|Warning):\s+{words}", rf"\b{spell(typed[1])}:\s+{words}")]
+        words = _build_message_pattern(typed[2]) + r"(?![.-]\w)"
+        return [("", words), (rf"\w(?:Error|Exception|Warning):\s+{words}", rf"\b{_spell(typed[1])}:\s+{words}")]
     if not count:
-        return [("", build_message_pattern(error.type))] if error.type not in ("", EXIT) else []
+        return [("", _build_message_pattern(error.type))] if error.type not in ("", EXIT) else []
     end = r"(?![.-]\w)" if count >= _DISTINCT_WORDS or "/" in sentence else r"[^\w\n]*$"
-    return [("", ("^" if count == 1 else "") + build_message_pattern(sentence) + end)]
+    return [("", ("^" if count == 1 else "") + _build_message_pattern(sentence) + end)]
 
 
 def _describe_test(error: ErrorParts) -> list[Fact]:
@@ -123,5 +126,29 @@ def _describe_test(error: ErrorParts) -> list[Fact]:
     if normalize_message(message):
         # pytest cuts its summary short, and has the whole error in the lines that start with "E".
         facts.append((rf"{name} - \w{{3}}", rf"{name} - (?:Ass|{escape(error.message[:3])}|{escape(message[:3])})"))
-        facts.append((rf"{name} - (?!.*\.\.\.$)|^E  ", build_message_pattern(message)))
+        facts.append((rf"{name} - (?!.*\.\.\.$)|^E  ", _build_message_pattern(message)))
     return facts
+
+
+def _spell(text: str) -> str:
+    """Return a pattern for the text, which a terminal may have wrapped at any character."""
+    return "\n?".join(map(escape, text))
+
+
+def _build_message_pattern(message: str) -> str:
+    """Return a pattern for the words of a message, up to its second path, whatever its numbers and line breaks."""
+    pieces = []
+    for piece in PATH.sub("\n", message).split("\n"):
+        words = [_build_word_pattern(*groups) for groups in _TOKEN.findall(piece)[:_MAX_WORDS]]
+        if words:
+            pieces.append(r"\W{1,99}".join(words))
+    return r"(?<![\w.])" + r"[\s\S]{1,300}?".join(pieces[:2]) + r"(?!\w)"
+
+
+def _build_word_pattern(number: str, owner: str, function: str, word: str) -> str:
+    if number:
+        return _NUMBER
+    if function:
+        # Python names a function's class only since 3.10.
+        return f"(?:{_spell(owner)}\n?)?{_spell(function)}" if owner else rf"(?:[\w.<>]+\.)?{_spell(function)}"
+    return _spell(word)

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from shlex import quote
 
-from envdoctor.check.data.model import CheckAxis, Component, FixCommand
 from envdoctor.check.data.sentences import join_words
-from envdoctor.matrix.model import LATEST, NONE, AxisTarget
+from envdoctor.check.model import CheckAxis, Component, FixCommand
+from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.results.model import CellResult
 from envdoctor.util.package_syntax import CommandWords
 from envdoctor.util.versions import minor_version
@@ -62,7 +62,7 @@ def _list_date_steps(source: CellResult, target: CellResult) -> list[_Step]:
     steps: list[_Step] = []
     for name, version in target.lock.pip.items():
         if source.lock.pip.get(name) != version:
-            steps.append((Component.from_target(AxisTarget("pip", name)), version))
+            steps.append((Component.of("pip", name), version))
     return steps
 
 

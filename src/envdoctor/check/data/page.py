@@ -5,16 +5,17 @@ from typing import Any
 
 import msgspec
 
-from envdoctor.check.data import model, sentences
+from envdoctor.check import model
+from envdoctor.check.data import sentences
 from envdoctor.check.data.build import build_check_data
-from envdoctor.check.pasted import listings, stacks, text, versions
+from envdoctor.check.pasted import listings, stacks, text
 from envdoctor.evidence.stacks import frames
 from envdoctor.results.model import Results
 
 # The scripts get the public constants of these modules, under the same names.
 _SYNTAX = {
     name: value
-    for module in (model, sentences, frames, listings, stacks, text, versions)
+    for module in (model, sentences, frames, listings, stacks, text)
     for name, value in vars(module).items()
     if re.fullmatch(r"[A-Z][A-Z_]+", name)
 }

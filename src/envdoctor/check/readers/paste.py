@@ -1,21 +1,34 @@
-"""Read a user's configuration from pasted text."""
+"""Read a user's configuration from pasted text, and compare its errors and stacks with a matrix's findings."""
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from msgspec.structs import replace
 
-from envdoctor.check.data.model import LIMITS, CheckAxis, CheckData, Component
 from envdoctor.check.data.sentences import join_words, say
-from envdoctor.check.model import UserConfig
+from envdoctor.check.model import LIMITS, CheckAxis, CheckData, CheckFinding, Component, UserConfig
 from envdoctor.check.pasted.listings import CONDITIONAL_RULES, read_listings
-from envdoctor.check.pasted.text import FLAGS, MAX_CHARACTERS, PLATFORMS, WORDED_LINE, clean_text, rewrite
-from envdoctor.check.pasted.versions import LEADING_VERSION, NOT_OWNED_RULES
+from envdoctor.check.pasted.stacks import is_same_stack, parse_stacks
+from envdoctor.check.pasted.text import (
+    EXCEPTION,
+    FLAGS,
+    LEADING_VERSION,
+    MAX_CHARACTERS,
+    NOT_OWNED_RULES,
+    PLATFORMS,
+    SIGNALS,
+    WORDED_LINE,
+    clean_text,
+    rewrite,
+)
 from envdoctor.check.readers.regex_search import RegexSearch
-from envdoctor.check.readers.symptoms import SymptomReader
 from envdoctor.check.verdict.cells import is_extension
 from envdoctor.errors import EnvdoctorError
+from envdoctor.outcome import Outcome
 from envdoctor.util.package_names import canonical_name
+
+_Likeness = Literal["same", "recognized", "library", "alike", "other", "unknown"]
 
 
 class PasteReader:
@@ -32,7 +45,7 @@ class PasteReader:
         self._prose = rewrite(NOT_OWNED_RULES, self._rest)
         self._is_empty = not re.search(WORDED_LINE, text, FLAGS)
         self._platform = next((name for pattern, name in PLATFORMS if re.search(pattern, text, FLAGS)), None)
-        self._symptoms = SymptomReader(self._rest)
+        self._symptoms = _SymptomReader(self._rest)
         self._search = RegexSearch()
 
     def read(self, data: CheckData, chosen: Mapping[str, str]) -> UserConfig:
@@ -109,10 +122,67 @@ class PasteReader:
         return [name for name, texts in matches.items() if longest.intersection(texts)]
 
 
-def _find_mentions(axis: CheckAxis, patterns: Iterable[str], text: str) -> list[str]:
-    """Return the values of the first built-in pattern that finds any."""
-    found = (clean_matches(axis, re.findall(pattern, text, FLAGS | re.IGNORECASE)) for pattern in patterns)
-    return next(filter(None, found), [])
+class _SymptomReader:
+    """Parses cleaned text once, so that it can be compared with any number of matrices."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._stacks = parse_stacks(text)
+        self._site = next((stack[0] for stack in self._stacks if stack and stack[0]), "")
+        self._signals = [name for name, pattern in SIGNALS.items() if self._has(pattern)]
+        self._exception = "".join(re.findall(EXCEPTION, text, FLAGS)[-1:])
+
+    def read(self, data: CheckData, search: RegexSearch) -> UserConfig:
+        """Return a configuration that says only what went wrong, and which findings that is or may be."""
+        likenesses = [self._compare(finding, search) for finding in data.findings]
+
+        def select(wanted: _Likeness) -> list[int]:
+            return [index for index, likeness in enumerate(likenesses) if likeness == wanted]
+
+        trace = "stack" if self._stacks else "crash" if self._signals else "error"
+        # Findings can share a pattern. A crash then prefers a crash, and an error prefers another finding.
+        recognized = select("recognized")
+        recognized.sort(key=lambda index: (data.findings[index].shown.outcome is Outcome.CRASH) == (trace == "error"))
+        failure = " in ".join(filter(None, [*self._signals[:1], self._site])) or self._exception
+        return UserConfig(
+            symptoms=select("same") + recognized,
+            resembles=select("library") + select("alike"),
+            trace=trace,
+            other_failure=failure[: LIMITS["quoted"]] if set(likenesses) == {"other"} else "",
+            notes=[say("same_library")] if select("library") else [],
+        )
+
+    def _has(self, pattern: str) -> bool:
+        return bool(re.search(pattern, self._text, FLAGS))
+
+    def _compare(self, finding: CheckFinding, search: RegexSearch) -> _Likeness:
+        """Return "same" only if everything agrees that both the text and the finding show."""
+        if finding.shown.signal in SIGNALS and self._signals and finding.shown.signal not in self._signals:
+            return "other"
+        if any(is_same_stack(pasted, measured) for pasted in self._stacks for measured in finding.stacks):
+            return "same"
+        is_elsewhere = self._is_elsewhere(finding)
+        for sign in [] if is_elsewhere else finding.signs:
+            if all(self._has(same) for shown, same in sign if self._has(shown)):
+                return "same"
+        if any(search.find(pattern, self._text) for pattern in finding.shown.recognize):
+            return "recognized"
+        if is_elsewhere:
+            return "other"
+        if self._site and self._site == finding.library:
+            return "library"
+        # An exception that was cut short is the start of the known one.
+        is_start = self._exception and self._exception.rstrip(". \u2026") in finding.shown.summary
+        if is_start or any(map(self._has, finding.hints)):
+            return "alike"
+        is_unread_stack = self._stacks and finding.shown.outcome is Outcome.CRASH
+        return "other" if finding.can_rule_out and not is_unread_stack else "unknown"
+
+    def _is_elsewhere(self, finding: CheckFinding) -> bool:
+        """Return whether both stacks, which are not the same, name the function or the library that crashed."""
+        if self._site.startswith("["):
+            return finding.library not in ("", self._site)
+        return bool(self._site) and any(not stack[0].startswith("[") for stack in finding.stacks)
 
 
 def clean_matches(axis: CheckAxis, matches: Iterable[str]) -> list[str]:
@@ -130,6 +200,12 @@ def clean_matches(axis: CheckAxis, matches: Iterable[str]) -> list[str]:
         if text:
             cleaned.append(text)
     return cleaned
+
+
+def _find_mentions(axis: CheckAxis, patterns: Iterable[str], text: str) -> list[str]:
+    """Return the values of the first built-in pattern that finds any."""
+    found = (clean_matches(axis, re.findall(pattern, text, FLAGS | re.IGNORECASE)) for pattern in patterns)
+    return next(filter(None, found), [])
 
 
 def _unique(texts: Iterable[str]) -> list[str]:
