@@ -12,8 +12,7 @@ from envdoctor.packages.interpreter import find_interpreter
 from envdoctor.packages.pip.module_providers import InstalledPackage
 from envdoctor.privacy.files import list_ignored
 from envdoctor.privacy.words import MASK
-from envdoctor.starter.pins import choose_pins
-from envdoctor.starter.script_needs import find_included_files, find_named_files, find_python_needs
+from envdoctor.starter.script_needs import choose_pins, find_included_files, find_named_files, find_python_needs
 from envdoctor.starter.yaml_text import escape_template, yaml_scalar, yaml_template
 from envdoctor.util.fs import atomic_write, decode_text
 from envdoctor.util.package_syntax import PIP
@@ -81,14 +80,14 @@ def _python_lines(script: Path, matrix_folder: Path, python: str | None) -> list
     major, minor, micro = interpreter.version.split(".", 2)
     varied = [package for package in needs.packages if not (package.folder or package.url)][:MAX_PACKAGE_AXES]
     fixed, conditional = [], []
-    for pin in choose_pins(interpreter, needs.packages, varied):
-        requirement = _write_requirement(pin.package, matrix_folder)
-        if pin.package.folder or pin.package.url or not pin.tied_to:
+    for package, tied_to in choose_pins(interpreter, needs.packages, varied).items():
+        requirement = _write_requirement(package, matrix_folder)
+        if package.folder or package.url or not tied_to:
             fixed.append(requirement)
             continue
-        conditional.append(_write_conditional(requirement, pin.tied_to))
-        if pin.package in needs.packages:
-            fixed.append(pin.package.name)
+        conditional.append(_write_conditional(requirement, tied_to))
+        if package in needs.packages:
+            fixed.append(package.name)
     if needs.is_test and "pytest" in needs.missing:
         fixed.append("pytest")
     lines = [
@@ -101,11 +100,8 @@ def _python_lines(script: Path, matrix_folder: Path, python: str | None) -> list
         log.warning("Imported, but not installed for this Python, so left out: %s", missing)
         lines.append(f'# Imported but not installed, so add their packages under "pip" if they are needed: {missing}')
     command = "python -m pytest" if needs.is_test else "python"
-    lines += [
-        *_files_lines(needs.files, script, matrix_folder),
-        *_run_lines(f"{command} {_shell_argument(script)}"),
-        "",
-    ]
+    lines += _files_lines(needs.files, script, matrix_folder)
+    lines += [*_run_lines(f"{command} {_shell_argument(script)}"), ""]
     if not varied:
         return [*lines, "# What varies. For example:", "# axes:", f"#   python: [{major}.{minor}, latest]"]
     lines += ['# Your version against the newest. List more, or try "discover: {last: 5}" for "values".', "axes:"]

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +12,13 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.git_history import asks_git
+from envdoctor.matrix.local_files import list_file_names
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
-from envdoctor.starter.project.backend import ask_backend, list_compilers, write_copy_script
-from envdoctor.starter.project.hatch import read_hatch_environments
 from envdoctor.starter.project.metadata import Project, read_metadata
 from envdoctor.starter.project.suite import SuiteCommand, guess_suite, read_tox_suite
-from envdoctor.starter.project.tools import ToolError
-from envdoctor.starter.project.tox import Tox, read_tox_config
+from envdoctor.starter.project.tools import ToolError, ask_backend, read_hatch_environments
+from envdoctor.starter.project.tox import SITE_PACKAGES, Tox, read_tox_config
 from envdoctor.starter.yaml_text import escape_template, yaml_template
 from envdoctor.util.text import one_line
 
@@ -28,6 +29,8 @@ _OLDEST_PYTHON = 7
 # An upper limit of Requires-Python may be far ahead. It is taken as the newest Python only up to this one.
 _NEWEST_PYTHON = 14
 _NO_LIMIT = 99
+_NOT_BUILT = re.compile(r"(^|/)(\.[^/]*|test(s|ing)?|docs?|examples?|bench\w*|scripts|tools)/")
+_COMPILERS = {"c-compiler": (".c", ".pyx"), "cxx-compiler": (".cc", ".cpp", ".cxx", ".pyx")}
 _EXPECT = r"""
 # A Python that Requires-Python rules out is no surprise. Put the failures that you understand above this entry,
 # such as: - {when: {resolution: lowest-direct}, outcome: fail, note: Why it happens., fix: What to do.}
@@ -50,12 +53,12 @@ def project_lines(folder: Path, matrix_folder: Path) -> list[str]:
 
     path = os.path.relpath(folder, matrix_folder)
     lines += ["# The tests run in a copy of the project's folder.", f"files: {{project: {yaml_template(path)}}}"]
-    if compilers := list_compilers(folder):
+    if compilers := _list_compilers(folder):
         lines += ["# The project has sources to compile.", "conda:", *(f"  - {name}" for name in compilers)]
         if _OLDEST_PYTHON in pythons:
             crypt = f"{{{{ 'libxcrypt' if python == '{pythons[_OLDEST_PYTHON]}' }}}}"
             lines += ["  # The headers of this Python include crypt.h.", f'  - "{crypt}"']
-    start = ["cd project", *write_copy_script(folder)]
+    start = ["cd project", *_write_copy_script(folder)]
     recipes = {pythons[minor]: _recipe_lines(suite, path, start) for minor, suite in suites.items()}
     axis = ["  python:", "    values:"]
     for version, recipe in recipes.items():
@@ -143,3 +146,22 @@ def _recipe_lines(suite: SuiteCommand, path: str, start: list[str]) -> list[str]
         # Before Python 3.12, unittest exits with 0 if it finds no test.
         *(["output: '^Ran [1-9]'"] if re.search(r"-m unittest\b", script) else []),
     ]
+
+
+def _list_compilers(folder: Path) -> list[str]:
+    """Return the conda packages that compile the project's sources."""
+    names = [name for name in list_file_names(folder) if not _NOT_BUILT.search(name)]
+    return [package for package, suffixes in _COMPILERS.items() if any(name.endswith(suffixes) for name in names)]
+
+
+def _write_copy_script(folder: Path) -> list[str]:
+    """Return shell lines that give the packages in the project's copy what a build makes, such as _version.py."""
+    paths = (path.parent.relative_to(folder) for top in (".", "src") for path in folder.glob(f"{top}/*/__init__.py"))
+    packages = sorted(path for path in paths if not _NOT_BUILT.search(f"{path}/"))
+    if not (packages and (asks_git(folder) or _list_compilers(folder))):
+        return []
+    lines = ["# The tests may import this copy, so it gets the files that the build made.", f"site={SITE_PACKAGES}"]
+    for path in packages:
+        installed = f'"$site"/{shlex.quote(path.name)}'
+        lines.append(f"if [ -d {installed} ]; then cp -R {installed} {shlex.quote(str(path.parent))}; fi")
+    return lines

@@ -17,8 +17,8 @@ from envdoctor.util.package_names import canonical_name
 _FIELDS = {"requires-python", "classifiers", "dependencies", "optional-dependencies"}
 
 
-class Project(Struct):
-    """A project's declarations. Extras and groups have canonical names."""
+class Project(Struct, rename={"dependencies": "requires_dist"}):
+    """A project's declarations. Extras and groups have canonical names. It can be decoded from `build --metadata`."""
 
     name: str = ""
     requires_python: str = ""

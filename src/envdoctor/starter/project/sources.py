@@ -41,7 +41,7 @@ def read_sources(folder: Path) -> Sources:
     """Return what pyproject.toml says for uv, Poetry and PDM."""
     sources = Sources()
     try:
-        document = _read_pyproject(folder)
+        document = read_toml(folder / "pyproject.toml")
         tools = document.get("tool", {})
         _read_uv(folder, tools.get("uv", {}), sources)
         _read_poetry(document, sources)
@@ -52,8 +52,8 @@ def read_sources(folder: Path) -> Sources:
     return sources
 
 
-def _read_pyproject(folder: Path) -> Table:
-    path = folder / "pyproject.toml"
+def read_toml(path: Path) -> Table:
+    """Return a file's tables, or none if it is missing."""
     return tomllib.loads(decode_text(path.read_bytes())) if path.is_file() else {}
 
 
@@ -67,7 +67,7 @@ def _read_uv(folder: Path, own: Table, sources: Sources) -> None:
     root, settings = folder, own
     for parent in folder.parents if "workspace" not in own else ():
         with suppress(OSError, ValueError):
-            table = _read_pyproject(parent).get("tool", {}).get("uv", {})
+            table = read_toml(parent / "pyproject.toml").get("tool", {}).get("uv", {})
             if folder in _list_members(parent, table):
                 root, settings = parent, table
                 break
@@ -88,12 +88,8 @@ def _read_uv(folder: Path, own: Table, sources: Sources) -> None:
 
 
 def _list_members(root: Path, table: Table) -> list[Path]:
-    return [
-        path
-        for pattern in table.get("workspace", {}).get("members", ())
-        if pattern != "."
-        for path in root.glob(pattern)
-    ]
+    patterns = table.get("workspace", {}).get("members", ())
+    return [path for pattern in patterns if pattern != "." for path in root.glob(pattern)]
 
 
 def _read_poetry(document: Table, sources: Sources) -> None:

@@ -18,9 +18,9 @@ from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.render.file_refs import FileResolver
 from envdoctor.matrix.render.requirements import read_requirement
 from envdoctor.packages.pip.settings import is_pypi
-from envdoctor.starter.project.hatch import HatchEnvironment
 from envdoctor.starter.project.metadata import Project
 from envdoctor.starter.project.sources import Sources, read_sources
+from envdoctor.starter.project.tools import HatchEnvironment
 from envdoctor.starter.project.tox import Tox
 from envdoctor.util.package_names import canonical_name
 

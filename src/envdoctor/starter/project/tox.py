@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from envdoctor.starter.project.backend import SITE_PACKAGES
 from envdoctor.starter.project.tools import Tool, ToolError
 from envdoctor.util.fs import decode_text
 
@@ -20,6 +19,7 @@ _PLAIN_RUNNER = [f"{base}.runner=virtualenv" for base in ("testenv", "tool.tox.e
 _PYTHON_FACTOR = re.compile(r"(?<![^-])(?:py3\.?|3\.)(\d+)(?![^-])")
 _OTHER_JOBS = re.compile(r"lint|flake|mypy|pyright|typ(e|ing)|\bdocs?\b|style|format|ruff|black|isort|pep8|bench")
 _OWN_VARIABLES = re.compile(r"TOX_.*|PIP_.*|VIRTUAL_ENV|PYTHONHASHSEED|PYTHONIOENCODING")
+SITE_PACKAGES = """"$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')\""""
 _BIN_FOLDER = '"$(dirname "$(command -v python)")"'
 
 
