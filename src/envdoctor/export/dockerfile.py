@@ -1,23 +1,41 @@
-"""Write the Dockerfile of an export or of a build context, for plain `docker build`."""
+"""Write the Dockerfile of an export, or a whole build context, for plain `docker build`. Neither needs an engine."""
 
 import json
+import os
 import re
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
-from envdoctor.engines.build import ACTIVATE, POST_LINK
-from envdoctor.engines.docker.dockerfile import hides_python_libraries, parse_exec_form, parse_instructions, render
+from envdoctor.engines import tool_packages
+from envdoctor.engines.build import ACTIVATE, COMPILE, POST_LINK, Resolvers, conda_versions
+from envdoctor.engines.docker.dockerfile import (
+    CONDA,
+    hides_python_libraries,
+    parse_exec_form,
+    parse_instructions,
+    render,
+    render_pip_script,
+)
 from envdoctor.engines.machine import compile_locale_script
 from envdoctor.engines.tool_packages import UV
+from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.apt.installer import install_command
-from envdoctor.packages.certificates import BUNDLE_VARIABLES
-from envdoctor.packages.conda import compilers
-from envdoctor.packages.conda.installer import linux_target
+from envdoctor.packages.certificates import BUNDLE_VARIABLES, find_ca_bundle
+from envdoctor.packages.conda import compilers, private_libraries
+from envdoctor.packages.conda.installer import CondaTarget, linux_target
+from envdoctor.packages.pip.installer import PipInstaller
+from envdoctor.privacy.urls import clean_urls
 from envdoctor.results.model import Lock
+from envdoctor.util.file_lock import scratch_folder
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, copy, remove
 from envdoctor.util.package_syntax import APT
+from envdoctor.util.platforms import host_architecture, machine_name
 
 BUILT_IN_LOCALES = ("C", "POSIX", "C.UTF-8")
+_RECORD = ".envdoctor-context"
 
 
 def format_dockerfile(
@@ -124,3 +142,61 @@ def _format_download(file: FileRef, path: str) -> str:
         )
     url = shlex.quote(str(file.url))
     return f"curl -fsSL --create-dirs -o {target} {url}; sha256sum < {target} | grep {file.sha256}"
+
+
+def write_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> None:
+    """Replace `folder` with an environment's Dockerfile and the files it copies, for `matrix expand --dockerfiles`."""
+    record = folder / _RECORD
+    if folder.exists() and not (record.is_file() and record.read_text() == _describe_folder(folder)):
+        raise SetupError(
+            f"{folder} is not as envdoctor wrote it, and is left alone. To have it written again, delete it."
+        )
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with scratch_folder(folder.parent, PARTIAL_PREFIX) as scratch:
+        new = scratch / "new"
+        _fill_context(resolvers, spec, new)
+        atomic_write(new / _RECORD, _describe_folder(new))
+        remove(folder)
+        new.rename(folder)
+
+
+def _fill_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> None:
+    machine = machine_name(spec.platform.removeprefix("linux/")) if spec.platform else host_architecture()
+    # The base cannot be probed without an engine. Use the default base's glibc, or else one that any base has.
+    target = linux_target(machine, tool_packages.OLDEST_GLIBC if spec.base else "2.36")
+    files = {f"sources/{name}": file for name, file in resolvers.fetch_sources(spec).items()}
+    packages = resolvers.solve_conda(spec, target)
+    if packages:
+        prefix = folder / CONDA.lstrip("/")
+        resolvers.conda.link(packages, target, prefix, runs_at=CONDA, copy=True)
+        if hides_python_libraries(spec):
+            private_libraries.hide(prefix)
+    if spec.pip:
+        _write_tools(resolvers, target, folder / "opt/tools")
+        command = PipInstaller(spec, "", conda_versions(spec, packages)).standalone_command()
+        files |= {f"packages/{name}": file for name, file in command.files.items()}
+        script = render_pip_script(command.script, spec.python, command.files, then=COMPILE)
+        atomic_write(folder / "install.sh", clean_urls(f"set -o pipefail\n{script}\n"))
+    if spec.dockerfile:
+        (folder / "sources").mkdir(parents=True)  # the fragment may copy it, even if it is empty
+    for name, file in files.items():
+        copy(resolvers.files.path(file), folder / name)
+    lock = Lock(conda={package.name_in_lock: package.version for package in packages})
+    recipe = Recipe(run="", environment=spec)
+    dockerfile = format_dockerfile(recipe, lock, machine, copies_sources=bool(spec.sources), bundled=True)
+    atomic_write(folder / "Dockerfile", clean_urls(dockerfile) + "\n")
+
+
+def _describe_folder(folder: Path) -> str:
+    """Return a hash of the name, size and time of each file."""
+    statuses = {path: path.lstat() for path in folder.rglob("*") if not path.is_dir() and path.name != _RECORD}
+    rows = [(os.fsencode(path.relative_to(folder)), each.st_size, each.st_mtime_ns) for path, each in statuses.items()]
+    return content_hash(sorted(rows))
+
+
+def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> None:
+    """Put uv, and the certificates that it trusts, in the folder."""
+    tools = tool_packages.solve_container_tools(resolvers, target.subdir)
+    needed = [package for package in tools if package.name in ("uv", "libgcc")]
+    resolvers.conda.link(needed, target, folder / "uv", copy=True)
+    shutil.copyfile(find_ca_bundle(), folder / "certificates.pem")
