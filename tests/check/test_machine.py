@@ -197,7 +197,7 @@ def test_at_a_terminal_the_whole_probe_is_shown_and_the_user_is_asked(site, type
 
 @pytest.mark.integration
 def test_a_probe_that_hangs_is_ended(site, check, monkeypatch, tmp_path):
-    monkeypatch.setattr(machine, "TIMEOUT_SECONDS", stretch(0.5))
+    monkeypatch.setattr(machine, "PROBE_SECONDS", stretch(0.5))
     code, output = check(site(results_with_probe(f"echo $$ > {tmp_path}/pid; exec sleep 60")), "--run-probes")
     assert (code, "gave no reading" in output) == (3, True)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))

@@ -65,3 +65,8 @@ def test_completion_offers_files_for_paths_only(capsys):
     for argument in ("matrix_init_pos_0", "matrix_init___out", "diagnose___known", "matrix_run_pos_0"):
         assert f"_shtab_envdoctor_{argument}_COMPGEN=_shtab_compgen_files" in script
     assert "matrix_run___jobs_COMPGEN" not in script
+
+
+def test_an_error_has_no_control_codes(capsys):
+    assert main(["check", "missing\x1b]0;title\x07\x1b[2J\x9b1m.json"]) == 2
+    assert capsys.readouterr().err.startswith("Cannot read missing.json: ")

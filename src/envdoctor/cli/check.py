@@ -36,18 +36,14 @@ _HEADINGS = {
 
 def handle_check(args: argparse.Namespace) -> int:
     """Print the verdict for each matrix, and return the exit code of the overall verdict."""
+    sources = load_results(args.source)
+    reader: MachineReader | PasteReader
+    if args.paste is None:
+        reader = MachineReader(args.python, run_probes=args.run_probes)
+    else:
+        reader = PasteReader(_read_paste(args.paste))
     arguments = shlex.join([clean_urls(args.source), *(["--bad", args.python] if args.python else [])])
-    try:
-        sources = load_results(args.source)
-        reader: MachineReader | PasteReader
-        if args.paste is None:
-            reader = MachineReader(args.python, run_probes=args.run_probes)
-        else:
-            reader = PasteReader(_read_paste(args.paste))
-        checks = check_matrices(sources, reader, dict(args.settings), arguments)
-    except EnvdoctorError as error:
-        # A message may quote text from the results or from a server.
-        raise EnvdoctorError(strip_control_codes(str(error))) from None
+    checks = check_matrices(sources, reader, dict(args.settings), arguments)
     overall = get_overall_answer(checks)
     if args.json:
         document = msgspec.to_builtins(overall)

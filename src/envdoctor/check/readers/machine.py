@@ -29,13 +29,13 @@ from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, P
 from envdoctor.util.platforms import host_platform, platform_name
 from envdoctor.util.text import one_line
 
+log = logging.getLogger(__name__)
+
 # Results choose which variables are read, and what is read is printed, perhaps into a public log.
 _PLAIN_SETTING = re.compile(r"[\w.,:=/+ -]{0,19}|/[\w./:+-]{0,200}")
 _HIDDEN = "(set, not shown)"
-log = logging.getLogger(__name__)
-
-TIMEOUT_SECONDS = 20
-MAX_BYTES = 1 << 20
+PROBE_SECONDS = 20
+_MAX_PROBE_BYTES = 1 << 20
 _COULD_NOT_RUN_EXITS = (126, 127)
 
 
@@ -195,7 +195,7 @@ def _run_probe(command: str, python: str | None) -> str:
         except (OSError, ValueError):
             return ""
         try:
-            status = process.wait(TIMEOUT_SECONDS)
+            status = process.wait(PROBE_SECONDS)
         except subprocess.TimeoutExpired:
             return ""
         finally:
@@ -205,4 +205,4 @@ def _run_probe(command: str, python: str | None) -> str:
         if status in _COULD_NOT_RUN_EXITS:
             return ""
         output.seek(0)
-        return decode_text(output.read(MAX_BYTES))
+        return decode_text(output.read(_MAX_PROBE_BYTES))
