@@ -290,8 +290,9 @@ class PipInstaller:
 
     def _restore_credentials(self, pin: str) -> str:
         """Put back the credentials that the recipe's URL had. They are not cached with a pin."""
-        for requirement in self._spec.pip.named:
-            for address in re.findall(r"[\w+]+://[^/\s]*@[^/\s]*", requirement):
+        # A server may have several logins, so the pin's own comes first. The last slash keeps out longer host names.
+        for requirement in sorted(self._spec.pip.named, key=lambda each: canonical_name(each) != canonical_name(pin)):
+            for address in re.findall(r"[\w+]+://[^/\s]*@[^/\s]*/", requirement):
                 pin = pin.replace(remove_credentials(address), address)
         return pin
 
