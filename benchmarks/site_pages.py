@@ -12,7 +12,7 @@ from msgspec import structs
 from timing import Row
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.history.changes import MatrixHistory, compare
+from envdoctor.history.record import MatrixHistory, compare
 from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome

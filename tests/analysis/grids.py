@@ -2,7 +2,7 @@
 
 from itertools import product
 
-from envdoctor.history.changes import MatrixHistory, compare
+from envdoctor.history.record import MatrixHistory, compare
 from envdoctor.matrix.model import cell_id
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Host, Results

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec import json
 from msgspec.structs import replace
 
-from envdoctor.history.changes import MatrixHistory, compare
+from envdoctor.history.record import MatrixHistory, compare
 from envdoctor.results.model import AxisInfo, InconclusiveRun, ValueInfo
 from tests.analysis.grids import build_results, cell, compute_changes
 

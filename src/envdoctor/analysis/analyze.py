@@ -3,22 +3,20 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from envdoctor.analysis.conditions import Condition, ConditionFinder
 from envdoctor.analysis.failures import FailureGroup, group_failures
-from envdoctor.analysis.fixes import ReadLog, SuiteIndex, compute_fixes
-from envdoctor.analysis.grid import Grid, Value, cell_indexes, cell_set
-from envdoctor.analysis.grid_size import find_grid_axes, split_cells
-from envdoctor.analysis.missing_stacks import infer_signatures
-from envdoctor.analysis.rivals import find_untested_axes
+from envdoctor.analysis.fixes import SuiteIndex, compute_fixes
+from envdoctor.analysis.grid import Grid, Value, cell_indexes, cell_set, find_grid_axes, split_cells
+from envdoctor.analysis.missing_stacks import build_grid
 from envdoctor.analysis.sentences import (
     add_floor_notes,
     describe_finding,
     describe_flaky_everywhere,
-    describe_unconfirmed_rate,
-    describe_unconfirmed_sample,
+    describe_unconfirmed,
 )
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.evidence.comparison import has_no_stack
@@ -30,11 +28,14 @@ from envdoctor.results.model import CellResult, Finding, Results
 from envdoctor.search.chance import describe_few_runs
 
 
-def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
-    """Return the results with their findings, variations, fixes and doubtful passes computed again."""
+def analyze(results: Results, folder: Path | None = None) -> Results:
+    """Return the results with their findings, variations, fixes and doubtful passes computed again.
+
+    `folder` holds their logs, which say which tests passed.
+    """
     grid = build_grid(results)
     groups = [part for group in group_failures(grid) for part in group.split_off_steady()]
-    findings, explained = _compute_findings(grid, groups, results, read_log)
+    findings, explained = _FindingBuilder(grid, results, folder).build_all(groups)
     fixes = compute_fixes(grid, explained)
     if results.sampled:
         # The nearest pass in a sample also differs on axes that were never tested.
@@ -56,65 +57,44 @@ def analyze(results: Results, read_log: ReadLog | None = None) -> Results:
     return replace(results, cells=cells, findings=findings, variations=compute_variations(results))
 
 
-def build_grid(results: Results) -> Grid:
-    """Return the grid of the results, in which the crashes that are one bug have one signature."""
-    grid = Grid(results)
-    inferred = infer_signatures(grid)
-    if not inferred:
-        return grid
-    cells = [replace(cell, signature=inferred.get(cell.id, cell.signature)) for cell in results.cells]
-    return Grid(replace(results, cells=cells))
-
-
-def _compute_findings(
-    grid: Grid, groups: Sequence[FailureGroup], results: Results, read_log: ReadLog | None
-) -> tuple[list[Finding], int]:
-    """Return the findings, the worst outcome first, and the set of cells whose own failure has a condition."""
-    finder = ConditionFinder(grid)
-    builder = _FindingBuilder(grid, results, SuiteIndex(grid, read_log))
-    findings = []
-    explained = 0
-    for group in groups:
-        cover = [] if group.find_unconfirmed() else finder.find_cover(group.indexes)
-        left = cell_set(group.indexes)
-        if results.sampled:
-            cover = [condition for condition in cover if not find_untested_axes(grid, condition, left)]
-        for condition in sorted(cover, key=lambda condition: -condition.cells.bit_count()):
-            findings.append(builder.build(group, condition))
-            left &= ~condition.cells
-        if left:
-            findings.append(builder.build_unconfirmed(group, left))
-        explained |= cell_set(builder.keep_own(group.indexes, group)) & ~left
-    return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.outcome)), explained
-
-
 class _FindingBuilder:
     """Builds the findings of one grid."""
 
-    def __init__(self, grid: Grid, results: Results, suites: SuiteIndex) -> None:
+    def __init__(self, grid: Grid, results: Results, folder: Path | None) -> None:
         self._grid = grid
-        self._expectations = results.expectations
+        self._results = results
         self._axes = find_grid_axes(results)
         _, included = split_cells(results)
         self._included = {cell.id for cell in included}
         self._included_untested = [cell for cell in included if not cell.evidence]
-        self._suites = suites
+        self._suites = SuiteIndex(grid, folder)
         self._keys = [set(cell.failure_keys) for cell in grid.cells]
 
-    def keep_own(self, indexes: Sequence[int], group: FailureGroup) -> list[int]:
+    def build_all(self, groups: Sequence[FailureGroup]) -> tuple[list[Finding], int]:
+        """Return the findings, the worst outcome first, and the set of cells whose own failure has a condition."""
+        finder = ConditionFinder(self._grid)
+        findings = []
+        explained = 0
+        for group in groups:
+            cover = [] if group.find_unconfirmed() else finder.find_cover(group.indexes)
+            left = cell_set(group.indexes)
+            if self._results.sampled:
+                cover = [condition for condition in cover if not condition.find_untested_axes(self._grid, left)]
+            for condition in sorted(cover, key=lambda condition: -condition.cells.bit_count()):
+                findings.append(self._build(group, condition))
+                left &= ~condition.cells
+            if left:
+                text = describe_unconfirmed(group, left.bit_count(), len(self._grid.cells))
+                finding = self._build(group, Condition({}, left))
+                findings.append(replace(finding, text=text, untested=0, unconfirmed=True, fixes=[]))
+            explained |= cell_set(self._keep_own(group.indexes, group)) & ~left
+        return sorted(findings, key=lambda finding: WORST_FIRST.index(finding.outcome)), explained
+
+    def _keep_own(self, indexes: Sequence[int], group: FailureGroup) -> list[int]:
         """Return the cells that report the failure themselves, and not only in a lesser attempt."""
         return [index for index in indexes if (group.outcome, group.signature) in self._keys[index]]
 
-    def build_unconfirmed(self, group: FailureGroup, cells: int) -> Finding:
-        """Build the finding for cells whose failure has no confirmed condition."""
-        finding = self.build(group, Condition({}, cells))
-        if group.find_unconfirmed():
-            text = describe_unconfirmed_rate(group.outcome, list(group.rates.values()))
-        else:
-            text = describe_unconfirmed_sample(group.outcome, finding.cells, len(self._grid.cells))
-        return replace(finding, text=text, untested=0, unconfirmed=True, fixes=[])
-
-    def build(self, group: FailureGroup, condition: Condition) -> Finding:
+    def _build(self, group: FailureGroup, condition: Condition) -> Finding:
         """Build the finding for the cells that match one condition."""
         grid = self._grid
         indexes = sorted(cell_indexes(condition.cells))
@@ -128,10 +108,10 @@ class _FindingBuilder:
             text = describe_finding(group.outcome, is_flaky, clauses)
             if clauses and group.missing_checks:
                 text += f"; this {describe_few_runs(sum(len(grid.cells[index].attempts) for index in indexes))}"
-        own = self.keep_own(indexes, group) or self.keep_own(range(len(grid.cells)), group)
+        own = self._keep_own(indexes, group) or self._keep_own(range(len(grid.cells)), group)
         # A cell with a stack is the better example.
         cells = sorted((grid.cells[index] for index in own), key=has_no_stack)
-        example, expectation = _choose_example(cells, self._expectations)
+        example, expectation = _choose_example(cells, self._results)
         finding = Finding(
             outcome=group.outcome,
             signature=group.signature,
@@ -169,23 +149,21 @@ class _FindingBuilder:
                 continue
             if expectation.tests or example.outcome is not Outcome.FAIL:
                 expectation = Expectation()
-            if test.expectation in range(len(self._expectations)) and test.expectation is not None:
-                entry = self._expectations[test.expectation]
-                expectation = entry if any(names_test(name, test.name) for name in entry.tests) else expectation
+            entry = self._results.get_expectation(test.expectation)
+            if entry and any(names_test(name, test.name) for name in entry.tests):
+                expectation = entry
             frames = finding.frames if example.signature == test.signature else []
             return replace(finding, summary=test.summary, signal=None, frames=frames), expectation
         return finding, expectation
 
 
-def _choose_example(cells: Sequence[CellResult], expectations: Sequence[Expectation]) -> tuple[CellResult, Expectation]:
+def _choose_example(cells: Sequence[CellResult], results: Results) -> tuple[CellResult, Expectation]:
     """Return an example cell, and the `expect` entry that most of the cells met.
 
     An entry that a cell did not meet is ignored, because it describes some other failure.
     """
     expected = [cell for cell in cells if cell.expected]
-    counts = Counter(cell.expectation for cell in expected)
-    for index, _ in counts.most_common():
-        if index is not None and 0 <= index < len(expectations):
-            example = next(cell for cell in expected if cell.expectation == index)
-            return example, expectations[index]
+    for index, _ in Counter(cell.expectation for cell in expected).most_common():
+        if expectation := results.get_expectation(index):
+            return next(cell for cell in expected if cell.expectation == index), expectation
     return cells[0], Expectation()

@@ -12,7 +12,7 @@ from itertools import chain, combinations, islice, pairwise
 
 from msgspec import Struct
 
-from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_set, unite
+from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes, cell_set, unite
 
 # The number of subsets doubles with each axis. This is enough for all subsets of 8 axes.
 _MAX_AXIS_SUBSETS = 400
@@ -44,6 +44,18 @@ class Condition(Struct, frozen=True):
         """Return the set of cells that would match if one axis did not matter."""
         rest = (grid.axes[axis].cells_with_any(values) for axis, values in self.values.items() if axis != dropped)
         return grid.intersect(rest)
+
+    def find_untested_axes(self, grid: Grid, failing: int) -> list[int]:
+        """Return the axes that were never seen to end the failure on their own. `failing` has the failure's cells.
+
+        In a --pairwise sample, other conditions may fit just as well as one that has such an axis.
+        """
+        outside = grid.all_cells & ~failing
+        untested = list(self.values)
+        for index in cell_indexes(self.cells):
+            same = grid.match_values(index)
+            untested = [axis for axis in untested if not grid.intersect([outside, *same[:axis], *same[axis + 1 :]])]
+        return untested
 
     def complexity(self) -> tuple[int, int, list[int]]:
         """Return a sort key: fewer axes first, then fewer values, then earlier axes."""
@@ -108,9 +120,7 @@ class _Failure:
         for axes in islice(subsets, _MAX_AXIS_SUBSETS):
             if self._excludes_other_cells(matches, axes) and not any(smaller.issubset(axes) for smaller in found):
                 found.append(set(axes))
-        if not found:
-            return [self._drop_unneeded_axes(matches)]
-        return [sorted(axes) for axes in found]
+        return [sorted(axes) for axes in found] or [self._drop_unneeded_axes(matches)]
 
     def _drop_unneeded_axes(self, matches: Sequence[int]) -> list[int]:
         """Start with all axes, and drop each one that is not needed to exclude the other cells."""
@@ -157,21 +167,14 @@ class ConditionFinder:
 
     def _search(self, indexes: Sequence[int]) -> list[Condition]:
         failure = _Failure(self._grid, indexes)
-        cover = self._find_single_condition(failure)
-        if not cover:
-            greedy, candidates = self._find_greedy_cover(failure, indexes)
-            cover = _improve_cover(_drop_redundant(greedy), candidates, failure.cells)
-        return [failure.fill_gaps(condition) for condition in cover]
+        cover = []
+        if self._searches_left > 0:
+            self._searches_left -= 1
+            cover = sorted(failure.find_complete_conditions(), key=Condition.complexity)[:1]
+        return [failure.fill_gaps(condition) for condition in cover or self._find_greedy_cover(failure, indexes)]
 
-    def _find_single_condition(self, failure: _Failure) -> list[Condition]:
-        """Return the simplest cover that has one condition, or [] if none is found."""
-        if self._searches_left <= 0:
-            return []
-        self._searches_left -= 1
-        return sorted(failure.find_complete_conditions(), key=Condition.complexity)[:1]
-
-    def _find_greedy_cover(self, failure: _Failure, indexes: Sequence[int]) -> tuple[list[Condition], list[Condition]]:
-        """Keep taking the condition that matches most uncovered cells. Return the cover, and all candidates."""
+    def _find_greedy_cover(self, failure: _Failure, indexes: Sequence[int]) -> list[Condition]:
+        """Keep taking the condition that matches most uncovered cells, and then improve that cover."""
         # For each set of cells, the simplest condition that matches it.
         candidates: dict[int, Condition] = {}
         cover = []
@@ -185,7 +188,7 @@ class ConditionFinder:
                 best = failure.find_any_condition(seed=uncovered.bit_length() - 1)
             cover.append(best)
             uncovered &= ~best.cells
-        return cover, list(candidates.values())
+        return _improve_cover(_drop_redundant(cover), list(candidates.values()), failure.cells)
 
     def _add_candidates(self, failure: _Failure, seeds: Sequence[int], candidates: dict[int, Condition]) -> None:
         """Search from an evenly spaced sample of the seeds, and add what is found to `candidates`."""

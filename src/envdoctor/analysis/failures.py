@@ -87,16 +87,13 @@ def group_failures(grid: Grid) -> list[FailureGroup]:
             showing = [index for index, rate in rates.items() if rate.failures]
             groups.append(FailureGroup(outcome, signature, showing, rates))
         else:
-            missing = 0 if outcome is Outcome.BUILD_FAILED else _count_missing_checks(grid, indexes, passes_again)
+            attempts = sum(len(grid.cells[index].attempts) for index in indexes)
+            may_be_chance = attempts and outcome is not Outcome.BUILD_FAILED
+            missing = count_missing_runs(attempts - len(indexes), max(passes_again, 0)) if may_be_chance else 0
             groups.append(FailureGroup(outcome, signature, indexes, missing_checks=missing))
     steady = [group for group in groups if not group.rates]
     groups = [_leave_out_steady_failures(grid, group, steady) for group in groups]
     return sorted(groups, key=lambda group: -len(group.indexes))
-
-
-def _count_missing_checks(grid: Grid, indexes: list[int], passes_again: int) -> int:
-    attempts = sum(len(grid.cells[index].attempts) for index in indexes)
-    return count_missing_runs(attempts - len(indexes), max(passes_again, 0)) if attempts else 0
 
 
 def _leave_out_steady_failures(grid: Grid, group: FailureGroup, steady: list[FailureGroup]) -> FailureGroup:
@@ -123,23 +120,17 @@ def find_flaky_tests(cell: CellResult) -> set[str]:
 
 
 def _count_in_each_cell(grid: Grid, outcome: Outcome, signature: str) -> dict[int, FailureRate]:
-    rates = {}
-    for index, cell in enumerate(grid.cells):
-        if cell.outcome is not Outcome.BUILD_FAILED or outcome is Outcome.BUILD_FAILED:
-            rates[index] = _count(cell, outcome, signature)
-    return rates
+    """Count each cell's attempts, and those with this failure. A cell's own signature overrides its attempts'."""
 
-
-def _count(cell: CellResult, outcome: Outcome, signature: str) -> FailureRate:
-    """Count the cell's attempts, and those with this failure. A cell's own signature overrides its attempts'."""
-    is_own = (cell.outcome, cell.signature or "") == (outcome, signature)
-    attempts = [attempt for attempt in cell.attempts if attempt.outcome.measured]
-    if not attempts:
-        return FailureRate(is_own, 1)
-
-    def has_failure(attempt: Attempt) -> bool:
+    def has_failure(attempt: Attempt, is_own: bool) -> bool:
         if outcome is Outcome.FAIL and attempt.test_signatures:
             return signature in attempt.test_signatures
         return attempt.outcome is outcome and (is_own or attempt.signature == signature)
 
-    return FailureRate(sum(map(has_failure, attempts)), len(attempts))
+    rates = {}
+    for index, cell in enumerate(grid.cells):
+        if cell.outcome is not Outcome.BUILD_FAILED or outcome is Outcome.BUILD_FAILED:
+            is_own = (cell.outcome, cell.signature or "") == (outcome, signature)
+            failed = [has_failure(attempt, is_own) for attempt in cell.attempts if attempt.outcome.measured] or [is_own]
+            rates[index] = FailureRate(sum(failed), len(failed))
+    return rates

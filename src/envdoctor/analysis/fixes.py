@@ -5,16 +5,19 @@ Of the nearest few, the one that changes the fewest packages comes first.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from pathlib import Path
 
 from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes, cell_set
 from envdoctor.evidence.cells import diff_locks
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import PASSED, parse_listing
+from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, FindingFix, Fix
 
 _MAX_FIXES = 3
+_MAX_STARTS = 8
 # More candidates than this are reduced before they are ranked. Otherwise a long axis takes quadratic time.
 _MAX_CANDIDATES = 48
 # What a change on one axis costs. It decides between fixes that are equally near.
@@ -22,33 +25,26 @@ _UPGRADE_COST = 0
 _UNORDERED_COST = 1
 _DOWNGRADE_COST = 2
 
-Point = tuple[Value, ...]
-# Returns the text of a stored log, or "" if it is missing.
-ReadLog = Callable[[str], str]
-
-_MAX_STARTS = 8
-
 
 def compute_fixes(grid: Grid, failing: int) -> dict[str, list[Fix]]:
     """Return the fixes for each of a set of cells, by cell id, smallest change first."""
     fixes = {}
     for index in cell_indexes(failing):
-        found = [_build_fix(grid, index, other) for other in _find_nearest_passes(grid, index)]
+        found = [_build_fix(grid, index, other) for other in _find_nearest_passes(grid, index, grid.passing)]
         found.sort(key=lambda fix: len(fix.packages))
         fixes[grid.cells[index].id] = found[:_MAX_FIXES]
     return fixes
 
 
-def _find_nearest_passes(grid: Grid, index: int, passing: int | None = None) -> list[int]:
+def _find_nearest_passes(grid: Grid, index: int, passing: int) -> list[int]:
     """Return the indexes of the passing cells nearest to a cell, the nearest first. `passing` says which count."""
-    point = grid.points[index]
-    candidates = grid.find_nearest(index, grid.passing if passing is None else passing)
-    for axis, value in zip(grid.axes, point, strict=True):
+    candidates = grid.find_nearest(index, passing)
+    for axis, value in zip(grid.axes, grid.points[index], strict=True):
         if candidates.bit_count() > _MAX_CANDIDATES:
             candidates = _keep_nearest_on_axis(axis, value, candidates)
     ranked = []
     for other in cell_indexes(candidates):
-        distance, direction = _measure_move(grid, point, grid.points[other])
+        distance, direction = _measure_move(grid, index, other)
         ranked.append((distance, other, direction))
     # Of several moves in the same direction, only the shortest is useful.
     nearest_by_direction: dict[object, int] = {}
@@ -81,11 +77,11 @@ def _keep_nearest_on_axis(axis: GridAxis, value: Value, candidates: int) -> int:
     return candidates & kept
 
 
-def _measure_move(grid: Grid, start: Point, end: Point) -> tuple[tuple[int, int], tuple[object, ...]]:
+def _measure_move(grid: Grid, start: int, end: int) -> tuple[tuple[int, int], tuple[object, ...]]:
     """Return a move's distance, as (steps, cost), and its direction: up, down or the new value, on each axis."""
     steps = cost = 0
     direction: list[object] = []
-    for axis, old, new in zip(grid.axes, start, end, strict=True):
+    for axis, old, new in zip(grid.axes, grid.points[start], grid.points[end], strict=True):
         if old == new:
             continue
         if old in axis.position and new in axis.position:
@@ -112,9 +108,9 @@ def _build_fix(grid: Grid, failing: int, passing: int) -> Fix:
 class SuiteIndex:
     """Knows which tests failed and passed in each cell of a grid."""
 
-    def __init__(self, grid: Grid, read_log: ReadLog | None) -> None:
+    def __init__(self, grid: Grid, folder: Path | None) -> None:
         self._grid = grid
-        self._read_log = read_log
+        self._folder = folder
         self._passed: dict[str, set[str]] = {}
         self._at_point = {point: index for index, point in enumerate(grid.points)}
         self._failed = [{test.name for test in cell.tests.failures} if cell.tests else set() for cell in grid.cells]
@@ -160,16 +156,13 @@ class SuiteIndex:
         """Apply a fix to each cell that has failed `tests`, and count what it does."""
         fixed = others = new = 0
         for index, names in tests.items():
-            after = self._apply(fix.change, index)
+            values = self._grid.cells[index].values | fix.change
+            after = self._at_point.get(tuple(values.get(axis.name) for axis in self._grid.axes))
             if names and after is not None and self._pass(names, after):
                 fixed += 1
                 others = max(others, len(self._failed[after]))
                 new = max(new, len(self._failed[after] - self._failed[index]))
         return FindingFix(fix.cell, fix.change, fixed, self._grid.cells[start].id, fix.packages, others, new)
-
-    def _apply(self, change: dict[str, str], index: int) -> int | None:
-        values = self._grid.cells[index].values | change
-        return self._at_point.get(tuple(values.get(axis.name) for axis in self._grid.axes))
 
     def _pass(self, names: set[str], index: int) -> bool:
         """Return whether the tests are known to pass in a cell. One that is skipped or never reached is not."""
@@ -184,10 +177,10 @@ class SuiteIndex:
     def _list_passed(self, cell: CellResult) -> set[str]:
         """Return the tests that passed, and the files that they are in, which did not fail to be collected."""
         log = cell.tests.log if cell.tests else None
-        if not log or not self._read_log:
+        if not log or not self._folder:
             return set()
         if log not in self._passed:
-            names = {name for name, state in parse_listing(self._read_log(log)).items() if state == PASSED}
+            names = {name for name, state in parse_listing(read_log_text(self._folder, log)).items() if state == PASSED}
             # The empty name tells a list without passes from a missing list.
             self._passed[log] = names | {name.partition("::")[0] for name in names} | {""}
         return self._passed[log]

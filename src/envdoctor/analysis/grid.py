@@ -1,14 +1,17 @@
-"""Index the cells that passed or failed, for fast searches.
+"""Index the cells that passed or failed, for fast searches, and tell the grid from the cells that `include` adds.
 
 A set of cells is an integer: bit i is set if `Grid.cells[i]` is in the set. So `a & b` is the intersection,
 `a | b` the union, and `a & ~b` the difference.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from operator import and_, or_
 
+from envdoctor.matrix.expand.product import Product, TooComplexError
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, CellResult, Results
 from envdoctor.util.grouping import group_by
@@ -16,6 +19,7 @@ from envdoctor.util.versions import Order, sort_key, sort_values
 
 # A cell that `include` made may lack an axis, which is None here.
 Value = str | None
+Axes = dict[str, list[str]]
 
 
 class GridAxis:
@@ -85,7 +89,7 @@ class Grid:
         return reduce(and_, sets, self.all_cells)
 
 
-def cell_set(indexes: Sequence[int]) -> int:
+def cell_set(indexes: Iterable[int]) -> int:
     """Return the set of the cells with these indexes."""
     return unite(1 << index for index in indexes)
 
@@ -106,10 +110,7 @@ def cell_indexes(cells: int) -> Iterator[int]:
 def _sort_strictly(values: Sequence[str], order: Order) -> list[str]:
     """Sort the values, or return [] if two compare equal: no range can separate `1.0` from `1.0.0`."""
     ordered = sort_values(values, order)
-    for low, high in pairwise(ordered):
-        if sort_key(low, order) == sort_key(high, order):
-            return []
-    return ordered
+    return [] if any(sort_key(low, order) == sort_key(high, order) for low, high in pairwise(ordered)) else ordered
 
 
 def _axis_names(results: Results, cells: Sequence[CellResult]) -> list[str]:
@@ -119,3 +120,53 @@ def _axis_names(results: Results, cells: Sequence[CellResult]) -> list[str]:
         if len(group) > 1:
             names += [name for cell in group for name in cell.values]
     return list(dict.fromkeys(names))
+
+
+def drop_included_values(axes: Axes, axis_info: Mapping[str, AxisInfo]) -> Axes:
+    """Return the axes without the values that only `include` adds."""
+    kept = {}
+    for axis, values in axes.items():
+        known = axis_info.get(axis, AxisInfo()).values
+        kept[axis] = [value for value in values if not (value in known and known[value].included)]
+    return kept
+
+
+def find_grid_axes(results: Results) -> Axes:
+    """Return the values that are combined with each other. A matrix that has only `include` has none."""
+    if results.grid_size is not None and not results.axis_info:
+        return {axis: [] for axis in results.axes}
+    return drop_included_values(results.axes, results.axis_info)
+
+
+def split_cells(results: Results) -> tuple[list[CellResult], list[CellResult]]:
+    """Return the cells of the grid, and those that `include` added."""
+    axes = {axis: set(values) for axis, values in find_grid_axes(results).items()}
+    inside: list[CellResult] = []
+    outside: list[CellResult] = []
+    for cell in results.cells:
+        # A cell that `include` made has its extra keys in its id.
+        fits = cell.id.count("=") == len(axes) and all(cell.values.get(axis) in axes[axis] for axis in axes)
+        (inside if fits else outside).append(cell)
+    return inside, outside
+
+
+def count_combinations(axes: Axes, excluded: Sequence[Axes]) -> int:
+    """Return how many combinations are not excluded, or 0 if that is too hard to count."""
+    entries = [entry for entry in excluded if entry and entry.keys() <= axes.keys()]
+    product = Product(axes, [{axis: frozenset(values) for axis, values in entry.items()} for entry in entries])
+    try:
+        return product.count(math.inf)[0]
+    except TooComplexError:
+        return 0
+
+
+def count_cells(results: Results) -> int:
+    """Return the number of cells in the whole matrix, whatever --only, --pairwise or --shard selected."""
+    known = len({*(cell.id for cell in results.cells), *results.pending})
+    if results.grid_size is not None:
+        return max(known, results.grid_size)
+    # Older results do not say what `include` added. A value that only one cell has may be from there.
+    uses = Counter(pair for cell in results.cells for pair in cell.values.items())
+    if min((uses[axis, value] for axis, values in results.axes.items() for value in values), default=0) == 1:
+        return known
+    return max(known, count_combinations(find_grid_axes(results), results.excluded))

@@ -5,33 +5,33 @@ around such a crash can show which bug it is.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from envdoctor.analysis.conditions import Condition, ConditionFinder
 from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
 from envdoctor.evidence.comparison import describe_crash_kind, has_no_stack, is_same_build, shows_more_of
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import CellResult
+from envdoctor.results.model import CellResult, Results
 from envdoctor.util.grouping import group_by
 
 Signatures = dict[int, str | None]
 
 
-def infer_signatures(grid: Grid) -> dict[str, str | None]:
-    """Return, by cell id, the signature of each crash that is another cell's crash with less of its stack."""
+def build_grid(results: Results) -> Grid:
+    """Return the grid of the results, in which the crashes that are one bug have one signature."""
+    grid = Grid(results)
     crashes = [index for index, cell in enumerate(grid.cells) if cell.outcome is Outcome.CRASH]
-    kinds = group_by(crashes, lambda index: describe_crash_kind(grid.cells[index]))
     finder = ConditionFinder(grid)
-    inferred = {}
-    for indexes in kinds.values():
+    for indexes in group_by(crashes, lambda index: describe_crash_kind(grid.cells[index])).values():
         without_stack = [index for index in indexes if has_no_stack(grid.cells[index])]
         signatures = _merge_inlined(grid, [index for index in indexes if not has_no_stack(grid.cells[index])])
         if without_stack:
             signatures |= _place_without_stack(grid, finder, without_stack, signatures)
         for index, signature in signatures.items():
-            if signature != grid.cells[index].signature:
-                inferred[grid.cells[index].id] = signature
-    return inferred
+            grid.cells[index] = replace(grid.cells[index], signature=signature)
+    return grid
 
 
 def _merge_inlined(grid: Grid, indexes: Sequence[int]) -> Signatures:
@@ -105,11 +105,7 @@ def _have_same_cause(finder: ConditionFinder, without_stack: list[int], with_sta
     together = finder.find_cover(without_stack + with_stack)
     if len(together) >= len(apart):
         return False
-    if _list_axes(together) < _list_axes(apart):
+    if {axis for each in together for axis in each.values} < {axis for each in apart for axis in each.values}:
         return True
     clauses = [{(axis, frozenset(values)) for axis, values in each.values.items()} for each in apart + together]
     return bool(set.intersection(*clauses))
-
-
-def _list_axes(cover: Iterable[Condition]) -> set[int]:
-    return {axis for condition in cover for axis in condition.values}

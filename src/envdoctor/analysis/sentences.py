@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from envdoctor.analysis.failures import FailureGroup
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.matrix.selectors import matches
@@ -38,7 +39,7 @@ def describe_finding(outcome: Outcome, flaky: bool, condition: Sequence[tuple[Gr
 
 def describe_condition(condition: Sequence[tuple[GridAxis, Sequence[Value]]]) -> str:
     """Return a phrase such as "numpy is ≥ 2.0 and python is 3.9"."""
-    clauses = [f"{axis.name} is {_join_with_or(_describe_values(axis, values))}" for axis, values in condition]
+    clauses = [f"{axis.name} is {_describe_values(axis, values)}" for axis, values in condition]
     return shorten_commits(" and ".join(clauses))
 
 
@@ -55,28 +56,19 @@ def describe_flaky_everywhere(outcome: Outcome, rates: Sequence[FailureRate], *,
     return f"{verb} {total.describe()} in every measured configuration"
 
 
-def describe_unconfirmed_rate(outcome: Outcome, rates: Sequence[FailureRate]) -> str:
-    """Return a sentence for a flaky failure that the other cells may have missed by luck."""
-    total = sum(rates, FailureRate())
+def describe_unconfirmed(group: FailureGroup, failing: int, measured: int) -> str:
+    """Return a sentence for a failure that other cells may have missed by luck, or whose cause a sample leaves open."""
+    verb = VERBS[group.outcome][0].capitalize()
+    if not group.find_unconfirmed():
+        return f"{verb} in {failing:,} of {measured:,} sampled configurations; they do not show which axes matter"
+    total = sum(group.rates.values(), FailureRate())
     counts = f"{total.failures:,} of {total.attempts:,} attempts"
     amount = f"in {counts}" if total.attempts < _MIN_ATTEMPTS_FOR_RATE else f"{total.describe()} ({counts})"
-    return f"{VERBS[outcome][0].capitalize()} {amount}; the passes may be luck, so no cause is named"
+    return f"{verb} {amount}; the passes may be luck, so no cause is named"
 
 
-def describe_unconfirmed_sample(outcome: Outcome, failing: int, measured: int) -> str:
-    """Return a sentence for a failure whose cause a --pairwise sample leaves open."""
-    verb = VERBS[outcome][0].capitalize()
-    return f"{verb} in {failing:,} of {measured:,} sampled configurations; they do not show which axes matter"
-
-
-def _join_with_or(phrases: Sequence[str]) -> str:
-    if len(phrases) == 1:
-        return phrases[0]
-    return f"{', '.join(phrases[:-1])} or {phrases[-1]}"
-
-
-def _describe_values(axis: GridAxis, values: Sequence[Value]) -> list[str]:
-    """Return a phrase for each range of consecutive versions, then one for each unordered value."""
+def _describe_values(axis: GridAxis, values: Sequence[Value]) -> str:
+    """Name each range of consecutive versions, and then each unordered value."""
     ranges: list[list[int]] = []
     for position in sorted(axis.position[value] for value in values if value in axis.position):
         if ranges and ranges[-1][-1] == position - 1:
@@ -85,18 +77,16 @@ def _describe_values(axis: GridAxis, values: Sequence[Value]) -> list[str]:
             ranges.append([position])
     # "≥" would include `latest`, so it is used only if that is true.
     open_ended = LATEST in values or LATEST not in axis.listed_position
-    phrases = []
-    for positions in ranges:
-        phrases += _describe_range(axis, positions, open_ended)
-    return phrases + [_describe_value(axis, value) for value in values if value not in axis.position]
+    phrases = [phrase for positions in ranges for phrase in _describe_range(axis, positions, open_ended)]
+    phrases += [_describe_value(axis, value) for value in values if value not in axis.position]
+    return f"{', '.join(phrases[:-1])} or {phrases[-1]}" if phrases[1:] else phrases[0]
 
 
 def _describe_range(axis: GridAxis, positions: Sequence[int], open_ended: bool) -> list[str]:
     low, high = axis.ordered[positions[0]], axis.ordered[positions[-1]]
     from_first, to_last = positions[0] == 0, positions[-1] == len(axis.ordered) - 1
     # A discovered list may have lost its older values, and they may have passed.
-    is_discovered = any(info.group is not None for info in axis.info.values.values())
-    if len(positions) > 1 and from_first and not to_last and not is_discovered:
+    if len(positions) > 1 and from_first and not to_last and not axis.info.groups:
         return [f"≤ {high}"]
     if len(positions) > 1 and to_last and not from_first and open_ended:
         return [f"≥ {low}"]

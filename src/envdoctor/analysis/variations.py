@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from envdoctor.analysis.conditions import Condition, ConditionFinder
 from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
-from envdoctor.analysis.rivals import find_untested_axes
 from envdoctor.analysis.sentences import describe_condition
 from envdoctor.evidence.samples import Sample
 from envdoctor.results.model import Results, ValueGroup, Variation
@@ -73,7 +72,7 @@ def _build_variation(
     finder = ConditionFinder(grid)
     covers = [finder.find_cover(indexes) for indexes in groups]
     is_open = sampled and any(
-        find_untested_axes(grid, condition, cell_set(indexes))
+        condition.find_untested_axes(grid, cell_set(indexes))
         for indexes, cover in zip(groups, covers, strict=True)
         for condition in cover
     )

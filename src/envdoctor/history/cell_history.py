@@ -100,7 +100,7 @@ def add_result(history: CellHistory, cell: CellResult) -> tuple[CellHistory, Cha
         if _may_be_chance(history, cell):
             return replace(history, latest=_strip(cell)), None
         caveat = f"The engine changed from {old_engine} to {new_engine}, so this is no regression and no fix."
-        return start_history(cell), _build_change("changed", baseline, cell, caveats=[caveat])
+        return start_history(cell), _build_change("changed", baseline, cell, caveat)
 
     if cell.passed_on_rerun and history.latest.outcome.failure:
         history, change = _add_flaky_result(history, replace(history.latest, flaky=True, lock=cell.lock))
@@ -154,7 +154,7 @@ def _add_doubtful_result(
     if kind is None:
         return settled, None
     caveat = f"It has been flaky, so this may be chance. It had this result in {history.streak} runs in a row."
-    return settled, _build_change(kind, baseline, cell, first=first, caveats=[caveat])
+    return settled, _build_change(kind, baseline, cell, caveat, first=first)
 
 
 def _find_first_doubtful(history: CellHistory, cell: CellResult) -> CellResult:
@@ -195,16 +195,10 @@ def _strip(cell: CellResult) -> CellResult:
 
 
 def _build_change(
-    kind: ChangeKind,
-    before: CellResult,
-    after: CellResult,
-    *,
-    first: CellResult | None = None,
-    caveats: list[str] | None = None,
+    kind: ChangeKind, before: CellResult, after: CellResult, *caveats: str, first: CellResult | None = None
 ) -> Change:
     """Describe the change from `before` to `after`. `first` is an earlier result that already showed it."""
     first = first or after
-    caveats = caveats or []
     present, past = _describe_outcome(after, past=False), _describe_outcome(before, past=True)
     if (before.outcome, before.flaky) == (after.outcome, after.flaky):
         past += " differently"
@@ -214,14 +208,13 @@ def _build_change(
     else:
         text = f"{after.id} {present}; {before.id} {past}"
     if same_cell and before.recipe and after.recipe and before.recipe != after.recipe:
-        caveats = [*caveats, "The recipe changed too."]
+        caveats += ("The recipe changed too.",)
     if first.flaky and kind == "regressed":
-        caveats = [*caveats, "At first it failed in only some attempts, so earlier passes may have been chance."]
+        caveats += ("At first it failed in only some attempts, so earlier passes may have been chance.",)
     again = [max(len(cell.attempts) - 1, 0) for cell in (before, after)]
-    if (kind == "regressed" and after.may_be_flaky) or (
-        kind == "fixed" and before.may_be_flaky and count_missing_runs(*again)
-    ):
-        caveats = [*caveats, f"This {describe_few_runs(len(after.attempts))}."]
+    may_be_lucky_pass = kind == "fixed" and before.may_be_flaky and count_missing_runs(*again)
+    if may_be_lucky_pass or (kind == "regressed" and after.may_be_flaky):
+        caveats += (f"This {describe_few_runs(len(after.attempts))}.",)
     installed = Outcome.UNINSTALLABLE not in (before.outcome, first.outcome)
     return Change(
         kind,
@@ -234,7 +227,7 @@ def _build_change(
         summary=after.summary or before.summary,
         packages=diff_locks(before.lock, first.lock) if installed else {},
         first_cell=None if history_key(first.id) == history_key(after.id) else first.id,
-        caveats=caveats,
+        caveats=list(caveats),
     )
 
 

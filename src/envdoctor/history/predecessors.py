@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
-from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from envdoctor.matrix.model import Values
+from envdoctor.matrix.model import Values, split_cell_id
 from envdoctor.results.model import CellResult, Change, PackageChanges, Results
 from envdoctor.util.versions import extends_version, sort_key
 
@@ -22,11 +21,7 @@ _Series = list[tuple[_SortKeys, CellResult]]
 
 def add_groups(groups: Groups, results: Results) -> Groups:
     """Return `groups` with the discovered values of a run added."""
-    added = {}
-    for axis, info in results.axis_info.items():
-        found = {name: value.group for name, value in info.values.items() if value.group is not None}
-        added[axis] = groups.get(axis, {}) | found
-    return added
+    return {axis: groups.get(axis, {}) | info.groups for axis, info in results.axis_info.items()}
 
 
 class Builds:
@@ -164,14 +159,8 @@ def find_new_builds(change: Change) -> dict[str, tuple[str, str]]:
     """Return the discovered values in which the first changed cell differs from the cell before it."""
     if not change.before_cell:
         return {}
-    first = _parse_cell_id(change.first_cell) if change.first_cell else change.values
-    before = _parse_cell_id(change.before_cell)
-    return {axis: (old, first[axis]) for axis, old in before.items() if first.get(axis, old) != old}
-
-
-def _parse_cell_id(cell_id: str) -> dict[str, str]:
-    parts = (part.partition("=") for part in cell_id.split(","))
-    return {unquote(axis): unquote(value) for axis, _, value in parts}
+    first = dict(split_cell_id(change.first_cell)) if change.first_cell else change.values
+    return {axis: (old, first[axis]) for axis, old in split_cell_id(change.before_cell) if first.get(axis, old) != old}
 
 
 def inherit_results(earlier: Results, results: Results) -> list[CellResult]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from envdoctor.analysis.grid_size import count_combinations, drop_included_values
+from envdoctor.analysis.grid import count_combinations, drop_included_values
 from envdoctor.history.predecessors import find_new_builds, find_other_packages
 from envdoctor.matrix.model import Values
 from envdoctor.outcome import Outcome
@@ -83,34 +83,28 @@ _Cell = StoredCell | CellResult
 _Run = StoredRun | Results
 
 
-class GoodBuildTracker:
-    """Tracks the newest good build of each group of discovered versions, starting from `builds`."""
+def update_good_builds(known: Iterable[GoodBuild], run: _Run) -> list[GoodBuild]:
+    """Return the newest good build of each group of discovered versions, given those `known` before the run."""
+    builds = {(build.axis, build.group): build for build in known}
+    for (axis, group), values in _list_groups(run).items():
+        candidates = {value: build for value in values if (build := _judge_build(run, axis, group, value))}
+        old = builds.pop((axis, group), None)
+        if old and _is_still_good(old, run, values):
+            candidates.setdefault(old.value, old)
+        if versions := sort_values(candidates, run.axis_info[axis].order):
+            builds[axis, group] = candidates[versions[-1]]
+    return list(builds.values())
 
-    def __init__(self, builds: Iterable[GoodBuild] = ()) -> None:
-        self._builds = {(build.axis, build.group): build for build in builds}
 
-    def add(self, run: _Run) -> None:
-        """Record one run. Runs must be added oldest first."""
-        for (axis, group), values in _list_groups(run).items():
-            candidates = {value: build for value in values if (build := _judge_build(run, axis, group, value))}
-            old = self._builds.pop((axis, group), None)
-            if old and _is_still_good(old, run, values):
-                candidates.setdefault(old.value, old)
-            if versions := sort_values(candidates, run.axis_info[axis].order):
-                self._builds[axis, group] = candidates[versions[-1]]
-
-    def list_builds(self) -> list[GoodBuild]:
-        """Return the newest good build of each group that has one."""
-        return list(self._builds.values())
-
-    def name_builds(self, results: Results) -> list[tuple[str, GoodBuild | None]]:
-        """Return the name of each group in the results, with its newest good build if one is known."""
-        found = []
-        for axis, group in _list_groups(results):
-            # A group that the matrix does not name has its position as its name.
-            name = axis if group == axis or group.isdecimal() else f"{axis} ({group})"
-            found.append((name, self._builds.get((axis, group))))
-        return found
+def name_good_builds(known: Iterable[GoodBuild], results: Results) -> list[tuple[str, GoodBuild | None]]:
+    """Return the name of each group in the results, with its newest good build if one is known."""
+    builds = {(build.axis, build.group): build for build in update_good_builds(known, results)}
+    found = []
+    for axis, group in _list_groups(results):
+        # A group that the matrix does not name has its position as its name.
+        name = axis if group == axis or group.isdecimal() else f"{axis} ({group})"
+        found.append((name, builds.get((axis, group))))
+    return found
 
 
 def _list_groups(run: _Run) -> dict[tuple[str, str], list[str]]:

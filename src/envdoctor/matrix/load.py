@@ -15,7 +15,7 @@ from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, MatrixError, TemplateError, UndefinedNameError
 from envdoctor.matrix.expand.cells import Includes
-from envdoctor.matrix.expand.product import Product, TooComplexError
+from envdoctor.matrix.expand.product import Domains, Product, TooComplexError
 from envdoctor.matrix.model import Expectation, Matrix, Values
 from envdoctor.matrix.parse.axis import make_overlay, read_axis
 from envdoctor.matrix.parse.schema import parse_keys
@@ -23,7 +23,7 @@ from envdoctor.matrix.parse.shapes import Json
 from envdoctor.matrix.parse.yaml_tree import read_tree
 from envdoctor.matrix.render.cell_builder import NO_RUN, CellBuilder
 from envdoctor.matrix.render.items import Item
-from envdoctor.matrix.selectors import KnownValues, Selector, known_values, resolve_selectors
+from envdoctor.matrix.selectors import KnownValues, Selector, known_values
 from envdoctor.outcome import Outcome
 from envdoctor.settings import shipped
 
@@ -37,19 +37,13 @@ def locate(file: str | os.PathLike[str]) -> Path:
     """Find a matrix file: as a path, then under ./matrices, then among the shipped matrices."""
     path = Path(file)
     if path.exists():
-        if (path / "matrix.yaml").is_file():
-            return path / "matrix.yaml"
-        return path
-    for folder, message in (
-        (Path("matrices"), "Using matrices/%s"),
-        (shipped("matrices"), "Using the shipped matrix %s"),
-    ):
+        return path / "matrix.yaml" if (path / "matrix.yaml").is_file() else path
+    folders = {Path("matrices"): "Using matrices/%s", shipped("matrices"): "Using the shipped matrix %s"}
+    for folder, message in folders.items():
         if (folder / path).is_file():
             log.info(message, path)
             return folder / path
-    names = []
-    for folder in (path.parent, Path("matrices"), shipped("matrices")):
-        names += [found.name for found in folder.glob("*.y*ml")]
+    names = [found.name for folder in (path.parent, *folders) for found in folder.glob("*.y*ml")]
     raise EnvdoctorError(f'No matrix file "{file}". {suggest(path.name, dict.fromkeys(names))}')
 
 
@@ -105,9 +99,7 @@ def _default_name(path: Path, errors: ErrorCollector) -> str:
 
 
 def _make_expectation(entry: Json) -> Expectation:
-    outcomes: tuple[Outcome, ...] = ()
-    if "any" not in entry["outcome"]:
-        outcomes = tuple(map(Outcome, entry["outcome"]))
+    outcomes = () if "any" in entry["outcome"] else tuple(map(Outcome, entry["outcome"]))
     details = {key: text for key, text in entry.items() if key not in ("when", "outcome", "recognize", "tests")}
     recognize, tests = tuple(entry.get("recognize", ())), tuple(entry.get("tests", ()))
     return Expectation(outcomes, recognize=recognize, tests=tests, **details)
@@ -138,7 +130,7 @@ def _check_selector(
             errors.reject((*place, name), f'this lists no value of "{name}". Add one, or remove the key.')
         for index, term in enumerate(terms):
             try:
-                known_axes.check(name, term)
+                known_axes.find(name, term)
             except ValueError as error:
                 if name in known_axes.by_axis:
                     errors.reject((*place, name, index), str(error))
@@ -199,19 +191,15 @@ def _try_cells(matrix: Matrix, builder: CellBuilder) -> None:
             if undiscovered.get(name) and value not in matrix.axes[name].values:
                 return  # only the index can tell whether this entry adds keys or a cell
 
-    # An exclude entry may match any discovered version, and errors in excluded cells do not count.
-    excluded = resolve_selectors(matrix, matrix.exclude)
-    possibly_excluded = []
-    for selector in excluded:
-        possibly_excluded.append({name: selected | undiscovered[name] for name, selected in selector.items()})
-    domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
     with contextlib.suppress(TooComplexError):
-        includes = Includes(matrix, Product(domains, excluded))
-        for identifier, values in includes.apply(_sample_rows(domains, possibly_excluded)):
+        includes = Includes(matrix)
+        # An exclude entry may match any discovered version, and errors in excluded cells do not count.
+        excluded = [{name: entry[name] | undiscovered[name] for name in entry} for entry in includes.product.excluded]
+        for identifier, values in includes.apply(_sample_rows(includes.product.domains, excluded)):
             builder.build(identifier, values)
 
 
-def _sample_rows(domains: dict[str, list[str]], excluded: Sequence[Selector]) -> list[Values]:
+def _sample_rows(domains: Domains, excluded: Sequence[Selector]) -> list[Values]:
     """Return the first rows, and one more for each value that they lack."""
     rows = list(islice(Product(domains, excluded).rows(), _MAX_TRIAL_CELLS))
     if len(rows) == _MAX_TRIAL_CELLS:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import unquote
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -161,15 +162,14 @@ class Axis(Struct, frozen=True):
     def build_overlay(self, name: str) -> Overlay:
         """Return the recipe keys of a value: those written under it, merged over those that it implies."""
         value = self.value(name)
-        keys = {} if value.discovery else self._implied_keys(value.subject, name)
-        for key, written in value.overlay.keys.items():
-            match keys.get(key):
-                case list(implied):
-                    keys[key] = written + implied
-                case dict(implied):
-                    keys[key] = implied | written
-                case _:
-                    keys[key] = written
+        keys = dict(value.overlay.keys)
+        for key, implied in () if value.discovery else self._implied_keys(value.subject, name).items():
+            if isinstance(implied, list):
+                keys[key] = keys.get(key, []) + implied
+            elif isinstance(implied, dict):
+                keys[key] = implied | keys.get(key, {})
+            else:
+                keys.setdefault(key, implied)
         return Overlay(keys, value.overlay.place)
 
     def _implied_keys(self, target: AxisTarget | None, value: str) -> dict[str, Any]:
@@ -230,6 +230,12 @@ _ESCAPES = str.maketrans({"%": "%25", ",": "%2C", "=": "%3D"})
 def cell_id(values: Mapping[str, str]) -> str:
     """Return a cell's id, such as `python=3.11,numpy=1.26`."""
     return ",".join(map(_format_id_part, values, values.values()))
+
+
+def split_cell_id(name: str) -> list[tuple[str, str]]:
+    """Return each axis that an id names, with its value."""
+    parts = (part.partition("=") for part in name.split(","))
+    return [(unquote(axis), unquote(value)) for axis, _, value in parts]
 
 
 @lru_cache(maxsize=4096)

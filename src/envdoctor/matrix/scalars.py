@@ -147,6 +147,7 @@ commit_range = _make_parser(r"(?!.*\.\.\.)(?!.*\.\..*\.\.)\S*\.\.\S*", "a range 
 pip_name = _make_parser(r"[a-zA-Z0-9][\w.-]*(\[[\w, .-]+\])?", "one package name", "numpy, with no version")
 conda_name = _make_parser(r"\w[\w.-]*", "one package name", "numpy, with no version")
 apt_name = _make_parser(r"[a-z0-9][a-z0-9+.-]+(:\w+)?", "one package name", "make, with no version")
+timezone = _make_parser(r"[A-Za-z][\w+-]*(/[A-Za-z][\w+-]*){0,2}", "a time zone", "UTC or Asia/Tokyo")
 conda_spec = _make_parser(
     r"(conda-forge::)?\w[\w.-]*([ =<>!~\[][^\n:]*)?", "a conda-forge package", "numpy or numpy=1.26"
 )
@@ -182,12 +183,6 @@ def _normalize_locale(text: str) -> str:
     return re.sub(r"(?i)\.utf-?8\b", ".UTF-8", text)
 
 
-def _normalize_timezone(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z][\w+-]*(/[A-Za-z][\w+-]*){0,2}", text, re.ASCII):
-        raise ValueError(f'expected a time zone, such as UTC or Asia/Tokyo, got "{text}".')
-    return text
-
-
 # For each setting under `machine`, the function that checks and normalizes a value, and a description.
 SETTINGS: dict[str, tuple[Callable[[str], object], str]] = {
     "user": (_normalize_user, "The user id. It needs no passwd entry."),
@@ -197,7 +192,7 @@ SETTINGS: dict[str, tuple[Callable[[str], object], str]] = {
     "open_files": (partial(count, digits=10), "The limit on open files."),
     "umask": (_normalize_umask, "An octal umask, such as 077."),
     "locale": (_normalize_locale, "A locale, such as de_DE.UTF-8."),
-    "timezone": (_normalize_timezone, "A time zone, such as Asia/Tokyo."),
+    "timezone": (timezone, "A time zone, such as Asia/Tokyo."),
 }
 
 

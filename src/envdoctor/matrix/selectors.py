@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from envdoctor.errors import EnvdoctorError, suggest
-from envdoctor.matrix.model import Axis, Matrix, Values
+from envdoctor.matrix.model import Axis, Matrix, Values, split_cell_id
 from envdoctor.util.versions import Order, sort_key
 
 # For some axes, the values that match.
@@ -74,42 +74,31 @@ class KnownValues:
                 if (name, added) not in self.groups:
                     self.by_axis.setdefault(name, {})[added] = None
 
-    def check(self, name: str, term: str) -> None:
-        """Raise ValueError unless `term` is a value of the axis `name`, or a valid range."""
+    def find(self, name: str, term: str) -> list[str]:
+        """Return the values of an axis that match a value, a range or a group. Raise ValueError for any other term."""
         if name not in self.by_axis:
             raise ValueError(f'unknown axis "{name}". {suggest(name, self.by_axis)}')
-        if term in self.by_axis[name] or (name, term) in self.groups:
-            return
-        if self._axis(name).has_commits:
-            if not any(value.discovery for value in self._axis(name).values.values()):
-                _select_commits(term, list(self.by_axis[name]))
-        elif _CLAUSE.fullmatch(term):
-            version_range(term, self._axis(name).order)
-        elif not self._axis(name).open:
-            raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, islice(self.by_axis[name], 500))}')
+        known, axis = self.by_axis[name], self._axes.get(name) or Axis(name, {})
+        if term in known:
+            return [term]
+        if (name, term) in self.groups:
+            return self.groups[name, term]
+        if axis.has_commits:
+            is_undiscovered = any(value.discovery for value in axis.values.values())
+            return [] if is_undiscovered else _select_commits(term, list(known))
+        if _CLAUSE.fullmatch(term):
+            return list(filter(version_range(term, axis.order), known))
+        if axis.open:
+            return []
+        raise ValueError(f'axis "{name}" has no value "{term}". {suggest(term, islice(known, 500))}')
 
     def select(self, name: str, terms: Sequence[str]) -> frozenset[str]:
-        """Return the values of an axis that match any term: a value, a range or a group of discovered versions.
-
-        An unknown term matches nothing. This happens when bisection has removed a value from the axis.
-        """
-        known = self.by_axis.get(name, {})
+        """Return the values that match any term. An unknown term matches nothing: bisection may have removed it."""
         selected: set[str] = set()
         for term in terms:
-            if term in known:
-                selected.add(term)
-            elif self._axis(name).has_commits and (name, term) not in self.groups:
-                with contextlib.suppress(ValueError):
-                    selected.update(_select_commits(term, list(known)))
-            elif _CLAUSE.fullmatch(term):
-                with contextlib.suppress(ValueError):
-                    selected.update(filter(version_range(term, self._axis(name).order), known))
-            else:
-                selected.update(self.groups.get((name, term), ()))
+            with contextlib.suppress(ValueError):
+                selected.update(self.find(name, term))
         return frozenset(selected)
-
-    def _axis(self, name: str) -> Axis:
-        return self._axes.get(name) or Axis(name, {})
 
 
 def known_values(matrix: Matrix) -> dict[str, list[str]]:
@@ -133,9 +122,7 @@ def parse_only(matrix: Matrix, options: Sequence[str]) -> Selector:
     for option in options:
         try:
             for name, terms in _split_option(option, known.by_axis):
-                for term in terms:
-                    known.check(name, term)
-                selected = known.select(name, terms)
+                selected = frozenset(value for term in terms for value in known.find(name, term))
                 selector[name] = selector.get(name, selected) & selected
         except ValueError as error:
             raise EnvdoctorError(f"--only {option}: {error}") from None
@@ -148,10 +135,7 @@ def _split_option(option: str, known: Mapping[str, Collection[str]]) -> list[tup
     if value in known.get(name, ()):  # one value, which may itself contain "," or "="
         return [(name, [value])]
 
-    id_parts = []
-    for part in option.split(","):
-        name, _, value = part.partition("=")
-        id_parts.append((unquote(name), unquote(value)))
+    id_parts = split_cell_id(option)
     if "=" in option and all(value in known.get(name, ()) for name, value in id_parts):
         return [(name, [value]) for name, value in id_parts]
 

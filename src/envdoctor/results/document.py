@@ -1,7 +1,6 @@
 """Convert results and a site's list of matrices to and from JSON, and find their files."""
 
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
-from envdoctor.results.model import FORMAT, Results
+from envdoctor.results.model import FORMAT, CellResult, Results
 from envdoctor.util.fs import decode_text
 from envdoctor.util.own_files import write_own
 
@@ -37,7 +36,7 @@ class _RawCell(msgspec.Struct, gc=False):
     recipe: msgspec.Raw = msgspec.Raw(b"null")
 
 
-class _RawCells(_Header):
+class _RawCells(msgspec.Struct):
     cells: list[_RawCell]
 
 
@@ -45,35 +44,27 @@ def decode(data: bytes, origin: object) -> Results:
     """Parse and validate results. `origin` names the file or URL in errors."""
     document = data if data.startswith(b'{"') else decode_text(data)
     try:
-        raw = msgspec.json.decode(document, type=_RawCells)
-        _check_format(raw.format, origin)
+        version = msgspec.json.decode(document, type=_Header).format
+        if version > FORMAT:
+            raise NewerFormatError(
+                f"{origin} has format {version}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
+            )
         results = msgspec.json.decode(document, type=Results)
         folder_name(results.name)
-        return _note_unknown_keys(results, raw.cells)
+        raw_cells = msgspec.json.decode(document, type=_RawCells).cells
+        return replace(results, cells=list(map(_note_unknown_keys, results.cells, raw_cells)))
     except (ValueError, RecursionError) as error:
-        with suppress(ValueError, RecursionError):
-            _check_format(msgspec.json.decode(document, type=_Header).format, origin)
         if _UNKNOWN_KIND.fullmatch(str(error)):
             raise NewerFormatError(f"{origin} was written by a newer envdoctor ({error}). Upgrade envdoctor.") from None
         raise DamagedResultsError(f"{origin} is damaged, or is not envdoctor's results: {error}") from None
 
 
-def _check_format(version: int, origin: object) -> None:
-    if version > FORMAT:
-        raise NewerFormatError(
-            f"{origin} has format {version}, and this envdoctor reads up to {FORMAT}. Upgrade envdoctor."
-        ) from None
-
-
-def _note_unknown_keys(results: Results, raw_cells: list[_RawCell]) -> Results:
-    """Return the results with `unknown_keys` set on each cell whose recipe lost keys in decoding."""
-    cells = []
-    for cell, raw in zip(results.cells, raw_cells, strict=True):
-        unknown = []
-        if cell.recipe and msgspec.json.encode(cell.recipe) != bytes(raw.recipe):
-            unknown = _list_unknown_keys(msgspec.json.decode(raw.recipe), cell.recipe)
-        cells.append(replace(cell, unknown_keys=cell.unknown_keys + unknown) if unknown else cell)
-    return replace(results, cells=cells)
+def _note_unknown_keys(cell: CellResult, raw: _RawCell) -> CellResult:
+    """Return the cell with `unknown_keys` set, if its recipe lost keys in decoding."""
+    if not cell.recipe or msgspec.json.encode(cell.recipe) == bytes(raw.recipe):
+        return cell
+    unknown = _list_unknown_keys(msgspec.json.decode(raw.recipe), cell.recipe)
+    return replace(cell, unknown_keys=cell.unknown_keys + unknown)
 
 
 def _list_unknown_keys(stored: object, decoded: object) -> list[str]:

@@ -291,6 +291,11 @@ class AxisInfo(Record, frozen=True):
     recognize: tuple[str, ...] = ()
     values: dict[str, ValueInfo] = {}
 
+    @property
+    def groups(self) -> dict[str, str]:
+        """Return the group of each discovered value."""
+        return {name: value.group for name, value in self.values.items() if value.group is not None}
+
 
 class CulpritChange(Struct, frozen=True):
     """One change of a cause. `good` or `bad` is None where the thing is absent; the releases, where there are none."""
@@ -389,3 +394,7 @@ class Results(Struct, frozen=True, kw_only=True):
     files: dict[Digest, str] = {}
     # The name of an earlier file under runs/, if this run completes that one. `changes` then covers both.
     continues: str | None = None
+
+    def get_expectation(self, index: int | None) -> Expectation | None:
+        """Return the `expect` entry that a cell or a test refers to, if there is one."""
+        return self.expectations[index] if index is not None and 0 <= index < len(self.expectations) else None

@@ -23,7 +23,7 @@ from envdoctor.results.document import (
 from envdoctor.results.logs import read_log
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.file_lock import file_lock
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, is_named_by_hash, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, is_named_by_hash, read_json, remove
 from envdoctor.util.own_files import SITE_FILES, SITE_MARKER, is_replaceable
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ _MAX_WRITE_TIME_FRACTION = 0.03
 _LOCK_FILE = ".lock"
 DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 _SECONDS_TO_WAIT_FOR_ROOM = 10
-_LOG_NAME = re.compile(rb'"(?:logs|artifacts)/([\w-]+\.[a-z]+)"')
+_NAMED_FILE = re.compile(r'"((?:logs|artifacts)/[\w-]+\.[a-z]+)"', re.ASCII)
 
 
 @contextmanager
@@ -59,16 +59,13 @@ def _check_is_free(site: Path, folder: Path) -> None:
     """Refuse to start a site, or a matrix's folder, where the user has files that it would replace or mix with."""
     taken = []
     if not (site / SITE_MARKER).exists() and not any(map(_holds_results, find_matrix_folders(site))):
-        taken += [path for path in (*(site / name for name in SITE_FILES), site / "__init__.py") if _is_taken(path)]
+        taken += [site / name for name in SITE_FILES if not is_replaceable(site / name)]
+        taken += site.glob("__init__.py")
     if folder.is_dir() and not ((folder / _LOCK_FILE).exists() or _holds_results(folder)):
         taken += sorted(folder.iterdir())
     # Another run may have started this folder a moment ago.
     if taken and not (folder / _LOCK_FILE).exists():
         raise EnvdoctorError(f"{taken[0]} is not a part of envdoctor's site, and is left alone. Choose another --out.")
-
-
-def _is_taken(path: Path) -> bool:
-    return path.exists() if path.suffix == ".py" else not is_replaceable(path)
 
 
 def _holds_results(folder: Path) -> bool:
@@ -80,23 +77,19 @@ def _holds_results(folder: Path) -> bool:
 
 def read_latest(folder: Path) -> Results | None:
     """Return the stored results, with the cells of a killed run. If they are damaged, return the last complete run."""
-    path = folder / RESULTS_FILE
     try:
-        return _add_unfinished_cells(decode(path.read_bytes(), path), folder)
+        return _read_current(folder)
     except (FileNotFoundError, DamagedResultsError):
         return read_last_run(folder)
 
 
-def _add_unfinished_cells(results: Results, folder: Path) -> Results:
-    """Add the cells that an unfinished run saved under unfinished/."""
+def _read_current(folder: Path) -> Results:
+    """Read results.json, and add the cells that an unfinished run saved under unfinished/."""
+    results = decode((folder / RESULTS_FILE).read_bytes(), folder / RESULTS_FILE)
     if results.finished:
         return results
-    finished = {}
-    for entry in (folder / "unfinished").glob("*.json"):
-        with suppress(ValueError, FileNotFoundError):
-            cell = msgspec.json.decode(entry.read_bytes(), type=CellResult)
-            finished[cell.id] = cell
-    return _add_cells(results, finished)
+    saved = [read_json(path, CellResult) for path in folder.glob("unfinished/*.json")]
+    return _add_cells(results, {cell.id: cell for cell in saved if cell})
 
 
 def read_last_run(folder: Path) -> Results | None:
@@ -143,7 +136,7 @@ class Store:
         """Return the stored results. A damaged results.json is renamed, and the last complete run replaces it."""
         path = self.folder / RESULTS_FILE
         try:
-            return _add_unfinished_cells(decode(path.read_bytes(), path), self.folder)
+            return _read_current(self.folder)
         except FileNotFoundError:
             results = read_last_run(self.folder)
         except DamagedResultsError as error:
@@ -161,15 +154,10 @@ class Store:
         if not (self.folder / name).exists():
             _write_when_there_is_room(self.folder / name, content)
 
-    def copy_logs(self, cell: CellResult, origin: Path) -> None:
-        """Copy a cell's logs, artifacts and Dockerfile from another matrix folder."""
-        names = [cell.dockerfile, *cell.artifacts.values()] + [attempt.log for attempt in cell.attempts]
-        if cell.tests:
-            names.append(cell.tests.log)
-        if cell.lapse:
-            names.append(cell.lapse.log)
-        for name in names:
-            if name and not (self.folder / name).exists() and (content := read_log(origin, name)) is not None:
+    def copy_logs(self, owner: CellResult | Results, origin: Path) -> None:
+        """Copy the logs, artifacts and Dockerfiles of a cell or a run from another matrix folder."""
+        for name in _NAMED_FILE.findall(msgspec.json.encode(owner).decode()):
+            if not (self.folder / name).exists() and (content := read_log(origin, name)) is not None:
                 atomic_write(self.folder / name, content)
 
     def copy_history(self, origin: Path, *, before: str) -> None:
@@ -178,8 +166,7 @@ class Store:
             with suppress(DamagedResultsError):
                 run = decode(path.read_bytes(), path)
                 if run.started <= before and not run.shard:
-                    for cell in run.cells:
-                        self.copy_logs(cell, origin)
+                    self.copy_logs(run, origin)
                     atomic_write(self.folder / "runs" / path.name, encode(replace(run, name=self.folder.name)))
 
     def begin(self, results: Results) -> None:
@@ -190,9 +177,7 @@ class Store:
 
     def add_cell(self, cell: CellResult) -> None:
         """Save a finished cell at once, so that it is kept if the run is killed."""
-        _write_when_there_is_room(
-            self.folder / "unfinished" / f"{content_hash(cell.id)}.json", msgspec.json.encode(cell)
-        )
+        _write_when_there_is_room(self.folder / f"unfinished/{content_hash(cell.id)}.json", msgspec.json.encode(cell))
         self._finished[cell.id] = cell
         self._has_unwritten_cells = True
 
@@ -236,7 +221,7 @@ class Store:
             path.unlink()
         used = set()
         for path in (*runs[-keep:], self.folder / RESULTS_FILE):
-            used.update(_LOG_NAME.findall(path.read_bytes()))
+            used.update(_NAMED_FILE.findall(path.read_bytes().decode(errors="replace")))
         for path in (*self.folder.glob("logs/*.txt"), *self.folder.glob("artifacts/*")):
-            if path.name.encode() not in used and is_named_by_hash(path):
+            if f"{path.parent.name}/{path.name}" not in used and is_named_by_hash(path):
                 path.unlink()

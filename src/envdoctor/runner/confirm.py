@@ -1,27 +1,30 @@
-"""Run what the findings still need: more attempts against luck, and more cells after --pairwise."""
+"""Run what the findings still need: more attempts against luck, and more cells after --pairwise.
+
+Each `_plan` function returns the number of attempts to add, by cell id. Only cells in `allowed` are chosen.
+"""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Container, Iterable
-from itertools import islice
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import cycle, islice
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.analyze import build_grid
 from envdoctor.analysis.conditions import Condition, ConditionFinder
-from envdoctor.analysis.failures import group_failures
-from envdoctor.analysis.grid import Grid, cell_indexes, cell_set
-from envdoctor.analysis.repeats import plan_after_history, plan_checks, plan_repeats
-from envdoctor.analysis.rivals import find_untested_axes, suggest_neighbours, suggest_variations
+from envdoctor.analysis.failures import FailureGroup, group_failures
+from envdoctor.analysis.grid import Grid, cell_indexes, unite
+from envdoctor.analysis.missing_stacks import build_grid
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.evidence.samples import is_timed
 from envdoctor.history.predecessors import inherit_results
 from envdoctor.matrix.model import Cell, Matrix, Values
 from envdoctor.matrix.selectors import Selector
+from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult
 from envdoctor.runner.execute import Execution
 from envdoctor.runner.plan import Plan, find_cell_at
-from envdoctor.search.chance import MAX_ATTEMPTS, SECONDS_FOR_CHECKS
+from envdoctor.search.chance import MAX_ATTEMPTS, SECONDS_FOR_CHECKS, count_missing_runs, count_next_attempts
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)
@@ -35,6 +38,8 @@ _SHARD_MARGIN = 1.5
 _LATER_TIMINGS = 2
 # How many suggestions are looked at for one question. Some are excluded, and some could not be installed.
 _MAX_SUGGESTIONS = 12
+# About what it takes to start an attempt, on the slower engine.
+_START_SECONDS = 0.25
 
 
 class Confirmation:
@@ -62,7 +67,7 @@ class Confirmation:
     def run(self) -> None:
         """Run all the rounds."""
         grid = build_grid(self._execution.current())
-        checks = plan_checks(grid, self._earlier, self._checkable, self._seconds_for_checks, is_alone=self._is_alone)
+        checks = _plan_checks(grid, self._earlier, self._checkable, self._seconds_for_checks, is_alone=self._is_alone)
         if self._repeat(checks):
             grid = build_grid(self._execution.current())
         while self._repeat(self._plan_repeats(grid)) or self._follow_up(grid):
@@ -83,8 +88,8 @@ class Confirmation:
         for cell in grid.cells:
             if cell.id in self._cells and not cell.lapse and self._added_attempts[cell.id] < MAX_ATTEMPTS:
                 allowed.add(cell.id)
-        repeats = plan_repeats(grid, allowed, _SHARD_MARGIN if self._plan.shard else 1)
-        return repeats or plan_after_history(grid, self._earlier, allowed & self._checkable)
+        repeats = _plan_repeats(grid, allowed, _SHARD_MARGIN if self._plan.shard else 1)
+        return repeats or _plan_after_history(grid, self._earlier, allowed & self._checkable)
 
     def _repeat(self, repeats: Counter[str]) -> bool:
         """Run the attempts. Return False if there are none, or the stage must end."""
@@ -136,11 +141,11 @@ def _test_cover(
     grid: Grid, cover: list[Condition], matrix: Matrix, domains: Selector, known: Container[str]
 ) -> list[Cell]:
     """Return the cells for one condition only, since their results may change the others."""
-    failing = cell_set([index for condition in cover for index in cell_indexes(condition.cells)])
+    failing = unite(condition.cells for condition in cover)
     for condition in cover:
-        questions = [suggest_variations(grid, condition, cover, domains)]
-        for axis in find_untested_axes(grid, condition, failing):
-            questions.append(suggest_neighbours(grid, condition, axis, domains))
+        questions = [_suggest_variations(grid, condition, cover, domains)]
+        for axis in condition.find_untested_axes(grid, failing):
+            questions.append(_suggest_neighbours(grid, condition, axis, domains))
         cells = [_find_new_cell(matrix, points, known) for points in questions]
         if any(cells):
             return [cell for cell in cells if cell]
@@ -153,3 +158,115 @@ def _find_new_cell(matrix: Matrix, points: Iterable[Values], known: Container[st
         if cell and cell.id not in known:
             return cell
     return None
+
+
+def _suggest_neighbours(grid: Grid, condition: Condition, axis: int, domains: Selector) -> Iterator[Values]:
+    """Yield points that leave the condition on one axis alone, nearest first. If the axis matters, they pass."""
+    name, position = grid.axes[axis].name, grid.axes[axis].listed_position
+    outside = sorted(domains.get(name, frozenset()).difference(condition.values[axis]), key=position.__getitem__)
+    for index in sorted(cell_indexes(condition.cells)):
+        values = grid.cells[index].values
+        distances = {value: abs(position[value] - position[values.get(name)]) for value in outside}
+        for value in sorted(outside, key=distances.__getitem__):
+            yield values | {name: value}
+
+
+def _suggest_variations(
+    grid: Grid, condition: Condition, cover: Sequence[Condition], domains: Selector
+) -> Iterator[Values]:
+    """Yield points in the condition with values that it has not met: all at once, then each alone.
+
+    If no other axis matters, they fail. The rest of the `cover` is avoided, since it would explain that too.
+    """
+    own_cells = condition.cells
+    fixed_axes = set(condition.values)
+    for other in cover:
+        if other is not condition:
+            own_cells &= ~other.cells
+            fixed_axes.update(other.values)
+    unmet = {}
+    for index, axis in enumerate(grid.axes):
+        for value, cells in axis.cells_with.items():
+            if index not in fixed_axes and value in domains.get(axis.name, ()) and not cells & own_cells:
+                unmet[axis.name] = str(value)
+    values = grid.cells[next(cell_indexes(own_cells or condition.cells))].values
+    yield values | unmet
+    for name, value in unmet.items():
+        yield values | {name: value}
+
+
+def _plan_checks(grid: Grid, earlier: Grid, allowed: Container[str], seconds: float, *, is_alone: bool) -> Counter[str]:
+    """Repeat the failures that look steady, and the passes that follow a doubtful failure, within some seconds.
+
+    A run `is_alone` if it is neither compared with another nor merged. A failure of all its cells then implies nothing.
+    """
+    wanted = [
+        ([grid.cells[index] for index in group.indexes], group.missing_checks)
+        for group in group_failures(grid)
+        if group.missing_checks and not (is_alone and len(group.indexes) == len(grid.cells))
+    ]
+    doubtful = {cell.id: cell for cell in earlier.cells if cell.may_be_flaky}
+    for cell in grid.cells:
+        if cell.outcome is Outcome.PASS and cell.id in doubtful:
+            wanted.append(([cell], count_missing_runs(len(cell.attempts) - 1, len(doubtful[cell.id].attempts) - 1)))
+    repeats: Counter[str] = Counter()
+    for cells, count in sorted(wanted, key=lambda item: item[1] * _estimate_seconds(item[0][0])):
+        count = max(count - sum(repeats[cell.id] for cell in cells), 0)
+        cells = [cell for cell in cells if cell.id in allowed]
+        chosen = list(islice(cycle(cells[:: max(len(cells) // max(count, 1), 1)]), count))
+        # A few more timeouts would take all the time, and still rule out nothing.
+        if chosen and chosen[0].outcome is Outcome.TIMEOUT and sum(map(_estimate_seconds, chosen)) > seconds:
+            continue
+        for cell in chosen:
+            if _estimate_seconds(cell) <= seconds:
+                seconds -= _estimate_seconds(cell)
+                repeats[cell.id] += 1
+    return repeats
+
+
+def _estimate_seconds(cell: CellResult) -> float:
+    return _START_SECONDS + min((attempt.seconds + attempt.build_seconds for attempt in cell.attempts), default=0)
+
+
+def _plan_repeats(grid: Grid, allowed: Container[str], margin: float = 1) -> Counter[str]:
+    """Return the next round of attempts for the flaky failures. `margin` multiplies the passes that are needed."""
+    repeats: Counter[str] = Counter()
+    for group in group_failures(grid):
+        if group.rates:
+            repeats |= _plan_for_group(grid, group, allowed, margin)
+    return repeats
+
+
+def _plan_after_history(grid: Grid, earlier: Grid, allowed: Container[str]) -> Counter[str]:
+    """Repeat the cells that were flaky in the earlier run and now look steady."""
+    now = {cell.id: cell for cell in grid.cells if cell.id in allowed and not cell.flaky}
+    repeats: Counter[str] = Counter()
+    for group in group_failures(earlier):
+        needed = min(group.passes_needed(), MAX_ATTEMPTS)
+        for index in group.indexes:
+            cell = now.get(earlier.cells[index].id)
+            if cell and earlier.cells[index].flaky:
+                repeats |= Counter({cell.id: count_next_attempts(len(cell.attempts), needed)})
+    return repeats
+
+
+def _plan_for_group(grid: Grid, group: FailureGroup, allowed: Container[str], margin: float) -> Counter[str]:
+    def raise_to(indexes: Sequence[int], needed: int) -> Counter[str]:
+        repeats: Counter[str] = Counter()
+        for index in indexes:
+            if grid.cells[index].id in allowed:
+                repeats[grid.cells[index].id] = count_next_attempts(group.rates[index].attempts, needed)
+        return +repeats
+
+    flaky = [index for index, rate in group.rates.items() if rate.flaky]
+    without = [index for index, rate in group.rates.items() if not rate.failures]
+    needed = group.passes_needed()
+    repeats: Counter[str] = Counter()
+    if needed <= MAX_ATTEMPTS:
+        repeats = raise_to(without, round(needed * margin))
+    if group.find_unconfirmed():
+        # A rate that is better known needs fewer passes.
+        repeats |= raise_to(flaky, needed if repeats else MAX_ATTEMPTS)
+    if not repeats and group.failures_needed() <= MAX_ATTEMPTS:
+        repeats = raise_to(group.find_always_failing(), group.failures_needed())
+    return repeats

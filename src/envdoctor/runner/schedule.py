@@ -12,7 +12,7 @@ from envdoctor.evidence.expect import make_expectation_checker
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.history.cell_history import history_key
 from envdoctor.matrix.expand.cells import MAX_CELLS, Includes, expand
-from envdoctor.matrix.expand.product import Product, TooComplexError
+from envdoctor.matrix.expand.product import TooComplexError
 from envdoctor.matrix.model import Axis, Cell, Matrix, cell_id
 from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
 from envdoctor.results.model import AxisInfo, CellResult, Host, Results, ValueInfo
@@ -116,19 +116,16 @@ def _check_same_matrix(matrix: Matrix, earlier: Results, kept_cells: int, folder
     source = Path(earlier.source)
     is_other_file = source.is_file() and not source.samefile(matrix.path)
     retires_all = bool(earlier.cells) and not kept_cells
+    discovers_values = any(info.groups for info in earlier.axis_info.values())
     if is_other_file and retires_all:
         raise EnvdoctorError(
             f"{folder} holds the results of {source}, and {matrix.path} would retire all its cells. {_ADVICE}"
         )
     if is_other_file:
         log.warning("%s holds the results of %s, and %s now continues them. %s", folder, source, matrix.path, _ADVICE)
-    elif retires_all and (earlier.axes.keys() != matrix.axes.keys() or not _discovers_values(earlier)):
+    elif retires_all and (earlier.axes.keys() != matrix.axes.keys() or not discovers_values):
         message = "None of the cells stored in %s is in %s, so all are retired. Are these two matrices? %s"
         log.warning(message, folder, matrix.path, _ADVICE)
-
-
-def _discovers_values(results: Results) -> bool:
-    return any(value.group for axis in results.axis_info.values() for value in axis.values.values())
 
 
 def _create_results(plan: Plan, host: Host) -> Results:
@@ -159,11 +156,10 @@ def _create_results(plan: Plan, host: Host) -> Results:
 
 def _count_cells(matrix: Matrix) -> int | None:
     """Return the number of cells in the whole matrix, or None if its exclusions are too complex to count."""
-    domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
     try:
-        product = Product(domains, resolve_selectors(matrix, matrix.exclude))
-        added = len(dict(Includes(matrix, product).apply([])))
-        rows, exact = product.count(MAX_CELLS)
+        includes = Includes(matrix)
+        added = len(dict(includes.apply([])))
+        rows, exact = includes.product.count(MAX_CELLS)
     except TooComplexError:
         return None
     if added and not matrix.axes:

@@ -36,12 +36,11 @@ def with_axis(matrix: Matrix, axis: Axis) -> Matrix:
 
 def _select_cells(matrix: Matrix, only: Selector, pairwise: bool, errors: ErrorCollector) -> dict[str, Values]:
     """Return the values of each cell by its id, after `exclude`, `include`, --only and --pairwise."""
-    excluded = resolve_selectors(matrix, matrix.exclude)
-    domains = {name: list(axis.values) for name, axis in matrix.axes.items()}
-    includes = Includes(matrix, Product(domains, excluded))
+    includes = Includes(matrix)
+    domains = dict(includes.product.domains)
     for name in only.keys() & domains.keys():
         domains[name] = [value for value in domains[name] if value in only[name]]
-    product = Product(domains, excluded)
+    product = Product(domains, includes.product.excluded)
     rows: Iterable[Values]
     if pairwise:
         _check_size(count_minimum_rows(product, MAX_CELLS), False, errors, "--only or exclude")
@@ -71,11 +70,12 @@ def _check_size(cells: int, exact: bool, errors: ErrorCollector, advice: str) ->
 class Includes:
     """The `include` entries of a matrix, each of which adds keys to the cells it selects, or else is a new cell.
 
-    `full_product` is the product before --only and --pairwise, so that these options never turn an entry into a new
-    cell.
+    `product` is the one before --only and --pairwise, so that these options never turn an entry into a new cell.
     """
 
-    def __init__(self, matrix: Matrix, full_product: Product) -> None:
+    def __init__(self, matrix: Matrix) -> None:
+        axis_values = {name: list(axis.values) for name, axis in matrix.axes.items()}
+        self.product = Product(axis_values, resolve_selectors(matrix, matrix.exclude))
         self._has_axes = bool(matrix.axes)
         self._new_cells: list[Values] = []
         # By the axes that select, then by their values: each entry's number and the keys that it adds.
@@ -88,7 +88,7 @@ class Includes:
             domains = [groups.get((name, entry[name]), [entry[name]]) for name in axes]
             combinations = list(itertools.product(*domains))
             selections = [dict(zip(axes, combination, strict=True)) for combination in combinations]
-            if matrix.axes and any(full_product.find_row(selection) for selection in selections):
+            if matrix.axes and any(self.product.find_row(selection) for selection in selections):
                 for combination in combinations:
                     self._additions.setdefault(axes, {}).setdefault(combination, []).append((number, extras))
             else:

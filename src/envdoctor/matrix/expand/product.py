@@ -4,7 +4,6 @@ A set of exclude entries is stored as the bits of an int. While a row is filled 
 match the row. A row is allowed when no entry is live.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
@@ -146,18 +145,12 @@ class Product:
         return min(options.items(), key=lambda option: len(option[1]))
 
 
-def count_allowed(domains: Domains, excluded: Sequence[Selector]) -> int:
-    """Return the exact number of combinations that are not excluded."""
-    return Product(domains, excluded).count(math.inf)[0]
-
-
 def count_minimum_rows(product: Product, limit: int) -> int:
     """Return a lower bound for a sample's size: the pairs of the two longest axes that no exclude entry could match."""
     longest = sorted(product.domains, key=lambda name: len(product.domains[name]))[-2:]
     excluded = [{name: entry[name] for name in longest if name in entry} for entry in product.excluded]
     domains = {name: product.domains[name] for name in longest}
-    count, _ = Product(domains, excluded).count(limit)
-    return count
+    return Product(domains, excluded).count(limit)[0]
 
 
 def sample_rows(product: Product, required: Iterable[Values], limit: int) -> list[Values]:
@@ -169,7 +162,8 @@ def sample_rows(product: Product, required: Iterable[Values], limit: int) -> lis
         return list(product.rows())
     sample = _Sample(product)
     for values in required:
-        if len(values) > 2 and not sample.contains(values) and product.find_row(values):
+        is_missing = len(values) > 2 and not any(values.items() <= row.items() for row in sample.rows)
+        if is_missing and product.find_row(values):
             sample.add_row(values)
     for first, second in _list_pairs(product):
         if len(sample.rows) > limit:
@@ -201,10 +195,6 @@ class _Sample:
         self.rows: list[Values] = []
         # For each value, the values of other axes that it shares a row with.
         self.partners: defaultdict[_AxisValue, set[_AxisValue]] = defaultdict(set)
-
-    def contains(self, values: Values) -> bool:
-        """Return whether some row has all these values."""
-        return any(values.items() <= row.items() for row in self.rows)
 
     def add_row(self, fixed: Values) -> None:
         """Add a row with the `fixed` values, and choose the others so that they cover many new pairs."""

@@ -1,6 +1,5 @@
 """Build a cell's recipe from the shared keys and the keys of its axis values."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,16 +24,9 @@ class RecipeKey:
 
     name: str
     shared: list[Item]
-    by_value: dict[str, dict[str | None, list[Item]]]
+    by_value: dict[str, dict[str | None, list[Item]]] = field(default_factory=dict)
     depends_on: tuple[str, ...] = ()
     cache: dict[tuple[str | None, ...], Any] = field(default_factory=dict)
-
-    def items(self) -> Iterator[Item]:
-        """Yield the key's items, from the shared recipe and from every axis value."""
-        yield from self.shared
-        for by_value in self.by_value.values():
-            for items in by_value.values():
-                yield from items
 
     def select_items(self, values: Values) -> list[Item]:
         """Return the items that apply to a cell: the shared ones, then those of each axis."""
@@ -50,11 +42,7 @@ def _collect_overlays(matrix: Matrix) -> dict[str, dict[str, Overlay]]:
     overlays = {}
     for name, axis in matrix.axes.items():
         overlays[name] = {value: axis.build_overlay(value) for value in known[name]}
-    added: dict[str, list[str]] = {}
-    for entry in matrix.include:
-        for name, value in entry.items():
-            added.setdefault(name, []).append(value)
-    recipe_keys = {name for name, values in added.items() if sets_recipe_key(name, values)}
+    recipe_keys = {name for name, values in known.items() if sets_recipe_key(name, values)}
     for index, entry in enumerate(matrix.include):
         for name, value in entry.items():
             if name not in matrix.axes:
@@ -76,13 +64,13 @@ class CellBuilder:
         self._shared = matrix.shared
         self._overlays = _collect_overlays(matrix)
         self._resolver = FileResolver(matrix.path.parent)
+        self._items: list[Item] = []
         self._vars = self._collect_key("vars", ())
         self._environment_keys = self._collect_keys(EnvironmentSpec.__struct_fields__)
         self._other_keys = self._collect_keys(Recipe.__struct_fields__)
         self._run = next((key for key in self._other_keys if key.name == "run"), None)
         # Items whose error was reported are skipped. That includes a file entry with an unreadable part.
         incomplete = {place[:-1] for place in errors.unreadable}
-        self._items = [item for key in (self._vars, *self._environment_keys, *self._other_keys) for item in key.items()]
         self._failed = {item for item in self._items if item.place in incomplete}
         self._undiscovered = {
             (axis.name, name) for axis in matrix.axes.values() for name, value in axis.values.items() if value.discovery
@@ -116,13 +104,16 @@ class CellBuilder:
 
     def _collect_key(self, name: str, vars_axes: tuple[str, ...]) -> RecipeKey:
         """Collect a key's items, and find the axes that it depends on. `vars_axes` are those that `vars` uses."""
-        key = RecipeKey(name, list(create_items(name, None, self._shared, self._resolver)), {})
+        key = RecipeKey(name, list(create_items(name, None, self._shared, self._resolver)))
+        items = key.shared.copy()
         for axis, overlays in self._overlays.items():
             for value, overlay in overlays.items():
                 if name in overlay.keys:
                     key.by_value.setdefault(axis, {})[value] = list(create_items(name, axis, overlay, self._resolver))
+                    items += key.by_value[axis][value]
+        self._items += items
 
-        used_names = {used for item in key.items() for used in item.names}
+        used_names = {used for item in items for used in item.names}
         depends_on = set(key.by_value)
         if CELL_VARIABLE in used_names:
             depends_on.update(self._overlays)
@@ -145,32 +136,23 @@ class CellBuilder:
 
     def _render_keys(self, keys: list[RecipeKey], values: Values) -> dict[str, Any]:
         """Return the value of each key that is set in this cell."""
-        rendered = {}
-        for key in keys:
-            value = self._render_key(key, values)
-            if value is not None:
-                rendered[key.name] = value
-        return rendered
+        return {key.name: value for key in keys if (value := self._render_key(key, values)) is not None}
 
     def _render_key(self, key: RecipeKey, values: Values) -> Any:
         """Return a key's value in this cell, or None if it is not set."""
         cache_key = tuple(map(values.get, key.depends_on))
         if cache_key in key.cache:
             return key.cache[cache_key]
-        names = self._collect_names(key, values)
+        # The key's templates can use `vars` and the cell's values.
+        names: Values = ({} if key is self._vars else self._render_key(self._vars, values)) | values
+        for axis, group in self._undiscovered:
+            if values.get(axis) == group:
+                names[axis] = UNKNOWN
         combine = self._concatenate_items if key.name in LISTS else self._merge_items
         value = combine(key, names, values)
         if len(key.cache) < MAX_CACHED:
             key.cache[cache_key] = value
         return value
-
-    def _collect_names(self, key: RecipeKey, values: Values) -> Values:
-        """Return the names that a key's templates can use: `vars` and the cell's values."""
-        names: Values = ({} if key is self._vars else self._render_key(self._vars, values)) | values
-        for axis, value in self._undiscovered:
-            if values.get(axis) == value:
-                names[axis] = UNKNOWN
-        return names
 
     def _concatenate_items(self, key: RecipeKey, names: Values, values: Values) -> Any:
         """Return the value of a list key: the shared items, then those of each axis."""
@@ -179,9 +161,7 @@ class CellBuilder:
             result = self._evaluate(item, names, values)
             if result is not None and result[1] is not None:
                 parts.append(result[1])
-        if key.name == "pip":
-            return merge_requirements(parts)
-        return tuple(parts)
+        return merge_requirements(parts) if key.name == "pip" else tuple(parts)
 
     def _merge_items(self, key: RecipeKey, names: Values, values: Values) -> Any:
         """Return the value of a mapping or scalar key. An axis's item replaces a shared one of the same name."""
@@ -204,9 +184,7 @@ class CellBuilder:
             set_by[name] = item.axis
             if is_vars and name not in values:
                 names[str(name)] = value  # later `vars` entries can use this one
-        if key.name in MAPPINGS:
-            return merged
-        return merged.get(None)
+        return merged if key.name in MAPPINGS else merged.get(None)
 
     def _evaluate(self, item: Item, names: Values, values: Values) -> ItemResult | None:
         """Evaluate an item. If that fails, report the error once and return None."""

@@ -114,15 +114,11 @@ class Item:
         Results are cached, so that a requirements file is not read again for each cell.
         """
         if CELL_VARIABLE in self.names:
-            if UNKNOWN in names.values():
-                return None
-            return self._render(names)
+            return None if UNKNOWN in names.values() else self._render(names)
         used_values = tuple(map(names.get, self.names))
-        if used_values in self._cache:
-            return self._cache[used_values]
         if UNKNOWN in used_values:
             return None
-        result = self._render(names)
+        result = self._cache.get(used_values) or self._render(names)
         if len(self._cache) < MAX_CACHED:
             self._cache[used_values] = result
         return result

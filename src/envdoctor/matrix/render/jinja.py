@@ -50,10 +50,7 @@ def render(text: str, fragments: Path | None, names: Mapping[str, str]) -> str:
     except jinja2.UndefinedError as error:
         raise _explain_undefined(str(error), text, names) from None
     except jinja2.TemplateNotFound as error:
-        known = []
-        for folder in (fragments, shipped("dockerfiles")):
-            if folder:
-                known += [path.name for path in folder.glob("*.j2")]
+        known = [path.name for folder in (fragments, shipped("dockerfiles")) if folder for path in folder.glob("*.j2")]
         kind = TemplateError if str(error.name) in text else ValueError  # a computed name may be right in another cell
         raise kind(f'no fragment "{error.name}". {suggest(str(error.name), known)}') from None
     except jinja2.TemplateSyntaxError as error:

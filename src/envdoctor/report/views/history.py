@@ -9,11 +9,12 @@ from envdoctor.history.cell_history import history_key
 from envdoctor.history.stored_runs import (
     HISTORY_FILE,
     GoodBuild,
-    GoodBuildTracker,
     RunSummary,
     StoredCell,
     StoredRun,
+    name_good_builds,
     read_stored_runs,
+    update_good_builds,
 )
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.events import IMPORTANT_KINDS, Event, group_changes
@@ -59,14 +60,14 @@ def read_history(folder: Path, results: Results) -> History:
     spans: dict[str, list[Span]] = {cell.id: [] for cell in results.cells}
     spans_by_key = {history_key(name): cell_spans for name, cell_spans in spans.items()}
     summary = read_json(folder / HISTORY_FILE, RunSummary) or RunSummary()
-    nightlies = GoodBuildTracker(summary.good_builds)
+    good_builds = summary.good_builds
     events: list[DatedEvent] = []
     latest: list[DatedEvent] = []
     runs = 0
     for name, run in read_stored_runs(folder):
         runs += 1
         if name > summary.last_run:
-            nightlies.add(run)
+            good_builds = update_good_builds(good_builds, run)
         changed = {change.cell for change in run.changes if change.kind == "changed"}
         for cell in run.cells:
             cell_spans = spans[cell.id] if cell.id in spans else spans_by_key.get(history_key(cell.id))
@@ -75,10 +76,9 @@ def read_history(folder: Path, results: Results) -> History:
         # If the run that it completes was deleted, its events keep that run's name, and so their ids in the feed.
         first_name = run.continues if run.continues and runs == 1 else name
         latest = _add_events(events, first_name, run, latest if run.continues else [])
-    nightlies.add(results)
     for result in results.cells:
         _add_measurement(spans[result.id], result, set())
-    return History(runs, events, spans, nightlies.name_builds(results))
+    return History(runs, events, spans, name_good_builds(good_builds, results))
 
 
 def _add_events(events: list[DatedEvent], name: str, run: StoredRun, previous: list[DatedEvent]) -> list[DatedEvent]:

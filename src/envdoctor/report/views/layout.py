@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from envdoctor.analysis.grid_size import find_grid_axes, split_cells
+from envdoctor.analysis.grid import find_grid_axes, split_cells
 from envdoctor.matrix.model import Values, cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark, is_failing

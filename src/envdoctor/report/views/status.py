@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from envdoctor.analysis.grid_size import count_cells
+from envdoctor.analysis.grid import count_cells
 from envdoctor.analysis.sentences import VERBS
 from envdoctor.history.cell_history import engine_name
 from envdoctor.outcome import WORST_FIRST, Outcome

@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,7 +15,6 @@ from envdoctor.history.record import analyze_run, recover_results
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.report.site.write import write_site
 from envdoctor.results.document import find_run_files
-from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
 from envdoctor.runner.merging.join import (
@@ -139,4 +137,4 @@ def _is_already_stored(results: Results, stored: Results, store: Store) -> bool:
     if not stored.finished:
         return False
     results = replace(results, finished=stored.finished, changes=stored.changes, continues=stored.continues)
-    return analyze(results, partial(read_log_text, store.folder)) == stored
+    return analyze(results, store.folder) == stored
