@@ -202,8 +202,7 @@ def compare(history: MatrixHistory, runs: list[Results]) -> Comparison:
             changes[history_key(change.cell)] = change
             baselines[change.cell] = baseline
 
-    in_matrix = [*(cell.id for cell in last.cells), *last.pending, *(last.shard.grid if last.shard else ())]
-    positions = {key: position for position, key in enumerate(dict.fromkeys(map(history_key, in_matrix)))}
+    positions = {key: position for position, key in enumerate(dict.fromkeys(map(history_key, last.list_ids())))}
     gone = {key: cells.pop(key) for key in list(cells) if key not in positions}
     for key in gone.keys() - set(history.former):
         if not builds.is_superseded(gone[key].latest):

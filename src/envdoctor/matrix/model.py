@@ -238,6 +238,11 @@ def split_cell_id(name: str) -> list[tuple[str, str]]:
     return [(unquote(axis), unquote(value)) for axis, _, value in parts]
 
 
+def find_shared_values(cells: list[Values]) -> Values:
+    """Return the values that all these cells have."""
+    return {axis: value for axis, value in cells[0].items() if all(other.get(axis) == value for other in cells)}
+
+
 @lru_cache(maxsize=4096)
 def _format_id_part(axis: str, value: str) -> str:
     return f"{axis.translate(_ESCAPES)}={value.translate(_ESCAPES)}"

@@ -398,3 +398,7 @@ class Results(Struct, frozen=True, kw_only=True):
     def get_expectation(self, index: int | None) -> Expectation | None:
         """Return the `expect` entry that a cell or a test refers to, if there is one."""
         return self.expectations[index] if index is not None and 0 <= index < len(self.expectations) else None
+
+    def list_ids(self) -> list[str]:
+        """Return the ids of the cells that have a result, are pending, or belong to another shard."""
+        return [*(cell.id for cell in self.cells), *self.pending, *(self.shard.grid if self.shard else ())]

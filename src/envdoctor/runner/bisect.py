@@ -12,7 +12,8 @@ from envdoctor.matrix.expand.cells import expand, with_axis
 from envdoctor.matrix.model import LATEST, NONE, Axis, Cell, Matrix
 from envdoctor.matrix.selectors import parse_only
 from envdoctor.results.model import CellResult
-from envdoctor.runner.execute import create_tasks, open_executor
+from envdoctor.runner.cells.measure import create_tasks
+from envdoctor.runner.execute import open_executor
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import discover_values
 from envdoctor.runner.progress import ProgressListener
@@ -77,9 +78,7 @@ def _list_candidates(axis: Axis, values: list[str]) -> list[str]:
         return sort_values({*ordered, *list_days(ordered[0], ordered[-1])}, "time")
     if set(values) - set(ordered) - {LATEST, NONE}:
         return values
-    if LATEST in values:
-        return [*ordered, LATEST]
-    return ordered
+    return [*ordered, LATEST] if LATEST in values else ordered
 
 
 def _index_by_value(cells: list[Cell], name: str) -> dict[str, Cell]:

@@ -47,9 +47,7 @@ class Confirmation:
 
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
-        schedule = execution.schedule
-        self._plan = schedule.plan
-        self._is_alone = not (schedule.earlier or schedule.plan.shard)
+        self._plan = execution.plan
         self._cells = {cell.id: cell for cell in self._plan.cells}
         self._added_attempts: Counter[str] = Counter()
         self._follow_ups_left = 0
@@ -59,15 +57,16 @@ class Confirmation:
         self._deadline = now + max(_MIN_SECONDS, _TIME_FACTOR * (now - execution.started))
         self._seconds_for_checks = max(SECONDS_FOR_CHECKS, (now - execution.started) / 4)
         current = execution.current()
-        inherited = inherit_results(schedule.earlier, current) if schedule.earlier else []
-        self._earlier = Grid(replace(current, cells=[*schedule.kept.values(), *inherited]))
+        inherited = inherit_results(execution.earlier, current) if execution.earlier else []
+        self._earlier = Grid(replace(current, cells=[*execution.kept.values(), *inherited]))
         # A stated `repeat` is exceeded only for a failure that is seen to be flaky, never on suspicion.
-        self._checkable = {cell.id for cell in schedule.due if not (schedule.options.repeat or cell.recipe.repeat)}
+        self._checkable = {cell.id for cell in execution.due if not (execution.options.repeat or cell.recipe.repeat)}
 
     def run(self) -> None:
         """Run all the rounds."""
         grid = build_grid(self._execution.current())
-        checks = _plan_checks(grid, self._earlier, self._checkable, self._seconds_for_checks, is_alone=self._is_alone)
+        is_alone = not (self._execution.earlier or self._plan.shard)
+        checks = _plan_checks(grid, self._earlier, self._checkable, self._seconds_for_checks, is_alone=is_alone)
         if self._repeat(checks):
             grid = build_grid(self._execution.current())
         while self._repeat(self._plan_repeats(grid)) or self._follow_up(grid):
@@ -84,11 +83,13 @@ class Confirmation:
         return Counter({cell.id: _LATER_TIMINGS for cell in timed if names & cell.measurements.keys()})
 
     def _plan_repeats(self, grid: Grid) -> Counter[str]:
-        allowed = set()
-        for cell in grid.cells:
-            if cell.id in self._cells and not cell.lapse and self._added_attempts[cell.id] < MAX_ATTEMPTS:
-                allowed.add(cell.id)
-        repeats = _plan_repeats(grid, allowed, _SHARD_MARGIN if self._plan.shard else 1)
+        """Return the next round of attempts for the flaky failures, or else for those that were flaky before."""
+        measured = self._cells.keys() & {cell.id for cell in grid.cells if not cell.lapse}
+        allowed = {name for name in measured if self._added_attempts[name] < MAX_ATTEMPTS}
+        repeats: Counter[str] = Counter()
+        for group in group_failures(grid):
+            if group.rates:
+                repeats |= _plan_for_group(grid, group, allowed, _SHARD_MARGIN if self._plan.shard else 1)
         return repeats or _plan_after_history(grid, self._earlier, allowed & self._checkable)
 
     def _repeat(self, repeats: Counter[str]) -> bool:
@@ -122,18 +123,14 @@ class Confirmation:
 
 def _choose_follow_ups(grid: Grid, plan: Plan, known: Container[str]) -> list[Cell]:
     """Return cells that are not `known`, and that test each failure's first condition that is still in doubt."""
-    domains = {}
-    for name in plan.matrix.axes:
-        # The sample has every value that --only selects.
-        domains[name] = frozenset(cell.values[name] for cell in plan.cells if name in cell.values)
+    # The sample has every value that --only selects.
+    domains = {name: frozenset(c.values[name] for c in plan.cells if name in c.values) for name in plan.matrix.axes}
     finder = ConditionFinder(grid)
     chosen: dict[str, Cell] = {}
     for whole_group in group_failures(grid):
         for group in whole_group.split_off_steady():
-            if not group.find_unconfirmed():
-                cover = finder.find_cover(group.indexes)
-                for cell in _test_cover(grid, cover, plan.matrix, domains, known):
-                    chosen[cell.id] = cell
+            cover = [] if group.find_unconfirmed() else finder.find_cover(group.indexes)
+            chosen |= {cell.id: cell for cell in _test_cover(grid, cover, plan.matrix, domains, known)}
     return list(chosen.values())
 
 
@@ -226,15 +223,6 @@ def _plan_checks(grid: Grid, earlier: Grid, allowed: Container[str], seconds: fl
 
 def _estimate_seconds(cell: CellResult) -> float:
     return _START_SECONDS + min((attempt.seconds + attempt.build_seconds for attempt in cell.attempts), default=0)
-
-
-def _plan_repeats(grid: Grid, allowed: Container[str], margin: float = 1) -> Counter[str]:
-    """Return the next round of attempts for the flaky failures. `margin` multiplies the passes that are needed."""
-    repeats: Counter[str] = Counter()
-    for group in group_failures(grid):
-        if group.rates:
-            repeats |= _plan_for_group(grid, group, allowed, margin)
-    return repeats
 
 
 def _plan_after_history(grid: Grid, earlier: Grid, allowed: Container[str]) -> Counter[str]:

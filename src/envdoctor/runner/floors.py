@@ -27,7 +27,7 @@ from envdoctor.search.chance import describe_few_runs
 from envdoctor.search.floors import search_floors
 from envdoctor.search.oracle import TooFlaky
 from envdoctor.state import State
-from envdoctor.util.fs import atomic_write, content_hash
+from envdoctor.util.fs import atomic_write, content_hash, read_json
 from envdoctor.util.package_names import canonical_name
 
 log = logging.getLogger(__name__)
@@ -87,8 +87,8 @@ class Trials:
         key = content_hash(recipe, repeat)
         self._asked[key] += 1
         record = self._journal / f"{key}-{self._asked[key]}.json"
-        with suppress(FileNotFoundError, ValueError):
-            return msgspec.json.decode(record.read_bytes(), type=CellResult)
+        if recorded := read_json(record, CellResult):
+            return recorded
         task = Task(Cell(name, {}, recipe, content_hash(recipe.environment)), [], repeat)
         for measured in self._executor.measure([task], self._stop):
             if time.monotonic() > self._deadline:

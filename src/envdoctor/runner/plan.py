@@ -53,18 +53,13 @@ def make_plan(matrix: Matrix, options: RunOptions) -> Plan:
         shard = Shard(*options.shard, [cell.id for cell in cells])
         return Plan(matrix, select_shard(cells, *options.shard), shard, sampled)
     follow_ups = {}
-    if sampled:
-        follow_ups = {cell.id: cell for cell in _list_follow_ups(matrix, options) if matches(only, cell.values)}
+    if sampled and (stored := _read_stored(matrix, options)):
+        # The cells that earlier runs added to the sample run again, or their results would go stale.
+        added = [find_cell_at(matrix, cell.values) for cell in stored.cells if cell.follow_up]
+        follow_ups = {cell.id: cell for cell in added if cell and matches(only, cell.values)}
         for cell in cells:
             follow_ups.pop(cell.id, None)
     return Plan(matrix, [*cells, *follow_ups.values()], None, sampled, frozenset(follow_ups))
-
-
-def _list_follow_ups(matrix: Matrix, options: RunOptions) -> list[Cell]:
-    """Return the cells that earlier runs added to the sample. They run again, or their results would go stale."""
-    stored = _read_stored(matrix, options)
-    cells = [find_cell_at(matrix, cell.values) for cell in stored.cells if cell.follow_up] if stored else []
-    return [cell for cell in cells if cell]
 
 
 def _read_stored(matrix: Matrix, options: RunOptions) -> Results | None:

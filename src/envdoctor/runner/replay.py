@@ -69,9 +69,8 @@ def replay(
 def find_stored_cell(results: Results, name: str) -> CellResult:
     """Return the cell with this id, or the only one that has all these `axis=value` parts."""
     parts = set(filter(None, name.split(",")))
-    found = [cell for cell in results.cells if cell.id == name]
-    if not found:
-        found = [cell for cell in results.cells if parts <= set(cell.id.split(","))]
+    found = [cell for cell in results.cells if parts <= set(cell.id.split(","))]
+    found = [cell for cell in found if cell.id == name] or found
     if len(found) != 1:
         ids = [cell.id for cell in found or results.cells]
         raise EnvdoctorError(f'"{name}" names {len(found)} cells, not one. {suggest(name, ids)}')

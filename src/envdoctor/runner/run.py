@@ -20,7 +20,7 @@ from envdoctor.runner.execute import Execution, open_executor
 from envdoctor.runner.options import RunOptions
 from envdoctor.runner.plan import Plan
 from envdoctor.runner.progress import ProgressListener
-from envdoctor.runner.schedule import make_schedule
+from envdoctor.runner.storing.files import embed_files
 from envdoctor.util.fs import content_hash, remove
 
 # About how long it takes to start the first cells.
@@ -57,13 +57,12 @@ def run_plan(
         with open_executor(options, resolvers, listener, engine) as executor, _stop_on_signals() as stop:
             # It is slow to import, and the cells need not wait for that.
             threading.Timer(_START_SECONDS, import_module, ["envdoctor.report.site.write"]).start()
-            schedule = make_schedule(plan, options, earlier, executor.host, store.folder)
-            execution = Execution(schedule, executor, resolvers.files, store, listener, stop)
+            execution = Execution(plan, options, executor, resolvers.files, store, listener, stop, earlier)
             execution.measure_due_cells()
             Confirmation(execution).run()
-            results = execution.collect_results()
+            results = embed_files(execution.current(), resolvers.files)
             # A run may have been interrupted in the search for a cell that is not due again.
-            wanted = plan.cells if options.resume else schedule.due
+            wanted = plan.cells if options.resume else execution.due
             if any(cell.recipe.environment.resolution != HIGHEST for cell in wanted) and not stop.is_set():
                 from envdoctor.runner.floors import Trials, add_floors  # slow to import
 

@@ -107,13 +107,11 @@ class Cluster:
     def measure(self, tasks: list[Task], stop: threading.Event) -> Iterator[MeasuredCell | None]:
         """Yield cells as they finish, and None after each wait. End early when `stop` is set."""
         groups = group_by_environment(tasks)
-        if not any(is_timed(task.cell.recipe) for task in tasks):
-            yield from self._measure_groups(groups, stop)
-            return
         # Workers may share a machine, so timed cells run one environment at a time.
-        for group in groups:
+        batches = [[group] for group in groups] if any(is_timed(task.cell.recipe) for task in tasks) else [groups]
+        for batch in batches:
             if not stop.is_set():
-                yield from self._measure_groups([group], stop)
+                yield from self._measure_groups(batch, stop)
 
     def _measure_groups(self, groups: list[list[Task]], stop: threading.Event) -> Iterator[MeasuredCell | None]:
         waiting = {self._submit(group): group for group in groups}

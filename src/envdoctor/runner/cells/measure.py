@@ -1,7 +1,8 @@
-"""Measure one cell: prepare its environment, run its attempts, and combine them into a result."""
+"""Measure one cell: prepare its environment, check its labels, run its attempts, and combine them into a result."""
 
 import re
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from operator import attrgetter
@@ -16,8 +17,9 @@ from envdoctor.evidence.classify import classify_setup_error, combine_attempts
 from envdoctor.evidence.hints import add_hint, describe_apt_packages, find_missing_library
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import ATTEMPTS, combine_measurements, read_measurements
-from envdoctor.matrix.model import Cell
+from envdoctor.matrix.model import LATEST, NONE, AxisTarget, Cell, Matrix, Probe
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.matrix.selectors import known_values
 from envdoctor.outcome import Outcome
 from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.file_cache import FileCache
@@ -27,18 +29,30 @@ from envdoctor.privacy.urls import clean_urls
 from envdoctor.results.failures import SuiteResult
 from envdoctor.results.logs import log_path
 from envdoctor.results.model import Attempt, CellResult, Lock
-from envdoctor.runner.cells.labels import Label, check_lock, check_probe
 from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
 from envdoctor.supervisor.protocol import Step
 from envdoctor.trials.run_once import RunReport, run_once
 from envdoctor.trials.suites import artifact_path, read_artifacts
 from envdoctor.util import clock
+from envdoctor.util.regex import find_first
 from envdoctor.util.text import join_limited
+from envdoctor.util.versions import extends_version, is_same_version, match_value, sort_key
 
 _PROBE_SECONDS = 120
 # An image's name does not say what it is built on, so the environment itself is asked.
 _READ_RELEASE = '. /etc/os-release; echo "release $ID $VERSION_CODENAME $(/usr/bin/dpkg --print-architecture)"'
 _RELEASE = re.compile(r"^release (debian|ubuntu) ([a-z]+) ([a-z0-9]+)$", re.MULTILINE)
+
+
+class Label(Struct, frozen=True):
+    """One value of an axis, and how to check that a cell really has it: by its target in the lock, or with a probe."""
+
+    axis: str
+    value: str
+    subject: AxisTarget | None
+    probe: Probe | None
+    # The values of the axis that extend this one. A reading matches the longest.
+    longer_values: tuple[str, ...]
 
 
 class Task(Struct, frozen=True):
@@ -64,7 +78,7 @@ def prepare_environment(
     recipe = max((task.cell.recipe for task in tasks), key=attrgetter("setup_timeout"))
     try:
         with limit_downloads(recipe.setup_timeout):
-            if not any(_can_fetch_files(file_cache, task) for task in tasks):
+            if all(_find_fetch_error(file_cache, task) for task in tasks):
                 return SetupError("its files could not be fetched")
             return engine.prepare(recipe, progress)
     except Exception as error:
@@ -79,14 +93,14 @@ def measure_cell(
     register_secrets(task.cell)
     try:
         with limit_downloads(recipe.setup_timeout):
-            _fetch_files(file_cache, task)
+            environment = _find_fetch_error(file_cache, task) or environment
             if isinstance(environment, SetupError):
                 record.add_setup_error(environment)
             else:
                 record.environment = environment
-                record.caveats += check_lock(task.labels, environment.lock)
+                record.caveats += _check_lock(task.labels, environment.lock)
                 while record.needs_attempt():
-                    _run_attempt(engine, environment, record)
+                    record.run_attempt(engine, environment)
     except Exception as error:
         record.add_setup_error(as_setup_error(error))
     measurement = record.to_measurement()
@@ -112,30 +126,14 @@ def as_setup_error(error: Exception) -> SetupError:
     return SetupError(f"envdoctor broke: {error!r}", "".join(traceback.format_exception(error)))
 
 
-def _fetch_files(file_cache: FileCache, task: Task) -> None:
-    for file in task.cell.recipe.files.values():
-        file_cache.path(file)
-
-
-def _can_fetch_files(file_cache: FileCache, task: Task) -> bool:
+def _find_fetch_error(file_cache: FileCache, task: Task) -> SetupError | None:
+    """Put the task's files in the cache. Return the error if that fails."""
     try:
-        _fetch_files(file_cache, task)
-    except SetupError:
-        return False
-    return True
-
-
-def _run_attempt(engine: Engine, environment: BuiltEnvironment, record: "_CellRecord") -> None:
-    """Run the probes (first attempt only), the build and the repro, and add what happened to the record."""
-    recipe = record.task.cell.recipe
-    labels = [label for label in record.task.labels if label.probe and not record.attempts]
-    probes = [Step(script=label.probe.run, timeout=_PROBE_SECONDS, optional=True) for label in labels if label.probe]
-    report = run_once(partial(engine.attempt, environment, recipe), recipe, probes)
-    for label, step in zip(labels, report.attempt.steps, strict=False):
-        reading = check_probe(label, step)
-        if reading:
-            record.readings[label.axis] = redact(reading)
-    record.add_run(report)
+        for file in task.cell.recipe.files.values():
+            file_cache.path(file)
+    except SetupError as error:
+        return error
+    return None
 
 
 class _CellRecord(Struct):
@@ -167,40 +165,46 @@ class _CellRecord(Struct):
             return len(outcomes) < ATTEMPTS
         return outcomes in ([], [Outcome.FAIL], [Outcome.CRASH], [Outcome.TIMEOUT])
 
-    def add(self, classification: Classification, text: str, step: StepResult | None = None) -> None:
-        """Add an attempt and its log."""
-        self.classifications.append(classification)
-        code, seconds = (step.exit, step.seconds) if step else (None, 0)
-        log = self._add_log(text)
-        self.attempts.append(Attempt(classification.outcome, code, seconds, log, classification.signature))
-
-    def add_run(self, report: RunReport) -> None:
-        """Add an attempt that was started, with its tests, measurements and artifacts."""
-        recipe, step, reading = self.task.cell.recipe, report.step, report.suite
-        self.add(report.run.classification, report.run.log, step)
+    def run_attempt(self, engine: Engine, environment: BuiltEnvironment) -> None:
+        """Run the probes (first attempt only), the build and the repro, and add the attempt."""
+        recipe = self.task.cell.recipe
+        labels = [label for label in self.task.labels if label.probe and not self.attempts]
+        probes = [Step(script=each.probe.run, timeout=_PROBE_SECONDS, optional=True) for each in labels if each.probe]
+        report = run_once(partial(engine.attempt, environment, recipe), recipe, probes)
+        for label, probed in zip(labels, report.attempt.steps, strict=False):
+            if reading := _check_probe(label, probed):
+                self.readings[label.axis] = redact(reading)
+        found, step = report.run.classification, report.step
+        attempt = Attempt(found.outcome, step.exit, step.seconds, self._add_log(report.run.log), found.signature)
         self.caveats += report.run.caveats
         self.machine = report.attempt.machine
         if report.attempt.read_files is not None:
             self.read_files = (self.read_files or {}) | dict.fromkeys(report.attempt.read_files)
+        self.attempts.append(self._add_output(attempt, report))
+        self.classifications.append(found)
+
+    def _add_output(self, attempt: Attempt, report: RunReport) -> Attempt:
+        """Keep the tests and artifacts of an attempt, and return it with its tests and measurements."""
+        recipe, step, reading = self.task.cell.recipe, report.step, report.suite
         if reading is None:
-            return
+            return attempt
         outcome, tests = reading.classification.outcome, reading.tests
         build_seconds = round(report.run.seconds - step.seconds, 3)
         measurements, unmeasured = read_measurements(redact(step.output) if recipe.measure else "", recipe.measure)
         artifacts, not_kept = read_artifacts(step, recipe)
         signatures = tests.failure_signatures if tests and outcome.failure else []
-        self.attempts[-1] = replace(
-            self.attempts[-1], test_signatures=signatures, measurements=measurements, build_seconds=build_seconds
-        )
         if tests:
             log = self._add_log(reading.listing) if reading.listing else None
             self.suites.append((outcome, replace(tests, log=log)))
         self.artifacts.setdefault(outcome, artifacts)
         self.caveats += reading.caveats + unmeasured + not_kept
+        return replace(attempt, test_signatures=signatures, measurements=measurements, build_seconds=build_seconds)
 
     def add_setup_error(self, error: SetupError) -> None:
         """Add an attempt that could not start."""
-        self.add(classify_setup_error(error), error.log or error.summary)
+        found, log = classify_setup_error(error), self._add_log(error.log or error.summary)
+        self.attempts.append(Attempt(found.outcome, log=log, signature=found.signature))
+        self.classifications.append(found)
 
     def to_measurement(self) -> MeasuredCell:
         """Combine the attempts into the cell's result."""
@@ -264,3 +268,43 @@ def add_library_hint(
             if packages := index.find_packages(library, system, codename, architecture):
                 return add_hint(result, describe_apt_packages(system, codename, packages))
     return result
+
+
+def create_tasks(matrix: Matrix, cells: list[Cell], file_cache: FileCache, repeat: int | None = None) -> list[Task]:
+    """Return a task for each cell, and add the cells' local files to the cache."""
+    file_cache.add_own(matrix.path.parent, [file for cell in cells for file in cell.recipe.local_files])
+    labels = {}
+    known = known_values(matrix)
+    for name, axis in matrix.axes.items():
+        for value in known[name]:
+            longer = tuple(other for other in axis.values if extends_version(other, value)) if axis.probe else ()
+            labels[name, value] = Label(name, value, axis.find_target(value), axis.probe, longer)
+    return [Task(cell, [labels[pair] for pair in cell.values.items() if pair in labels], repeat) for cell in cells]
+
+
+def _check_lock(labels: list[Label], lock: Lock) -> Iterator[str]:
+    """Raise if a later step replaced a labelled package. Yield a caveat for each one that should be absent."""
+    for label in labels:
+        if not label.subject or not (installed := lock.installed_version(label.subject.kind, label.subject.name)):
+            continue
+        name = label.subject.name
+        fits = extends_version(installed, label.value) or is_same_version(installed.partition("+")[0], label.value)
+        if label.value == NONE:
+            yield f"{name} {installed} is installed although {label.axis} is none: something else needs it."
+        elif sort_key(label.value, "version") and not fits:
+            raise SetupError(f"{label.axis} is {label.value} by its label, but {name} {installed} is installed")
+
+
+def _check_probe(label: Label, result: StepResult) -> str | None:
+    """Return what the probe read, and raise if that contradicts the label."""
+    assert label.probe
+    reading = find_first(label.probe.match, result.output)
+    if reading is None and label.value != NONE:
+        raise SetupError(
+            f"the probe of {label.axis}, `{label.probe.run}`, printed nothing that its pattern matches", result.output
+        )
+    if reading is None or label.value == LATEST:
+        return reading
+    if match_value(reading, (label.value, *label.longer_values)) != label.value:
+        raise SetupError(f"{label.axis} is {label.value} by its label, but its probe reads {reading}", result.output)
+    return reading

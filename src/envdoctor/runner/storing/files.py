@@ -74,12 +74,12 @@ def describe_held_back(held_back: dict[str, str]) -> str:
     return join_limited([f"{name} ({reason})" for name, reason in held_back.items()], _MAX_NAMES)
 
 
-def embed_files(results: Results, cache: FileCache, earlier: dict[str, str]) -> Results:
+def embed_files(results: Results, cache: FileCache) -> Results:
     """Return the results with the small files that may be published, and log which those are.
 
-    `earlier` are the files that were stored before. They serve for cells whose files have changed since.
+    The files that the results already hold serve for cells whose files have changed since.
     """
-    embedder = _Embedder(cache, earlier)
+    embedder = _Embedder(cache, results.files)
     cells = [embedder.add_cell(cell) for cell in results.cells]
     if embedder.names:
         log.info("Stored with the results, and so published: %s", describe_files(embedder.names))
