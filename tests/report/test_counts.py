@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envdoctor.evidence.model import StepResult
-from envdoctor.report.views.differences import shorten_apart
 from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.suites import build_suite_table
+from envdoctor.report.views.wording import shorten_apart
 from tests.report import scenes
 
 

@@ -53,13 +53,13 @@ def test_two_causes_in_one_night_are_two_entries(publish, site):
 
 def test_a_floating_package_names_the_builds(publish):
     before, after = ({"lock": Lock(pip={"werkzeug": version})} for version in ("2.3.7", "3.0.0"))
-    (dated,) = history(publish(day(1, **before), day(0, **after, **CRASH))).events
-    assert dated.event.builds == [("Last good", "werkzeug 2.3.7"), ("First bad", "werkzeug 3.0.0")]
+    (event,) = history(publish(day(1, **before), day(0, **after, **CRASH))).events
+    assert event.builds == [("Last good", "werkzeug 2.3.7"), ("First bad", "werkzeug 3.0.0")]
 
 
 def test_of_two_new_nightlies_the_older_is_the_first_bad(publish):
-    (dated,) = history(publish(night(2), night(4))).events
-    assert dated.event.builds == [("Last good", "widget 1.0.dev2"), ("First bad", "widget 1.0.dev3")]
+    (event,) = history(publish(night(2), night(4))).events
+    assert event.builds == [("Last good", "widget 1.0.dev2"), ("First bad", "widget 1.0.dev3")]
 
 
 def test_a_carried_result_and_an_outage_are_not_runs_of_the_cell(publish, site):

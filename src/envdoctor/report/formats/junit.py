@@ -5,7 +5,6 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.site_url import read_site_url
 from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.suites import read_states
 from envdoctor.report.views.wording import describe_fix
@@ -97,5 +96,5 @@ def _advice(results: Results, cell: CellResult, folder: Path) -> str:
     if not cell.lapse:
         lines += [f"  at {frame}" for frame in (cell.frames or cell.python_frames)[:10]]
         lines += [f"To pass: {describe_fix(fix.change, results)}" for fix in cell.fixes[:3]]
-    lines.append(f"Reproduce: {format_replay_command(results, cell, folder, read_site_url(folder.parent))}")
+    lines.append(f"Reproduce: {format_replay_command(results, cell, folder)}")
     return strip_control_codes("\n".join(lines))

@@ -1,13 +1,12 @@
 """GitHub-flavoured Markdown, short enough for a job summary or a comment in a bug thread."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
 from envdoctor.report.formats.markdown_text import code, escape
 from envdoctor.report.formats.outline import Item, build_outline
-from envdoctor.report.site_url import read_site_url
-from envdoctor.report.views.commands import format_replay_command
+from envdoctor.report.views.commands import format_replay_command, read_site_url
 from envdoctor.report.views.layout import Layout, Slot, build_layout
 from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.status import compute_status
@@ -30,22 +29,16 @@ _HEADINGS = {
 
 def format_markdown(matrices: Sequence[tuple[Results, Path]], site_url: str | None = None) -> str:
     """Return the Markdown for these matrices. Each path is that matrix's report folder."""
-    room = _MAX_CHARACTERS // max(len(matrices), 1)
-    sections: list[str] = []
+    blocks = []
     for results, folder in matrices:
-        site = site_url or read_site_url(folder.parent)
-        sections += _limit_length(room, _format_matrix(results, folder, site))
-    return "\n\n".join(sections) + "\n"
-
-
-def _limit_length(room: int, blocks: Iterable[str]) -> Iterator[str]:
-    """Yield blocks until `room` characters are used."""
-    for block in blocks:
-        room -= len(block) + 2
-        if room < 0:
-            yield "The rest is in the full report."
-            return
-        yield block
+        room = _MAX_CHARACTERS // len(matrices)
+        for block in _format_matrix(results, folder, site_url or read_site_url(folder.parent)):
+            room -= len(block) + 2
+            if room < 0:
+                blocks.append("The rest is in the full report.")
+                break
+            blocks.append(block)
+    return "\n\n".join(blocks) + "\n"
 
 
 def _shorten(text: str) -> str:
@@ -66,9 +59,7 @@ def _format_matrix(results: Results, folder: Path, site_url: str | None) -> Iter
     page = web_link(site_url and f"{site_url.rstrip('/')}/{quote(folder.name)}/index.html")
     status = compute_status(results)
     facts = [f"**{status.text}**"]
-    for mark, number in status.tally:
-        if mark.tone in ("uninstallable", "unknown"):
-            facts.append(f"{number:,} {mark.word}")
+    facts += [f"{number:,} {mark.word}" for mark, number in status.tally if mark.tone in ("uninstallable", "unknown")]
     facts += map(_escape, status.facts)
     facts.append(f"{status.age_label} {format_time(status.oldest)}")
     if page:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envdoctor.report.views.events import Event, build_latest_events
-from envdoctor.report.views.findings import FindingView, Notice, build_finding_views, build_notices
-from envdoctor.report.views.measurements import MeasurementView, build_measurement_views
+from envdoctor.report.views.findings import FindingView, build_finding_views, build_notices
+from envdoctor.report.views.history import Event, build_events
+from envdoctor.report.views.measurements import build_measurement_views
 from envdoctor.report.views.wording import describe_configuration, web_link
 from envdoctor.results.model import Results
 from envdoctor.util.text import join_limited
@@ -28,12 +28,16 @@ class Item(NamedTuple):
 
 def build_outline(results: Results) -> dict[str, list[Item]]:
     """Return each list, by the noun for its items."""
-    return {
-        "finding": [*map(_outline_finding, build_finding_views(results))],
-        "measurement": [*map(_outline_measurement, build_measurement_views(results))],
-        "reason": [*map(_outline_notice, build_notices(results))],
-        "change": [*map(_outline_event, build_latest_events(results))],
-    }
+    measurements, reasons = [], []
+    for view in build_measurement_views(results):
+        item = Item(view.text, glyph="≠") if view.varies else Item("", view.text)
+        measurements.append(item._replace(details=view.caveats))
+    for notice in build_notices(results):
+        cells = join_limited([describe_configuration(cell.values) for cell in notice.cells], 3, "; ")
+        reasons.append(Item(f"{notice.heading}:", cells, notice.mark.glyph, notice.mark.tone, notice.reason))
+    findings = [_outline_finding(view) for view in build_finding_views(results)]
+    changes = [_outline_event(event) for event in build_events(results.changes, results.cells)]
+    return {"finding": findings, "measurement": measurements, "reason": reasons, "change": changes}
 
 
 def _outline_finding(view: FindingView) -> Item:
@@ -47,20 +51,9 @@ def _outline_finding(view: FindingView) -> Item:
     return Item(finding.text, f"({view.cell_counts})", mark.glyph, mark.tone, finding.summary, details, fixes, link)
 
 
-def _outline_measurement(view: MeasurementView) -> Item:
-    if view.varies:
-        return Item(view.text, glyph="≠", details=view.caveats)
-    return Item("", view.text, details=view.caveats)
-
-
-def _outline_notice(notice: Notice) -> Item:
-    cells = join_limited([describe_configuration(cell.values) for cell in notice.cells], 3, "; ")
-    return Item(f"{notice.heading}:", cells, notice.mark.glyph, notice.mark.tone, notice.reason)
-
-
 def _outline_event(event: Event) -> Item:
     builds = " · ".join(f"{label}: {build}" for label, build in event.builds)
     packages = f"Packages: {join_limited(event.packages, 6)}" if event.packages else None
     details = [*event.proved_causes, builds, *event.caveats, packages]
     cells = join_limited(event.configurations, 3, "; ")
-    return Item(f"{event.heading}:", cells, "", _EVENT_TONES.get(event.kind, ""), event.summary, details)
+    return Item(f"{event.kind.capitalize()}:", cells, "", _EVENT_TONES.get(event.kind, ""), event.summary, details)

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -41,18 +41,12 @@ def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
-def _inline_static(*names: str) -> Markup:
-    """Return the text of files from static/. They are inlined so that a matrix's folder can be copied anywhere."""
-    return _inline([_HERE / "static" / name for name in names])
+def _inline(folder: Path, *patterns: str) -> Markup:
+    """Join files, and escape anything that would end a script element.
 
-
-def _check_scripts() -> Markup:
-    """Return the scripts with which the page does the work of `envdoctor check`."""
-    return _inline(sorted(Path(check.__file__).with_name("browser").glob("*.js")))
-
-
-def _inline(paths: list[Path]) -> Markup:
-    """Join files, and escape anything that would end a script element."""
+    Scripts and styles are inlined so that a matrix's folder can be copied anywhere.
+    """
+    paths = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
     text = "\n".join(path.read_text(encoding="utf-8") for path in paths)
     return Markup(re.sub(r"(?i)<(?=/script|!--)", r"\\x3c", text))
 
@@ -77,7 +71,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(static=_inline_static, check_scripts=_check_scripts, STALE_AFTER_DAYS=STALE_AFTER_DAYS)
+    environment.globals.update(static=partial(_inline, _HERE / "static"), STALE_AFTER_DAYS=STALE_AFTER_DAYS)
+    # With these scripts, the page does the work of `envdoctor check`.
+    environment.globals["check_scripts"] = partial(_inline, Path(check.__file__).with_name("browser"), "*.js")
     environment.filters.update(
         configuration=wording.describe_configuration,
         pluralize=pluralize,

@@ -12,11 +12,10 @@ from envdoctor.history.cell_history import RUNS_TO_CONFIRM
 from envdoctor.matrix.model import NONE, Values, cell_id
 from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.differences import take_turns
 from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
 from envdoctor.report.views.suites import strip_parameters
-from envdoctor.report.views.wording import describe_fix, describe_package_changes
-from envdoctor.results.model import CellResult, Finding, Fix, PackageChanges, Results
+from envdoctor.report.views.wording import describe_fix, describe_package_changes, take_turns
+from envdoctor.results.model import CellResult, Finding, FindingFix, Fix, PackageChanges, Results
 from envdoctor.util.grouping import group_by
 from envdoctor.util.text import join_limited, pluralize
 from envdoctor.util.versions import extends_version
@@ -145,7 +144,7 @@ def _build_test_fix_views(finding: Finding, measured: Mapping[str, CellResult], 
             remaining = f"but leaves {at_most}{pluralize(fix.other_failures, 'other test')} failing"
         elif after.outcome is not Outcome.PASS:
             remaining = "but the command still fails"
-        packages = _list_fix_packages(before, after, Fix(fix.cell, fix.change, fix.packages))
+        packages = _list_fix_packages(before, after, fix)
         text = describe_fix(fix.change, results)
         views.append(FixView(fix.change, text, fix.cells, False, finding.cells, packages, remaining))
     return views
@@ -159,16 +158,10 @@ def _build_fix_views(cells: list[CellResult], measured: Mapping[str, CellResult]
     for uses in sorted(candidates.values(), key=len, reverse=True)[:_MAX_CANDIDATES]:
         example, fix = uses[0]
         outcomes = [_find_outcome_after(fix.change, cell, measured, results.axes) for cell in cells]
-        views.append(
-            FixView(
-                change=fix.change,
-                text=describe_fix(fix.change, results),
-                fixed_cells=outcomes.count(Outcome.PASS),
-                rest_not_sampled=results.sampled and set(outcomes) == {Outcome.PASS, None},
-                total_cells=len(cells),
-                packages=_list_fix_packages(example, measured.get(fix.cell, example), fix),
-            )
-        )
+        rest_not_sampled = results.sampled and set(outcomes) == {Outcome.PASS, None}
+        packages = _list_fix_packages(example, measured.get(fix.cell, example), fix)
+        text = describe_fix(fix.change, results)
+        views.append(FixView(fix.change, text, outcomes.count(Outcome.PASS), rest_not_sampled, len(cells), packages))
     views.sort(key=lambda view: (len(view.change), -view.fixed_cells, len(view.packages)))
     return [view for view in views if view.change and not _has_better_fix(view, views)][:_MAX_FIXES]
 
@@ -216,41 +209,32 @@ def build_notices(results: Results) -> list[Notice]:
             groups["Could not be tested", cell.summary, cell.outcome].append(cell)
         elif cell.outcome is Outcome.PASS and is_unexpected(cell):
             groups["Passes, though expected not to", "", cell.outcome].append(cell)
-    notices = [
-        Notice(heading, reason, outcome_mark(outcome), cells) for (heading, reason, outcome), cells in groups.items()
-    ]
+    notices = [Notice(title, why, outcome_mark(outcome), cells) for (title, why, outcome), cells in groups.items()]
     return sorted(notices, key=lambda notice: (notice.mark.tone, -len(notice.cells)))
 
 
-def _list_fix_packages(failing: CellResult, passing: CellResult, fix: Fix) -> list[str]:
+def _list_fix_packages(failing: CellResult, passing: CellResult, fix: Fix | FindingFix) -> list[str]:
     """Describe the other packages that a fix changes: first those that the error names."""
     error = _simplify(" ".join([failing.summary, *failing.frames, *failing.python_frames]))
     libraries = _find_interpreter_libraries(failing, passing)
+    steps = [(failing.values.get(axis, ""), value) for axis, value in fix.change.items()]
     named: PackageChanges = {}
     others: PackageChanges = {}
-    for key, versions in fix.packages.items():
+    for key, (before, after) in fix.packages.items():
         name = key.rpartition(":")[2]
-        if _follows_axis(versions, failing, fix):
+        # A package may only have the version that an axis sets, like the parts of a compiler.
+        if any(extends_version(before or NONE, old) and extends_version(after or NONE, new) for old, new in steps):
             continue
         if re.search(rf"\b(lib)?{re.escape(_simplify(name))}\b", error):
-            named[key] = versions
+            named[key] = before, after
         elif name not in libraries:
-            others[key] = versions
+            others[key] = before, after
     return describe_package_changes(named) + describe_package_changes(others)
 
 
 def _simplify(text: str) -> str:
     """Return text in which a package is spelled like its module."""
     return text.lower().replace("-", "_")
-
-
-def _follows_axis(versions: tuple[str | None, str | None], failing: CellResult, fix: Fix) -> bool:
-    """Return whether a package only has the version that an axis sets, like the parts of a compiler."""
-    before, after = versions
-    return any(
-        extends_version(before or NONE, failing.values.get(axis, "")) and extends_version(after or NONE, value)
-        for axis, value in fix.change.items()
-    )
 
 
 def _find_interpreter_libraries(failing: CellResult, passing: CellResult) -> set[str]:
@@ -260,15 +244,11 @@ def _find_interpreter_libraries(failing: CellResult, passing: CellResult) -> set
         old, new = getattr(failing.lock, kind), getattr(passing.lock, kind)
         changed = {name for name, _ in old.items() ^ new.items()}
         interpreters = set(filter(_INTERPRETER.fullmatch, changed))
-        requested = _list_requested(failing, kind) | _list_requested(passing, kind)
+        specs = [spec for cell in (failing, passing) if cell.recipe for spec in getattr(cell.recipe.environment, kind)]
+        requested = {re.split(r"[\s=<>!~\[]", spec, maxsplit=1)[0] for spec in specs}
         if interpreters and changed & requested <= interpreters:
             libraries |= changed - interpreters
     # conda marks a Python module by its build string. That is the repro's dependency, not the interpreter's.
     builds = failing.lock.conda_builds | passing.lock.conda_builds
     modules = {name for name, build in builds.items() if build.startswith("py")} - {"pip", "setuptools", "wheel"}
     return libraries - modules - failing.lock.pip.keys() - passing.lock.pip.keys()
-
-
-def _list_requested(cell: CellResult, kind: str) -> set[str]:
-    specs = getattr(cell.recipe.environment, kind) if cell.recipe else ()
-    return {re.split(r"[\s=<>!~\[]", spec, maxsplit=1)[0] for spec in specs}

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
+from envdoctor.util.grouping import group_by
 
 Tone = Literal["pass", "crash", "fail", "uninstallable", "unknown", "outdated", "hole", "excluded"]
 
@@ -69,13 +70,11 @@ def outcome_mark(outcome: Outcome, signal: str | None = None) -> Mark:
 
 def explain_marks(marks: Iterable[Mark]) -> list[tuple[Mark, str]]:
     """Return a legend. Marks with the same meaning become one mark, which lists their words."""
-    groups: dict[str, list[Mark]] = {key: [] for key in _MEANINGS}
-    for mark in dict.fromkeys(marks):
-        groups[mark.word if mark.word in _MEANINGS else mark.tone].append(mark)
+    groups = group_by(dict.fromkeys(marks), lambda mark: mark.word if mark.word in _MEANINGS else mark.tone)
     legend = []
-    for key, group in groups.items():
-        if group:
-            legend.append((group[0]._replace(word=", ".join(mark.word for mark in group)), _MEANINGS[key]))
+    for key, meaning in _MEANINGS.items():
+        if group := groups.get(key):
+            legend.append((group[0]._replace(word=", ".join(mark.word for mark in group)), meaning))
     return legend
 
 

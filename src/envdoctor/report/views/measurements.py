@@ -9,9 +9,8 @@ from envdoctor.analysis.grid import Grid, GridAxis
 from envdoctor.analysis.variations import group_alike
 from envdoctor.evidence.samples import Sample
 from envdoctor.matrix.model import LATEST
-from envdoctor.report.views.differences import shorten_apart, take_turns
 from envdoctor.report.views.suites import describe_counts
-from envdoctor.report.views.wording import describe_configuration
+from envdoctor.report.views.wording import describe_configuration, shorten_apart, take_turns
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import pluralize
 
@@ -32,7 +31,6 @@ _Line = dict[int, tuple[CellResult, Sample]]
 class PlotPoint(Struct, frozen=True):
     """One cell. `x` and the heights of its median, lowest and highest value go from 0 to 1."""
 
-    cell: str
     label: str
     x: float
     y: float
@@ -170,11 +168,10 @@ def _build_plot(axis: GridAxis, measured: Sequence[tuple[CellResult, Sample]]) -
     lines: dict[str, list[PlotPoint]] = {}
     for label, points in shown.items():
         for position, (cell, sample) in sorted(points.items()):
-            heights = [scale(number) for number in (float(sample.value), sample.numbers[0], sample.numbers[-1])]
+            y, low, high = map(scale, (float(sample.value), sample.numbers[0], sample.numbers[-1]))
             text = f"{describe_configuration(cell.values)}: {sample.value}"
             x = position / (len(values) - 1)
-            point = PlotPoint(cell.id, text, x, heights[0], heights[1], heights[2], position - 1 in points)
-            lines.setdefault(label, []).append(point)
+            lines.setdefault(label, []).append(PlotPoint(text, x, y, low, high, position - 1 in points))
     step = math.ceil(len(values) / _MAX_LABELS)
     labels = shorten_apart(values, _MAX_LABEL_LENGTH)
     x_labels = [(position / (len(values) - 1), labels[values[position]]) for position in range(0, len(values), step)]

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.differences import shorten_apart, take_turns
+from envdoctor.report.views.wording import shorten_apart, take_turns
 from envdoctor.results.failures import FAILED, PASSED, SKIPPED, SuiteResult, parse_listing
 from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Results

@@ -1,4 +1,4 @@
-// The dialog with one cell's details. cell_details.py writes its data.
+// The dialog with one cell's details. page.py writes its data.
 const dialog = byId("cell");
 const MAX_TICKS = 40;
 const MAX_TITLE_VALUE = 40;

@@ -1,4 +1,4 @@
-// The stacks in a cell's dialog. stack_details.py writes their data.
+// The stacks in a cell's dialog. page.py writes their data.
 const MAX_RUNTIME_FRAMES = 3;
 const OPEN_THREADS = 4;
 
