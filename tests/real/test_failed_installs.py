@@ -1,13 +1,21 @@
 """Real packages that cannot be installed: a missing wheel, a build dependency that moved, a header, a compiler."""
 
+import json
 import shutil
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import docker
 import pytest
 from uv import find_uv_bin
 
+import envdoctor
+from envdoctor.packages.certificates import find_ca_bundle
+from envdoctor.packages.network import client_variables
+from envdoctor.packages.pip.settings import read_indexes
+from tests.doctor.images.pairs import Images
 from tests.doctor.pair import list_blamed
 
 pytestmark = pytest.mark.slow
@@ -54,3 +62,25 @@ def test_a_missing_compiler_is_a_lead_if_installing_one_does_not_help(here):
         "diagnose", "--json", "--budget", "1s", "--", "CC=/nowhere/gcc pip install --no-binary :all: pycosat==0.6.6"
     )
     assert any("needs gcc to build" in lead["text"] for lead in done.json["leads"]), done.err
+
+
+def test_a_missing_compiler(docker_user, docker_client):
+    """envdoctor itself runs in a container that has none. Its overlays need SYS_ADMIN."""
+    with closing(Images(docker_client, docker_user)) as images:
+        apt = "RUN apt-get update && apt-get install -y --no-install-recommends"
+        image = images.build(f"{apt} python3-venv python3-dev")
+        own = {sys.prefix, sys.base_prefix, Path(envdoctor.__file__).parents[1], find_ca_bundle()} - {"/usr"}
+        diagnose = f"{sys.executable} -m envdoctor diagnose --json -- pip install --no-binary pycosat pycosat==0.6.6"
+        printed = docker_client.containers.run(
+            image.removeprefix("image:"),
+            ["bash", "-ec", f"cd /home; mkdir app; cd app; python3 -m venv .venv; . .venv/bin/activate; {diagnose}"],
+            environment=read_indexes().variables() | client_variables() | {"HOME": "/home", "TMPDIR": "/var/tmp"},
+            volumes=[f"{path}:{path}:ro" for path in own],
+            mounts=[docker.types.Mount(folder, None) for folder in ("/home", "/var/tmp")],
+            cap_add=["SYS_ADMIN"],
+            security_opt=["apparmor=unconfined"],
+            network_mode="host",
+            remove=True,
+        )
+    [cause] = json.loads(printed)["causes"]
+    assert [(change["kind"], change["name"]) for change in cause["changes"]] == [("apt", "build-essential")]

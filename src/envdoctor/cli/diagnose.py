@@ -11,7 +11,7 @@ from envdoctor.cli.common import make_run_options, print_json
 from envdoctor.doctor.diagnosis import EXIT_CODES
 from envdoctor.doctor.output.folder import DEFAULT_OUT, ReportFolder
 from envdoctor.doctor.output.page import format_report
-from envdoctor.doctor.output.terminal import print_diagnosis, print_suspects
+from envdoctor.doctor.output.wording import print_diagnosis, print_suspects
 from envdoctor.doctor.question import Question
 from envdoctor.doctor.run import DiagnosisInterrupted, diagnose
 from envdoctor.errors import EnvdoctorError

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.doctor import folder
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
 from envdoctor.doctor.doubts import revise_sides, withdraw_if_bypassed
 from envdoctor.doctor.fix import TriedFix, prove_fix
@@ -22,7 +21,7 @@ from envdoctor.doctor.narrowing import Narrowing, Widened
 from envdoctor.doctor.omissions import keep_python
 from envdoctor.doctor.question import Question, read_question
 from envdoctor.doctor.secrets import register_secrets, reveal_causes
-from envdoctor.doctor.setup import Setup, open_trials
+from envdoctor.doctor.setup import Setup, open_trials, take_fingerprint
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.evidence.samples import is_timed
@@ -74,7 +73,7 @@ def _fill_in(diagnosis: Diagnosis, question: Question, options: RunOptions) -> N
         resolvers = Resolvers.create(options.settings)
         resolvers = replace(resolvers, files=FileCache(replace(options.settings, cache=scratch), resolvers.resolutions))
         asked = diagnosis.good, diagnosis.bad, diagnosis.recipe, options.engine
-        key = content_hash(os.fsencode(Path.cwd()), *asked, folder.take_fingerprint())
+        key = content_hash(os.fsencode(Path.cwd()), *asked, take_fingerprint())
         with open_journal_file(options.settings.cache, key) as path:
             open_ = partial(open_trials, diagnosis, options, resolvers, scratch)
             search = _choose_search(question, resolvers)

@@ -1,26 +1,35 @@
-"""Choose and open what runs the trials of two sides."""
+"""Choose and open what runs the trials of two sides, with copies of the folders that they cannot use in place."""
 
 import logging
+import shutil
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from envdoctor.doctor import folder
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import Side, Trials
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.errors import EnvdoctorError
+from envdoctor.matrix.git_history import hash_history
+from envdoctor.matrix.local_files import hash_path, walk_files
+from envdoctor.matrix.recipe import FileRef, LocalPackage
+from envdoctor.packages.file_cache import FileCache
 from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.model import End
 from envdoctor.search.oracle import Run
+from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)
+MAX_FILES = 20_000
+MAX_BYTES = 200 << 20
+_MAX_STAMPED = 5_000
 
 
 class Setup(Struct):
@@ -39,7 +48,7 @@ class Setup(Struct):
 def open_trials(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolvers, scratch: Path, setup: Setup) -> Trials:
     """Return trials that edit a real environment where there is one, and else that rebuild the sides."""
     good, bad, recipe = diagnosis.good, diagnosis.bad, diagnosis.recipe
-    copy_folder = cache(partial(folder.copy_current_folder, scratch / "folder"))
+    copy_folder = cache(partial(_copy_current_folder, scratch / "folder"))
     if good.image and bad.image:
         from envdoctor.doctor.images.trials import ImageTrials
 
@@ -79,11 +88,11 @@ def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolver
     from envdoctor.trials.environments import WorkspacePool
 
     good, bad = diagnosis.good, diagnosis.bad
-    recipe = replace(diagnosis.recipe, files=folder.add_files(copy, resolvers.files))
+    recipe = replace(diagnosis.recipe, files=_add_files(copy, resolvers.files))
     paths = {url for side in (good, bad) for url in side.urls.values() if url.startswith("/")}
-    local = {path: folder.copy_package(Path(path), resolvers.files) for path in paths}
+    local = {path: _copy_package(Path(path), resolvers.files) for path in paths}
     editable = good.editable | bad.editable
-    projects = {name: folder.copy_package(Path(path), resolvers.files) for name, path in editable.items()}
+    projects = {name: _copy_package(Path(path), resolvers.files) for name, path in editable.items()}
     for name, path in good.editable.items():
         if bad.editable.get(name, path) != path:
             diagnosis.notes.append(f"The sides have {name} in different folders. Trials use {bad.editable[name]}.")
@@ -98,3 +107,62 @@ def _open_rebuilt(diagnosis: Diagnosis, options: RunOptions, resolvers: Resolver
 def _show_progress(text: str) -> None:
     if not text.startswith(" "):  # not an installer's own output
         log.info("%s", text)
+
+
+def _list_files(folder: Path) -> list[Path]:
+    """Return what a copy of the folder holds. Refuse a huge folder as soon as it is seen to be one."""
+    paths = []
+    size = 0
+    for path in walk_files(folder):
+        paths.append(path)
+        size += path.stat().st_size if path.is_file() else 0
+        if len(paths) > MAX_FILES or size > MAX_BYTES:
+            limit = f"{MAX_BYTES >> 20} MB" if size > MAX_BYTES else f"{MAX_FILES:,} files"
+            raise EnvdoctorError(
+                f"{folder} is too large to copy for each trial: it has over {limit} "
+                f"(reached in {path.relative_to(folder).parts[0]}). "
+                "Run this in a folder that has only what the command needs. "
+                "A folder with a file named CACHEDIR.TAG is not copied."
+            )
+    return paths
+
+
+def _copy_current_folder(target: Path) -> Path:
+    """Copy the current folder to `target`, and return that."""
+    target.mkdir()
+    for path in _list_files(Path.cwd()):
+        copy = target / path.relative_to(Path.cwd())
+        if copy.parent == target and not is_utf8(path.name):  # a recipe is stored as UTF-8
+            raise EnvdoctorError(f'"{escape_bytes(path.name)}" is not UTF-8. Rename it, or move it to a subfolder.')
+        if path.is_dir():
+            copy.mkdir()
+        else:
+            shutil.copy2(path, copy)
+    return target
+
+
+def _add_files(copy: Path, cache: FileCache) -> dict[str, FileRef]:
+    """Return what is in a copy as a recipe's files."""
+    files = {path.name: FileRef(path.name, hash_path(path)) for path in sorted(copy.iterdir())}
+    cache.add_local(copy, files.values())
+    return files
+
+
+def take_fingerprint() -> list[int]:
+    """Return numbers that change when a file of the current folder does. Of a huge folder, only a part is read."""
+    times = []
+    with suppress(OSError):
+        for path in islice(walk_files(Path.cwd()), _MAX_STAMPED):
+            times += [] if path.is_dir() else [path.stat().st_mtime_ns]
+    return times
+
+
+def _copy_package(path: Path, cache: FileCache) -> LocalPackage:
+    """Copy a wheel or a project, so that building it changes nothing of the user's."""
+    if path.is_dir():
+        _list_files(path)
+    file = FileRef(path.name, hash_path(path))
+    digest = hash_history(path) if path.is_dir() else None
+    history = FileRef(path.name, digest, is_history=True) if digest else None
+    cache.add_local(path.parent, filter(None, [file, history]))
+    return LocalPackage(path.name, file, history=history)

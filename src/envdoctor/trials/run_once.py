@@ -1,25 +1,51 @@
-"""Run a repro once, and judge it. Matrices, bisections and diagnoses all do that here, so that they agree."""
+"""Run a repro once, bring back its tests and artifacts, and judge it.
 
+Matrices, bisections and diagnoses all do that here, so that they agree.
+"""
+
+import hashlib
+import re
 from collections.abc import Callable, Sequence
+from pathlib import PurePosixPath
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.evidence.classify import classify_build, classify_run
-from envdoctor.evidence.model import StepResult
+from envdoctor.evidence.logs.suite_reports import Suite, read_junit, read_pytest_output, read_pytest_record
+from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import is_timed
 from envdoctor.evidence.tracer_conflicts import find_tracer_conflict
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.outcome import Outcome
+from envdoctor.privacy.files import holds_secret
+from envdoctor.privacy.redaction import redact
+from envdoctor.results.failures import FAILED, FailedTest, SuiteResult, format_listing
 from envdoctor.search.oracle import Run
+from envdoctor.supervisor.outputs import MAX_FILES
 from envdoctor.supervisor.protocol import Step
-from envdoctor.trials.suites import SuiteReading, read_suite, request_files
 from envdoctor.util.regex import expand_posix_classes
-from envdoctor.util.text import cut_middle
+from envdoctor.util.text import cut_middle, join_limited
 
 # Runs steps in a fresh working folder of some environment.
 RunSteps = Callable[[Sequence[Step]], AttemptResult]
 
 _NO_PTRACE = "It ran untraced, as ptrace is not available here: there is no stack, and a hidden crash may be missed."
+_MIB = 1 << 20
+_MAX_REPORT_BYTES = 32 * _MIB
+_MAX_ARTIFACT_BYTES = 10 * _MIB
+# A browser runs no script from these. Any other file is stored as .bin, and so is only downloaded.
+_SAFE_SUFFIXES = (".txt", ".log", ".json", ".csv", ".png", ".jpg", ".gif", ".gz", ".zip")
+
+
+class SuiteReading(Struct, frozen=True):
+    """An attempt's tests, and its classification once they are taken into account."""
+
+    classification: Classification
+    tests: SuiteResult | None = None
+    listing: str | None = None
+    caveats: list[str] = []
 
 
 class RunReport(Struct, frozen=True):
@@ -68,3 +94,117 @@ def run_once(
     failed = [(test.name, test.signature) for test in suite.tests.failures] if suite.tests and is_recorded else None
     run = Run(suite.classification, log, seconds, caveats=caveats, opened=step.opened, failed_tests=failed)
     return RunReport(run, attempt, step, suite)
+
+
+def request_files(recipe: Recipe) -> Step:
+    """Return the keys of the repro's step that bring back its tests and artifacts."""
+    step = Step()
+    if recipe.junit:
+        step.setdefault("collect", {})["junit"] = ([recipe.junit], _limit(_MAX_REPORT_BYTES, recipe))
+    if recipe.artifacts:
+        step.setdefault("collect", {})["artifacts"] = (list(recipe.artifacts), _limit(_MAX_ARTIFACT_BYTES, recipe))
+    # The plugin is found through PYTHONPATH, so a command that uses that variable would notice it.
+    uses_path = "PYTHONPATH" in recipe.run or recipe.env.get("PYTHONPATH") == "" or "PYTHONPATH" in recipe.unset_env
+    if re.search(r"\bpy\.?test\b", recipe.run) and not uses_path:
+        step["record_pytest"] = _limit(_MAX_REPORT_BYTES, recipe)
+    return step
+
+
+def _limit(size: int, recipe: Recipe) -> int:
+    # In a container, the supervisor's copies of the files count against `memory`.
+    return min(size, recipe.memory // 16) if recipe.memory else size
+
+
+def read_suite(step: StepResult, recipe: Recipe, classification: Classification) -> SuiteReading:
+    """Return an attempt's tests. With `junit`, an attempt passes only if its files show that the tests did."""
+    suite, problem = _read_junit_files(step, recipe) if recipe.junit else (None, None)
+    if problem and classification.outcome is Outcome.PASS:
+        return SuiteReading(Classification(Outcome.ERROR, problem))
+    caveats = [problem] if problem else []
+    for file in step.files.get("pytest", []):
+        if file.content is None:
+            caveats.append("The record of its tests is too large to read.")
+        elif suite is None:
+            suite = read_pytest_record(file.content)
+    if suite is None and not recipe.junit and classification.outcome in (Outcome.PASS, Outcome.FAIL):
+        suite = read_pytest_output(step.output)
+    if suite is None or not (suite.states or suite.running or suite.counts):
+        return SuiteReading(classification, caveats=caveats)
+    tests = _summarize(suite, classification)
+    if tests.failures and classification.outcome is Outcome.PASS:
+        if recipe.junit:
+            first = tests.failures[0]
+            classification = Classification(
+                Outcome.FAIL, first.summary, first.signature, signature_v1=first.signature, error=first.error
+            )
+        else:
+            caveats.append("Tests failed, but the command exited with 0, so the cell passes.")
+    if not tests.complete:
+        caveats.append("The suite ended early, so some tests may not have run.")
+    return SuiteReading(classification, tests, None if suite.counts else format_listing(suite.states), caveats)
+
+
+def _summarize(suite: Suite, classification: Classification) -> SuiteResult:
+    """Return the suite's result, in which a test that never ended has the attempt's own failure."""
+    tests = suite.summarize()
+    failures = list(tests.failures)
+    for name in suite.running:
+        if name not in suite.reasons and classification.outcome.failure:
+            suite.add(name, FAILED)
+            summary, signature = classification.summary, classification.signature or ""
+            failures.append(FailedTest(name, summary, signature, classification.outcome, error=classification.error))
+    if len(failures) > len(tests.failures):
+        tests = suite.summarize()
+    redacted = [
+        replace(test, name=redact(test.name), summary=redact(test.summary), error=test.error and test.error.redact())
+        for test in failures
+    ]
+    return replace(tests, failures=redacted)
+
+
+def _read_junit_files(step: StepResult, recipe: Recipe) -> tuple[Suite | None, str | None]:
+    """Return the tests of all the files, or else why they cannot be used."""
+    suite = Suite()
+    files = step.files.get("junit", [])
+    for file in files:
+        if file.content is None:
+            limit = f"{_limit(_MAX_REPORT_BYTES, recipe) / _MIB:g} MiB and {MAX_FILES:,} files"
+            return None, f"The JUnit file {file.name} was not read: all together may be at most {limit}."
+        try:
+            read_junit(file.content, suite)
+        except ValueError as error:
+            return None, f"The JUnit file {file.name} {error}."
+    if not files:
+        return None, f"The command wrote no JUnit file that matches {recipe.junit}."
+    if not suite.states:
+        return None, f"The JUnit file {files[0].name} lists no test."
+    return suite, None
+
+
+def read_artifacts(step: StepResult, recipe: Recipe) -> tuple[dict[str, bytes], list[str]]:
+    """Return the content of each kept file by its name, and caveats about those that are missing."""
+    kept, too_large, secret = {}, [], []
+    for file in step.files.get("artifacts", []):
+        if file.content is None:
+            too_large.append(file.name)
+            continue
+        try:
+            kept[file.name] = redact(file.content.decode()).encode()
+        except UnicodeError:
+            if holds_secret(file.content):
+                secret.append(file.name)
+            else:
+                kept[file.name] = file.content
+    caveats = [f"Not kept, as they seem to hold a secret: {join_limited(secret, 5)}."] if secret else []
+    if too_large:
+        limit = f"{_limit(_MAX_ARTIFACT_BYTES, recipe) / _MIB:g} MiB and {MAX_FILES:,} files"
+        caveats.append(f"Not kept, as a cell's artifacts may be at most {limit}: {join_limited(too_large, 5)}.")
+    if recipe.artifacts and not (kept or caveats):
+        caveats.append(f"The command wrote no file that matches {', '.join(recipe.artifacts)}.")
+    return kept, caveats
+
+
+def artifact_path(name: str, content: bytes) -> str:
+    """Return where an artifact is stored, relative to the matrix's folder."""
+    suffix = PurePosixPath(name).suffix.lower()
+    return f"artifacts/{hashlib.sha256(content).hexdigest()[:20]}{suffix if suffix in _SAFE_SUFFIXES else '.bin'}"

@@ -1,11 +1,12 @@
-"""`Trials` that start from a real environment, and edit only what differs."""
+"""`Trials` that start from a real environment and edit only what differs, and the problem that they give a search."""
 
 import os
 import shlex
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 from uv import find_uv_bin
@@ -14,18 +15,18 @@ from envdoctor.doctor.lock_files import NO_SYNC, LockTool, find_lock_file
 from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, Fix, Toolbox, Trials, apply_fix
 from envdoctor.doctor.omissions import Omissions, choose_pythons, leave_out_settings
 from envdoctor.doctor.real import remedies
+from envdoctor.doctor.real.contents import Installed
 from envdoctor.doctor.real.ends import Ends
-from envdoctor.doctor.real.environment import hide_logins, list_secrets
+from envdoctor.doctor.real.environment import hide_logins, list_secrets, list_vague
 from envdoctor.doctor.real.sides import Plan, RealSides
 from envdoctor.doctor.real.states import Base, States
-from envdoctor.doctor.real.survey import describe_problem
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.search.causes.model import End, Problem
+from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
 from envdoctor.search.oracle import Run
-from envdoctor.state import PYTHON, Key, State
+from envdoctor.state import BASE, PYTHON, Key, State
 from envdoctor.trials.in_place.view import FileEdits
 from envdoctor.util.versions import minor_version
 
@@ -53,7 +54,7 @@ class RealTrials(Trials):
         if mixer.ends["good"].select("machine") != mixer.ends["bad"].select("machine"):
             leave_out_settings(mixer, self._apply_settings, self.notes)
         omissions = Omissions(mixer, self.notes)
-        problem = describe_problem(self.states, self._can_try, omissions, executor)
+        problem = _describe_problem(self.states, self._can_try, omissions, executor)
         self.failed_installs = omissions.finish()
         self.is_exact, self.described = not omissions.has_left_out, mixer.describe_ends()
         return replace(problem, good=mixer.ends["good"], bad=mixer.ends["bad"])
@@ -170,3 +171,73 @@ def _write_guards(base: Base, python: str) -> str:
     return "\n".join(
         f"{test} || {{ echo error: it replaces {shlex.quote(name)} >&2; exit 1; }}" for name, test in tests.items()
     )
+
+
+def _describe_problem(
+    states: States, can_try: Callable[[State], bool], omissions: Omissions, executor: Executor
+) -> Problem:
+    """Return what there is to search. What cannot be had is taken out of the ends."""
+    ends, mixer = states.ends, states.mixer
+    _leave_out_unprovable_damage(states, omissions.notes)
+    copies = {end: _collect_packages(end, states, omissions, executor) for end in ENDS}
+    packages = {end: {key: installed.package for key, installed in copies[end].items()} for end in ENDS}
+    links = [*ends.links, *ends.packages.list_links(mixer.differing), *states.releases.list_links(packages)]
+    # A package that cannot be had for the other end's Python must move with its own.
+    for end in ENDS if PYTHON in mixer.differing and BASE not in mixer.ends["bad"] else ():
+        keys = [key for key in mixer.differing if key in copies[end]]
+        fits = executor.map(can_try, [mixer.ends[OTHER[end]].edit({key: mixer.ends[end][key]}) for key in keys])
+        links += [Link(end, key, PYTHON) for key, is_fit in zip(keys, fits, strict=True) if not is_fit]
+    aliases = {key: [key.name.removeprefix("lib").partition(".")[0]] for key in ends.things if key.kind == "library"}
+    for key, installed in (item for end in ENDS for item in copies[end].items()):
+        aliases[Key("install", key.name)] = aliases[key] = [*aliases.get(key, ()), *installed.modules]
+    return Problem(
+        mixer.ends["good"],
+        mixer.ends["bad"],
+        links,
+        states.releases.list_between,
+        aliases,
+        find_used=partial(_find_used, ends),
+        vague=list_vague(mixer.ends),
+        can_try=can_try if len(states.bases) == 2 else None,
+        starts_from_bad=any(base.environment.root for base in states.bases.values()),
+    )
+
+
+def _leave_out_unprovable_damage(states: States, notes: list[str]) -> None:
+    """A damaged package can be told from its version only if a whole copy of that version can be had."""
+    mixer, packages = states.mixer, states.ends.packages
+    for end, key in list(packages.list_damaged()):
+        if OTHER[end] in states.bases and mixer.ends[OTHER[end]].get(key) == mixer.ends[end][key]:
+            continue
+        try:
+            states.downloads.fetch(key, mixer.ends[end][key], states.bases[end].environment)
+        except SetupError as error:
+            label = packages.labels[end].pop(key.name)
+            mixer.replace_value(Key("install", key.name), None, (end,))
+            notes.append(
+                f"{key.name} in {mixer.sides[end].label} is not as it was installed ({label}). "
+                f"A whole copy could not be tried: {error.summary}"
+            )
+
+
+def _collect_packages(end: End, states: States, omissions: Omissions, executor: Executor) -> dict[Key, Installed]:
+    """Return the packages of an end. One that cannot be had is left out, or replaced by the other side's."""
+    state = states.mixer.ends[end]
+    base = states.find_base(state)
+    keys = [key for key in state if key.kind in ("pip", "conda")]
+    futures = {key: executor.submit(states.planner.find_copy, key, state, base) for key in keys}
+    copies = {}
+    for key, future in futures.items():
+        try:
+            copies[key] = future.result()
+        except SetupError as error:
+            omissions.leave_out(end, key, error)
+    return copies
+
+
+def _find_used(ends: Ends, opened: Sequence[str]) -> set[Key]:
+    used = {key for key, (thing, _) in ends.things.items() if key.kind != "file" or thing.spare is None}
+    for contents in ends.contents.values():
+        owners = {each.key for path in opened for each in contents.owners.get(path, ())}
+        used |= owners | {Key("install", key.name) for key in owners}
+    return used | {Key("file", path) for path in opened}

@@ -31,8 +31,7 @@ from envdoctor.results.logs import log_path
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
 from envdoctor.supervisor.protocol import Step
-from envdoctor.trials.run_once import RunReport, run_once
-from envdoctor.trials.suites import artifact_path, read_artifacts
+from envdoctor.trials.run_once import RunReport, artifact_path, read_artifacts, run_once
 from envdoctor.util import clock
 from envdoctor.util.regex import find_first
 from envdoctor.util.text import join_limited
