@@ -8,10 +8,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.analysis.conditions import Condition, ConditionFinder
-from envdoctor.analysis.failures import FailureGroup, group_failures
+from envdoctor.analysis.failures import FailureGroup, build_grid, group_failures
 from envdoctor.analysis.fixes import SuiteIndex, compute_fixes
 from envdoctor.analysis.grid import Grid, Value, cell_indexes, cell_set, find_grid_axes, split_cells
-from envdoctor.analysis.missing_stacks import build_grid
 from envdoctor.analysis.sentences import (
     add_floor_notes,
     describe_finding,
@@ -76,7 +75,8 @@ class _FindingBuilder:
         findings = []
         explained = 0
         for group in groups:
-            cover = [] if group.find_unconfirmed() else finder.find_cover(group.indexes)
+            doubtful_rates = list(group.rates.values()) if group.find_unconfirmed() else []
+            cover = [] if doubtful_rates else finder.find_cover(group.indexes)
             left = cell_set(group.indexes)
             if self._results.sampled:
                 cover = [condition for condition in cover if not condition.find_untested_axes(self._grid, left)]
@@ -84,7 +84,7 @@ class _FindingBuilder:
                 findings.append(self._build(group, condition))
                 left &= ~condition.cells
             if left:
-                text = describe_unconfirmed(group, left.bit_count(), len(self._grid.cells))
+                text = describe_unconfirmed(group.outcome, doubtful_rates, left.bit_count(), len(self._grid.cells))
                 finding = self._build(group, Condition({}, left))
                 findings.append(replace(finding, text=text, untested=0, unconfirmed=True, fixes=[]))
             explained |= cell_set(self._keep_own(group.indexes, group)) & ~left

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from envdoctor.analysis.failures import FailureGroup
 from envdoctor.analysis.grid import GridAxis, Value
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.matrix.selectors import matches
@@ -56,12 +55,12 @@ def describe_flaky_everywhere(outcome: Outcome, rates: Sequence[FailureRate], *,
     return f"{verb} {total.describe()} in every measured configuration"
 
 
-def describe_unconfirmed(group: FailureGroup, failing: int, measured: int) -> str:
-    """Return a sentence for a failure that other cells may have missed by luck, or whose cause a sample leaves open."""
-    verb = VERBS[group.outcome][0].capitalize()
-    if not group.find_unconfirmed():
+def describe_unconfirmed(outcome: Outcome, rates: Sequence[FailureRate], failing: int, measured: int) -> str:
+    """Return a sentence for a failure whose cause a sample leaves open or, with `rates`, whose passes may be luck."""
+    verb = VERBS[outcome][0].capitalize()
+    if not rates:
         return f"{verb} in {failing:,} of {measured:,} sampled configurations; they do not show which axes matter"
-    total = sum(group.rates.values(), FailureRate())
+    total = sum(rates, FailureRate())
     counts = f"{total.failures:,} of {total.attempts:,} attempts"
     amount = f"in {counts}" if total.attempts < _MIN_ATTEMPTS_FOR_RATE else f"{total.describe()} ({counts})"
     return f"{verb} {amount}; the passes may be luck, so no cause is named"

@@ -80,7 +80,7 @@ def analyze_run(results: Results, earlier: Results | None, folder: Path, *, part
     doubtful = {key: count_doubtful_runs(history) for key, history in comparison.history.cells.items()}
     cells = [replace(cell, doubtful_runs=doubtful.get(history_key(cell.id), 0)) for cell in results.cells]
     known = [*results.changes, *(earlier.changes if results.continues else ())]
-    return replace(results, cells=cells, changes=_keep_causes(comparison.changes, known))
+    return replace(results, cells=cells, changes=list(_keep_causes(comparison.changes, known)))
 
 
 def read_last_good(folder: Path, results: Results) -> dict[str, CellResult]:
@@ -102,14 +102,12 @@ def _add_engines(results: Results, earlier: Results | None) -> list[CellResult]:
     return cells
 
 
-def _keep_causes(changes: list[Change], known: list[Change]) -> list[Change]:
+def _keep_causes(changes: list[Change], known: list[Change]) -> Iterator[Change]:
     """Copy the causes that a shard, or the run that this one completes, has proved for the same change."""
     diagnosed = {(change.kind, change.cell): change for change in known if change.causes}
-    kept = []
     for change in changes:
         old = diagnosed.get((change.kind, change.cell))
-        kept.append(replace(change, causes=old.causes) if old and old.packages == change.packages else change)
-    return kept
+        yield replace(change, causes=old.causes) if old and old.packages == change.packages else change
 
 
 def _is_soon_after(first: Results, results: Results) -> bool:

@@ -111,9 +111,9 @@ def _list_groups(run: _Run) -> dict[tuple[str, str], list[str]]:
     """Return the discovered versions by (axis, group). Commits are left out, since their ids cannot be compared."""
     groups = defaultdict(list)
     for axis, info in run.axis_info.items():
-        for value, value_info in info.values.items():
-            if value_info.group and axis in run.axes and info.order != "history":
-                groups[axis, value_info.group].append(value)
+        for value, group in info.groups.items():
+            if group and axis in run.axes and info.order != "history":
+                groups[axis, group].append(value)
     return groups
 
 

@@ -12,9 +12,8 @@ from itertools import cycle, islice
 from msgspec.structs import replace
 
 from envdoctor.analysis.conditions import Condition, ConditionFinder
-from envdoctor.analysis.failures import FailureGroup, group_failures
+from envdoctor.analysis.failures import FailureGroup, build_grid, group_failures
 from envdoctor.analysis.grid import Grid, cell_indexes, unite
-from envdoctor.analysis.missing_stacks import build_grid
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.evidence.samples import is_timed
 from envdoctor.history.predecessors import inherit_results

@@ -59,9 +59,7 @@ class FileResolver:
     def base_name(self, path: str) -> str:
         """Return the last part of a path. For "." and "..", return the folder's real name."""
         name = Path(path).name
-        if name in ("", ".."):
-            return (self.folder / path).resolve().name
-        return name
+        return (self.folder / path).resolve().name if name in ("", "..") else name
 
     def resolve_entry(self, keys: dict[str, str], *, git_allowed: bool) -> FileRef:
         """Return the reference for an entry of `files` or `sources`: a path, a download or a git checkout."""

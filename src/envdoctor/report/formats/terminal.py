@@ -31,23 +31,19 @@ _GAP = 3
 def print_results(results: Results, stream: TextIO) -> None:
     """Print the grid, findings, changes and status. Colour and symbols are used if the stream supports them."""
     width = shutil.get_terminal_size().columns if stream.isatty() else 160
-    write_lines(_format_results(results, width, make_styler(stream)), stream)
-
-
-def _format_results(results: Results, width: int, style_text: Styler) -> Iterator[str]:
-    yield from ("", style_text(matrix_title(results), "bold"), "")
-    yield from _format_grid_with_legend(results, width, style_text)
+    style_text = make_styler(stream)
+    lines = ["", style_text(matrix_title(results), "bold"), "", *_format_grid_with_legend(results, width, style_text)]
     for noun, items in build_outline(results).items():
         for item in items[:_MAX_ITEMS]:
-            yield from _format_item(item, style_text)
+            lines += _format_item(item, style_text)
         if len(items) > _MAX_ITEMS:
-            yield from (f"The report's page has {pluralize(len(items) - _MAX_ITEMS, f'more {noun}')}.", "")
+            lines += [f"The report's page has {pluralize(len(items) - _MAX_ITEMS, f'more {noun}')}.", ""]
     status = compute_status(results)
-    for warning in status.warnings:
-        yield style_text(warning, "yellow")
+    lines += [style_text(warning, "yellow") for warning in status.warnings]
     facts = [f"{number:,} {mark.word}" for mark, number in status.tally] if len(status.tally) > 1 else []
     facts += status.facts
-    yield style_text(status.text, TONE_STYLES[status.tone]) + (f" ({', '.join(facts)})" if facts else "")
+    lines.append(style_text(status.text, TONE_STYLES[status.tone]) + (f" ({', '.join(facts)})" if facts else ""))
+    write_lines(lines, stream)
 
 
 def _format_grid_with_legend(results: Results, width: int, style_text: Styler) -> Iterator[str]:
@@ -60,8 +56,7 @@ def _format_grid_with_legend(results: Results, width: int, style_text: Styler) -
     yield from lines
     notes = [f"with {describe_configuration(layout.fixed)}"] if layout.fixed else []
     notes += [f"{flag.glyph} {flag.name}: {flag.meaning}" for flag in used_flags(results.cells)]
-    for note in notes:
-        yield f"  {style_text(note, 'dim')}"
+    yield from (f"  {style_text(note, 'dim')}" for note in notes)
     if notes:
         yield ""
 

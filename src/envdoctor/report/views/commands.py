@@ -56,9 +56,8 @@ def list_missing_files(results: Results, cell: CellResult) -> list[str]:
     if recipe is None:
         return []
     if cell.read_files is not None and all(cell.read_files.values()):
-        recipe = replace(
-            recipe, files={name: file for name, file in recipe.files.items() if not recipe.is_project(file)}
-        )
+        files = {name: file for name, file in recipe.files.items() if not recipe.is_project(file)}
+        recipe = replace(recipe, files=files)
     return list(dict.fromkeys(str(file.path) for file in recipe.local_files if file.digest not in results.files))
 
 
