@@ -6,9 +6,8 @@ from pathlib import Path
 from unittest import mock
 
 from envdoctor import load
-from envdoctor.runner.options import RunOptions
+from envdoctor.runner.options import ProgressListener, RunOptions
 from envdoctor.runner.plan import make_plan
-from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.run import run_plan
 from tests.runner.test_chance import GRIDS
 from tests.runner.test_confirm import by_chance, conditions

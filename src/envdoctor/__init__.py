@@ -69,9 +69,8 @@ def load(file: str | PathLike[str]) -> "Matrix":
 def run(matrix: "Matrix | str | PathLike[str]", **options: Any) -> "Results":
     """Run a matrix, store its results and write the site. The options are those of `envdoctor matrix run`."""
     from envdoctor.matrix import load
-    from envdoctor.runner.options import RunOptions
+    from envdoctor.runner.options import ProgressListener, RunOptions
     from envdoctor.runner.plan import make_plan
-    from envdoctor.runner.progress import ProgressListener
     from envdoctor.runner.run import run_plan
 
     run_options = RunOptions(**options)

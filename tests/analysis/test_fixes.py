@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import analyze
-from envdoctor.evidence.cells import diff_locks
+from envdoctor.evidence.comparison import diff_locks
 from envdoctor.results.model import AxisInfo, Lock
 from tests.analysis.grids import build_results, cell, grid, line
 

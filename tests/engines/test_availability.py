@@ -10,7 +10,7 @@ import pytest
 import trustme
 
 from envdoctor.cli.main import main
-from envdoctor.engines.availability import indexes, machine
+from envdoctor.engines import availability
 from tests.support.company import CompanyServer, unused_port, without_network_settings
 from tests.support.index import tar_of
 
@@ -60,7 +60,7 @@ def check(server, tmp_path):
     """Return the state and the detail of each source of packages."""
 
     def check():
-        statuses = indexes.check_indexes(tmp_path / "cache")
+        statuses = availability.check_indexes(tmp_path / "cache")
         assert "s3cretpass" not in str(statuses)
         return [f"{status.name} {status.state}: {status.detail}" for status in statuses]
 
@@ -117,7 +117,7 @@ def test_a_dead_proxy(check, monkeypatch):
 
 
 def test_a_server_that_stalls(check, monkeypatch):
-    monkeypatch.setattr(indexes, "_SECONDS", 0.5)
+    monkeypatch.setattr(availability, "_SECONDS", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         for name in ("PIP_INDEX_URL", "CONDA_CHANNEL_ALIAS"):
             monkeypatch.setenv(name, f"http://127.0.0.1:{silent.getsockname()[1]}")
@@ -148,11 +148,11 @@ def test_a_damaged_settings_file(check, tmp_path, monkeypatch, name, variable):
 
 def test_a_cache_that_cannot_be_made_or_is_nearly_full(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    status = machine.check_cache(tmp_path / "file/cache")
+    status = availability.check_cache(tmp_path / "file/cache")
     assert status.state == "unavailable" and "Set ENVDOCTOR_CACHE" in status.detail
     for limit, count in ((0, 0), (1 << 70, 1)):
-        monkeypatch.setattr(machine, "_LOW_BYTES", limit)
-        assert str(machine.check_cache(tmp_path / "cache").warnings).count("nearly full") == count
+        monkeypatch.setattr(availability, "_LOW_BYTES", limit)
+        assert str(availability.check_cache(tmp_path / "cache").warnings).count("nearly full") == count
 
 
 @pytest.mark.parametrize(
@@ -172,6 +172,8 @@ def test_a_kernel_setting_is_blamed_only_where_it_applies(tmp_path, monkeypatch,
     file = tmp_path / "sys" / setting
     file.parent.mkdir(parents=True)
     file.write_text(f"{value}\n")
-    monkeypatch.setattr(machine, "_PROC", tmp_path)
+    monkeypatch.setattr(availability, "_PROC", tmp_path)
     monkeypatch.setattr(os, "geteuid", lambda: user)
-    assert words in (machine.explain_missing_isolation(missing) if missing else machine.explain_missing_ptrace())
+    assert words in (
+        availability.explain_missing_isolation(missing) if missing else availability.explain_missing_ptrace()
+    )

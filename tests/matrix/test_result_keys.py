@@ -1,7 +1,7 @@
 import pytest
 
 from envdoctor.matrix.recipe import MeasureSpec
-from envdoctor.util.tolerance import Tolerance, parse_tolerance
+from envdoctor.util.units import Tolerance, parse_tolerance
 from tests.matrix.reading import build_recipe, list_errors, parse_matrix
 
 

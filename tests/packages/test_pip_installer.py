@@ -5,7 +5,7 @@ import pytest
 from envdoctor.matrix.recipe import EnvironmentSpec, Requirements
 from envdoctor.packages.pip.installer import PipInstaller, PipResolution
 from envdoctor.privacy import redaction
-from envdoctor.privacy.urls import remove_credentials
+from envdoctor.privacy.redaction import remove_credentials
 
 PRIVATE = "a @ https://ann:first-secret@files.test/a-1-py3-none-any.whl"
 

@@ -4,10 +4,8 @@ import subprocess
 
 import pytest
 
-from envdoctor.privacy.commands import find_secrets, refer_to_variables
-from envdoctor.privacy.redaction import redact
-from envdoctor.privacy.urls import clean_urls
-from envdoctor.privacy.variables import may_show, register_variables, reveal_variable
+from envdoctor.privacy.redaction import clean_urls, redact
+from envdoctor.privacy.variables import find_secrets, may_show, refer_to_variables, register_variables, reveal_variable
 
 TOKEN = "ghp" + "_16C7e42F292c6912E7710c838347Ae178B4a"
 

@@ -1,9 +1,8 @@
 import pytest
 
 from envdoctor import load
-from envdoctor.runner.options import RunOptions
+from envdoctor.runner.options import ProgressListener, RunOptions
 from envdoctor.runner.plan import make_plan
-from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.run import run_plan
 
 

@@ -2,8 +2,7 @@ import pytest
 
 from envdoctor.errors import EnvdoctorError, Uninstallable
 from envdoctor.runner.bisect import bisect
-from envdoctor.runner.options import RunOptions
-from envdoctor.runner.progress import ProgressListener
+from envdoctor.runner.options import ProgressListener, RunOptions
 from tests.support.fake_engine import FakeEngine
 
 VERSIONS = [f"1.{minor}" for minor in range(32)]

@@ -4,9 +4,8 @@ import pytest
 
 from envdoctor import load, read_results
 from envdoctor.errors import EnvdoctorError
-from envdoctor.runner.options import RunOptions
+from envdoctor.runner.options import ProgressListener, RunOptions
 from envdoctor.runner.plan import make_plan
-from envdoctor.runner.progress import ProgressListener
 from envdoctor.runner.run import run_plan
 from tests.support.fake_engine import FakeEngine
 

@@ -8,8 +8,7 @@ import pytest
 
 from envdoctor.evidence.model import StepResult
 from envdoctor.runner.bisect import bisect
-from envdoctor.runner.options import RunOptions
-from envdoctor.runner.progress import ProgressListener
+from envdoctor.runner.options import ProgressListener, RunOptions
 from tests.support.fake_engine import FakeEngine
 
 

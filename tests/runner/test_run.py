@@ -8,7 +8,7 @@ import pytest
 from envdoctor import read_results
 from envdoctor.errors import BuildFailed, Unavailable, Uninstallable
 from envdoctor.runner.cell_results import exit_code
-from envdoctor.runner.progress import ProgressListener
+from envdoctor.runner.options import ProgressListener
 from envdoctor.runner.run import Interrupted
 from tests.support.fake_engine import FakeEngine
 

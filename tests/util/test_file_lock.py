@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from envdoctor.util import file_lock as locks
+from envdoctor.util import fs as locks
 from tests.support.command import stretch
 
 

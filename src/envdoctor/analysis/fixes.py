@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes, cell_set
-from envdoctor.evidence.cells import diff_locks
+from envdoctor.evidence.comparison import diff_locks
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import PASSED, parse_listing
 from envdoctor.results.logs import read_log_text

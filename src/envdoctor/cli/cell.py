@@ -14,8 +14,7 @@ from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.shell_commands import after_build, under_gdb
 from envdoctor.errors import EnvdoctorError
-from envdoctor.evidence.cells import diff_locks
-from envdoctor.evidence.comparison import is_same_failure
+from envdoctor.evidence.comparison import diff_locks, is_same_failure
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.export.write import export_cell
 from envdoctor.matrix.load import load

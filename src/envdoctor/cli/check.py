@@ -19,10 +19,9 @@ from envdoctor.check.readers.paste import PasteReader
 from envdoctor.check.run import MatrixCheck, check_matrices, get_overall_answer
 from envdoctor.check.sources import load_results
 from envdoctor.errors import EnvdoctorError
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls
 from envdoctor.util.fs import decode_text
-from envdoctor.util.terminal import Styler, make_styler, write_lines
-from envdoctor.util.text import one_line, strip_control_codes
+from envdoctor.util.text import Styler, make_styler, one_line, strip_control_codes, write_lines
 
 EXIT_CODES = {"ok": 0, "broken": 1, "depends": 3, "unknown": 3}
 _HEADINGS = {

@@ -16,8 +16,7 @@ log = logging.getLogger(__name__)
 
 def handle_engines(args: argparse.Namespace) -> int:
     """Print the status of each engine, and then of what a run needs. Return 3 if the required engine does not work."""
-    from envdoctor.engines.availability.indexes import check_indexes
-    from envdoctor.engines.availability.machine import Status, check_cache, check_docker, check_local
+    from envdoctor.engines.availability import Status, check_cache, check_docker, check_indexes, check_local
 
     def print_statuses(statuses: list[Status]) -> None:
         for status in statuses:

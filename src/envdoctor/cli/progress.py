@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from envdoctor.results.model import CellResult
-from envdoctor.runner.progress import ProgressListener
+from envdoctor.runner.options import ProgressListener
 from envdoctor.util.text import shorten_commits, strip_control_codes
 
 if TYPE_CHECKING:

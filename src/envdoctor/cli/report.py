@@ -36,7 +36,7 @@ def handle_build(args: argparse.Namespace) -> int:
 def handle_merge(args: argparse.Namespace) -> int:
     """Merge the parts, print the results, and warn about anything that is missing."""
     from envdoctor.runner.cell_results import exit_code
-    from envdoctor.runner.merging.merge import merge
+    from envdoctor.runner.merge import merge
     from envdoctor.runner.plan import read_expansions
 
     check_extra_formats(args)

@@ -16,7 +16,7 @@ from envdoctor.search.causes.model import Cause, Culprit
 from envdoctor.search.oracle import Oracle
 from envdoctor.state import Difference, Edits, Key, State
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX, CommandWords
-from envdoctor.util.sizes import parse_size
+from envdoctor.util.units import parse_size
 from envdoctor.util.versions import sort_key
 
 _MACHINE_COMMANDS = {

@@ -11,7 +11,7 @@ from envdoctor.matrix.recipe import MeasureSpec
 from envdoctor.outcome import Outcome
 from envdoctor.search.oracle import Run
 from envdoctor.state import State
-from envdoctor.util.tolerance import parse_tolerance
+from envdoctor.util.units import parse_tolerance
 
 NAME = "value"
 CHANGED_VALUE = "changed value"

@@ -21,7 +21,7 @@ from envdoctor.search.causes.model import ENDS, OTHER, Conclusion, End, Problem
 from envdoctor.search.oracle import Oracle, Run
 from envdoctor.state import PYTHON, Difference, Key, State
 from envdoctor.supervisor.installed import PipRecord
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import minor_version
 

@@ -20,9 +20,9 @@ from envdoctor.history.record import read_last_good
 from envdoctor.matrix.recipe import SYSTEM_PYTHON
 from envdoctor.results.model import CellResult, ProvedCause, Results
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.storing.files import restore_files
+from envdoctor.runner.storing import restore_files
 from envdoctor.trials.environments import Environments, FullBuilds, WorkspacePool
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.versions import minor_version
 
 log = logging.getLogger(__name__)

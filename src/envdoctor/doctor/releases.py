@@ -15,7 +15,7 @@ from envdoctor.packages.ecosystem import ECOSYSTEMS, Package, Packages, ReleaseS
 from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Releases
 from envdoctor.state import Difference, Key, State
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.requirements import parse_requirements
 
 # How many levels of dependencies may follow a release in between.

@@ -34,8 +34,7 @@ from envdoctor.search.causes.model import ENDS, Conclusion, End, Problem
 from envdoctor.search.oracle import Oracle, Run, TooFlaky
 from envdoctor.state import Difference, Key, State, list_differences
 from envdoctor.trials.journal import Journal, open_journal_file
-from envdoctor.util.file_lock import scratch_folder
-from envdoctor.util.fs import content_hash
+from envdoctor.util.fs import content_hash, scratch_folder
 from envdoctor.util.text import pluralize
 
 log = logging.getLogger(__name__)

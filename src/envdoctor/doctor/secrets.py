@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from envdoctor.doctor.model import Side
-from envdoctor.privacy.commands import find_secrets
 from envdoctor.privacy.redaction import redact
-from envdoctor.privacy.variables import may_show, register_variables, reveal_variable
+from envdoctor.privacy.variables import find_secrets, may_show, register_variables, reveal_variable
 from envdoctor.state import Difference
 
 # What a difference has in place of a secret, and of a second one that differs from it.

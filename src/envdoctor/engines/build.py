@@ -25,7 +25,7 @@ from envdoctor.settings import Settings
 from envdoctor.supervisor.protocol import Step
 from envdoctor.util.clock import format_duration
 from envdoctor.util.fs import PARTIAL_PREFIX
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _COMPILER = "ENVDOCTOR_COMPILE"
 _WITHOUT_CACHE = "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('purelib'), quiet=2)"

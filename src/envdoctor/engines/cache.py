@@ -9,8 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from envdoctor.errors import EnvdoctorError, SetupError
-from envdoctor.util.file_lock import file_lock, lock_path
-from envdoctor.util.fs import atomic_write, content_hash, remove
+from envdoctor.util.fs import atomic_write, content_hash, file_lock, lock_path, remove
 
 MARKER = ".complete"
 

@@ -11,7 +11,7 @@ from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef
 from envdoctor.packages.apt.settings import parse_dpkg_query
 from envdoctor.packages.conda.installer import CondaPackage
 from envdoctor.packages.pip.installer import PipResolution
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls
 from envdoctor.results.model import Lock
 from envdoctor.supervisor.protocol import SITE_MARK
 

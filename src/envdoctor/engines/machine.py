@@ -1,20 +1,27 @@
-"""Read a processor's features, and apply the machine settings that are the same on both engines."""
+"""Give an environment what it needs beside its packages: envdoctor's own tools, a locale and a time zone."""
 
 import re
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
-from envdoctor.engines import tool_packages
 from envdoctor.engines.build import Resolvers
+from envdoctor.engines.cache import get_or_build
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import Unavailable
-from envdoctor.packages.conda.installer import host_target
+from envdoctor.packages.conda.installer import CondaPackage, CondaTarget, host_target
+from envdoctor.util.fs import content_hash
 
 # The instruction sets that prebuilt binaries are known to assume.
 _X86_FLAGS = ("sse4_1", "sse4_2", "avx", "avx2", "fma", "avx512f", "avx512_vnni", "amx_tile")
 _ARM_FLAGS = ("asimd", "sve", "sve2")
+# conda-forge builds strace without stack traces, which is why the supervisor traces by itself and unwinds with libdw.
+_STACK_READERS = {"elfutils", "libstdcxx", "libgcc", "libzlib", "zstd", "liblzma", "bzip2"}
+_IN_CONTAINERS = {"python", "libpython", "libffi", "uv"}
+OLDEST_GLIBC = "2.17"
+UV = "uv>=0.12.21,<0.14"
 
 
 def to_attempt_result(reply: Reply, caveats: list[str]) -> AttemptResult:
@@ -41,7 +48,7 @@ def compile_locale_script(name: str) -> str:
 
 def install_timezones(resolvers: Resolvers, needed: str) -> Path:
     """Return a zoneinfo folder from conda-forge. Raise Unavailable if it lacks the zone that is needed."""
-    zones = tool_packages.install(resolvers, resolvers.conda.solve(host_target(), ["tzdata"])) / "share" / "zoneinfo"
+    zones = install_tools(resolvers, resolvers.conda.solve(host_target(), ["tzdata"])) / "share" / "zoneinfo"
     if not (zones / needed).is_file():
         raise Unavailable(f"timezone cannot be set to {needed}: there is no such zone")
     return zones
@@ -53,3 +60,31 @@ def read_cpu_flags(cpuinfo: str | None = None) -> list[str]:
         cpuinfo = Path("/proc/cpuinfo").read_text() if sys.platform == "linux" else ""
     words = set(cpuinfo.split())
     return [flag for flag in (*_X86_FLAGS, *_ARM_FLAGS) if flag in words]
+
+
+def solve_stack_readers(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    """Return the libraries that the supervisor needs to read native stacks."""
+    return _solve_and_filter(resolvers, subdir, ["elfutils", "libstdcxx"], _STACK_READERS)
+
+
+def solve_container_tools(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    """Return the packages for the tools volume: Python, uv and the libraries that read stacks."""
+    specs = ["elfutils", "libstdcxx", "python=3.12", UV]
+    return _solve_and_filter(resolvers, subdir, specs, _STACK_READERS | _IN_CONTAINERS)
+
+
+def solve_gdb(resolvers: Resolvers, subdir: str) -> list[CondaPackage]:
+    """Return gdb and all that it needs."""
+    return resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), ["gdb>=14"], forever=True)
+
+
+def install_tools(resolvers: Resolvers, packages: list[CondaPackage]) -> Path:
+    """Return a prefix in the cache that has the packages, for use on this machine."""
+    link = partial(resolvers.conda.link, packages, host_target())
+    return get_or_build(resolvers.settings.cache, content_hash("tools", packages), link)
+
+
+def _solve_and_filter(resolvers: Resolvers, subdir: str, specs: list[str], needed: set[str]) -> list[CondaPackage]:
+    """Solve `specs`, and keep only the `needed` packages. The others, such as Tk, are never loaded."""
+    solved = resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), specs, forever=True)
+    return [package for package in solved if package.name in needed]

@@ -1,4 +1,4 @@
-"""Find which process crashed, where, and why."""
+"""Find which process crashed, where and why, and whether the tracer may have changed an outcome."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from envdoctor.evidence.lines import format_summary
+from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs import tracebacks
 from envdoctor.evidence.logs.runtimes import find_go_panic, find_heap_error, find_rust_panic, find_sanitizer_report
 from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, Frame, StepResult
@@ -43,6 +43,15 @@ _UNCAUGHT = re.compile(r"terminate called after throwing an instance of '(.+)'")
 _LIBC_ERROR = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\(\): |double free|corrupted |\*\*\* .* detected")
 _QEMU_USER = re.compile(r"qemu-(?:x86_64|i386|aarch64|arm|ppc|s390x|riscv|mips|loongarch|sparc|m68k|sh4|alpha|hppa)")
 _QEMU_FAILURE = re.compile(r"QEMU internal SIG|^qemu[\w-]*: \S+:\d+: .*Assertion|^ERROR:.*/(?:tcg|linux-user)/")
+_LEAK_CHECK = "LeakSanitizer"
+_LEAK_CHECK_FAILED = "LeakSanitizer has encountered a fatal error"
+_SYMPTOMS = {
+    _LEAK_CHECK: _LEAK_CHECK_FAILED,
+    "a program that uses ptrace": r"(?i)(?:ptrace|traceme).{0,80}(?:not permitted|EPERM)",
+    "a setuid program": "effective uid is not 0",
+    # A traced process is woken even by a signal that it ignores, such as SIGCHLD.
+    "a system call that must not be interrupted": r"(?i)interrupted system call|\bEINTR\b",
+}
 
 
 def find_first_crash(step: StepResult, lines: Sequence[str], ignored: Sequence[str]) -> Crash | None:
@@ -175,3 +184,37 @@ def _find_abort_reason(lines: Sequence[str]) -> ErrorMatch | None:
             return ErrorMatch(line)
         next_line = line
     return None
+
+
+def find_tracer_conflict(step: StepResult, ignored: Sequence[str]) -> str | None:
+    """Return what could not work in a traced step, or None if the outcome is the repro's own.
+
+    A pass is in doubt too: a debugger that cannot start a program finds no fault in it.
+    """
+    if not (step.exit or step.deaths or step.matched is False or step.ptrace_user):
+        return None
+    lines = split_lines(step.output)
+    if find_sanitizer_report(lines):
+        return None
+    crashes = list_crashes(step, lines, ignored)
+    if crashes:
+        # An untraced run might hide a real crash, so the tracer must explain every one.
+        causes = [_explain_crash(crash, step.output) for crash in crashes]
+        return causes[0] if all(causes) else None
+    if step.ptrace_user:
+        return step.ptrace_user
+    return next((name for name, pattern in _SYMPTOMS.items() if re.search(pattern, step.output)), None)
+
+
+def _explain_crash(crash: Crash, output: str) -> str | None:
+    """Return what crashes in this way only because it is traced, or None."""
+    names = [frame.function or frame.library for frame in crash.frames]
+    if crash.signal == "SIGTRAP" and any(name.startswith("doctest::") for name in names):
+        # It takes any tracer for a debugger, and stops at a breakpoint when a check fails.
+        return "doctest"
+    if crash.signal != "SIGABRT":
+        return None
+    # With no symbols, the leak check shows as the sanitizer's library called by exit().
+    at_exit = "exit" in names and any(name.startswith(("libasan.", "liblsan.")) for name in names)
+    in_leak_check = at_exit or any("__lsan" in name for name in names)
+    return _LEAK_CHECK if in_leak_check or _LEAK_CHECK_FAILED in output else None

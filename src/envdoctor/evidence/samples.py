@@ -12,7 +12,7 @@ from envdoctor.matrix.recipe import MeasureSpec, Recipe
 from envdoctor.results.model import Attempt, CellResult
 from envdoctor.util.regex import RegexTimeoutError, find_first
 from envdoctor.util.text import strip_control_codes
-from envdoctor.util.tolerance import Tolerance, parse_tolerance
+from envdoctor.util.units import Tolerance, parse_tolerance
 
 # Enough to notice a value that changes by itself.
 ATTEMPTS = 3

@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envdoctor.engines import tool_packages
 from envdoctor.engines.build import ACTIVATE, COMPILE, POST_LINK, Resolvers, conda_versions
 from envdoctor.engines.docker.dockerfile import (
     CONDA,
@@ -18,8 +17,7 @@ from envdoctor.engines.docker.dockerfile import (
     render,
     render_pip_script,
 )
-from envdoctor.engines.machine import compile_locale_script
-from envdoctor.engines.tool_packages import UV
+from envdoctor.engines.machine import OLDEST_GLIBC, UV, compile_locale_script, solve_container_tools
 from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.apt.installer import install_command
@@ -27,10 +25,9 @@ from envdoctor.packages.certificates import BUNDLE_VARIABLES, find_ca_bundle
 from envdoctor.packages.conda import compilers, private_libraries
 from envdoctor.packages.conda.installer import CondaTarget, linux_target
 from envdoctor.packages.pip.installer import PipInstaller
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls
 from envdoctor.results.model import Lock
-from envdoctor.util.file_lock import scratch_folder
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, copy, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, copy, remove, scratch_folder
 from envdoctor.util.package_syntax import APT
 from envdoctor.util.platforms import host_architecture, machine_name
 
@@ -163,7 +160,7 @@ def write_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> 
 def _fill_context(resolvers: Resolvers, spec: EnvironmentSpec, folder: Path) -> None:
     machine = machine_name(spec.platform.removeprefix("linux/")) if spec.platform else host_architecture()
     # The base cannot be probed without an engine. Use the default base's glibc, or else one that any base has.
-    target = linux_target(machine, tool_packages.OLDEST_GLIBC if spec.base else "2.36")
+    target = linux_target(machine, OLDEST_GLIBC if spec.base else "2.36")
     files = {f"sources/{name}": file for name, file in resolvers.fetch_sources(spec).items()}
     packages = resolvers.solve_conda(spec, target)
     if packages:
@@ -196,7 +193,7 @@ def _describe_folder(folder: Path) -> str:
 
 def _write_tools(resolvers: Resolvers, target: CondaTarget, folder: Path) -> None:
     """Put uv, and the certificates that it trusts, in the folder."""
-    tools = tool_packages.solve_container_tools(resolvers, target.subdir)
+    tools = solve_container_tools(resolvers, target.subdir)
     needed = [package for package in tools if package.name in ("uv", "libgcc")]
     resolvers.conda.link(needed, target, folder / "uv", copy=True)
     shutil.copyfile(find_ca_bundle(), folder / "certificates.pem")

@@ -11,7 +11,7 @@ from envdoctor.report.formats.markdown_text import code, escape, fence
 from envdoctor.report.views.wording import describe_configuration, describe_fix, matrix_title
 from envdoctor.results.failures import StackFrame
 from envdoctor.results.model import CellResult, Results
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.text import join_limited, pluralize
 
 _LOG_LINES = 30

@@ -9,7 +9,7 @@ from envdoctor.packages.conda.compilers import write_link_script
 from envdoctor.packages.pip.settings import is_pypi, read_indexes
 from envdoctor.privacy.redaction import is_public
 from envdoctor.results.model import Lock
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _INDEX_OPTION = re.compile(r"(-i|--index|--index-url|--extra-index-url|-f|--find-links)[ =](.+)")
 # Without the index, PyPI would be asked for names that a stranger may have taken there.

@@ -25,12 +25,19 @@ from envdoctor.privacy.redaction import is_public, redact
 from envdoctor.privacy.words import MASK
 from envdoctor.report.views.commands import can_export
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.runner.storing.files import describe_files, describe_held_back, list_read, restore_files, select_shared
-from envdoctor.runner.storing.recipe import make_stored_recipe, register_secrets
+from envdoctor.runner.storing import (
+    describe_files,
+    describe_held_back,
+    list_read,
+    make_stored_recipe,
+    register_secrets,
+    restore_files,
+    select_shared,
+)
 from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, copy, remove
 from envdoctor.util.platforms import machine_name
 from envdoctor.util.regex import expand_posix_classes
-from envdoctor.util.sizes import format_size, parse_size
+from envdoctor.util.units import format_size, parse_size
 from envdoctor.util.versions import minor_version
 
 _OWN_NAMES = {

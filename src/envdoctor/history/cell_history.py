@@ -6,8 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.analysis.sentences import VERBS
-from envdoctor.evidence.cells import diff_locks
-from envdoctor.evidence.comparison import is_same_failure
+from envdoctor.evidence.comparison import diff_locks, is_same_failure
 from envdoctor.evidence.old_results import read_error
 from envdoctor.evidence.signatures import normalize_message
 from envdoctor.outcome import Outcome

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import analyze
 from envdoctor.errors import EnvdoctorError
-from envdoctor.evidence.cells import sort_cells
+from envdoctor.evidence.comparison import sort_cells
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.history.cell_history import (
     CellHistory,

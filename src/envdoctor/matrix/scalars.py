@@ -11,8 +11,7 @@ from envdoctor.matrix.recipe import HIGHEST, RESOLUTIONS
 from envdoctor.util.clock import format_timestamp
 from envdoctor.util.own_files import SITE_FILES
 from envdoctor.util.regex import compile_pattern
-from envdoctor.util.sizes import UNLIMITED, format_size, parse_size
-from envdoctor.util.tolerance import parse_tolerance
+from envdoctor.util.units import UNLIMITED, format_size, parse_size, parse_tolerance
 from envdoctor.util.versions import parse_timestamp
 
 _SECONDS = {"ms": 0.001, "": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 604800}

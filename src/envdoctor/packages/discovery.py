@@ -17,11 +17,10 @@ from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources
 from envdoctor.packages.pip.index import check_has_packages
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.privacy.redaction import redact, register_url
-from envdoctor.privacy.urls import remove_credentials
+from envdoctor.privacy.redaction import redact, register_url, remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.state import Difference
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.versions import parse_version, sort_key, sort_values
 
 log = logging.getLogger(__name__)

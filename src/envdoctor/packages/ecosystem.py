@@ -20,8 +20,7 @@ from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.interpreter import Interpreter
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.supervisor.installed import UNKNOWN, list_conda_packages, read_pip_packages
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.package_syntax import APT, CONDA, PIP, CommandWords, PackageSyntax
+from envdoctor.util.package_syntax import APT, CONDA, PIP, CommandWords, PackageSyntax, canonical_name
 from envdoctor.util.requirements import linux_markers, parse_requirements
 from envdoctor.util.versions import sort_key
 

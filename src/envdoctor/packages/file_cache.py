@@ -20,11 +20,9 @@ from envdoctor.packages import git, network
 from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.files import list_ignored
-from envdoctor.privacy.redaction import redact, register_url
-from envdoctor.privacy.urls import remove_credentials
+from envdoctor.privacy.redaction import redact, register_url, remove_credentials
 from envdoctor.settings import Settings
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256, lock_path, remove
 from envdoctor.util.text import escape_bytes
 
 

@@ -9,8 +9,7 @@ import msgspec
 
 from envdoctor.errors import BuildFailed, Uninstallable
 from envdoctor.settings import Settings
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import atomic_write, content_hash, read_json
+from envdoctor.util.fs import atomic_write, content_hash, lock_path, read_json
 
 T = TypeVar("T")
 MAX_AGE_SECONDS = 3600

@@ -22,8 +22,7 @@ from envdoctor.results.document import (
 )
 from envdoctor.results.logs import read_log
 from envdoctor.results.model import CellResult, Results
-from envdoctor.util.file_lock import file_lock
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, is_named_by_hash, read_json, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, file_lock, is_named_by_hash, read_json, remove
 from envdoctor.util.own_files import SITE_FILES, SITE_MARKER, is_replaceable
 
 log = logging.getLogger(__name__)

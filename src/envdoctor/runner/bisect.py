@@ -14,9 +14,8 @@ from envdoctor.matrix.selectors import parse_only
 from envdoctor.results.model import CellResult
 from envdoctor.runner.cells.measure import create_tasks
 from envdoctor.runner.execute import open_executor
-from envdoctor.runner.options import RunOptions
+from envdoctor.runner.options import ProgressListener, RunOptions
 from envdoctor.runner.plan import discover_values
-from envdoctor.runner.progress import ProgressListener
 from envdoctor.search.bisection import Bisection, bisect_measurement, bisect_values
 from envdoctor.util.text import pluralize
 from envdoctor.util.versions import parse_timestamp, sort_values

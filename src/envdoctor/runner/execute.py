@@ -15,7 +15,7 @@ from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.protocol import Engine
 from envdoctor.errors import EnvdoctorError
-from envdoctor.evidence.cells import add_attempts, sort_cells
+from envdoctor.evidence.comparison import add_attempts, sort_cells
 from envdoctor.evidence.expect import make_expectation_checker
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.history.cell_history import history_key
@@ -30,10 +30,9 @@ from envdoctor.results.store import Store
 from envdoctor.runner.cell_results import is_outdated, merge_result
 from envdoctor.runner.cells.measure import Task, create_tasks
 from envdoctor.runner.cells.pool import Executor, Pool
-from envdoctor.runner.options import RunOptions
+from envdoctor.runner.options import ProgressListener, RunOptions
 from envdoctor.runner.plan import Plan
-from envdoctor.runner.progress import ProgressListener
-from envdoctor.runner.storing.recipe import make_stored_recipe
+from envdoctor.runner.storing import make_stored_recipe
 from envdoctor.settings import shipped
 from envdoctor.util import clock
 

@@ -28,7 +28,7 @@ from envdoctor.search.floors import search_floors
 from envdoctor.search.oracle import TooFlaky
 from envdoctor.state import State
 from envdoctor.util.fs import atomic_write, content_hash, read_json
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 log = logging.getLogger(__name__)
 

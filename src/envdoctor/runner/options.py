@@ -1,4 +1,4 @@
-"""The options of a run."""
+"""What the caller of a run gives it: options, and a listener for its progress."""
 
 import os
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from envdoctor.results.model import CellResult
 from envdoctor.settings import Settings
 
 
@@ -42,3 +43,19 @@ class RunOptions(Struct, frozen=True, kw_only=True):
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
+
+
+class ProgressListener:
+    """Receives the events of a run. This base class ignores them."""
+
+    def started(self, name: str, cells: int) -> None:
+        """Handle the start of a matrix. `cells` is how many will run, or 0 if that is not known."""
+
+    def activity(self, worker: int, subject: str | None, detail: str) -> None:
+        """Handle news of what a worker builds or runs. `subject` is None when the worker is idle."""
+
+    def finished(self, cell: CellResult) -> None:
+        """Handle a cell's result."""
+
+    def changed(self, cell: CellResult) -> None:
+        """Handle a finished cell whose result has changed with more attempts."""

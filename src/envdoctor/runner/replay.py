@@ -19,10 +19,9 @@ from envdoctor.privacy.words import MASK
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.runner.cells.measure import MeasuredCell, Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions
-from envdoctor.runner.storing.files import restore_files
+from envdoctor.runner.storing import restore_files
 from envdoctor.util.fs import content_hash
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.package_syntax import APT
+from envdoctor.util.package_syntax import APT, canonical_name
 
 _MIN_FLAKY_ATTEMPTS = 10
 

@@ -17,10 +17,9 @@ from envdoctor.results.model import Results
 from envdoctor.results.store import DISK_FULL_ERRORS, open_store
 from envdoctor.runner.confirm import Confirmation
 from envdoctor.runner.execute import Execution, open_executor
-from envdoctor.runner.options import RunOptions
+from envdoctor.runner.options import ProgressListener, RunOptions
 from envdoctor.runner.plan import Plan
-from envdoctor.runner.progress import ProgressListener
-from envdoctor.runner.storing.files import embed_files
+from envdoctor.runner.storing import embed_files
 from envdoctor.util.fs import content_hash, remove
 
 # About how long it takes to start the first cells.

@@ -8,9 +8,8 @@ from typing import TypeVar
 from msgspec import Struct
 
 from envdoctor.errors import SetupError
-from envdoctor.evidence.cells import add_attempts
 from envdoctor.evidence.classify import classify_setup_error
-from envdoctor.evidence.comparison import is_same_failure
+from envdoctor.evidence.comparison import add_attempts, is_same_failure
 from envdoctor.evidence.model import Classification
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult

@@ -21,7 +21,7 @@ from envdoctor.packages.interpreter import Interpreter
 from envdoctor.packages.pip.module_providers import InstalledPackage, ModuleProviders, describe_package
 from envdoctor.supervisor.installed import read_pip_packages
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers
 
 _QUOTED_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*"([^"\n]+)"', re.MULTILINE)

@@ -17,8 +17,7 @@ from envdoctor.evidence.old_results import read_error
 from envdoctor.privacy.redaction import redact
 from envdoctor.search.oracle import Run
 from envdoctor.state import State
-from envdoctor.util.file_lock import lock_folder
-from envdoctor.util.fs import content_hash, remove
+from envdoctor.util.fs import content_hash, lock_folder, remove
 from envdoctor.util.text import cut_middle, one_line, pluralize
 
 log = logging.getLogger(__name__)

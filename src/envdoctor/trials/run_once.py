@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.evidence.classify import classify_build, classify_run
+from envdoctor.evidence.crashes import find_tracer_conflict
 from envdoctor.evidence.logs.suite_reports import Suite, read_junit, read_pytest_output, read_pytest_record
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import is_timed
-from envdoctor.evidence.tracer_conflicts import find_tracer_conflict
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.privacy.files import holds_secret

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from packaging.version import InvalidVersion, Version
 
-from envdoctor.util.sizes import UNLIMITED, parse_size
+from envdoctor.util.units import UNLIMITED, parse_size
 
 # Commits have the order "history": their ids cannot be sorted, and an axis lists them oldest first.
 Order = Literal["version", "debian", "time", "size", "history"]

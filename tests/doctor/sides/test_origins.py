@@ -21,7 +21,7 @@ def sides(read, monkeypatch):  # noqa: F811
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("PIP_CONFIG_FILE", "/dev/null")
     monkeypatch.setenv("UV_NO_CONFIG", "1")
-    monkeypatch.setattr("envdoctor.packages.pip.origins._lacks_project", lambda *_: False)
+    monkeypatch.setattr("envdoctor.packages.pip.index._lacks_project", lambda *_: False)
     return read
 
 

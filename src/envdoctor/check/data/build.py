@@ -19,8 +19,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, CellResult, Finding, Results, ValueInfo
 from envdoctor.util.grouping import group_by
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords
+from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords, canonical_name
 from envdoctor.util.platforms import platform_name
 from envdoctor.util.versions import minor_version, sort_values
 

@@ -6,7 +6,7 @@ A pattern takes only what a tool writes. What is left prevents "ok", so a form t
 import re
 
 from envdoctor.check.pasted.text import FLAGS
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _NAME = r"(\w[\w.+-]{0,99})"
 _VERSION = r"(\d[\w.+!~:-]{0,99})"

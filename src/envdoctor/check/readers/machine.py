@@ -24,8 +24,7 @@ from envdoctor.packages.interpreter import find_interpreter
 from envdoctor.privacy.variables import may_show
 from envdoctor.results.model import AxisInfo, Results
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP
+from envdoctor.util.package_syntax import CONDA, FIX_COMMANDS, PACKAGE_SYNTAX, PIP, canonical_name
 from envdoctor.util.platforms import host_platform, platform_name
 from envdoctor.util.text import one_line
 

@@ -26,7 +26,7 @@ from envdoctor.check.readers.regex_search import RegexSearch
 from envdoctor.check.verdict.cells import is_extension
 from envdoctor.errors import EnvdoctorError
 from envdoctor.outcome import Outcome
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _Likeness = Literal["same", "recognized", "library", "alike", "other", "unknown"]
 

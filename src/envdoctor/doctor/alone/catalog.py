@@ -23,7 +23,7 @@ from envdoctor.starter.project.metadata import read_metadata
 from envdoctor.starter.project.sources import read_sources
 from envdoctor.state import Key
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.versions import is_same_version, minor_version, sort_values
 

@@ -24,7 +24,7 @@ from envdoctor.search.causes.model import Cause, Conclusion, Culprit
 from envdoctor.search.oracle import Oracle
 from envdoctor.state import PYTHON, Difference, Key, State
 from envdoctor.util.clock import format_duration
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import sort_key

@@ -12,7 +12,7 @@ from envdoctor.errors import SetupError
 from envdoctor.packages.ecosystem import is_satisfied
 from envdoctor.packages.pip.index import Release
 from envdoctor.state import PYTHON, Key
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.programs import run_program
 from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.versions import sort_key

@@ -20,7 +20,7 @@ from envdoctor.engines.docker.image_runner import INPUTS, STORE, FileChanges, Im
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.discovery import list_between
-from envdoctor.packages.pip.origins import find_own_index
+from envdoctor.packages.pip.index import find_own_index
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.privacy.variables import is_plain_name, register_variables
 from envdoctor.search.causes.model import ENDS, OTHER, End, Problem, Releases
@@ -28,7 +28,7 @@ from envdoctor.search.oracle import Run
 from envdoctor.settings import Settings
 from envdoctor.state import BASE, KINDS, PYTHON, Difference, Edits, Key, State, list_differences
 from envdoctor.trials.run_once import run_once
-from envdoctor.util.file_lock import scratch_folder
+from envdoctor.util.fs import scratch_folder
 
 _USER = Key("machine", "user")
 

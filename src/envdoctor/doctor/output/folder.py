@@ -6,8 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.util.file_lock import lock_folder, scratch_folder
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, lock_folder, remove, scratch_folder
 from envdoctor.util.own_files import SITE_MARKER, add_stamp, is_replaceable
 
 # Not in the site of the matrices, which gets published.

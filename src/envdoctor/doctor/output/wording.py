@@ -13,8 +13,7 @@ from envdoctor.search.causes.ends import list_doubts
 from envdoctor.search.causes.model import Cause
 from envdoctor.state import Difference, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
-from envdoctor.util.terminal import Styler, make_styler, write_lines
-from envdoctor.util.text import join_limited, one_line, pluralize, strip_control_codes
+from envdoctor.util.text import Styler, join_limited, make_styler, one_line, pluralize, strip_control_codes, write_lines
 
 _MAX_NAMES = 10
 _VERDICTS = {

@@ -26,7 +26,7 @@ from envdoctor.supervisor.installed import (
     read_pip_packages,
 )
 from envdoctor.util.fs import content_hash, file_sha256
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.text import join_limited, pluralize
 
 _MODULE = re.compile(r"([A-Za-z_]\w*)(?:\.py|\.[\w.-]*so)?")

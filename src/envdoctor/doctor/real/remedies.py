@@ -18,10 +18,9 @@ from envdoctor.doctor.real.files import Thing
 from envdoctor.search.causes.model import End
 from envdoctor.state import Key
 from envdoctor.supervisor.installed import UNKNOWN
-from envdoctor.supervisor.tracing.owners import find_owner
+from envdoctor.supervisor.tracing.sources import find_owner
 from envdoctor.trials.in_place.view import is_inside, list_parents
-from envdoctor.util.package_names import canonical_name
-from envdoctor.util.package_syntax import CommandWords
+from envdoctor.util.package_syntax import CommandWords, canonical_name
 
 _CONDA_TOOLS = {"conda": "CONDA_EXE", "mamba": "MAMBA_EXE", "micromamba": "MAMBA_EXE"}
 

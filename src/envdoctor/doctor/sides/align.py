@@ -12,13 +12,12 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.errors import SetupError
-from envdoctor.packages.pip.origins import find_own_index
+from envdoctor.packages.pip.index import find_own_index
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.privacy.redaction import reveal
-from envdoctor.privacy.urls import clean_urls, remove_credentials
+from envdoctor.privacy.redaction import clean_urls, remove_credentials, reveal
 from envdoctor.privacy.words import MASK
 from envdoctor.starter.project.sources import read_sources
-from envdoctor.util.package_names import read_project_name
+from envdoctor.util.package_syntax import read_project_name
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import sort_key
 

@@ -18,12 +18,11 @@ from envdoctor.packages.listings.model import ListedPackage, Listing, Target
 from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.packages.listings.read import read_listing
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.privacy.redaction import register_url
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls, register_url
 from envdoctor.settings import Settings
 from envdoctor.starter.project.sources import read_sources
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name, read_project_name
+from envdoctor.util.package_syntax import canonical_name, read_project_name
 from envdoctor.util.text import join_limited
 
 MAX_BYTES = 20 << 20

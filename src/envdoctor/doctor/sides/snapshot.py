@@ -14,8 +14,7 @@ from envdoctor.doctor.sides.environment import read_here
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import SETTINGS
 from envdoctor.packages.listings.read import remove_code_fences
-from envdoctor.privacy.redaction import is_public
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls, is_public
 from envdoctor.privacy.variables import may_show, split_variables
 from envdoctor.privacy.words import MASK
 from envdoctor.util.clock import format_timestamp, now

@@ -17,8 +17,7 @@ from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.packages.apt.settings import DPKG_QUERY_SCRIPT, parse_dpkg_query
 from envdoctor.packages.debug_log import log_operation
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import content_hash
+from envdoctor.util.fs import content_hash, lock_path
 
 _PROBE_SCRIPT = f"""
 echo "machine $HOSTTYPE"; echo "libc $(getconf GNU_LIBC_VERSION 2>/dev/null || ldd --version 2>&1 | head -n 1)"

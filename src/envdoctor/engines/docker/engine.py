@@ -32,7 +32,7 @@ from envdoctor.packages.conda.installer import CondaPackage, CondaTarget, linux_
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.util.platforms import machine_name
-from envdoctor.util.sizes import parse_size
+from envdoctor.util.units import parse_size
 
 log = logging.getLogger(__name__)
 

@@ -30,8 +30,7 @@ from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda import private_libraries
 from envdoctor.packages.conda.installer import CondaPackage, linux_target
 from envdoctor.packages.pip.installer import PipInstaller, PipResolution
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import content_hash
+from envdoctor.util.fs import content_hash, lock_path
 from envdoctor.util.platforms import platform_name
 
 

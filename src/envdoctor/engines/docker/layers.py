@@ -34,8 +34,7 @@ from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.packages.pip.settings import find_index_folders
 from envdoctor.packages.proxies import proxy_variables
 from envdoctor.supervisor.protocol import Request
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import content_hash
+from envdoctor.util.fs import content_hash, lock_path
 
 CACHE = "/.envdoctor-cache"
 _DOCKERFILE = ".envdoctor.Dockerfile"

@@ -3,17 +3,17 @@
 from pathlib import Path
 
 import envdoctor.supervisor
-from envdoctor.engines import supervisor_client, tool_packages
+from envdoctor.engines import supervisor_client
 from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache import record_use
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.containers import Containers
+from envdoctor.engines.machine import OLDEST_GLIBC, solve_container_tools, solve_gdb
 from envdoctor.engines.protocol import BuiltEnvironment, Progress
 from envdoctor.errors import SetupError
 from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.installer import linux_target
-from envdoctor.util.file_lock import lock_path
-from envdoctor.util.fs import content_hash, file_sha256, remove
+from envdoctor.util.fs import content_hash, file_sha256, lock_path, remove
 from envdoctor.util.platforms import machine_name
 
 MOUNT = "/.envdoctor"
@@ -49,8 +49,8 @@ class ToolsVolume:
 
     def get_or_create_gdb(self, environment: BuiltEnvironment, progress: Progress) -> str:
         """Return the name of a volume with gdb for the environment's architecture. Only `--gdb` needs it."""
-        target = linux_target(machine_name(environment.platform.partition("/")[2]), tool_packages.OLDEST_GLIBC)
-        packages = tool_packages.solve_gdb(self._resolvers, target.subdir)
+        target = linux_target(machine_name(environment.platform.partition("/")[2]), OLDEST_GLIBC)
+        packages = solve_gdb(self._resolvers, target.subdir)
         name = f"envdoctor-gdb-{content_hash(packages)}"
         with lock_path(self._resolvers.settings.cache / "bases" / name):
             if not self._is_ready(name):
@@ -67,8 +67,8 @@ class ToolsVolume:
         files = {f"{MOUNT}/code/{path.relative_to(package.parent)}": path for path in package.rglob("*.py")}
         files[CERTIFICATES] = find_ca_bundle()
         digests = {name: file_sha256(path) for name, path in files.items()}
-        target = linux_target(base.machine, tool_packages.OLDEST_GLIBC)
-        packages = tool_packages.solve_container_tools(self._resolvers, target.subdir)
+        target = linux_target(base.machine, OLDEST_GLIBC)
+        packages = solve_container_tools(self._resolvers, target.subdir)
         name = f"envdoctor-tools-{content_hash(packages, digests)}"
         if not self._is_ready(name):
             progress("setting up envdoctor's tools on the engine")

@@ -14,11 +14,18 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from envdoctor.engines import tool_packages
 from envdoctor.engines.build import SOURCES_VARIABLE, SYSTEM_PATH, BuildContext, Resolvers
 from envdoctor.engines.cache import MARKER, get_or_build, rebuild_if_modified
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
-from envdoctor.engines.machine import compile_locale_script, install_timezones, read_cpu_flags, to_attempt_result
+from envdoctor.engines.machine import (
+    compile_locale_script,
+    install_timezones,
+    install_tools,
+    read_cpu_flags,
+    solve_gdb,
+    solve_stack_readers,
+    to_attempt_result,
+)
 from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine, Progress, attempt_variables
 from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import SUPERVISOR_PARENT, Reply, SupervisorPool, python_command
@@ -32,8 +39,7 @@ from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.machine import has_locale, has_timezone
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.setup.workdir import create_workdir
-from envdoctor.util.file_lock import scratch_folder
-from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, remove, scratch_folder
 from envdoctor.util.platforms import host_architecture
 from envdoctor.util.programs import run_program
 
@@ -191,8 +197,8 @@ class LocalEngine:
     def _install_gdb(self) -> Path:
         if sys.platform != "linux":
             raise Unavailable("--gdb needs Linux. Use it with --engine docker.")
-        packages = tool_packages.solve_gdb(self._resolvers, host_target().subdir)
-        return tool_packages.install(self._resolvers, packages)
+        packages = solve_gdb(self._resolvers, host_target().subdir)
+        return install_tools(self._resolvers, packages)
 
     def _variables(self, environment: BuiltEnvironment, recipe: Recipe) -> dict[str, str]:
         return attempt_variables(environment, recipe, _install_missing_data(self._resolvers, recipe.machine))
@@ -216,8 +222,8 @@ class LocalEngine:
         if sys.platform != "linux":
             return None
         with suppress(SetupError):
-            packages = tool_packages.solve_stack_readers(self._resolvers, host_target().subdir)
-            return str(tool_packages.install(self._resolvers, packages) / "lib")
+            packages = solve_stack_readers(self._resolvers, host_target().subdir)
+            return str(install_tools(self._resolvers, packages) / "lib")
         return None
 
 

@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from envdoctor.matrix.errors import ErrorCollector
 from envdoctor.matrix.model import CELL_VARIABLE, LATEST, UNSET, Cell, Matrix, Overlay, Values, cell_id, sets_recipe_key
 from envdoctor.matrix.recipe import DEFAULT_BASE, DEFAULT_PYTHON, HIGHEST, EnvironmentSpec, Recipe
-from envdoctor.matrix.render.file_refs import FileResolver
+from envdoctor.matrix.render.file_refs import FileResolver, merge_requirements
 from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_CACHED, UNKNOWN, Item, ItemResult, create_items
-from envdoctor.matrix.render.requirements import merge_requirements
 from envdoctor.matrix.selectors import known_values
 from envdoctor.util.fs import content_hash
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 NO_RUN = 'there is no "run". Add the repro, such as "run: python repro.py".'
 

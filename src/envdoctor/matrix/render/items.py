@@ -11,8 +11,7 @@ from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import KeyPath
 from envdoctor.matrix.model import CELL_VARIABLE, NONE, UNSET, Overlay, Values
 from envdoctor.matrix.recipe import MeasureSpec
-from envdoctor.matrix.render.file_refs import FileResolver
-from envdoctor.matrix.render.requirements import read_requirement
+from envdoctor.matrix.render.file_refs import FileResolver, read_requirement
 from envdoctor.matrix.scalars import normalize_setting
 
 _PLAIN_NAME = re.compile(r"(?<!\{)\{\{ *(?!(?:[Tt]rue|[Ff]alse|[Nn]one|self|not|cell)\b)([A-Za-z_]\w*) *\}\}", re.ASCII)

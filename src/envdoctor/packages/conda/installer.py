@@ -17,10 +17,10 @@ from envdoctor.packages.conda import compilers as conda_compilers
 from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel
 from envdoctor.packages.debug_log import log_operation
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.privacy.urls import remove_credentials
+from envdoctor.privacy.redaction import remove_credentials
 from envdoctor.settings import Settings
 from envdoctor.util.fs import atomic_write
-from envdoctor.util.package_names import requirement_name
+from envdoctor.util.package_syntax import requirement_name
 from envdoctor.util.platforms import host_architecture
 from envdoctor.util.versions import parse_timestamp
 

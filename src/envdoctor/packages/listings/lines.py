@@ -8,7 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from envdoctor.packages.listings.model import ListedPackage, Listing, Target, make_conda_package, make_package
 from envdoctor.packages.pip.settings import PYPI
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _ROW = re.compile(r"(\w[\w.+-]*) +\(?(\d[\w.+!]*)\)?(?: +(.+))?")
 _DESCRIBED_ROW = re.compile(r"(?m)^(\w[\w.-]*) +(\(!\) )?(\d[\w.+!]*)(?: [0-9a-f]{7}\b| [./]\S*)?(?: +(\S.*))? *$")

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from packaging.markers import Marker
 
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 Table = dict[str, Any]
 

@@ -10,7 +10,7 @@ from envdoctor.packages.listings.locks import find_host, write_vcs_url
 from envdoctor.packages.listings.model import ListedPackage, Listing, Table, Target, make_package
 from envdoctor.packages.pip.settings import PYPI
 from envdoctor.util.grouping import group_by
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.text import one_line
 
 

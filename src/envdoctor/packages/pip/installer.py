@@ -27,10 +27,9 @@ from envdoctor.packages.pip.uv_output import (
     read_planned_pins,
 )
 from envdoctor.packages.resolution_cache import ResolutionCache
-from envdoctor.privacy.redaction import register_secret, register_url
-from envdoctor.privacy.urls import remove_credentials
+from envdoctor.privacy.redaction import register_secret, register_url, remove_credentials
 from envdoctor.util.fs import content_hash
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _INDEX_OPTION = re.compile(r"(-i|--index|--index-url|--extra-index-url|-f|--find-links|--trusted-host)[ =](\S+)")
 _LONG_FLAGS = {"-i": "--index-url", "-f": "--find-links"}

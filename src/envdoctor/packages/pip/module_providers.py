@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from envdoctor.packages.interpreter import Interpreter
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls
 from envdoctor.supervisor.installed import PipRecord, list_files, read_pip_packages
 from envdoctor.util.fs import decode_text
 

@@ -17,7 +17,7 @@ from envdoctor.packages.pip.index import check_find_links, check_has_packages, l
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.pip.uv_output import find_missing_projects, find_unreadable_releases
 from envdoctor.privacy.redaction import redact
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.versions import is_same_version
 
 

@@ -17,8 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.privacy.redaction import check_address, register_private_address, register_url
-from envdoctor.privacy.urls import remove_credentials
+from envdoctor.privacy.redaction import check_address, register_private_address, register_url, remove_credentials
 from envdoctor.util.fs import content_hash, decode_text
 
 PYPI = "https://pypi.org/simple"

@@ -11,7 +11,7 @@ from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.outages import classify_failure
 from envdoctor.privacy.redaction import redact
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 # uv passes over a release that it cannot read, and says so only with this value of RUST_LOG.
 LOG_UNREADABLE = "uv_resolver=warn"

@@ -12,8 +12,7 @@ from envdoctor.report.views.marks import cell_flags, used_flags
 from envdoctor.report.views.status import compute_status
 from envdoctor.report.views.wording import describe_configuration, matrix_title
 from envdoctor.results.model import Results
-from envdoctor.util.terminal import Styler, make_styler, write_lines
-from envdoctor.util.text import one_line, pluralize
+from envdoctor.util.text import Styler, make_styler, one_line, pluralize, write_lines
 
 _MAX_GRID_LINES = 120
 _MAX_GRID_CELLS = 1000

@@ -17,8 +17,14 @@ from envdoctor.matrix.local_files import list_file_names
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.starter.project.metadata import Project, read_metadata
 from envdoctor.starter.project.suite import SuiteCommand, guess_suite, read_tox_suite
-from envdoctor.starter.project.tools import ToolError, ask_backend, read_hatch_environments
-from envdoctor.starter.project.tox import SITE_PACKAGES, Tox, read_tox_config
+from envdoctor.starter.project.tools import (
+    SITE_PACKAGES,
+    ToolError,
+    Tox,
+    ask_backend,
+    read_hatch_environments,
+    read_tox_config,
+)
 from envdoctor.starter.yaml_text import escape_template, yaml_template
 from envdoctor.util.text import one_line
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 _FIELDS = {"requires-python", "classifiers", "dependencies", "optional-dependencies"}
 

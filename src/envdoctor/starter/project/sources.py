@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.pip.settings import PYPI, is_pypi
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_names import canonical_name, read_project_name
+from envdoctor.util.package_syntax import canonical_name, read_project_name
 
 Table = dict[str, Any]
 

@@ -15,14 +15,12 @@ from poetry.core.constraints.version import VersionRange, parse_constraint
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import walk_files
-from envdoctor.matrix.render.file_refs import FileResolver
-from envdoctor.matrix.render.requirements import read_requirement
+from envdoctor.matrix.render.file_refs import FileResolver, read_requirement
 from envdoctor.packages.pip.settings import is_pypi
 from envdoctor.starter.project.metadata import Project
 from envdoctor.starter.project.sources import Sources, read_sources
-from envdoctor.starter.project.tools import HatchEnvironment
-from envdoctor.starter.project.tox import Tox
-from envdoctor.util.package_names import canonical_name
+from envdoctor.starter.project.tools import HatchEnvironment, Tox
+from envdoctor.util.package_syntax import canonical_name
 
 _TEST_NAMES = ("test", "tests", "testing", "hatch-test")
 _DEVELOPMENT_NAMES = ("dev", "develop", "development")

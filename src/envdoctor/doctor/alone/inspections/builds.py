@@ -15,10 +15,10 @@ from envdoctor.doctor.real.sides import Plan
 from envdoctor.errors import SetupError
 from envdoctor.evidence.lines import split_lines
 from envdoctor.evidence.logs.installers import find_failed_build
-from envdoctor.packages.apt.unpack import find_header_package, unpack_package
+from envdoctor.packages.apt.contents import find_header_package, unpack_package
 from envdoctor.state import Key
 from envdoctor.trials.in_place.view import resolve_folder
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.versions import sort_key
 
 # The last of these that a log has names the package.

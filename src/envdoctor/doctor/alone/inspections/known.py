@@ -10,7 +10,7 @@ from envdoctor.doctor.real.files import Thing
 from envdoctor.errors import SetupError
 from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.matrix.recipe import FileRef
-from envdoctor.privacy.urls import clean_urls
+from envdoctor.privacy.redaction import clean_urls
 from envdoctor.results.model import CellResult
 from envdoctor.state import PYTHON, Key
 from envdoctor.util.versions import minor_version

@@ -12,7 +12,7 @@ from envdoctor.doctor.real.files import Thing
 from envdoctor.doctor.real.remedies import prepend_folder
 from envdoctor.errors import SetupError
 from envdoctor.evidence.hints import find_missing_library
-from envdoctor.packages.apt.unpack import unpack_library
+from envdoctor.packages.apt.contents import unpack_library
 from envdoctor.state import Key
 from envdoctor.trials.in_place.view import resolve_folder
 

@@ -10,7 +10,7 @@ from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.alone.versions import split_releases
 from envdoctor.packages.ecosystem import is_satisfied
 from envdoctor.state import Key
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.requirements import parse_requirements, python_markers
 
 # Modules whose package has another name, or that Python or a venv used to come with. No other name is guessed.

@@ -13,7 +13,7 @@ from envdoctor.privacy.variables import may_show
 from envdoctor.state import Key
 from envdoctor.supervisor.machine import read_settings
 from envdoctor.trials.in_place.view import is_inside
-from envdoctor.util.package_names import canonical_name
+from envdoctor.util.package_syntax import canonical_name
 
 # Without these, a command is likelier to fail in a new way than to work.
 _NEEDED = re.compile(r"LANG|LC_\w+|TERM|DISPLAY|\w*(?:CERT|CA_BUNDLE|PROXY)\w*", re.IGNORECASE)

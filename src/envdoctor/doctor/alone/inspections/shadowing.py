@@ -15,7 +15,7 @@ from envdoctor.doctor.model import Fix
 from envdoctor.doctor.real.contents import Installed
 from envdoctor.doctor.real.files import Thing
 from envdoctor.state import Key
-from envdoctor.util.package_names import read_project_name
+from envdoctor.util.package_syntax import read_project_name
 
 
 def inspect_modules(scene: Scene) -> Iterator[Suspect]:

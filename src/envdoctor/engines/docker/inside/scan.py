@@ -15,7 +15,7 @@ from itertools import chain
 from typing import Any
 
 from envdoctor.supervisor import installed, libc, machine
-from envdoctor.supervisor.tracing.owners import find_owner
+from envdoctor.supervisor.tracing.sources import find_owner
 
 # It runs on any Python from 2.7 on.
 _DESCRIBE = (

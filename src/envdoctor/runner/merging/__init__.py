@@ -1,1 +1,0 @@
-"""`report merge`: shards, or runs from several machines, as one run."""
