@@ -1,10 +1,13 @@
 """The command that undoes a cause, and the sentence about its releases."""
 
+import json
+
 import msgspec
 import pytest
 
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.fix import Way, write_fix
+from envdoctor.doctor.lock_files import LockFile
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.omissions import find_named
 from envdoctor.errors import Uninstallable
@@ -70,3 +73,24 @@ def test_a_stored_cause_says_which_releases_were_not_tested(untested, yanked, se
 def test_only_the_error_says_which_package_cannot_be_installed():
     error = Uninstallable("myproj does not build: no such file", "Downloaded packaging\n + packaging==21.3\n")
     assert find_named(error, [Key("pip", "packaging")]) is None
+
+
+@pytest.mark.parametrize(
+    ("names", "commands"),
+    [
+        (["public"], ["pipenv install --index pypi"]),
+        (["private"], ["pipenv install --index own --dev", "pipenv install --index own"]),
+        (["public", "private"], []),
+    ],
+)
+def test_pipenv_is_told_the_index_of_a_package(tmp_path, names, commands):
+    sources = [{"name": name, "url": f"https://{name}.example/simple"} for name in ("pypi", "own")]
+    lock = {
+        "_meta": {"pipfile-spec": 6, "sources": sources},
+        "default": {"public": {"version": "==1"}},
+        "develop": {"private": {"version": "==1", "index": "own"}},
+    }
+    (tmp_path / "Pipfile.lock").write_text(json.dumps(lock))
+    (tmp_path / "pipenv").touch(0o755)
+    tool = LockFile(tmp_path / "Pipfile.lock").describe_tool("venv", {"PATH": str(tmp_path)}, names)
+    assert tool.sync and [change.pip.install for change in tool.changes] == commands

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -104,11 +105,7 @@ class LockFile(Struct, frozen=True):
             words = CommandWords(f"{add} --pypi", f"{remove} --pypi", "=="), CommandWords(add, remove, "=")
             changes = [LockCommands(*words, then="" if Path(prefix).name == "default" else sync)]
         elif tool == "pipenv":
-            option = "" if any(name in json.loads(text).get("default", ()) for name in names) else " --dev"
-            changes = [
-                LockCommands(CommandWords(f"pipenv install{each}", f"pipenv uninstall{each}", "=="))
-                for each in dict.fromkeys((option, ""))
-            ]
+            changes = _list_pipenv_changes(json.loads(text), names)
         else:
             group = f"{' --dev' * (tool == 'pdm')} --group {_GROUP}"
             changes = [LockCommands(CommandWords(add + each, remove, "==")) for each in (group, "")]
@@ -124,6 +121,18 @@ class LockFile(Struct, frozen=True):
                 answer = done.stdout.strip().rpartition("\n")[2]
                 return Path(answer) if answer.startswith("/") and not done.returncode else None
         return None
+
+
+def _list_pipenv_changes(lock: dict[str, Any], names: Collection[str]) -> list[LockCommands]:
+    """Return the commands for packages of one index. Unless it is named, Pipenv may ask another, as PIP_INDEX_URL."""
+    default = next((source.get("name") for source in lock["_meta"].get("sources", ())), None)
+    tables = lock.get("develop", {}) | lock.get("default", {})
+    indexes = {tables.get(name, {}).get("index", default) for name in names} or {default}
+    if len(indexes) > 1:
+        return []
+    install = "pipenv install" + "".join(f" --index {shlex.quote(index)}" for index in indexes if index)
+    options = [""] if any(name in lock.get("default", ()) for name in names) else [" --dev", ""]
+    return [LockCommands(CommandWords(install + each, f"pipenv uninstall{each}", "==")) for each in options]
 
 
 def list_project_folders() -> Iterator[Path]:
