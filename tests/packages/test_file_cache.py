@@ -1,5 +1,4 @@
 import os
-import tarfile
 
 import pytest
 
@@ -26,6 +25,6 @@ def test_a_folder_reaches_another_cache(tmp_path):
 
 
 def test_an_archive_cannot_write_outside_its_folder(tmp_path):
-    with pytest.raises(tarfile.TarError):
+    with pytest.raises(ValueError, match="not a file or folder inside"):
         open_cache(tmp_path).unpack(FileRef(path="a", digest="0" * 64), tar_of({"../escaped": "x"}, "w:gz"))
     assert not list(tmp_path.rglob("escaped"))

@@ -22,7 +22,7 @@ from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.files import list_ignored
 from envdoctor.privacy.redaction import redact, register_url, remove_credentials
 from envdoctor.settings import Settings
-from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, file_sha256, lock_path, remove
+from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, extract_files, file_sha256, lock_path, remove
 from envdoctor.util.text import escape_bytes
 
 
@@ -80,7 +80,7 @@ class FileCache:
                 tempfile.TemporaryDirectory(dir=target.parent) as folder,
                 tarfile.open(fileobj=io.BytesIO(packed)) as archive,
             ):
-                _extract(archive, Path(folder))
+                extract_files(archive, Path(folder))
                 _copy(replace(file, is_history=False), Path(folder, "content"), target)  # a history is already written
 
         self._get_or_create(self._local_path(file), extract)
@@ -166,18 +166,6 @@ class FileCache:
 def _without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
     return entry
-
-
-def _extract(archive: tarfile.TarFile, folder: Path) -> None:
-    """Write an archive's files and folders. Debian 12's Python lacks the filter that makes `extractall` safe."""
-    for entry in archive:
-        path = Path(os.path.normpath(folder / entry.name))
-        if not path.is_relative_to(folder) or not (entry.isfile() or entry.isdir()):
-            raise tarfile.TarError(f"{entry.name} is not a file or folder inside the archive")
-        (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-        if content := archive.extractfile(entry):
-            path.write_bytes(content.read())
-            path.chmod(0o755 if entry.mode & 0o100 else 0o644)
 
 
 def _copy(file: FileRef, source: Path, target: Path) -> None:

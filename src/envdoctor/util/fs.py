@@ -12,9 +12,12 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
+
+if TYPE_CHECKING:
+    import tarfile
 
 T = TypeVar("T")
 PARTIAL_PREFIX = ".partial-"
@@ -81,6 +84,21 @@ def copy(source: Path, target: Path) -> None:
         shutil.copytree(source, target, symlinks=True, dirs_exist_ok=True)
     else:
         shutil.copy2(source, target)
+
+
+def extract_files(archive: "tarfile.TarFile", folder: Path) -> None:
+    """Write an archive's files and folders. Debian 12's Python lacks the filter that makes `extractall` safe."""
+    for entry in archive:
+        path = Path(os.path.normpath(folder / entry.name))
+        if not path.is_relative_to(folder) or not (entry.isfile() or entry.isdir()):
+            raise ValueError(f"{entry.name} is not a file or folder inside the archive")
+        (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if content := archive.extractfile(entry):
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            path.chmod(0o755 if entry.mode & 0o100 else 0o644)
+            with suppress(OverflowError):
+                os.utime(path, (entry.mtime, entry.mtime))  # Python compares it with the one in a .pyc file
 
 
 def remove(path: Path) -> None:

@@ -25,6 +25,7 @@ from envdoctor.matrix.recipe import Recipe
 from envdoctor.settings import Settings
 from envdoctor.supervisor.installed import Records
 from envdoctor.supervisor.protocol import Request, Step
+from envdoctor.util.fs import extract_files
 
 T = TypeVar("T")
 STORE = "/.envdoctor-store"
@@ -135,7 +136,7 @@ class ImageRunner:
                 self._containers.download(container, _PACKED) as outer,
                 tarfile.open(fileobj=outer.extractfile(_PACKED[1:])) as archive,
             ):
-                archive.extractall(root, filter="data")
+                extract_files(archive, root)
         return packed
 
     def create_store(self, base: Base) -> None:
