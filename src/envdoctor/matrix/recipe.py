@@ -91,7 +91,7 @@ class EnvironmentSpec(Record, frozen=True):
 
 
 class MeasureSpec(Record, frozen=True):
-    """One entry of `measure`. The first group of `match` is the value, and `util.tolerance` reads `tolerance`."""
+    """One entry of `measure`. The first group of `match` is the value, and `util.units` reads `tolerance`."""
 
     match: str
     tolerance: str | None = None
