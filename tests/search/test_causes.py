@@ -277,3 +277,11 @@ def test_a_package_whose_versions_share_no_python_is_told_from_python(guilty, fi
     [cause] = conclusion.causes
     assert [(change.difference.name, change.first_bad) for change in cause.changes] == [(guilty, first_bad)]
     assert bool(conclusion.notes) == (guilty == "python")
+
+
+def test_a_cause_quotes_the_error_that_it_has_alone():
+    def behave(versions):
+        count = sum(version > 0 for version in versions.values())
+        return Run(Classification(Outcome.FAIL, f"{count} failed", "failed")) if count else PASS
+
+    assert [cause.failure.summary for cause in World(2, behave).search().causes] == ["1 failed"] * 2

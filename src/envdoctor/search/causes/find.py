@@ -12,6 +12,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from envdoctor.outcome import Outcome
 from envdoctor.search.boundary import find_boundary
 from envdoctor.search.causes import hints
 from envdoctor.search.causes.ends import check_ends
@@ -203,6 +204,8 @@ class _Search:
             keys.append(key)
         if self._oracle.ask(state, failure.classification) is not Answer.SAME_FAILURE:
             raise NotProved
+        # Messages that differ in a number count as one failure, and the answer quotes this state's own.
+        own = self._oracle.measure(state) if failure.classification.outcome is Outcome.FAIL else failure
         # A release is not to blame for failing beside a damaged or hidden package.
         if any(key.kind == "install" and key in self._problem.bad for key in keys):
             keys = [key for key in keys if key.kind not in ("pip", "conda")]
@@ -211,7 +214,7 @@ class _Search:
             needs=sorted(key for key in self._problem.good.list_edits(state) if key not in keys),
             undo={key: self._problem.good.get(key) for key in self._companions.take_along(keys, "good")},
             state=state,
-            failure=failure.classification,
+            failure=own.classification,
             fails_alike=failure is wanted,
         )
 
