@@ -4,13 +4,16 @@ import json
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 from envdoctor.check.data.build import build_check_data
 from envdoctor.check.model import UserConfig
 from envdoctor.check.verdict.decide import decide
+from envdoctor.evidence.comparison import is_same_failure
 from envdoctor.evidence.logs.suite_reports import Suite, read_junit, read_pytest_output
 from envdoctor.evidence.model import Crash, OutputFile, StepResult
 from envdoctor.report.formats.junit import format_junit
+from envdoctor.results.failures import ErrorParts
 from tests.support.fake_engine import FakeEngine
 
 MATRIX = "junit: r.xml\nrun: '{{ n }}'\naxes: {n: [1, 2, 3, 4]}\n"
@@ -136,3 +139,19 @@ def test_the_page_of_5000_tests_in_100_cells_stays_small(run, tmp_path):
     results = run(f"junit: r.xml\nrepeat: 1\nrun: '{{{{ n }}}}'\naxes: {{n: {list(range(100))}}}", FakeEngine(outcome))
     assert {(cell.tests.passed, cell.tests.failed) for cell in results.cells} == {(4950, 50)}
     assert (tmp_path / "site/m/index.html").stat().st_size < 2_000_000
+
+
+def recorded(name, message):
+    """Return a step in which pytest printed only a count."""
+    events = [["begin", "", ""], ["failed", name, message], ["finished", "", ""]]
+    record = OutputFile("record", "\n".join(map(json.dumps, events)).encode())
+    return StepResult(1, output="Results (0.1s):\n  1 failed\n", traced=True, files={"pytest": [record]})
+
+
+def test_a_failure_is_named_by_the_recorded_test_if_pytest_prints_only_a_count(run):
+    steps = {"pytest 1": recorded("t.py::a", "KeyError: colour"), "pytest 2": recorded("t.py::b", "OSError: full")}
+    first, second = run("run: 'pytest {{ n }}'\naxes: {n: [1, 2]}\n", FakeEngine(steps)).cells
+    assert (first.summary, second.summary) == ("t.py::a failed: KeyError: colour", "t.py::b failed: OSError: full")
+    assert not is_same_failure(first, second)
+    stored = replace(first, summary="1 failed", signature="count", error=ErrorParts(message="1 failed"))
+    assert is_same_failure(stored, first) and not is_same_failure(stored, second)

@@ -22,6 +22,9 @@ def is_same_failure(one: Judged, other: Judged) -> bool:
     # A resolver's message for the same conflict changes as the index grows.
     if one.outcome is Outcome.UNINSTALLABLE or _have_same_signature(one, other):
         return True
+    if isinstance(one, CellResult) and isinstance(other, CellResult) and one.failure_keys == other.failure_keys:
+        # The same tests fail. In older results, a summary may have only their count.
+        return not (read_error(one).test and read_error(other).test)
     if one.outcome is not Outcome.CRASH or describe_crash_kind(one) != describe_crash_kind(other):
         return False
     # A stored crash may have taken the signature of another cell, so the stacks decide.

@@ -14,7 +14,15 @@ from msgspec.structs import replace
 from envdoctor.engines.protocol import AttemptResult
 from envdoctor.evidence.classify import classify_build, classify_run
 from envdoctor.evidence.crashes import find_tracer_conflict
-from envdoctor.evidence.logs.suite_reports import Suite, read_junit, read_pytest_output, read_pytest_record
+from envdoctor.evidence.hints import add_hint
+from envdoctor.evidence.lines import split_lines
+from envdoctor.evidence.logs.suite_reports import (
+    Suite,
+    find_pytest_error,
+    read_junit,
+    read_pytest_output,
+    read_pytest_record,
+)
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import is_timed
 from envdoctor.matrix.recipe import Recipe
@@ -131,17 +139,22 @@ def read_suite(step: StepResult, recipe: Recipe, classification: Classification)
     if suite is None or not (suite.states or suite.running or suite.counts):
         return SuiteReading(classification, caveats=caveats)
     tests = _summarize(suite, classification)
-    if tests.failures and classification.outcome is Outcome.PASS:
-        if recipe.junit:
-            first = tests.failures[0]
-            classification = Classification(
-                Outcome.FAIL, first.summary, first.signature, signature_v1=first.signature, error=first.error
-            )
-        else:
-            caveats.append("Tests failed, but the command exited with 0, so the cell passes.")
+    if tests.failures and classification.outcome is Outcome.PASS and not recipe.junit:
+        caveats.append("Tests failed, but the command exited with 0, so the cell passes.")
+    elif tests.failures and (classification.outcome is Outcome.PASS or _hides_failed_tests(step, classification)):
+        first = tests.failures[0]
+        old = classification.signature_v1 or first.signature
+        found = Classification(Outcome.FAIL, first.summary, first.signature, signature_v1=old, error=first.error)
+        classification = add_hint(found, classification.error.hint if classification.error else None)
     if not tests.complete:
         caveats.append("The suite ended early, so some tests may not have run.")
     return SuiteReading(classification, tests, None if suite.counts else format_listing(suite.states), caveats)
+
+
+def _hides_failed_tests(step: StepResult, classification: Classification) -> bool:
+    """Return whether pytest printed no more than a count such as "5 failed", as with --tb=no or some plugins."""
+    is_plain = classification.outcome is Outcome.FAIL and not (classification.stack or classification.python_stack)
+    return is_plain and bool(step.files.get("pytest")) and not find_pytest_error(split_lines(step.output))
 
 
 def _summarize(suite: Suite, classification: Classification) -> SuiteResult:
