@@ -16,8 +16,9 @@ from envdoctor.check.model import CellSetup, CheckAxis, CheckCell, CheckData, Ch
 from envdoctor.check.pasted.text import SHM_SIZE, WHOLE_LINE, build_setting_pattern, build_version_patterns
 from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
-from envdoctor.results.model import AxisInfo, CellResult, Finding, Results, ValueInfo
+from envdoctor.results.model import AxisInfo, CellResult, Results, ValueInfo
 from envdoctor.util.grouping import group_by
 from envdoctor.util.package_syntax import FIX_COMMANDS, CommandWords, canonical_name
 from envdoctor.util.platforms import platform_name
@@ -59,7 +60,7 @@ def build_check_data(results: Results, commands: Mapping[str, CommandWords] = FI
         own_findings = []
         for key in cell.failure_keys:
             failures[key].append(cell)
-            own_findings += [index for index, finding in findings.get(key, ()) if _covers(finding, cell)][:1]
+            own_findings += [index for index, each in findings.get(key, ()) if matches(each.when, cell.values)][:1]
         cells.append(
             CheckCell(
                 id=cell.id,
@@ -96,10 +97,6 @@ def _store(table: dict[T, int], items: Iterable[T]) -> list[int]:
 
 def _is_usable(cell: CellResult) -> bool:
     return cell.evidence or (cell.outcome is Outcome.UNINSTALLABLE and not cell.outdated)
-
-
-def _covers(finding: Finding, cell: CellResult) -> bool:
-    return all(cell.values.get(axis) in values for axis, values in finding.when.items())
 
 
 def _find_platform(results: Results, cell: CellResult) -> str:
