@@ -81,13 +81,14 @@ def test_only_the_error_says_which_package_cannot_be_installed():
         (["public"], ["pipenv install --index pypi"]),
         (["private"], ["pipenv install --index own --dev", "pipenv install --index own"]),
         (["public", "private"], []),
+        (["acme-core"], ["pipenv install --index own"]),
     ],
 )
 def test_pipenv_is_told_the_index_of_a_package(tmp_path, names, commands):
     sources = [{"name": name, "url": f"https://{name}.example/simple"} for name in ("pypi", "own")]
     lock = {
         "_meta": {"pipfile-spec": 6, "sources": sources},
-        "default": {"public": {"version": "==1"}},
+        "default": {"public": {"version": "==1"}, "acme.core": {"version": "==1", "index": "own"}},
         "develop": {"private": {"version": "==1", "index": "own"}},
     }
     (tmp_path / "Pipfile.lock").write_text(json.dumps(lock))

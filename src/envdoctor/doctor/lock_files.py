@@ -16,7 +16,7 @@ from uv import find_uv_bin
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.listings.read import read_listing
 from envdoctor.util.fs import decode_text
-from envdoctor.util.package_syntax import CommandWords
+from envdoctor.util.package_syntax import CommandWords, canonical_name
 from envdoctor.util.programs import run_program
 
 # By file. Of several in one folder, the first counts. The last ones have no tool that keeps an environment in step.
@@ -126,12 +126,15 @@ class LockFile(Struct, frozen=True):
 def _list_pipenv_changes(lock: dict[str, Any], names: Collection[str]) -> list[LockCommands]:
     """Return the commands for packages of one index. Unless it is named, Pipenv may ask another, as PIP_INDEX_URL."""
     default = next((source.get("name") for source in lock["_meta"].get("sources", ())), None)
-    tables = lock.get("develop", {}) | lock.get("default", {})
+    main, dev = (
+        {canonical_name(name): lock[each][name] for name in lock.get(each, ())} for each in ("default", "develop")
+    )
+    tables = dev | main
     indexes = {tables.get(name, {}).get("index", default) for name in names} or {default}
     if len(indexes) > 1:
         return []
     install = "pipenv install" + "".join(f" --index {shlex.quote(index)}" for index in indexes if index)
-    options = [""] if any(name in lock.get("default", ()) for name in names) else [" --dev", ""]
+    options = [""] if any(name in main for name in names) else [" --dev", ""]
     return [LockCommands(CommandWords(install + each, f"pipenv uninstall{each}", "==")) for each in options]
 
 
