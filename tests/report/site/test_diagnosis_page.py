@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.doctor.pair import GO, Pair
+from tests.support.browser import reload
 
 
 @pytest.mark.slow
@@ -31,7 +32,7 @@ def test_the_fix_is_copied_a_proof_opens_its_trial_and_a_long_value_squeezes_not
         link.click()
         expect(trial.locator("pre")).to_be_in_viewport()
         trial.locator("summary").click()
-    page.reload()
+    reload(page)
     expect(trial.locator("pre")).to_be_visible()
 
     for width in (390, 1280):

@@ -21,6 +21,7 @@ from tests.report.samples import (
     night,
     tesseract,
 )
+from tests.support.browser import reload
 
 # Each slot of the grid, keyed by what its caption and headings say that it is.
 READ_GRID = """() => Object.fromEntries([...document.querySelectorAll("#panels td .chip")].map((chip) => {
@@ -49,7 +50,7 @@ def test_swapping_moves_every_slot_with_its_labels_and_lives_in_the_url(publish,
     page = visit(publish(results()))
     grid, rows = page.evaluate(READ_GRID), first_column(page)
     page.get_by_role("button", name="Swap axes").click()
-    page.reload()
+    reload(page)
     assert first_column(page) != rows
     assert page.evaluate(READ_GRID) == grid
 
@@ -141,7 +142,7 @@ def test_a_page_turns_stale_without_being_written_again(publish, visit, site):
         expect(page.locator(".status")).to_have_css("color", "rgb(20, 102, 58)")
         expect(page.locator("[data-stale-since]")).to_be_hidden()
         page.clock.set_fixed_time(days_ago(-3.1))
-        page.reload()
+        reload(page)
         expect(page.locator("[data-stale-since]")).to_be_visible()
         expect(page.locator("time").first).to_have_text("3 days ago")
         expect(page.locator(".status")).to_have_css("color", "rgb(88, 94, 104)")

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from envdoctor.results.document import read_results
 from tests.check.cases import MEASURED, PASTES
 from tests.report.samples import jinja, tesseract
+from tests.support.browser import reload
 
 
 def verdict(page, wanted):
@@ -20,7 +21,7 @@ def test_selecting_answers_marks_the_cell_and_lives_in_the_url(publish, visit):
     check.get_by_label("tesseract").select_option("4.1.1")
     expect(verdict(page, "depends")).to_contain_text("unless model is tessdata_best or none")
     check.get_by_label("model").select_option("tessdata")
-    page.reload()
+    reload(page)
     expect(verdict(page, "broken")).to_contain_text("Change model to tessdata_best")
     expect(page.locator(".yours")).to_have_attribute("data-cell", "1")
     check.get_by_label("model").select_option("tessdata_best")
@@ -74,7 +75,7 @@ def test_another_version_can_be_typed_and_lives_in_the_url(publish, visit):
     page = visit(publish(jinja()), "my.markupsafe=2.1.0")
     page.locator("#check select").first.select_option("another version")
     page.get_by_role("textbox", name="Your version").press_sequentially("3.0.31")
-    page.reload()
+    reload(page)
     expect(verdict(page, "unknown")).to_contain_text("jinja2 3.0.31 was not measured")
 
 

@@ -11,6 +11,7 @@ from playwright.sync_api import expect
 
 from tests.report import scenes
 from tests.report.samples import CRASH, matrix, tesseract
+from tests.support.browser import reload
 
 PHONE = {"viewport": {"width": 390, "height": 800}}
 
@@ -75,7 +76,7 @@ def test_on_a_phone_failures_only_brings_every_failure_on_screen(publish, visit)
     expect(page.locator(".count")).to_have_count(page.locator("#panels table").count())
     counts = page.locator(".count").all_inner_texts()
     page.get_by_label("Failures only").check()
-    page.reload()
+    reload(page)
     edges = page.locator("#grid a.chip").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)")
     assert len(edges) == 18 and max(edges) <= 390
     expect(page.locator(".count")).to_have_text(["9 of 64 failing"] * 2)
