@@ -132,6 +132,7 @@ def test_ubuntu_has_an_archive_too(publish, install):
     assert install("deb [trusted=yes] http://archive.ubuntu.com/ubuntu/ old main")["outcome"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_release_that_is_nowhere_is_unavailable(publish, install):
     publish(f"{ARCHIVE}-security", "old/updates", "2")
     cell = install(LIST)
@@ -139,6 +140,7 @@ def test_a_release_that_is_nowhere_is_unavailable(publish, install):
     assert "The archive of old releases failed too" in cell["summary"]
 
 
+@pytest.mark.slow
 def test_an_outage_does_not_lead_to_the_archive(proxy, install):
     proxy.answer = lambda url: (503, b"")
     assert install(LIST)["outcome"] == "unavailable"

@@ -52,6 +52,7 @@ def base(docker_user, docker_client):
     docker_client.images.remove(f"{name}:1")
 
 
+@pytest.mark.slow
 def test_packages_come_from_the_mirror_which_leaves_no_trace(docker_user, mirror, base):
     address = f":{mirror.server_port}/inside"
     done = docker_user.run(f"base: {base}\napt: hello\nrun: hello; ! grep -rF '{address}' /etc /var /tmp")

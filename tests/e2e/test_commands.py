@@ -97,6 +97,7 @@ def test_bisect_steps_around_what_does_not_install(user, index):
     assert user(*bisect, "--only", "o=a", "--only", "v<5").code == 1
 
 
+@pytest.mark.slow
 def test_bisect_finds_the_day_and_the_package(user, index):
     pkg = f"lamp{uuid.uuid4().hex[:8]}"
     index.publish(pkg, "1", uploaded="2023-01-01T00:00:00Z")

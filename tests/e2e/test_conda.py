@@ -46,6 +46,7 @@ def test_conda_conflicts_and_outages(user, index):
         assert done.cell["outcome"] == "unavailable"
 
 
+@pytest.mark.slow
 def test_conda_as_of_moves_packages_but_not_the_interpreter(user):
     done = user.run("python: 3.11\nconda: six\nrun: python -c 'import six'\naxes: {as_of: [2023-01-01, 2025-06-01]}")
     old, new = (cell["lock"]["conda"] for cell in done.cells.values())
@@ -53,12 +54,14 @@ def test_conda_as_of_moves_packages_but_not_the_interpreter(user):
     assert old["python"] == new["python"]
 
 
+@pytest.mark.slow
 def test_the_standard_library_is_not_compiled_again_in_every_attempt(user, tmp_path):
     run = "python -v -c 'import asyncio, decimal, json, unittest' 2>&1 | grep -c 'bytecode is stale' || true"
     done = user.run(f"python: 3.11\nsetup: ': {tmp_path}'\nrun: {run}")
     assert user.log(done.cell) == "0\n"
 
 
+@pytest.mark.slow
 def test_a_spec_may_name_its_build(user):
     lock = user.run("conda: make\nrun: 'true'").cell["lock"]
     done = user.run(f"conda: make={lock['conda']['make']}={lock['conda_builds']['make']}\nrun: make -v")
@@ -77,6 +80,7 @@ def test_an_old_compiler_works_beside_a_current_python(anywhere):
     assert (again.code, again.json["not_restored"]) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_compiler_hides_no_other_conflict(user):
     cell = user.run("python: 3.12\nconda: [gxx_linux-64=7.3, openssl=1.0.2]\nrun: 'true'").cell
     assert cell["outcome"] == "uninstallable"

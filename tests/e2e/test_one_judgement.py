@@ -30,7 +30,7 @@ TRACES_ITSELF = """#include <stdio.h>
 #include <sys/ptrace.h>
 int main() { if (ptrace(PTRACE_TRACEME, 0, 0, 0)) { perror("ptrace"); return 1; } }
 """
-# Each attempt on Docker takes most of a second, so most of those cases are in the slow tier.
+# Each attempt on Docker takes most of a second, so those cases are in the slow tier.
 ENGINES = ["local", pytest.param("docker", marks=pytest.mark.slow)]
 
 
@@ -50,7 +50,7 @@ def judge_by_matrix(user, keys):
     return outcomes["mode=new"]
 
 
-IN_DEFAULT_TIER = {("docker", "hidden-crash"), ("local", "hidden-crash"), ("local", "tracer")}
+IN_DEFAULT_TIER = {("local", "hidden-crash"), ("local", "tracer")}
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,7 @@ def test_a_command(anywhere, index, name):
     assert f"bad  {outcome}" in done.err
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "output")) for name in RECIPES]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "junit")) for name in RECIPES])
 @pytest.mark.parametrize("anywhere", ENGINES, indirect=True)
 def test_a_recipe(anywhere, index, name):
     keys = RECIPES[name] | ({"apt": ["python3"]} if name == "system" and anywhere.engine == "docker" else {})

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 INNER = """
 files: repro.sh
@@ -22,17 +24,18 @@ run: |
   envdoctor matrix replay merged/inner signal=SEGV --engine local
   envdoctor check merged --set signal=0
 ignore_crashes: bash
-axes: {python: [3.12, 3.13, 3.14]}
+axes: {python: [%s]}
 """
 
 
-def test_the_commands_work_on_newer_pythons(user):
+@pytest.mark.parametrize("python", [*(pytest.param(each, marks=pytest.mark.slow) for each in ("3.12", "3.13")), "3.14"])
+def test_the_commands_work_on_newer_pythons(user, python):
     for folder in ("src", "matrices", "dockerfiles"):
         shutil.copytree(ROOT / folder, user.folder / "project" / folder)
     for file in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / file, user.folder / "project")
     user.write("inner.yaml", INNER)
     user.write("repro.sh", "kill -$1 $$")
-    cells = user.run(OUTER).cells.values()
+    cells = user.run(OUTER % python).cells.values()
     assert [user.log(cell) for cell in cells if cell["outcome"] != "pass"] == []
-    assert [cell["lock"]["conda"]["python"][:4] for cell in cells] == ["3.12", "3.13", "3.14"]
+    assert [cell["lock"]["conda"]["python"][:4] for cell in cells] == [python]
