@@ -15,6 +15,7 @@ from unittest import mock
 from timing import ENVDOCTOR, Row, race, seconds
 from uv import find_uv_bin
 
+from envdoctor.doctor.model import Question
 from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.real.trials import RealTrials
 from envdoctor.doctor.sides.read import read_sides
@@ -88,7 +89,7 @@ def _open_trial(pair: Path, project: Path, has_overlays: bool) -> Iterator[Calla
         with chdir(project), ExitStack() as patched:
             if not has_overlays:
                 patched.enter_context(mock.patch.object(InPlaceRunner, "_can_mount", return_value=False))
-            good, bad = read_sides(str(pair / "good"), str(pair / "bad"), settings=settings)
+            good, bad = read_sides(Question(str(pair / "good"), str(pair / "bad"), ""), settings)
             resolvers, recipe = Resolvers.create(settings), Recipe("true", network=True)
             real = RealSides({"good": good, "bad": bad}, recipe, resolvers, Path(scratch), held, Path)
             assert real.host and real.host.runner.has_overlays == has_overlays

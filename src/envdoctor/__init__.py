@@ -39,7 +39,7 @@ def diagnose(
     import shlex
 
     from envdoctor.doctor import run
-    from envdoctor.doctor.question import Question
+    from envdoctor.doctor.model import Question
     from envdoctor.runner.options import RunOptions
 
     question = Question(

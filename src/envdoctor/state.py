@@ -1,9 +1,13 @@
 """The state of an environment: a side, a mix of two, or a set of floors. Searches move between states."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
+
+End = Literal["good", "bad"]
+ENDS: tuple[End, End] = ("good", "bad")
+OTHER: dict[End, End] = {"good": "bad", "bad": "good"}
 
 
 class Key(NamedTuple):

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from uv import find_uv_bin
 
-from envdoctor.doctor.sides.project import read_revision
+from envdoctor.doctor.sides.listing import read_revision
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.conda.installer import host_target
 from tests.doctor.locked import LockedProject

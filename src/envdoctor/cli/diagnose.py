@@ -9,10 +9,9 @@ from pathlib import Path
 
 from envdoctor.cli.common import make_run_options, print_json
 from envdoctor.doctor.diagnosis import EXIT_CODES
-from envdoctor.doctor.output.folder import DEFAULT_OUT, ReportFolder
-from envdoctor.doctor.output.page import format_report
+from envdoctor.doctor.model import Question
+from envdoctor.doctor.output.report import DEFAULT_OUT, ReportFolder, format_report
 from envdoctor.doctor.output.wording import print_diagnosis, print_suspects
-from envdoctor.doctor.question import Question
 from envdoctor.doctor.run import DiagnosisInterrupted, diagnose
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.recipe import MeasureSpec

@@ -11,9 +11,9 @@ from envdoctor.privacy.redaction import redact
 from envdoctor.privacy.variables import may_show
 from envdoctor.report.views.wording import describe_step
 from envdoctor.results.model import CulpritChange, ProvedCause
-from envdoctor.search.causes.model import ENDS, Cause, Conclusion, Culprit, End, Verdict
+from envdoctor.search.causes.model import Cause, Conclusion, Culprit, Verdict
 from envdoctor.search.oracle import Run
-from envdoctor.state import BASE, Difference, Key, State
+from envdoctor.state import BASE, ENDS, Difference, End, Key, State
 from envdoctor.util.text import join_limited, pluralize
 from envdoctor.util.versions import minor_version
 

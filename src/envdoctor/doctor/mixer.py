@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.model import Side
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, LocalPackage, Recipe
-from envdoctor.search.causes.model import ENDS, OTHER, End
-from envdoctor.state import BASE, PYTHON, Edits, Key, State
+from envdoctor.state import BASE, ENDS, OTHER, PYTHON, Edits, End, Key, State
 from envdoctor.trials.environments import Installable, InstallPlan, PrivatePin
 from envdoctor.util.requirements import python_markers
 

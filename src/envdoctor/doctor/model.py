@@ -9,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from envdoctor.doctor.lock_files import LockTool
-from envdoctor.matrix.recipe import Recipe
-from envdoctor.search.causes.model import End, Problem
+from envdoctor.matrix.recipe import MeasureSpec, Recipe
+from envdoctor.search.causes.model import Problem
 from envdoctor.search.oracle import Run
-from envdoctor.state import PYTHON, Difference, Key, State, list_differences
+from envdoctor.state import PYTHON, Difference, End, Key, State, list_differences
 from envdoctor.util.package_syntax import CONDA, PIP, CommandWords
 from envdoctor.util.versions import minor_version
 
@@ -215,3 +215,20 @@ def apply_fix(recipe: Recipe, state: State) -> Recipe:
     run = f"{state[_FIX_SETTINGS]}\n{recipe.run}" if _FIX_SETTINGS in state else recipe.run
     # A fix must outlast the next sync.
     return replace(recipe, build=" && ".join(filter(None, [state[FIX_LINE], state.get(FIX_SYNC)])), run=run)
+
+
+class Question(Struct, frozen=True):
+    """What the user asked. `command` is a line for the shell."""
+
+    good: str | None
+    bad: str
+    command: str
+    good_python: str | None = None
+    bad_python: str | None = None
+    good_env: dict[str, str] = {}
+    bad_env: dict[str, str] = {}
+    timeout: float = 600
+    measure: MeasureSpec | None = None
+    # With no good side: the seconds for the search, and published results whose fixes it tries first.
+    budget: float = 600
+    known: tuple[str, ...] = ()

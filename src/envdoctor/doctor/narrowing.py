@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from envdoctor.doctor.diagnosis import REAL, Diagnosis
 from envdoctor.doctor.model import FIX_LINE, ONLY_TESTS, WHOLE
 from envdoctor.evidence.comparison import is_same_failure
-from envdoctor.search.causes.model import End
 from envdoctor.search.oracle import Oracle, Run, RunStates, StartAgain
-from envdoctor.state import State
+from envdoctor.state import End, State
 from envdoctor.util.text import join_limited, pluralize
 
 log = logging.getLogger(__name__)

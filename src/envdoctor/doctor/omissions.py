@@ -17,9 +17,9 @@ from envdoctor.evidence.signatures import make_signature
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.outcome import Outcome
 from envdoctor.packages.conda.installer import host_target
-from envdoctor.search.causes.model import ENDS, OTHER, Conclusion, End, Problem
+from envdoctor.search.causes.model import Conclusion, Problem
 from envdoctor.search.oracle import Oracle, Run
-from envdoctor.state import PYTHON, Difference, Key, State
+from envdoctor.state import ENDS, OTHER, PYTHON, Difference, End, Key, State
 from envdoctor.supervisor.installed import PipRecord
 from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.text import join_limited

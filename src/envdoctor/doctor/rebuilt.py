@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.bypass import find_bypass
+from envdoctor.doctor.doubts import find_bypass
 from envdoctor.doctor.lock_files import find_lock_file
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import FIX_LINE, FIX_SYNC, Toolbox, Trials, apply_fix
@@ -32,9 +32,9 @@ from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.installer import host_target
 from envdoctor.packages.ecosystem import Package
-from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
+from envdoctor.search.causes.model import Link, Problem
 from envdoctor.search.oracle import Run
-from envdoctor.state import PYTHON, Key, State
+from envdoctor.state import ENDS, OTHER, PYTHON, End, Key, State
 from envdoctor.supervisor.protocol import Step
 from envdoctor.trials.environments import Environments, InstallPlan
 from envdoctor.trials.run_once import run_once

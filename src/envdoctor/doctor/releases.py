@@ -13,8 +13,8 @@ from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.discovery import list_between, list_versions
 from envdoctor.packages.ecosystem import ECOSYSTEMS, Package, Packages, ReleaseSources, is_satisfied
 from envdoctor.packages.pip.installer import read_environment_indexes
-from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Releases
-from envdoctor.state import Difference, Key, State
+from envdoctor.search.causes.model import Link, Releases
+from envdoctor.state import ENDS, OTHER, Difference, End, Key, State
 from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.requirements import parse_requirements
 

@@ -16,12 +16,12 @@ from envdoctor.doctor.diagnosis import REAL, Diagnosis
 from envdoctor.doctor.doubts import revise_sides, withdraw_if_bypassed
 from envdoctor.doctor.fix import TriedFix, prove_fix
 from envdoctor.doctor.measuring import NAME, ValueJudge
-from envdoctor.doctor.model import WHOLE, Trials, compare_sides
+from envdoctor.doctor.model import WHOLE, Question, Trials, compare_sides
 from envdoctor.doctor.narrowing import Narrowing, Widened
 from envdoctor.doctor.omissions import keep_python
-from envdoctor.doctor.question import Question, read_question
 from envdoctor.doctor.secrets import register_secrets, reveal_causes
 from envdoctor.doctor.setup import Setup, open_trials, take_fingerprint
+from envdoctor.doctor.sides.read import read_sides
 from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.evidence.samples import is_timed
@@ -30,9 +30,9 @@ from envdoctor.packages.file_cache import FileCache
 from envdoctor.runner.options import RunOptions
 from envdoctor.search.causes.ends import compare_ends
 from envdoctor.search.causes.find import find_causes
-from envdoctor.search.causes.model import ENDS, Conclusion, End, Problem
+from envdoctor.search.causes.model import Conclusion, Problem
 from envdoctor.search.oracle import Oracle, Run, TooFlaky
-from envdoctor.state import Difference, Key, State, list_differences
+from envdoctor.state import ENDS, Difference, End, Key, State, list_differences
 from envdoctor.trials.journal import Journal, open_journal_file
 from envdoctor.util.fs import content_hash, scratch_folder
 from envdoctor.util.text import pluralize
@@ -54,7 +54,7 @@ class DiagnosisInterrupted(KeyboardInterrupt):
 
 def diagnose(question: Question, options: RunOptions) -> Diagnosis:
     """Answer the question. Ctrl-C raises `DiagnosisInterrupted`, and the same question then goes on from there."""
-    sides = read_question(question, options.settings, options.engine)
+    sides = read_sides(question, options.settings, options.engine)
     register_secrets(question.command, sides)
     measure = {NAME: question.measure} if question.measure else {}
     diagnosis = Diagnosis(*sides, Recipe(question.command, timeout=question.timeout, network=True, measure=measure))

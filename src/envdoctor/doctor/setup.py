@@ -22,8 +22,8 @@ from envdoctor.matrix.local_files import hash_path, walk_files
 from envdoctor.matrix.recipe import FileRef, LocalPackage
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.runner.options import RunOptions
-from envdoctor.search.causes.model import End
 from envdoctor.search.oracle import Run
+from envdoctor.state import End
 from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import venv
 import packaging.markers
 import pytest
 
-from envdoctor.doctor.model import compare_sides
+from envdoctor.doctor.model import Question, compare_sides
 from envdoctor.doctor.sides.read import read_sides
 from envdoctor.errors import EnvdoctorError
 from envdoctor.settings import Settings
@@ -18,13 +18,13 @@ def read(tmp_path, monkeypatch):
     """Write two listings, unless they are names of sides, and read them."""
     monkeypatch.chdir(tmp_path)
 
-    def read_pair(good, bad, **options):
+    def read_pair(good, bad, engine="auto", **options):
         names = []
         for name, side in (("good.txt", good), ("bad.txt", bad)):
             if "\n" in side:
                 (tmp_path / name).write_text(side)
             names.append(name if "\n" in side else side)
-        return read_sides(*names, settings=Settings(tmp_path / "cache"), **options)
+        return read_sides(Question(*names, "", **options), Settings(tmp_path / "cache"), engine)
 
     return read_pair
 

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from envdoctor.doctor.alone.catalog import Catalog
+from envdoctor.doctor.alone.inspections.versions import split_releases
 from envdoctor.doctor.alone.model import Case, Edit, Scene
 from envdoctor.doctor.alone.search import Edits, OutOfTime, Search
-from envdoctor.doctor.alone.versions import split_releases
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.model import Trials
 from envdoctor.doctor.real.trials import RealTrials

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.alone.inspections.registry import propose
+from envdoctor.doctor.alone.inspections import builds, integrity, known, search_paths, settings, versions
 from envdoctor.doctor.alone.model import Case, Edit, Scene
 from envdoctor.doctor.alone.progress import does_same_work, is_further
 from envdoctor.errors import SetupError
@@ -28,6 +28,26 @@ log = logging.getLogger(__name__)
 Edits = Mapping[Key, Edit]
 # Whether some edits are good enough. None if they cannot be tried.
 Test = Callable[[Edits], bool | None]
+# Inspections yield suspects and add leads, and run nothing. These propose only what the failure points at.
+_POINTED = [
+    known.inspect,
+    settings.inspect_machine,
+    builds.inspect,
+    search_paths.inspect_modules,
+    integrity.inspect,
+    search_paths.inspect_programs,
+    settings.inspect_limits,
+    search_paths.inspect_libraries,
+    versions.inspect_requirements,
+    versions.propose_likely,
+]
+# These propose whatever the run used.
+_GENERAL = [
+    settings.inspect_variables,
+    settings.inspect_dotfiles,
+    settings.inspect_plugins,
+    versions.propose_general,
+]
 
 
 class OutOfTime(Exception):
@@ -90,7 +110,8 @@ class Search:
     def _solve(self, edits: Edits, *, is_stalled: bool) -> Edits | None:
         failure = self._oracle.measure(self.get_state(edits))
         scene = Scene(self._case, self.get_state(edits), failure, is_start=not edits)
-        for suspect in propose(scene, looks_everywhere=not is_stalled):
+        inspections = _POINTED if is_stalled else [*_POINTED, *_GENERAL]
+        for suspect in (each for inspect in inspections for each in inspect(scene)):
             # A package that was moved stays where that helped. One that was added may need a later release.
             pool = [edit for edit in suspect.edits if edit.key not in edits or edit.key not in self._bad]
             pool = [edit for edit in pool if edit.value != scene.state.get(edit.key)]

@@ -11,8 +11,8 @@ from msgspec import Struct, structs
 from envdoctor.doctor.releases import list_links
 from envdoctor.engines.docker.image_runner import ImageFacts
 from envdoctor.packages.ecosystem import Package
-from envdoctor.search.causes.model import ENDS, End, Link
-from envdoctor.state import PYTHON, Difference, Key
+from envdoctor.search.causes.model import Link
+from envdoctor.state import ENDS, PYTHON, Difference, End, Key
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import minor_version
 

@@ -23,10 +23,10 @@ from envdoctor.packages.discovery import list_between
 from envdoctor.packages.pip.index import find_own_index
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.privacy.variables import is_plain_name, register_variables
-from envdoctor.search.causes.model import ENDS, OTHER, End, Problem, Releases
+from envdoctor.search.causes.model import Problem, Releases
 from envdoctor.search.oracle import Run
 from envdoctor.settings import Settings
-from envdoctor.state import BASE, KINDS, PYTHON, Difference, Edits, Key, State, list_differences
+from envdoctor.state import BASE, ENDS, KINDS, OTHER, PYTHON, Difference, Edits, End, Key, State, list_differences
 from envdoctor.trials.run_once import run_once
 from envdoctor.util.fs import scratch_folder
 

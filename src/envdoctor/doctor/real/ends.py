@@ -12,8 +12,8 @@ from envdoctor.doctor.real.contents import Contents, Installed, read_contents
 from envdoctor.doctor.real.environment import Environment, describe_variables
 from envdoctor.doctor.real.files import FileComparison, Thing, make_loose_thing
 from envdoctor.doctor.real.sides import Container, RealSides
-from envdoctor.search.causes.model import ENDS, OTHER, End, Link
-from envdoctor.state import BASE, PYTHON, Key, State
+from envdoctor.search.causes.model import Link
+from envdoctor.state import BASE, ENDS, OTHER, PYTHON, End, Key, State
 from envdoctor.util.fs import content_hash
 from envdoctor.util.versions import is_same_version
 

@@ -16,8 +16,7 @@ from envdoctor.engines.build import ACTIVATE
 from envdoctor.packages.interpreter import find_interpreter
 from envdoctor.privacy.variables import may_show, split_variables
 from envdoctor.privacy.words import is_secret_name
-from envdoctor.search.causes.model import ENDS, End
-from envdoctor.state import Key, State
+from envdoctor.state import ENDS, End, Key, State
 from envdoctor.trials.in_place.view import FileEdits, is_inside, resolve_folder
 from envdoctor.util.versions import minor_version
 

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from envdoctor.doctor.real.contents import Contents, list_tree, read_or_empty
 from envdoctor.doctor.real.environment import Environment
-from envdoctor.search.causes.model import ENDS, OTHER, End, Link
-from envdoctor.state import Key
+from envdoctor.search.causes.model import Link
+from envdoctor.state import ENDS, OTHER, End, Key
 from envdoctor.trials.in_place.view import is_inside, resolve_folder
 from envdoctor.util.fs import file_sha256
 

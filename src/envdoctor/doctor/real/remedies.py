@@ -15,8 +15,7 @@ from envdoctor.doctor.model import Fix, Toolbox
 from envdoctor.doctor.real.contents import Contents, Installed, read_or_empty
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.doctor.real.files import Thing
-from envdoctor.search.causes.model import End
-from envdoctor.state import Key
+from envdoctor.state import End, Key
 from envdoctor.supervisor.installed import UNKNOWN
 from envdoctor.supervisor.tracing.sources import find_owner
 from envdoctor.trials.in_place.view import is_inside, list_parents

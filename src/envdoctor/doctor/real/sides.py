@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.doctor.bypass import find_bypass
+from envdoctor.doctor.doubts import find_bypass
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.real.environment import Environment, list_cleaner_shells, open_environment
 from envdoctor.doctor.sides.environment import read_shell
@@ -20,8 +20,8 @@ from envdoctor.engines.build import SYSTEM_PATH, Resolvers
 from envdoctor.engines.local.engine import LocalEngine
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.privacy.variables import register_variables
-from envdoctor.search.causes.model import End
 from envdoctor.search.oracle import Run
+from envdoctor.state import End
 from envdoctor.supervisor.machine import read_settings
 from envdoctor.trials.in_place.runner import InPlaceRunner
 from envdoctor.trials.in_place.view import FileEdits, View, is_inside, link_or_copy, list_parents

@@ -24,9 +24,9 @@ from envdoctor.engines.build import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.search.causes.model import ENDS, OTHER, End, Link, Problem
+from envdoctor.search.causes.model import Link, Problem
 from envdoctor.search.oracle import Run
-from envdoctor.state import BASE, PYTHON, Key, State
+from envdoctor.state import BASE, ENDS, OTHER, PYTHON, End, Key, State
 from envdoctor.trials.in_place.view import FileEdits
 from envdoctor.util.versions import minor_version
 

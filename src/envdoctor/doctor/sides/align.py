@@ -19,7 +19,7 @@ from envdoctor.privacy.words import MASK
 from envdoctor.starter.project.sources import read_sources
 from envdoctor.util.package_syntax import read_project_name
 from envdoctor.util.text import join_limited
-from envdoctor.util.versions import sort_key
+from envdoctor.util.versions import extends_version, is_same_version, sort_key
 
 # The machine settings `locale` and `timezone` stand for these.
 _SETTING_VARIABLES = ("LANG", "LC_ALL", "TZ")
@@ -188,3 +188,26 @@ def _locate_packages(side: Side, reading: Reading, other: Reading) -> None:
 
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
         list(pool.map(locate, sorted((side.pip or {}).keys() - side.urls.keys() - side.unavailable.keys())))
+
+
+def move_into(environment: Side, good: Side, bad: Side) -> tuple[Side, Side]:
+    """Return two locks' sides as edits to an environment. Both keep what it has, and neither lock lists."""
+    kept = {}
+    python = environment.python
+    for kind in ("pip", "conda"):
+        locked = {*(good.pip or ()), *(bad.pip or ()), *(good.conda or ()), *(bad.conda or ())}
+        kept[kind] = {name: each for name, each in (getattr(environment, kind) or {}).items() if name not in locked}
+    own, wanted = ((each.pip or {}) | (each.conda or {}) for each in (environment, bad))
+    if any(not is_same_version(own[name], wanted[name]) for name in own.keys() & wanted.keys()):
+        bad.notes.append(f"Your environment has other versions than {bad.label}. Trials used those of {bad.label}.")
+    good, bad = (
+        replace(
+            side,
+            pip=kept["pip"] | (side.pip or {}),
+            conda=kept["conda"] | (side.conda or {}) or None,
+            editable=environment.editable,
+            python=python if python and extends_version(python, side.python or python) else side.python,
+        )
+        for side in (good, bad)
+    )
+    return good, replace(bad, source="lock", interpreter=environment.interpreter)

@@ -1,6 +1,8 @@
-"""Read a listing or a lock file as a side."""
+"""Read a listing or a lock file as a side, also from a git revision."""
 
+import os
 import re
+import subprocess
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.doctor.lock_files import find_lock_file
+from envdoctor.doctor.lock_files import TOOLS, find_lock_file, list_project_folders
 from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.align import find_other_channels
 from envdoctor.errors import EnvdoctorError, Uninstallable
@@ -23,12 +25,15 @@ from envdoctor.settings import Settings
 from envdoctor.starter.project.sources import read_sources
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import canonical_name, read_project_name
-from envdoctor.util.text import join_limited
+from envdoctor.util.text import join_limited, one_line
 
 MAX_BYTES = 20 << 20
 _FORMS = "Give the output of pip freeze, pip list or conda env export, a lock file, or a snapshot."
 # Where conda-forge, Anaconda and conda-build build a package. pip freeze shows that in place of its version.
 _CONDA_BUILD = re.compile(r"^file:.*(?:/(?:feedstock_root/build_artifacts|conda-bld|croot)/|_\d{10,}/work(?:/|$))")
+# A revision has colons of its own only inside braces, as in HEAD@{2024-01-01 12:00}.
+_REVISION = re.compile(r"git:((?:[^:{]|\{[^}]*\})+)(?::(.+))?")
+_GIT_SECONDS = 120
 
 
 class ListingFile(Struct, frozen=True):
@@ -182,3 +187,36 @@ def _locate(package: ListedPackage, folder: Path) -> str | None:
     if "://" in package.source:
         return register_url(package.source)
     return str((folder / re.sub(r"\[.*\]$", "", package.source)).resolve())
+
+
+def read_revision(label: str) -> ListingFile:
+    """Return the file, with the place that it has in the working tree."""
+    parts = _REVISION.fullmatch(label)
+    if not parts:
+        raise EnvdoctorError(f'"{label}" names no revision. Write git:HEAD, git:main~1 or git:HEAD:uv.lock.')
+    revision, given = parts.groups()
+    top = _run_git("rev-parse", "--show-toplevel")
+    if top.returncode:
+        raise EnvdoctorError(f"{label} needs a git repository: {one_line(decode_text(top.stderr))}")
+    commit = decode_text(_run_git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").stdout).strip()
+    if not commit:
+        raise EnvdoctorError(f'This repository has no revision "{revision}". In a shallow clone, fetch it first.')
+    paths = [folder / name for folder in list_project_folders() for name in TOOLS]
+    # A project that has moved to another tool may still have the old tool's file.
+    paths.sort(key=lambda path: (not TOOLS[path.name], not path.is_file()))
+    for path in [Path(given).absolute(), Path(os.fsdecode(top.stdout).strip(), given)] if given else paths:
+        name = f"{commit}:./{os.path.relpath(path)}"
+        size = _run_git("cat-file", "-s", name).stdout
+        if size and int(size) > MAX_BYTES:
+            raise EnvdoctorError(f"{label} is over {MAX_BYTES >> 20} MB, so it is not a lock file.")
+        if size:
+            return ListingFile(label, decode_text(_run_git("cat-file", "blob", name).stdout), path, is_own=True)
+    wanted = given or f"none of {join_limited(list(TOOLS), len(TOOLS))}. Name the file, as in {label}:PATH"
+    raise EnvdoctorError(f"The revision {revision} has {'no ' * bool(given)}{wanted}.")
+
+
+def _run_git(*arguments: str) -> subprocess.CompletedProcess[bytes]:
+    try:
+        return subprocess.run(["git", *arguments], capture_output=True, stdin=subprocess.DEVNULL, timeout=_GIT_SECONDS)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise EnvdoctorError(f"Cannot run git: {error}") from None

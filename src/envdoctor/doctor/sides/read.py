@@ -11,12 +11,11 @@ from shutil import which
 
 from msgspec.structs import replace
 
-from envdoctor.doctor.lock_files import find_lock_file
-from envdoctor.doctor.model import Reading, Side
-from envdoctor.doctor.sides.align import align_sides
-from envdoctor.doctor.sides.environment import read_environment, read_here, read_image
-from envdoctor.doctor.sides.listing import MAX_BYTES, ListingFile, read_listing_side
-from envdoctor.doctor.sides.project import find_project_environment, move_into, read_revision
+from envdoctor.doctor.lock_files import LockFile, find_lock_file
+from envdoctor.doctor.model import Question, Reading, Side
+from envdoctor.doctor.sides.align import align_sides, move_into
+from envdoctor.doctor.sides.environment import read_environment, read_here, read_image, read_shell
+from envdoctor.doctor.sides.listing import MAX_BYTES, ListingFile, read_listing_side, read_revision
 from envdoctor.doctor.sides.snapshot import is_snapshot, read_snapshot
 from envdoctor.engines.choose import EngineName, connect_to_docker
 from envdoctor.errors import EnvdoctorError, Unavailable
@@ -24,9 +23,11 @@ from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.listings.model import Target
 from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.packages.pip.settings import adopt_project_indexes
+from envdoctor.privacy.variables import split_variables
 from envdoctor.settings import Settings
 from envdoctor.util.fs import decode_text
 from envdoctor.util.requirements import linux_markers, python_markers
+from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)
 
@@ -38,24 +39,49 @@ _KINDS = "an environment's folder or Python, a listing or lock file, a snapshot,
 _OTHER_PYTHONS = ("3.13", "3.14", "3.11", "3.10", "3.9", "3.8", "3.15", "3.7", "3.6")
 
 
-def read_sides(
-    good: str | None,
-    bad: str,
-    *,
-    good_python: str | None = None,
-    bad_python: str | None = None,
-    settings: Settings,
-    engine: EngineName = "auto",
-    command: str = "",
-) -> tuple[Side, Side]:
-    """Read both sides, so that they differ only in what both of them describe. No good side is the bad one again."""
-    for python in (good_python, bad_python):
+def read_sides(question: Question, settings: Settings, engine: EngineName = "auto") -> tuple[Side, Side]:
+    """Return the good and the bad side, which differ only in what both of them describe."""
+    _check_question(question)
+    good, bad = _read_named(question, settings, engine)
+    if question.good is None:
+        if not bad.is_real:
+            raise EnvdoctorError(
+                f"{bad.label} cannot be inspected. With no --good, --bad is an environment or an image."
+            )
+        variables = split_variables(read_shell())[0] if bad.env is None else bad.env
+        bad = replace(bad, env=variables | question.bad_env, added_env=list(question.bad_env))
+        # This good side only says where packages come from.
+        return Side("none", "search", urls=bad.urls, indexes=bad.indexes, unavailable=bad.unavailable), bad
+    if not (question.good_env or question.bad_env):
+        return good, bad
+    # A side that says nothing about variables has those of the other.
+    good_env = (bad.env or {}) if good.env is None else good.env
+    bad_env = (good.env or {}) if bad.env is None else bad.env
+    return (
+        replace(good, env=good_env | question.good_env, added_env=list(question.good_env)),
+        replace(bad, env=bad_env | question.bad_env, added_env=list(question.bad_env)),
+    )
+
+
+def _check_question(question: Question) -> None:
+    for text in (question.command, *question.good_env.values(), *question.bad_env.values()):
+        if not is_utf8(text):  # a recipe is stored as UTF-8
+            raise EnvdoctorError(f'"{escape_bytes(text)}" is not UTF-8. Put it in a script.')
+    if question.good is None and (question.good_env or question.good_python or question.measure):
+        raise EnvdoctorError("--good-env, --good-python and --measure need a good side. Add --good.")
+    if question.good is not None and question.known:
+        raise EnvdoctorError("--known is for a search with no good side. Leave out --good.")
+    for python in (question.good_python, question.bad_python):
         if python and not re.fullmatch(r"\d\.\d+(\.\d+)?", python):
             raise EnvdoctorError(f'"{python}" is not a version of Python. Write one such as 3.12 or 3.12.4.')
-    if _is_date(bad):
+    if _is_date(question.bad):
         raise EnvdoctorError("Only --good can be a date. It is then made from the packages of --bad.")
-    if good == bad == "-":
+    if question.good == question.bad == "-":
         raise EnvdoctorError("Only one side can be read from standard input.")
+
+
+def _read_named(question: Question, settings: Settings, engine: EngineName) -> tuple[Side, Side]:
+    good, bad, good_python, bad_python = question.good, question.bad, question.good_python, question.bad_python
     if good is None or _is_date(good):
         from envdoctor.doctor.sides.date import read_date
 
@@ -64,11 +90,11 @@ def read_sides(
         _, side = _read_pair([source, source], [bad_python, bad_python], None, settings, engine, good_python)
         return read_date(good, side, good_python, settings) if good else side, side
     first = _open_side(good, settings)
-    second = _open_working_tree(first, bad, settings, command)
+    second = _open_working_tree(first, bad, settings, question.command)
     files = [each for each in (first, second) if isinstance(each, ListingFile)]
     if (lock := find_lock_file()) and any(file.is_own or file.is_projects_lock() for file in files):
         adopt_project_indexes(lock.path.parent)
-    environment = find_project_environment(files, command) if len(files) == 2 and engine != "docker" else None
+    environment = _find_project_environment(files, question.command) if files[1:] and engine != "docker" else None
     return _read_pair([first, second], [good_python, bad_python], environment, settings, engine)
 
 
@@ -129,7 +155,7 @@ def _open_working_tree(good: Source, bad: str, settings: Settings, command: str)
     now = _open_side(os.path.relpath(path), settings) if path.is_file() else None
     if isinstance(now, ListingFile) and set(now.read().packages) != set(good.read().packages):
         return replace(now, is_own=True)
-    environment = find_project_environment([good], command)
+    environment = _find_project_environment([good], command)
     return environment if environment and environment.side.label != "here" else read_here()
 
 
@@ -198,3 +224,27 @@ def _choose_python(ranges: Sequence[str | None], installed: str | None) -> str |
         if all(allows_python(allowed, python or DEFAULT_PYTHON) for allowed in ranges):
             return python
     return installed
+
+
+def _find_project_environment(files: Sequence[ListingFile], command: str) -> Reading | None:
+    """Return the environment that the project runs in: the active one if it fits the locks, or else its tool's."""
+    lock = find_lock_file() or LockFile(Path.cwd() / "requirements.txt")
+    listings = [file.read() for file in files]
+    if not any(file.is_own for file in files) and any(not each.tool or each.tool != lock.tool for each in listings):
+        return None
+    locked = {package.name for listing in listings for package in listing.packages}
+    active = read_environment("here", None)
+    installed = {*(active.side.pip or ()), *(active.side.conda or ())} - {"pip", "setuptools", "wheel"}
+    prefixes = lock.list_environments(os.environ)
+    # A large environment, such as conda's base, can have most of a small lock by chance.
+    enough = len(installed) if prefixes and lock.tool else min(len(installed), len(locked))
+    if active.side.interpreter and len(installed & locked) > enough / 2:
+        return active
+    # Of pixi's several, take the one that the command names, or that has its program.
+    words = command.split()
+    prefixes.sort(key=lambda each: (Path(each).name not in words, not Path(each, "bin", *words[:1]).exists()))
+    return read_environment(_name_folder(prefixes[0]), prefixes[0]) if prefixes else None
+
+
+def _name_folder(path: str) -> str:
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path

@@ -3,10 +3,10 @@
 import shlex
 
 from envdoctor.evidence.model import Classification
-from envdoctor.search.causes.model import Conclusion, End, Problem
+from envdoctor.search.causes.model import Conclusion, Problem
 from envdoctor.search.chance import describe_few_runs
 from envdoctor.search.oracle import Oracle, Run
-from envdoctor.state import State
+from envdoctor.state import End, State
 from envdoctor.util.text import join_limited
 
 _MAX_DESELECTED = 20

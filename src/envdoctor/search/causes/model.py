@@ -7,11 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from envdoctor.evidence.model import Classification
-from envdoctor.state import PYTHON, Difference, Edits, Key, State
+from envdoctor.state import OTHER, PYTHON, Difference, Edits, End, Key, State
 
-End = Literal["good", "bad"]
-ENDS: tuple[End, End] = ("good", "bad")
-OTHER: dict[End, End] = {"good": "bad", "bad": "good"}
 Verdict = Literal["found", "same", "unreproducible", "inconclusive", "passes", "not-found"]
 # The releases between two versions, starting at the good one, and then the yanked ones.
 Releases = tuple[list[str], list[str]]
