@@ -19,7 +19,7 @@ from envdoctor.doctor.model import Question
 from envdoctor.doctor.real.sides import RealSides
 from envdoctor.doctor.real.trials import RealTrials
 from envdoctor.doctor.sides.read import read_sides
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.settings import Settings
 from envdoctor.state import Key

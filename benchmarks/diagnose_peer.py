@@ -14,8 +14,8 @@ import ddmin
 from timing import ENVDOCTOR, JOBS, Row, race, seconds
 from uv import find_uv_bin
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
+from envdoctor.engines.common import Resolvers
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.settings import Settings
 

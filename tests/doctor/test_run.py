@@ -10,8 +10,7 @@ from envdoctor.doctor.model import Side
 from envdoctor.doctor.output.wording import describe_causes, list_notes
 from envdoctor.doctor.rebuilt import PythonTrials
 from envdoctor.doctor.run import investigate
-from envdoctor.engines.build import Resolvers
-from envdoctor.engines.protocol import AttemptResult
+from envdoctor.engines.common import AttemptResult, Resolvers
 from envdoctor.errors import Uninstallable
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.matrix.recipe import Recipe

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from envdoctor.engines.build import BuildContext
 from envdoctor.engines.choose import connect_to_docker
-from envdoctor.engines.docker import debian
+from envdoctor.engines.common import BuildContext
+from envdoctor.engines.docker import bases
 from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.matrix.recipe import Recipe
 
@@ -162,13 +162,13 @@ def test_mmdebstrap_makes_a_base_from_the_archive(proxy, docker_client, monkeypa
             return error.code, b""
 
     proxy.answer = answer
-    monkeypatch.setattr(debian.apt_settings, "proxy_variables", lambda: {"http_proxy": proxy.url})
+    monkeypatch.setattr(bases.apt_settings, "proxy_variables", lambda: {"http_proxy": proxy.url})
     tag, context = f"test-{uuid.uuid4().hex[:8]}", BuildContext(Recipe(run="true"), print)
     with closing(SupervisorPool()) as supervisors:
-        debian.bootstrap(connect_to_docker(), supervisors, "bookworm", docker_client.version()["Arch"], tag, context)
+        bases.bootstrap(connect_to_docker(), supervisors, "bookworm", docker_client.version()["Arch"], tag, context)
     try:
         show = ["cat", "/etc/apt/sources.list"]
-        sources = docker_client.containers.run(f"{debian.BASES}:{tag}", show, network_mode="none", remove=True)
+        sources = docker_client.containers.run(f"{bases.BASES}:{tag}", show, network_mode="none", remove=True)
     finally:
-        docker_client.images.remove(f"{debian.BASES}:{tag}")
+        docker_client.images.remove(f"{bases.BASES}:{tag}")
     assert sources.decode().splitlines() == [f"deb {ARCHIVE} bookworm main", f"deb {ARCHIVE} bookworm-updates main"]

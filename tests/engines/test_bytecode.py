@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.engines.build import compile_variables
+from envdoctor.engines.common import compile_variables
 
 # Prints each file that is compiled, also by a worker process.
 PRELUDE = """

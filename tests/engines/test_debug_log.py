@@ -1,7 +1,7 @@
 import logging
 
 from envdoctor.engines.supervisor_client import send_request
-from envdoctor.packages.debug_log import log_operation
+from envdoctor.packages.programs import log_operation
 
 REQUEST = {
     "steps": [{"script": "uv pip install https://user:hunter2@example.org/a.whl"}, {"script": "echo 100%s"}],

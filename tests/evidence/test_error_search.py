@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.evidence.lines import split_lines
 from envdoctor.evidence.logs.error_search import find_run_error, summarize_build_log
+from envdoctor.evidence.signatures import split_lines
 from tests.evidence.programs import classify_cpp, classify_python, classify_script, run_script
 
 SAMPLES = Path(__file__).with_name("samples")

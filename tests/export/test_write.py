@@ -1,6 +1,6 @@
 import pytest
 
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.write import export_cell
 from envdoctor.matrix.recipe import EnvironmentSpec, FileRef, Recipe, Requirements

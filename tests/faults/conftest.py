@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.engines.docker.debian import BASES
+from envdoctor.engines.docker.bases import BASES
 from tests.faults.gate import Gate
 from tests.faults.namespaces import Disk, Namespaces, PrivateEngine
 from tests.faults.runs import Run

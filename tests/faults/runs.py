@@ -11,8 +11,7 @@ from pathlib import Path
 import psutil
 
 from envdoctor.engines.docker.containers import OWNER
-from envdoctor.results.document import decode
-from envdoctor.results.logs import log_path
+from envdoctor.results.document import decode, log_path
 from envdoctor.results.store import read_latest
 from tests.support.command import Done, wait_until
 

@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages import network, time_limits
+from envdoctor.packages import network
 from envdoctor.packages.conda.installer import CondaInstaller, host_target
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.settings import Settings
@@ -41,10 +41,10 @@ def test_conda_gives_up_and_works_again(server, stage, drip):
         conda.link(conda.solve(host_target(), [server.name]), host_target(), settings.cache / "prefix")
 
     server.fault = stall_at(stage, drip=drip, otherwise=server.serve)
-    with time_limits.limit_downloads(1), pytest.raises(Unavailable, match="setup_timeout"):
+    with network.limit_downloads(1), pytest.raises(Unavailable, match="setup_timeout"):
         install()
     server.fault = server.serve
-    with time_limits.limit_downloads(300):
+    with network.limit_downloads(300):
         install()
     assert (settings.cache / "prefix/lamp").exists()
 
@@ -59,13 +59,13 @@ def test_conda_gives_up_on_one_shard(server, tmp_path):
     files = {f"/{path.relative_to(tmp_path)}": (200, {}, path.read_bytes()) for path in channel.rglob("*.zst")}
     server.fault = stall_at("/shards/", drip=False, otherwise=files.get)
     settings = Settings.from_environment()
-    with time_limits.limit_downloads(stretch(1)), pytest.raises(Unavailable, match="setup_timeout"):
+    with network.limit_downloads(stretch(1)), pytest.raises(Unavailable, match="setup_timeout"):
         CondaInstaller(settings, ResolutionCache(settings)).list_versions(host_target(), server.name)
     assert any("/shards/" in path for _, path in server.requests)
 
 
 def test_a_silent_channel_does_not_cost_the_whole_limit(server, monkeypatch):
-    monkeypatch.setattr(time_limits, "SILENCE_SECONDS", 0.3)
+    monkeypatch.setattr(network, "SILENCE_SECONDS", 0.3)
     server.fault = stall_at("/", drip=False)
     settings = Settings.from_environment()
     with pytest.raises(Unavailable, match="is stalled"):
@@ -74,7 +74,7 @@ def test_a_silent_channel_does_not_cost_the_whole_limit(server, monkeypatch):
 
 def test_a_question_to_a_dripping_index(server):
     server.fault = stall_at("/", drip=True)
-    with time_limits.limit_downloads(0.5), pytest.raises(Unavailable, match="stalled or slow"):
+    with network.limit_downloads(0.5), pytest.raises(Unavailable, match="stalled or slow"):
         network.fetch(f"{server.root}/simple/pip/")
 
 

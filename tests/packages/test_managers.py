@@ -4,9 +4,9 @@ import pytest
 
 from envdoctor.errors import Unavailable
 from envdoctor.packages.apt.settings import parse_dpkg_query
-from envdoctor.packages.debug_log import log_command, log_operation
 from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources
 from envdoctor.packages.pip.settings import Indexes
+from envdoctor.packages.programs import log_command, log_operation
 from envdoctor.results.model import Lock
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 from envdoctor.util.versions import sort_values

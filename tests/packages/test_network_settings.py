@@ -5,10 +5,9 @@ import pytest
 import trustme
 
 from envdoctor.errors import EnvdoctorError, Unavailable
-from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.channel import Channel
+from envdoctor.packages.network_settings import find_ca_bundle, proxy_variables
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.packages.proxies import proxy_variables
 from envdoctor.privacy.redaction import redact
 from tests.support.company import without_network_settings
 

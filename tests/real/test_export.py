@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from envdoctor.packages.certificates import find_ca_bundle
+from envdoctor.packages.network_settings import find_ca_bundle
 
 pytestmark = pytest.mark.slow
 

@@ -12,8 +12,8 @@ import pytest
 from uv import find_uv_bin
 
 import envdoctor
-from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.network import client_variables
+from envdoctor.packages.network_settings import find_ca_bundle
 from envdoctor.packages.pip.settings import read_indexes
 from tests.doctor.images.pairs import Images
 from tests.doctor.pair import list_blamed

@@ -6,8 +6,8 @@ import threading
 import pytest
 
 from envdoctor import read_results
+from envdoctor.cli.common import exit_code
 from envdoctor.errors import BuildFailed, Unavailable, Uninstallable
-from envdoctor.runner.cell_results import exit_code
 from envdoctor.runner.options import ProgressListener
 from envdoctor.runner.run import Interrupted
 from tests.support.fake_engine import FakeEngine

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 
-from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment
+from envdoctor.engines.common import AttemptResult, BuiltEnvironment
 from envdoctor.evidence.model import Crash, StepResult
 from envdoctor.results.model import Host, Lock
 

@@ -5,8 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import Uninstallable
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.settings import Settings

@@ -1,6 +1,6 @@
 from packaging import markers
 
-from envdoctor.util.requirements import linux_markers, parse_requirements
+from envdoctor.packages.ecosystem import linux_markers, parse_requirements
 
 
 def test_requirements_for_a_container_do_not_depend_on_this_machine(monkeypatch):

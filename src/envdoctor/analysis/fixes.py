@@ -12,8 +12,8 @@ from pathlib import Path
 from envdoctor.analysis.grid import Grid, GridAxis, Value, cell_indexes, cell_set
 from envdoctor.evidence.comparison import diff_locks
 from envdoctor.outcome import Outcome
+from envdoctor.results.document import read_log_text
 from envdoctor.results.failures import PASSED, parse_listing
-from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, FindingFix, Fix
 
 _MAX_FIXES = 3

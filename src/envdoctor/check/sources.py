@@ -7,17 +7,16 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.network import explain_request_error, open_http_session
-from envdoctor.packages.time_limits import call_with_limit
+from envdoctor.packages.network import call_with_limit, explain_request_error, open_http_session
 from envdoctor.results.document import (
     LISTING_FILE,
     RESULTS_FILE,
     decode,
     find_matrix_folders,
     parse_listing,
+    read_log,
     read_results,
 )
-from envdoctor.results.logs import read_log
 from envdoctor.results.model import Results
 
 _PAGE = "index.html"

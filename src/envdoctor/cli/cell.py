@@ -10,15 +10,15 @@ from pathlib import Path
 from envdoctor.check.sources import find_log, load_results
 from envdoctor.cli.common import make_run_options, print_json
 from envdoctor.cli.progress import show_progress
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
-from envdoctor.engines.shell_commands import after_build, under_gdb
+from envdoctor.engines.common import Resolvers
+from envdoctor.engines.machine import after_build, under_gdb
 from envdoctor.errors import EnvdoctorError
 from envdoctor.evidence.comparison import diff_locks, is_same_failure
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.export.write import export_cell
 from envdoctor.matrix.load import load
-from envdoctor.results.logs import find_main_log
+from envdoctor.results.document import find_main_log
 from envdoctor.results.model import CellResult, Results
 from envdoctor.runner.bisect import bisect
 from envdoctor.runner.plan import discover_values, find_cell

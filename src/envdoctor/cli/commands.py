@@ -88,7 +88,7 @@ exit codes: 0 found, 1 it passes or both sides are alike, 2 bad usage, 3 not fou
 
 
 def _add_grid_commands(matrix: Parser) -> None:
-    command = matrix.add_command("run", "run", "Run the repro in every cell, and write the report.")
+    command = matrix.add_command("run", "site", "Run the repro in every cell, and write the report.")
     command.add("file", "FILE", _OPTIONAL_FILE_HELP, nargs="*", default=["matrix.yaml"])
     command.add_flags(" ".join(FLAGS))
     command.add("--diagnose", None, "if several packages changed in a regression, find the one at fault")
@@ -199,12 +199,12 @@ exit codes: 0 ok, 1 broken, 2 bad usage or file, 3 unknown, or it depends on an 
 
 
 def _add_report_commands(report: Parser) -> None:
-    command = report.add_command("build", "report", "Write the site again from stored results.")
+    command = report.add_command("build", "site", "Write the site again from stored results.")
     command.add("site", "DIR", "the site's folder (default: reports)", nargs="?", type=Path, default="reports")
     command.add_flags("--site-url --junit --markdown")
     command.epilog = "example:\n  envdoctor report build reports --markdown summary.md"
 
-    command = report.add_command("merge", "report", "Merge shards, or runs from several machines.")
+    command = report.add_command("merge", "site", "Merge shards, or runs from several machines.")
     command.add("sources", "DIR", "the --out folder of each shard or run", nargs="+", type=Path)
     help_text = "the folder that the shards had as --discovered; each matrix in it must have been run"
     command.add("--plan", "PATH", help_text, type=Path)

@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.results.model import Results
+from envdoctor.outcome import Outcome
+from envdoctor.results.model import CellResult, Results
 from envdoctor.runner.options import RunOptions
-from envdoctor.util.fs import atomic_write
-from envdoctor.util.own_files import add_stamp, is_replaceable
+from envdoctor.util.fs import add_stamp, atomic_write, is_replaceable
 
 
 def make_run_options(args: argparse.Namespace) -> RunOptions:
@@ -64,3 +64,20 @@ def read_existing(path: Path) -> bytes:
 
 def _is_stream(path: Path) -> bool:
     return path.is_fifo() or path.is_char_device() or str(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+
+
+def exit_code(cells: Sequence[CellResult], *, strict: bool, is_shard: bool = False) -> int:
+    """Return 0 if all is as expected, 1 if a cell is unexpected, or 3 if the run could not measure.
+
+    A shard may get only cells that are known not to install. Whether anything ran is then decided by the merge.
+    """
+    outcomes = {cell.latest_outcome for cell in cells}
+    if Outcome.ERROR in outcomes or outcomes == {Outcome.UNAVAILABLE}:
+        return 3
+    if strict and Outcome.UNAVAILABLE in outcomes:
+        return 3
+    if any(cell.latest_outcome.measured and not cell.expected for cell in cells):
+        return 1
+    if outcomes and outcomes <= {Outcome.UNINSTALLABLE, Outcome.UNAVAILABLE} and not is_shard:
+        return 3
+    return 0

@@ -31,7 +31,7 @@ def handle_expand(args: argparse.Namespace) -> int:
 
 def _write_contexts(plan: Plan, args: argparse.Namespace) -> int:
     """Write a Docker build context for each environment, and return the exit code."""
-    from envdoctor.engines.build import Resolvers
+    from envdoctor.engines.common import Resolvers
     from envdoctor.export.dockerfile import write_context
 
     resolvers = Resolvers.create(make_run_options(args).settings)

@@ -15,9 +15,9 @@ from uv import find_uv_bin
 
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.packages.listings.read import read_listing
+from envdoctor.packages.programs import run_program
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import CommandWords, canonical_name
-from envdoctor.util.programs import run_program
 
 # By file. Of several in one folder, the first counts. The last ones have no tool that keeps an environment in step.
 TOOLS = {

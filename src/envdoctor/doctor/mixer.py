@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.model import Side
 from envdoctor.matrix.recipe import DEFAULT_PYTHON, LocalPackage, Recipe
+from envdoctor.packages.ecosystem import python_markers
 from envdoctor.state import BASE, ENDS, OTHER, PYTHON, Edits, End, Key, State
 from envdoctor.trials.environments import Installable, InstallPlan, PrivatePin
-from envdoctor.util.requirements import python_markers
 
 # The solver chooses these to fit the Python.
 _PARTS_OF_PYTHON = ("python_abi", "cpython", "python-gil")

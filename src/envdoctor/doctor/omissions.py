@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import FailedInstall
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import Classification
 from envdoctor.evidence.signatures import make_signature

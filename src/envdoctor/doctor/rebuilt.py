@@ -26,8 +26,7 @@ from envdoctor.doctor.omissions import (
     leave_out_unavailable,
 )
 from envdoctor.doctor.releases import ReleaseFinder
-from envdoctor.engines.build import Resolvers
-from envdoctor.engines.protocol import AttemptResult
+from envdoctor.engines.common import AttemptResult, Resolvers
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.installer import host_target

@@ -12,8 +12,8 @@ from envdoctor.doctor.model import Side, compare_sides
 from envdoctor.doctor.rebuilt import PythonTrials
 from envdoctor.doctor.run import investigate
 from envdoctor.doctor.setup import Setup
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import EnvdoctorError
 from envdoctor.history.cell_history import was_measured_locally
 from envdoctor.history.record import read_last_good

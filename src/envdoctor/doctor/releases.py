@@ -6,17 +6,16 @@ from itertools import product
 from packaging.specifiers import SpecifierSet
 
 from envdoctor.doctor.mixer import Mixer
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import SetupError, Uninstallable
 from envdoctor.matrix.model import Discovery
 from envdoctor.matrix.recipe import EnvironmentSpec
 from envdoctor.packages.discovery import list_between, list_versions
-from envdoctor.packages.ecosystem import ECOSYSTEMS, Package, Packages, ReleaseSources, is_satisfied
+from envdoctor.packages.ecosystem import ECOSYSTEMS, Package, Packages, ReleaseSources, is_satisfied, parse_requirements
 from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.search.causes.model import Link, Releases
 from envdoctor.state import ENDS, OTHER, Difference, End, Key, State
 from envdoctor.util.package_syntax import canonical_name
-from envdoctor.util.requirements import parse_requirements
 
 # How many levels of dependencies may follow a release in between.
 _MAX_DEPTH = 5

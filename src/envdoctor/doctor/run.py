@@ -22,7 +22,7 @@ from envdoctor.doctor.omissions import keep_python
 from envdoctor.doctor.secrets import register_secrets, reveal_causes
 from envdoctor.doctor.setup import Setup, open_trials, take_fingerprint
 from envdoctor.doctor.sides.read import read_sides
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.evidence.samples import is_timed
 from envdoctor.matrix.recipe import MeasureSpec, Recipe

@@ -15,25 +15,22 @@ from msgspec import Struct
 from msgspec.structs import replace
 from uv import find_uv_bin
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache import lock_cache
 from envdoctor.engines.choose import INSTALL_ADVICE, connect_to_docker
+from envdoctor.engines.common import Resolvers
 from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable, Uninstallable
 from envdoctor.packages.conda.channel import Channel
 from envdoctor.packages.conda.installer import host_target
-from envdoctor.packages.debug_log import log_command
-from envdoctor.packages.network import client_variables
-from envdoctor.packages.pip.index import check_find_links, check_has_packages, list_files
-from envdoctor.packages.pip.refusals import confirm_refusal
+from envdoctor.packages.network import client_variables, limit_downloads
+from envdoctor.packages.pip.index import check_find_links, check_has_packages, confirm_refusal, list_files
 from envdoctor.packages.pip.settings import Indexes, read_indexes
 from envdoctor.packages.pip.uv_output import LOG_UNREADABLE, classify_uv_failure
-from envdoctor.packages.time_limits import limit_downloads
+from envdoctor.packages.programs import run_program
 from envdoctor.privacy.redaction import redact
 from envdoctor.settings import Settings
 from envdoctor.supervisor import libc
 from envdoctor.supervisor.protocol import Request, Step
-from envdoctor.util.programs import run_program
 
 _GIGABYTE = 1 << 30
 # About what one environment with Python and a compiler takes.
@@ -95,8 +92,8 @@ def check_docker(*, thorough: bool) -> Status:
         client = connect_to_docker()
     except SetupError as outage:
         return Status("docker", "unavailable", f"{outage} {INSTALL_ADVICE}")
+    from envdoctor.engines.docker.bases import find_obstacle
     from envdoctor.engines.docker.checks import list_troubles
-    from envdoctor.engines.docker.debian import find_obstacle
 
     obstacle = find_obstacle()
     fallback = f"cannot be made either: {obstacle}" if obstacle else "can be made with mmdebstrap"
@@ -241,7 +238,6 @@ def _try_pip_index(indexes: Indexes, url: str) -> str:
     only_this = replace(indexes, default=url, extra=(), find_links=())
     command = [find_uv_bin(), "pip", "install", "pip", "--target=packages", "--no-config", "--no-cache", "--no-build"]
     command += ["--python", sys.executable]
-    log_command(command)
     with tempfile.TemporaryDirectory(prefix="envdoctor-") as home:
         # As in a build, uv gets none of the shell's variables, and none of the files in the user's home.
         env = {"PATH": os.defpath, "HOME": home, "UV_NO_WRAP": "1", **client_variables(), **only_this.variables()}

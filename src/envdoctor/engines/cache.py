@@ -6,20 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec import Struct
-
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.util.fs import atomic_write, content_hash, file_lock, lock_path, remove
 
 MARKER = ".complete"
-
-
-class CacheEntry(Struct, frozen=True):
-    """Something that `clean` can remove."""
-
-    description: str
-    last_used: float
-    remove: Callable[[], None]
 
 
 @contextmanager

@@ -7,9 +7,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache import lock_cache
-from envdoctor.engines.protocol import Engine
+from envdoctor.engines.common import Engine, Resolvers
 from envdoctor.errors import Unavailable
 from envdoctor.privacy.redaction import redact
 

@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from envdoctor.engines.build import ACTIVATE
+from envdoctor.engines.common import ACTIVATE
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec, FileRef

@@ -1,16 +1,17 @@
-"""Give an environment what it needs beside its packages: envdoctor's own tools, a locale and a time zone."""
+"""Give an environment what it needs beside its packages: envdoctor's own tools, gdb, a locale and a time zone."""
 
 import re
 import shlex
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache import get_or_build
-from envdoctor.engines.protocol import AttemptResult
+from envdoctor.engines.common import SYSTEM_PATH, AttemptResult, Resolvers
 from envdoctor.engines.supervisor_client import Reply
 from envdoctor.errors import Unavailable
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.conda.installer import CondaPackage, CondaTarget, host_target
 from envdoctor.util.fs import content_hash
 
@@ -22,6 +23,19 @@ _STACK_READERS = {"elfutils", "libstdcxx", "libgcc", "libzlib", "zstd", "liblzma
 _IN_CONTAINERS = {"python", "libpython", "libffi", "uv"}
 OLDEST_GLIBC = "2.17"
 UV = "uv>=0.12.21,<0.14"
+# An engine sets this variable to the prefix that has gdb.
+GDB_VARIABLE = "ENVDOCTOR_GDB"
+_BASH = ("bash", "-eo", "pipefail", "-c")
+# The cell's variables, such as LD_PRELOAD and PYTHONPATH, must reach the command but not gdb and its own Python.
+_START_GDB = f"""\
+prefix=${GDB_VARIABLE} folder=$(mktemp -d)
+unset {GDB_VARIABLE}
+printf %s "$1" > "$folder/start.py"
+shift
+{{ echo 'unset $(compgen -e) 2>/dev/null'; export -p; printf '%q ' exec "$@"; }} > "$folder/command"
+exec env -i PATH={SYSTEM_PATH} HOME="$folder" TERM="${{TERM:-dumb}}" LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 \\
+  "$prefix/bin/gdb" -q -nx -x "$folder/start.py" --args "$BASH" "$folder/command"
+"""
 
 
 def to_attempt_result(reply: Reply, caveats: list[str]) -> AttemptResult:
@@ -88,3 +102,18 @@ def _solve_and_filter(resolvers: Resolvers, subdir: str, specs: list[str], neede
     """Solve `specs`, and keep only the `needed` packages. The others, such as Tk, are never loaded."""
     solved = resolvers.conda.solve(CondaTarget(subdir, OLDEST_GLIBC), specs, forever=True)
     return [package for package in solved if package.name in needed]
+
+
+def after_build(build: str, command: Sequence[str], *, keep_going: bool) -> list[str]:
+    """Return a command that runs the build step, and then `command`. With `keep_going`, also if the build fails."""
+    stop = "" if keep_going else 'exit "$code"; '
+    failed = f'{{ code=$?; echo "The build failed with exit code $code." >&2; {stop}}}'
+    return ["bash", "-c", f'{shlex.join([*_BASH, build])} </dev/null || {failed}; exec "$@"', "bash", *command]
+
+
+def under_gdb(recipe: Recipe, command: Sequence[str]) -> list[str]:
+    """Return a command that runs `command`, or else the recipe's `run`, in gdb until a process crashes."""
+    program = Path(__file__).with_name("gdb_program.py").read_text(encoding="utf-8")
+    program += f"\nstart({list(recipe.ignore_crashes)!r})\n"
+    words = command or [*_BASH, f"exec </dev/null; {recipe.run}"]
+    return ["bash", "-c", _START_GDB, "bash", program, *words]

@@ -1,7 +1,9 @@
 """Start supervisors, send them requests, and read their replies."""
 
+import logging
 import subprocess
 import sys
+import textwrap
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,15 +14,16 @@ from typing import IO
 import msgspec
 
 import envdoctor.supervisor
-from envdoctor.engines.protocol import Progress
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
-from envdoctor.packages.debug_log import log_request
+from envdoctor.packages.programs import read_own_variables
 from envdoctor.privacy.redaction import redact
 from envdoctor.supervisor.protocol import Request
-from envdoctor.util.programs import read_own_variables
 
 SUPERVISOR_PARENT = str(Path(envdoctor.supervisor.__file__).parents[1])
+_Progress = Callable[[str], None]
+log = logging.getLogger(__name__)
+
 _STOP_TIMEOUT = 20
 _FIRST_SUPERVISORS = 2
 # Supervisors that were started before their pool.
@@ -61,10 +64,10 @@ def python_command(python: str, parent: str, code: str) -> list[str]:
 
 
 def send_request(
-    request: Request, send: Callable[[bytes], object], lines: Iterable[bytes], progress: Progress | None = None
+    request: Request, send: Callable[[bytes], object], lines: Iterable[bytes], progress: _Progress | None = None
 ) -> Reply:
     """Send a request, and return the final reply."""
-    log_request(request)
+    _log_request(request)
     try:
         send(msgspec.json.encode(request) + b"\n")
         for line in lines:
@@ -91,7 +94,7 @@ class SupervisorPool:
         self._closed = False
         self._lock = threading.Lock()
 
-    def send(self, request: Request, progress: Progress | None = None) -> Reply:
+    def send(self, request: Request, progress: _Progress | None = None) -> Reply:
         """Send a request to an idle supervisor, and return its reply."""
         process = self._acquire()
         assert process.stdin and process.stdout
@@ -167,3 +170,13 @@ def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
             process.wait(_STOP_TIMEOUT)
         except subprocess.TimeoutExpired:
             process.kill()
+
+
+def _log_request(request: Request) -> None:
+    """Log each script of a request. Its variables are never logged, since they hold credentials."""
+    if not log.isEnabledFor(logging.DEBUG):
+        return
+    for step in request["steps"]:
+        # Redact before indenting, which would change a credential that spans lines.
+        script = redact(step["script"]).strip()
+        log.debug("Running script:\n%s", textwrap.indent(script, "    "))

@@ -9,7 +9,6 @@ from envdoctor.errors import SetupError
 from envdoctor.evidence.crashes import classify_crash, find_first_crash
 from envdoctor.evidence.hangs import classify_hang
 from envdoctor.evidence.hints import add_hint, find_hint, find_library_hint
-from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs.error_search import (
     READERS_V1,
     find_build_error,
@@ -19,7 +18,7 @@ from envdoctor.evidence.logs.error_search import (
     search_streams,
 )
 from envdoctor.evidence.model import Classification, Crash, ErrorMatch, StepResult
-from envdoctor.evidence.signatures import make_signature, normalize_message
+from envdoctor.evidence.signatures import format_summary, make_signature, normalize_message, split_lines
 from envdoctor.evidence.stacks.stored import shorten_stack, store_python_stack, store_stack
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import WORST_FIRST, Outcome

@@ -8,9 +8,10 @@ from envdoctor.evidence.model import MAX_SYMBOLS, Classification
 from envdoctor.evidence.old_results import read_error
 from envdoctor.evidence.samples import combine_measurements
 from envdoctor.evidence.signatures import find_crash_site, normalize_message, strip_version
+from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.failures import SuiteResult
-from envdoctor.results.model import CellResult, Lock, PackageChanges
+from envdoctor.results.model import CellResult, InconclusiveRun, Lock, PackageChanges
 
 Judged = CellResult | Classification
 
@@ -137,3 +138,28 @@ def add_attempts(old: CellResult, new: CellResult) -> CellResult:
         follow_up=old.follow_up,
         read_files=old.read_files and (new.read_files or {}) | old.read_files,
     )
+
+
+def merge_result(old: CellResult | None, new: CellResult) -> CellResult:
+    """Return the result to store. If the new one measured nothing, keep the old one and note the failed try."""
+    if new.outcome.measured or old is None or not old.outcome.measured:
+        return new
+    log = new.attempts[-1].log if new.attempts else None
+    inconclusive = InconclusiveRun(new.outcome, new.summary, new.measured, log)
+    return replace(old, lapse=inconclusive, outdated=is_outdated(old, new.recipe))
+
+
+def is_outdated(old: CellResult, recipe: Recipe | None) -> bool:
+    """Return whether a result was measured with another recipe. The order of packages follows the axes: ignore it."""
+    if old.unknown_keys:
+        return True
+    return old.recipe != recipe and _sort_packages(old.recipe) != _sort_packages(recipe)
+
+
+def _sort_packages(recipe: Recipe | None) -> Recipe | None:
+    if recipe is None:
+        return None
+    spec = recipe.environment
+    pip = replace(spec.pip, named=tuple(sorted(spec.pip.named)))
+    spec = replace(spec, apt=tuple(sorted(spec.apt)), conda=tuple(sorted(spec.conda)), pip=pip)
+    return replace(recipe, environment=spec, unset_env=tuple(sorted(recipe.unset_env)))

@@ -7,11 +7,17 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs import tracebacks
 from envdoctor.evidence.logs.runtimes import find_go_panic, find_heap_error, find_rust_panic, find_sanitizer_report
 from envdoctor.evidence.model import MAX_SYMBOLS, Classification, Crash, ErrorMatch, Frame, StepResult
-from envdoctor.evidence.signatures import find_crash_site, find_named_frame, make_signature, strip_version
+from envdoctor.evidence.signatures import (
+    find_crash_site,
+    find_named_frame,
+    format_summary,
+    make_signature,
+    split_lines,
+    strip_version,
+)
 from envdoctor.evidence.stacks.frames import find_program_frames, get_file_name, normalize_function_name
 from envdoctor.evidence.stacks.rust_names import demangle_rust
 from envdoctor.evidence.stacks.stored import shorten_stack, store_python_stack, store_stack

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from envdoctor.evidence.lines import MAX_SUMMARY_LENGTH
 from envdoctor.evidence.model import Classification, Crash, StepResult
+from envdoctor.evidence.signatures import MAX_SUMMARY_LENGTH
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.results.failures import ErrorParts
 from envdoctor.results.model import CellResult

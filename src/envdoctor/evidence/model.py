@@ -4,8 +4,7 @@ import re
 
 from msgspec import Struct, structs
 
-from envdoctor.evidence.lines import format_summary
-from envdoctor.evidence.signatures import normalize_message
+from envdoctor.evidence.signatures import format_summary, normalize_message
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import ErrorParts, StackFrame, ThreadStack
 from envdoctor.results.model import CellResult

@@ -11,8 +11,8 @@ from envdoctor.evidence.classify import classify_output
 from envdoctor.evidence.hints import HINTS
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.outcome import Outcome
+from envdoctor.results.document import find_main_log, read_log_text
 from envdoctor.results.failures import EXIT, ErrorParts, FailedTest
-from envdoctor.results.logs import find_main_log, read_log_text
 from envdoctor.results.model import CellResult, Results
 
 _HINT = re.compile(

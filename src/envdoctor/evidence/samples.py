@@ -7,7 +7,7 @@ from statistics import median_low
 
 from msgspec import Struct
 
-from envdoctor.evidence.lines import format_summary
+from envdoctor.evidence.signatures import format_summary
 from envdoctor.matrix.recipe import MeasureSpec, Recipe
 from envdoctor.results.model import Attempt, CellResult
 from envdoctor.util.regex import RegexTimeoutError, find_first

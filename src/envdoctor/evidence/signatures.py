@@ -1,11 +1,20 @@
-"""Build signatures. One bug has the same signature in every environment, and two bugs have different ones."""
+"""Reduce raw output to clean lines, summaries and signatures.
+
+One bug has the same signature in every environment, and two bugs have different ones.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from envdoctor.util.fs import content_hash
 
+# Longer lines are data, not messages, and the cap keeps every pattern's time bounded.
+MAX_LINE_LENGTH = 1000
+MAX_SUMMARY_LENGTH = 300
+
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 # Wording that gets corrected from one release to the next.
 FILLER_WORDS = frozenset(
     {"a", "an", "the", "is", "are", "was", "be", "been", "not", "to", "of", "in", "at", "on", "for", "has", "have"}
@@ -17,6 +26,25 @@ PATH = re.compile(r"(?<![^\s'\"(=])[^\s'\"(=/]*/[^\s'\"]*")
 VARYING_WORD = re.compile(r"v?\d\w*|(?=[a-f]*\d)[0-9a-f]{4,}|tmp\w{6,}")
 # A function that appears this often in one stack is recursing.
 _RECURSION_COUNT = 8
+
+
+def split_lines(text: str) -> list[str]:
+    """Return the lines that are not blank, without colours or control characters."""
+    lines = (line[:MAX_LINE_LENGTH].rstrip() for line in _ESCAPES.sub("", text).splitlines())
+    return [line for line in lines if line]
+
+
+def list_indented(lines: Iterable[str], *others: str) -> list[str]:
+    """Return the first lines, for as long as they start with a space or with one of `others`."""
+    return list(takewhile(lambda line: line.startswith((" ", *others)), lines))
+
+
+def format_summary(text: str) -> str:
+    """Return the text as one short line."""
+    line = " ".join(_ESCAPES.sub("", text).split())
+    if len(line) > MAX_SUMMARY_LENGTH:
+        return line[: MAX_SUMMARY_LENGTH - 1] + "…"
+    return line
 
 
 def make_signature(*parts: object) -> str:

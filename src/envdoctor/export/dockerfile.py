@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from envdoctor.engines.build import ACTIVATE, COMPILE, POST_LINK, Resolvers, conda_versions
+from envdoctor.engines.common import ACTIVATE, COMPILE, POST_LINK, Resolvers, conda_versions
 from envdoctor.engines.docker.dockerfile import (
     CONDA,
     hides_python_libraries,
@@ -21,9 +21,9 @@ from envdoctor.engines.machine import OLDEST_GLIBC, UV, compile_locale_script, s
 from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, EnvironmentSpec, FileRef, Recipe
 from envdoctor.packages.apt.installer import install_command
-from envdoctor.packages.certificates import BUNDLE_VARIABLES, find_ca_bundle
 from envdoctor.packages.conda import compilers, private_libraries
 from envdoctor.packages.conda.installer import CondaTarget, linux_target
+from envdoctor.packages.network_settings import BUNDLE_VARIABLES, find_ca_bundle
 from envdoctor.packages.pip.installer import PipInstaller
 from envdoctor.privacy.redaction import clean_urls
 from envdoctor.results.model import Lock

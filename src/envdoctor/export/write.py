@@ -8,9 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.engines.build import ACTIVATE, SYSTEM_PATH, Resolvers
+from envdoctor.engines.common import ACTIVATE, SYSTEM_PATH, BuiltEnvironment, Resolvers, attempt_variables
 from envdoctor.engines.docker.dockerfile import SOURCES, hides_python_libraries, render, render_pip_script
-from envdoctor.engines.protocol import BuiltEnvironment, attempt_variables
 from envdoctor.errors import EnvdoctorError
 from envdoctor.export.dockerfile import BUILT_IN_LOCALES, format_dockerfile, reads_context
 from envdoctor.export.issue import format_issue, hide_folders, list_differences
@@ -21,8 +20,7 @@ from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.conda import private_libraries
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.privacy.redaction import is_public, redact
-from envdoctor.privacy.words import MASK
+from envdoctor.privacy.redaction import MASK, is_public, redact
 from envdoctor.report.views.commands import can_export
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.runner.storing import (

@@ -6,12 +6,14 @@ To add a kind, subclass `Ecosystem`, list it in `ECOSYSTEMS`, and add its syntax
 import shlex
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatch
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from envdoctor.errors import Unavailable
@@ -21,8 +23,8 @@ from envdoctor.packages.interpreter import Interpreter
 from envdoctor.packages.pip.settings import Indexes
 from envdoctor.supervisor.installed import UNKNOWN, list_conda_packages, read_pip_packages
 from envdoctor.util.package_syntax import APT, CONDA, PIP, CommandWords, PackageSyntax, canonical_name
-from envdoctor.util.requirements import linux_markers, parse_requirements
-from envdoctor.util.versions import sort_key
+from envdoctor.util.platforms import host_architecture
+from envdoctor.util.versions import minor_version, sort_key
 
 # Canonical name → version. The version is None if the package's records disagree about it.
 Versions = dict[str, str | None]
@@ -192,3 +194,28 @@ def _find_provider(alternatives: list[Any], packages: Packages) -> str | None:
 
 
 ECOSYSTEMS = {ecosystem.syntax.kind: ecosystem for ecosystem in (PipEcosystem(), CondaEcosystem(), AptEcosystem())}
+
+
+def python_markers(python: str | None) -> dict[str, str]:
+    """Return the values of environment markers (PEP 508) for a Python. `3.12` stands for its latest release."""
+    if not python:
+        return {}
+    full = ".".join([*python.split("."), "99"][:3])
+    return {"python_version": minor_version(python), "python_full_version": full, "implementation_version": full}
+
+
+def linux_markers(python: str | None) -> dict[str, str]:
+    """Return the values of environment markers for a Python on Linux, whatever this machine is."""
+    system = {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"}
+    return python_markers(python) | system | {"platform_machine": host_architecture()}
+
+
+def parse_requirements(lines: Iterable[str], markers: dict[str, str]) -> list[Requirement]:
+    """Return the requirements that apply with no extra. Markers that are not given are this machine's."""
+    requirements = []
+    for line in lines:
+        with suppress(ValueError):  # old packages have requirements that are no longer valid
+            requirement = Requirement(line.strip())
+            if not requirement.marker or requirement.marker.evaluate(markers | {"extra": ""}):
+                requirements.append(requirement)
+    return requirements

@@ -13,12 +13,12 @@ from functools import cache
 from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError, Unavailable, Uninstallable
-from envdoctor.packages import certificates, proxies, time_limits
-from envdoctor.packages.debug_log import log_command
+from envdoctor.packages import network, network_settings
 from envdoctor.packages.outages import classify_failure, explain_outage, extract_error_line
+from envdoctor.packages.programs import log_command, run_program
+from envdoctor.privacy.files import read_git_variables
 from envdoctor.privacy.redaction import redact
 from envdoctor.util.fs import remove
-from envdoctor.util.programs import read_git_variables, run_program
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +44,12 @@ def is_local(remote: str) -> bool:
 
 def resolve_ref(remote: str, ref: str) -> str:
     """Return the commit that a tag, a branch or a short id names on the remote."""
-    listing = run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=time_limits.SILENCE_SECONDS)
+    listing = run_git("ls-remote", "--", remote, ref, f"{ref}^{{}}", seconds=network.SILENCE_SECONDS)
     commits = {name: commit for commit, name in map(str.split, listing.splitlines())}
     for name in (f"refs/tags/{ref}^{{}}", f"refs/tags/{ref}", f"refs/heads/{ref}", ref):
         if name in commits:
             return commits[name]
-    if not run_git("ls-remote", "--", remote, seconds=time_limits.SILENCE_SECONDS):
+    if not run_git("ls-remote", "--", remote, seconds=network.SILENCE_SECONDS):
         raise Unavailable(redact(f"{remote} lists no tag or branch at all, so it may be down"))
     if _SHORT_COMMIT.fullmatch(ref):
         with clone_history(remote) as clone:
@@ -106,15 +106,15 @@ def run_git(*arguments: str, seconds: float = math.inf) -> str:
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=min(seconds, time_limits.download_seconds()),
+            timeout=min(seconds, network.download_seconds()),
             start_new_session=True,
         )
     except subprocess.TimeoutExpired:
-        if seconds < time_limits.download_seconds():
+        if seconds < network.download_seconds():
             raise explain_outage(
                 f"the git remote timed out after {seconds} s. Check its address, or try later."
             ) from None
-        raise time_limits.slow_download_error("The git remote's answer") from None
+        raise network.slow_download_error("The git remote's answer") from None
     finally:
         os.close(read_end)
         os.close(write_end)
@@ -129,9 +129,9 @@ def run_git(*arguments: str, seconds: float = math.inf) -> str:
 
 def _network_variables() -> dict[str, str]:
     """Return the user's proxies and certificates. git finds the system's by itself, and its own settings come first."""
-    variables = proxies.proxy_variables()
-    if certificates.list_certificate_settings() and not _has_own_certificates():
-        variables["GIT_SSL_CAINFO"] = str(certificates.find_ca_bundle())
+    variables = network_settings.proxy_variables()
+    if network_settings.list_certificate_settings() and not _has_own_certificates():
+        variables["GIT_SSL_CAINFO"] = str(network_settings.find_ca_bundle())
     return variables
 
 
@@ -139,7 +139,7 @@ def _network_variables() -> dict[str, str]:
 def _has_own_certificates() -> bool:
     command = ["git", "config", "--get-regexp", r"^http\.(.*\.)?sslcainfo$"]
     advice = "Check the files that your git configuration includes."
-    return bool(run_program(command, time_limits.SILENCE_SECONDS, advice, name="git config", cwd="/").stdout)
+    return bool(run_program(command, network.SILENCE_SECONDS, advice, name="git config", cwd="/").stdout)
 
 
 def list_commits(remote: str, commit_range: str | None) -> dict[str, str]:

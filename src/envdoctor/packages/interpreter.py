@@ -9,8 +9,7 @@ from subprocess import CalledProcessError
 import msgspec
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.packages.debug_log import log_command
-from envdoctor.util.programs import drop_loader_variables, run_program
+from envdoctor.packages.programs import drop_loader_variables, run_program
 
 _TIMEOUT_SECONDS = 30
 # Runs on any Python from 2.7 on. It imports only from the standard library's folders, as another may hold a json.py.
@@ -49,7 +48,6 @@ def find_interpreter(location: str | None, variables: Mapping[str, str] = os.env
     program = _find_program(location)
     if program is None:
         return None
-    log_command([program, "-B", "-c", "<a script that prints its version and path>"])
     advice = "Something may block its start, such as a .pth file, sitecustomize or a network drive."
     try:
         # A variable that keeps this Python from starting may be the very thing that is being diagnosed.

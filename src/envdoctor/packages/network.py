@@ -1,25 +1,73 @@
-"""Make HTTP requests with the user's proxy and certificate settings, and give these settings to other clients."""
+"""Make HTTP requests with the user's proxies and certificates, and limit how long a call to a server may take."""
 
 import io
+import threading
 import time
 import warnings
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 from envdoctor.errors import Unavailable
-from envdoctor.packages import time_limits
-from envdoctor.packages.certificates import BUNDLE_VARIABLES, find_ca_bundle
-from envdoctor.packages.debug_log import log_operation
+from envdoctor.packages.network_settings import BUNDLE_VARIABLES, find_ca_bundle, proxy_variables
 from envdoctor.packages.outages import explain_outage
-from envdoctor.packages.proxies import proxy_variables
+from envdoctor.packages.programs import log_operation
+from envdoctor.privacy.redaction import redact
+from envdoctor.util.clock import format_duration
 
+T = TypeVar("T")
+# How long a server may say nothing.
+SILENCE_SECONDS = 60
+_setup_timeout = ContextVar("setup_timeout", default=3600.0)
 if TYPE_CHECKING:
     import requests
 
 _CONNECT_SECONDS = 10
 # The limit of a question to an index, which may be for a whole wheel.
 _FETCH_SECONDS = 300
+
+
+@contextmanager
+def limit_downloads(setup_timeout: float) -> Iterator[None]:
+    """Give each download that this thread makes in a `with` block a recipe's time limit."""
+    token = _setup_timeout.set(setup_timeout)
+    try:
+        yield
+    finally:
+        _setup_timeout.reset(token)
+
+
+def download_seconds() -> float:
+    """Return how long one download may take."""
+    return _setup_timeout.get()
+
+
+def slow_download_error(what: str) -> Unavailable:
+    """Return the error for a download that reached its limit."""
+    limit = format_duration(download_seconds())
+    advice = "The server or a proxy is stalled or slow. If it is only slow, raise setup_timeout."
+    return Unavailable(redact(f"{what} did not arrive within setup_timeout ({limit}). {advice}"))
+
+
+def call_with_limit(work: Callable[[], T], seconds: float) -> T:
+    """Return what `work` returns, or raise TimeoutError and leave it behind.
+
+    A socket's own timeout restarts with every byte, so the work runs in a thread that we can stop waiting for.
+    """
+    from concurrent.futures import Future
+
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future.result(max(seconds, 0))
 
 
 def client_variables() -> dict[str, str]:
@@ -78,7 +126,7 @@ def fetch(url: str, *, accept: str = "*/*", verify: bool = True, allowed: Collec
     if not verify:
         warnings.simplefilter("ignore", InsecureRequestWarning)  # the user named this host as trusted
     body = io.BytesIO()
-    seconds = min(_FETCH_SECONDS, time_limits.download_seconds())
+    seconds = min(_FETCH_SECONDS, download_seconds())
     try:
         response = _get(url, {"Accept": accept}, body, seconds, verify=verify, allowed=allowed)
     except TimeoutError:
@@ -93,15 +141,15 @@ def download(url: str, target: Path) -> None:
     with target.open("wb") as file:
         try:
             # Keep the bytes as they are: a .tar.gz that is served as gzip-encoded would fail its checksum if unpacked.
-            _get(url, {"Accept-Encoding": "identity"}, file, time_limits.download_seconds(), decode=False)
+            _get(url, {"Accept-Encoding": "identity"}, file, download_seconds(), decode=False)
         except TimeoutError:
-            raise time_limits.slow_download_error(url) from None
+            raise slow_download_error(url) from None
 
 
 def is_silent(url: str) -> bool:
     """Return whether a request times out before the server starts to answer."""
     try:
-        _get(url, {}, None, 2 * time_limits.SILENCE_SECONDS)
+        _get(url, {}, None, 2 * SILENCE_SECONDS)
     except (TimeoutError, Unavailable) as error:
         return isinstance(error, TimeoutError) or "timed out" in str(error)
     return False
@@ -123,7 +171,7 @@ def _get(
 
     log_operation(f"Requesting: {url}")
     deadline = time.monotonic() + seconds
-    timeout = (_CONNECT_SECONDS, time_limits.SILENCE_SECONDS)
+    timeout = (_CONNECT_SECONDS, SILENCE_SECONDS)
 
     def get() -> requests.Response:
         with (
@@ -140,6 +188,6 @@ def _get(
         return response
 
     try:
-        return time_limits.call_with_limit(get, seconds)
+        return call_with_limit(get, seconds)
     except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
         raise explain_request_error(f"{url} could not be fetched", error) from None

@@ -1,4 +1,4 @@
-"""Decide whether a failed command met a refusal (the source said no) or an outage (it did not answer)."""
+"""A command that installs packages, and whether it met a refusal (the source said no) or an outage (no answer)."""
 
 import re
 from collections.abc import Callable
@@ -6,9 +6,11 @@ from functools import cache
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.packages.proxies import describe_dead_proxy, name_proxy_settings
+from envdoctor.matrix.recipe import FileRef
+from envdoctor.packages.network_settings import describe_dead_proxy, name_proxy_settings
 from envdoctor.privacy.redaction import redact
 
 _NO_CONNECTION = re.compile(
@@ -16,6 +18,22 @@ _NO_CONNECTION = re.compile(
 )
 _MACHINE_FAULT = re.compile(r"No space left on device|Disk quota exceeded|enough free space in|Cannot allocate memory")
 _TAIL_CHARACTERS = 8000
+
+
+class InstallCommand(Struct, frozen=True):
+    """A script, with what it needs to run.
+
+    `script` works alone, as in a Dockerfile. `prelude` and `variables` add this machine's cache and settings.
+    `classify_failure` turns the output of a failed run into an error.
+    """
+
+    script: str
+    classify_failure: Callable[[str], SetupError]
+    files: dict[str, FileRef]
+    variables: dict[str, str]
+    prelude: str = ""
+    # Where its packages come from. Another index may have other files under the same names.
+    sources: tuple[str, ...] = ()
 
 
 class _Fault(msgspec.Struct):

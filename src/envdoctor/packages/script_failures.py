@@ -95,7 +95,7 @@ def _check_npm_registry(output: str) -> None:
 
 
 def _check_pip_indexes(script: str, spec: EnvironmentSpec, output: str) -> None:
-    from envdoctor.packages.pip.refusals import check_pip_saw_releases, confirm_refusal  # slow to import
+    from envdoctor.packages.pip.index import check_pip_saw_releases, confirm_refusal  # slow to import
 
     indexes = read_environment_indexes(spec)
     for flag, url in _OWN_INDEX.findall(script):

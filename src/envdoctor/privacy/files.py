@@ -12,10 +12,8 @@ from pathlib import Path, PurePath
 
 from msgspec import Struct
 
-from envdoctor.privacy.redaction import hide_registered
-from envdoctor.privacy.words import PASSWORD_WORD, TOKEN, is_secret_name, is_switch, looks_random
+from envdoctor.privacy.redaction import PASSWORD_WORD, TOKEN, hide_registered, is_secret_name, is_switch, looks_random
 from envdoctor.util.fs import decode_text
-from envdoctor.util.programs import read_git_variables
 from envdoctor.util.text import escape_bytes
 
 _MAX_READ_BYTES = 16 << 20
@@ -43,6 +41,8 @@ _SETTING = re.compile(rf"""(?m)^[ \t]*([\w.-]{{0,60}}{_NAME})["']?[ \t]*[=:][ \t
 _GIT_SECONDS = 120
 _GIT_MARKS = (".git", ".gitignore")
 _LIST_KEPT = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+# git sets these for its hooks. They would point a git command at another repository than the one that it is given.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 class Selection(Struct, frozen=True):
@@ -187,3 +187,8 @@ def run_git(folder: Path, *arguments: str, stdin: bytes = b"") -> subprocess.Com
         return subprocess.run(command, cwd=folder, env=env, input=stdin, capture_output=True, timeout=_GIT_SECONDS)
     except subprocess.TimeoutExpired:
         return subprocess.CompletedProcess(command, -1, b"", b"it timed out")
+
+
+def read_git_variables() -> dict[str, str]:
+    """Return the variables to run git with."""
+    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}

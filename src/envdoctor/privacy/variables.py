@@ -11,8 +11,20 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import pairwise, product
 
-from envdoctor.privacy.redaction import clean_urls, list_unknown_parameters, register_secret, register_url, reveal
-from envdoctor.privacy.words import MASK, PASSWORD_WORD, TOKEN, is_secret_name, is_setting, is_switch, looks_random
+from envdoctor.privacy.redaction import (
+    MASK,
+    PASSWORD_WORD,
+    TOKEN,
+    clean_urls,
+    is_secret_name,
+    is_setting,
+    is_switch,
+    list_unknown_parameters,
+    looks_random,
+    register_secret,
+    register_url,
+    reveal,
+)
 
 # The settings of languages, compilers, loaders and well-known libraries.
 _KNOWN_NAME = re.compile(

@@ -19,11 +19,21 @@ from envdoctor.results.document import (
     encode,
     find_matrix_folders,
     find_run_files,
+    read_log,
 )
-from envdoctor.results.logs import read_log
 from envdoctor.results.model import CellResult, Results
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, file_lock, is_named_by_hash, read_json, remove
-from envdoctor.util.own_files import SITE_FILES, SITE_MARKER, is_replaceable
+from envdoctor.util.fs import (
+    PARTIAL_PREFIX,
+    SITE_FILES,
+    SITE_MARKER,
+    atomic_write,
+    content_hash,
+    file_lock,
+    is_named_by_hash,
+    is_replaceable,
+    read_json,
+    remove,
+)
 
 log = logging.getLogger(__name__)
 

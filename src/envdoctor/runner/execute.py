@@ -11,23 +11,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
-from envdoctor.engines.protocol import Engine
+from envdoctor.engines.common import Engine, Resolvers
 from envdoctor.errors import EnvdoctorError
-from envdoctor.evidence.comparison import add_attempts, sort_cells
+from envdoctor.evidence.comparison import add_attempts, is_outdated, merge_result, sort_cells
 from envdoctor.evidence.expect import make_expectation_checker
 from envdoctor.evidence.old_results import update_signatures
 from envdoctor.history.cell_history import history_key
 from envdoctor.matrix.expand.cells import MAX_CELLS, Includes, expand
 from envdoctor.matrix.expand.product import TooComplexError
-from envdoctor.matrix.model import Axis, Cell, Matrix, cell_id
-from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
+from envdoctor.matrix.model import Axis, Cell, Matrix, cell_id, known_values, matches, resolve_selectors
 from envdoctor.outcome import Outcome
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import AxisInfo, CellResult, Host, Results, ValueInfo
 from envdoctor.results.store import Store
-from envdoctor.runner.cell_results import is_outdated, merge_result
 from envdoctor.runner.cells.measure import Task, create_tasks
 from envdoctor.runner.cells.pool import Executor, Pool
 from envdoctor.runner.options import ProgressListener, RunOptions

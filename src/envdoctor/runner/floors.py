@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 
 from envdoctor.analysis.sentences import describe_floors
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.model import Cell, Discovery
 from envdoctor.matrix.recipe import HIGHEST, Recipe

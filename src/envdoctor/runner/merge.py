@@ -14,19 +14,17 @@ from msgspec.structs import replace
 
 from envdoctor.analysis.analyze import analyze
 from envdoctor.errors import EnvdoctorError
-from envdoctor.evidence.comparison import sort_cells
+from envdoctor.evidence.comparison import merge_result, sort_cells
 from envdoctor.evidence.expect import apply_expectation
 from envdoctor.history.cell_history import history_key
 from envdoctor.history.predecessors import Builds, add_groups
 from envdoctor.history.record import analyze_run, recover_results
-from envdoctor.matrix.model import cell_id
+from envdoctor.matrix.model import cell_id, matches
 from envdoctor.matrix.scalars import folder_name
-from envdoctor.matrix.selectors import matches
 from envdoctor.report.site.write import write_site
 from envdoctor.results.document import RESULTS_FILE, find_matrix_folders, find_run_files, read_results
 from envdoctor.results.model import CellResult, Results
 from envdoctor.results.store import Store, open_store, read_latest
-from envdoctor.runner.cell_results import merge_result
 from envdoctor.util import clock
 from envdoctor.util.grouping import group_by
 from envdoctor.util.text import pluralize

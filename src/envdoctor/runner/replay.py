@@ -7,15 +7,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
-from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress, read_passed_variables
+from envdoctor.engines.common import BuiltEnvironment, Engine, Progress, Resolvers, read_passed_variables
 from envdoctor.errors import EnvdoctorError, SetupError, suggest
 from envdoctor.matrix.model import Cell
 from envdoctor.matrix.recipe import FileRef, Recipe
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.packages.pip.installer import find_shell_variables
-from envdoctor.privacy.words import MASK
+from envdoctor.privacy.redaction import MASK
 from envdoctor.results.model import CellResult, Lock, Results
 from envdoctor.runner.cells.measure import MeasuredCell, Task, measure_cell, prepare_environment
 from envdoctor.runner.options import RunOptions

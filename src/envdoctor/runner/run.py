@@ -8,8 +8,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
-from envdoctor.engines.build import Resolvers
-from envdoctor.engines.protocol import Engine
+from envdoctor.engines.common import Engine, Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.history.record import analyze_run, recover_results
 from envdoctor.matrix.recipe import HIGHEST

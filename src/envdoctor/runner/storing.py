@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from envdoctor.engines.protocol import read_passed_variables
+from envdoctor.engines.common import read_passed_variables
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.matrix import scalars
 from envdoctor.matrix.local_files import hash_path, list_file_names

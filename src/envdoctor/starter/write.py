@@ -9,10 +9,15 @@ from pathlib import Path
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.packages.interpreter import find_interpreter
-from envdoctor.packages.pip.module_providers import InstalledPackage
 from envdoctor.privacy.files import list_ignored
-from envdoctor.privacy.words import MASK
-from envdoctor.starter.script_needs import choose_pins, find_included_files, find_named_files, find_python_needs
+from envdoctor.privacy.redaction import MASK
+from envdoctor.starter.script_needs import (
+    InstalledPackage,
+    choose_pins,
+    find_included_files,
+    find_named_files,
+    find_python_needs,
+)
 from envdoctor.starter.yaml_text import escape_template, yaml_scalar, yaml_template
 from envdoctor.util.fs import atomic_write, decode_text
 from envdoctor.util.package_syntax import PIP

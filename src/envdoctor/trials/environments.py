@@ -11,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.protocol import AttemptResult, Engine, Progress, Workspace
-from envdoctor.matrix.git_history import write_restore_script
+from envdoctor.engines.common import AttemptResult, Engine, Progress, Workspace
+from envdoctor.matrix.local_files import write_restore_script
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, LocalPackage, Recipe, Requirements
-from envdoctor.packages.command import InstallCommand
+from envdoctor.packages.outages import InstallCommand
 from envdoctor.packages.pip.installer import PipInstaller
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.supervisor.installed import PipRecord

@@ -11,11 +11,10 @@ from pathlib import PurePosixPath
 from msgspec import Struct
 from msgspec.structs import replace
 
-from envdoctor.engines.protocol import AttemptResult
+from envdoctor.engines.common import AttemptResult
 from envdoctor.evidence.classify import classify_build, classify_run
 from envdoctor.evidence.crashes import find_tracer_conflict
 from envdoctor.evidence.hints import add_hint
-from envdoctor.evidence.lines import split_lines
 from envdoctor.evidence.logs.suite_reports import (
     Suite,
     find_pytest_error,
@@ -25,6 +24,7 @@ from envdoctor.evidence.logs.suite_reports import (
 )
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import is_timed
+from envdoctor.evidence.signatures import split_lines
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.outcome import Outcome
 from envdoctor.privacy.files import holds_secret

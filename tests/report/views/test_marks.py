@@ -1,5 +1,5 @@
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.marks import explain_marks, outcome_mark
+from envdoctor.report.views.wording import explain_marks, outcome_mark
 
 
 def test_the_legend_does_not_say_that_a_repro_failed_which_never_ran():

@@ -12,19 +12,17 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from envdoctor.doctor.mixer import Mixer
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.packages.conda.installer import host_target
-from envdoctor.packages.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import is_satisfied, parse_requirements, python_markers
 from envdoctor.packages.pip.index import Release, list_dated_releases
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.starter.project.metadata import read_metadata
-from envdoctor.starter.project.sources import read_sources
+from envdoctor.starter.project.metadata import read_metadata, read_sources
 from envdoctor.state import Key
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import canonical_name
-from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.versions import is_same_version, minor_version, sort_values
 
 _REQUESTS_AT_ONCE = 8

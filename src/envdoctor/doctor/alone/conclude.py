@@ -16,8 +16,8 @@ from envdoctor.doctor.alone.search import Edits, OutOfTime, Search
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.model import Trials
 from envdoctor.doctor.real.trials import RealTrials
-from envdoctor.engines.build import Resolvers
-from envdoctor.packages.ecosystem import is_satisfied
+from envdoctor.engines.common import Resolvers
+from envdoctor.packages.ecosystem import is_satisfied, parse_requirements, python_markers
 from envdoctor.results.model import Results
 from envdoctor.search.causes.ends import list_doubts
 from envdoctor.search.causes.model import Cause, Conclusion, Culprit
@@ -25,7 +25,6 @@ from envdoctor.search.oracle import Oracle
 from envdoctor.state import PYTHON, Difference, Key, State
 from envdoctor.util.clock import format_duration
 from envdoctor.util.package_syntax import canonical_name
-from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import sort_key
 

@@ -12,7 +12,7 @@ from envdoctor.doctor.real.contents import Contents, Installed
 from envdoctor.doctor.real.environment import Environment
 from envdoctor.doctor.real.files import Thing
 from envdoctor.doctor.real.states import States
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.results.model import Results
 from envdoctor.search.oracle import Run
 from envdoctor.state import Key, State

@@ -15,7 +15,7 @@ from envdoctor.doctor.model import ONLY_TESTS, Side, Trials, apply_fix
 from envdoctor.doctor.releases import find_release_sources
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.doctor.sides.uv import run_uv_pip
-from envdoctor.engines.build import SYSTEM_PATH, Resolvers
+from envdoctor.engines.common import SYSTEM_PATH, Resolvers
 from envdoctor.engines.docker.image_runner import INPUTS, STORE, FileChanges, Image, ImageRunner
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.recipe import Recipe

@@ -15,9 +15,8 @@ from envdoctor.doctor.model import Side
 from envdoctor.doctor.secrets import HIDDEN_OTHER, hide_values
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.packages.pip.settings import name_index, read_indexes
-from envdoctor.privacy.redaction import LONG_SECRET, clean_urls, redact
+from envdoctor.privacy.redaction import LONG_SECRET, MASK, clean_urls, redact
 from envdoctor.privacy.variables import find_secrets, may_show, refer_to_variables
-from envdoctor.privacy.words import MASK
 from envdoctor.search.causes.model import Cause
 from envdoctor.starter.yaml_text import escape_template
 from envdoctor.state import PYTHON, Difference, Key

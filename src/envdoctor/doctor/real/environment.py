@@ -12,10 +12,10 @@ from msgspec import Struct
 
 from envdoctor.doctor.lock_files import point_tools_at
 from envdoctor.doctor.model import Side
-from envdoctor.engines.build import ACTIVATE
+from envdoctor.engines.common import ACTIVATE
 from envdoctor.packages.interpreter import find_interpreter
+from envdoctor.privacy.redaction import is_secret_name
 from envdoctor.privacy.variables import may_show, split_variables
-from envdoctor.privacy.words import is_secret_name
 from envdoctor.state import ENDS, End, Key, State
 from envdoctor.trials.in_place.view import FileEdits, is_inside, resolve_folder
 from envdoctor.util.versions import minor_version

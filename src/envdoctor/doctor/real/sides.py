@@ -16,9 +16,10 @@ from envdoctor.doctor.doubts import find_bypass
 from envdoctor.doctor.model import Side
 from envdoctor.doctor.real.environment import Environment, list_cleaner_shells, open_environment
 from envdoctor.doctor.sides.environment import read_shell
-from envdoctor.engines.build import SYSTEM_PATH, Resolvers
+from envdoctor.engines.common import SYSTEM_PATH, Resolvers
 from envdoctor.engines.local.engine import LocalEngine
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.packages.programs import run_program
 from envdoctor.privacy.variables import register_variables
 from envdoctor.search.oracle import Run
 from envdoctor.state import End
@@ -26,7 +27,6 @@ from envdoctor.supervisor.machine import read_settings
 from envdoctor.trials.in_place.runner import InPlaceRunner
 from envdoctor.trials.in_place.view import FileEdits, View, is_inside, link_or_copy, list_parents
 from envdoctor.trials.run_once import run_once
-from envdoctor.util.programs import run_program
 from envdoctor.util.text import join_limited
 
 if TYPE_CHECKING:

@@ -28,7 +28,7 @@ from envdoctor.doctor.real.files import Thing
 from envdoctor.doctor.real.sides import Plan, RealSides
 from envdoctor.doctor.releases import ReleaseFinder
 from envdoctor.doctor.sides.uv import run_uv_pip
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.packages.conda.installer import CondaPackage, host_target

@@ -20,7 +20,7 @@ from envdoctor.doctor.real.ends import Ends
 from envdoctor.doctor.real.environment import hide_logins, list_secrets, list_vague
 from envdoctor.doctor.real.sides import Plan, RealSides
 from envdoctor.doctor.real.states import Base, States
-from envdoctor.engines.build import Resolvers
+from envdoctor.engines.common import Resolvers
 from envdoctor.errors import SetupError
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.packages.pip.settings import read_indexes

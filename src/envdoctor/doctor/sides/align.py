@@ -14,9 +14,8 @@ from envdoctor.doctor.model import Reading, Side
 from envdoctor.errors import SetupError
 from envdoctor.packages.pip.index import find_own_index
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.privacy.redaction import clean_urls, remove_credentials, reveal
-from envdoctor.privacy.words import MASK
-from envdoctor.starter.project.sources import read_sources
+from envdoctor.privacy.redaction import MASK, clean_urls, remove_credentials, reveal
+from envdoctor.starter.project.metadata import read_sources
 from envdoctor.util.package_syntax import read_project_name
 from envdoctor.util.text import join_limited
 from envdoctor.util.versions import extends_version, is_same_version, sort_key

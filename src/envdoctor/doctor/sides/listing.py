@@ -16,13 +16,13 @@ from envdoctor.doctor.model import Reading, Side
 from envdoctor.doctor.sides.align import find_other_channels
 from envdoctor.errors import EnvdoctorError, Uninstallable
 from envdoctor.packages.conda.installer import CondaInstaller, host_target
+from envdoctor.packages.listings.locks import allows_python
 from envdoctor.packages.listings.model import ListedPackage, Listing, Target
-from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.packages.listings.read import read_listing
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.redaction import clean_urls, register_url
 from envdoctor.settings import Settings
-from envdoctor.starter.project.sources import read_sources
+from envdoctor.starter.project.metadata import read_sources
 from envdoctor.util.fs import decode_text
 from envdoctor.util.package_syntax import canonical_name, read_project_name
 from envdoctor.util.text import join_limited, one_line

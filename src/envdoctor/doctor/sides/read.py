@@ -20,13 +20,13 @@ from envdoctor.doctor.sides.snapshot import is_snapshot, read_snapshot
 from envdoctor.engines.choose import EngineName, connect_to_docker
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
+from envdoctor.packages.ecosystem import linux_markers, python_markers
+from envdoctor.packages.listings.locks import allows_python
 from envdoctor.packages.listings.model import Target
-from envdoctor.packages.listings.poetry_lock import allows_python
 from envdoctor.packages.pip.settings import adopt_project_indexes
 from envdoctor.privacy.variables import split_variables
 from envdoctor.settings import Settings
 from envdoctor.util.fs import decode_text
-from envdoctor.util.requirements import linux_markers, python_markers
 from envdoctor.util.text import escape_bytes, is_utf8
 
 log = logging.getLogger(__name__)

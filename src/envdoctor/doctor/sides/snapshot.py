@@ -14,9 +14,8 @@ from envdoctor.doctor.sides.environment import read_here
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import SETTINGS
 from envdoctor.packages.listings.read import remove_code_fences
-from envdoctor.privacy.redaction import clean_urls, is_public
+from envdoctor.privacy.redaction import MASK, clean_urls, is_public
 from envdoctor.privacy.variables import may_show, split_variables
-from envdoctor.privacy.words import MASK
 from envdoctor.util.clock import format_timestamp, now
 from envdoctor.util.platforms import host_platform
 

@@ -5,13 +5,12 @@ from functools import partial
 
 from uv import find_uv_bin
 
-from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.network import client_variables
-from envdoctor.packages.pip.refusals import confirm_refusal
+from envdoctor.packages.pip.index import confirm_refusal
 from envdoctor.packages.pip.settings import read_indexes
 from envdoctor.packages.pip.uv_output import LOG_UNREADABLE, classify_uv_failure
+from envdoctor.packages.programs import read_own_variables, run_program
 from envdoctor.settings import Settings
-from envdoctor.util.programs import read_own_variables, run_program
 
 # uv gives up on a silent server by itself. This is for one that trickles, and for a build that hangs.
 _TIMEOUT_SECONDS = 1800
@@ -36,7 +35,6 @@ def run_uv_pip(
     env = {name: value for name, value in read_own_variables().items() if not name.startswith(("UV_", "PYTHON"))}
     env |= indexes.variables() | client_variables()
     env |= {"UV_CACHE_DIR": str(settings.cache / "packages" / "uv"), "UV_NO_WRAP": "1", "RUST_LOG": LOG_UNREADABLE}
-    log_command(command)
     advice = "`envdoctor engines` checks the package indexes. If they work, a package's build may hang."
     process = run_program(command, _TIMEOUT_SECONDS, advice, stdin="\n".join(requirements), name="uv", env=env)
     if process.returncode:

@@ -14,8 +14,8 @@ from envdoctor.engines.docker.client import SHORT_TIMEOUT, Client, engine_errors
 from envdoctor.engines.docker.pull import list_helper_errors
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.evidence.logs.error_search import summarize_build_log
+from envdoctor.packages.network_settings import proxy_variables
 from envdoctor.packages.pip.settings import read_indexes
-from envdoctor.packages.proxies import proxy_variables
 
 _LOOPBACK_REMEDY = (
     "Use an address that containers can reach, or --engine local. In Docker Desktop, enable host networking."

@@ -14,11 +14,11 @@ from typing import IO, Any
 import docker
 from docker.utils.socket import STDOUT, frames_iter
 
+from envdoctor.engines.common import Progress
 from envdoctor.engines.docker.client import SHORT_TIMEOUT, Client, engine_errors
-from envdoctor.engines.protocol import Progress
 from envdoctor.engines.supervisor_client import NoReplyError, Reply, send_request
 from envdoctor.errors import SetupError
-from envdoctor.packages.debug_log import log_operation
+from envdoctor.packages.programs import log_operation
 from envdoctor.supervisor.protocol import MAX_TIMEOUTS, Request
 from envdoctor.util.clock import format_duration
 from envdoctor.util.fs import content_hash

@@ -8,7 +8,7 @@ from functools import cache
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from envdoctor.engines.build import ACTIVATE
+from envdoctor.engines.common import ACTIVATE
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, EnvironmentSpec
 from envdoctor.settings import shipped
 

@@ -12,7 +12,18 @@ import docker
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.build import COMPILE, POST_LINK, BuildContext, Resolvers, post_link_command
+from envdoctor.engines.common import (
+    COMPILE,
+    POST_LINK,
+    AttemptResult,
+    BuildContext,
+    BuiltEnvironment,
+    Engine,
+    Progress,
+    Resolvers,
+    attempt_variables,
+    post_link_command,
+)
 from envdoctor.engines.docker import machine, terminal, tools_volume
 from envdoctor.engines.docker.bases import Bases
 from envdoctor.engines.docker.client import Client, engine_errors
@@ -20,15 +31,13 @@ from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.dockerfile import CONDA, render_pip_script
 from envdoctor.engines.docker.image_builder import ImageBuilder
 from envdoctor.engines.docker.layers import BuildContainer
-from envdoctor.engines.machine import read_cpu_flags, to_attempt_result
-from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine, Progress, attempt_variables
-from envdoctor.engines.shell_commands import GDB_VARIABLE
+from envdoctor.engines.machine import GDB_VARIABLE, read_cpu_flags, to_attempt_result
 from envdoctor.engines.supervisor_client import NoReplyError, Reply
 from envdoctor.errors import SetupError
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
-from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage, CondaTarget, linux_target
+from envdoctor.packages.outages import InstallCommand
 from envdoctor.results.model import Host
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.util.platforms import machine_name

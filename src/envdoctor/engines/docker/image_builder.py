@@ -8,11 +8,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.build import (
+from envdoctor.engines.common import (
     ACTIVATE,
     COMPILE,
     POST_LINK,
     SOURCES_VARIABLE,
+    BuiltEnvironment,
     conda_versions,
     post_link_command,
     setup_command,
@@ -21,14 +22,13 @@ from envdoctor.engines.build import (
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.dockerfile import CONDA, hides_python_libraries, render, render_pip_script
 from envdoctor.engines.docker.layers import CACHE, BuildContainer, Files, Layer, LayerBuilder
-from envdoctor.engines.protocol import BuiltEnvironment
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import DEFAULT_BASE, SYSTEM_PYTHON, FileRef
 from envdoctor.packages.apt import installer as apt
 from envdoctor.packages.apt.settings import DPKG_QUERY_SCRIPT
-from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda import private_libraries
 from envdoctor.packages.conda.installer import CondaPackage, linux_target
+from envdoctor.packages.outages import InstallCommand
 from envdoctor.packages.pip.installer import PipInstaller, PipResolution
 from envdoctor.util.fs import content_hash, lock_path
 from envdoctor.util.platforms import platform_name

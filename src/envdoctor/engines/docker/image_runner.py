@@ -12,14 +12,13 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from envdoctor.engines.build import BuildContext, Resolvers
 from envdoctor.engines.cache import lock_cache
 from envdoctor.engines.choose import INSTALL_ADVICE, connect_to_docker
+from envdoctor.engines.common import AttemptResult, BuildContext, Resolvers
 from envdoctor.engines.docker import tools_volume
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.client import engine_errors
 from envdoctor.engines.docker.engine import MAX_PROCESSES, DockerEngine
-from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.settings import Settings

@@ -18,21 +18,19 @@ from typing import Any
 import docker
 from msgspec import Struct
 
-from envdoctor.engines.build import SYSTEM_PATH, BuildContext, Resolvers, compile_variables
 from envdoctor.engines.cache import cache_id, record_use
+from envdoctor.engines.common import SYSTEM_PATH, BuildContext, Resolvers, compile_variables
 from envdoctor.engines.docker import checks, tools_volume
 from envdoctor.engines.docker.containers import LAYERS, Containers, create_archive
 from envdoctor.engines.docker.dockerfile import PACKAGES, parse_exec_form, parse_instructions
 from envdoctor.engines.docker.pull import pull_image, qualify_name, read_error
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
-from envdoctor.packages.certificates import BUNDLE_VARIABLES
-from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.debug_log import log_operation
-from envdoctor.packages.outages import classify_failure
+from envdoctor.packages.network_settings import BUNDLE_VARIABLES, proxy_variables
+from envdoctor.packages.outages import InstallCommand, classify_failure
 from envdoctor.packages.pip.installer import read_environment_indexes
 from envdoctor.packages.pip.settings import find_index_folders
-from envdoctor.packages.proxies import proxy_variables
+from envdoctor.packages.programs import log_operation
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util.fs import content_hash, lock_path
 

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from envdoctor.engines.cache import get_or_build
+from envdoctor.engines.common import BuiltEnvironment, Engine
 from envdoctor.engines.docker import tools_volume
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.docker.dockerfile import SOURCES
 from envdoctor.engines.docker.layers import BuildContainer
 from envdoctor.engines.machine import compile_locale_script, install_timezones
-from envdoctor.engines.protocol import BuiltEnvironment, Engine
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.matrix.recipe import EnvironmentSpec, Recipe
 from envdoctor.util.fs import atomic_write, content_hash

@@ -12,7 +12,7 @@ from docker.utils.config import find_config_file
 
 from envdoctor.engines.docker.client import MAX_TIMEOUT, SHORT_TIMEOUT, Client
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.packages.time_limits import call_with_limit
+from envdoctor.packages.network import call_with_limit
 from envdoctor.privacy.redaction import redact
 
 # Long enough to unlock a keychain.

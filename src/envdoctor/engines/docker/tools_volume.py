@@ -4,15 +4,14 @@ from pathlib import Path
 
 import envdoctor.supervisor
 from envdoctor.engines import supervisor_client
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.cache import record_use
+from envdoctor.engines.common import BuiltEnvironment, Progress, Resolvers
 from envdoctor.engines.docker.bases import Base
 from envdoctor.engines.docker.containers import Containers
 from envdoctor.engines.machine import OLDEST_GLIBC, solve_container_tools, solve_gdb
-from envdoctor.engines.protocol import BuiltEnvironment, Progress
 from envdoctor.errors import SetupError
-from envdoctor.packages.certificates import find_ca_bundle
 from envdoctor.packages.conda.installer import linux_target
+from envdoctor.packages.network_settings import find_ca_bundle
 from envdoctor.util.fs import content_hash, file_sha256, lock_path, remove
 from envdoctor.util.platforms import machine_name
 

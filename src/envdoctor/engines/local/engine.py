@@ -14,10 +14,21 @@ from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from envdoctor.engines.build import SOURCES_VARIABLE, SYSTEM_PATH, BuildContext, Resolvers
 from envdoctor.engines.cache import MARKER, get_or_build, rebuild_if_modified
+from envdoctor.engines.common import (
+    SOURCES_VARIABLE,
+    SYSTEM_PATH,
+    AttemptResult,
+    BuildContext,
+    BuiltEnvironment,
+    Engine,
+    Progress,
+    Resolvers,
+    attempt_variables,
+)
 from envdoctor.engines.local.environment_builder import EnvironmentBuilder
 from envdoctor.engines.machine import (
+    GDB_VARIABLE,
     compile_locale_script,
     install_timezones,
     install_tools,
@@ -26,22 +37,19 @@ from envdoctor.engines.machine import (
     solve_stack_readers,
     to_attempt_result,
 )
-from envdoctor.engines.protocol import AttemptResult, BuiltEnvironment, Engine, Progress, attempt_variables
-from envdoctor.engines.shell_commands import GDB_VARIABLE
 from envdoctor.engines.supervisor_client import SUPERVISOR_PARENT, Reply, SupervisorPool, python_command
 from envdoctor.errors import SetupError, Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import host_target
-from envdoctor.packages.debug_log import log_command
+from envdoctor.packages.outages import InstallCommand
+from envdoctor.packages.programs import log_command, run_program
 from envdoctor.results.model import Host, Lock
 from envdoctor.supervisor.machine import has_locale, has_timezone
 from envdoctor.supervisor.protocol import Request, Step
 from envdoctor.supervisor.setup.workdir import create_workdir
 from envdoctor.util.fs import PARTIAL_PREFIX, content_hash, remove, scratch_folder
 from envdoctor.util.platforms import host_architecture
-from envdoctor.util.programs import run_program
 
 log = logging.getLogger(__name__)
 _COMPILE_SECONDS = 120

@@ -12,12 +12,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.engines import inventory
-from envdoctor.engines.build import (
+from envdoctor.engines.cache import get_or_build
+from envdoctor.engines.common import (
     ACTIVATE,
     COMPILE,
     SOURCES_VARIABLE,
     SYSTEM_PATH,
     BuildContext,
+    BuiltEnvironment,
     Resolvers,
     compile_variables,
     conda_versions,
@@ -25,15 +27,13 @@ from envdoctor.engines.build import (
     setup_command,
     shell_command,
 )
-from envdoctor.engines.cache import get_or_build
-from envdoctor.engines.protocol import BuiltEnvironment
 from envdoctor.engines.supervisor_client import SupervisorPool
 from envdoctor.errors import Unavailable
 from envdoctor.evidence.model import StepResult
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, FileRef
 from envdoctor.packages import network
-from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.installer import CondaPackage, host_target
+from envdoctor.packages.outages import InstallCommand
 from envdoctor.packages.pip.installer import PipInstaller, PipResolution, read_environment_indexes
 from envdoctor.supervisor.protocol import Request
 from envdoctor.util import fs

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs.installers import (
     INSTALLER_REMARK,
     find_compiler_error,
@@ -17,7 +16,7 @@ from envdoctor.evidence.logs.runtimes import find_last_report, find_sanitizer_re
 from envdoctor.evidence.logs.suite_reports import describe_failed_test, find_pytest_error
 from envdoctor.evidence.logs.tracebacks import Traceback, parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch
-from envdoctor.evidence.signatures import normalize_message
+from envdoctor.evidence.signatures import format_summary, normalize_message, split_lines
 
 # If more messages than this follow an error, the program evidently recovered from it.
 _RECENT_LINES = 40

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from envdoctor.evidence.lines import list_indented
 from envdoctor.evidence.model import ErrorMatch, Frame
-from envdoctor.evidence.signatures import find_crash_site, normalize_message
+from envdoctor.evidence.signatures import find_crash_site, list_indented, normalize_message
 from envdoctor.evidence.stacks.frames import find_program_frames, get_file_name, is_runtime, normalize_function_name
 from envdoctor.results.failures import ErrorParts
 

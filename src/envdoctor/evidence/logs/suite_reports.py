@@ -10,10 +10,9 @@ from xml.etree import ElementTree
 
 from msgspec import Struct
 
-from envdoctor.evidence.lines import format_summary, split_lines
 from envdoctor.evidence.logs.tracebacks import PACKAGES_FOLDER, parse_tracebacks
 from envdoctor.evidence.model import ErrorMatch
-from envdoctor.evidence.signatures import make_signature, normalize_message
+from envdoctor.evidence.signatures import format_summary, make_signature, normalize_message, split_lines
 from envdoctor.outcome import Outcome
 from envdoctor.results.failures import FAILED, PASSED, SKIPPED, ErrorParts, FailedTest, SuiteResult
 from envdoctor.util.text import one_line

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct, structs
 
-from envdoctor.evidence.lines import list_indented
 from envdoctor.evidence.model import ErrorMatch, Frame
-from envdoctor.evidence.signatures import normalize_message
+from envdoctor.evidence.signatures import list_indented, normalize_message
 from envdoctor.evidence.stacks.stored import MAX_FRAMES, is_installed, shorten_path
 from envdoctor.results.failures import ErrorParts
 

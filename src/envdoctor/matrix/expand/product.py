@@ -8,8 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 
-from envdoctor.matrix.model import Values
-from envdoctor.matrix.selectors import Selector
+from envdoctor.matrix.model import Selector, Values
 
 Domains = Mapping[str, Sequence[str]]
 # A value, and the entries that are live after it is chosen.

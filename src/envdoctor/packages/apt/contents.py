@@ -15,10 +15,9 @@ from envdoctor.errors import Unavailable
 from envdoctor.evidence.hints import PACKAGES
 from envdoctor.packages import network
 from envdoctor.packages.apt import settings as apt_settings
-from envdoctor.packages.debug_log import log_operation
+from envdoctor.packages.programs import log_operation, read_own_variables, run_program
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.util.fs import decode_text
-from envdoctor.util.programs import read_own_variables, run_program
 
 MAX_SECONDS = 60
 MAX_UNPACKED_BYTES = 2 << 30

@@ -11,8 +11,7 @@ from pathlib import Path
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.logs.error_search import summarize_build_log
 from envdoctor.packages.apt import settings as apt_settings
-from envdoctor.packages.command import InstallCommand
-from envdoctor.packages.outages import classify_failure
+from envdoctor.packages.outages import InstallCommand, classify_failure
 from envdoctor.util.package_syntax import APT
 
 # Lists and archives stay in the cache volume, so each is fetched once for a base and none ends up in an image.

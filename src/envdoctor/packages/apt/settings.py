@@ -8,11 +8,10 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from envdoctor.packages import proxies
-from envdoctor.packages.debug_log import log_command
+from envdoctor.packages import network_settings
+from envdoctor.packages.programs import run_program
 from envdoctor.privacy.redaction import register_private_address, register_secret
 from envdoctor.util.fs import decode_text
-from envdoctor.util.programs import run_program
 
 # The official address of each archive, as an extended regex, by the label that it and its mirrors have in Release.
 _ARCHIVES = {
@@ -40,7 +39,6 @@ def read_command_output(*command: str) -> str:
     """Run one of Debian's tools and return its output, or "" if this machine does not have it."""
     if not shutil.which(command[0]):
         return ""
-    log_command(command)
     return run_program(command, 60, "Run it yourself to see what it waits for.").stdout
 
 
@@ -89,7 +87,7 @@ def proxy_variables() -> dict[str, str]:
     settings = read_command_output("apt-config", "dump")
     found = re.findall(r'^Acquire::(https?)::Proxy "(\w+://.*)";', settings, re.MULTILINE | re.IGNORECASE)
     own = {f"{scheme.lower()}_proxy": register_private_address(url, "proxy") for scheme, url in found}
-    variables = proxies.proxy_variables()
+    variables = network_settings.proxy_variables()
     # apt does not read all_proxy, and the only kind of SOCKS that it knows is socks5h.
     fallback = dict.fromkeys(("http_proxy", "https_proxy"), variables["all_proxy"]) if "all_proxy" in variables else {}
     return {name: url.replace("socks5://", "socks5h://") for name, url in (fallback | own | variables).items()}

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from envdoctor.errors import SetupError, Unavailable, Uninstallable
-from envdoctor.packages import network, time_limits
+from envdoctor.packages import network
 from envdoctor.packages.conda.settings import read_conda_settings
 from envdoctor.packages.outages import classify_failure, explain_outage
 from envdoctor.privacy.redaction import check_address, redact, register_private_address
@@ -129,15 +129,15 @@ class Channel:
         import asyncio
 
         task = asyncio.ensure_future(work)
-        silence = time_limits.SILENCE_SECONDS
-        deadline = time.monotonic() + time_limits.download_seconds()
+        silence = network.SILENCE_SECONDS
+        deadline = time.monotonic() + network.download_seconds()
         while (left := deadline - time.monotonic()) > 0:
             await asyncio.wait([task], timeout=min(left, silence))
             if task.done():
                 return task.result()
             if left > 2 * silence and network.is_silent(f"{self.url}/noarch/repodata.json"):
                 raise explain_outage(f"{self.url} timed out. The server or a proxy is stalled, so try again later.")
-        raise time_limits.slow_download_error(f"An answer from {NAME}")
+        raise network.slow_download_error(f"An answer from {NAME}")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ import msgspec
 from envdoctor.errors import Uninstallable
 from envdoctor.packages.conda import compilers as conda_compilers
 from envdoctor.packages.conda.channel import NAME, PUBLIC_URL, Channel
-from envdoctor.packages.debug_log import log_operation
+from envdoctor.packages.programs import log_operation
 from envdoctor.packages.resolution_cache import ResolutionCache
 from envdoctor.privacy.redaction import remove_credentials
 from envdoctor.settings import Settings

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import socks
 
-from envdoctor.packages.time_limits import SILENCE_SECONDS
+from envdoctor.packages.network import SILENCE_SECONDS
 from envdoctor.privacy.redaction import register_url
 
 

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.git_history import write_restore_script
+from envdoctor.matrix.local_files import write_restore_script
 from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, LocalPackage
-from envdoctor.packages.command import InstallCommand
 from envdoctor.packages.conda.compilers import write_link_script
+from envdoctor.packages.outages import InstallCommand
 from envdoctor.packages.pip.settings import Indexes, as_url, name_index, read_indexes
 from envdoctor.packages.pip.uv_output import (
     FAILED_BUILD,
@@ -242,7 +242,7 @@ class PipInstaller:
             else:
                 raise error
         if len(self.indexes.remote) > 1:
-            from envdoctor.packages.pip.refusals import confirm_choice  # slow to import
+            from envdoctor.packages.pip.index import confirm_choice  # slow to import
 
             confirm_choice(self.indexes, self._spec, planned)
         pins, local_names = [], []
@@ -283,7 +283,7 @@ class PipInstaller:
         return classify_uv_failure(output, partial(self._confirm_refusal, output))
 
     def _confirm_refusal(self, output: str) -> None:
-        from envdoctor.packages.pip.refusals import confirm_refusal  # slow to import
+        from envdoctor.packages.pip.index import confirm_refusal  # slow to import
 
         confirm_refusal(self.indexes, self._spec.pip.named, output)
 

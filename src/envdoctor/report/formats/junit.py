@@ -8,8 +8,8 @@ from envdoctor.outcome import Outcome
 from envdoctor.report.views.commands import format_replay_command
 from envdoctor.report.views.suites import read_states
 from envdoctor.report.views.wording import describe_fix
+from envdoctor.results.document import find_main_log, read_excerpt
 from envdoctor.results.failures import SKIPPED
-from envdoctor.results.logs import find_main_log, read_excerpt
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import one_line, strip_control_codes
 

@@ -8,9 +8,8 @@ from envdoctor.report.formats.markdown_text import code, escape
 from envdoctor.report.formats.outline import Item, build_outline
 from envdoctor.report.views.commands import format_replay_command, read_site_url
 from envdoctor.report.views.layout import Layout, Slot, build_layout
-from envdoctor.report.views.marks import cell_flags
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import describe_configuration, format_time, matrix_title, web_link
+from envdoctor.report.views.wording import cell_flags, describe_configuration, format_time, matrix_title, web_link
 from envdoctor.results.model import Results
 from envdoctor.util.text import one_line, pluralize
 

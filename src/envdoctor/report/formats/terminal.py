@@ -8,9 +8,8 @@ from rich.cells import cell_len
 
 from envdoctor.report.formats.outline import Item, build_outline
 from envdoctor.report.views.layout import Layout, Slot, build_layout
-from envdoctor.report.views.marks import cell_flags, used_flags
 from envdoctor.report.views.status import compute_status
-from envdoctor.report.views.wording import describe_configuration, matrix_title
+from envdoctor.report.views.wording import cell_flags, describe_configuration, matrix_title, used_flags
 from envdoctor.results.model import Results
 from envdoctor.util.text import Styler, make_styler, one_line, pluralize, write_lines
 

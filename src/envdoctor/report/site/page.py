@@ -18,27 +18,29 @@ from envdoctor.report.views.commands import can_export, format_arguments, format
 from envdoctor.report.views.findings import FindingView, build_notices
 from envdoctor.report.views.history import History, Span, build_events
 from envdoctor.report.views.layout import Layout, Slot, build_layout
-from envdoctor.report.views.marks import (
+from envdoctor.report.views.measurements import build_measurement_views
+from envdoctor.report.views.status import Counts, MatrixStatus
+from envdoctor.report.views.suites import build_suite_table, describe_counts, strip_parameters
+from envdoctor.report.views.wording import (
     EXCLUDED,
     NOT_MEASURED,
     PENDING,
     cell_flags,
     cell_mark,
+    describe_fix,
+    describe_package_changes,
     explain_marks,
     is_failing,
+    matrix_title,
     outcome_mark,
+    take_turns,
     used_flags,
+    web_link,
 )
-from envdoctor.report.views.measurements import build_measurement_views
-from envdoctor.report.views.status import Counts, MatrixStatus
-from envdoctor.report.views.suites import build_suite_table, describe_counts, strip_parameters
-from envdoctor.report.views.wording import describe_fix, describe_package_changes, matrix_title, take_turns, web_link
-from envdoctor.results.document import RESULTS_FILE
+from envdoctor.results.document import RESULTS_FILE, find_main_log, read_excerpt, read_log
 from envdoctor.results.failures import StackFrame, SuiteResult, ThreadStack
-from envdoctor.results.logs import find_main_log, read_excerpt, read_log
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, is_named_by_hash, remove
-from envdoctor.util.own_files import write_own
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, is_named_by_hash, remove, write_own
 from envdoctor.util.text import strip_control_codes
 
 PAGE_FILE = "index.html"

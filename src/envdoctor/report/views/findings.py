@@ -9,12 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.history.cell_history import RUNS_TO_CONFIRM
-from envdoctor.matrix.model import NONE, Values, cell_id
-from envdoctor.matrix.selectors import matches
+from envdoctor.matrix.model import NONE, Values, cell_id, matches
 from envdoctor.outcome import Outcome
-from envdoctor.report.views.marks import Mark, is_unexpected, outcome_mark
 from envdoctor.report.views.suites import strip_parameters
-from envdoctor.report.views.wording import describe_fix, describe_package_changes, take_turns
+from envdoctor.report.views.wording import (
+    Mark,
+    describe_fix,
+    describe_package_changes,
+    is_unexpected,
+    outcome_mark,
+    take_turns,
+)
 from envdoctor.results.model import CellResult, Finding, FindingFix, Fix, PackageChanges, Results
 from envdoctor.util.grouping import group_by
 from envdoctor.util.text import join_limited, pluralize

@@ -7,11 +7,17 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from envdoctor.analysis.grid import find_grid_axes, split_cells
-from envdoctor.matrix.model import Values, cell_id
-from envdoctor.matrix.selectors import matches
-from envdoctor.report.views.marks import EXCLUDED, NOT_MEASURED, PENDING, Mark, cell_mark, is_failing
+from envdoctor.matrix.model import Values, cell_id, matches
 from envdoctor.report.views.measurements import CellFacts
-from envdoctor.report.views.wording import describe_configuration
+from envdoctor.report.views.wording import (
+    EXCLUDED,
+    NOT_MEASURED,
+    PENDING,
+    Mark,
+    cell_mark,
+    describe_configuration,
+    is_failing,
+)
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.text import shorten_commits
 

@@ -12,7 +12,7 @@ from envdoctor.analysis.sentences import VERBS
 from envdoctor.history.cell_history import engine_name
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.report.views.history import find_fixed_regressions
-from envdoctor.report.views.marks import NOT_MEASURED, OUTDATED, Mark, is_unexpected, outcome_mark
+from envdoctor.report.views.wording import NOT_MEASURED, OUTDATED, Mark, is_unexpected, outcome_mark
 from envdoctor.results.model import CellResult, Results, Timestamp
 from envdoctor.util import clock
 from envdoctor.util.text import join_limited, one_line, pluralize

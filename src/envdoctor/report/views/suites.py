@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.wording import shorten_apart, take_turns
+from envdoctor.results.document import read_log_text
 from envdoctor.results.failures import FAILED, PASSED, SKIPPED, SuiteResult, parse_listing
-from envdoctor.results.logs import read_log_text
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.grouping import group_by
 

@@ -12,14 +12,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from envdoctor.engines.build import Resolvers
 from envdoctor.engines.choose import open_engine
-from envdoctor.engines.protocol import Engine
+from envdoctor.engines.common import Engine, Resolvers
 from envdoctor.errors import EnvdoctorError, SetupError, Unavailable
 from envdoctor.evidence.samples import is_timed
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.packages.time_limits import call_with_limit
+from envdoctor.packages.network import call_with_limit
 from envdoctor.results.model import Host
 from envdoctor.runner.cells.measure import (
     MeasuredCell,

@@ -10,23 +10,22 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from envdoctor.engines.protocol import BuiltEnvironment, Engine, Progress, read_passed_variables
+from envdoctor.engines.common import BuiltEnvironment, Engine, Progress, read_passed_variables
 from envdoctor.errors import EnvdoctorError, SetupError
 from envdoctor.evidence.classify import classify_setup_error, combine_attempts
 from envdoctor.evidence.comparison import choose_tests
 from envdoctor.evidence.hints import add_hint, describe_apt_packages, find_missing_library
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import ATTEMPTS, combine_measurements, read_measurements
-from envdoctor.matrix.model import LATEST, NONE, AxisTarget, Cell, Matrix, Probe
+from envdoctor.matrix.model import LATEST, NONE, AxisTarget, Cell, Matrix, Probe, known_values
 from envdoctor.matrix.recipe import Recipe
-from envdoctor.matrix.selectors import known_values
 from envdoctor.outcome import Outcome
 from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.file_cache import FileCache
-from envdoctor.packages.time_limits import limit_downloads
+from envdoctor.packages.network import limit_downloads
 from envdoctor.privacy.redaction import clean_urls, redact
+from envdoctor.results.document import log_path
 from envdoctor.results.failures import SuiteResult
-from envdoctor.results.logs import log_path
 from envdoctor.results.model import Attempt, CellResult, Lock
 from envdoctor.runner.storing import make_stored_recipe, register_secrets
 from envdoctor.supervisor.protocol import Step

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
-from envdoctor.engines.protocol import BuiltEnvironment, Engine
+from envdoctor.engines.common import BuiltEnvironment, Engine
 from envdoctor.errors import SetupError
 from envdoctor.evidence.samples import is_timed
 from envdoctor.matrix.model import cell_id, find_shared_values

@@ -17,8 +17,7 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.local_files import walk_files
 from envdoctor.matrix.render.file_refs import FileResolver, read_requirement
 from envdoctor.packages.pip.settings import is_pypi
-from envdoctor.starter.project.metadata import Project
-from envdoctor.starter.project.sources import Sources, read_sources
+from envdoctor.starter.project.metadata import Project, Sources, read_sources
 from envdoctor.starter.project.tools import HatchEnvironment, Tox
 from envdoctor.util.package_syntax import canonical_name
 

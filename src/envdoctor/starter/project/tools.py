@@ -15,19 +15,16 @@ from uv import find_uv_bin
 
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.evidence.logs.error_search import summarize_build_log
-from envdoctor.matrix.git_history import VERSION_VARIABLES
-from envdoctor.matrix.local_files import list_file_names
+from envdoctor.matrix.local_files import VERSION_VARIABLES, list_file_names
 from envdoctor.matrix.recipe import EnvironmentSpec, Requirements
-from envdoctor.packages.debug_log import log_command
 from envdoctor.packages.network import client_variables
 from envdoctor.packages.pip.installer import read_environment_indexes
+from envdoctor.packages.programs import run_program
 from envdoctor.privacy.redaction import redact
 from envdoctor.settings import Settings
-from envdoctor.starter.project.metadata import Project
-from envdoctor.starter.project.sources import read_sources, read_toml
+from envdoctor.starter.project.metadata import Project, read_sources, read_toml
 from envdoctor.util.fs import copy, decode_text
 from envdoctor.util.package_syntax import canonical_name
-from envdoctor.util.programs import run_program
 
 _TIMEOUT_SECONDS = 300
 _EXTRA = re.compile(r"""\bextra == ["']([^"']+)["']""")
@@ -81,7 +78,6 @@ class Tool:
 
 
 def _run(command: list[str], folder: Path, env: dict[str, str], despite_error: str = "") -> str:
-    log_command(command)
     try:
         done = run_program(command, _TIMEOUT_SECONDS, "", name="it", cwd=folder, env=env)
     except Unavailable as error:

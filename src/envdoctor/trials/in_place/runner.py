@@ -10,8 +10,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envdoctor.engines.common import AttemptResult
 from envdoctor.engines.local.engine import LocalEngine
-from envdoctor.engines.protocol import AttemptResult
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.recipe import Recipe
 from envdoctor.supervisor.protocol import Request, Step

@@ -13,8 +13,8 @@ from envdoctor.doctor.model import Fix
 from envdoctor.doctor.real.contents import list_tree
 from envdoctor.doctor.real.sides import Plan
 from envdoctor.errors import SetupError
-from envdoctor.evidence.lines import split_lines
 from envdoctor.evidence.logs.installers import find_failed_build
+from envdoctor.evidence.signatures import split_lines
 from envdoctor.packages.apt.contents import find_header_package, unpack_package
 from envdoctor.state import Key
 from envdoctor.trials.in_place.view import resolve_folder

@@ -14,12 +14,11 @@ from packaging.specifiers import SpecifierSet
 from envdoctor.doctor.alone.model import Edit, Scene, Suspect
 from envdoctor.doctor.alone.progress import is_importing
 from envdoctor.errors import SetupError
-from envdoctor.packages.ecosystem import is_satisfied
+from envdoctor.packages.ecosystem import is_satisfied, parse_requirements, python_markers
 from envdoctor.packages.pip.index import Release
+from envdoctor.packages.programs import run_program
 from envdoctor.state import PYTHON, Key
 from envdoctor.util.package_syntax import canonical_name
-from envdoctor.util.programs import run_program
-from envdoctor.util.requirements import parse_requirements, python_markers
 from envdoctor.util.versions import sort_key
 
 _MAX_SUSPECTED = 3

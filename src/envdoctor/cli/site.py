@@ -1,17 +1,20 @@
-"""`envdoctor matrix run`: run the repro in every cell, and write the report."""
+"""The commands that write a site: `envdoctor matrix run`, `report build` and `report merge`."""
 
 import argparse
 import logging
 import sys
 from collections import Counter
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 
-from envdoctor.cli.common import check_extra_formats, make_run_options, print_json, write_extra_formats
+from msgspec.structs import replace
+
+from envdoctor.cli.common import check_extra_formats, exit_code, make_run_options, print_json, write_extra_formats
 from envdoctor.engines.supervisor_client import start_early
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.matrix.load import load
+from envdoctor.results.document import find_matrix_folders, read_results
 from envdoctor.results.model import Results
 from envdoctor.runner.plan import Plan, make_plan
 
@@ -29,7 +32,6 @@ def _run_plans(plans: list[Plan], args: argparse.Namespace) -> int:
     # These load while the supervisor starts.
     from envdoctor.cli.progress import show_progress
     from envdoctor.report.formats.terminal import print_results
-    from envdoctor.runner.cell_results import exit_code
     from envdoctor.runner.run import Interrupted, run_plan
 
     check_extra_formats(args)
@@ -85,3 +87,40 @@ def _load_plans(args: argparse.Namespace) -> tuple[list[Plan], int]:
     if errors:
         raise EnvdoctorError("\n".join(errors))
     return plans, code
+
+
+def handle_build(args: argparse.Namespace) -> int:
+    """Write the site. Return 2 if some results could not be read."""
+    from envdoctor.report.site.write import write_site
+
+    folders = find_matrix_folders(args.site)
+    if not folders:
+        raise EnvdoctorError(f"{args.site} holds no results. Give the folder that a run had as --out.")
+    unreadable = write_site(args.site, site_url=args.site_url)
+    readable = []
+    for folder in folders:
+        with suppress(EnvdoctorError):
+            readable.append(replace(read_results(folder), name=folder.name))
+    write_extra_formats(args, args.site, readable)
+    print(f"Report: {args.site / 'index.html'}")
+    return EnvdoctorError.exit_code if unreadable else 0
+
+
+def handle_merge(args: argparse.Namespace) -> int:
+    """Merge the parts, print the results, and warn about anything that is missing."""
+    from envdoctor.report.formats.terminal import print_results
+    from envdoctor.runner.merge import merge
+    from envdoctor.runner.plan import read_expansions
+
+    check_extra_formats(args)
+    planned = read_expansions(args.plan) if args.plan else ()
+    merged = merge(args.sources, Path(args.out), planned=planned, keep=args.keep, site_url=args.site_url)
+    write_extra_formats(args, Path(args.out), merged.matrices)
+    for results in merged.matrices:
+        print_results(results, sys.stdout)
+    print(f"\nReport: {Path(args.out, 'index.html')}", flush=True)
+    for gap in merged.gaps:
+        log.warning("%s", gap)
+    if merged.gaps:
+        return 3
+    return max(exit_code(cells, strict=args.strict) for cells in merged.cells)

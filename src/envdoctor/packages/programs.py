@@ -1,15 +1,29 @@
-"""Run a program of this machine, with a time limit."""
+"""Run other programs, and log the commands and requests that `--verbose` shows, without credentials."""
 
+import logging
 import os
+import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envdoctor.errors import Unavailable
+from envdoctor.privacy.redaction import redact
 from envdoctor.util.clock import format_duration
 
-# git sets these for its hooks. They would point a git command at another repository than the one that it is given.
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+log = logging.getLogger(__name__)
+
+
+def log_command(command: Sequence[str]) -> None:
+    """Log a command that is about to run."""
+    # Quoting can split a secret, so it comes second.
+    log.debug("Running: %s", shlex.join(redact(word) for word in command))
+
+
+def log_operation(text: str) -> None:
+    """Log a request or an engine operation at DEBUG level, with credentials removed."""
+    if log.isEnabledFor(logging.DEBUG):
+        log.debug("%s", redact(text))
 
 
 def run_program(
@@ -19,6 +33,7 @@ def run_program(
 
     The error has `name`, by default the program's, and then `advice`. `options` go to `subprocess.run`.
     """
+    log_command(command)
     try:
         return subprocess.run(
             command, input=stdin, capture_output=True, encoding="utf-8", errors="replace", timeout=seconds, **options
@@ -30,11 +45,6 @@ def run_program(
 def drop_loader_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Return the variables without those that make a program load other libraries."""
     return {name: value for name, value in variables.items() if not name.startswith(("LD_", "DYLD_"))}
-
-
-def read_git_variables() -> dict[str, str]:
-    """Return the variables to run git with."""
-    return {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
 
 
 def read_own_variables() -> dict[str, str]:
