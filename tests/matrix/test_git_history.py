@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from envdoctor.matrix.local_files import hash_history, write_history, write_restore_script
+from envdoctor.matrix.git_history import hash_history, write_history, write_restore_script
 
 QUESTIONS = (
     "git describe --tags --dirty --long --always; git rev-list --count HEAD; git branch --show-current; git ls-files"

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.expand.cells import expand, with_axis
-from envdoctor.matrix.model import parse_only
+from envdoctor.matrix.selectors import parse_only
 from tests.matrix.reading import parse_matrix
 
 MATRIX = """

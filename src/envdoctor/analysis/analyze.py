@@ -20,7 +20,8 @@ from envdoctor.analysis.sentences import (
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.evidence.comparison import has_no_stack
 from envdoctor.evidence.expect import names_test
-from envdoctor.matrix.model import Expectation, matches
+from envdoctor.matrix.model import Expectation
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import WORST_FIRST, Outcome
 from envdoctor.results.model import CellResult, Finding, Results
 from envdoctor.search.chance import describe_few_runs

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from envdoctor.analysis.grid import GridAxis, Value
-from envdoctor.matrix.model import LATEST, NONE, matches
+from envdoctor.matrix.model import LATEST, NONE
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Finding
 from envdoctor.search.chance import FailureRate, are_rates_different

@@ -65,10 +65,7 @@ class CheckAxis(Struct, frozen=True):
 
     def get_package(self, name: str | None) -> Component | None:
         """Return the component that the value with this name sets."""
-        for value in self.values:
-            if value.name == name:
-                return value.package
-        return None
+        return next((value.package for value in self.values if value.name == name), None)
 
     def label_version(self, package: Component, version: str) -> str:
         """Return the version, with the package's name in front if that value belongs to another package."""

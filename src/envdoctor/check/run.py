@@ -35,9 +35,7 @@ def check_matrices(
 
     `settings` are the values given with --set. `arguments` name the results and the environment for `diagnose`.
     """
-    axes: dict[str, list[str]] = {}
-    for results in sources:
-        axes.update(results.axes)
+    axes = dict.fromkeys(axis for results in sources for axis in results.axes)
     for name in settings:
         if name not in axes:
             raise EnvdoctorError(f'--set names no axis: "{name}". {suggest(name, axes)}')

@@ -11,7 +11,8 @@ from envdoctor.errors import EnvdoctorError
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult, Results
 from envdoctor.runner.options import RunOptions
-from envdoctor.util.fs import add_stamp, atomic_write, is_replaceable
+from envdoctor.util.fs import atomic_write
+from envdoctor.util.own_files import add_stamp, is_replaceable
 
 
 def make_run_options(args: argparse.Namespace) -> RunOptions:

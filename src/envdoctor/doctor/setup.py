@@ -17,7 +17,8 @@ from envdoctor.doctor.model import Side, Trials
 from envdoctor.engines.choose import open_engine
 from envdoctor.engines.common import Resolvers
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.local_files import hash_history, hash_path, walk_files
+from envdoctor.matrix.git_history import hash_history
+from envdoctor.matrix.local_files import hash_path, walk_files
 from envdoctor.matrix.recipe import FileRef, LocalPackage
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.runner.options import RunOptions

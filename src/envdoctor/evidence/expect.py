@@ -8,7 +8,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.evidence.model import Classification
-from envdoctor.matrix.model import Expectation, Matrix, matches, resolve_selectors
+from envdoctor.matrix.model import Expectation, Matrix
+from envdoctor.matrix.selectors import matches, resolve_selectors
 from envdoctor.outcome import Outcome
 from envdoctor.results.document import find_main_log, read_log_text
 from envdoctor.results.failures import SuiteResult

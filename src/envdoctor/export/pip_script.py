@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from envdoctor.matrix.local_files import VERSION_VARIABLES
+from envdoctor.matrix.git_history import VERSION_VARIABLES
 from envdoctor.matrix.recipe import EnvironmentSpec, LocalPackage
 from envdoctor.packages.conda.compilers import write_link_script
 from envdoctor.packages.pip.settings import is_pypi, read_indexes

@@ -16,13 +16,14 @@ from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector, KeyPath, MatrixError, TemplateError, UndefinedNameError
 from envdoctor.matrix.expand.cells import Includes
 from envdoctor.matrix.expand.product import Domains, Product, TooComplexError
-from envdoctor.matrix.model import Expectation, KnownValues, Matrix, Selector, Values, known_values
+from envdoctor.matrix.model import Expectation, Matrix, Values
 from envdoctor.matrix.parse.axis import make_overlay, read_axis
 from envdoctor.matrix.parse.schema import parse_keys
 from envdoctor.matrix.parse.shapes import Json
 from envdoctor.matrix.parse.yaml_tree import read_tree
 from envdoctor.matrix.render.cell_builder import NO_RUN, CellBuilder
 from envdoctor.matrix.render.items import Item
+from envdoctor.matrix.selectors import KnownValues, Selector, known_values
 from envdoctor.outcome import Outcome
 from envdoctor.settings import shipped
 

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from envdoctor.errors import suggest
 from envdoctor.matrix.recipe import HIGHEST, RESOLUTIONS
 from envdoctor.util.clock import format_timestamp
-from envdoctor.util.fs import SITE_FILES
+from envdoctor.util.own_files import SITE_FILES
 from envdoctor.util.regex import compile_pattern
 from envdoctor.util.units import UNLIMITED, format_size, parse_size, parse_tolerance
 from envdoctor.util.versions import parse_timestamp

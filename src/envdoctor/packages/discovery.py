@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from envdoctor.errors import Unavailable
 from envdoctor.matrix.expand.cells import with_axis
-from envdoctor.matrix.model import CommitDiscovery, Discovered, Discovery, Matrix, Overlay, version_range
+from envdoctor.matrix.model import CommitDiscovery, Discovered, Discovery, Matrix, Overlay
 from envdoctor.matrix.render.file_refs import locate_remote
+from envdoctor.matrix.selectors import version_range
 from envdoctor.packages import git
 from envdoctor.packages.conda.installer import CondaInstaller
 from envdoctor.packages.ecosystem import ECOSYSTEMS, ReleaseSources

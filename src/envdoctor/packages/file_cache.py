@@ -13,7 +13,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envdoctor.errors import SetupError, Unavailable
-from envdoctor.matrix.local_files import hash_path, list_file_names, walk_files, write_history
+from envdoctor.matrix.git_history import write_history
+from envdoctor.matrix.local_files import hash_path, list_file_names, walk_files
 from envdoctor.matrix.recipe import FileRef
 from envdoctor.packages import git, network
 from envdoctor.packages.apt.contents import LibraryIndex

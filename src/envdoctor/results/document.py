@@ -13,7 +13,8 @@ from msgspec.structs import asdict, replace
 from envdoctor.errors import EnvdoctorError
 from envdoctor.matrix.scalars import folder_name
 from envdoctor.results.model import FORMAT, CellResult, Results
-from envdoctor.util.fs import decode_text, write_own
+from envdoctor.util.fs import decode_text
+from envdoctor.util.own_files import write_own
 from envdoctor.util.text import strip_control_codes
 
 RESULTS_FILE = "results.json"

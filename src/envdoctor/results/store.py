@@ -22,18 +22,8 @@ from envdoctor.results.document import (
     read_log,
 )
 from envdoctor.results.model import CellResult, Results
-from envdoctor.util.fs import (
-    PARTIAL_PREFIX,
-    SITE_FILES,
-    SITE_MARKER,
-    atomic_write,
-    content_hash,
-    file_lock,
-    is_named_by_hash,
-    is_replaceable,
-    read_json,
-    remove,
-)
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, content_hash, file_lock, is_named_by_hash, read_json, remove
+from envdoctor.util.own_files import SITE_FILES, SITE_MARKER, is_replaceable
 
 log = logging.getLogger(__name__)
 

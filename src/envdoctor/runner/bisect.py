@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from envdoctor.engines.common import Engine, Resolvers
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.expand.cells import expand, with_axis
-from envdoctor.matrix.model import LATEST, NONE, Axis, Cell, Matrix, parse_only
+from envdoctor.matrix.model import LATEST, NONE, Axis, Cell, Matrix
+from envdoctor.matrix.selectors import parse_only
 from envdoctor.results.model import CellResult
 from envdoctor.runner.cells.measure import create_tasks
 from envdoctor.runner.execute import open_executor

@@ -17,7 +17,8 @@ from envdoctor.analysis.grid import Grid, cell_indexes, unite
 from envdoctor.analysis.variations import compute_variations
 from envdoctor.evidence.samples import is_timed
 from envdoctor.history.predecessors import inherit_results
-from envdoctor.matrix.model import Cell, Matrix, Selector, Values
+from envdoctor.matrix.model import Cell, Matrix, Values
+from envdoctor.matrix.selectors import Selector
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import CellResult
 from envdoctor.runner.execute import Execution

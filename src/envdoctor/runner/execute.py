@@ -20,7 +20,8 @@ from envdoctor.evidence.old_results import update_signatures
 from envdoctor.history.cell_history import history_key
 from envdoctor.matrix.expand.cells import MAX_CELLS, Includes, expand
 from envdoctor.matrix.expand.product import TooComplexError
-from envdoctor.matrix.model import Axis, Cell, Matrix, cell_id, known_values, matches, resolve_selectors
+from envdoctor.matrix.model import Axis, Cell, Matrix, cell_id
+from envdoctor.matrix.selectors import known_values, matches, resolve_selectors
 from envdoctor.outcome import Outcome
 from envdoctor.packages.file_cache import FileCache
 from envdoctor.results.model import AxisInfo, CellResult, Host, Results, ValueInfo

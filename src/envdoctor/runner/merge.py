@@ -19,8 +19,9 @@ from envdoctor.evidence.expect import apply_expectation
 from envdoctor.history.cell_history import history_key
 from envdoctor.history.predecessors import Builds, add_groups
 from envdoctor.history.record import analyze_run, recover_results
-from envdoctor.matrix.model import cell_id, matches
+from envdoctor.matrix.model import cell_id
 from envdoctor.matrix.scalars import folder_name
+from envdoctor.matrix.selectors import matches
 from envdoctor.report.site.write import write_site
 from envdoctor.results.document import RESULTS_FILE, find_matrix_folders, find_run_files, read_results
 from envdoctor.results.model import CellResult, Results

@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from envdoctor.errors import EnvdoctorError, suggest
 from envdoctor.matrix.expand.cells import expand
-from envdoctor.matrix.model import Axis, Cell, Discovered, Matrix, Values, matches, parse_only
+from envdoctor.matrix.model import Axis, Cell, Discovered, Matrix, Values
+from envdoctor.matrix.selectors import matches, parse_only
 from envdoctor.results.model import AxisInfo, Results, Shard
 from envdoctor.results.store import read_latest
 from envdoctor.runner.options import RunOptions

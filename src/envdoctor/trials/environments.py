@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from envdoctor.engines import inventory
 from envdoctor.engines.common import AttemptResult, Engine, Progress, Workspace
-from envdoctor.matrix.local_files import write_restore_script
+from envdoctor.matrix.git_history import write_restore_script
 from envdoctor.matrix.recipe import SYSTEM_PYTHON, LocalPackage, Recipe, Requirements
 from envdoctor.packages.outages import InstallCommand
 from envdoctor.packages.pip.installer import PipInstaller

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envdoctor.matrix.expand.cells import expand
-from envdoctor.matrix.model import parse_only
+from envdoctor.matrix.selectors import parse_only
 from tests.matrix.reading import expand_cells, expand_ids, list_errors, parse_matrix
 
 

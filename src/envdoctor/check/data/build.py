@@ -14,8 +14,9 @@ from envdoctor.check.data.findings import convert_finding
 from envdoctor.check.data.sentences import join_words, say
 from envdoctor.check.model import CellSetup, CheckAxis, CheckCell, CheckData, CheckValue, Component, FixCommand, Pin
 from envdoctor.check.pasted.text import SHM_SIZE, WHOLE_LINE, build_setting_pattern, build_version_patterns
-from envdoctor.matrix.model import LATEST, NONE, matches
+from envdoctor.matrix.model import LATEST, NONE
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
 from envdoctor.results.model import AxisInfo, CellResult, Results, ValueInfo
 from envdoctor.util.grouping import group_by
@@ -166,7 +167,6 @@ def build_axes(results: Results) -> list[CheckAxis]:
 
 
 def _build_axis(results: Results, name: str, value_names: list[str]) -> CheckAxis:
-    """Return one axis."""
     info = results.axis_info.get(name, AxisInfo())
     values = [_build_value(results, name, value, info) for value in value_names]
     packages = list(dict.fromkeys(value.package for value in values if value.package))
@@ -268,11 +268,8 @@ def _get_python(cell: CellResult) -> str:
 
 
 def _list_date_steps(source: CellResult, target: CellResult) -> list[_Step]:
-    steps: list[_Step] = []
-    for name, version in target.lock.pip.items():
-        if source.lock.pip.get(name) != version:
-            steps.append((Component.of("pip", name), version))
-    return steps
+    changed = [name for name, version in target.lock.pip.items() if source.lock.pip.get(name) != version]
+    return [(Component.of("pip", name), target.lock.pip[name]) for name in changed]
 
 
 def _list_steps(axis: CheckAxis, source: CellResult, target: CellResult) -> list[_Step]:
@@ -303,14 +300,9 @@ def _write_command(steps: Sequence[_Step], words_by_kind: Mapping[str, CommandWo
         return None
     commands = []
     for kind, words in words_by_kind.items():
-        to_remove, to_install = [], []
-        for package, version in dict.fromkeys(steps):
-            if package.kind != kind:
-                continue
-            if version is None:
-                to_remove.append(package.name)
-            else:
-                to_install.append(package.name + words.operator + quote(version))
+        own = [(package.name, version) for package, version in dict.fromkeys(steps) if package.kind == kind]
+        to_remove = [name for name, version in own if version is None]
+        to_install = [name + words.operator + quote(version) for name, version in own if version is not None]
         if to_remove:
             commands.append(" ".join([words.remove, *to_remove]))
         if to_install:

@@ -135,10 +135,7 @@ def build_version_patterns(names: Sequence[str]) -> list[str]:
     spellings = list(names)
     for name in names:
         spellings += _PROGRAM_NAMES.get(re.split(r"[-_]", name)[0], [])
-    alternatives = []
-    for name in spellings:
-        parts = [escape(part) for part in re.split(r"[-_.]", name)]
-        alternatives.append("[-_.]".join(parts))
+    alternatives = ["[-_.]".join(map(escape, re.split(r"[-_.]", name))) for name in spellings]
     either = "|".join(dict.fromkeys(alternatives))
     program = rf"{_WORD_START}(?:\w{{1,20}}-(?:\w{{1,20}}-)?linux-gnu-)?(?:{either})"
     # After "from 1.0 to 2.0", the user has 2.0.

@@ -60,11 +60,8 @@ class MachineReader:
             axis.name in chosen and (axis.versions or axis.is_date) for axis in build_axes(results)
         )
         data = build_check_data(results, FIX_COMMANDS if is_elsewhere else FIX_COMMANDS | self._packages.fix_commands())
-        installed = {}
-        for package in data.list_components():
-            version = self._read_version(package)
-            if version is not None:
-                installed[package.key] = version
+        versions = {package.key: self._read_version(package) for package in data.list_components()}
+        installed = {key: version for key, version in versions.items() if version is not None}
         python = self._interpreter
         platform = platform_name(python.system, python.machine) if python else host_platform()
         config = UserConfig(installed={} if is_elsewhere else installed, is_chosen=is_elsewhere, platform=platform)
@@ -98,9 +95,8 @@ class MachineReader:
             return True
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             return False
-        print(
-            f"To read {axis}, the results ask to run:\n  {command}\nRun it? [y/N] ", end="", file=sys.stderr, flush=True
-        )
+        question = f"To read {axis}, the results ask to run:\n  {command}\nRun it? [y/N] "
+        print(question, end="", file=sys.stderr, flush=True)
         return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     def _read_version(self, package: Component) -> str | None:

@@ -26,7 +26,6 @@ def is_failing(cell: CheckCell) -> bool:
 
 
 def filter_installable(cells: Sequence[CheckCell]) -> list[CheckCell]:
-    """Return the cells whose environment could be installed."""
     return [cell for cell in cells if cell.outcome is not Outcome.UNINSTALLABLE]
 
 
@@ -65,7 +64,6 @@ def select_measured_values(data: CheckData, cells: Sequence[CheckCell], given: A
 
 
 def list_unread_axes(data: CheckData, given: AxisValues) -> list[int]:
-    """Return the positions of the axes for which no value was read."""
     return [position for position in range(len(data.axes)) if position not in given]
 
 
@@ -76,10 +74,8 @@ def find_fixes(data: CheckData, cells: Sequence[CheckCell], candidates: Sequence
     for cell in candidates:
         for index in cell.fixes:
             proposals.setdefault(str(data.fixes[index].change), data.fixes[index])
-    working = []
-    for fix in list(proposals.values())[: LIMITS["tried"]]:
-        if all(_apply_fix(data, fix, cell) in passing for cell in candidates):
-            working.append(fix)
+    tried = list(proposals.values())[: LIMITS["tried"]]
+    working = [fix for fix in tried if all(_apply_fix(data, fix, cell) in passing for cell in candidates)]
     return sorted(working, key=lambda fix: len(fix.change))[: LIMITS["fixes"]]
 
 

@@ -129,7 +129,6 @@ def _describe_rivals(data: CheckData, config: UserConfig, given: AxisValues) -> 
 def _decide_by_values(
     data: CheckData, config: UserConfig, cells: Sequence[CheckCell], given: AxisValues
 ) -> CheckAnswer:
-    """Return the answer that `cells` give for the user's values."""
     unread = list_unread_axes(data, given)
     # A date cannot be read, but the packages can be compared in its place.
     has_packages = any(pin.package.kind == "pip" and config.has(pin.package.key) for pin in data.pins)
@@ -233,9 +232,8 @@ def _name_differences(
         if version and yours not in (version, cell.values[position]):
             differences.append(say("yours", name=data.axes[position].name, version=version, yours=yours))
     # A system library that the user has under another name would show as missing.
-    pins = [
-        pin for pin in _get_pins(data, cell) if pin.package.kind in ("pip", "python") or config.has(pin.package.key)
-    ]
+    pins = _get_pins(data, cell)
+    pins = [pin for pin in pins if pin.package.kind in ("pip", "python") or config.has(pin.package.key)]
     different = [pin for pin in pins if config.installed.get(pin.package.key, pin.version) != pin.version]
     described = [_describe_pin(pin, config) for pin in different]
     differences += [words for words in described if words not in answer.text[0]]
@@ -245,7 +243,6 @@ def _name_differences(
     unlisted = [f"{pin.package.name} {pin.version}" for pin in pins if pin.package.key not in config.installed]
     if answer.verdict in ("ok", "broken") and unlisted and not config.is_chosen:
         text.append(say("not_compared", names=join_words(unlisted)))
-    differs = (
-        answer.verdict != "depends" and not is_failing(cell) and any(pin.package.kind == "pip" for pin in different)
-    )
+    is_passing = answer.verdict != "depends" and not is_failing(cell)
+    differs = is_passing and any(pin.package.kind == "pip" for pin in different)
     return replace(answer, text=text, differs_from=cell.id if differs else None)

@@ -24,16 +24,8 @@ from envdoctor.report.formats.markdown_text import code, escape, fence
 from envdoctor.report.site.templating import render
 from envdoctor.report.views.wording import outcome_mark
 from envdoctor.state import Difference
-from envdoctor.util.fs import (
-    PARTIAL_PREFIX,
-    SITE_MARKER,
-    add_stamp,
-    atomic_write,
-    is_replaceable,
-    lock_folder,
-    remove,
-    scratch_folder,
-)
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, lock_folder, remove, scratch_folder
+from envdoctor.util.own_files import SITE_MARKER, add_stamp, is_replaceable
 
 # Not in the site of the matrices, which gets published.
 DEFAULT_OUT = ".envdoctor"

@@ -8,18 +8,9 @@ from msgspec.structs import replace
 
 from envdoctor.matrix.errors import ErrorCollector
 from envdoctor.matrix.expand.product import Product, TooComplexError, count_minimum_rows, sample_rows
-from envdoctor.matrix.model import (
-    Axis,
-    Cell,
-    KnownValues,
-    Matrix,
-    Selector,
-    Values,
-    cell_id,
-    matches,
-    resolve_selectors,
-)
+from envdoctor.matrix.model import Axis, Cell, Matrix, Values, cell_id
 from envdoctor.matrix.render.cell_builder import CellBuilder
+from envdoctor.matrix.selectors import KnownValues, Selector, matches, resolve_selectors
 
 MAX_CELLS = 100_000
 

@@ -8,7 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 
-from envdoctor.matrix.model import Selector, Values
+from envdoctor.matrix.model import Values
+from envdoctor.matrix.selectors import Selector
 
 Domains = Mapping[str, Sequence[str]]
 # A value, and the entries that are live after it is chosen.

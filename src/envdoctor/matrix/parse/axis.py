@@ -9,19 +9,11 @@ from msgspec.structs import replace
 
 from envdoctor.matrix import scalars
 from envdoctor.matrix.errors import ErrorCollector, KeyPath
-from envdoctor.matrix.model import (
-    Axis,
-    AxisTarget,
-    AxisValue,
-    CommitDiscovery,
-    Discovery,
-    Overlay,
-    Probe,
-    version_range,
-)
+from envdoctor.matrix.model import Axis, AxisTarget, AxisValue, CommitDiscovery, Discovery, Overlay, Probe
 from envdoctor.matrix.parse.schema import RECIPE
 from envdoctor.matrix.parse.shapes import Json
 from envdoctor.matrix.recipe import RESOLUTIONS
+from envdoctor.matrix.selectors import version_range
 from envdoctor.util.package_syntax import PACKAGE_SYNTAX
 
 log = logging.getLogger(__name__)

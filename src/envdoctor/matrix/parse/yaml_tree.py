@@ -76,9 +76,8 @@ class _TreeBuilder:
             if not node.value:
                 continue
             if root.value:
-                self._errors.fail(
-                    _get_position(event), "a second YAML document starts here. Keep one matrix to a file."
-                )
+                message = "a second YAML document starts here. Keep one matrix to a file."
+                self._errors.fail(_get_position(event), message)
             root = node
         return root
 

@@ -6,21 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from envdoctor.matrix.errors import ErrorCollector
-from envdoctor.matrix.model import (
-    CELL_VARIABLE,
-    LATEST,
-    UNSET,
-    Cell,
-    Matrix,
-    Overlay,
-    Values,
-    cell_id,
-    known_values,
-    sets_recipe_key,
-)
+from envdoctor.matrix.model import CELL_VARIABLE, LATEST, UNSET, Cell, Matrix, Overlay, Values, cell_id, sets_recipe_key
 from envdoctor.matrix.recipe import DEFAULT_BASE, DEFAULT_PYTHON, HIGHEST, EnvironmentSpec, Recipe
 from envdoctor.matrix.render.file_refs import FileResolver, merge_requirements
 from envdoctor.matrix.render.items import LISTS, MAPPINGS, MAX_CACHED, UNKNOWN, Item, ItemResult, create_items
+from envdoctor.matrix.selectors import known_values
 from envdoctor.util.fs import content_hash
 from envdoctor.util.package_syntax import canonical_name
 

@@ -59,7 +59,7 @@ class FileResolver:
 
     def _resolve_history(self, path: str) -> FileRef | None:
         """Return a reference to the git history of a project, if its build asks git."""
-        from envdoctor.matrix.local_files import hash_history  # slow to import, and seldom needed
+        from envdoctor.matrix.git_history import hash_history  # slow to import, and seldom needed
 
         try:
             digest = hash_history(self.find(path))

@@ -102,10 +102,8 @@ class Item:
     @cached_property
     def names(self) -> frozenset[str]:
         """The names that the item's templates use."""
-        names = self.name.names if self.name else frozenset()
-        for template in self.parts.values():
-            names |= template.names
-        return names
+        templates = filter(None, [self.name, *self.parts.values()])
+        return frozenset(name for template in templates for name in template.names)
 
     def evaluate(self, names: Values) -> ItemResult | None:
         """Return the item's name and value, or None if they depend on an unknown value. Raise ValueError if invalid.

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from envdoctor.errors import BuildFailed, SetupError, Unavailable, Uninstallable
 from envdoctor.evidence.model import StepResult
-from envdoctor.matrix.local_files import write_restore_script
+from envdoctor.matrix.git_history import write_restore_script
 from envdoctor.matrix.recipe import HIGHEST, EnvironmentSpec, LocalPackage
 from envdoctor.packages.conda.compilers import write_link_script
 from envdoctor.packages.outages import InstallCommand

@@ -40,7 +40,8 @@ from envdoctor.report.views.wording import (
 from envdoctor.results.document import RESULTS_FILE, find_main_log, read_excerpt, read_log
 from envdoctor.results.failures import StackFrame, SuiteResult, ThreadStack
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, is_named_by_hash, remove, write_own
+from envdoctor.util.fs import PARTIAL_PREFIX, atomic_write, is_named_by_hash, remove
+from envdoctor.util.own_files import write_own
 from envdoctor.util.text import strip_control_codes
 
 PAGE_FILE = "index.html"

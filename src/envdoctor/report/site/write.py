@@ -19,7 +19,8 @@ from envdoctor.report.views.wording import matrix_title
 from envdoctor.results.document import RESULTS_FILE, find_matrix_folders, find_run_files, read_results, write_listing
 from envdoctor.results.model import Results, Timestamp
 from envdoctor.util import clock
-from envdoctor.util.fs import SITE_MARKER, atomic_write, content_hash, file_lock, read_json, write_own
+from envdoctor.util.fs import atomic_write, content_hash, file_lock, read_json
+from envdoctor.util.own_files import SITE_MARKER, write_own
 from envdoctor.util.text import join_limited
 
 _MAX_ENTRIES = 200

@@ -14,7 +14,8 @@ from envdoctor.outcome import Outcome
 from envdoctor.report.views.wording import web_link
 from envdoctor.results.document import RESULTS_FILE
 from envdoctor.results.model import CellResult, Lock, Results
-from envdoctor.util.fs import read_json, write_own
+from envdoctor.util.fs import read_json
+from envdoctor.util.own_files import write_own
 
 # Not a hidden file, since some ways of publishing leave those out.
 _SETTINGS_FILE = "site.json"

@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from envdoctor.history.cell_history import RUNS_TO_CONFIRM
-from envdoctor.matrix.model import NONE, Values, cell_id, matches
+from envdoctor.matrix.model import NONE, Values, cell_id
+from envdoctor.matrix.selectors import matches
 from envdoctor.outcome import Outcome
 from envdoctor.report.views.suites import strip_parameters
 from envdoctor.report.views.wording import (

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from envdoctor.analysis.grid import find_grid_axes, split_cells
-from envdoctor.matrix.model import Values, cell_id, matches
+from envdoctor.matrix.model import Values, cell_id
+from envdoctor.matrix.selectors import matches
 from envdoctor.report.views.measurements import CellFacts
 from envdoctor.report.views.wording import (
     EXCLUDED,

@@ -17,8 +17,9 @@ from envdoctor.evidence.comparison import choose_tests
 from envdoctor.evidence.hints import add_hint, describe_apt_packages, find_missing_library
 from envdoctor.evidence.model import Classification, StepResult
 from envdoctor.evidence.samples import ATTEMPTS, combine_measurements, read_measurements
-from envdoctor.matrix.model import LATEST, NONE, AxisTarget, Cell, Matrix, Probe, known_values
+from envdoctor.matrix.model import LATEST, NONE, AxisTarget, Cell, Matrix, Probe
 from envdoctor.matrix.recipe import Recipe
+from envdoctor.matrix.selectors import known_values
 from envdoctor.outcome import Outcome
 from envdoctor.packages.apt.contents import LibraryIndex
 from envdoctor.packages.file_cache import FileCache

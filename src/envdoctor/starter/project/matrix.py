@@ -12,7 +12,8 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envdoctor.errors import EnvdoctorError
-from envdoctor.matrix.local_files import asks_git, list_file_names
+from envdoctor.matrix.git_history import asks_git
+from envdoctor.matrix.local_files import list_file_names
 from envdoctor.matrix.recipe import DEFAULT_PYTHON
 from envdoctor.starter.project.metadata import Project, read_metadata
 from envdoctor.starter.project.suite import SuiteCommand, guess_suite, read_tox_suite

@@ -15,7 +15,8 @@ from uv import find_uv_bin
 
 from envdoctor.errors import EnvdoctorError, Unavailable
 from envdoctor.evidence.logs.error_search import summarize_build_log
-from envdoctor.matrix.local_files import VERSION_VARIABLES, list_file_names
+from envdoctor.matrix.git_history import VERSION_VARIABLES
+from envdoctor.matrix.local_files import list_file_names
 from envdoctor.matrix.recipe import EnvironmentSpec, Requirements
 from envdoctor.packages.network import client_variables
 from envdoctor.packages.pip.installer import read_environment_indexes
