@@ -111,8 +111,7 @@ def list_links(end: End, kind: str, packages: Mapping[End, Packages], python: st
 
 def find_release_sources(spec: EnvironmentSpec, resolvers: Resolvers, index: str | None = None) -> ReleaseSources:
     """Return where to list releases. A package that has its own `index` is asked of no other."""
-    indexes = read_environment_indexes(spec)
-    return ReleaseSources(indexes.only(index) if index else indexes, resolvers.conda)
+    return ReleaseSources(read_environment_indexes(spec).only(index), resolvers.conda)
 
 
 def _select(packages: Mapping[Key, Package], kind: str) -> Packages:

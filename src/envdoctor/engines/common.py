@@ -202,8 +202,9 @@ class BuildContext:
         return Step(script=script, timeout=self.seconds_left, progress=progress, list_packages=True)
 
     def show_output(self, line: str) -> None:
-        """Report a line that a step has printed."""
-        self.progress(f"  {line}")
+        """Report a line that a step has printed, unless it has no words, as a bracket of uv's JSON."""
+        if any(map(str.isalnum, line)):
+            self.progress(f"  {line}")
 
     def record_step(self, reply: Reply) -> StepResult:
         """Count a step's time and return its result. Raise SetupError if it ran out of disk, time or memory."""

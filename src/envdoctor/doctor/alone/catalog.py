@@ -90,7 +90,7 @@ class Catalog:
             return [Release(version) for version in sort_values(versions, "version")]
         if not installed and (key.name in self._own_sources.packages or self._own_sources.options):
             return []  # the project takes it from somewhere else than the default index
-        indexes = read_indexes().only(index) if index else read_indexes()
+        indexes = read_indexes().only(index)
         name = ("dated releases", key.name, self._python, indexes.urls_without_credentials)
         ask = partial(list_dated_releases, indexes, key.name, minor_version(self._python or DEFAULT_PYTHON))
         releases = self._resolvers.resolutions.get_or_compute(name, list[Release], ask)

@@ -30,7 +30,7 @@ def run_uv_pip(
     `interpreter` is that Python, if it is here. With `index`, no other is asked.
     """
     target = ["--python", interpreter] if interpreter else ["--python", sys.executable, "--python-version", python]
-    indexes = read_indexes().only(index) if index else read_indexes()
+    indexes = read_indexes().only(index)
     command = [find_uv_bin(), "pip", *arguments, *target, "--no-config", *["--no-index"] * (not indexes.default)]
     env = {name: value for name, value in read_own_variables().items() if not name.startswith(("UV_", "PYTHON"))}
     env |= indexes.variables() | client_variables()

@@ -78,8 +78,10 @@ class Indexes(Struct, frozen=True):
                 return url
         return None
 
-    def only(self, address: str) -> "Indexes":
-        """Return the settings for asking one index, and no other."""
+    def only(self, address: str | None) -> "Indexes":
+        """Return the settings for asking one index, and no other. Without an address, they stay as they are."""
+        if not address:
+            return self
         url = self.find(address) or address
         if url in self.find_links:
             return replace(self, default=None, extra=(), find_links=(url,))
