@@ -7,6 +7,7 @@ import pytest
 from envdoctor.doctor.diagnosis import Diagnosis
 from envdoctor.doctor.mixer import Mixer
 from envdoctor.doctor.model import Side
+from envdoctor.doctor.output.report import format_issue
 from envdoctor.doctor.output.wording import describe_causes, list_notes
 from envdoctor.doctor.rebuilt import PythonTrials
 from envdoctor.doctor.run import investigate
@@ -133,3 +134,12 @@ def test_real_environments_that_behave_alike_need_no_install(diagnose):
     real = dict.fromkeys(["good", "bad"], lambda: Run(Classification(Outcome.PASS)))
     diagnosis = diagnose({"lib": "1"}, {"lib": "2"}, None, real=real)
     assert (diagnosis.conclusion.verdict, diagnosis.runs, diagnosis.described) == ("same", 17, None)
+
+
+def test_the_issue_has_the_error_although_a_long_table_follows_it(diagnose):
+    output = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\nValueError: the problem\n'
+    output += "".join(f"module_{number}.py    10    2    80%\n" for number in range(50))
+    diagnosis = diagnose({"lib": "1"}, {"lib": "2"}, lambda versions: output if versions["lib"] == 2 else None)
+    error, _, end = format_issue(diagnosis).partition("The end of the output:")
+    assert "ValueError: the problem" in error
+    assert "module_49.py" in end

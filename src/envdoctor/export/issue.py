@@ -7,15 +7,13 @@ from pathlib import Path
 from envdoctor.history.cell_history import was_measured_locally
 from envdoctor.matrix.recipe import DEFAULT_BASE, Recipe
 from envdoctor.outcome import Outcome
-from envdoctor.report.formats.markdown_text import code, escape, fence
+from envdoctor.report.formats.markdown_text import code, escape, fence, quote_output_end
 from envdoctor.report.views.wording import describe_configuration, describe_fix, matrix_title
 from envdoctor.results.failures import StackFrame
 from envdoctor.results.model import CellResult, Results
 from envdoctor.util.package_syntax import canonical_name
 from envdoctor.util.text import join_limited, pluralize
 
-_LOG_LINES = 30
-_LOG_CHARACTERS = 2500
 _MAX_FRAMES = 20
 _MAX_PACKAGES = 12
 _MAX_THREADS = 4
@@ -43,10 +41,7 @@ def format_issue(
         blocks.append(fence(cell.summary))
     blocks += map(escape, cell.caveats)
     blocks += _format_evidence(cell)
-    if log is None:
-        blocks.append("The log was not found beside the results.")
-    elif log.strip():
-        blocks += ["The end of the output:", fence("\n".join(log.splitlines()[-_LOG_LINES:])[-_LOG_CHARACTERS:])]
+    blocks += ["The log was not found beside the results."] if log is None else quote_output_end(log)
     blocks += ["## Versions", fence("\n".join(_list_versions(cell, recipe)) or "No package was installed.")]
     if cell.outcome is not Outcome.PASS:
         blocks += ["## The nearest configuration that passes", *_describe_fix(results, cell)]

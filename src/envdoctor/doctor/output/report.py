@@ -20,7 +20,7 @@ from envdoctor.doctor.output.wording import (
 from envdoctor.doctor.secrets import hide_values
 from envdoctor.errors import EnvdoctorError
 from envdoctor.privacy.redaction import is_public, redact
-from envdoctor.report.formats.markdown_text import code, escape, fence
+from envdoctor.report.formats.markdown_text import code, escape, fence, quote_output_end
 from envdoctor.report.site.templating import render
 from envdoctor.report.views.wording import outcome_mark
 from envdoctor.state import Difference
@@ -32,7 +32,6 @@ DEFAULT_OUT = ".envdoctor"
 _NAME = "diagnosis"
 # In the order of the table, with their tones.
 _ROLES = {"cause": "crash", "goes along": "fail", "not cleared": "unknown", "not tried": "unknown", "cleared": "pass"}
-_LOG_LINES = 40
 
 
 class ReportFolder:
@@ -126,8 +125,7 @@ def format_issue(diagnosis: Diagnosis) -> str:
         facts = [f"{code(step)}: {escape(releases)}" for step, releases in text.changes if releases]
         facts += [escape(line) for line in (*text.details, *(claim for claim, _ in text.proofs))]
         blocks.append("\n".join(f"- {fact}" for fact in facts))
-        log = redact(diagnosis.find_failure(cause.state).log).strip() or text.error
-        blocks.append(fence("\n".join(log.splitlines()[-_LOG_LINES:])))
+        blocks += [fence(text.error), *quote_output_end(diagnosis.find_failure(cause.state).log)]
         blocks += ["Workaround (not run):", fence(text.fix)] if text.fix else []
     if diagnosis.fix.line:
         blocks += ["## Workaround", fence(diagnosis.fix.line, "sh"), escape(describe_fix(diagnosis)[0])]

@@ -7,12 +7,20 @@ from envdoctor.util.text import one_line, strip_control_codes
 
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|:(?=//|\w+:)|(?<=www)\.")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)](?: |$))")
+_LOG_LINES, _LOG_CHARACTERS = 30, 2500
 
 
 def fence(text: str, language: str = "text") -> str:
     """Return a code block."""
     text = strip_control_codes(redact(text)).strip("\n")
     return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+
+
+def quote_output_end(log: str) -> list[str]:
+    """Return the blocks that show the last lines of a log, or none if it is blank."""
+    # Cutting can split a secret, so it comes second.
+    end = "\n".join(redact(log).strip().splitlines()[-_LOG_LINES:])[-_LOG_CHARACTERS:]
+    return ["The end of the output:", fence(end)] if end else []
 
 
 def code(text: str) -> str:
