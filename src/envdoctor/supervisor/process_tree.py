@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from contextlib import suppress
 
 from . import libc
@@ -11,6 +12,7 @@ _PTRACE_CONTINUE = 7
 ALL_CHILDREN = 0x40000000 if libc.LINUX else 0
 # So many processes at once mostly wait for each other.
 _MAX_PROCESSES = 32
+_SAMPLES_PER_TIMEOUT = 20
 
 
 def adopt_orphans() -> None:
@@ -114,26 +116,31 @@ def _kill(pid: int) -> bool:
 
 
 class CpuTimes:
-    """Adds up the time that each thread of a step has run, and has waited to run."""
+    """Keeps the time that each thread of a step has run, and has waited to run."""
 
-    def __init__(self) -> None:
-        self._ran = self._waited = 0.0
+    def __init__(self, timeout: float) -> None:
+        self._times: dict[int, tuple[float, float]] = {}
+        self._interval = timeout / _SAMPLES_PER_TIMEOUT
+        self._next_sample = time.monotonic() + self._interval
 
-    def add_ending_thread(self, thread: int) -> None:
-        """Count a thread that is about to end. Only a traced thread stops for that."""
-        ran, waited = read_times(thread)
-        self._ran += ran
-        self._waited += waited
+    def record(self, *threads: int) -> None:
+        """Read the times of threads. One that has gone keeps its last reading."""
+        for thread in threads:
+            self._times[thread] = max(read_times(thread), self._times.get(thread, (0, 0)))
+
+    def sample(self) -> None:
+        """Record all threads, at most once in each interval. Not every thread stops for the tracer as it ends."""
+        if time.monotonic() >= self._next_sample:
+            self.record(*list_threads())
+            self._next_sample = time.monotonic() + self._interval
 
     def seconds_lost(self, elapsed: float) -> float:
         """Return how much of the elapsed time the step would have saved with the CPUs to itself, at most."""
         if not libc.LINUX or len(list_descendants()) >= _MAX_PROCESSES:
             return 0
-        ran, waited = self._ran, self._waited
-        for thread in list_threads():
-            times = read_times(thread)
-            ran += times[0]
-            waited += times[1]
+        self.record(*list_threads())
+        ran = sum(ran for ran, _ in self._times.values())
+        waited = sum(waited for _, waited in self._times.values())
         # Threads that fill every CPU wait only for each other.
         return min(waited, elapsed - ran / len(os.sched_getaffinity(0)))
 

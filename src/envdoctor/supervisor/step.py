@@ -67,7 +67,7 @@ def run_step(
     """Run the step in `folder`, and return the fields of a StepResult."""
     process_tree.adopt_orphans()
     earlier_oom_kills = process_tree.count_oom_kills()
-    tracer = Tracer(request.get("libraries"))
+    tracer = Tracer(request.get("libraries"), process_tree.CpuTimes(step["timeout"]))
     output = OutputCapture(step.get("pattern"), progress if step.get("progress") else None)
     monitor = _ResourceMonitor([request["scratch"], folder, *request.get("protect", [])], request.get("memory"))
     wakeup_reader, wakeup_writer = os.pipe()
@@ -172,6 +172,7 @@ def _wait_for_shell(
     """Collect output until the shell exits. Return its exit code, or "oom" or "timeout"."""
     while (now := time.monotonic()) < deadline:
         monitor.sample_disks()
+        tracer.cpu_times.sample()
         if monitor.is_over_memory_limit():
             return "oom"
         code, more = _reap(shell, tracer)

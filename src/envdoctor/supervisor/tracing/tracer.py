@@ -39,11 +39,11 @@ _MAX_PATH = 4096
 class Tracer:
     """Follows a process and its descendants with ptrace, and records their crashes."""
 
-    def __init__(self, libraries: str | None) -> None:
+    def __init__(self, libraries: str | None, cpu_times: CpuTimes) -> None:
         self.crashes: list[dict[str, Any]] = []
         self.saw_sigkill = False
         self.ptrace_user: str | None = None
-        self.cpu_times = CpuTimes()
+        self.cpu_times = cpu_times
         # How long the repro has waited while its stacks were read.
         self.seconds_reading = 0.0
         # The threads that a signal such as SIGSTOP has stopped. /proc shows them as stopped by the tracer.
@@ -76,7 +76,7 @@ class Tracer:
         if event == _EVENT_SECCOMP and len(self.opened) < _MAX_OPENED and (path := _read_path(thread)):
             self.opened[path] = None
         if event == _EVENT_EXIT:
-            self.cpu_times.add_ending_thread(thread)
+            self.cpu_times.record(thread)
             self.ptrace_user = self.ptrace_user or _identify_ptrace_user(thread)
         action = _LISTEN if event == _EVENT_STOP and number in _JOB_CONTROL else _CONTINUE
         if action == _LISTEN:
