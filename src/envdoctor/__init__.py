@@ -3,6 +3,7 @@
 The functions here are the Python API. They import late, so that the command starts quickly.
 """
 
+import sysconfig
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
     from envdoctor.results.model import Results
 
 __all__ = ["EnvdoctorError", "Outcome", "diagnose", "load", "read_results", "run"]
+
+# uv and packaging read these from our threads. Before Python 3.12, a second thread can find them half filled.
+sysconfig.get_config_vars()
 
 
 def diagnose(

@@ -118,3 +118,15 @@ def test_python_api(user):
     assert envdoctor.read_results(user.folder / "site/m") == results
     with pytest.raises(envdoctor.EnvdoctorError, match="No matrix file"):
         envdoctor.load(user.folder / "absent.yaml")
+
+
+def test_threads_can_look_for_uv_at_once():
+    program = """
+import sys, sysconfig, time, envdoctor, uv
+from concurrent.futures import ThreadPoolExecutor
+# Loading the variables is made slow, as a busy machine would make it.
+sys.addaudithook(lambda event, args: event == "import" and "sysconfigdata" in args[0] and time.sleep(0.2))
+with ThreadPoolExecutor(4) as pool:
+    print(len(set(pool.map(lambda _: uv.find_uv_bin(), range(4)))))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "1\n"

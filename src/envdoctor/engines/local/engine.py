@@ -6,7 +6,6 @@ import platform
 import signal
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -103,8 +102,6 @@ class LocalEngine:
         self._supervisors = SupervisorPool()
         self._supervisors.prestart()
         self._first_use = threading.Lock()
-        # Finding uv reads these, and before Python 3.12 a second thread can see them half filled.
-        sysconfig.get_config_vars()
         self.host = Host(sys.platform, host_architecture(), read_cpu_flags(), "local")
 
     def prepare(self, recipe: Recipe, progress: Progress) -> BuiltEnvironment:
