@@ -47,6 +47,8 @@ def test_an_upgraded_lock_against_its_last_commit(any_project, is_synced):
     assert (list_blamed(done), done.json["differences"]) == (LIB, 2)
     assert done.json["causes"][0]["changes"][0]["last_good"] == "1.5"
     assert done.json["fix"].startswith(any_project.tool)
+    page = (any_project.folder / ".envdoctor/diagnosis/index.html").read_text()
+    assert f"also after <code>{any_project.tool} " in page
     any_project.check_fix(done)
     assert '"lib>=1"' in (any_project.folder / "pyproject.toml").read_text()
 
